@@ -53,6 +53,12 @@ mod server;
 
 mod client;
 
+#[cfg(feature = "daemon")]
+mod edge;
+
+#[cfg(all(test, feature = "daemon"))]
+mod sim;
+
 #[cfg(feature = "xatmi")]
 mod capi;
 

@@ -2,7 +2,7 @@
 
 use std::{cmp::Reverse, collections::BTreeMap, sync::Arc};
 
-use foldhash::HashMap;
+use crate::engine::hash::HashMap;
 
 use super::{Answer, Caller, Engine, ReplyTo, SessionId, Timer, servers::Turn, transaction::Role};
 use crate::{
@@ -376,7 +376,7 @@ impl Engine {
         let until = self.now.tick.after(self.config.server_grace);
         for service in services {
             self.servers.awaited.insert(service.clone(), until);
-            self.timers.insert((until, Timer::ServerGrace));
+            self.timers.insert((until, Timer::Forwarding));
             self.close_service(&service);
         }
     }

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, ops::Bound};
 
-use foldhash::HashMap;
+use crate::engine::hash::HashMap;
 
 use super::{
     Change, Engine, QueueId, QueueRecord, SpaceRecord,

@@ -91,7 +91,7 @@ impl Engine {
     pub fn hold_forwarding(&mut self, span: Duration) {
         self.forwarders.held_until = self.now.tick.after(span);
         self.timers
-            .insert((self.forwarders.held_until, Timer::ServerGrace));
+            .insert((self.forwarders.held_until, Timer::Forwarding));
     }
 
     pub(super) fn run_forwarders(&mut self, bodies: &mut dyn BodySource) {
@@ -130,7 +130,7 @@ impl Engine {
             Err(error) if error.kind() == ErrorKind::Damaged => return Some(()),
             Err(_) => {
                 self.timers
-                    .insert((self.now.tick.after(READ_RETRY), Timer::ServerGrace));
+                    .insert((self.now.tick.after(READ_RETRY), Timer::Forwarding));
                 return None;
             }
         };

@@ -183,6 +183,7 @@ impl Engine {
         }
         let is_due = slot.not_before().is_none_or(has_passed);
         self.topics.note_message_in(slot.queue);
+        self.sequencers.note_message_in(slot.queue);
         self.broker.note_change_in(slot.queue);
         if self.waiters.count(slot.queue) > 0 {
             self.stirred.push(serial);
@@ -219,6 +220,7 @@ impl Engine {
         let (queue, space) = self.catalog.queue_and_space(slot.queue);
         self.forwarders.note_room_in(slot.queue);
         self.topics.note_room();
+        self.sequencers.note_room();
         self.broker.note_change_in(slot.queue);
         queue.usage.subtract(slot.size);
         space.usage.subtract(slot.size);

@@ -14,6 +14,7 @@ mod demarcation;
 mod dequeue;
 mod enqueue;
 mod forward;
+pub(crate) mod hash;
 mod lifecycle;
 mod operator;
 mod queue;
@@ -21,6 +22,7 @@ mod rank;
 mod record;
 mod restore;
 mod retry;
+mod sequencer;
 mod servers;
 mod topics;
 mod transaction;
@@ -34,7 +36,7 @@ use std::{
     sync::Arc,
 };
 
-use foldhash::HashMap;
+use crate::engine::hash::HashMap;
 
 pub(crate) use self::{
     batch::{Batch, Output, Receipt},
@@ -108,11 +110,13 @@ enum Timer {
     TransactionTimeout(Serial),
     ForgetOutcome(Serial),
     /// Forwarding may have waited long enough, for a server or for the store.
-    ServerGrace,
+    Forwarding,
     Trim(TopicId),
     ExpireRecords,
     /// A quiet subscription may have a position to report.
     Stream(SessionId),
+    /// A gap's wait, or the resend window, may have run out.
+    Sequencers,
 }
 
 pub(crate) struct Engine {
@@ -135,6 +139,7 @@ pub(crate) struct Engine {
     forwarders: Forwarders,
     topics: topics::TopicState,
     broker: broker::Broker,
+    sequencers: sequencer::Sequencers,
     /// Until when, after a restart, a service with no server is expected to get one.
     startup_grace: Option<Tick>,
     waiters: Waiters,
@@ -232,6 +237,7 @@ impl Engine {
             Request::Service(request) => return self.service_request(caller, to, request),
             Request::Stream(request) => return self.stream_request(caller, to, *request, bodies),
             Request::Broker(request) => return self.broker_request(caller, to, *request, bodies),
+            Request::Sequencer(request) => self.sequencer_request(caller, *request, bodies)?,
             Request::Force(id, word) => self.force(caller, id, word)?,
         };
         Ok(Some(reply.into()))
@@ -246,10 +252,11 @@ impl Engine {
             self.timers.pop_first();
             match timer {
                 Timer::Expire(message) => self.expire(message),
-                Timer::ServerGrace => self.end_server_grace(),
+                Timer::Forwarding => self.end_server_grace(),
                 Timer::Trim(topic) => self.note_trim_due(topic),
                 Timer::ExpireRecords => self.note_expiry_due(),
                 Timer::Stream(session) => self.stir_stream(session),
+                Timer::Sequencers => self.sequencers.stir(),
                 Timer::Due(message) => self.release(message),
                 Timer::TransactionTimeout(transaction) => self.time_out(transaction),
                 Timer::ForgetOutcome(transaction) => self.forget_unheard_outcome(transaction),
@@ -261,7 +268,7 @@ impl Engine {
     /// When [`Engine::advance`] next has work.
     pub fn next_deadline(&self) -> Option<Tick> {
         let first_timer = self.timers.first().map(|&(tick, _)| tick);
-        (self.forwarders.has_work() || self.topics.has_work())
+        (self.forwarders.has_work() || self.topics.has_work() || self.sequencers.has_work())
             .then_some(self.now.tick)
             .or(first_timer)
     }
@@ -358,6 +365,7 @@ impl Engine {
     /// Hands what this step made available to those who wait for it.
     fn settle(&mut self, bodies: &mut dyn BodySource) {
         self.append_committed(bodies);
+        self.run_sequencers(bodies);
         self.wake_waiters(bodies);
         if self.forwarders.has_work() {
             self.run_forwarders(bodies);

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use foldhash::HashMap;
+use crate::engine::hash::HashMap;
 
 use super::{
     Change, Engine, Meta, Now, Record, SpaceRecord, StateRecord, Timer, catalog::Lookup,
@@ -42,6 +42,7 @@ impl Restorer {
             forwarders: Default::default(),
             topics: Default::default(),
             broker: Default::default(),
+            sequencers: Default::default(),
             startup_grace,
             memberships: Default::default(),
             branches: Default::default(),
@@ -57,7 +58,7 @@ impl Restorer {
         engine.batch.push(Change::Meta(meta));
         engine
             .timers
-            .extend(startup_grace.map(|until| (until, Timer::ServerGrace)));
+            .extend(startup_grace.map(|until| (until, Timer::Forwarding)));
         Self {
             engine,
             held: HashMap::default(),
@@ -71,7 +72,8 @@ impl Restorer {
             Record::Space(space) => {
                 // A space that left the configuration keeps its messages but grows no queues.
                 let retired = || SpaceConfig {
-                    auto_create: space.name.as_str() == super::broker::SPACE,
+                    auto_create: [super::broker::SPACE, super::sequencer::SPACE]
+                        .contains(&space.name.as_str()),
                     nodeid: space.nodeid,
                     ..SpaceConfig::default()
                 };
@@ -113,6 +115,7 @@ impl Restorer {
             Record::State(StateRecord::PublishNumber(record)) => {
                 engine.broker.restore_number(record)
             }
+            Record::State(StateRecord::Sequencer(record)) => engine.sequencers.restore(record)?,
             Record::State(record) => engine.topics.restore(record)?,
             Record::Decision(decision) => engine.coordinator.restore(decision),
             Record::Outcome(serial) => engine.remember_outcome(serial, true),
@@ -132,6 +135,7 @@ impl Restorer {
         engine.add_configured();
         engine.number_spaces();
         engine.configure_topics();
+        engine.configure_sequencers();
         engine.destroy_passing_clients();
         engine
     }
@@ -154,6 +158,7 @@ impl Engine {
         self.add_configured();
         self.number_spaces();
         self.configure_topics();
+        self.configure_sequencers();
         self.stir_all_forwarders();
     }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use foldhash::HashMap;
+use crate::engine::hash::HashMap;
 
 use super::{QueueId, ReplyTo, SessionId};
 use crate::model::{Dequeue, ErrorKind, Result, Selector, Serial};

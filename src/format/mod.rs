@@ -2,6 +2,8 @@
 
 pub(crate) mod event;
 pub(crate) mod expression;
+#[cfg(feature = "daemon")]
+pub(crate) mod hl7;
 pub(crate) mod record;
 pub(crate) mod text;
 pub(crate) mod ubf;

@@ -3,7 +3,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use foldhash::HashMap;
+use crate::engine::hash::HashMap;
 
 use crate::{
     config::Config,

@@ -20,8 +20,9 @@ use nix::sys::{
     signalfd::{SfdFlags, SignalFd},
 };
 
+pub(crate) use self::core::Core;
 use self::{
-    core::{Core, LoadConfig},
+    core::LoadConfig,
     event_loop::{Clock, EventLoop},
     resolvers::Resolvers,
 };
@@ -67,7 +68,7 @@ pub(crate) fn serve(
     let path = data.join(STORE_FILE);
     let open_store = {
         let path = path.clone();
-        move || Ok(Box::new(SqliteStore::open(&path)?) as Box<dyn Store>)
+        move || Ok(Box::new(SqliteStore::open(&path, None)?) as Box<dyn Store>)
     };
     let resolvers = Resolvers::new(&config, address);
     let core = Core::start(

@@ -5,6 +5,7 @@
 
 mod broker;
 mod frame;
+mod sequencer;
 mod service;
 mod stream;
 mod xa;
@@ -19,6 +20,7 @@ pub(crate) use self::{
         Incoming, NewClient, Operation, Outgoing, TypeAccess,
     },
     frame::{Decoder, encode},
+    sequencer::SequencerRequest,
     service::{Descriptor, Ending, Job, ReplyMode, Response, ServiceCall, ServiceRequest},
     stream::{Events, Feed, FeedTarget, Numbered, Outcomes, StreamReply, StreamRequest, VaultKey},
     xa::{BranchCall, Coordination, Force, Order},
@@ -101,6 +103,7 @@ pub(crate) enum Request {
     Reload,
     Stream(Box<StreamRequest>),
     Broker(Box<BrokerRequest>),
+    Sequencer(Box<SequencerRequest>),
 }
 
 impl Request {

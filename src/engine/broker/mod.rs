@@ -10,8 +10,8 @@ use std::{
     sync::Arc,
 };
 
+use crate::engine::hash::HashMap;
 use bytes::Bytes;
-use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 use self::subscriptions::Subscribed;

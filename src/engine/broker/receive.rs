@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use foldhash::HashSet;
+use crate::engine::hash::HashSet;
 
 use super::{Queued, reply};
 use crate::{

@@ -18,7 +18,7 @@ use std::{
     sync::Arc,
 };
 
-use foldhash::HashMap;
+use crate::engine::hash::HashMap;
 
 pub(crate) use self::stored::{Entry, EntryKind, LogSource, Mark, StateRecord, TopicId, TopicWork};
 use self::{

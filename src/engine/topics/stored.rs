@@ -4,7 +4,10 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    engine::broker::{ClientRecord, PublishNumber},
+    engine::{
+        broker::{ClientRecord, PublishNumber},
+        sequencer::SequencerRecord,
+    },
     model::{BufferType, Name, Publication, Result, Serial, Timestamp},
     wire::{Feed, Outcomes, VaultKey},
 };
@@ -96,6 +99,7 @@ pub(crate) enum StateRecord {
     Bookmarks(BookmarksRecord),
     BrokerClient(ClientRecord),
     PublishNumber(PublishNumber),
+    Sequencer(SequencerRecord),
 }
 
 impl StateRecord {
@@ -106,6 +110,7 @@ impl StateRecord {
             Self::Feed(feed) => format!("feed {}", feed.handle.0),
             Self::BrokerClient(client) => format!("broker client {}", client.id),
             Self::PublishNumber(number) => format!("publish number {}", number.client),
+            Self::Sequencer(record) => record.key(),
             // No name has a tab.
             Self::Bookmarks(BookmarksRecord {
                 key: (store, id), ..

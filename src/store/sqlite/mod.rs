@@ -21,10 +21,16 @@ pub(crate) struct SqliteStore {
 
 impl SqliteStore {
     /// Opens or makes the database. All that it shows afterwards is on disk.
-    pub fn open(path: &Path) -> Result<Self, StoreError> {
+    /// `vfs` names a SQLite file system to use in place of the real one.
+    pub fn open(path: &Path, vfs: Option<&str>) -> Result<Self, StoreError> {
         Ok(Self {
-            db: open::open(path)?,
+            db: open::open(path, vfs)?,
         })
+    }
+
+    #[cfg(test)]
+    pub fn database(&self) -> &Connection {
+        &self.db
     }
 
     fn reading<T>(

@@ -19,8 +19,8 @@ const CHECKPOINT_PAGES: u64 = 4096;
 /// A little more than the log reaches between checkpoints.
 const WAL_SIZE: u64 = (CHECKPOINT_PAGES + 512) * PAGE_SIZE;
 
-pub(super) fn open(path: &Path) -> Result<Connection, StoreError> {
-    if !path.exists() {
+pub(super) fn open(path: &Path, vfs: Option<&str>) -> Result<Connection, StoreError> {
+    if vfs.is_none() && !path.exists() {
         // SQLite gives its other files the same mode.
         let mut private = OpenOptions::new();
         private
@@ -30,7 +30,11 @@ pub(super) fn open(path: &Path) -> Result<Connection, StoreError> {
             .open(path)?;
     }
     let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-    let db = Connection::open_with_flags(std::path::absolute(path)?, flags)?;
+    let db = Connection::open_with_flags_and_vfs(
+        std::path::absolute(path)?,
+        flags,
+        vfs.unwrap_or("unix"),
+    )?;
     // A store that is refused, or has failed, is left exactly as it is.
     db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
     db.busy_timeout(Duration::from_secs(5))?;
@@ -53,10 +57,14 @@ pub(super) fn open(path: &Path) -> Result<Connection, StoreError> {
     if db.query_row("PRAGMA wal_checkpoint(RESTART)", [], |row| row.get(0))? {
         return Err(StoreError::Busy);
     }
-    if let Err(cause) = allocate_wal(path) {
+    if vfs.is_none()
+        && let Err(cause) = allocate_wal(path)
+    {
         tracing::warn!("cannot allocate the log in advance, so commits start slower: {cause}");
     }
-    File::open(std::path::absolute(path)?.parent().unwrap_or(path))?.sync_all()?;
+    if vfs.is_none() {
+        File::open(std::path::absolute(path)?.parent().unwrap_or(path))?.sync_all()?;
+    }
     db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
     Ok(db)
 }
@@ -84,8 +92,11 @@ fn check_format(db: &Connection) -> Result<bool, StoreError> {
 }
 
 fn create(db: &Connection) -> Result<(), StoreError> {
-    let mut store_id = [0u8; 16];
-    getrandom::fill(&mut store_id).map_err(|cause| std::io::Error::other(cause.to_string()))?;
+    let mut store_id = [7u8; 16];
+    // A simulation replays from its seed.
+    if !cfg!(test) {
+        getrandom::fill(&mut store_id).map_err(|cause| std::io::Error::other(cause.to_string()))?;
+    }
     let transaction = db.unchecked_transaction()?;
     transaction.execute_batch(include_str!("schema.sql"))?;
     transaction.execute("INSERT INTO meta VALUES (?, 0, 0)", [store_id])?;

@@ -1,0 +1,1 @@
+//! The daemon under power cuts and failing disks, replayable from a seed.

@@ -1,0 +1,1 @@
+//! One target for each parser, for libFuzzer and for seeded tests.

@@ -1,1 +1,28 @@
 //! HL7 version 2 messages, as senders really write them.
+
+mod delimiters;
+mod encoding;
+mod message;
+mod path;
+mod segments;
+
+pub(crate) use self::{message::Message, path::FieldPath};
+
+/// Why some bytes are not a message that can be read. None quotes the message.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum Hl7Error {
+    #[error("the message is empty")]
+    Empty,
+    #[error("not HL7: it does not start with an MSH segment")]
+    NoHeader,
+    #[error("MSH-1 and MSH-2 are not five or six different punctuation marks")]
+    Delimiters,
+    #[error("the encoding {0} is not supported; use UTF-8, ASCII or ISO 8859")]
+    Encoding(&'static str),
+    #[error("MSH-10, the control id, is empty")]
+    NoControlId,
+    #[error("MSH-13, the sequence number, is not a whole number from -1 up")]
+    SequenceNumber,
+    #[error("the message has no {0} segment")]
+    NoSegment(String),
+}

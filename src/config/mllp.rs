@@ -1,0 +1,243 @@
+//! A sequencer's `mllp` key, and `[mllp_sender.NAME]`.
+
+use std::{
+    net::{IpAddr, Ipv4Addr, SocketAddr},
+    num::{NonZeroU16, NonZeroUsize},
+    str::FromStr,
+    time::Duration,
+};
+
+use serde::{Deserialize, Deserializer, de::Error};
+use toml::Value;
+
+use super::values::{OrNone, Size, Span, Word};
+use crate::model::{LARGEST_MESSAGE, QueuePath};
+
+/// Keeps every deadline within what a clock can hold.
+const LONGEST_TIME: Duration = Duration::from_secs(365 * 24 * 3600);
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct ListenerConfig {
+    pub address: SocketAddr,
+    /// Empty only on loopback, where it admits everyone.
+    pub allow: Vec<Network>,
+    pub max_frame_size: usize,
+    pub idle_timeout: Option<Duration>,
+    pub max_connections: usize,
+}
+
+impl ListenerConfig {
+    pub fn admits(&self, peer: IpAddr) -> bool {
+        self.allow.is_empty() || self.allow.iter().any(|network| network.contains(peer))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct SenderConfig {
+    pub from: QueuePath,
+    /// `host:port`, looked up at each connection.
+    pub to: String,
+    pub ack_timeout: Duration,
+    pub retry_wait: Duration,
+    pub max_retry_wait: Duration,
+    /// Where a rejected message goes. With `None` it holds up the queue.
+    pub park_to: Option<QueuePath>,
+}
+
+/// An address, or a range such as `10.1.0.0/16`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Network {
+    base: IpAddr,
+    prefix: u32,
+}
+
+impl Network {
+    fn contains(self, peer: IpAddr) -> bool {
+        let shared_bits = match (self.base, peer.to_canonical()) {
+            (IpAddr::V4(base), IpAddr::V4(peer)) => {
+                (base.to_bits() ^ peer.to_bits()).leading_zeros()
+            }
+            (IpAddr::V6(base), IpAddr::V6(peer)) => {
+                (base.to_bits() ^ peer.to_bits()).leading_zeros()
+            }
+            _ => return false,
+        };
+        shared_bits >= self.prefix
+    }
+}
+
+impl FromStr for Network {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let problem = || format!("allow: {text:?} is not an address or a network like 10.1.0.0/16");
+        let mut parts = text.trim().splitn(2, '/');
+        let base = parts.next().and_then(|base| base.parse::<IpAddr>().ok());
+        let base = base.ok_or_else(problem)?.to_canonical();
+        let bits = if base.is_ipv4() { 32 } else { 128 };
+        match parts.next().map_or(Ok(bits), str::parse) {
+            Ok(prefix) if prefix <= bits => Ok(Self { base, prefix }),
+            _ => Err(problem()),
+        }
+    }
+}
+
+/// An address alone, or a table that has one.
+pub(super) struct ListenerTable(ListenerKeys);
+
+#[derive(Default, Deserialize)]
+#[serde(
+    deny_unknown_fields,
+    expecting = "an address such as \"127.0.0.1:2575\", or a table"
+)]
+struct ListenerKeys {
+    address: String,
+    #[serde(default)]
+    allow: Vec<String>,
+    max_frame_size: Option<Size>,
+    idle_timeout: Option<OrNone<Span>>,
+    max_connections: Option<NonZeroUsize>,
+}
+
+impl<'de> Deserialize<'de> for ListenerTable {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        match Value::deserialize(input)? {
+            Value::String(address) => Ok(Self(ListenerKeys {
+                address,
+                ..ListenerKeys::default()
+            })),
+            table => serde_path_to_error::deserialize(table)
+                .map(Self)
+                .map_err(|error| {
+                    let (key, problem) = (error.path(), error.inner().message());
+                    D::Error::custom(match key.iter().len() {
+                        0 => problem.to_owned(),
+                        _ => format!("{key}: {problem}"),
+                    })
+                }),
+        }
+    }
+}
+
+impl ListenerTable {
+    pub fn to_config(&self) -> Result<ListenerConfig, String> {
+        let keys = &self.0;
+        let address = listening_address(keys.address.trim()).ok_or_else(|| {
+            format!(
+                "{:?} is not an address and port, such as \"127.0.0.1:2575\"",
+                keys.address
+            )
+        })?;
+        if keys.allow.is_empty() && !address.ip().to_canonical().is_loopback() {
+            return Err(format!(
+                "MLLP has no authentication, so listening beyond loopback needs a list of allowed \
+                 addresses: {{ address = \"{address}\", allow = [\"10.1.0.0/16\"] }}"
+            ));
+        }
+        let max_frame_size = keys.max_frame_size.map_or(16 << 20, |size| size.0);
+        if max_frame_size > LARGEST_MESSAGE {
+            return Err(format!(
+                "max_frame_size: the most is {}MiB",
+                LARGEST_MESSAGE >> 20
+            ));
+        }
+        let idle_timeout = match keys.idle_timeout {
+            Some(OrNone(None)) => None,
+            written => Some(time("idle_timeout", written.and_then(|span| span.0), 3600)?),
+        };
+        Ok(ListenerConfig {
+            address,
+            allow: keys
+                .allow
+                .iter()
+                .map(|text| text.parse())
+                .collect::<Result<_, _>>()?,
+            max_frame_size: max_frame_size as usize,
+            idle_timeout,
+            max_connections: keys.max_connections.map_or(64, Into::into),
+        })
+    }
+}
+
+fn listening_address(text: &str) -> Option<SocketAddr> {
+    match text.strip_prefix("localhost:") {
+        Some(port) => Some((Ipv4Addr::LOCALHOST, port.parse().ok()?).into()),
+        None => text.parse().ok(),
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table such as [mllp_sender.lab]")]
+pub(super) struct SenderTable {
+    from: String,
+    to: String,
+    ack_timeout: Option<Span>,
+    retry_wait: Option<Span>,
+    max_retry_wait: Option<Span>,
+    on_reject: Option<Word<OnReject>>,
+    park_to: Option<String>,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum OnReject {
+    Hold,
+    Park,
+}
+
+impl SenderTable {
+    pub fn to_config(&self) -> Result<SenderConfig, String> {
+        let queue = |key: &str, text: &str| {
+            text.parse::<QueuePath>()
+                .map_err(|error| format!("{key}: {error}"))
+        };
+        let from = queue("from", &self.from)?;
+        let park_to = match (self.on_reject.map(|word| word.0), &self.park_to) {
+            (Some(OnReject::Hold), Some(_)) => {
+                return Err("park_to has no use with on_reject = \"hold\"".to_owned());
+            }
+            (_, Some(path)) => Some(queue("park_to", path)?),
+            (Some(OnReject::Park), None) => Some(queue("park_to", &format!("{from}.rejected"))?),
+            (_, None) => None,
+        };
+        if park_to.as_ref() == Some(&from) {
+            return Err("park_to must be another queue than from".to_owned());
+        }
+        let to = self.to.trim();
+        let is_address = to.rsplit_once(':').is_some_and(|(host, port)| {
+            let is_host = !host.is_empty() && !host.contains(['/', ' ']);
+            is_host && port.parse::<NonZeroU16>().is_ok()
+        });
+        if !is_address {
+            return Err(format!(
+                "to: {to:?} is not a host and port, such as \"lab.example:2575\""
+            ));
+        }
+        let retry_wait = time("retry_wait", self.retry_wait, 1)?;
+        let max_retry_wait = time("max_retry_wait", self.max_retry_wait, 60)?;
+        if self.max_retry_wait.is_some() && self.retry_wait.is_some() && max_retry_wait < retry_wait
+        {
+            return Err("max_retry_wait is less than retry_wait".to_owned());
+        }
+        let retry_wait = self
+            .max_retry_wait
+            .map_or(retry_wait, |most| retry_wait.min(most.0));
+        Ok(SenderConfig {
+            from,
+            to: to.to_owned(),
+            ack_timeout: time("ack_timeout", self.ack_timeout, 30)?,
+            retry_wait,
+            max_retry_wait: max_retry_wait.max(retry_wait),
+            park_to,
+        })
+    }
+}
+
+fn time(key: &str, written: Option<Span>, default_seconds: u64) -> Result<Duration, String> {
+    match written.map_or(Duration::from_secs(default_seconds), |span| span.0) {
+        span if span.is_zero() || span > LONGEST_TIME => {
+            Err(format!("{key}: write a time above zero and up to a year"))
+        }
+        span => Ok(span),
+    }
+}

@@ -66,11 +66,17 @@ mod capi;
 #[doc(hidden)]
 pub mod cli;
 
+#[cfg(all(any(test, fuzzing), feature = "daemon"))]
+#[doc(hidden)]
+pub mod fuzz;
+
 pub use client::{CallOptions, Client, FailedWrite, Stream, StreamOptions, Timeout, stores};
 pub use model::{
     Ack, Acks, Bookmark, BufferType, Cause, Command, Content, CorrelationId, Deletion, Delivery,
-    Dequeue, Durability, Enqueued, Error, ErrorKind, Event, Expiry, Filter, Holding, Message,
-    MessageId, Name, NewMessage, ParticipantStatus, Placement, Priority, Publication, Query,
-    QueuePath, QueueStatus, Result, Selector, Space, Start, Stats, Subscription, Timestamp, Topics,
-    TransactionId, TransactionState, TransactionStatus, When,
+    Dequeue, Disposition, Durability, Enqueued, Error, ErrorKind, Event, Expiry, Filter,
+    FirstNumber, Holding, Incident, IncidentKind, Message, MessageId, Name, NewMessage,
+    ParticipantStatus, Placement, Priority, Publication, Query, QueuePath, QueueStatus, Result,
+    Selector, Sequenced, SequencerCounters, SequencerStatus, Space, Start, Stats, StreamStatus,
+    Subscription, Thread, Timestamp, Topics, TransactionId, TransactionState, TransactionStatus,
+    When,
 };

@@ -39,7 +39,7 @@ impl Client {
             .map(drop)
     }
 
-    fn pages<T>(
+    pub(super) fn pages<T>(
         &mut self,
         request: impl Fn(Option<&T>) -> Request,
         page: impl Fn(Reply) -> Option<Vec<T>>,

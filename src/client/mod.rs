@@ -14,6 +14,7 @@ mod queues;
 mod resolver;
 mod resources;
 mod selection;
+mod sequencer;
 mod serving;
 pub mod stores;
 mod stream;

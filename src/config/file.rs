@@ -12,9 +12,11 @@ use toml::Spanned;
 use super::{
     Automation, Config, DEFAULT_QUEUE, Limits, SpaceConfig,
     broker::BrokerTable,
+    mllp::SenderTable,
     qconf,
     queue_table::QueueTable,
     resource::ResourceTable,
+    sequencer::SequencerTable,
     topic::{SubscriptionTable, TopicTable},
     values::{OrNone, Size, SpaceName, Span},
 };
@@ -44,6 +46,10 @@ struct Document {
     resource: BTreeMap<Name, Spanned<ResourceTable>>,
     #[serde(default)]
     space: BTreeMap<SpaceName, SpaceTable>,
+    #[serde(default)]
+    sequencer: BTreeMap<Name, Spanned<SequencerTable>>,
+    #[serde(default)]
+    mllp_sender: BTreeMap<Name, Spanned<SenderTable>>,
 }
 
 #[derive(Deserialize)]
@@ -63,11 +69,7 @@ struct SpaceTable {
     queue: BTreeMap<Name, QueueTable>,
 }
 
-pub(super) fn load(path: &Path) -> Result<Config, FileError> {
-    parse(&TextFile::read(path)?)
-}
-
-fn parse(file: &TextFile) -> Result<Config, FileError> {
+pub(super) fn parse(file: &TextFile) -> Result<Config, FileError> {
     let document = deserialize(file)?;
     let mut config = Config {
         data: document.data.map(|data| resolve(file, &data)),
@@ -129,6 +131,21 @@ fn parse(file: &TextFile) -> Result<Config, FileError> {
         config
             .resources
             .push(resource.map_err(|problem| mistake(file, &table, &key, problem.into()))?);
+    }
+    for (name, table) in document.sequencer {
+        let sequencer = table.get_ref().to_config(&name).map_err(|(key, problem)| {
+            let key = format!("sequencer.{name}.{key}");
+            mistake(file, &table, key.trim_end_matches('.'), problem)
+        })?;
+        config.sequencers.insert(name, sequencer);
+    }
+    for (name, table) in document.mllp_sender {
+        let sender = table.get_ref().to_config();
+        let key = format!("mllp_sender.{name}");
+        config.mllp_senders.insert(
+            name,
+            sender.map_err(|problem| mistake(file, &table, &key, problem))?,
+        );
     }
     if let Some(size) = document.max_message_size {
         config.max_message_size = size.get_ref().0;

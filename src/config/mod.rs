@@ -3,10 +3,12 @@
 mod adl;
 mod broker;
 mod file;
+mod mllp;
 mod qconf;
 mod queue;
 mod queue_table;
 mod resource;
+mod sequencer;
 mod topic;
 mod values;
 
@@ -17,9 +19,19 @@ use std::{
 };
 
 pub(crate) use self::broker::{BrokerConfig, Group};
+pub(crate) use self::mllp::{ListenerConfig, SenderConfig};
 pub(crate) use self::queue::{Automation, Limits, Mode, Order, Ordering, QueueConfig};
+pub(crate) use self::sequencer::{
+    Cycle, Field, Fields, Form, LARGEST_NUMBER, OnGap, Rewrite, SEQUENCER_SPACE, SequencerConfig,
+    Siding, is_held_queue,
+};
 pub(crate) use self::topic::TopicConfig;
-use crate::{format::text::FileError, model::Name, wire::Feed, xa::Resource};
+use crate::{
+    format::text::{FileError, TextFile},
+    model::Name,
+    wire::Feed,
+    xa::Resource,
+};
 
 const DEFAULT_SPACE: &str = "QSPACE";
 const DEFAULT_QUEUE: &str = "@";
@@ -46,6 +58,8 @@ pub(crate) struct Config {
     pub default_topic: TopicConfig,
     pub subscriptions: BTreeMap<Name, Feed>,
     pub broker: BrokerConfig,
+    pub sequencers: BTreeMap<Name, SequencerConfig>,
+    pub mllp_senders: BTreeMap<Name, SenderConfig>,
 }
 
 impl Default for Config {
@@ -65,6 +79,8 @@ impl Default for Config {
             default_topic: TopicConfig::default(),
             subscriptions: BTreeMap::new(),
             broker: BrokerConfig::default(),
+            sequencers: BTreeMap::new(),
+            mllp_senders: BTreeMap::new(),
         }
     }
 }
@@ -72,15 +88,32 @@ impl Default for Config {
 impl Config {
     /// Reads `path`, if given, and adds the spaces named on the command line.
     pub fn load(path: Option<&Path>, extra_spaces: &[Name]) -> Result<Self, FileError> {
-        let mut config = path.map(file::load).transpose()?.unwrap_or_default();
+        Self::from_file(path.map(TextFile::read).transpose()?.as_ref(), extra_spaces)
+    }
+
+    pub fn from_file(file: Option<&TextFile>, extra_spaces: &[Name]) -> Result<Self, FileError> {
+        let mut config = file.map(file::parse).transpose()?.unwrap_or_default();
         for name in extra_spaces {
             config.spaces.entry(name.clone()).or_default();
         }
-        if config.spaces.is_empty() {
+        if config
+            .spaces
+            .keys()
+            .all(|name| name.as_str() == SEQUENCER_SPACE)
+        {
             let name = DEFAULT_SPACE.parse().expect("a valid name");
             config.spaces.insert(name, SpaceConfig::default());
         }
+        if let Some(file) = file {
+            sequencer::define_queues(&mut config, file)?;
+        }
         Ok(config)
+    }
+
+    /// Each sequencer that listens for MLLP.
+    pub fn listeners(&self) -> impl Iterator<Item = (&Name, &ListenerConfig)> {
+        let sequencers = self.sequencers.iter();
+        sequencers.filter_map(|(name, sequencer)| Some((name, sequencer.mllp.as_ref()?)))
     }
 
     pub fn topic(&self, name: &Name) -> &TopicConfig {
@@ -101,6 +134,8 @@ impl Config {
                 self.recovery_interval != new.recovery_interval,
             ),
             ("resource", self.resources != new.resources),
+            ("mllp", !self.listeners().eq(new.listeners())),
+            ("mllp_sender", self.mllp_senders != new.mllp_senders),
         ];
         changes
             .into_iter()

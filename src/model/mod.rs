@@ -4,6 +4,7 @@ mod error;
 mod id;
 mod message;
 mod name;
+mod sequencer;
 mod status;
 mod stream;
 mod time;
@@ -17,6 +18,10 @@ pub use message::{
     Priority, Selector,
 };
 pub use name::{Name, QueuePath, Space};
+pub use sequencer::{
+    Disposition, FirstNumber, Incident, IncidentKind, Sequenced, SequencerCounters,
+    SequencerStatus, StreamStatus, Thread,
+};
 pub use status::{Holding, ParticipantStatus, QueueStatus, TransactionState, TransactionStatus};
 pub(crate) use stream::invalid;
 pub use stream::{

@@ -19,8 +19,8 @@ pub(crate) use self::{
         Acknowledgement, Attachment, BrokerReply, BrokerRequest, ClientStatus, EventSubscription,
         Incoming, NewClient, Operation, Outgoing, TypeAccess,
     },
-    frame::{Decoder, encode},
-    sequencer::SequencerRequest,
+    frame::*,
+    sequencer::{SequencerCall, SequencerReply, SequencerRequest},
     service::{Descriptor, Ending, Job, ReplyMode, Response, ServiceCall, ServiceRequest},
     stream::{Events, Feed, FeedTarget, Numbered, Outcomes, StreamReply, StreamRequest, VaultKey},
     xa::{BranchCall, Coordination, Force, Order},
@@ -140,6 +140,7 @@ impl Request {
         match self {
             Self::Enqueue { message, .. } => Some(&message.content),
             Self::Service(request) => request.content(),
+            Self::Sequencer(request) => request.content(),
             _ => None,
         }
     }
@@ -202,4 +203,5 @@ pub(crate) enum Reply {
     Stream(Box<StreamReply>),
     Response(Option<Descriptor>, Box<Response>),
     Broker(Box<BrokerReply>),
+    Sequencer(Box<SequencerReply>),
 }

@@ -2,5 +2,60 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::model::{
+    Content, FirstNumber, Incident, MessageId, Name, Sequenced, SequencerStatus, StreamStatus,
+    Thread,
+};
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) enum SequencerRequest {}
+pub(crate) enum SequencerRequest {
+    /// One page of sequencers, in order of name.
+    List {
+        after: Option<Name>,
+    },
+    Call(Name, SequencerCall),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum SequencerCall {
+    Accept(Content),
+    /// One page of streams, in order of name.
+    Streams {
+        after: Option<String>,
+    },
+    Recent,
+    /// Gives up the first gap.
+    Skip {
+        stream: String,
+        thread: Thread,
+    },
+    /// With no `next`, the stream is forgotten.
+    Reset {
+        stream: String,
+        next: Option<FirstNumber>,
+    },
+    /// Of a message that was set aside.
+    Resend(MessageId),
+    ResendCopy(Content),
+}
+
+impl SequencerRequest {
+    pub fn content(&self) -> Option<&Content> {
+        match self {
+            Self::Call(_, SequencerCall::Accept(content) | SequencerCall::ResendCopy(content)) => {
+                Some(content)
+            }
+            _ => None,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum SequencerReply {
+    Sequencers(Vec<SequencerStatus>),
+    Accepted(Sequenced),
+    Streams(Vec<StreamStatus>),
+    Recent(Vec<Incident>),
+    /// How many held messages were let go.
+    Released(u64),
+}

@@ -41,7 +41,10 @@ impl Engine {
         request: SequencerRequest,
         _: &mut dyn BodySource,
     ) -> Result<Reply> {
-        match request {}
+        Err(crate::model::ErrorKind::WrongState.because(format!(
+            "no sequencer runs: {}",
+            request.content().is_some()
+        )))
     }
     pub(super) fn run_sequencers(&mut self, _: &mut dyn BodySource) {}
     pub(super) fn configure_sequencers(&mut self) {}

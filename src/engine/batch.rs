@@ -1,9 +1,9 @@
 use std::sync::Arc;
 
-use super::{Body, Change, Header, ReplyTo};
+use super::{Body, Change, Header, ReplyTo, disk::RESERVED_REMOVALS};
 use crate::{
     model::{Error, ErrorKind, Result, Serial},
-    wire::{Reply, StreamReply},
+    wire::{BrokerReply, Reply, StreamReply},
 };
 
 const FULL_AT_BYTES: usize = 32 << 20;
@@ -41,6 +41,10 @@ pub(crate) struct Batch {
     pub(super) changes: Vec<Change>,
     outputs: Vec<Output>,
     body_bytes: usize,
+    removals: usize,
+    disk_cost: u64,
+    /// The part of `disk_cost` for which nobody asked for room.
+    pub(super) unchecked_cost: u64,
     /// Why committed work could not all be put in `changes`.
     pub(super) fault: Option<Error>,
 }
@@ -72,7 +76,18 @@ impl Batch {
             Change::AppendEntry(entry) => entry.size() as usize,
             _ => 0,
         };
+        let cost = change.disk_cost();
+        self.disk_cost += cost;
+        match change {
+            Change::DeleteMessage(_) => self.removals += 1,
+            Change::InsertMessage(..) | Change::AppendEntry(_) | Change::InsertRecord(_) => {}
+            _ => self.unchecked_cost += cost,
+        }
         self.changes.push(change);
+    }
+
+    pub(super) fn disk_cost(&self) -> u64 {
+        self.disk_cost
     }
 
     pub(super) fn push_output(&mut self, output: Output) {
@@ -81,9 +96,15 @@ impl Batch {
         {
             self.body_bytes += events.size();
         }
+        if let Ok(Reply::Broker(reply)) = &output.result
+            && let BrokerReply::Events(events) = &**reply
+        {
+            self.body_bytes += events.iter().map(|e| e.event.len()).sum::<usize>();
+        }
         let content = match &output.result {
             Ok(Reply::Message(message)) => Some(&message.content),
             Ok(Reply::Job(job)) => Some(&job.content),
+            Ok(Reply::Response(_, response)) => response.content(),
             _ => None,
         };
         self.body_bytes += content.map_or(0, |content| content.data.len());
@@ -91,6 +112,8 @@ impl Batch {
     }
 
     pub(super) fn is_full(&self) -> bool {
-        self.body_bytes >= FULL_AT_BYTES || self.outputs.len() >= FULL_AT_OUTPUTS
+        self.body_bytes >= FULL_AT_BYTES
+            || self.outputs.len() >= FULL_AT_OUTPUTS
+            || self.removals >= RESERVED_REMOVALS
     }
 }

@@ -4,6 +4,7 @@ use std::{ffi::c_int, ops::Bound, sync::Arc};
 
 use super::{
     BranchRecord, Caller, Change, Engine, SessionId, StoredState,
+    disk::cost_of_publication,
     transaction::{Role, Transaction},
 };
 use crate::{
@@ -61,6 +62,12 @@ impl Engine {
             && !self.transactions[&serial].can_commit()
         {
             self.doom_branch(serial, XA_RBROLLBACK);
+        }
+        if matches!(call, Prepare | CommitInOnePhase)
+            && self.branch_mut(serial).state == Working
+            && self.secure_branch(serial, call == Prepare).is_err()
+        {
+            self.doom_branch(serial, XA_RBOTHER);
         }
         let transaction = &self.transactions[&serial];
         let role = transaction
@@ -218,6 +225,14 @@ impl Engine {
     fn branch_mut(&mut self, serial: Serial) -> &mut Branch {
         let branch = self.transaction_mut(serial).branch.as_mut();
         branch.expect("it was found by its XID")
+    }
+
+    /// A prepared branch keeps its publications in its record, as text, until it commits.
+    fn secure_branch(&mut self, serial: Serial, is_preparing: bool) -> Result<()> {
+        self.secure_ending(serial, is_preparing)?;
+        let publications = &self.transactions[&serial].work.topics.publications;
+        let cost: u64 = publications.iter().map(cost_of_publication).sum();
+        self.check_disk_room(if is_preparing { 4 * cost } else { 0 })
     }
 
     fn prepare(&mut self, serial: Serial) {

@@ -6,6 +6,7 @@ use crate::engine::hash::HashMap;
 
 use super::{
     Change, Engine, QueueId, QueueRecord, SpaceRecord,
+    disk::Disk,
     lifecycle::State,
     queue::{Queue, Usage},
 };
@@ -43,6 +44,7 @@ pub(super) struct Catalog {
     pub space_names: BTreeMap<Name, usize>,
     pub queues: HashMap<QueueId, Queue>,
     pub last_queue_id: QueueId,
+    pub disk: Disk,
 }
 
 /// Where a path leads.

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::{
     Answer, Caller, Change, Engine, Receipt, SessionId, Timer,
+    disk::RESERVED_REMOVALS,
     transaction::{Role, ended},
 };
 use crate::{
@@ -34,6 +35,11 @@ impl Engine {
             return Err(ErrorKind::RolledBack.because(
                 "the transaction was rolled back: a call in it had failed, or had not ended",
             ));
+        }
+        if self.secure_ending(serial, false).is_err() {
+            self.abort(serial, XA_RBROLLBACK);
+            return Err(ErrorKind::RolledBack.because(format!(
+        "the transaction was rolled back: the daemon's disk is full, and has room to remove only {RESERVED_REMOVALS} messages in one commit")));
         }
         let mut transaction = self.close(serial);
         let work = std::mem::take(&mut transaction.work);

@@ -1,11 +1,13 @@
 use std::sync::Arc;
 
-use super::{Body, Caller, Engine, Header, Place, catalog::Lookup, queue::Queue};
+use super::{
+    Body, Caller, Engine, Header, Place, catalog::Lookup, disk::cost_of_row, queue::Queue,
+};
 use crate::{
     format::ubf::Ubf,
     model::{
-        BufferType, Content, Enqueued, ErrorKind, Expiry, MessageId, NewMessage, Placement,
-        QueuePath, Result, Serial, TransactionId,
+        BufferType, Content, Durability, Enqueued, ErrorKind, Expiry, MessageId, NewMessage,
+        Placement, QueuePath, Result, Serial, TransactionId,
     },
     wire::Reply,
 };
@@ -47,6 +49,11 @@ impl Engine {
             Placement::Before(id) => Some(self.anchor(lookup, path, id)?),
             Placement::InOrder | Placement::Top => None,
         };
+        let cost = match durability {
+            Durability::Persistent => cost_of_row(size as usize + message.content.annex.len()),
+            Durability::Volatile => 0,
+        };
+        self.check_disk_room(cost)?;
 
         let serial = self.new_serial();
         let place = match anchor {
@@ -78,7 +85,7 @@ impl Engine {
             Some(transaction) => self
                 .transaction_mut(transaction)
                 .work
-                .add_enqueued(serial, size),
+                .add_enqueued(serial, size, cost),
             None => self.publish(serial),
         }
         let id = self.message_id(serial);

@@ -12,12 +12,13 @@ use std::{
 use super::{
     Body, BodySource, Engine, Header, QueueId, Tick, Timer,
     calls::{Call, Origin, buffer_of, has_buffer, no_service},
+    disk::{self, cost_of_row},
     lifecycle::State,
     transaction::Transaction,
 };
 use crate::{
     config::{Automation, Ordering},
-    model::{Content, Durability, ErrorKind, Name, Priority, Serial},
+    model::{Content, Durability, ErrorKind, Name, Priority, Result, Serial},
     wire::Response,
 };
 
@@ -134,11 +135,20 @@ impl Engine {
                 return None;
             }
         };
+        // A reply's size is not known yet. It is taken to be the request's.
+        let has_result = body.content.reply_queue.is_some() || body.content.failure_queue.is_some();
+        let cost = if has_result {
+            cost_of_row(body.content.data.len())
+        } else {
+            0
+        };
+        self.check_disk_room(cost).ok()?;
         let destinations = self.reserve_destinations(message, &body.content)?;
 
         let (serial, call) = (self.new_serial(), self.new_serial());
         let owner = format!("forwarder of {}", self.catalog.describe(id));
         let mut transaction = Transaction::new(owner.into(), self.now.wall, None);
+        transaction.work.cost_to_end = cost;
         transaction.forward = Some(Forward {
             queue: id,
             message,
@@ -282,6 +292,10 @@ impl Engine {
     }
 
     pub(super) fn finish_forward(&mut self, serial: Serial, response: Response, server: &Arc<str>) {
+        if self.secure_result(serial, &response).is_err() {
+            self.hold_forwarding(disk::RETRY);
+            return self.recall_forward(serial);
+        }
         let can_commit = self.transactions[&serial].can_commit();
         let (forward, mut transaction) = self.close_forward(serial);
         let work = std::mem::take(&mut transaction.work);
@@ -335,6 +349,24 @@ impl Engine {
             );
         }
         self.give_up_on(forward.message, error_queue, reason);
+    }
+
+    /// Secures the disk room by which a result is larger than its request.
+    fn secure_result(&mut self, serial: Serial, response: &Response) -> Result<()> {
+        let Some(forward) = &self.transactions[&serial].forward else {
+            return Ok(());
+        };
+        let Destinations { reply, failure, .. } = forward.destinations;
+        let size = match response {
+            Response::Success(result) if reply.is_some() => result.data.len(),
+            Response::Failure(result) | Response::SoftError(_, result) if failure.is_some() => {
+                result.data.len()
+            }
+            _ => 0,
+        };
+        let secured = cost_of_row(forward.body.content.data.len());
+        self.check_disk_room(cost_of_row(size).saturating_sub(secured))?;
+        self.secure_ending(serial, false)
     }
 
     fn close_forward(&mut self, serial: Serial) -> (Forward, Transaction) {

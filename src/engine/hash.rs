@@ -7,3 +7,11 @@ type State = foldhash::fast::RandomState;
 
 pub(crate) type HashMap<K, V> = std::collections::HashMap<K, V, State>;
 pub(crate) type HashSet<T> = std::collections::HashSet<T, State>;
+
+/// Gives back the memory of a table that a backlog has left.
+pub(super) fn shrink<K: Eq + std::hash::Hash, V>(table: &mut HashMap<K, V>) {
+    const KEPT_CAPACITY: usize = 1 << 16;
+    if table.capacity() > KEPT_CAPACITY.max(8 * table.len()) {
+        table.shrink_to(2 * table.len());
+    }
+}

@@ -8,7 +8,8 @@
 use std::sync::Arc;
 
 use super::{
-    Body, Change, Engine, Header, History, Now, Place, QueueId, Timer, clock::Deadline, rank::Rank,
+    Body, Change, Engine, Header, History, Now, Place, QueueId, Timer, clock::Deadline,
+    disk::RESERVED_REMOVALS, rank::Rank,
 };
 use crate::{
     config::{Automation, QueueConfig},
@@ -196,7 +197,37 @@ impl Engine {
 
     pub(super) fn expire(&mut self, serial: Serial) {
         tracing::debug!(id = %self.message_id(serial), "a message expired");
-        self.remove(serial);
+        if self.discard(serial).durability == Durability::Persistent {
+            self.catalog.disk.expired.push(serial);
+        }
+    }
+
+    /// Any number can expire at once, and a full disk has room to remove only so many at a time.
+    /// One that is still stored at a restart expires again.
+    pub(super) fn delete_expired(&mut self) {
+        if self.catalog.disk.expired.is_empty() {
+            return;
+        }
+        let drops_queue = self
+            .batch
+            .changes
+            .iter()
+            .any(|change| matches!(change, Change::DeleteQueue(_)));
+        let kept = match drops_queue {
+            true => 0,
+            false => self
+                .catalog
+                .disk
+                .expired
+                .len()
+                .saturating_sub(RESERVED_REMOVALS),
+        };
+        for serial in self.catalog.disk.expired.drain(kept..) {
+            self.batch.push(Change::DeleteMessage(serial));
+        }
+        if self.catalog.disk.expired.is_empty() {
+            self.catalog.disk.expired.shrink_to(RESERVED_REMOVALS);
+        }
     }
 
     pub(super) fn set_state(&mut self, serial: Serial, state: State) {

@@ -12,6 +12,7 @@ mod clock;
 mod coordinator;
 mod demarcation;
 mod dequeue;
+mod disk;
 mod enqueue;
 mod forward;
 pub(crate) mod hash;
@@ -41,6 +42,7 @@ use crate::engine::hash::HashMap;
 pub(crate) use self::{
     batch::{Batch, Output, Receipt},
     clock::{Now, Tick},
+    disk::Room,
     rank::Place,
     record::{
         Body, BodySource, BranchRecord, Change, DecisionRecord, Header, History, Meta, QueueId,
@@ -117,6 +119,8 @@ enum Timer {
     Stream(SessionId),
     /// A gap's wait, or the resend window, may have run out.
     Sequencers,
+    /// A disk that was full may have room.
+    DiskRoom,
 }
 
 pub(crate) struct Engine {
@@ -125,6 +129,7 @@ pub(crate) struct Engine {
     next_serial: Serial,
     now: Now,
     catalog: Catalog,
+
     messages: HashMap<Serial, Slot>,
     /// Bodies that the store cannot give: volatile, uncommitted, or in the current batch.
     resident: HashMap<Serial, Arc<Body>>,
@@ -182,6 +187,7 @@ impl Engine {
         bodies: &mut dyn BodySource,
     ) -> Result<Option<Answer>> {
         let session = caller.session;
+        self.check_disk_room_for(&request)?;
         let reply = match request {
             Request::Hello { .. } | Request::Reload => {
                 return Err(ErrorKind::Protocol.because("that request is not the engine's"));
@@ -257,6 +263,7 @@ impl Engine {
                 Timer::ExpireRecords => self.note_expiry_due(),
                 Timer::Stream(session) => self.stir_stream(session),
                 Timer::Sequencers => self.sequencers.stir(),
+                Timer::DiskRoom => self.look_for_disk_room(),
                 Timer::Due(message) => self.release(message),
                 Timer::TransactionTimeout(transaction) => self.time_out(transaction),
                 Timer::ForgetOutcome(transaction) => self.forget_unheard_outcome(transaction),
@@ -268,9 +275,12 @@ impl Engine {
     /// When [`Engine::advance`] next has work.
     pub fn next_deadline(&self) -> Option<Tick> {
         let first_timer = self.timers.first().map(|&(tick, _)| tick);
-        (self.forwarders.has_work() || self.topics.has_work() || self.sequencers.has_work())
-            .then_some(self.now.tick)
-            .or(first_timer)
+        (self.forwarders.has_work()
+            || self.topics.has_work()
+            || self.sequencers.has_work()
+            || !self.catalog.disk.expired.is_empty())
+        .then_some(self.now.tick)
+        .or(first_timer)
     }
 
     /// Ends what a departed client held.
@@ -321,7 +331,9 @@ impl Engine {
     /// Hands over the batch. Unless the caller makes it durable, it must drop the engine.
     pub fn take_batch(&mut self) -> Batch {
         self.seal_topics();
+        self.delete_expired();
         let mut batch = std::mem::take(&mut self.batch);
+        self.catalog.disk.spend(batch.unchecked_cost);
         for change in &batch.changes {
             if let Change::InsertMessage(header, _) = change {
                 self.resident.remove(&header.serial);
@@ -330,6 +342,8 @@ impl Engine {
         if !batch.changes.is_empty() {
             batch.changes.append(&mut self.deferred);
         }
+        hash::shrink(&mut self.messages);
+        hash::shrink(&mut self.resident);
         batch
     }
 

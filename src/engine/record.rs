@@ -4,7 +4,11 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Entry, LogSource, Place, StateRecord, TopicId, topics::TopicWork};
+use super::{
+    Entry, LogSource, Place, StateRecord, TopicId,
+    disk::{cost_of_publication, cost_of_row},
+    topics::TopicWork,
+};
 use crate::{
     model::{
         Content, CorrelationId, Durability, Name, Priority, Result, Serial, StoreId, Timestamp,
@@ -175,6 +179,31 @@ pub(crate) enum Change {
     },
     /// Deletes the records that were kept until this position or an earlier one.
     PurgeRecords(Serial),
+}
+
+impl Change {
+    /// About the most by which it makes a store grow.
+    pub fn disk_cost(&self) -> u64 {
+        match self {
+            Self::InsertMessage(_, body) => {
+                cost_of_row(body.content.data.len() + body.content.annex.len())
+            }
+            Self::AppendEntry(entry) | Self::InsertRecord(entry) => {
+                cost_of_row(entry.size() as usize)
+            }
+            Self::PutBranch(branch) => {
+                let publications = branch.topics.publications.iter().map(cost_of_publication);
+                cost_of_row(20 * (branch.enqueued.len() + branch.dequeued.len()))
+                    + 4 * publications.sum::<u64>()
+            }
+            Self::PutSpace(_)
+            | Self::InsertQueue(_)
+            | Self::UpdateMessage(_)
+            | Self::PutDecision(_)
+            | Self::PutState(_) => cost_of_row(0),
+            _ => 0,
+        }
+    }
 }
 
 /// Where the engine gets a body that is no longer in memory.

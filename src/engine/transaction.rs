@@ -6,7 +6,8 @@
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use super::{
-    Caller, Engine, SessionId, Tick, Timer, branch::Branch, forward::Forward, topics::TopicWork,
+    Caller, Engine, SessionId, Tick, Timer, branch::Branch, disk::cost_of_publication,
+    forward::Forward, topics::TopicWork,
 };
 use crate::{
     model::{Durability, Error, ErrorKind, Publication, Result, Serial, Timestamp, TransactionId},
@@ -50,19 +51,35 @@ pub(super) struct Work {
     pub dequeued: Vec<Serial>,
     pub topics: TopicWork,
     bytes: u64,
+    /// Disk room for the enqueued messages.
+    cost_to_store: u64,
+    /// Disk room for what is written only at the end.
+    pub cost_to_end: u64,
     /// Whether the enqueued messages are in the store, as they are after prepare.
     pub is_stored: bool,
 }
 
 impl Work {
-    pub fn add_enqueued(&mut self, message: Serial, size: u32) {
+    pub fn add_enqueued(&mut self, message: Serial, size: u32, disk_cost: u64) {
         self.enqueued.push(message);
+        self.cost_to_store += disk_cost;
         self.bytes += u64::from(size) + BYTES_PER_MESSAGE;
     }
 
     pub fn add_publication(&mut self, publication: Publication) {
         self.bytes += publication.data.len() as u64 + BYTES_PER_MESSAGE;
+        self.cost_to_end += cost_of_publication(&publication);
         self.topics.publications.push(publication);
+    }
+
+    /// The room on disk that it has been promised and has not yet used.
+    pub fn disk_cost(&self) -> u64 {
+        self.cost_to_end
+            + if self.is_stored {
+                0
+            } else {
+                self.cost_to_store
+            }
     }
 
     /// Takes on what `other` has enqueued and published.
@@ -71,6 +88,8 @@ impl Work {
         self.topics.publications.extend(other.topics.publications);
         self.topics.numbers.extend(other.topics.numbers);
         self.bytes += other.bytes;
+        self.cost_to_store += other.cost_to_store;
+        self.cost_to_end += other.cost_to_end;
     }
 
     pub fn messages(&self) -> impl Iterator<Item = &Serial> {

@@ -10,9 +10,13 @@ use crate::{
     engine::{Caller, Engine, Now, Output, Receipt, ReplyTo, Restorer, SessionId, Tick},
     format::text::FileError,
     model::{ErrorKind, Result},
-    store::{Store, StoreError},
+    store::{Store, StoreError, Tidying},
     wire::{self, CallId, Reply, Request},
 };
+
+/// Disk space goes back once it has been idle this long, a step at a time.
+const TIDY_INTERVAL: Duration = Duration::from_secs(5);
+const TIDY_PAUSE: Duration = Duration::from_millis(10);
 
 const REOPEN_PAUSE: Duration = Duration::from_millis(500);
 
@@ -31,6 +35,45 @@ pub(crate) type LoadConfig = Box<dyn Fn() -> std::result::Result<Config, FileErr
 struct Running {
     engine: Engine,
     store: Box<dyn Store>,
+    /// When the store next looks for disk space to give back.
+    tidy_at: Option<Tick>,
+}
+
+impl Running {
+    fn commit(
+        &mut self,
+        now: Now,
+        outputs: &mut Vec<Output>,
+    ) -> std::result::Result<(), StoreError> {
+        let Self {
+            engine,
+            store,
+            tidy_at,
+        } = self;
+        engine.advance(now, &mut **store);
+        engine.run_background(&mut **store);
+        let committed = engine.take_batch().commit(|changes| {
+            if !changes.is_empty() {
+                tidy_at.get_or_insert(now.tick.after(TIDY_INTERVAL));
+            }
+            store.commit(changes)
+        });
+        match committed {
+            Ok(replies) => outputs.extend(replies),
+            Err((cause, unknown)) => {
+                outputs.extend(unknown);
+                return Err(cause);
+            }
+        }
+        if tidy_at.is_some_and(|at| at <= now.tick) {
+            *tidy_at = match store.tidy(engine.yield_room())? {
+                Tidying::Done => None,
+                Tidying::Later => Some(now.tick.after(TIDY_INTERVAL)),
+                Tidying::Underway => Some(now.tick.after(TIDY_PAUSE)),
+            };
+        }
+        Ok(())
+    }
 }
 
 enum Condition {
@@ -102,7 +145,7 @@ impl Core {
 
     pub fn disconnect(&mut self, session: SessionId, now: Now) {
         self.sessions.remove(&session);
-        if let Some(Running { engine, store }) = self.running() {
+        if let Some(Running { engine, store, .. }) = self.running() {
             engine.disconnect(session, now, &mut **store);
         }
     }
@@ -114,7 +157,7 @@ impl Core {
             (_, None, _) => Err(ErrorKind::Protocol.because("a client must greet first")),
             (Request::Reload, ..) => self.reload().map(|()| Reply::Done),
             (request, Some(caller), Condition::Running(running)) => {
-                let Running { engine, store } = &mut **running;
+                let Running { engine, store, .. } = &mut **running;
                 return engine.handle(caller, call, request, now, &mut **store);
             }
             (Request::Cancel, ..) => return,
@@ -176,7 +219,9 @@ impl Core {
 
     pub fn reply_was_lost(&mut self, receipt: Receipt, now: Now) {
         match self.running() {
-            Some(Running { engine, store }) => engine.reply_was_lost(receipt, now, &mut **store),
+            Some(Running { engine, store, .. }) => {
+                engine.reply_was_lost(receipt, now, &mut **store)
+            }
             None => self.unclaimed.push(receipt),
         }
     }
@@ -184,7 +229,12 @@ impl Core {
     /// When [`Core::commit`] next has work of its own.
     pub fn next_deadline(&self) -> Option<Tick> {
         match &self.condition {
-            Condition::Running(running) => running.engine.next_deadline(),
+            Condition::Running(running) => running
+                .engine
+                .next_deadline()
+                .into_iter()
+                .chain(running.tidy_at)
+                .min(),
             Condition::Failed { reopen_at, .. } => Some(*reopen_at),
         }
     }
@@ -202,23 +252,17 @@ impl Core {
     pub fn commit(&mut self, now: Now) -> Vec<Output> {
         self.reopen_if_due(now);
         let mut outputs = std::mem::take(&mut self.direct);
-        let Some(Running { engine, store }) = self.running() else {
+        let Some(running) = self.running() else {
             return outputs;
         };
-        engine.advance(now, &mut **store);
-        engine.run_background(&mut **store);
-        match engine.take_batch().commit(|changes| store.commit(changes)) {
-            Ok(replies) => outputs.extend(replies),
-            Err((cause, unknown)) => {
-                tracing::error!("a commit failed, so the store will be reopened: {cause}");
-                outputs.extend(unknown);
-                outputs.extend(engine.dismiss_waiters());
-                self.condition = Condition::Failed {
-                    cause: cause.to_string(),
-                    reopen_at: now.tick,
-                };
-                self.reopen_if_due(now);
-            }
+        if let Err(cause) = running.commit(now, &mut outputs) {
+            tracing::error!("a commit failed, so the store will be reopened: {cause}");
+            outputs.extend(running.engine.dismiss_waiters());
+            self.condition = Condition::Failed {
+                cause: cause.to_string(),
+                reopen_at: now.tick,
+            };
+            self.reopen_if_due(now);
         }
         outputs
     }
@@ -236,6 +280,12 @@ impl Core {
         if let Some(running) = self.running() {
             running.engine.wind_down();
             self.commit(now);
+        }
+        if let Some(Err(cause)) = self
+            .running()
+            .map(|running| running.store.close(running.engine.yield_room()))
+        {
+            tracing::warn!("the store's log stays to be read at the next start: {cause}");
         }
     }
 
@@ -290,7 +340,13 @@ fn recover(
     let mut restorer = Restorer::new(Arc::clone(config), store.meta()?, now);
     store.load(&mut |record| restorer.add(record))?;
     let mut engine = restorer.finish(is_reopening);
+    engine.use_room(store.room());
     let committed = engine.take_batch().commit(|changes| store.commit(changes));
     committed.map_err(|(cause, _)| cause)?;
-    Ok(Box::new(Running { engine, store }))
+    let tidy_at = Some(now.tick.after(TIDY_INTERVAL));
+    Ok(Box::new(Running {
+        engine,
+        store,
+        tidy_at,
+    }))
 }

@@ -3,9 +3,11 @@
 mod checksum;
 mod sqlite;
 
+use std::rc::Rc;
+
 pub(crate) use sqlite::SqliteStore;
 
-use crate::engine::{BodySource, Change, Meta, Record};
+use crate::engine::{BodySource, Change, Meta, Record, Room};
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum StoreError {
@@ -28,6 +30,15 @@ pub(crate) enum StoreError {
     Io(#[from] std::io::Error),
 }
 
+/// When [`Store::tidy`] wants to be called again.
+pub(crate) enum Tidying {
+    /// After the next change.
+    Done,
+    /// In a while, to see whether the space has stayed idle.
+    Later,
+    Underway,
+}
+
 pub(crate) trait Store: BodySource {
     fn meta(&mut self) -> Result<Meta, StoreError>;
 
@@ -40,4 +51,20 @@ pub(crate) trait Store: BodySource {
     /// Applies all of `changes` or none, and returns once they are on disk. After a failure
     /// it is unknown which, and the store must be dropped and opened again.
     fn commit(&mut self, changes: &[Change]) -> Result<(), StoreError>;
+
+    /// `None` if the disk is not this store's to manage.
+    fn room(&self) -> Option<Rc<dyn Room>> {
+        None
+    }
+
+    /// Gives back some idle disk space, but for `promised` bytes. It is called between batches,
+    /// and a failure counts as a commit's.
+    fn tidy(&mut self, _promised: u64) -> Result<Tidying, StoreError> {
+        Ok(Tidying::Done)
+    }
+
+    /// Tidies up at a clean stop. Nothing is lost if it fails or is never called.
+    fn close(&mut self, _promised: u64) -> Result<(), StoreError> {
+        Ok(())
+    }
 }

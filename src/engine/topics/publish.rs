@@ -6,7 +6,7 @@ use bytes::Bytes;
 
 use super::{Entry, EntryKind, ORIGIN, Topic, TopicId, TopicWork, stored::TopicRecord};
 use crate::{
-    engine::{BodySource, Change, Engine, SessionId, Timer},
+    engine::{BodySource, Change, Engine, SessionId, Timer, disk::cost_of_publication},
     format::record::{self, Document},
     model::{
         BufferType, Content, ErrorKind, Name, Publication, Result, Serial, TransactionId, invalid,
@@ -58,6 +58,7 @@ impl Engine {
                 "the key is longer than {MAX_KEY_LEN} bytes"
             )));
         }
+        self.check_disk_room(cost_of_publication(&publication))?;
         Ok(publication)
     }
 

@@ -1,31 +1,37 @@
 //! The default store: one SQLite database in WAL mode, synced at each commit.
 
+mod file;
 mod log;
 mod open;
 mod read;
+mod reserve;
+mod vfs;
 mod write;
 
-use std::path::Path;
+use std::{path::Path, rc::Rc};
 
 use rusqlite::Connection;
 
-use super::{Store, StoreError};
+use self::reserve::Reserve;
+use super::{Store, StoreError, Tidying};
 use crate::{
-    engine::{Body, BodySource, Change, Meta, Record},
+    engine::{Body, BodySource, Change, Meta, Record, Room},
     model::{self, ErrorKind, Serial},
 };
 
 pub(crate) struct SqliteStore {
-    db: Connection,
+    db: Rc<Connection>,
+    reserve: Rc<Reserve>,
 }
 
 impl SqliteStore {
     /// Opens or makes the database. All that it shows afterwards is on disk.
     /// `vfs` names a SQLite file system to use in place of the real one.
     pub fn open(path: &Path, vfs: Option<&str>) -> Result<Self, StoreError> {
-        Ok(Self {
-            db: open::open(path, vfs)?,
-        })
+        let (db, sizes) = open::open(path, vfs)?;
+        let db = Rc::new(db);
+        let reserve = Rc::new(Reserve::new(Rc::clone(&db), sizes)?);
+        Ok(Self { db, reserve })
     }
 
     #[cfg(test)]
@@ -56,6 +62,13 @@ impl SqliteStore {
         }
         Ok(())
     }
+
+    fn end(&self) -> rusqlite::Result<()> {
+        if !self.db.is_autocommit() {
+            self.db.prepare_cached("COMMIT")?.execute([])?;
+        }
+        Ok(())
+    }
 }
 
 impl Store for SqliteStore {
@@ -71,14 +84,31 @@ impl Store for SqliteStore {
     }
 
     fn commit(&mut self, changes: &[Change]) -> Result<(), StoreError> {
+        let cost = changes.iter().map(Change::disk_cost).sum();
+        if !changes.is_empty() && self.reserve.needs_checkpoint(cost)? {
+            // So far the batch has only read.
+            self.end()?;
+            self.reserve.checkpoint()?;
+        }
         for change in changes {
             self.begin()?;
             write::apply(&self.db, change)?;
         }
-        if !self.db.is_autocommit() {
-            self.db.prepare_cached("COMMIT")?.execute([])?;
-        }
-        Ok(())
+        Ok(self.end()?)
+    }
+
+    fn room(&self) -> Option<Rc<dyn Room>> {
+        Some(self.reserve.clone())
+    }
+
+    fn tidy(&mut self, promised: u64) -> Result<Tidying, StoreError> {
+        self.end()?;
+        Ok(self.reserve.tidy(promised)?)
+    }
+
+    fn close(&mut self, promised: u64) -> Result<(), StoreError> {
+        self.end()?;
+        Ok(self.reserve.close(promised)?)
     }
 }
 

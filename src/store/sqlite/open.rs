@@ -1,71 +1,83 @@
 use std::{
     fs::{File, OpenOptions},
-    io::Read,
     os::unix::fs::OpenOptionsExt,
     path::Path,
     time::Duration,
 };
 
+use nix::sys::statvfs::statvfs;
 use rusqlite::{Connection, ErrorCode, OpenFlags, config::DbConfig};
 
+use super::{file::StoreFile, reserve::Sizes, vfs::layer_over};
 use crate::store::StoreError;
 
 const APPLICATION_ID: i64 = i32::from_be_bytes(*b"atmq") as i64;
 const FORMAT_VERSION: i64 = 1;
 
-const PAGE_SIZE: u64 = 4096;
-const CHECKPOINT_PAGES: u64 = 4096;
+pub(super) const PAGE_SIZE: u64 = 4096;
 
-/// A little more than the log reaches between checkpoints.
-const WAL_SIZE: u64 = (CHECKPOINT_PAGES + 512) * PAGE_SIZE;
+/// On a disk with less free than this, the log takes no more room than it must.
+const ROOMY_DISK: u64 = 256 << 20;
 
-pub(super) fn open(path: &Path, vfs: Option<&str>) -> Result<Connection, StoreError> {
-    if vfs.is_none() && !path.exists() {
+pub(super) fn open(path: &Path, vfs: Option<&str>) -> Result<(Connection, Sizes), StoreError> {
+    let path = std::path::absolute(path)?;
+    let folder = path.parent().unwrap_or(&path);
+    if let Some(vfs) = vfs {
+        return Ok((connect(&path, vfs)?, Sizes::SIMULATED));
+    }
+    if !path.exists() {
         // SQLite gives its other files the same mode.
         let mut private = OpenOptions::new();
         private
             .write(true)
             .create_new(true)
             .mode(0o600)
-            .open(path)?;
+            .open(&path)?;
     }
+    let db = connect(&path, "unix")?;
+    File::open(folder)?.sync_all()?;
+    let disk = statvfs(folder).map_err(std::io::Error::from)?;
+    // Some file systems report no size at all.
+    let is_roomy =
+        disk.blocks() == 0 || disk.blocks_available() * disk.fragment_size() >= ROOMY_DISK;
+    Ok((
+        db,
+        if is_roomy {
+            Sizes::REAL
+        } else {
+            Sizes::REAL.for_small_disk()
+        },
+    ))
+}
+
+fn connect(path: &Path, vfs: &str) -> Result<Connection, StoreError> {
     let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-    let db = Connection::open_with_flags_and_vfs(
-        std::path::absolute(path)?,
-        flags,
-        vfs.unwrap_or("unix"),
-    )?;
-    // A store that is refused, or has failed, is left exactly as it is.
+    let db = Connection::open_with_flags_and_vfs(path, flags, &*layer_over(vfs)?)?;
+    StoreFile::database(&db)?.become_writer();
+    // A store that is refused, or has failed, is left as it is.
     db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
     db.busy_timeout(Duration::from_secs(5))?;
     db.set_prepared_statement_cache_capacity(64);
     let is_new = check_format(&db)?;
-    db.execute_batch(&format!(
-        "PRAGMA page_size = {PAGE_SIZE};
-         PRAGMA journal_mode = WAL;
+    if is_new {
+        db.execute_batch(&format!(
+            "PRAGMA page_size = {PAGE_SIZE}; PRAGMA auto_vacuum = INCREMENTAL;"
+        ))?;
+    }
+    db.execute_batch(
+        "PRAGMA journal_mode = WAL;
          PRAGMA synchronous = FULL;
-         PRAGMA wal_autocheckpoint = {CHECKPOINT_PAGES};
-         PRAGMA journal_size_limit = {};
+         PRAGMA wal_autocheckpoint = 0;
          PRAGMA cache_size = -8192;",
-        4 * WAL_SIZE
-    ))?;
+    )?;
     if is_new {
         create(&db)?;
     }
-    // After a failed sync the page cache may show a commit that the disk lacks. Copying the
-    // log into the database, which syncs both, makes all that we are about to read durable.
+    // After a failed sync the page cache may show pages of the database that the disk lacks.
+    // Copying the log into it again makes all that we are about to read durable.
     if db.query_row("PRAGMA wal_checkpoint(RESTART)", [], |row| row.get(0))? {
         return Err(StoreError::Busy);
     }
-    if vfs.is_none()
-        && let Err(cause) = allocate_wal(path)
-    {
-        tracing::warn!("cannot allocate the log in advance, so commits start slower: {cause}");
-    }
-    if vfs.is_none() {
-        File::open(std::path::absolute(path)?.parent().unwrap_or(path))?.sync_all()?;
-    }
-    db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
     Ok(db)
 }
 
@@ -103,15 +115,4 @@ fn create(db: &Connection) -> Result<(), StoreError> {
     transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
     transaction.pragma_update(None, "user_version", FORMAT_VERSION)?;
     Ok(transaction.commit()?)
-}
-
-/// Syncing an overwrite costs about half of syncing an append, so the log is written out once.
-/// SQLite ignores what follows its last valid frame, and holds no lock on this file.
-fn allocate_wal(database: &Path) -> std::io::Result<()> {
-    let mut path = database.canonicalize()?.into_os_string();
-    path.push("-wal");
-    let mut wal = OpenOptions::new().append(true).open(path)?;
-    let missing = WAL_SIZE.saturating_sub(wal.metadata()?.len());
-    std::io::copy(&mut std::io::repeat(0).take(missing), &mut wal)?;
-    wal.sync_all()
 }

@@ -1,0 +1,166 @@
+/* The daemon on a real file system of 24 MiB, which only the test can see. */
+#include <fcntl.h>
+#include <sched.h>
+#include <sys/mount.h>
+
+#include "harness/branches.h"
+#include "harness/bulk.h"
+
+static void start_on_small_disk(const char *config)
+{
+    char user[32], group[32];
+    sprintf(user, "%d %d 1", geteuid(), geteuid());
+    sprintf(group, "%d %d 1", getegid(), getegid());
+    if (unshare(CLONE_NEWNS) != 0) {
+        if (unshare(CLONE_NEWUSER | CLONE_NEWNS) != 0)
+            FAIL("this test needs root, or user namespaces: %m");
+        write_file("/proc/self/setgroups", "deny");
+        write_file("/proc/self/uid_map", user);
+        write_file("/proc/self/gid_map", group);
+    }
+    CHECK_EQ(mount("none", "/", "none", MS_REC | MS_PRIVATE, NULL), 0);
+    CHECK_EQ(mkdir("data", 0700), 0);
+    CHECK_EQ(mount("none", "data", "tmpfs", 0, "size=24m,mode=700"), 0);
+    start_daemon(config);
+}
+
+/* As another program would. */
+static void take_all_free_space(void)
+{
+    static const char block[4096];
+    int file = open("data/other", O_WRONLY | O_CREAT | O_APPEND, 0600);
+    while (write(file, block, sizeof block) > 0)
+        continue;
+    CHECK_EQ(errno, ENOSPC);
+    close(file);
+}
+
+/* Enqueues until it is refused, and says how many went in. */
+static int fill(const char *queue, long size)
+{
+    int count = 0;
+    while (put_bulk(queue, count, size) == 0)
+        count++;
+    CHECK_EQ(tperrno, TPEDIAGNOSTIC);
+    CHECK_EQ(last_diagnostic, QMENOSPACE);
+    BECAUSE("disk is full");
+    return count;
+}
+
+static void leave_no_room(void)
+{
+    take_all_free_space();
+    fill("FILLER", 30000);
+    take_all_free_space();
+    fill("FILLER", 100);
+}
+
+TEST(a_disk_that_messages_filled_drains_and_takes_as_many_again)
+{
+    start_on_small_disk(NULL);
+    int count = fill("Q", 20000);
+    CHECK(count * 20000L > 14 << 20);
+    take_all_free_space();
+    for (int i = 0; i < count; i++)
+        take_bulk("Q", i, 20000);
+    CHECK(fill("Q", 20000) > count * 9 / 10);
+}
+
+TEST(service_resumes_when_another_program_frees_the_disk)
+{
+    start_on_small_disk(NULL);
+    leave_no_room();
+    OK(put_with("Q", "volatile", CTL(.flags = TPQDELIVERYQOS, .delivery_qos = TPQQOSNONPERSISTENT), 0));
+    CHECK_EQ(unlink("data/other"), 0);
+    OK(put("Q", "stored"));
+    HOLDS("Q", "volatile stored");
+}
+
+TEST(accepted_work_commits_or_rolls_back_on_a_full_disk)
+{
+    start_on_small_disk(NULL);
+    open_rm();
+    OK(put("IN", "taken"));
+    const char *names[] = {"committed", "undone", "unprepared"};
+    for (int i = 0; i < 3; i++) {
+        XA_DOES(start, names[i], TMNOFLAGS);
+        OK(put_bulk(names[i], i, 1 << 20));
+        if (i == 0)
+            GETS(get("IN"), "taken");
+        XA_DOES(end, names[i], TMSUCCESS);
+        if (i < 2)
+            XA_DOES(prepare, names[i], TMNOFLAGS);
+    }
+    leave_no_room();
+    XA_DOES(prepare, "unprepared", TMNOFLAGS);
+    XA_DOES(commit, "unprepared", TMNOFLAGS);
+    XA_DOES(commit, "committed", TMNOFLAGS);
+    XA_DOES(rollback, "undone", TMNOFLAGS);
+    take_bulk("committed", 0, 1 << 20);
+    take_bulk("unprepared", 2, 1 << 20);
+    HOLDS("undone", "");
+    HOLDS("IN", "");
+}
+
+TEST(a_message_too_large_for_the_disk_spoils_nothing_else)
+{
+    start_on_small_disk(NULL);
+    begin(0);
+    OK(put("Q", "in a transaction"));
+    join(SPAWN(DIAGNOSED(put_bulk("Q", 0, 20 << 20), QMENOSPACE)));
+    OK(tpcommit(0));
+    OK(put_bulk("LARGE", 1, 4 << 20));
+    HOLDS("Q", "in a transaction");
+    take_bulk("LARGE", 1, 4 << 20);
+}
+
+TEST(the_daemon_starts_on_a_full_disk_after_a_stop_or_a_crash)
+{
+    start_on_small_disk(NULL);
+    for (int i = 0; i < 2; i++)
+        OK(put_bulk("Q", i, 5000));
+    leave_no_room();
+    kill_daemon();
+    start_daemon(NULL);
+    take_bulk("Q", 0, 5000);
+    stop_daemon();
+    take_all_free_space();
+    start_daemon(NULL);
+    take_bulk("Q", 1, 5000);
+}
+
+TEST(a_backlog_that_expires_at_once_leaves_a_full_disk)
+{
+    start_on_small_disk("[space.QSPACE.queue.Q]\nexpire_after = \"3s\"\n[space.QSPACE.queue.\"@\"]\n");
+    int count = 0;
+    for (int refused = 0; !refused; count += 100) {
+        begin(0);
+        for (int i = 0; i < 100 && !refused; i++)
+            refused = put_bulk("Q", i, 3000) == -1;
+        OK(refused ? tpabort(0) : tpcommit(0));
+    }
+    CHECK(count > 2000);
+    take_all_free_space();
+    freeze_daemon();
+    double frozen = seconds();
+    AWAIT(seconds() > frozen + 3);
+    thaw_daemon();
+    AWAIT(put_bulk("AFTER", 0, 500000) == 0);
+    CHECK_EQ(queue_count("Q", "depth"), 0);
+}
+
+TEST(a_subscription_catches_up_once_the_disk_has_room)
+{
+    start_on_small_disk("[subscription.s]\ntopic = \"T\"\nto = \"QSPACE/FED\"\n");
+    take_all_free_space();
+    char *event = tpalloc("CARRAY", NULL, 100000);
+    memset(event, 1, 100000);
+    int count = 0;
+    while (tppost("T", event, 100000, 0) != -1)
+        count++;
+    BECAUSE("disk is full");
+    CHECK_EQ(unlink("data/other"), 0);
+    AWAIT(queue_count("FED", "depth") == count);
+    CHECK(count > 0);
+    tpfree(event);
+}

@@ -1,0 +1,123 @@
+//! The database and its log as plain files, through SQLite's own handles. Closing a second
+//! descriptor of the database would drop SQLite's locks.
+
+#![allow(unsafe_code, reason = "SQLite's files are tables of C functions")]
+
+use std::{ffi::c_int, marker::PhantomData, ptr};
+
+use rusqlite::{Connection, Result, ffi};
+
+use super::vfs::{LayeredFile, beneath, call, check, layered, rewrite};
+
+/// The log's index comes in regions of this size, each for a little over this many frames.
+const INDEX_REGION: c_int = 32 << 10;
+const FRAMES_PER_REGION: u64 = 4000;
+
+/// Good until its connection runs a statement that changes the journal mode.
+#[derive(Clone, Copy)]
+pub(super) struct StoreFile<'db> {
+    file: *mut LayeredFile,
+    connection: PhantomData<&'db Connection>,
+}
+
+impl<'db> StoreFile<'db> {
+    pub fn database(db: &'db Connection) -> Result<Self> {
+        Self::find(db, ffi::SQLITE_FCNTL_FILE_POINTER)
+    }
+
+    pub fn log(db: &'db Connection) -> Result<Self> {
+        Self::find(db, ffi::SQLITE_FCNTL_JOURNAL_POINTER)
+    }
+
+    fn find(db: &'db Connection, which: c_int) -> Result<Self> {
+        let mut file: *mut ffi::sqlite3_file = ptr::null_mut();
+        // SAFETY: both controls write one pointer to a file.
+        let file = unsafe {
+            check(ffi::sqlite3_file_control(
+                db.handle(),
+                ptr::null(),
+                which,
+                (&raw mut file).cast(),
+            ))?;
+            layered(file)
+        };
+        let file = file.ok_or(rusqlite::Error::InvalidQuery)?;
+        Ok(Self {
+            file,
+            connection: PhantomData,
+        })
+    }
+
+    pub fn len(self) -> Result<u64> {
+        let mut len = 0;
+        // SAFETY: the file is open for as long as its connection.
+        check(unsafe { call!(beneath(self.file), xFileSize, &mut len) })?;
+        Ok(len as u64)
+    }
+
+    /// How far the log has been written since it last started over.
+    pub fn written(self) -> u64 {
+        // SAFETY: as in `len`.
+        unsafe { (*self.file).end as u64 }
+    }
+
+    /// Takes disk space until the file is `len` long. A failure may leave it part of the way.
+    pub fn grow(self, len: u64) -> Result<()> {
+        // SQLite allocates only for a file that has a chunk size.
+        self.control(ffi::SQLITE_FCNTL_CHUNK_SIZE, 512 as c_int)
+            .ok();
+        self.control(ffi::SQLITE_FCNTL_SIZE_HINT, len as i64)
+    }
+
+    pub fn truncate(self, len: u64) -> Result<()> {
+        // SAFETY: as in `len`.
+        check(unsafe { call!(beneath(self.file), xTruncate, len as i64) })
+    }
+
+    /// Writes all from `start` on again as it reads, and syncs it.
+    pub fn rewrite(self, start: u64) -> Result<()> {
+        // SAFETY: as in `len`.
+        unsafe { rewrite(beneath(self.file), start as i64) }.or_else(check)
+    }
+
+    pub fn sync(self) -> Result<()> {
+        // SAFETY: as in `len`.
+        check(unsafe { call!(beneath(self.file), xSync, ffi::SQLITE_SYNC_NORMAL) })
+    }
+
+    /// Of the database: takes the space that the index of a log of `frames` needs.
+    pub fn grow_log_index(self, frames: u64) -> Result<()> {
+        let (region, mut mapped) = ((frames / FRAMES_PER_REGION) as c_int, ptr::null_mut());
+        // SAFETY: as in `len`. The mapping stays SQLite's.
+        check(unsafe {
+            call!(
+                beneath(self.file),
+                xShmMap,
+                region,
+                INDEX_REGION,
+                1,
+                &mut mapped
+            )
+        })
+    }
+
+    /// Of the database, before it is read: makes its log this connection's to look after, and
+    /// keeps the log when the connection closes.
+    pub fn become_writer(self) {
+        // SAFETY: as in `len`.
+        unsafe { (*self.file).is_writer = true };
+        self.control(ffi::SQLITE_FCNTL_PERSIST_WAL, 1 as c_int).ok();
+    }
+
+    fn control<T>(self, operation: c_int, mut argument: T) -> Result<()> {
+        // SAFETY: as in `len`. The callers pass the type that each operation takes.
+        check(unsafe {
+            call!(
+                beneath(self.file),
+                xFileControl,
+                operation,
+                (&raw mut argument).cast()
+            )
+        })
+    }
+}

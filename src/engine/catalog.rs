@@ -11,7 +11,7 @@ use super::{
     queue::{Queue, Usage},
 };
 use crate::{
-    config::{Automation, SpaceConfig},
+    config::{Automation, SpaceConfig, is_held_queue},
     model::{Durability, ErrorKind, Name, QueuePath, QueueStatus, Result, Space},
 };
 
@@ -111,6 +111,12 @@ impl Catalog {
 
     pub fn look_up_in(&self, index: usize, queue: &Name) -> Result<Lookup> {
         let space = &self.spaces[index];
+        if is_held_queue(&space.record.name, queue) {
+            return Err(ErrorKind::PermissionDenied.because(format!(
+                "queue {}/{queue} is a sequencer's own; see `atmiq sequencer streams`",
+                space.record.name
+            )));
+        }
         if let Some(&id) = space.queues.get(queue) {
             return Ok(Lookup::Existing(id));
         }

@@ -43,7 +43,7 @@ impl Sizes {
 
     pub fn for_small_disk(self) -> Self {
         Self {
-            log_cycle: 0,
+            log_cycle: self.log_cycle / 8,
             step: self.step / 4,
             ..self
         }

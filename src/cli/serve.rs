@@ -1,8 +1,11 @@
 use std::{env, path::PathBuf};
 
+use nix::sys::signal::{self, Signal};
+
 use super::Failure;
 use crate::{
     config::{self, Config},
+    edge::Edges,
     model::Name,
     server,
     transport::Address,
@@ -40,9 +43,20 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
             "ATMIQ_ADDR lists several addresses; a daemon has one",
         ));
     };
-    // A daemon whose output has been closed serves all the same.
-    let announce = || drop(super::print("atmiq ready\n"));
-    server::serve(config, Box::new(load_config), &data, address, announce).map_err(Failure::new)
+    let mut edges = Edges::bind(&config).map_err(Failure::new)?;
+    let mut started = Ok(());
+    let on_ready = || {
+        started = edges.start();
+        match started {
+            // A daemon whose output has been closed serves all the same.
+            Ok(()) => drop(super::print("atmiq ready\n")),
+            Err(_) => drop(signal::raise(Signal::SIGTERM)),
+        }
+    };
+    let served = server::serve(config, Box::new(load_config), &data, address, on_ready);
+    edges.stop();
+    served.map_err(Failure::new)?;
+    started.map_err(|cause| Failure::new(format!("cannot start a thread: {cause}")))
 }
 
 fn default_data() -> Option<PathBuf> {

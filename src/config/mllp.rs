@@ -241,3 +241,90 @@ fn time(key: &str, written: Option<Span>, default_seconds: u64) -> Result<Durati
         span => Ok(span),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use super::*;
+
+    fn listener(value: &str) -> Result<ListenerConfig, String> {
+        let keys: BTreeMap<String, ListenerTable> =
+            toml::from_str(&format!("mllp = {value}")).map_err(|e| e.message().to_owned())?;
+        keys["mllp"].to_config()
+    }
+
+    fn sender(keys: &str) -> Result<SenderConfig, String> {
+        toml::from_str::<SenderTable>(&format!("from = 'A/OUT'\n{keys}"))
+            .unwrap()
+            .to_config()
+    }
+
+    #[test]
+    fn only_listed_networks_are_admitted() {
+        let config =
+            listener("{ address = '[::]:2575', allow = ['10.1.0.0/16', 'fd00::1'] }").unwrap();
+        for (peer, is_admitted) in [
+            ("10.1.255.3", true),
+            ("::ffff:10.1.0.9", true),
+            ("fd00::1", true),
+            ("10.0.0.3", false),
+            ("fd00::", false),
+            ("127.0.0.1", false),
+        ] {
+            assert_eq!(config.admits(peer.parse().unwrap()), is_admitted, "{peer}");
+        }
+    }
+
+    #[test]
+    fn mistakes_in_a_listener_are_named() {
+        assert_eq!(
+            listener("'localhost:2575'"),
+            listener("{ address = '127.0.0.1:2575' }")
+        );
+        for (value, expected) in [
+            ("'0.0.0.0:2575'", "allowed addresses"),
+            ("{ address = '[::]:2575', allow = [] }", "allowed addresses"),
+            ("'2575'", "not an address and port"),
+            ("2575", "or a table"),
+            (
+                "{ address = '[::1]:1', allow = ['10.0.0.0/33'] }",
+                "10.0.0.0/33",
+            ),
+            ("{ address = '[::1]:1', idle_timeout = 0 }", "idle_timeout"),
+            (
+                "{ address = '[::1]:1', max_connections = 0 }",
+                "max_connections",
+            ),
+            ("{ address = '[::1]:1', alow = [] }", "alow"),
+        ] {
+            let problem = listener(value).unwrap_err();
+            assert!(problem.contains(expected), "{value}: {problem}");
+        }
+    }
+
+    #[test]
+    fn a_sender_holds_unless_told_to_park() {
+        let park_to = |keys: &str| {
+            sender(&format!("to = 'lab:1'\n{keys}"))
+                .map(|config| config.park_to.map(|path| path.to_string()))
+        };
+        assert_eq!(park_to(""), Ok(None));
+        assert_eq!(
+            park_to("on_reject = 'Park'"),
+            Ok(Some("A/OUT.rejected".to_owned()))
+        );
+        assert_eq!(park_to("park_to = 'A/BAD'"), Ok(Some("A/BAD".to_owned())));
+        assert!(
+            park_to("park_to = 'A/OUT'")
+                .unwrap_err()
+                .contains("another queue")
+        );
+        assert!(
+            park_to("park_to = 'A/BAD'\non_reject = 'hold'")
+                .unwrap_err()
+                .contains("no use")
+        );
+        assert!(sender("to = 'lab'").unwrap_err().contains("host and port"));
+    }
+}

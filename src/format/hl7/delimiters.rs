@@ -41,6 +41,16 @@ impl Delimiters {
         })
     }
 
+    /// MSH-2.
+    pub fn encoding_characters(&self) -> Vec<u8> {
+        self.escapes().skip(1).map(|(mark, _)| mark).collect()
+    }
+
+    pub fn hexadecimal(&self, byte: u8) -> Vec<u8> {
+        let code = format!("X{byte:02X}");
+        [&[self.escape], code.as_bytes(), &[self.escape]].concat()
+    }
+
     /// Each mark, with the letter of its escape.
     fn escapes(&self) -> impl Iterator<Item = (u8, u8)> {
         let always = [
@@ -59,11 +69,7 @@ impl Delimiters {
         for &byte in text {
             match self.escapes().find(|&(mark, _)| mark == byte) {
                 Some((_, letter)) => written.extend([self.escape, letter, self.escape]),
-                None if byte.is_ascii_control() => {
-                    written.push(self.escape);
-                    written.extend(format!("X{byte:02X}").bytes());
-                    written.push(self.escape);
-                }
+                None if byte.is_ascii_control() => written.extend(self.hexadecimal(byte)),
                 None => written.push(byte),
             }
         }

@@ -68,14 +68,13 @@ impl<'a> Message<'a> {
     /// whatever the message uses, and empty parts at the end are left out.
     pub fn get(&self, path: &FieldPath) -> Vec<u8> {
         let (own, standard) = (self.delimiters, Delimiters::STANDARD);
-        let component = |written: &[u8]| {
-            let parts = significant_parts(written, own.subcomponent, |part| match part {
-                EXPLICIT_NULL => Vec::new(),
-                _ => own.unescape(part),
-            });
-            parts.join(&standard.subcomponent)
+        let text = |written: &[u8]| match written {
+            EXPLICIT_NULL => Vec::new(),
+            _ => own.unescape(written),
         };
-        significant_parts(self.raw(path), own.component, component).join(&standard.component)
+        let component =
+            |written: &[u8]| rejoin(written, own.subcomponent, standard.subcomponent, text);
+        rejoin(self.raw(path), own.component, standard.component, component)
     }
 
     /// The value as written.
@@ -109,6 +108,24 @@ impl<'a> Message<'a> {
             _ if text.is_empty() => Ok(None),
             _ => Err(Hl7Error::SequenceNumber),
         }
+    }
+
+    /// Parses a message that comes from outside, and that an ack must be able to name. One that
+    /// only asks about sequence numbers needs no control id.
+    pub fn parse_complete(bytes: &'a [u8]) -> Result<Self, Hl7Error> {
+        let message = Self::parse(bytes)?;
+        match message.sequence_number()? {
+            None | Some(1..) if message.control_id().is_empty() => Err(Hl7Error::NoControlId),
+            _ => Ok(message),
+        }
+    }
+
+    /// A copy in which every segment ends with CR, as the standard has it.
+    pub fn with_standard_ends(&self) -> Vec<u8> {
+        let segments = self
+            .segments()
+            .flat_map(|range| [&self.bytes[range], b"\r"]);
+        segments.collect::<Vec<_>>().concat()
     }
 
     /// A copy with these values, in which every other byte is as it was. A `^` in the value of
@@ -183,8 +200,16 @@ impl Place {
     }
 }
 
-fn significant_parts(written: &[u8], mark: u8, read: impl Fn(&[u8]) -> Vec<u8>) -> Vec<Vec<u8>> {
-    let mut parts: Vec<_> = written.split(|&byte| byte == mark).map(read).collect();
-    while parts.pop_if(|part| part.is_empty()).is_some() {}
-    parts
+/// Reads each part and joins them anew, leaving out empty ones at the end.
+fn rejoin(written: &[u8], mark: u8, joint: u8, read: impl Fn(&[u8]) -> Vec<u8>) -> Vec<u8> {
+    let (mut joined, mut significant) = (Vec::new(), 0);
+    for part in written.split(|&byte| byte == mark).map(read) {
+        joined.extend(&part);
+        if !part.is_empty() {
+            significant = joined.len();
+        }
+        joined.push(joint);
+    }
+    joined.truncate(significant);
+    joined
 }

@@ -1,12 +1,23 @@
 //! HL7 version 2 messages, as senders really write them.
 
+mod ack;
+mod batch;
 mod delimiters;
 mod encoding;
 mod message;
+pub(crate) mod mllp;
 mod path;
 mod segments;
 
-pub(crate) use self::{message::Message, path::FieldPath};
+#[cfg(test)]
+mod tests;
+
+pub(crate) use self::{
+    ack::{Ack, Receipt, Stamp, Verdict},
+    batch::Batch,
+    message::Message,
+    path::FieldPath,
+};
 
 /// Why some bytes are not a message that can be read. None quotes the message.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -25,4 +36,8 @@ pub(crate) enum Hl7Error {
     SequenceNumber,
     #[error("the message has no {0} segment")]
     NoSegment(String),
+    #[error("{0}-1 does not match the count of {2}, which is {1}")]
+    Count(&'static str, usize, &'static str),
+    #[error("there are more than {0} messages")]
+    TooMany(usize),
 }

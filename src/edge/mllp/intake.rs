@@ -1,0 +1,100 @@
+//! Hands the messages of a frame to a sequencer, and words the reply.
+
+use std::{
+    fmt::Display,
+    net::SocketAddr,
+    sync::atomic::{AtomicU64, Ordering},
+};
+
+use crate::{
+    client::Client,
+    edge::{client, is_daemon_gone},
+    format::hl7::{Ack, Batch, Message, Stamp, Verdict},
+    model::{Error, ErrorKind, Name, Result, Timestamp},
+};
+
+const MAX_MESSAGES_IN_FRAME: usize = 10_000;
+
+pub(super) struct Intake<'a> {
+    sequencer: &'a Name,
+    peer: SocketAddr,
+    /// Made for the first message, so that a health check costs the daemon nothing.
+    client: Option<Client>,
+}
+
+impl<'a> Intake<'a> {
+    pub fn new(sequencer: &'a Name, peer: SocketAddr) -> Self {
+        Self {
+            sequencer,
+            peer,
+            client: None,
+        }
+    }
+
+    /// Gives the reply, if one was asked for. Fails only if the daemon has gone.
+    pub fn take(&mut self, frame: &[u8]) -> Result<Option<Vec<u8>>> {
+        let batch = match Batch::in_frame(frame, MAX_MESSAGES_IN_FRAME) {
+            Ok(batch) => batch,
+            Err(problem) => return Ok(self.refuse(frame, problem)),
+        };
+        let mut acks = Vec::new();
+        for (_, message) in &batch.messages {
+            acks.extend(answer(&self.submit(message)?, message));
+        }
+        Ok(batch.reply(&acks, stamp()))
+    }
+
+    pub fn refuse(&self, received: &[u8], problem: impl Display) -> Option<Vec<u8>> {
+        answer(&Ack::negative(Verdict::Unreadable, problem), received)
+    }
+
+    fn submit(&mut self, bytes: &[u8]) -> Result<Ack> {
+        if let Err(problem) = Message::parse_complete(bytes) {
+            return Ok(Ack::negative(Verdict::Unreadable, problem));
+        }
+        let client = self
+            .client
+            .get_or_insert_with(|| client(&format!("mllp {}", self.peer.ip())));
+        match client.sequence(self.sequencer, bytes.to_vec()) {
+            Ok(outcome) => Ok(Ack {
+                verdict: Verdict::Accepted,
+                text: String::new(),
+                number: outcome.ack_number,
+            }),
+            Err(error) if is_daemon_gone(&error) => Err(error),
+            Err(error) => Ok(refusal(&error)),
+        }
+    }
+}
+
+fn refusal(error: &Error) -> Ack {
+    match error.kind() {
+        ErrorKind::InvalidArgument => Ack::negative(Verdict::Invalid, error),
+        kind if kind.outcome_is_unknown() => {
+            tracing::warn!("cannot tell whether a message was stored: {error}");
+            Ack::negative(
+                Verdict::Unavailable,
+                "it may not have been stored; send it again",
+            )
+        }
+        _ => Ack::negative(Verdict::Unavailable, error),
+    }
+}
+
+fn answer(ack: &Ack, received: &[u8]) -> Option<Vec<u8>> {
+    if ack.verdict != Verdict::Accepted {
+        tracing::warn!("refused a message: {}", ack.text);
+    }
+    ack.answer(received, stamp())
+}
+
+/// Serials follow the clock, so that a restart repeats none.
+fn stamp() -> Stamp {
+    static NEXT: AtomicU64 = AtomicU64::new(0);
+    let time = Timestamp::now();
+    NEXT.fetch_max(time.unix_micros().unsigned_abs(), Ordering::Relaxed);
+    Stamp {
+        time,
+        serial: NEXT.fetch_add(1, Ordering::Relaxed),
+    }
+}

@@ -1,0 +1,129 @@
+//! Admits connections, and gives each a thread.
+
+use std::{
+    io::{self, Read, Write},
+    net::{SocketAddr, TcpListener, TcpStream},
+    sync::Arc,
+    thread,
+    time::{Duration, Instant},
+};
+
+use super::{intake::Intake, link::Link};
+use crate::{config::ListenerConfig, edge::Shutdown, format::hl7::mllp::Piece, model::Name};
+
+/// How long a peer that does not read its acks keeps its connection.
+const WRITE_PATIENCE: Duration = Duration::from_secs(30);
+
+/// Keeps an accept that fails for want of descriptors from spinning.
+const ACCEPT_PAUSE: Duration = Duration::from_secs(1);
+
+pub(in crate::edge) struct Listener {
+    socket: TcpListener,
+    sequencer: Name,
+    config: ListenerConfig,
+}
+
+impl Listener {
+    pub fn bind(sequencer: &Name, config: &ListenerConfig) -> io::Result<Self> {
+        let socket = TcpListener::bind(config.address).map_err(|cause| {
+            let address = config.address;
+            io::Error::other(format!(
+                "sequencer {sequencer} cannot listen at {address}: {cause}"
+            ))
+        })?;
+        tracing::info!(%sequencer, address = %socket.local_addr()?, "listening for MLLP");
+        Ok(Self {
+            socket,
+            sequencer: sequencer.clone(),
+            config: config.clone(),
+        })
+    }
+
+    pub fn run(self, shutdown: &Arc<Shutdown>) {
+        let listener = Arc::new(self);
+        let sequencer = &listener.sequencer;
+        while !shutdown.has_begun() {
+            match listener.socket.accept() {
+                Ok((socket, peer)) => {
+                    if let Err(reason) = listener.admit(socket, peer, shutdown) {
+                        tracing::warn!(%sequencer, %peer, "refused a connection: {reason}");
+                    }
+                }
+                Err(cause) if cause.kind() == io::ErrorKind::ConnectionAborted => {}
+                Err(cause) => {
+                    tracing::warn!(%sequencer, "cannot accept a connection: {cause}");
+                    thread::sleep(ACCEPT_PAUSE);
+                }
+            }
+        }
+    }
+
+    fn admit(
+        self: &Arc<Self>,
+        socket: TcpStream,
+        peer: SocketAddr,
+        shutdown: &Arc<Shutdown>,
+    ) -> io::Result<()> {
+        if !self.config.admits(peer.ip()) {
+            return Err(io::Error::other("its address is not in `allow`"));
+        }
+        // Each connection holds one reference, and the accepting thread another.
+        let limit = self.config.max_connections;
+        if Arc::strong_count(self) > limit {
+            return Err(io::Error::other(format!("max_connections is {limit}")));
+        }
+        let link = Link::plain(socket, self.config.max_frame_size)?;
+        let (listener, shutdown) = (Arc::clone(self), Arc::clone(shutdown));
+        let serve = move || {
+            let mut link = link;
+            let sequencer = &listener.sequencer;
+            let _span = tracing::warn_span!("mllp", %sequencer, %peer).entered();
+            match listener.serve(&mut link, peer, &shutdown) {
+                Ok(()) => tracing::debug!("the connection ended"),
+                Err(cause) => tracing::info!("closed the connection: {cause}"),
+            }
+            if link.is_in_frame() {
+                tracing::warn!("the connection ended inside a frame, which was not taken");
+            }
+            // A peer that sees the close finds its place free.
+            drop(listener);
+        };
+        thread::Builder::new().spawn(serve).map(drop)
+    }
+
+    fn serve<S: Read + Write>(
+        &self,
+        link: &mut Link<S>,
+        peer: SocketAddr,
+        shutdown: &Shutdown,
+    ) -> io::Result<()> {
+        let mut intake = Intake::new(&self.sequencer, peer);
+        loop {
+            let deadline = self.config.idle_timeout.map(|span| Instant::now() + span);
+            let Some(piece) = link.receive(deadline)? else {
+                return Ok(());
+            };
+            let Some(_work) = shutdown.admit() else {
+                return Ok(());
+            };
+            let reply = match piece {
+                // With no ack the sender tries again, where a negative one might make it give up.
+                Piece::Frame(content) => intake.take(&content).map_err(io::Error::other)?,
+                Piece::Oversize(start) => {
+                    let limit = self.config.max_frame_size;
+                    intake.refuse(&start, format!("the frame is larger than {limit} bytes"))
+                }
+                Piece::Unframed(bytes) => {
+                    intake.refuse(&bytes, "not an MLLP frame: the start byte 0x0B is missing")
+                }
+                Piece::Skipped(bytes) => {
+                    tracing::warn!(bytes, "skipped what was not a whole frame");
+                    None
+                }
+            };
+            if let Some(reply) = reply {
+                link.send(&reply, Instant::now() + WRITE_PATIENCE)?;
+            }
+        }
+    }
+}

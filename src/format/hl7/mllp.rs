@@ -1,0 +1,137 @@
+//! MLLP framing: 0x0B, the content, 0x1C 0x0D.
+
+use super::segments::padding;
+
+pub(super) const START: u8 = 0x0b;
+pub(super) const END: u8 = 0x1c;
+
+pub(crate) fn frame(content: &[u8]) -> Vec<u8> {
+    [&[START], content, &[END, b'\r']].concat()
+}
+
+/// Whether a receiver would find the frame's end, or another's start, inside `content`.
+pub(crate) fn breaks_framing(content: &[u8]) -> bool {
+    let ends = content
+        .windows(2)
+        .any(|pair| pair[0] == END && completes_end(pair[1]));
+    ends || restart(content).is_some()
+}
+
+/// LF is what a conversion of line ends makes of the CR, and some senders leave it out.
+fn completes_end(byte: u8) -> bool {
+    matches!(byte, b'\r' | b'\n' | START)
+}
+
+/// Where a sender that gave up on a frame began another. A 0x0B elsewhere is data.
+fn restart(content: &[u8]) -> Option<usize> {
+    let is_start = |w: &[u8]| w[0] == START && matches!(&w[1..4], b"MSH" | b"BHS" | b"FHS");
+    content
+        .windows(5)
+        .rposition(|w| is_start(w) && w[4].is_ascii_punctuation())
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum Piece {
+    Frame(Vec<u8>),
+    /// As much as the limit allows of a frame that is over it.
+    Oversize(Vec<u8>),
+    /// What ended as a frame does but had no start.
+    Unframed(Vec<u8>),
+    /// So many bytes that were not part of a whole frame, and that a frame followed.
+    Skipped(usize),
+}
+
+/// Gives the same pieces however the bytes are divided, and keeps one frame's worth at most.
+pub(crate) struct Decoder {
+    limit: usize,
+    kept: Vec<u8>,
+    length: usize,
+    is_in_frame: bool,
+    /// The last byte was 0x1C, which is data unless the next completes it.
+    may_end: bool,
+}
+
+impl Decoder {
+    pub fn new(limit: usize) -> Self {
+        Self {
+            limit,
+            kept: Vec::new(),
+            length: 0,
+            is_in_frame: false,
+            may_end: false,
+        }
+    }
+
+    pub fn feed(&mut self, mut input: &[u8], pieces: &mut impl Extend<Piece>) {
+        while let Some((&byte, rest)) = input.split_first() {
+            if std::mem::take(&mut self.may_end) {
+                match completes_end(byte) {
+                    true => self.end(pieces),
+                    false => self.keep(&[END]),
+                }
+            }
+            input = match byte {
+                END => {
+                    self.may_end = true;
+                    rest
+                }
+                START if !self.is_in_frame => {
+                    let length = self.length;
+                    pieces.extend(self.take_stray().map(|_| Piece::Skipped(length)));
+                    self.is_in_frame = true;
+                    rest
+                }
+                _ if !self.is_in_frame && self.length == 0 && byte.is_ascii_whitespace() => rest,
+                _ => {
+                    let run = rest.iter().position(|&b| b == START || b == END);
+                    let (run, rest) = input.split_at(1 + run.unwrap_or(rest.len()));
+                    self.keep(run);
+                    rest
+                }
+            };
+        }
+    }
+
+    /// Whether a frame has begun and not ended.
+    pub fn is_in_frame(&self) -> bool {
+        self.is_in_frame
+    }
+
+    /// Whether something other than blank space has come outside a frame.
+    pub fn has_stray(&self) -> bool {
+        !self.is_in_frame && padding(&self.kept) < self.kept.len()
+    }
+
+    /// Gives up waiting for a frame to follow what came outside one.
+    pub fn take_stray(&mut self) -> Option<Vec<u8>> {
+        if self.is_in_frame {
+            return None;
+        }
+        let has_stray = self.has_stray();
+        (self.length, self.may_end) = (0, false);
+        Some(std::mem::take(&mut self.kept)).filter(|_| has_stray)
+    }
+
+    fn keep(&mut self, run: &[u8]) {
+        let room = self.limit - self.kept.len();
+        self.kept.extend_from_slice(&run[..run.len().min(room)]);
+        self.length = self.length.saturating_add(run.len());
+    }
+
+    fn end(&mut self, pieces: &mut impl Extend<Piece>) {
+        if !self.is_in_frame {
+            return pieces.extend(self.take_stray().map(Piece::Unframed));
+        }
+        let mut content = std::mem::take(&mut self.kept);
+        let is_whole = content.len() == self.length;
+        (self.length, self.is_in_frame) = (0, false);
+        if let Some(at) = restart(&content) {
+            content.drain(..=at);
+            pieces.extend([Piece::Skipped(at + 1)]);
+        }
+        pieces.extend([match is_whole {
+            true => Piece::Frame(content),
+            false => Piece::Oversize(content),
+        }]);
+    }
+}

@@ -35,6 +35,7 @@ test:
 	$(if $(ONLY),,$(CARGO) test --locked)
 	$(MAKE) -j2 -C ctests STAGE="$(STAGE)" BUILD="$(OUT)/ctests"
 	$(if $(ONLY),,examples/demo.sh "$(STAGE)")
+	$(if $(ONLY),,ATMIQ_BIN="$(STAGE)/bin/atmiq" scripts/python-tests)
 
 bench: stage
 	scripts/need pkg-config redis-server libhiredis-dev
@@ -50,6 +51,7 @@ lint:
 	$(CC) -fsyntax-only -Wall -Wextra -Werror -Iinclude $$(pkg-config --cflags libpq) \
 		src/capi/*.c pg/*.c packaging/*.c packaging/server/*.c
 	shellcheck .ci/run scripts/* packaging/compat/* examples/*.sh ctests/*.sh
+	scripts/python-tests --lint
 	rm -rf "$(TARGET)/include" && mkdir -p "$(TARGET)/include"
 	$(CARGO) run --locked --quiet --package atmiq-headers -- "$(TARGET)/include"
 	diff -ru include "$(TARGET)/include" || { echo "Run 'make headers'." >&2; exit 1; }

@@ -45,6 +45,8 @@ pub(super) struct Catalog {
     pub queues: HashMap<QueueId, Queue>,
     pub last_queue_id: QueueId,
     pub disk: Disk,
+    /// No less than the bytes that unprepared transactions hold.
+    pub uncommitted_at_most: u64,
 }
 
 /// Where a path leads.

@@ -22,6 +22,12 @@ const BYTES_PER_MESSAGE: u64 = 512;
 
 const MAX_PER_SESSION: usize = 1024;
 
+/// Prepared branches outlive their clients.
+const MAX_OPEN: usize = 100_000;
+
+/// How many transactions of the largest size may be in memory together.
+const MAX_LARGEST: u64 = 4;
+
 /// How a session stands to a transaction.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Role {
@@ -174,6 +180,11 @@ impl Engine {
                 "a client may have {MAX_PER_SESSION} transactions open"
             )));
         }
+        if self.transactions.len() >= MAX_OPEN {
+            return Err(ErrorKind::Full.because(format!(
+                "the daemon has {MAX_OPEN} transactions open or prepared; see `atmiq tx list`"
+            )));
+        }
         let serial = self.new_serial();
         let mut transaction = Transaction::new(Arc::clone(&caller.label), self.now.wall, branch);
         transaction.deadline = timeout.map(|timeout| self.now.tick.after(timeout));
@@ -231,19 +242,49 @@ impl Engine {
             .transpose()
     }
 
-    pub(super) fn check_transaction_room(&self, serial: Option<Serial>, size: u32) -> Result<()> {
+    pub(super) fn check_transaction_room(
+        &mut self,
+        serial: Option<Serial>,
+        size: u32,
+    ) -> Result<()> {
+        self.check_transaction_size(serial, size.into())?;
+        serial.map_or(Ok(()), |_| {
+            self.check_uncommitted_room(u64::from(size) + BYTES_PER_MESSAGE)
+        })
+    }
+
+    fn check_transaction_size(&self, serial: Option<Serial>, size: u64) -> Result<()> {
         let max = self.config.max_transaction_size;
         match serial.map(|serial| self.transactions[&serial].work.bytes) {
-            Some(bytes) if bytes + u64::from(size) > max => Err(ErrorKind::Full.because(format!(
+            Some(bytes) if bytes + size > max => Err(ErrorKind::Full.because(format!(
                 "the transaction is full: max_transaction_size is {max}"
             ))),
             _ => Ok(()),
         }
     }
 
+    /// Adds up what all transactions hold only when it could be too much.
+    fn check_uncommitted_room(&mut self, bytes: u64) -> Result<()> {
+        let max = self.config.max_transaction_size.saturating_mul(MAX_LARGEST);
+        if self.catalog.uncommitted_at_most + bytes > max {
+            let works = self
+                .transactions
+                .values()
+                .map(|transaction| &transaction.work);
+            self.catalog.uncommitted_at_most = works
+                .filter(|work| !work.is_stored)
+                .map(|work| work.bytes)
+                .sum();
+        }
+        if self.catalog.uncommitted_at_most + bytes > max {
+            return Err(ErrorKind::Full.because(format!("open transactions hold {MAX_LARGEST} times max_transaction_size between them; see `atmiq tx list`")));
+        }
+        self.catalog.uncommitted_at_most += bytes;
+        Ok(())
+    }
+
     pub(super) fn check_room_to_absorb(&self, serial: Option<Serial>, other: Serial) -> Result<()> {
-        let bytes = self.transactions[&other].work.bytes;
-        self.check_transaction_room(serial, bytes.try_into().unwrap_or(u32::MAX))
+        self.check_transaction_size(serial, self.transactions[&other].work.bytes)
     }
 
     pub(super) fn set_role(&mut self, serial: Serial, session: SessionId, role: Role) {

@@ -163,7 +163,9 @@ impl TopicState {
             StateRecord::Bookmarks(record) => {
                 drop(self.bookmarks.insert(record.key.clone(), record))
             }
-            StateRecord::BrokerClient(_) | StateRecord::PublishNumber(_) => {}
+            StateRecord::BrokerClient(_)
+            | StateRecord::PublishNumber(_)
+            | StateRecord::Sequencer(_) => {}
         }
         Ok(())
     }

@@ -9,7 +9,8 @@ INPUTS := $(HARNESS) $(wildcard harness/*.h) $(STAGE)/lib/libatmiq.a $(wildcard 
 
 # Valgrind sees inside the library too, but is too slow for tests that race a clock.
 UNDER_VALGRIND := arguments buffers contexts tuxedo ubf ubf_fml
-PLAIN := crowd
+# A sanitizer has too little room for many processes, and takes too much under a memory cap.
+PLAIN := crowd oversize
 SANITIZED := $(filter-out $(PLAIN),$(basename $(wildcard *.c)))
 
 export ATMIQ_BIN := $(STAGE)/bin/atmiq
@@ -36,8 +37,9 @@ HELPERS := $(patsubst libraries/%.c,$(BUILD)/%.so,$(wildcard libraries/*.c)) $(B
 # `make test ONLY="coordinator votes"` runs one program's tests, or those of them that match.
 ifdef ONLY
 .DEFAULT_GOAL := only
-only: $(HELPERS) $(BUILD)/asan/$(firstword $(ONLY))
-	@$(BUILD)/asan/$(ONLY)
+KIND := $(if $(filter $(firstword $(ONLY)),$(PLAIN)),static,asan)
+only: $(HELPERS) $(BUILD)/$(KIND)/$(firstword $(ONLY))
+	@$(BUILD)/$(KIND)/$(ONLY)
 endif
 
 .PHONY: check only

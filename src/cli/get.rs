@@ -76,7 +76,9 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
 
 pub(super) fn write_body(body: &[u8]) -> io::Result<()> {
     let mut output = File::from(io::stdout().as_fd().try_clone_to_owned()?);
-    output.write_all(body)?;
+    // Even an empty body must meet the error of a closed stream.
+    let written = output.write(body)?;
+    output.write_all(&body[written..])?;
     if output.metadata()?.is_file() {
         output.sync_data()?;
     }

@@ -1,6 +1,7 @@
 use std::{
     fs::File,
     io::{self, Read},
+    os::fd::AsFd,
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -98,7 +99,14 @@ fn read_body(file: Option<&Path>) -> Result<Vec<u8>, Failure> {
     };
     let (name, body) = match file {
         Some(path) => (path, File::open(path).and_then(|mut file| read(&mut file))),
-        None => (Path::new("standard input"), read(&mut io::stdin())),
+        None => {
+            // `Stdin` would take a closed stream for an empty one.
+            let input = io::stdin().as_fd().try_clone_to_owned();
+            (
+                Path::new("standard input"),
+                input.and_then(|input| read(&mut File::from(input))),
+            )
+        }
     };
     body.map_err(|cause| Failure::new(format!("cannot read {}: {cause}", name.display())))
 }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use super::{CallOptions, Client, connection::Patience, unexpected_reply};
 use crate::{
     format::event::{Code, Verdict},
-    model::{BufferType, Content, ErrorKind},
+    model::{ErrorKind, LARGEST_MESSAGE},
     wire::{
         Acknowledgement, Attachment, BrokerReply, BrokerRequest, ClientStatus, Incoming, NewClient,
         Operation, Reply, Request,
@@ -98,12 +98,14 @@ impl Client {
 
     /// The daemon would cut off a client whose frame is too large.
     fn check_broker_size(&self, request: &impl serde::Serialize) -> Verdict<()> {
-        let size = postcard::ser_flavors::Size::default();
-        let size: usize = postcard::serialize_with_flavor(request, size).unwrap_or(0);
-        if size as u64 <= crate::wire::FRAME_OVERHEAD / 2 {
-            return Ok(());
+        let size = crate::wire::encoded_len(request) as u64;
+        let connection = self.connection.as_ref();
+        let max = connection.map_or(LARGEST_MESSAGE, |open| open.max_message_size());
+        if size > max.max(crate::wire::FRAME_OVERHEAD / 2) {
+            return Err(Code::OutOfRange.because(format!(
+                "the call is too large: it has {size} bytes; the daemon's max_message_size is {max}"
+            )));
         }
-        self.check_content(&Content::new(BufferType::Carray, vec![0; size]))
-            .map_err(|cause| Code::OutOfRange.because(format!("the call is too large: {cause}")))
+        Ok(())
     }
 }

@@ -17,6 +17,9 @@ pub(super) const VERDICT_PATIENCE: Duration = Duration::from_secs(3);
 
 const KEPT_CAPACITY: usize = 256 << 10;
 
+/// More than a ring, so that such a reply is still partly unread when its length is known.
+const LARGE_REPLY: usize = 256 << 10;
+
 #[derive(Clone, Copy)]
 pub(super) struct Patience {
     pub deadline: Option<Instant>,
@@ -134,6 +137,10 @@ impl Connection {
         content.check(self.max_message_size)
     }
 
+    pub fn max_message_size(&self) -> u64 {
+        self.max_message_size
+    }
+
     pub fn is_closed(&self) -> bool {
         self.link.is_closed()
     }
@@ -153,7 +160,9 @@ impl Connection {
         }
         self.last_call += 1;
         self.outbox.clear();
-        wire::encode(&(self.last_call, request), &mut self.outbox);
+        if let Err(refusal) = wire::try_encode(&(self.last_call, request), &mut self.outbox) {
+            return Ok(Err(refusal));
+        }
         let (take_by, too_slow) = patience.to_be_taken();
         let exchange = Exchange {
             request,
@@ -164,6 +173,7 @@ impl Connection {
             wake_at: take_by,
             too_slow,
             given_up: None,
+            room_to_decode: Vec::new(),
             connection: self,
         };
         let answer = exchange.run();
@@ -188,6 +198,8 @@ struct Exchange<'a> {
     too_slow: ErrorKind,
     /// Why the client no longer wants the request done, once it has told the daemon so.
     given_up: Option<ErrorKind>,
+    /// Memory set aside for the body of a large reply, as decoding cannot fail for want of it.
+    room_to_decode: Vec<u8>,
 }
 
 impl Exchange<'_> {
@@ -239,9 +251,31 @@ impl Exchange<'_> {
         Ok(self.written < outbox.len())
     }
 
-    fn receive(&mut self) -> Result<Option<Result<Reply>>> {
+    /// Takes all the memory for a large reply before reading its end. Without that memory the
+    /// connection ends, and the daemon takes back the message that was not read.
+    fn read(&mut self) -> Result<()> {
         let Connection { link, decoder, .. } = &mut *self.connection;
+        decoder.make_room(link.input_len())?;
         link.read(decoder.input())?;
+        let Some(len) = decoder.announced_len().filter(|&len| len > LARGE_REPLY) else {
+            return Ok(());
+        };
+        if decoder.missing_len() == 0 {
+            self.room_to_decode = Vec::new();
+            return Ok(());
+        }
+        decoder.make_room(decoder.missing_len())?;
+        wire::reserve(&mut self.room_to_decode, len)
+    }
+
+    fn receive(&mut self) -> Result<Option<Result<Reply>>> {
+        self.read().map_err(|cause| match self.request {
+            Request::Service(_) if cause.kind() == ErrorKind::Os => {
+                ErrorKind::ServiceError.because(format!("the reply is lost: {cause}"))
+            }
+            _ => cause,
+        })?;
+        let decoder = &mut self.connection.decoder;
         match decoder.next::<ReplyFrame>(2 * LARGEST_MESSAGE)? {
             None => Ok(None),
             Some((call, _)) if call != self.connection.last_call => Err(unexpected_reply()),
@@ -278,7 +312,7 @@ impl Exchange<'_> {
         } else if reason == ErrorKind::TimedOut || self.request.can_wait() {
             if self.request.can_wait() {
                 let cancel = (self.connection.last_call, Request::Cancel);
-                wire::encode(&cancel, &mut self.connection.outbox);
+                wire::try_encode(&cancel, &mut self.connection.outbox)?;
             }
             self.given_up = Some(reason);
             self.wake_at = Some(Instant::now() + VERDICT_PATIENCE);

@@ -1,18 +1,24 @@
 //! A call to a service, from its caller to a server and back. None of this is stored.
 
+mod shares;
+
 use std::{cmp::Reverse, collections::BTreeMap, sync::Arc};
 
 use crate::engine::hash::HashMap;
 
+use self::shares::{Payer, Shares};
 use super::{Answer, Caller, Engine, ReplyTo, SessionId, Timer, servers::Turn, transaction::Role};
 use crate::{
     model::{BufferType, Content, Error, ErrorKind, Name, Priority, Result, Serial},
     wire::{Descriptor, Ending, Job, Reply, ReplyMode, Response, ServiceCall, ServiceRequest},
 };
 
-/// For requests that no server has taken and replies that nobody has collected.
-const MAX_HELD_BYTES: usize = 1 << 30;
 const BYTES_PER_CALL: usize = 512;
+
+/// A client that waits for its one call may make one this large, whatever others have left behind.
+const ALWAYS_ROOM_FOR: usize = 64 << 10;
+
+const MAX_SERVICES_PER_SERVER: usize = 10_000;
 
 /// Who gets the response.
 #[derive(Clone, Copy, PartialEq)]
@@ -57,7 +63,9 @@ pub(super) struct Calls {
     /// Calls whose caller waits for them.
     awaited: BTreeMap<ReplyTo, Serial>,
     mailboxes: HashMap<SessionId, Mailbox>,
-    held_bytes: usize,
+    shares: Shares,
+    /// Who is charged for each call that no server has taken.
+    payers: HashMap<Serial, Payer>,
 }
 
 impl Calls {
@@ -70,6 +78,13 @@ impl Calls {
 
 fn weight(content: Option<&Content>) -> usize {
     content.map_or(0, |content| content.data.len()) + BYTES_PER_CALL
+}
+
+fn weight_of_response(response: &Response) -> usize {
+    match response {
+        Response::Error(error) => error.to_string().len() + BYTES_PER_CALL,
+        _ => weight(response.content()),
+    }
 }
 
 pub(super) fn no_service(service: &Name) -> Error {
@@ -94,6 +109,11 @@ impl Engine {
                 return self.collect(to, descriptor, wait);
             }
             ServiceRequest::Discard(descriptor) => self.discard_reply(session, descriptor),
+            ServiceRequest::Advertise(services) if services.len() > MAX_SERVICES_PER_SERVER => {
+                return Err(ErrorKind::Busy.because(format!(
+                    "a server may offer {MAX_SERVICES_PER_SERVER} services"
+                )));
+            }
             ServiceRequest::Advertise(services) => {
                 let orphaned = self
                     .servers
@@ -127,7 +147,12 @@ impl Engine {
 
     /// Whether a call that nobody waits for would be taken.
     pub(super) fn can_call(&self, service: &Name) -> bool {
-        self.is_expected(service, Origin::Nobody) && self.calls.held_bytes < MAX_HELD_BYTES
+        self.is_expected(service, Origin::Nobody) && self.check_share(None, 0).is_ok()
+    }
+
+    fn check_share(&self, payer: Payer, bytes: usize) -> Result<()> {
+        let shares = &self.calls.shares;
+        shares.check_room(payer, bytes, self.config.max_message_size)
     }
 
     fn call(&mut self, caller: &Caller, to: ReplyTo, call: ServiceCall) -> Result<Option<Answer>> {
@@ -137,10 +162,12 @@ impl Engine {
             return Err(no_service(&call.service));
         }
         let transaction = self.joined(session, call.transaction)?;
-        if self.calls.held_bytes + weight(Some(&call.content)) > MAX_HELD_BYTES {
-            return Err(
-                ErrorKind::Busy.because("the daemon holds 1 GiB of calls and replies that wait")
-            );
+        let (payer, bytes) = (Some(session), weight(Some(&call.content)));
+        let is_modest = call.reply == ReplyMode::Wait
+            && bytes <= ALWAYS_ROOM_FOR
+            && self.calls.shares.held_by(payer) == 0;
+        if !is_modest {
+            self.check_share(payer, bytes)?;
         }
         let serial = self.new_serial();
         let origin = match call.reply {
@@ -157,7 +184,8 @@ impl Engine {
             }
             ReplyMode::None => Origin::Nobody,
         };
-        self.place_call(
+        self.place_call_for(
+            payer,
             serial,
             Call {
                 service: call.service,
@@ -174,10 +202,23 @@ impl Engine {
     }
 
     pub(super) fn place_call(&mut self, serial: Serial, call: Call) {
+        let payer = match call.origin {
+            Origin::Waiting(ReplyTo { session, .. }) | Origin::Descriptor(session, _) => {
+                Some(session)
+            }
+            Origin::Forward(_) | Origin::Nobody => None,
+        };
+        self.place_call_for(payer, serial, call);
+    }
+
+    fn place_call_for(&mut self, payer: Payer, serial: Serial, call: Call) {
         if let Some(transaction) = call.transaction {
             self.transaction_mut(transaction).calls.insert(serial);
         }
-        self.calls.held_bytes += weight(call.request.as_ref());
+        self.calls
+            .shares
+            .charge(payer, weight(call.request.as_ref()));
+        self.calls.payers.insert(serial, payer);
         self.servers.push(&call.service, turn(serial, &call));
         let server = self
             .servers
@@ -195,7 +236,10 @@ impl Engine {
             .get_mut(&serial)
             .expect("it is in a service's queue");
         self.servers.withdraw(&call.service, turn(serial, call));
-        self.calls.held_bytes -= weight(call.request.as_ref());
+        let payer = self.calls.payers.remove(&serial).flatten();
+        self.calls
+            .shares
+            .refund(payer, weight(call.request.as_ref()));
         let (origin, shared) = (
             call.origin,
             call.transaction.filter(|_| call.shares_transaction),
@@ -275,7 +319,10 @@ impl Engine {
         let mut call = self.calls.all.remove(&serial)?;
         if call.request.is_some() {
             self.servers.withdraw(&call.service, turn(serial, &call));
-            self.calls.held_bytes -= weight(call.request.as_ref());
+            let payer = self.calls.payers.remove(&serial).flatten();
+            self.calls
+                .shares
+                .refund(payer, weight(call.request.as_ref()));
         }
         match call
             .transaction
@@ -287,7 +334,26 @@ impl Engine {
         Some(call)
     }
 
+    /// Replies are far larger than their calls may be, so they are held to the share too.
+    fn vet_response(&self, call: &Call, response: Response) -> Response {
+        let Origin::Descriptor(session, descriptor) = call.origin else {
+            return response;
+        };
+        let collector = self.calls.mailboxes.get(&session).and_then(|m| m.collector);
+        let is_awaited = collector.is_some_and(|(to, wanted)| {
+            self.parked.contains(&to) && wanted.is_none_or(|wanted| wanted == descriptor)
+        });
+        match self.check_share(Some(session), weight_of_response(&response)) {
+            Err(cause) if !is_awaited => Response::Error(ErrorKind::ServiceError.because(format!(
+                "the reply of {} was dropped, since {cause}",
+                call.service
+            ))),
+            _ => response,
+        }
+    }
+
     fn respond(&mut self, call: Call, response: Response, responder: &Arc<str>) {
+        let response = self.vet_response(&call, response);
         let spoils = !matches!(response, Response::Success(_)) && !call.no_abort;
         match call.origin {
             Origin::Forward(transaction) => {
@@ -360,7 +426,7 @@ impl Engine {
         mailbox
             .pending
             .into_values()
-            .for_each(|pending| self.drop_pending(pending));
+            .for_each(|pending| self.drop_pending(session, pending));
 
         let (job, orphaned) = self.servers.remove(session);
         self.lose_services(orphaned);
@@ -409,7 +475,9 @@ impl Engine {
         let Some(mailbox) = self.calls.mailboxes.get_mut(&session) else {
             return;
         };
-        self.calls.held_bytes += weight(response.content());
+        self.calls
+            .shares
+            .charge(Some(session), weight_of_response(&response));
         mailbox
             .pending
             .insert(descriptor, Pending::Answered(arrival, Box::new(response)));
@@ -453,7 +521,9 @@ impl Engine {
         match mailbox.pending.remove(&descriptor)? {
             Pending::Answered(arrival, response) => {
                 mailbox.answered.remove(&arrival);
-                self.calls.held_bytes -= weight(response.content());
+                self.calls
+                    .shares
+                    .refund(Some(session), weight_of_response(&response));
                 Some(Reply::Response(Some(descriptor), response))
             }
             calling => {
@@ -468,14 +538,17 @@ impl Engine {
             && let Some(mailbox) = self.calls.mailboxes.get_mut(&session)
             && let Some(pending) = mailbox.pending.remove(&descriptor)
         {
-            self.drop_pending(pending);
+            self.drop_pending(session, pending);
         }
     }
 
-    fn drop_pending(&mut self, pending: Pending) {
+    fn drop_pending(&mut self, session: SessionId, pending: Pending) {
         match pending {
             Pending::Calling(serial) => self.disown(serial),
-            Pending::Answered(_, response) => self.calls.held_bytes -= weight(response.content()),
+            Pending::Answered(_, response) => self
+                .calls
+                .shares
+                .refund(Some(session), weight_of_response(&response)),
         }
     }
 }

@@ -20,6 +20,7 @@ use crate::{
 };
 
 const MAX_ORDERS: usize = 1000;
+const MAX_ENLISTED: usize = 10_000;
 
 pub(super) struct Decision {
     /// Lists the participants that have not obeyed.
@@ -94,7 +95,13 @@ impl Engine {
             Coordination::Enlist(id, participants) => {
                 let serial = self.attached(to.session, id, ErrorKind::TransactionEnded)?;
                 self.require_ours(serial)?;
-                self.transaction_mut(serial).enlisted.extend(participants);
+                let enlisted = &mut self.transaction_mut(serial).enlisted;
+                if enlisted.len() + participants.len() > MAX_ENLISTED {
+                    return Err(ErrorKind::Full.because(format!(
+                        "a transaction may have {MAX_ENLISTED} branches in other resources"
+                    )));
+                }
+                enlisted.extend(participants);
                 Some(Reply::Done)
             }
             Coordination::Report(answers) => {

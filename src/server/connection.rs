@@ -6,20 +6,21 @@ use crate::{
     engine::{Output, Receipt},
     model::Result,
     transport::Peer,
-    wire::{self, Decoder, RequestFrame},
+    wire::{self, CallId, Decoder, KEPT_CAPACITY, Request},
 };
-
-/// A client that leaves this much unread is not listened to until it catches up.
-const MAX_BACKLOG: usize = 256 << 10;
 
 pub(super) struct Connection {
     pub peer: Peer,
     decoder: Decoder,
+    /// Replies that wait for room in the budget. Until then they may share one body.
+    unencoded: VecDeque<Output>,
     outbox: Vec<u8>,
     /// How much of `outbox` has gone to the peer.
     flushed: usize,
     /// Each with the position in the stream at which its reply ends.
     receipts: VecDeque<(u64, Receipt)>,
+    /// Whether it is in the loop's line of connections to serve.
+    pub is_runnable: bool,
 }
 
 impl Connection {
@@ -27,48 +28,73 @@ impl Connection {
         Self {
             peer,
             decoder: Decoder::default(),
+            unencoded: VecDeque::new(),
             outbox: Vec::new(),
             flushed: 0,
             receipts: VecDeque::new(),
+            is_runnable: false,
         }
     }
 
-    pub fn is_backed_up(&self) -> bool {
-        self.outbox.len() - self.flushed > MAX_BACKLOG
+    /// The memory that is taken by requests that have arrived in part.
+    pub fn held_for_requests(&self) -> usize {
+        self.decoder.held()
+    }
+
+    /// The memory that is taken by replies that do not fit in the ring.
+    pub fn held_for_replies(&self) -> usize {
+        match self.outbox.is_empty() {
+            true => 0,
+            false => self.outbox.capacity(),
+        }
+    }
+
+    pub fn has_unencoded_replies(&self) -> bool {
+        !self.unencoded.is_empty()
     }
 
     /// Takes in at most one ring of bytes, so that no client can keep the loop to itself.
-    pub fn receive(&mut self) -> Result<()> {
-        self.peer.read(self.decoder.input())
+    /// Says how many.
+    pub fn receive(&mut self) -> Result<usize> {
+        self.decoder.make_room(self.peer.input_len())?;
+        let input = self.decoder.input();
+        let before = input.len();
+        self.peer.read(input)?;
+        Ok(input.len() - before)
     }
 
-    pub fn next_request(&mut self, max_len: u64) -> Result<Option<RequestFrame>> {
-        self.decoder.next(max_len)
+    pub fn next_request(&mut self, max_len: u64) -> Result<Option<(CallId, Result<Request>)>> {
+        self.decoder.next_request(max_len)
     }
 
     pub fn queue_reply(&mut self, output: Output) {
-        wire::encode(&(output.to.call, output.result), &mut self.outbox);
-        let end = self.peer.sent() + (self.outbox.len() - self.flushed) as u64;
-        self.receipts
-            .extend(output.receipt.map(|receipt| (end, receipt)));
+        self.unencoded.push_back(output);
     }
 
-    pub fn flush(&mut self) -> Result<()> {
-        if self.outbox.is_empty() {
-            return Ok(());
+    /// Encodes replies until they take `room`, and sends what fits. Says how much that was.
+    pub fn flush(&mut self, room: usize) -> Result<usize> {
+        while self.outbox.len() < room
+            && let Some(output) = self.unencoded.front()
+        {
+            wire::try_encode(&(output.to.call, &output.result), &mut self.outbox)?;
+            let end = self.peer.sent() + (self.outbox.len() - self.flushed) as u64;
+            let receipt = self.unencoded.pop_front().and_then(|output| output.receipt);
+            self.receipts.extend(receipt.map(|receipt| (end, receipt)));
         }
-        self.flushed += self.peer.write(&self.outbox[self.flushed..])?;
+        if self.outbox.is_empty() {
+            return Ok(0);
+        }
+        let len = self.peer.write(&self.outbox[self.flushed..])?;
+        self.flushed += len;
         if self.flushed >= self.outbox.len() / 2 {
             self.outbox.drain(..std::mem::take(&mut self.flushed));
+            self.outbox.shrink_to(KEPT_CAPACITY);
         }
-        if self.outbox.is_empty() {
-            self.outbox.shrink_to(MAX_BACKLOG);
-        }
-        Ok(())
+        Ok(len)
     }
 
     pub fn has_receipts(&self) -> bool {
-        !self.receipts.is_empty()
+        !self.receipts.is_empty() || self.has_unencoded_replies()
     }
 
     /// The receipts of replies that the client has read since the last call.
@@ -86,6 +112,12 @@ impl Connection {
             false => self.peer.sent(),
         };
         let receipts = self.receipts.into_iter();
-        receipts.filter_map(move |(end, receipt)| (end > reachable).then_some(receipt))
+        let unread =
+            receipts.filter_map(move |(end, receipt)| (end > reachable).then_some(receipt));
+        unread.chain(
+            self.unencoded
+                .into_iter()
+                .filter_map(|output| output.receipt),
+        )
     }
 }

@@ -1,6 +1,11 @@
 //! Each turn gathers all the work that is waiting, commits once, and replies.
 
-use std::time::{Duration, Instant};
+mod serving;
+
+use std::{
+    collections::{BTreeMap, VecDeque},
+    time::{Duration, Instant},
+};
 
 use foldhash::{HashMap, HashSet};
 use nix::{
@@ -11,7 +16,12 @@ use nix::{
     },
 };
 
-use super::{connection::Connection, core::Core, resolvers::Resolvers};
+use super::{
+    budget::{Budget, LOOK_INTERVAL},
+    connection::Connection,
+    core::Core,
+    resolvers::Resolvers,
+};
 use crate::{
     engine::{Now, Output, Receipt, SessionId, Tick},
     model::{ErrorKind, Result, Timestamp},
@@ -33,6 +43,9 @@ const EXTRA_POLLS: usize = 4;
 /// A receipt holds its message's body. A large one is not left until the client's next call.
 const LARGE_BODY: u32 = 64 << 10;
 const RECEIPT_SWEEP: Duration = Duration::from_secs(1);
+
+/// How long a client that has not greeted keeps its place from one that finds the daemon full.
+const GREETING_PATIENCE: Duration = Duration::from_secs(1);
 
 pub(super) struct Clock(Instant);
 
@@ -60,7 +73,13 @@ pub(super) struct EventLoop {
     connections: HashMap<SessionId, Connection>,
     last_session: SessionId,
     /// Connections that may have work, first come first.
-    runnable: Vec<SessionId>,
+    runnable: VecDeque<SessionId>,
+    /// Clients that have not greeted, and since when.
+    strangers: BTreeMap<SessionId, Instant>,
+    /// For requests that have arrived in part.
+    requests: Budget,
+    /// For replies that have not been read.
+    replies: Budget,
     more_to_accept: bool,
     holding_large_receipts: HashSet<SessionId>,
     stopping: bool,
@@ -83,6 +102,7 @@ impl EventLoop {
         if let Some(queue) = listener.notice_queue() {
             epoll.add(queue, EpollEvent::new(EpollFlags::EPOLLIN, NOTICES))?;
         }
+        let (requests, replies) = serving::budgets(core.max_frame_len());
         Ok(Self {
             core,
             listener,
@@ -93,7 +113,10 @@ impl EventLoop {
             max_clients,
             connections: HashMap::default(),
             last_session: NOTICES,
-            runnable: Vec::new(),
+            runnable: VecDeque::new(),
+            strangers: BTreeMap::new(),
+            requests,
+            replies,
             more_to_accept: false,
             holding_large_receipts: HashSet::default(),
             stopping: false,
@@ -113,8 +136,10 @@ impl EventLoop {
                     break;
                 }
             }
+            self.cut_off_laggards();
             self.commit_and_reply();
             self.sweep_receipts();
+            self.release_waiting();
         }
         self.stop();
         Ok(())
@@ -128,10 +153,17 @@ impl EventLoop {
         let deadline = self.core.next_deadline();
         let until_deadline = deadline.map(|tick| tick.since(self.clock.now().tick));
         let until_sweep = (!self.holding_large_receipts.is_empty()).then_some(RECEIPT_SWEEP);
-        match [until_deadline, until_sweep, self.resolvers.patience()]
-            .into_iter()
-            .flatten()
-            .min()
+        let is_pressed = self.requests.is_spent() || self.replies.is_spent();
+        let until_look = is_pressed.then_some(LOOK_INTERVAL);
+        match [
+            until_deadline,
+            until_sweep,
+            until_look,
+            self.resolvers.patience(),
+        ]
+        .into_iter()
+        .flatten()
+        .min()
         {
             Some(span) => (span.as_micros().div_ceil(1000).try_into()).unwrap_or(EpollTimeout::MAX),
             None => EpollTimeout::NONE,
@@ -149,22 +181,23 @@ impl EventLoop {
                 SIGNALS => self.take_signals()?,
                 LISTENER => self.more_to_accept = true,
                 NOTICES => {
-                    let notices = std::iter::from_fn(|| self.listener.next_notice());
-                    self.runnable.extend(notices.take(NOTICES_PER_POLL));
+                    for _ in 0..NOTICES_PER_POLL {
+                        let Some(session) = self.listener.next_notice() else {
+                            break;
+                        };
+                        self.make_runnable(session);
+                    }
                 }
                 session => match self.connections.get(&session) {
                     Some(connection) if !connection.peer.answer_ring() => self.close(session, true),
-                    _ => self.runnable.push(session),
+                    _ => self.make_runnable(session),
                 },
             }
         }
         if self.more_to_accept {
             self.accept();
         }
-        for session in std::mem::take(&mut self.runnable) {
-            let served = self.serve(session);
-            self.cut_off_on_error(session, served);
-        }
+        self.serve_runnable();
         Ok(count > 0)
     }
 
@@ -182,7 +215,12 @@ impl EventLoop {
 
     fn accept(&mut self) {
         for _ in 0..ACCEPTS_PER_POLL {
-            let vacancy = match self.connections.len() < self.max_clients {
+            let is_full = self.connections.len() >= self.max_clients;
+            let stranger = self.strangers.first_key_value();
+            let stranger = stranger
+                .filter(|(_, since)| is_full && since.elapsed() >= GREETING_PATIENCE)
+                .map(|(&session, _)| session);
+            let vacancy = match !is_full || stranger.is_some() {
                 true => Ok(()),
                 false => Err(ErrorKind::Protocol.because(format!(
                     "the daemon already has {} clients, its limit",
@@ -191,7 +229,12 @@ impl EventLoop {
             };
             self.last_session += 1;
             match self.listener.accept(self.last_session, vacancy) {
-                Ok(Some(Ok(peer))) => self.attach(self.last_session, peer),
+                Ok(Some(Ok(peer))) => {
+                    if let Some(stranger) = stranger {
+                        self.cut_off(stranger, "it has not greeted, and the daemon is full");
+                    }
+                    self.attach(self.last_session, peer);
+                }
                 Ok(Some(Err(refusal))) => tracing::warn!("refused a client: {refusal}"),
                 Ok(None) => return self.more_to_accept = false,
                 Err(cause) => {
@@ -214,33 +257,7 @@ impl EventLoop {
             format!("uid={},pid={}", peer.uid, peer.pid),
         );
         self.connections.insert(session, Connection::new(peer));
-    }
-
-    fn serve(&mut self, session: SessionId) -> Result<()> {
-        let Some(connection) = self.connections.get_mut(&session) else {
-            return Ok(());
-        };
-        connection.flush()?;
-        connection
-            .read_receipts()
-            .for_each(|receipt| self.core.reply_was_read(receipt));
-        if connection.is_backed_up() {
-            return Ok(());
-        }
-        let (now, max_len) = (self.clock.now(), self.core.max_frame_len());
-        let mut has_received = false;
-        while !self.core.batch_is_full() {
-            match connection.next_request(max_len)? {
-                Some((call, request)) => self.core.handle(session, call, request, now),
-                None if has_received => return Ok(()),
-                None => {
-                    connection.receive()?;
-                    has_received = true;
-                }
-            }
-        }
-        self.runnable.push(session);
-        Ok(())
+        self.strangers.insert(session, Instant::now());
     }
 
     fn commit_and_reply(&mut self) {
@@ -270,7 +287,7 @@ impl EventLoop {
             self.holding_large_receipts.insert(session);
         }
         connection.queue_reply(output);
-        let flushed = connection.flush();
+        let flushed = self.flush(session);
         self.cut_off_on_error(session, flushed);
         true
     }
@@ -287,7 +304,13 @@ impl EventLoop {
     }
 
     fn cut_off_on_error(&mut self, session: SessionId, result: Result<()>) {
-        if let (Err(cause), Some(connection)) = (result, self.connections.get(&session)) {
+        if let Err(cause) = result {
+            self.cut_off(session, &cause.to_string());
+        }
+    }
+
+    fn cut_off(&mut self, session: SessionId, cause: &str) {
+        if let Some(connection) = self.connections.get(&session) {
             tracing::warn!(pid = connection.peer.pid, "cut off a client: {cause}");
             self.close(session, false);
         }
@@ -298,6 +321,9 @@ impl EventLoop {
             return;
         };
         tracing::debug!(session, "a client left");
+        self.strangers.remove(&session);
+        self.requests.forget(session);
+        self.replies.forget(session);
         let now = self.clock.now();
         self.core.disconnect(session, now);
         connection
@@ -316,6 +342,10 @@ impl EventLoop {
             .map(|(&id, c)| (id, !c.peer.answer_ring()))
             .collect();
         for (session, client_left) in sessions {
+            // Each client that goes leaves room for the last replies of the next.
+            if let Some(connection) = self.connections.get_mut(&session) {
+                let _ = connection.flush(crate::wire::KEPT_CAPACITY);
+            }
             self.close(session, client_left);
         }
         drop(self.listener);

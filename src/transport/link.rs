@@ -104,6 +104,10 @@ impl Link {
         self.requests.taken()
     }
 
+    pub fn input_len(&self) -> usize {
+        self.replies.input_len()
+    }
+
     pub fn read(&mut self, out: &mut Vec<u8>) -> Result<()> {
         if self.replies.read(out)? {
             self.notify();

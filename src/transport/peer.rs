@@ -47,6 +47,10 @@ impl Peer {
         greeting::drain(&self.socket)
     }
 
+    pub fn input_len(&self) -> usize {
+        self.requests.input_len()
+    }
+
     pub fn read(&mut self, out: &mut Vec<u8>) -> Result<()> {
         if self.requests.read(out)? {
             self.wake();

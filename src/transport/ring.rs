@@ -102,6 +102,13 @@ impl Reader {
         self.0.control().written.load(SeqCst) >> 1 != self.0.position
     }
 
+    /// How much there is to read, by the writer's account but no more than the ring holds.
+    pub fn input_len(&self) -> usize {
+        let written = self.0.control().written.load(SeqCst) >> 1;
+        let len = self.0.distance(self.0.position, written);
+        len.unwrap_or(self.0.memory.capacity())
+    }
+
     /// Appends all that is there to `out`. Says whether the writer must be told of the room.
     pub fn read(&mut self, out: &mut Vec<u8>) -> Result<bool> {
         if !self.has_input() {
@@ -110,7 +117,7 @@ impl Reader {
         let end = &mut self.0;
         let written = end.control().written.fetch_or(CLAIMED, SeqCst) >> 1;
         let len = end.distance(end.position, written)?;
-        out.reserve(len);
+        crate::wire::reserve(out, len)?;
         for (start, span_len) in end.memory.spans(end.direction, end.position, len) {
             // SAFETY: the span lies within the mapping, and `out` has the room. If the other
             // side writes meanwhile, the copy holds wrong bytes, which are checked afterwards.

@@ -1,13 +1,48 @@
 //! A frame is a little-endian 32-bit length, then that many bytes of postcard.
 
-use serde::{Serialize, de::DeserializeOwned};
+use postcard::de_flavors::{Flavor, Slice};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use crate::model::{ErrorKind, Result};
+use super::{CallId, Request, RequestFrame};
+use crate::model::{Error, ErrorKind, Result};
 
 const PREFIX_LEN: usize = 4;
 
 /// A buffer that grew past this for one large frame is given back afterwards.
-const KEPT_CAPACITY: usize = 256 << 10;
+pub(crate) const KEPT_CAPACITY: usize = 32 << 10;
+
+/// The most that a request may have besides its bodies and texts. An item of a list takes a byte
+/// in a frame, and a hundred times that once it is decoded.
+const MAX_STRUCTURE_LEN: usize = 1 << 20;
+
+/// Makes room for `additional` bytes, or fails where a `Vec` would abort the process.
+pub(crate) fn reserve(buffer: &mut Vec<u8>, additional: usize) -> Result<()> {
+    buffer.try_reserve_exact(additional).map_err(|_| {
+        let len = buffer.len().saturating_add(additional);
+        Error::os(&format!("allocate {len} bytes"), nix::Error::ENOMEM)
+    })
+}
+
+/// `to_vec` for a body, which may be larger than the memory that is left.
+pub(crate) fn try_copy(bytes: &[u8]) -> Result<Vec<u8>> {
+    let mut copy = Vec::new();
+    reserve(&mut copy, bytes.len())?;
+    copy.extend_from_slice(bytes);
+    Ok(copy)
+}
+
+/// The length of `value` in a frame.
+pub(crate) fn encoded_len(value: &impl Serialize) -> usize {
+    postcard::serialize_with_flavor(value, postcard::ser_flavors::Size::default())
+        .expect("wire types serialize")
+}
+
+/// [`encode`] for a value that may hold a body.
+pub(crate) fn try_encode(value: &impl Serialize, out: &mut Vec<u8>) -> Result<()> {
+    reserve(out, PREFIX_LEN + encoded_len(value))?;
+    encode(value, out);
+    Ok(())
+}
 
 /// Appends `value` to `out` as one frame.
 pub(crate) fn encode(value: &impl Serialize, out: &mut Vec<u8>) {
@@ -33,27 +68,118 @@ impl Decoder {
         &mut self.buffer
     }
 
+    /// The length of the next frame, once its prefix has arrived.
+    pub fn announced_len(&self) -> Option<usize> {
+        let prefix = self.buffer[self.consumed..].first_chunk()?;
+        Some(u32::from_le_bytes(*prefix) as usize)
+    }
+
+    /// How much of the announced frame has yet to arrive.
+    pub fn missing_len(&self) -> usize {
+        let end = self
+            .announced_len()
+            .map(|len| self.consumed + PREFIX_LEN + len);
+        end.unwrap_or(0).saturating_sub(self.buffer.len())
+    }
+
+    /// Makes room for `len` more bytes. It doubles the buffer, but not past the end of the frame.
+    pub fn make_room(&mut self, len: usize) -> Result<()> {
+        let frame_end = PREFIX_LEN + self.announced_len().unwrap_or(0);
+        let buffer = self.input();
+        let needed = buffer.len() + len;
+        if needed <= buffer.capacity() {
+            return Ok(());
+        }
+        let capacity = (2 * buffer.capacity()).min(frame_end).max(needed);
+        reserve(buffer, capacity - buffer.len())
+    }
+
+    /// The memory that is taken by bytes that have yet to be decoded.
+    pub fn held(&self) -> usize {
+        match self.buffer.is_empty() {
+            true => 0,
+            false => self.buffer.capacity(),
+        }
+    }
+
     /// The next frame, once all of it has arrived.
     pub fn next<T: DeserializeOwned>(&mut self, max_length: u64) -> Result<Option<T>> {
-        let Some((prefix, rest)) = self.buffer[self.consumed..].split_first_chunk() else {
+        self.next_with(max_length, |frame| postcard::from_bytes(frame))
+    }
+
+    /// The next frame from a client. One with too many items comes as its refusal.
+    pub fn next_request(&mut self, max_length: u64) -> Result<Option<(CallId, Result<Request>)>> {
+        self.next_with(max_length, |frame| {
+            let mut decoding = postcard::Deserializer::from_flavor(Metered {
+                frame: Slice::new(frame),
+                structure_left: MAX_STRUCTURE_LEN,
+            });
+            match RequestFrame::deserialize(&mut decoding) {
+                Ok((call, request)) => Ok((call, Ok(request))),
+                Err(_) if decoding.finalize() == Ok(0) => {
+                    let refusal = ErrorKind::InvalidArgument.because(format!(
+                        "the request has too many items: besides bodies and texts, \
+                         it may have {MAX_STRUCTURE_LEN} bytes"
+                    ));
+                    Ok((postcard::from_bytes(frame)?, Err(refusal)))
+                }
+                Err(cause) => Err(cause),
+            }
+        })
+    }
+
+    fn next_with<T>(
+        &mut self,
+        max_length: u64,
+        decode: impl FnOnce(&[u8]) -> postcard::Result<T>,
+    ) -> Result<Option<T>> {
+        let Some(length) = self.announced_len() else {
             return Ok(None);
         };
-        let length = u32::from_le_bytes(*prefix);
-        if u64::from(length) > max_length {
+        if length as u64 > max_length {
             return Err(ErrorKind::Protocol.because(format!(
                 "a frame of {length} bytes is over the limit of {max_length}"
             )));
         }
-        let Some(frame) = rest.get(..length as usize) else {
+        let Some(frame) = self.buffer[self.consumed + PREFIX_LEN..].get(..length) else {
             return Ok(None);
         };
-        let value = postcard::from_bytes(frame)
+        let value = decode(frame)
             .map_err(|cause| ErrorKind::Protocol.because(format!("malformed frame: {cause}")))?;
-        self.consumed += PREFIX_LEN + frame.len();
-        if self.consumed == self.buffer.len() {
+        self.consumed += PREFIX_LEN + length;
+        if self.consumed == self.buffer.len() || length > KEPT_CAPACITY {
             self.input().shrink_to(KEPT_CAPACITY);
         }
         Ok(Some(value))
+    }
+}
+
+/// Counts the bytes that are read one at a time, as all are but those of bodies and texts.
+struct Metered<'a> {
+    frame: Slice<'a>,
+    structure_left: usize,
+}
+
+impl<'a> Flavor<'a> for Metered<'a> {
+    type Remainder = usize;
+    type Source = &'a [u8];
+
+    fn pop(&mut self) -> postcard::Result<u8> {
+        let left = self.structure_left.checked_sub(1);
+        self.structure_left = left.ok_or(postcard::Error::DeserializeUnexpectedEnd)?;
+        self.frame.pop()
+    }
+
+    fn size_hint(&self) -> Option<usize> {
+        self.frame.size_hint()
+    }
+
+    fn try_take_n(&mut self, len: usize) -> postcard::Result<&'a [u8]> {
+        self.frame.try_take_n(len)
+    }
+
+    fn finalize(self) -> postcard::Result<usize> {
+        Ok(self.structure_left)
     }
 }
 

@@ -6,6 +6,7 @@ use super::{arguments, check_message_len, message::ATMIQ_UBF_TEXT, ubf_text};
 use crate::{
     capi::pointer::{self, invalid},
     model::{BufferType, Result},
+    wire::try_copy,
 };
 
 pub(super) unsafe fn read(
@@ -27,8 +28,8 @@ pub(super) unsafe fn read(
     let body = match (buffer_type, options & ATMIQ_UBF_TEXT != 0) {
         (BufferType::Ubf, true) => ubf_text::to_body(text)?,
         (_, true) => return Err(invalid("ATMIQ_UBF_TEXT needs the buffer_type \"UBF\"")),
-        _ if buffer_type.is_text() => text.to_vec(),
-        _ => data.to_vec(),
+        _ if buffer_type.is_text() => try_copy(text)?,
+        _ => try_copy(data)?,
     };
     Ok((buffer_type, body))
 }

@@ -55,7 +55,7 @@ pub unsafe extern "C" fn Bprojcpy(dst: *mut UBFH, src: *const UBFH, ids: *const 
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn Bcpy(dst: *mut UBFH, src: *const UBFH) -> c_int {
     // SAFETY: by the contract in `arguments`.
-    unsafe { rebuild(dst, |_| Ok(view(src)?.compact())) }
+    unsafe { rebuild(dst, |_| view(src)?.try_compact()) }
 }
 
 /// Adds the occurrences of `src` after those of `dst`.

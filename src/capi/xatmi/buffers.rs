@@ -20,6 +20,7 @@ use crate::{
     format::ubf::{self, Ubf, UbfMut},
     model::{BufferType, Content, Error, ErrorKind, Result},
     transport::fork::ForkSafe,
+    wire::try_copy,
 };
 
 static LIVE: ForkSafe<BTreeMap<usize, Shape>> = ForkSafe::new(BTreeMap::new());
@@ -129,7 +130,7 @@ impl Buffer {
         check_message_len(len)?;
         // SAFETY: `len` is within the buffer.
         let bytes = unsafe { std::slice::from_raw_parts(self.start.cast::<u8>(), len) };
-        Ok(Content::new(buffer_type, bytes.to_vec()))
+        Ok(Content::new(buffer_type, try_copy(bytes)?))
     }
 
     fn text_len(self) -> Result<usize> {

@@ -15,6 +15,36 @@ use crate::{
 /// Between `persisted` acks that come with no message.
 const QUIET_REPORTS: Duration = Duration::from_secs(1);
 
+/// For the keys that one subscription asks for, and for those that it remembers having sent.
+const MAX_KEY_BYTES: usize = 16 << 20;
+const BYTES_PER_KEY: usize = 64;
+
+#[derive(Default)]
+struct GivenKeys {
+    keys: BTreeSet<(TopicId, String)>,
+    bytes: usize,
+}
+
+impl GivenKeys {
+    /// Says whether it was there already.
+    fn insert(&mut self, topic: TopicId, key: &str) -> bool {
+        let is_new = self.keys.insert((topic, key.to_owned()));
+        self.bytes += usize::from(is_new) * weight(key);
+        !is_new
+    }
+
+    /// Says whether it was there.
+    fn remove(&mut self, topic: TopicId, key: &str) -> bool {
+        let was_there = self.keys.remove(&(topic, key.to_owned()));
+        self.bytes -= usize::from(was_there) * weight(key);
+        was_there
+    }
+}
+
+fn weight(key: &str) -> usize {
+    key.len() + BYTES_PER_KEY
+}
+
 pub(super) struct Open {
     id: Name,
     command: Option<u64>,
@@ -36,7 +66,7 @@ pub(super) struct Open {
     out_of_focus: bool,
     keys: BTreeSet<String>,
     /// After a query with `top_n`, the records that the client has. Otherwise it has all that pass.
-    given: Option<BTreeSet<(TopicId, String)>>,
+    given: Option<GivenKeys>,
     /// Whether the client has every record that passed before its position.
     has_snapshot: bool,
 }
@@ -86,6 +116,13 @@ impl Engine {
             (Some(query), Some(_)) if query.skip_n > 0 => {
                 return Err(invalid("skip_n is for a query alone"));
             }
+            (Some(query), _)
+                if query.keys.iter().map(|key| weight(key)).sum::<usize>() > MAX_KEY_BYTES =>
+            {
+                return Err(invalid(format!(
+                    "a query's keys have at most {MAX_KEY_BYTES} bytes"
+                )));
+            }
             (Some(_), Some(Start::Epoch | Start::Time(_))) => {
                 return Err(invalid("after a query, start now"));
             }
@@ -100,7 +137,10 @@ impl Engine {
         let is_resumed = matches!(wanted.start, Some(Start::After(_)));
         let query = wanted.query.as_ref();
         let is_limited = query.is_some_and(|query| query.top_n.is_some());
-        let keeps_keys = is_limited && !is_resumed && (wanted.deltas || wanted.out_of_focus);
+        let keeps_keys = is_limited
+            && position.is_some()
+            && !is_resumed
+            && (wanted.deltas || wanted.out_of_focus);
         Ok(Open {
             id: wanted.id,
             command,
@@ -118,7 +158,7 @@ impl Engine {
             no_empties: wanted.no_empties,
             out_of_focus: wanted.out_of_focus,
             keys: query.iter().flat_map(|query| query.keys.clone()).collect(),
-            given: keeps_keys.then(BTreeSet::new),
+            given: keeps_keys.then(GivenKeys::default),
             has_snapshot: query.is_some(),
             selection: (wanted.query.filter(|_| !is_resumed))
                 .map(|query| self.open_selection(&interest, query))
@@ -163,6 +203,16 @@ impl Engine {
         out: &mut Vec<Event>,
         source: &mut dyn BodySource,
     ) -> Result<bool> {
+        if open
+            .given
+            .as_ref()
+            .is_some_and(|given| given.bytes > MAX_KEY_BYTES)
+        {
+            return Err(ErrorKind::Full.because(format!(
+                "with top_n the daemon remembers the keys that it has sent, and they are over \
+                 {MAX_KEY_BYTES} bytes; narrow the filter or leave out top_n"
+            )));
+        }
         if open.selection.is_some() {
             return self.step_query(open, out, source);
         }
@@ -237,9 +287,9 @@ impl Engine {
             out.push(Event::GroupBegin(open.id.clone()));
         }
         for record in selection.step(&open.interest, source)? {
-            open.given
-                .iter_mut()
-                .for_each(|given| given.extend(record.key.clone().map(|key| (record.topic, key))));
+            if let (Some(given), Some(key)) = (&mut open.given, &record.key) {
+                given.insert(record.topic, key);
+            }
             out.push(self.delivery(&open.id, Cause::Queried, record));
         }
         if let Some(Selection { scan, .. }) =
@@ -276,8 +326,8 @@ impl Engine {
         let belongs = is_published && passes;
         let belonged = match (&mut open.given, &entry.key, &entry.previous) {
             _ if !(open.deltas || open.out_of_focus) => false,
-            (Some(given), Some(key), _) if belongs => !given.insert((entry.topic, key.clone())),
-            (Some(given), Some(key), _) => given.remove(&(entry.topic, key.clone())),
+            (Some(given), Some(key), _) if belongs => given.insert(entry.topic, key),
+            (Some(given), Some(key), _) => given.remove(entry.topic, key),
             (.., Some((buffer_type, data))) => {
                 open.interest.passes(&Document::new(*buffer_type, data))
             }

@@ -12,6 +12,7 @@ use crate::{
 
 const MAX_VALUE_LEN: usize = 512 << 10;
 const MAX_SUBSCRIPTIONS: usize = 100_000;
+const MAX_PER_TRANSACTION: usize = 1024;
 
 fn conflict((store, id): &VaultKey) -> Error {
     ErrorKind::Conflict.because(format!(
@@ -46,10 +47,23 @@ impl Engine {
         {
             return Err(conflict(&record.key));
         }
-        if record.value.len() > MAX_VALUE_LEN
-            || (present.is_none() && self.topics.bookmarks.len() >= MAX_SUBSCRIPTIONS)
-        {
-            return Err(ErrorKind::Full.because("the daemon has no room for these bookmarks"));
+        let known = self.topics.bookmarks.len() + self.topics.bookmark_locks.len();
+        let saved_in = |serial| self.transactions[&serial].work.topics.bookmarks.len();
+        let full = |problem| Err(ErrorKind::Full.because(problem));
+        if record.value.len() > MAX_VALUE_LEN {
+            return full(format!(
+                "a subscription's bookmarks have at most {MAX_VALUE_LEN} bytes"
+            ));
+        }
+        if present.is_none() && known >= MAX_SUBSCRIPTIONS {
+            return full(format!(
+                "the daemon keeps the bookmarks of {MAX_SUBSCRIPTIONS} subscriptions already"
+            ));
+        }
+        if lock.is_none() && transaction.map_or(0, saved_in) >= MAX_PER_TRANSACTION {
+            return full(format!(
+                "a transaction may save the bookmarks of {MAX_PER_TRANSACTION} subscriptions"
+            ));
         }
         record.version = self.new_serial().0 as u64;
         let saved = StreamReply::Bookmarks(record.version, Default::default());

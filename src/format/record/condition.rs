@@ -13,6 +13,9 @@ use crate::{
     model::{BufferType, Filter, Result},
 };
 
+/// Far more than a filter of the greatest length can name.
+const MAX_FIELD_BYTES: usize = 256 << 10;
+
 /// A compiled [`Filter`].
 #[derive(Debug)]
 pub(crate) struct Condition(Syntax);
@@ -29,6 +32,10 @@ enum Syntax {
 
 impl Condition {
     pub fn compile(filter: &Filter) -> Result<Self> {
+        let field_bytes = filter.fields.iter().map(|(name, _)| name.len() + 8);
+        if field_bytes.sum::<usize>() > MAX_FIELD_BYTES {
+            return Err(invalid("the filter comes with too many names of fields"));
+        }
         let (text, id_of) = (&filter.text, resolver(&filter.fields));
         if !filter.is_for_events {
             return Ok(Self(Syntax::Content(filter::parse(text, &id_of)?)));

@@ -41,7 +41,7 @@ impl<'a> Ubf<'a> {
 
     /// The body that carries this buffer.
     pub fn to_message(self) -> Result<Vec<u8>> {
-        let body = self.compact();
+        let body = self.try_compact()?;
         Ubf::from_message(&body)?;
         Ok(body)
     }
@@ -59,7 +59,20 @@ impl<'a> Ubf<'a> {
 
     /// A copy with no free space.
     pub fn compact(self) -> Vec<u8> {
-        let mut copy = self.bytes.to_vec();
+        self.compact_into(Vec::new())
+    }
+
+    /// [`Ubf::compact`] for a buffer that may be larger than the memory that is left.
+    pub fn try_compact(self) -> Result<Vec<u8>> {
+        let (mut copy, len) = (Vec::new(), self.bytes.len());
+        copy.try_reserve_exact(len).map_err(|_| {
+            super::ErrorKind::NoMemory.because(format!("cannot allocate {len} bytes"))
+        })?;
+        Ok(self.compact_into(copy))
+    }
+
+    fn compact_into(self, mut copy: Vec<u8>) -> Vec<u8> {
+        copy.extend_from_slice(self.bytes);
         let mut header = self.header;
         header.capacity = header.used;
         header.write(&mut copy);

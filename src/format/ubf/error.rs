@@ -63,6 +63,10 @@ impl From<model::Error> for Error {
 
 impl From<Error> for model::Error {
     fn from(error: Error) -> Self {
-        model::ErrorKind::InvalidArgument.because(error.message)
+        let kind = match error.kind {
+            ErrorKind::NoMemory => model::ErrorKind::Os,
+            _ => model::ErrorKind::InvalidArgument,
+        };
+        kind.because(error.message)
     }
 }

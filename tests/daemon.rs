@@ -49,7 +49,7 @@ fn a_store_that_it_cannot_read_is_refused_and_left_as_it_is() {
     for (change, cause) in [
         ("PRAGMA user_version = 2", "format version 2"),
         ("PRAGMA application_id = 5", "not an atmiq store"),
-        ("UPDATE message SET priority = 99", "fails its checksum"),
+        ("UPDATE queue SET name = 'R'", "fails its checksum"),
     ] {
         let mut site = Site::running();
         succeeds(site.run(&["put", "QSPACE/Q"], b"x"));

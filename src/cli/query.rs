@@ -51,6 +51,7 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
         match stream.next(None)? {
             Some(Event::Message(message)) => append_line(&mut output, &message),
             Some(Event::Ended(_, cause)) => return Err(cause.into()),
+            Some(Event::Ack(ack)) if super::subscribe::warn_of_damage(&ack) => {}
             Some(Event::Ack(ack)) => {
                 write_lines(&mut output)?;
                 if let Some(stats) = ack.stats.filter(|_| args.stats) {

@@ -8,7 +8,8 @@ use crate::{
     },
     format::ubf::{FieldNames, TableVariables, Ubf, text_form},
     model::{
-        Acks, Bookmark, BufferType, Delivery, Event, Name, Start, Subscription, Timestamp, Topics,
+        Ack, Acks, Bookmark, BufferType, Delivery, ErrorKind, Event, Name, Start, Subscription,
+        Timestamp, Topics,
     },
 };
 
@@ -174,6 +175,7 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
                 (left, reached) = (left - 1, Some(message.bookmark));
             }
             Some(Event::Ack(ack)) => {
+                warn_of_damage(ack);
                 reached = reached.max(ack.bookmark);
                 left *= u64::from(!(args.until_completed && ack.kind == Acks::COMPLETED));
             }
@@ -194,4 +196,16 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
         }
     }
     Ok(())
+}
+
+/// Says whether the ack tells of a message that was left out.
+pub(super) fn warn_of_damage(ack: &Ack) -> bool {
+    let damage = ack
+        .status
+        .as_ref()
+        .err()
+        .filter(|error| error.kind() == ErrorKind::Damaged);
+    damage
+        .inspect(|damage| eprintln!("atmiq: {damage}"))
+        .is_some()
 }

@@ -10,6 +10,7 @@ mod calls;
 mod catalog;
 mod clock;
 mod coordinator;
+mod damage;
 mod demarcation;
 mod dequeue;
 mod disk;
@@ -42,6 +43,7 @@ use crate::engine::hash::HashMap;
 pub(crate) use self::{
     batch::{Batch, Output, Receipt},
     clock::{Now, Tick},
+    damage::PassedOver,
     disk::Room,
     rank::Place,
     record::{
@@ -49,7 +51,7 @@ pub(crate) use self::{
         QueueRecord, Record, SpaceRecord, Standing, StoredState,
     },
     restore::Restorer,
-    topics::{Entry, EntryKind, LogSource, Mark, StateRecord, TopicId},
+    topics::{Entry, EntryKind, LogSource, Mark, StateRecord, TopicId, TopicRecord},
 };
 use self::{
     calls::Calls, catalog::Catalog, coordinator::Coordinator, forward::Forwarders, lifecycle::Slot,
@@ -386,6 +388,7 @@ impl Engine {
             self.wake_waiters(bodies);
         }
         self.serve_gets(bodies);
+        self.note_passed_over(bodies);
     }
 
     fn answer(&mut self, to: ReplyTo, result: Result<Answer>) {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Entry, LogSource, Place, StateRecord, TopicId,
+    Entry, LogSource, PassedOver, Place, StateRecord, TopicId,
     disk::{cost_of_publication, cost_of_row},
     topics::TopicWork,
 };
@@ -139,6 +139,8 @@ pub(crate) enum Record {
     Queue(QueueRecord),
     Branch(BranchRecord),
     Message(Header),
+    /// A header that cannot be read. These come among the sound ones.
+    DamagedMessage(PassedOver),
     Outcome(Serial),
     Decision(DecisionRecord),
     State(StateRecord),
@@ -169,6 +171,7 @@ pub(crate) enum Change {
     AppendEntry(Arc<Entry>),
     TrimLog {
         topic: TopicId,
+        from: Serial,
         through: Serial,
     },
     InsertRecord(Arc<Entry>),

@@ -5,8 +5,8 @@ use std::{collections::BTreeSet, sync::Arc};
 use crate::engine::hash::HashMap;
 
 use super::{
-    Change, Engine, Meta, Now, Record, SpaceRecord, StateRecord, Timer, catalog::Lookup,
-    lifecycle::State,
+    Change, Engine, Meta, Now, PassedOver, Record, SpaceRecord, StateRecord, Timer,
+    catalog::Lookup, lifecycle::State,
 };
 use crate::{
     config::{Config, SpaceConfig},
@@ -19,6 +19,7 @@ pub(crate) struct Restorer {
     engine: Engine,
     /// Messages yet to come that a prepared branch holds: that branch, and their state.
     held: HashMap<Serial, (Serial, State)>,
+    damaged: Vec<PassedOver>,
 }
 
 impl Restorer {
@@ -62,6 +63,7 @@ impl Restorer {
         Self {
             engine,
             held: HashMap::default(),
+            damaged: Vec::new(),
         }
     }
 
@@ -102,6 +104,7 @@ impl Restorer {
                     _ => work.enqueued.push(serial),
                 }
             }
+            Record::DamagedMessage(row) => self.damaged.push(row),
             Record::Branch(branch) => {
                 let enqueued = branch.enqueued.iter().map(|&m| (m, State::Uncommitted));
                 let held = enqueued.chain(branch.dequeued.iter().map(|&m| (m, State::Locked)));
@@ -129,6 +132,13 @@ impl Restorer {
     /// messages to put back.
     pub fn finish(self, is_reopening: bool) -> Engine {
         let mut engine = self.engine;
+        for row in self.damaged {
+            engine.set_header_aside(row);
+        }
+        for (message, (branch, _)) in self.held {
+            let (id, branch) = (engine.message_id(message), engine.transaction_id(branch));
+            tracing::error!(%id, %branch, "a prepared branch will end without one of its messages, which is damaged");
+        }
         if !is_reopening {
             engine.drop_empty_leftovers();
         }

@@ -1,11 +1,18 @@
 //! Where the engine's changes are made durable.
 
 mod checksum;
+mod rows;
+mod salvage;
 mod sqlite;
+mod survey;
 
 use std::rc::Rc;
 
-pub(crate) use sqlite::SqliteStore;
+pub(crate) use self::{
+    salvage::{check, salvage},
+    sqlite::SqliteStore,
+    survey::Report,
+};
 
 use crate::engine::{BodySource, Change, Meta, Record, Room};
 
@@ -16,7 +23,7 @@ pub(crate) enum StoreError {
          run a newer atmiq"
     )]
     TooNew { found: i64, supported: i64 },
-    #[error("it is not an atmiq store")]
+    #[error("it is not an atmiq store, or its first page is damaged")]
     Foreign,
     #[error("it is damaged: {0}")]
     Damaged(String),
@@ -28,6 +35,19 @@ pub(crate) enum StoreError {
     Sqlite(#[from] rusqlite::Error),
     #[error(transparent)]
     Io(#[from] std::io::Error),
+}
+
+impl StoreError {
+    /// Says what to do about damage that keeps a store from being used.
+    fn with_advice(self) -> Self {
+        match self {
+            Self::Damaged(cause) => Self::Damaged(format!(
+                "{cause}. Restore a copy, or run `atmiq check --data DIR` to see the damage and \
+                 add `--salvage NEW_DIR` to save the rest"
+            )),
+            other => other,
+        }
+    }
 }
 
 /// When [`Store::tidy`] wants to be called again.

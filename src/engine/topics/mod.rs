@@ -20,10 +20,12 @@ use std::{
 
 use crate::engine::hash::HashMap;
 
-pub(crate) use self::stored::{Entry, EntryKind, LogSource, Mark, StateRecord, TopicId, TopicWork};
+pub(crate) use self::stored::{
+    Entry, EntryKind, LogSource, Mark, StateRecord, TopicId, TopicRecord, TopicWork,
+};
 use self::{
     feeds::RunningFeed,
-    stored::{BookmarksRecord, PublisherRecord, TopicRecord},
+    stored::{BookmarksRecord, PublisherRecord},
     stream::Stream,
 };
 use super::{Answer, BodySource, Caller, Change, Engine, QueueId, ReplyTo, SessionId, Tick};
@@ -168,6 +170,10 @@ impl TopicState {
             | StateRecord::Sequencer(_) => {}
         }
         Ok(())
+    }
+
+    pub fn find_name(&self, topic: TopicId) -> Option<&Name> {
+        self.by_id.get(&topic).map(|topic| &topic.record.name)
     }
 
     fn name_of(&self, topic: TopicId) -> &Name {

@@ -103,10 +103,13 @@ impl Engine {
         let Some((&topic, key)) = topic.zip(delta.key.as_ref()) else {
             return Ok(());
         };
-        let Some(present) = self.present_record(topic, key, source)? else {
-            return Ok(());
+        let fit = match self.present_record(topic, key, source)? {
+            Some(present) => self
+                .merged(&present, delta.buffer_type, &delta.data)
+                .map(drop),
+            None => self.refuse_delta_on_damage(source),
         };
-        let Err(misfit) = self.merged(&present, delta.buffer_type, &delta.data) else {
+        let Err(misfit) = fit else {
             return Ok(());
         };
         let earlier = &self.transaction_mut(transaction).work.topics.publications;
@@ -114,6 +117,15 @@ impl Engine {
             .iter()
             .any(|other| !other.is_delta && other.topic == delta.topic && other.key == delta.key);
         if is_replaced { Ok(()) } else { Err(misfit) }
+    }
+
+    fn refuse_delta_on_damage(&mut self, source: &mut dyn BodySource) -> Result<()> {
+        match self.note_passed_over(source).pop() {
+            Some(damage) => Err(invalid(format!(
+                "publish the whole record, not a delta: {damage}"
+            ))),
+            None => Ok(()),
+        }
     }
 
     fn merged(&self, present: &Entry, buffer_type: BufferType, delta: &[u8]) -> Result<Bytes> {
@@ -175,10 +187,14 @@ impl Engine {
             lifetime,
         } = publication;
         let known = self.topics.by_name.get(&name).copied();
+        self.note_passed_over(source);
         let present = match (known, &key) {
             (Some(topic), Some(key)) => self.present_record(topic, key, source)?,
             _ => None,
         };
+        if is_delta && present.is_none() {
+            self.refuse_delta_on_damage(source)?;
+        }
         if let Some(present) = present.as_ref().filter(|_| is_delta) {
             data = self.merged(present, buffer_type, &data)?;
         }

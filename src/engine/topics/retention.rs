@@ -34,7 +34,10 @@ impl Engine {
         }
         let held_after = self.earliest_feed_position(&record.name);
         let (before, mut next_due) = (record.trimmed_through, None);
-        for mark in source.marks(id, before)? {
+        let marks = source.marks(id, before)?;
+        // Entries before the first mark are damaged, and stay.
+        let from = marks.first().map_or(before, |mark| mark.serial);
+        for mark in marks {
             let due = max_age.map(|age| mark.at.after(age));
             if held_after.is_some_and(|position| mark.serial > position) {
                 break;
@@ -50,7 +53,11 @@ impl Engine {
         }
         let through = record.trimmed_through;
         if through > before {
-            self.batch.push(Change::TrimLog { topic: id, through });
+            self.batch.push(Change::TrimLog {
+                topic: id,
+                from,
+                through,
+            });
             self.topics.changed_topics.insert(id);
             self.end_overtaken(&record.name, through);
         }

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     engine::{
+        PassedOver,
         broker::{ClientRecord, PublishNumber},
         sequencer::SequencerRecord,
     },
@@ -156,4 +157,10 @@ pub(crate) trait LogSource {
 
     /// The present records that expire first.
     fn expiring(&mut self) -> Result<Vec<Entry>>;
+
+    /// The damaged rows that reads have left out since the last call. A page has none within
+    /// it, only before it.
+    fn take_passed_over(&mut self) -> Vec<PassedOver> {
+        Vec::new()
+    }
 }

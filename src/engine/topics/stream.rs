@@ -583,6 +583,8 @@ impl Engine {
             let Some(open) = stream.subscriptions.get_mut(&id) else {
                 continue;
             };
+            self.note_passed_over(source);
+            let start = stream.outbox.events.len();
             match self.step_subscription(
                 stream.caller.session,
                 open,
@@ -593,6 +595,14 @@ impl Engine {
                 Ok(more) => has_more |= more,
                 Err(cause) => self.end_subscription(stream, id.clone(), cause),
             }
+            let gaps = self.note_passed_over(source).into_iter().map(|damage| {
+                Event::Ack(Box::new(Ack {
+                    status: Err(damage),
+                    subscription: Some(id.clone()),
+                    ..Ack::new(Acks::PROCESSED, None)
+                }))
+            });
+            stream.outbox.events.splice(start..start, gaps);
             stream.last_served = Some(id);
         }
         has_more

@@ -1,41 +1,51 @@
 //! The tables of topics: the log, and keyed records.
 
-use rusqlite::{Connection, OptionalExtension, Params, Row, params};
+use rusqlite::{Connection, Params, params};
 
-use super::{
-    SqliteStore,
-    read::{damaged, fails_checksum, optional_time},
-    write::run,
-};
+use super::{SqliteStore, read, write::run};
 use crate::{
-    engine::{Entry, EntryKind, LogSource, Mark, TopicId},
-    model::{BufferType, Result, Serial, Timestamp},
-    store::{StoreError, checksum},
+    engine::{Entry, LogSource, Mark, PassedOver, TopicId},
+    model::{Result, Serial, Timestamp},
+    store::{
+        StoreError, checksum,
+        rows::{self, Row, damaged},
+    },
 };
 
 const PAGE_LEN: usize = 512;
 const PAGE_BYTES: u64 = 1 << 20;
-const MARKS_PER_PAGE: i64 = 8192;
+const MARKS_PER_PAGE: usize = 8192;
 
-const KINDS: [EntryKind; 3] = [EntryKind::Published, EntryKind::Deleted, EntryKind::Expired];
+const ENTRY: &str = "SELECT * FROM log WHERE serial = ?";
+const MARK: &str =
+    "SELECT serial, topic, kind, at, NULL, NULL, size, mark_checksum FROM log WHERE serial = ?";
+const RECORD: &str = "SELECT * FROM record WHERE serial = ?";
 
-macro_rules! entries {
-    ($rest:literal) => {
-        concat!("SELECT serial, topic, kind, at, key, expires_at, checksum, type, data, previous_type, previous FROM log ", $rest)
-    };
-}
+const OF_TOPIC: &str = "SELECT serial FROM log WHERE topic = ? AND serial > ? ORDER BY serial";
 
-macro_rules! records {
-    ($rest:literal) => {
-        concat!("SELECT serial, topic, 0, at, key, expires_at, checksum, type, data, NULL, NULL FROM record ", $rest)
-    };
+/// What a row gives to a page, and its size; or `None` if the page does not want it.
+type Taken<T> = std::result::Result<Option<(T, u64)>, StoreError>;
+
+/// Serials are listed first and each row is then read by itself, so that a damaged one spoils
+/// no other, and so that no value comes from an index, which has no checksum.
+struct Reading<P> {
+    list: &'static str,
+    values: P,
+    fetch: &'static str,
+    topic: Option<TopicId>,
+    most: usize,
 }
 
 pub(super) fn append(db: &Connection, entry: &Entry) -> rusqlite::Result<()> {
     let previous = entry.previous.as_ref();
+    let mark = Mark {
+        serial: entry.serial,
+        at: entry.at,
+        size: entry.size(),
+    };
     run(
         db,
-        "INSERT INTO log VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        "INSERT INTO log VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
         params![
             entry.serial.0,
             entry.topic,
@@ -43,7 +53,8 @@ pub(super) fn append(db: &Connection, entry: &Entry) -> rusqlite::Result<()> {
             entry.at.unix_micros(),
             entry.key,
             entry.expires_at.map(Timestamp::unix_micros),
-            entry.size() as i64,
+            mark.size as i64,
+            checksum::of_mark(entry.topic, &mark),
             checksum::of_entry(entry, previous),
             entry.buffer_type.name(),
             previous.map(|(buffer_type, _)| buffer_type.name()),
@@ -70,129 +81,203 @@ pub(super) fn insert_record(db: &Connection, record: &Entry) -> rusqlite::Result
     )
 }
 
-fn decode(row: &Row) -> std::result::Result<Entry, StoreError> {
-    let buffer_type = |name: String| {
-        BufferType::from_name(&name).ok_or_else(|| damaged("a buffer type is unknown"))
-    };
-    let previous_type = row
-        .get::<_, Option<String>>(9)?
-        .map(buffer_type)
-        .transpose()?;
-    let entry = Entry {
-        serial: Serial(row.get(0)?),
-        topic: row.get(1)?,
-        kind: *KINDS
-            .get(usize::from(row.get::<_, u8>(2)?))
-            .ok_or_else(|| damaged("an entry's kind is unknown"))?,
-        at: Timestamp::from_unix_micros(row.get(3)?),
-        key: row.get(4)?,
-        expires_at: optional_time(row, 5)?,
-        buffer_type: buffer_type(row.get(7)?)?,
-        data: row.get::<_, Vec<u8>>(8)?.into(),
-        previous: previous_type.zip(row.get::<_, Option<Vec<u8>>>(10)?.map(Into::into)),
-    };
-    match checksum::of_entry(&entry, entry.previous.as_ref()) == row.get::<_, u32>(6)? {
-        true => Ok(entry),
-        false => Err(fails_checksum(entry.serial, "log or record")),
+/// An index that leads to the wrong row is damaged, however sound the row.
+fn expect(is_as_listed: bool) -> std::result::Result<(), StoreError> {
+    is_as_listed
+        .then_some(())
+        .ok_or_else(|| damaged("it is out of place"))
+}
+
+/// Checks that rows are of `topic` and in order.
+fn in_order(
+    topic: Option<TopicId>,
+    mut last: Serial,
+) -> impl FnMut(TopicId, Serial) -> std::result::Result<(), StoreError> {
+    move |found, serial| {
+        expect(topic.is_none_or(|topic| topic == found) && serial > last)?;
+        last = serial;
+        Ok(())
     }
 }
 
+fn sized(entry: Entry) -> (Entry, u64) {
+    let size = entry.size();
+    (entry, size)
+}
+
+fn as_of((record, until): (Entry, Option<Serial>), position: Serial) -> Option<(Entry, u64)> {
+    until
+        .is_none_or(|until| until > position)
+        .then(|| sized(record))
+}
+
 impl SqliteStore {
-    fn page(&self, sql: &str, values: impl Params) -> Result<Vec<Entry>> {
-        self.reading(|db| {
-            let mut statement = db.prepare_cached(sql)?;
-            let mut rows = statement.query(values)?;
-            let (mut page, mut bytes) = (Vec::new(), 0);
-            while page.len() < PAGE_LEN
+    /// Passes over damage at the start of a page, and ends the page at any other.
+    fn page<T>(
+        &mut self,
+        reading: Reading<impl Params>,
+        mut take: impl FnMut(&rusqlite::Row) -> Taken<T>,
+    ) -> Result<Vec<T>> {
+        let (mut page, mut passed_over, mut is_tainted) = (Vec::new(), Vec::new(), false);
+        let mut fill = |db: &Connection, values| {
+            let (mut list, mut fetch) = (
+                db.prepare_cached(reading.list)?,
+                db.prepare_cached(reading.fetch)?,
+            );
+            let (mut listed, mut bytes) = (list.query(values)?, 0);
+            while page.len() < reading.most
                 && bytes < PAGE_BYTES
-                && let Some(row) = rows.next()?
+                && let Some(row) = listed.next()?
             {
-                match decode(row) {
-                    Ok(entry) => {
-                        bytes += entry.size();
-                        page.push(entry);
+                let serial = row.serial(0)?;
+                let mut owner = reading.topic;
+                let taken = read::by_serial(&mut fetch, serial, |row| {
+                    take(row).inspect_err(|_| owner = owner.or(row.number(1).ok()))
+                });
+                match taken {
+                    Ok(None) => {}
+                    Ok(Some((item, size))) => {
+                        bytes += size;
+                        page.push(item);
                     }
-                    // What comes before the damage can still be read.
-                    Err(_) if !page.is_empty() => break,
-                    Err(damage) => return Err(damage),
+                    Err(error) => {
+                        is_tainted = true;
+                        let cause = read::cause_of_damage(error)?;
+                        if !page.is_empty() {
+                            break;
+                        }
+                        passed_over.push(PassedOver {
+                            serial,
+                            owner,
+                            cause,
+                        });
+                    }
                 }
             }
-            Ok(page)
-        })
+            Ok(())
+        };
+        let filled = self.reading(|db| fill(db, reading.values));
+        if is_tainted || filled.is_err() {
+            self.reading(read::forget_corruption)?;
+        }
+        self.passed_over.append(&mut passed_over);
+        filled.map(|()| page)
+    }
+
+    fn records_where(
+        &mut self,
+        list: &'static str,
+        values: impl Params,
+        (topic, most): (Option<TopicId>, usize),
+        mut take: impl FnMut((Entry, Option<Serial>)) -> Taken<Entry>,
+    ) -> Result<Vec<Entry>> {
+        let reading = Reading {
+            list,
+            values,
+            fetch: RECORD,
+            topic,
+            most,
+        };
+        self.page(reading, |row| take(rows::record(row)?))
     }
 }
 
 impl LogSource for SqliteStore {
     fn entries(&mut self, topic: Option<TopicId>, after: Serial) -> Result<Vec<Entry>> {
-        match topic {
-            Some(topic) => self.page(
-                entries!("WHERE topic = ? AND serial > ? ORDER BY serial"),
-                params![topic, after.0],
-            ),
-            None => self.page(entries!("WHERE serial > ? ORDER BY serial"), [after.0]),
-        }
+        let reading = Reading {
+            list: match topic {
+                Some(_) => OF_TOPIC,
+                None => "SELECT serial FROM log NOT INDEXED WHERE serial > ?2 ORDER BY serial",
+            },
+            values: (topic, after.0),
+            fetch: ENTRY,
+            topic,
+            most: PAGE_LEN,
+        };
+        let mut check = in_order(topic, after);
+        self.page(reading, |row| {
+            let entry = rows::entry(row)?;
+            check(entry.topic, entry.serial).map(|()| Some(sized(entry)))
+        })
     }
 
     fn marks(&mut self, topic: TopicId, after: Serial) -> Result<Vec<Mark>> {
-        self.reading(|db| {
-            let sql = "SELECT serial, at, size FROM log WHERE topic = ? AND serial > ? ORDER BY serial LIMIT ?";
-            let mut statement = db.prepare_cached(sql)?;
-            let marks = statement.query_map(params![topic, after.0, MARKS_PER_PAGE], |row| {
-                Ok(Mark {
-                    serial: Serial(row.get(0)?),
-                    at: Timestamp::from_unix_micros(row.get(1)?),
-                    size: row.get::<_, u32>(2)?.into(),
-                })
-            })?;
-            Ok(marks.collect::<rusqlite::Result<_>>()?)
+        let reading = Reading {
+            list: OF_TOPIC,
+            values: (topic, after.0),
+            fetch: MARK,
+            topic: Some(topic),
+            most: MARKS_PER_PAGE,
+        };
+        let mut check = in_order(Some(topic), after);
+        self.page(reading, |row| {
+            let (topic, mark) = rows::mark(row)?;
+            check(topic, mark.serial).map(|()| Some((mark, 0)))
         })
     }
 
     /// A binary search over serials, which spares every publish an index on time.
     fn position_at(&mut self, time: Timestamp) -> Result<Serial> {
-        self.reading(|db| {
-            let mut last_by = db.prepare_cached(
-                "SELECT serial, at FROM log WHERE serial <= ? ORDER BY serial DESC LIMIT 1",
-            )?;
-            let (mut low, mut high, mut found) = (0, i64::MAX - 1, 0);
-            while low <= high {
-                let middle = low + (high - low) / 2;
-                match last_by
-                    .query_row([middle], |row| Ok((row.get(0)?, row.get::<_, i64>(1)?)))
-                    .optional()?
-                {
-                    Some((serial, at)) if at > time.unix_micros() => high = serial - 1,
-                    row => (low, found) = (middle + 1, row.map_or(found, |(serial, _)| serial)),
-                }
+        let (mut low, mut high, mut found) = (0, i64::MAX - 1, Serial(0));
+        while low <= high {
+            let middle = low + (high - low) / 2;
+            let last_by = Reading {
+                list: "SELECT serial FROM log NOT INDEXED WHERE serial <= ? ORDER BY serial DESC",
+                values: [middle],
+                fetch: MARK,
+                topic: None,
+                most: 1,
+            };
+            let mut marks = self.page(last_by, |row| {
+                let (_, mark) = rows::mark(row)?;
+                expect(mark.serial.0 <= middle).map(|()| Some((mark, 0)))
+            })?;
+            match marks.pop() {
+                Some(mark) if mark.at > time => high = mark.serial.0 - 1,
+                mark => (low, found) = (middle + 1, mark.map_or(found, |mark| mark.serial)),
             }
-            Ok(Serial(found))
-        })
+        }
+        Ok(found)
     }
 
-    fn record(&mut self, topic: TopicId, key: &str, as_of: Serial) -> Result<Option<Entry>> {
-        let sql = records!(
-            "INDEXED BY record_by_key WHERE topic = ?1 AND key = ?2 AND serial <= ?3 \
-             AND (until IS NULL OR until > ?3) ORDER BY serial DESC LIMIT 1"
-        );
-        Ok(self.page(sql, params![topic, key, as_of.0])?.pop())
+    fn record(&mut self, topic: TopicId, key: &str, position: Serial) -> Result<Option<Entry>> {
+        let list = "SELECT serial FROM record INDEXED BY record_by_key \
+            WHERE topic = ? AND key = ? AND serial <= ? ORDER BY serial DESC";
+        let found = self.records_where(list, (topic, key, position.0), (Some(topic), 1), |found| {
+            expect(found.0.topic == topic && found.0.key.as_deref() == Some(key))?;
+            Ok(as_of(found, position))
+        });
+        Ok(found?.pop())
     }
 
-    fn records(&mut self, topic: TopicId, after: Serial, as_of: Serial) -> Result<Vec<Entry>> {
-        let sql = records!(
-            "INDEXED BY record_by_topic WHERE topic = ?1 AND serial > ?2 AND serial <= ?3 \
-             AND (until IS NULL OR until > ?3) ORDER BY serial"
-        );
-        self.page(sql, params![topic, after.0, as_of.0])
+    fn records(&mut self, topic: TopicId, after: Serial, position: Serial) -> Result<Vec<Entry>> {
+        let list = "SELECT serial FROM record INDEXED BY record_by_topic \
+            WHERE topic = ? AND serial > ? AND serial <= ? ORDER BY serial";
+        let mut check = in_order(Some(topic), after);
+        self.records_where(
+            list,
+            (topic, after.0, position.0),
+            (Some(topic), PAGE_LEN),
+            |found| check(found.0.topic, found.0.serial).map(|()| as_of(found, position)),
+        )
     }
 
     fn record_by_serial(&mut self, serial: Serial) -> Result<Option<Entry>> {
-        Ok(self.page(records!("WHERE serial = ?"), [serial.0])?.pop())
+        let list = "SELECT serial FROM record WHERE serial = ?";
+        let found = self.records_where(list, [serial.0], (None, 1), |(record, _)| {
+            Ok(Some(sized(record)))
+        });
+        Ok(found?.pop())
     }
 
     fn expiring(&mut self) -> Result<Vec<Entry>> {
-        self.page(
-            records!("WHERE expires_at IS NOT NULL AND until IS NULL ORDER BY expires_at"),
-            [],
-        )
+        let list = "SELECT serial FROM record WHERE expires_at IS NOT NULL AND until IS NULL ORDER BY expires_at";
+        self.records_where(list, (), (None, PAGE_LEN), |(record, until)| {
+            expect(record.expires_at.is_some() && until.is_none()).map(|()| Some(sized(record)))
+        })
+    }
+
+    fn take_passed_over(&mut self) -> Vec<PassedOver> {
+        std::mem::take(&mut self.passed_over)
     }
 }

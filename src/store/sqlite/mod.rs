@@ -1,37 +1,54 @@
 //! The default store: one SQLite database in WAL mode, synced at each commit.
 
 mod file;
+mod guard;
+mod inspect;
 mod log;
 mod open;
+mod pages;
 mod read;
 mod reserve;
 mod vfs;
+mod wal;
 mod write;
 
 use std::{path::Path, rc::Rc};
 
 use rusqlite::Connection;
 
+pub(super) use self::inspect::inspect;
 use self::reserve::Reserve;
 use super::{Store, StoreError, Tidying};
 use crate::{
-    engine::{Body, BodySource, Change, Meta, Record, Room},
+    engine::{Body, BodySource, Change, Meta, PassedOver, Record, Room},
     model::{self, ErrorKind, Serial},
 };
 
 pub(crate) struct SqliteStore {
     db: Rc<Connection>,
     reserve: Rc<Reserve>,
+    passed_over: Vec<PassedOver>,
+    /// Set once moving pages has met damage.
+    is_past_tidying: bool,
+}
+
+fn fatal(error: impl Into<StoreError>) -> StoreError {
+    read::classify(error.into()).with_advice()
 }
 
 impl SqliteStore {
     /// Opens or makes the database. All that it shows afterwards is on disk.
     /// `vfs` names a SQLite file system to use in place of the real one.
     pub fn open(path: &Path, vfs: Option<&str>) -> Result<Self, StoreError> {
-        let (db, sizes) = open::open(path, vfs)?;
+        let (db, sizes) = open::open(path, vfs).map_err(fatal)?;
         let db = Rc::new(db);
-        let reserve = Rc::new(Reserve::new(Rc::clone(&db), sizes)?);
-        Ok(Self { db, reserve })
+        let reserve = Rc::new(Reserve::new(Rc::clone(&db), sizes).map_err(fatal)?);
+        Ok(Self {
+            db,
+            reserve,
+            passed_over: Vec::new(),
+            is_past_tidying: false,
+        })
     }
 
     #[cfg(test)]
@@ -73,14 +90,14 @@ impl SqliteStore {
 
 impl Store for SqliteStore {
     fn meta(&mut self) -> Result<Meta, StoreError> {
-        read::meta(&self.db)
+        read::meta(&self.db).map_err(fatal)
     }
 
     fn load(
         &mut self,
         visit: &mut dyn FnMut(Record) -> model::Result<()>,
     ) -> Result<(), StoreError> {
-        read::records(&self.db, visit)
+        read::records(&self.db, visit).map_err(fatal)
     }
 
     fn commit(&mut self, changes: &[Change]) -> Result<(), StoreError> {
@@ -92,7 +109,7 @@ impl Store for SqliteStore {
         }
         for change in changes {
             self.begin()?;
-            write::apply(&self.db, change)?;
+            write::apply(&self.db, change).map_err(fatal)?;
         }
         Ok(self.end()?)
     }
@@ -103,7 +120,17 @@ impl Store for SqliteStore {
 
     fn tidy(&mut self, promised: u64) -> Result<Tidying, StoreError> {
         self.end()?;
-        Ok(self.reserve.tidy(promised)?)
+        if self.is_past_tidying {
+            return Ok(Tidying::Done);
+        }
+        self.reserve.tidy(promised).or_else(|error| {
+            let cause = read::cause_of_damage(error.into())?;
+            tracing::error!(
+                "the store is damaged, so idle disk space is kept; run `atmiq check`: {cause}"
+            );
+            self.is_past_tidying = true;
+            Ok(Tidying::Done)
+        })
     }
 
     fn close(&mut self, promised: u64) -> Result<(), StoreError> {

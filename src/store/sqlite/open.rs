@@ -8,11 +8,13 @@ use std::{
 use nix::sys::statvfs::statvfs;
 use rusqlite::{Connection, ErrorCode, OpenFlags, config::DbConfig};
 
-use super::{file::StoreFile, reserve::Sizes, vfs::layer_over};
+use super::{file::StoreFile, guard, reserve::Sizes, vfs::layer_over, write};
 use crate::store::StoreError;
 
 const APPLICATION_ID: i64 = i32::from_be_bytes(*b"atmq") as i64;
 const FORMAT_VERSION: i64 = 1;
+
+pub(super) const SCHEMA: &str = include_str!("schema.sql");
 
 pub(super) const PAGE_SIZE: u64 = 4096;
 
@@ -25,6 +27,7 @@ pub(super) fn open(path: &Path, vfs: Option<&str>) -> Result<(Connection, Sizes)
     if let Some(vfs) = vfs {
         return Ok((connect(&path, vfs)?, Sizes::SIMULATED));
     }
+    guard::before_opening(&path)?;
     if !path.exists() {
         // SQLite gives its other files the same mode.
         let mut private = OpenOptions::new();
@@ -36,6 +39,7 @@ pub(super) fn open(path: &Path, vfs: Option<&str>) -> Result<(Connection, Sizes)
     }
     let db = connect(&path, "unix")?;
     File::open(folder)?.sync_all()?;
+    guard::after_opening(&path);
     let disk = statvfs(folder).map_err(std::io::Error::from)?;
     // Some file systems report no size at all.
     let is_roomy =
@@ -82,7 +86,7 @@ fn connect(path: &Path, vfs: &str) -> Result<Connection, StoreError> {
 }
 
 /// Says whether the database is empty.
-fn check_format(db: &Connection) -> Result<bool, StoreError> {
+pub(super) fn check_format(db: &Connection) -> Result<bool, StoreError> {
     let number = |sql| match db.query_row(sql, [], |row| row.get::<_, i64>(0)) {
         Err(error) if error.sqlite_error_code() == Some(ErrorCode::NotADatabase) => {
             Err(StoreError::Foreign)
@@ -110,8 +114,8 @@ fn create(db: &Connection) -> Result<(), StoreError> {
         getrandom::fill(&mut store_id).map_err(|cause| std::io::Error::other(cause.to_string()))?;
     }
     let transaction = db.unchecked_transaction()?;
-    transaction.execute_batch(include_str!("schema.sql"))?;
-    transaction.execute("INSERT INTO meta VALUES (?, 0, 0)", [store_id])?;
+    transaction.execute_batch(SCHEMA)?;
+    write::insert_meta(&transaction, store_id)?;
     transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
     transaction.pragma_update(None, "user_version", FORMAT_VERSION)?;
     Ok(transaction.commit()?)

@@ -1,176 +1,198 @@
-use rusqlite::{Connection, ErrorCode, Row};
+//! Reading what a start needs, and bodies.
 
+use rusqlite::{Connection, ErrorCode, types::ValueRef};
+
+use super::open::SCHEMA;
 use crate::{
-    engine::{Body, Header, Meta, QueueRecord, Record, SpaceRecord},
-    model::{
-        self, BufferType, Content, CorrelationId, Durability, Name, Serial, StoreId, Timestamp,
+    engine::{Body, Meta, PassedOver, Record},
+    model::{self, Serial},
+    store::{
+        StoreError,
+        rows::{self, Row, Value, damaged},
     },
-    store::{StoreError, checksum},
 };
 
 type Result<T> = std::result::Result<T, StoreError>;
 
-pub(super) fn damaged(cause: impl ToString) -> StoreError {
-    StoreError::Damaged(cause.to_string())
+/// Each costs a pass over the headers before it.
+const MAX_UNPARSED_HEADERS: usize = 100;
+
+impl Row for rusqlite::Row<'_> {
+    fn value(&self, column: usize) -> Value<'_> {
+        match self.get_ref(column) {
+            Ok(ValueRef::Null) => Value::Null,
+            Ok(ValueRef::Integer(number)) => Value::Integer(number),
+            Ok(ValueRef::Text(bytes)) => Value::Text(bytes),
+            Ok(ValueRef::Blob(bytes)) => Value::Blob(bytes),
+            Ok(ValueRef::Real(_)) | Err(_) => Value::Invalid,
+        }
+    }
 }
 
 /// Tells bad data, which stays bad, from a failed read, which may work next time.
 pub(super) fn classify(error: StoreError) -> StoreError {
     match error {
         StoreError::Sqlite(cause) => match cause.sqlite_error_code() {
-            None | Some(ErrorCode::DatabaseCorrupt) => damaged(cause),
+            None | Some(ErrorCode::DatabaseCorrupt | ErrorCode::TooBig) => damaged(cause),
             Some(_) => cause.into(),
         },
         other => other,
     }
 }
 
-fn name(row: &Row, column: usize) -> Result<Name> {
-    row.get::<_, String>(column)?.try_into().map_err(damaged)
+/// Gives the cause if `error` is damage, and fails with it otherwise.
+pub(super) fn cause_of_damage(error: StoreError) -> Result<String> {
+    match classify(error) {
+        StoreError::Damaged(cause) => Ok(cause),
+        other => Err(other),
+    }
 }
 
-fn optional_name(row: &Row, column: usize) -> Result<Option<Name>> {
-    let text: Option<String> = row.get(column)?;
-    text.map(Name::try_from).transpose().map_err(damaged)
+fn within(place: impl std::fmt::Display) -> impl FnOnce(StoreError) -> StoreError {
+    move |error| match cause_of_damage(error) {
+        Ok(cause) => damaged(format!("{place}: {cause}")),
+        Err(other) => other,
+    }
 }
 
-pub(super) fn optional_time(row: &Row, column: usize) -> Result<Option<Timestamp>> {
-    Ok(row
-        .get::<_, Option<i64>>(column)?
-        .map(Timestamp::from_unix_micros))
+/// SQLite lets a transaction that has met corruption write nothing. A batch reads before it
+/// writes, so ending the transaction loses nothing.
+pub(super) fn forget_corruption(db: &Connection) -> Result<()> {
+    if !db.is_autocommit() {
+        db.execute_batch("ROLLBACK")?;
+    }
+    Ok(())
+}
+
+/// Fails unless each table and index is defined as the format says, with pages of its own.
+pub(super) fn verify_schema(db: &Connection) -> Result<()> {
+    let mut statement = db.prepare("SELECT sql, rootpage FROM sqlite_schema WHERE sql NOT NULL")?;
+    let stored = statement.query_map([], |row| Ok((row.get(0)?, row.get(1)?)))?;
+    let stored: Vec<(String, i64)> = stored.collect::<rusqlite::Result<_>>()?;
+    let is_unshared = |root| stored.iter().filter(|(_, other)| *other == root).count() == 1;
+    for rest in SCHEMA.split("\nCREATE ").skip(1) {
+        let definition = rest.split(';').next();
+        let mut same = (stored.iter()).filter(|(sql, _)| sql.strip_prefix("CREATE ") == definition);
+        if !same.any(|&(_, root)| is_unshared(root)) {
+            let name = rest.split(' ').nth(1).unwrap_or_default();
+            return Err(damaged(format!("the definition of {name} has changed")));
+        }
+    }
+    Ok(())
 }
 
 pub(super) fn meta(db: &Connection) -> Result<Meta> {
-    let meta = db.query_row("SELECT * FROM meta", [], |row| {
-        Ok(Meta {
-            store: StoreId(row.get(0)?),
-            epoch: row.get(1)?,
-            forgotten_through: Serial(row.get(2)?),
-        })
-    });
-    meta.map_err(|cause| classify(cause.into()))
+    verify_schema(db).map_err(classify)?;
+    db.query_row_and_then("SELECT * FROM meta", [], |row| rows::meta(row))
+        .map_err(within("the meta table"))
 }
 
 pub(super) fn records(
     db: &Connection,
     visit: &mut dyn FnMut(Record) -> model::Result<()>,
 ) -> Result<()> {
-    type Decode = fn(&Row) -> Result<Record>;
-    let tables: [(&str, Decode); 7] = [
-        ("SELECT * FROM space", space),
-        ("SELECT * FROM queue", queue),
-        ("SELECT * FROM branch", |row| {
-            json(row, "branch").map(Record::Branch)
-        }),
-        ("SELECT * FROM message", header),
-        ("SELECT * FROM outcome", outcome),
-        ("SELECT * FROM decision", |row| {
-            json(row, "decision").map(Record::Decision)
-        }),
-        ("SELECT 0, record, checksum FROM state", |row| {
-            json(row, "state").map(Record::State)
-        }),
+    let mut visit = |record| visit(record).map_err(damaged);
+    type Decode = fn(&rusqlite::Row) -> Result<Record>;
+    let tables: [(&str, Option<Decode>); 7] = [
+        ("space", Some(|row| rows::space(row).map(Record::Space))),
+        ("queue", Some(|row| rows::queue(row).map(Record::Queue))),
+        ("branch", Some(|row| rows::branch(row).map(Record::Branch))),
+        ("message", None),
+        (
+            "outcome",
+            Some(|row| rows::outcome(row).map(Record::Outcome)),
+        ),
+        (
+            "decision",
+            Some(|row| rows::decision(row).map(Record::Decision)),
+        ),
+        ("state", Some(|row| rows::state(row).map(Record::State))),
     ];
-    let mut scan = |(sql, decode): (&str, Decode)| {
-        let mut statement = db.prepare(sql)?;
-        let mut rows = statement.query([])?;
-        while let Some(row) = rows.next()? {
-            visit(decode(row)?).map_err(damaged)?;
+    for (table, decode) in tables {
+        match decode {
+            Some(decode) => whole_table(db, table, |row| visit(decode(row)?)),
+            None => headers(db, &mut visit),
         }
-        Ok(())
-    };
-    tables.into_iter().try_for_each(&mut scan).map_err(classify)
-}
-
-fn space(row: &Row) -> Result<Record> {
-    Ok(Record::Space(SpaceRecord {
-        name: name(row, 0)?,
-        nodeid: row.get(1)?,
-        srvid: row.get(2)?,
-    }))
-}
-
-fn queue(row: &Row) -> Result<Record> {
-    Ok(Record::Queue(QueueRecord {
-        id: row.get(0)?,
-        space: name(row, 1)?,
-        name: name(row, 2)?,
-    }))
-}
-
-fn outcome(row: &Row) -> Result<Record> {
-    Ok(Record::Outcome(Serial(row.get(0)?)))
-}
-
-pub(super) fn fails_checksum(serial: Serial, table: &str) -> StoreError {
-    damaged(format!(
-        "row {} of the {table} table fails its checksum",
-        serial.0
-    ))
-}
-
-fn json<T: serde::de::DeserializeOwned>(row: &Row, table: &str) -> Result<T> {
-    let (serial, json): (_, String) = (Serial(row.get(0)?), row.get(1)?);
-    if checksum::of_json(serial, &json) != row.get::<_, u32>(2)? {
-        return Err(fails_checksum(serial, table));
+        .map_err(within(format_args!("the {table} table")))?;
     }
-    serde_json::from_str(&json).map_err(damaged)
+    Ok(())
 }
 
-fn header(row: &Row) -> Result<Record> {
-    let place: Option<Vec<u8>> = row.get(8)?;
-    let history: Option<String> = row.get(9)?;
-    let header = Header {
-        history: (history.as_deref().map(serde_json::from_str).transpose()).map_err(damaged)?,
-        serial: Serial(row.get(0)?),
-        queue: row.get(1)?,
-        size: row.get(2)?,
-        priority: row.get::<_, i64>(3)?.try_into().map_err(damaged)?,
-        durability: Durability::Persistent,
-        enqueued_at: Timestamp::from_unix_micros(row.get(4)?),
-        correlation: row.get::<_, Option<[u8; 32]>>(5)?.map(CorrelationId),
-        not_before: optional_time(row, 6)?,
-        expires_at: optional_time(row, 7)?,
-        place: (place.as_deref().map(postcard::from_bytes).transpose()).map_err(damaged)?,
-    };
-    if checksum::of_header(&header, place.as_deref(), history.as_deref())
-        != row.get::<_, u32>(10)?
-    {
-        return Err(fails_checksum(header.serial, "message"));
+/// For the small tables, where a row that is wrong or missing could break a promise.
+fn whole_table(
+    db: &Connection,
+    table: &str,
+    mut visit: impl FnMut(&rusqlite::Row) -> Result<()>,
+) -> Result<()> {
+    let mut statement = db.prepare(&format!("SELECT * FROM {table}"))?;
+    let mut rows = statement.query([])?;
+    while let Some(row) = rows.next()? {
+        visit(row).map_err(|error| within(format!("row {}", row.key()))(error))?;
     }
-    Ok(Record::Message(header))
+    // No checksum shows that a page has lost a row.
+    let verdict: String = db.query_row(&format!("PRAGMA quick_check({table})"), [], |row| {
+        row.get(0)
+    })?;
+    match verdict.as_str() {
+        "ok" => Ok(()),
+        problems => Err(damaged(problems.lines().last().unwrap_or_default())),
+    }
+}
+
+/// A damaged row is passed on as such. Damage to the tree that holds the rows is an error.
+fn headers(db: &Connection, visit: &mut dyn FnMut(Record) -> Result<()>) -> Result<()> {
+    // Rows are counted off, since a damaged key would mislead a search.
+    let mut statement = db.prepare("SELECT * FROM message LIMIT -1 OFFSET ?")?;
+    let (mut count, mut last) = (0_i64, None);
+    for _ in 0..MAX_UNPARSED_HEADERS {
+        let mut rows = statement.query([count])?;
+        let cause = loop {
+            let row = match rows.next() {
+                Ok(Some(row)) => row,
+                Ok(None) => return Ok(()),
+                Err(error) => break cause_of_damage(error.into())?,
+            };
+            count += 1;
+            visit(match rows::header(row) {
+                Ok(header) if last.replace(header.serial) >= Some(header.serial) => {
+                    return Err(damaged("its rows are out of order"));
+                }
+                Ok(header) => Record::Message(header),
+                Err(error) => Record::DamagedMessage(PassedOver {
+                    serial: row.serial(0)?,
+                    owner: row.number(1).ok(),
+                    cause: cause_of_damage(error)?,
+                }),
+            })?;
+        };
+        let sql = "SELECT serial FROM message LIMIT 1 OFFSET ?";
+        visit(Record::DamagedMessage(PassedOver {
+            serial: Serial(db.query_row(sql, [count], |row| row.get(0))?),
+            owner: None,
+            cause,
+        }))?;
+        count += 1;
+    }
+    Err(damaged("too many of its rows are malformed"))
 }
 
 pub(super) fn body(db: &Connection, serial: Serial) -> Result<Body> {
-    let mut statement = db.prepare_cached("SELECT * FROM body WHERE serial = ?")?;
-    let mut rows = statement.query([serial.0])?;
-    decode_body(
-        serial,
-        rows.next()?.ok_or_else(|| damaged("its body is missing"))?,
-    )
+    let sql = "SELECT * FROM body WHERE serial = ?";
+    let found = by_serial(&mut *db.prepare_cached(sql)?, serial, |row| rows::body(row));
+    found.map(|(_, body)| body).or_else(|error| {
+        let cause = cause_of_damage(error)?;
+        forget_corruption(db)?;
+        Err(damaged(format!("its body: {cause}")))
+    })
 }
 
-fn decode_body(serial: Serial, row: &Row) -> Result<Body> {
-    let buffer_type = BufferType::from_name(&row.get::<_, String>(1)?);
-    let reply_persistent: Option<bool> = row.get(5)?;
-    let body = Body {
-        sender: row.get(2)?,
-        content: Content {
-            buffer_type: buffer_type.ok_or_else(|| damaged("its buffer type is unknown"))?,
-            reply_queue: optional_name(row, 3)?,
-            failure_queue: optional_name(row, 4)?,
-            reply_durability: reply_persistent.map(|persistent| match persistent {
-                true => Durability::Persistent,
-                false => Durability::Volatile,
-            }),
-            user_code: row.get(6)?,
-            app_key: row.get(7)?,
-            annex: row.get::<_, Vec<u8>>(8)?.into(),
-            data: row.get::<_, Vec<u8>>(10)?.into(),
-        },
-    };
-    if checksum::of_body(serial, &body) != row.get::<_, u32>(9)? {
-        return Err(damaged("its body fails its checksum"));
+pub(super) fn by_serial<T>(
+    statement: &mut rusqlite::Statement,
+    serial: Serial,
+    decode: impl FnOnce(&rusqlite::Row) -> Result<T>,
+) -> Result<T> {
+    match statement.query([serial.0])?.next()? {
+        Some(row) if row.serial(0)? == serial => decode(row),
+        _ => Err(damaged("it is missing")),
     }
-    Ok(body)
 }

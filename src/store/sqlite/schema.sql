@@ -1,24 +1,29 @@
--- Format 1. Times are microseconds since the Unix epoch.
+-- Format 1. Times are microseconds since the Unix epoch. `../checksum.rs` defines the checksums.
+-- A start compares each statement with the store's own, so even a comment within one is format.
 
 CREATE TABLE meta (
     store_id          BLOB    NOT NULL,
     epoch             INTEGER NOT NULL,
-    forgotten_through INTEGER NOT NULL
+    forgotten_through INTEGER NOT NULL,
+    checksum          INTEGER NOT NULL
 ) STRICT;
 
 CREATE TABLE space (
-    name   TEXT    PRIMARY KEY,
-    nodeid INTEGER NOT NULL,
-    srvid  INTEGER NOT NULL
+    name     TEXT    PRIMARY KEY,
+    nodeid   INTEGER NOT NULL,
+    srvid    INTEGER NOT NULL,
+    checksum INTEGER NOT NULL
 ) STRICT, WITHOUT ROWID;
 
 CREATE TABLE queue (
-    id    INTEGER PRIMARY KEY,
-    space TEXT    NOT NULL,
-    name  TEXT    NOT NULL
+    id       INTEGER PRIMARY KEY,
+    space    TEXT    NOT NULL,
+    name     TEXT    NOT NULL,
+    checksum INTEGER NOT NULL
 ) STRICT;
 
 -- Keyed in order of arrival and not indexed otherwise: the daemon indexes headers in memory.
+-- `history` is JSON, for a message that has failed.
 CREATE TABLE message (
     serial      INTEGER PRIMARY KEY,
     queue       INTEGER NOT NULL,
@@ -29,7 +34,7 @@ CREATE TABLE message (
     not_before  INTEGER,
     expires_at  INTEGER,
     place       BLOB,
-    history     TEXT, -- JSON, for a message that has failed
+    history     TEXT,
     checksum    INTEGER NOT NULL
 ) STRICT;
 
@@ -49,7 +54,8 @@ CREATE TABLE body (
 
 -- Committed transactions whose client may not have heard.
 CREATE TABLE outcome (
-    serial INTEGER PRIMARY KEY
+    serial   INTEGER PRIMARY KEY,
+    checksum INTEGER NOT NULL
 ) STRICT;
 
 -- Prepared branches of other coordinators' transactions, and those that an operator finished.
@@ -75,6 +81,7 @@ CREATE TABLE state (
 ) STRICT, WITHOUT ROWID;
 
 -- The log that all topics share. kind: 0 published, 1 deleted, 2 expired.
+-- `mark_checksum` covers the columns that retention reads, so that it need not read the data.
 CREATE TABLE log (
     serial        INTEGER PRIMARY KEY,
     topic         INTEGER NOT NULL,
@@ -83,6 +90,7 @@ CREATE TABLE log (
     key           TEXT,
     expires_at    INTEGER,
     size          INTEGER NOT NULL,
+    mark_checksum INTEGER NOT NULL,
     checksum      INTEGER NOT NULL,
     type          TEXT    NOT NULL,
     previous_type TEXT,

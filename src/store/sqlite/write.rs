@@ -1,8 +1,8 @@
 use rusqlite::{Connection, Params, params};
 
 use crate::{
-    engine::{Body, Change, Header},
-    model::{Durability, Name, Serial, Timestamp},
+    engine::{Body, Change, Header, Meta},
+    model::{Durability, Name, Serial, StoreId, Timestamp},
     store::checksum,
 };
 
@@ -12,21 +12,27 @@ pub(super) fn run(db: &Connection, sql: &str, values: impl Params) -> rusqlite::
 
 pub(super) fn apply(db: &Connection, change: &Change) -> rusqlite::Result<()> {
     match change {
-        Change::Meta(meta) => run(
-            db,
-            "UPDATE meta SET epoch = ?, forgotten_through = ?",
-            params![meta.epoch, meta.forgotten_through.0],
-        ),
+        Change::Meta(meta) => put_meta(db, meta),
         Change::PutSpace(space) => run(
             db,
-            "REPLACE INTO space VALUES (?, ?, ?)",
-            params![space.name.as_str(), space.nodeid, space.srvid],
+            "REPLACE INTO space VALUES (?, ?, ?, ?)",
+            params![
+                space.name.as_str(),
+                space.nodeid,
+                space.srvid,
+                checksum::of_space(space)
+            ],
         ),
         Change::DeleteSpace(name) => run(db, "DELETE FROM space WHERE name = ?", [name.as_str()]),
         Change::InsertQueue(queue) => run(
             db,
-            "INSERT INTO queue VALUES (?, ?, ?)",
-            params![queue.id, queue.space.as_str(), queue.name.as_str()],
+            "INSERT INTO queue VALUES (?, ?, ?, ?)",
+            params![
+                queue.id,
+                queue.space.as_str(),
+                queue.name.as_str(),
+                checksum::of_queue(queue)
+            ],
         ),
         Change::DeleteQueue(id) => run(db, "DELETE FROM queue WHERE id = ?", [id]),
         Change::InsertMessage(header, body) => {
@@ -64,10 +70,14 @@ pub(super) fn apply(db: &Connection, change: &Change) -> rusqlite::Result<()> {
         }
         Change::DeleteState(key) => run(db, "DELETE FROM state WHERE key = ?", [key]),
         Change::AppendEntry(entry) => super::log::append(db, entry),
-        Change::TrimLog { topic, through } => run(
+        Change::TrimLog {
+            topic,
+            from,
+            through,
+        } => run(
             db,
-            "DELETE FROM log WHERE topic = ? AND serial <= ?",
-            params![topic, through.0],
+            "DELETE FROM log WHERE topic = ? AND serial BETWEEN ? AND ?",
+            params![topic, from.0, through.0],
         ),
         Change::InsertRecord(record) => super::log::insert_record(db, record),
         Change::EndRecord {
@@ -85,11 +95,38 @@ pub(super) fn apply(db: &Connection, change: &Change) -> rusqlite::Result<()> {
         Change::PurgeRecords(through) => {
             run(db, "DELETE FROM record WHERE until <= ?", [through.0])
         }
-        Change::InsertOutcome(serial) => run(db, "INSERT INTO outcome VALUES (?)", [serial.0]),
+        Change::InsertOutcome(serial) => run(
+            db,
+            "INSERT INTO outcome VALUES (?, ?)",
+            params![serial.0, checksum::of_outcome(*serial)],
+        ),
         Change::DeleteOutcome(serial) => {
             run(db, "DELETE FROM outcome WHERE serial = ?", [serial.0])
         }
     }
+}
+
+pub(super) fn insert_meta(db: &Connection, store_id: [u8; 16]) -> rusqlite::Result<()> {
+    let meta = Meta {
+        store: StoreId(store_id),
+        epoch: 0,
+        forgotten_through: Serial(0),
+    };
+    db.execute("INSERT INTO meta VALUES (?, 0, 0, 0)", [store_id])?;
+    put_meta(db, &meta)
+}
+
+fn put_meta(db: &Connection, meta: &Meta) -> rusqlite::Result<()> {
+    run(
+        db,
+        "UPDATE meta SET store_id = ?, epoch = ?, forgotten_through = ?, checksum = ?",
+        params![
+            meta.store.0,
+            meta.epoch,
+            meta.forgotten_through.0,
+            checksum::of_meta(meta)
+        ],
+    )
 }
 
 fn to_json(value: &impl serde::Serialize) -> rusqlite::Result<String> {

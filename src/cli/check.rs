@@ -1,0 +1,103 @@
+use std::{
+    fs::{self, DirBuilder, File, TryLockError},
+    io,
+    os::unix::fs::DirBuilderExt,
+    path::{Path, PathBuf},
+};
+
+use super::{Failure, table};
+use crate::store::{self, Report, StoreError};
+
+const STORE_FILE: &str = "atmiq.db";
+
+/// Examine a store that no daemon is using, and change nothing in it
+///
+/// It names each thing that is damaged, and exits with 1 if there is any.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  atmiq check --data /var/lib/atmiq
+  atmiq check --data /var/lib/atmiq --salvage /var/lib/atmiq-new")]
+pub(super) struct Args {
+    /// The store's folder
+    #[arg(long, value_name = "DIR")]
+    data: PathBuf,
+    /// Print the report as JSON
+    #[arg(long)]
+    json: bool,
+    /// Also copy all that can be read to a new store in this folder, which must not exist
+    #[arg(long, value_name = "NEW_DIR")]
+    salvage: Option<PathBuf>,
+}
+
+pub(super) fn run(args: Args) -> Result<(), Failure> {
+    let data = args.data.display();
+    let cannot = |cause: StoreError| Failure::new(format!("cannot check {data}: {cause}"));
+    let _lock = keep_daemons_out(&args.data).map_err(|cause| cannot(cause.into()))?;
+    let database = args.data.join(STORE_FILE);
+    let report = match &args.salvage {
+        None => store::check(&database).map_err(cannot)?,
+        Some(target) => salvage(&database, target).map_err(|cause| {
+            Failure::new(format!(
+                "cannot salvage {data} to {}: {cause}",
+                target.display()
+            ))
+        })?,
+    };
+    super::print(&match args.json {
+        true => table::json(&report)?,
+        false => describe(&report),
+    })?;
+    match (report.damage.is_empty(), args.salvage) {
+        (true, _) => Ok(()),
+        (false, None) => Err(Failure::new(format!(
+            "{data} is damaged; add --salvage NEW_DIR to copy all that can be read"
+        ))),
+        (false, Some(target)) => Err(Failure::new(format!(
+            "{data} is damaged; all that could be read is in {}, ready to serve",
+            target.display()
+        ))),
+    }
+}
+
+fn keep_daemons_out(data: &Path) -> io::Result<Option<File>> {
+    let lock = match File::open(data.join("lock")) {
+        Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(None),
+        lock => lock?,
+    };
+    match lock.try_lock_shared() {
+        Ok(()) => Ok(Some(lock)),
+        Err(TryLockError::WouldBlock) => {
+            Err(io::Error::other("a daemon is using it; stop that first"))
+        }
+        Err(TryLockError::Error(cause)) => Err(cause),
+    }
+}
+
+/// The new folder gets its name last, so that half a copy is never served.
+fn salvage(database: &Path, target: &Path) -> Result<Report, StoreError> {
+    let target: PathBuf = std::path::absolute(target)?.components().collect();
+    let partial = target.with_added_extension("partial");
+    if let Some(taken) = [&target, &partial].iter().find(|path| path.exists()) {
+        return Err(io::Error::other(format!("{} exists already", taken.display())).into());
+    }
+    DirBuilder::new().mode(0o700).create(&partial)?;
+    let report = store::salvage(database, &partial.join(STORE_FILE)).inspect_err(|_| {
+        let _ = fs::remove_dir_all(&partial);
+    })?;
+    fs::rename(&partial, &target)?;
+    File::open(target.parent().unwrap_or(&target))?.sync_all()?;
+    Ok(report)
+}
+
+fn describe(report: &Report) -> String {
+    let rows = report.rows.iter();
+    let rows = rows.map(|(table, count)| vec![table.to_string(), count.to_string()]);
+    let mut text = table::render(["TABLE", "SOUND ROWS"], rows) + "\n";
+    for finding in &report.damage {
+        text += &format!("damaged: {}: {}\n", finding.what, finding.problem);
+    }
+    if report.damage.is_empty() {
+        text += "no damage found\n";
+    }
+    text
+}

@@ -1,6 +1,7 @@
 //! The `atmiq` command: one file for each verb.
 
 mod get;
+mod load;
 mod ls;
 mod mkfldhdr;
 mod publish;
@@ -8,6 +9,7 @@ mod put;
 mod query;
 mod reload;
 mod resolve;
+mod sequencer;
 mod serve;
 mod subscribe;
 mod table;
@@ -41,6 +43,7 @@ enum Command {
     Put(put::Args),
     Get(get::Args),
     Ls(ls::Args),
+    Sequencer(sequencer::Args),
     Mkfldhdr(mkfldhdr::Args),
 }
 
@@ -125,6 +128,7 @@ pub fn run() -> ExitCode {
         Command::Put(args) => put::run(args),
         Command::Get(args) => get::run(args),
         Command::Ls(args) => ls::run(args),
+        Command::Sequencer(args) => sequencer::run(args),
         Command::Mkfldhdr(args) => mkfldhdr::run(args),
     };
     match result {

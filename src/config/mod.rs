@@ -34,6 +34,8 @@ use crate::{
 };
 
 const DEFAULT_SPACE: &str = "QSPACE";
+/// For a space, as every header is in memory.
+const DEFAULT_MAX_MESSAGES: u64 = 50_000_000;
 const DEFAULT_QUEUE: &str = "@";
 const DEFAULT_ERROR_QUEUE: &str = "ERRORQ";
 
@@ -172,7 +174,10 @@ impl Default for SpaceConfig {
         Self {
             nodeid: 1,
             srvid: None,
-            limits: Limits::default(),
+            limits: Limits {
+                max_messages: Some(DEFAULT_MAX_MESSAGES),
+                max_bytes: None,
+            },
             max_volatile_bytes: 256 << 20,
             max_queues: 100_000,
             auto_create: true,

@@ -9,7 +9,7 @@ use std::{collections::BTreeSet, time::Duration};
 use serde::Deserialize;
 
 pub(super) use self::table::SequencerTable;
-use super::{Config, Limits, ListenerConfig, Order, QueueConfig};
+use super::{Config, DEFAULT_MAX_MESSAGES, ListenerConfig, Order, QueueConfig};
 use crate::{
     format::{
         hl7::FieldPath,
@@ -131,7 +131,8 @@ pub(super) fn define_queues(config: &mut Config, file: &TextFile) -> Result<(), 
         let name = SEQUENCER_SPACE.parse().expect("a valid name");
         let space = config.spaces.entry(name).or_default();
         // Held messages could fill it, and then none would have room to leave.
-        if space.limits != Limits::default() {
+        let is_low = |most| most < DEFAULT_MAX_MESSAGES;
+        if space.limits.max_bytes.is_some() || space.limits.max_messages.is_some_and(is_low) {
             let problem = "limit its queues, not the whole space".to_owned();
             return Err(mistake("space", &SEQUENCER_SPACE, problem));
         }

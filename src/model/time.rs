@@ -34,6 +34,14 @@ impl Timestamp {
         self.0
     }
 
+    /// Such as `2026-01-31T09:00:00.250Z`.
+    #[cfg(feature = "daemon")]
+    pub(crate) fn to_utc(self) -> String {
+        const END_OF_9999: Duration = Duration::from_secs(253_402_300_799);
+        let time = UNIX_EPOCH + self.since(Self(0)).min(END_OF_9999);
+        humantime::format_rfc3339_millis(time).to_string()
+    }
+
     /// The time `span` later.
     pub fn after(self, span: Duration) -> Self {
         Self(self.0.saturating_add(micros(span)))

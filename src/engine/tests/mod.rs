@@ -1,3 +1,4 @@
 mod model;
 mod outcomes;
 mod rig;
+mod sequencer;

@@ -17,6 +17,10 @@ pub struct Disk {
     pub outcomes: BTreeSet<Serial>,
     branches: BTreeMap<Serial, BranchRecord>,
     pub decisions: BTreeMap<Serial, DecisionRecord>,
+    /// As JSON, by key.
+    pub state: BTreeMap<String, String>,
+    /// Messages whose bodies fail their checksums.
+    pub damaged: BTreeSet<Serial>,
 }
 
 impl Disk {
@@ -47,9 +51,12 @@ impl Disk {
                 drop(self.decisions.insert(decision.serial, (*decision).clone()))
             }
             Change::DeleteDecision(serial) => assert!(self.decisions.remove(&serial).is_some()),
-            Change::PutState(_)
-            | Change::DeleteState(_)
-            | Change::AppendEntry(_)
+            Change::PutState(record) => {
+                self.state
+                    .insert(record.key(), serde_json::to_string(&*record).unwrap());
+            }
+            Change::DeleteState(key) => assert!(self.state.remove(&key).is_some(), "{key}"),
+            Change::AppendEntry(_)
             | Change::TrimLog { .. }
             | Change::InsertRecord(_)
             | Change::EndRecord { .. }
@@ -75,7 +82,12 @@ impl Disk {
                     .map(|(header, _)| Record::Message(header.clone())),
             )
             .chain(self.outcomes.iter().copied().map(Record::Outcome))
-            .chain(self.decisions.values().cloned().map(Record::Decision));
+            .chain(self.decisions.values().cloned().map(Record::Decision))
+            .chain(
+                self.state
+                    .values()
+                    .map(|json| Record::State(serde_json::from_str(json).unwrap())),
+            );
         records.for_each(|record| restorer.add(record).unwrap());
         restorer.finish(false)
     }
@@ -108,7 +120,10 @@ impl LogSource for Disk {
 
 impl BodySource for Disk {
     fn body(&mut self, message: Serial) -> Result<Body> {
-        Ok(Body::clone(&self.messages[&message].1))
+        match self.damaged.contains(&message) {
+            true => Err(ErrorKind::Damaged.because("its checksum is wrong")),
+            false => Ok(Body::clone(&self.messages[&message].1)),
+        }
     }
 }
 

@@ -3,10 +3,10 @@
 use super::{Document, MAX_PATHS, document::Found, invalid, names::resolver};
 use crate::{
     format::{
-        expression::filter::{Cursor, Path},
+        expression::filter::{Cursor, Path, Step},
         ubf::FieldType,
     },
-    model::Result,
+    model::{BufferType, Result},
 };
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -33,6 +33,22 @@ impl KeyFields {
 
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
+    }
+
+    /// The key, or `None` if a body that can be read has no value for it.
+    pub fn value_in(&self, document: &Document) -> Result<Option<String>> {
+        let is_unnamed = |step: &Step| matches!(step, Step::Field(_, None));
+        for path in self.0.iter().filter(|_| document.body().is_ok()) {
+            if document.buffer_type == BufferType::Ubf && path.steps.iter().any(is_unnamed) {
+                return Err(invalid(format_args!(
+                    "the field {path} is not in the daemon's field tables"
+                )));
+            }
+            if let [] | [Found::Literal("null") | Found::String("")] = document.find(path)[..] {
+                return Ok(None);
+            }
+        }
+        self.key_of(document).map(Some)
     }
 
     /// One field's text, or those of several joined by `|`, with `|` and `\` escaped.

@@ -1,0 +1,185 @@
+//! Taking a message in. Whatever can fail comes first, so that a refusal leaves no trace.
+
+use std::sync::Arc;
+
+use super::{
+    delivery::Parcel,
+    notice::GapCause,
+    reading::{Link, Reading, read},
+    record::Passage,
+    stage::Stage,
+    stream::{Stream, Verdict},
+};
+use crate::{
+    config::OnGap,
+    engine::Engine,
+    model::{Disposition, ErrorKind, FirstNumber, IncidentKind, Result, Sequenced, Thread},
+};
+
+impl Engine {
+    pub(super) fn accept(&mut self, stage: &mut Stage, parcel: &Parcel) -> Result<Sequenced> {
+        let reading = read(&stage.ledger.config, &parcel.body.content)?;
+        if let Some(party) = &reading.outbound {
+            stage.check_room_for_outbound(party)?;
+        }
+        let mut ack_number = reading.label.number.map(u64::cast_signed);
+        let disposition = match reading.link {
+            Some(link) => {
+                let stream = reading.label.stream.clone();
+                let disposition = self.control_link(stage, parcel, reading, link)?;
+                let stream = stream.and_then(|name| stage.streams.get(&name));
+                let next = stream.and_then(Stream::next_number);
+                ack_number = Some(next.map_or(-1, u64::cast_signed));
+                disposition
+            }
+            None => self.sort(stage, parcel, reading)?,
+        };
+        let counters = &mut stage.ledger.counters;
+        counters.total += u64::from(disposition != Disposition::LinkControl);
+        counters.unnumbered += u64::from(disposition == Disposition::Unnumbered);
+        counters.passed_through += u64::from(disposition == Disposition::PassedThrough);
+        Ok(Sequenced {
+            disposition,
+            ack_number,
+        })
+    }
+
+    fn sort(
+        &mut self,
+        stage: &mut Stage,
+        parcel: &Parcel,
+        reading: Reading,
+    ) -> Result<Disposition> {
+        if reading.is_passed_through {
+            self.send_on(stage, parcel, Passage::PassedThrough)?;
+            return Ok(Disposition::PassedThrough);
+        }
+        if is_repeat(stage, &reading) {
+            return self.set_aside(stage, parcel, reading.label, IncidentKind::Duplicated);
+        }
+        if let (Some(stream), Some(number)) = (reading.label.stream.clone(), reading.label.number) {
+            return self.put_in_order(stage, parcel, reading, &stream, number);
+        }
+        self.send_on(stage, parcel, Passage::Ordinary)?;
+        stage.ledger.remember(reading.identity, None);
+        Ok(match stage.ledger.config.fields.stream {
+            Some(_) => Disposition::Unnumbered,
+            None => Disposition::Released,
+        })
+    }
+
+    fn put_in_order(
+        &mut self,
+        stage: &mut Stage,
+        parcel: &Parcel,
+        reading: Reading,
+        name: &str,
+        number: u64,
+    ) -> Result<Disposition> {
+        let Reading {
+            label, identity, ..
+        } = reading;
+        let config = Arc::clone(&stage.ledger.config);
+        stage.check_room_for(name)?;
+        let id = label.control_id.as_deref();
+        let verdict = match stage.streams.get(name) {
+            Some(stream) => stream.judge(number, id, &stage.ledger),
+            None => (stage.fresh(name, config.first_sequence)).judge(number, id, &stage.ledger),
+        };
+        let (place, disposition) = match verdict? {
+            verdict @ (Verdict::Duplicate | Verdict::OutOfSequence) => {
+                let kind = match verdict {
+                    Verdict::Duplicate => IncidentKind::Duplicated,
+                    _ => IncidentKind::OutOfSequence,
+                };
+                let disposition = self.set_aside(stage, parcel, label, kind)?;
+                stage.ledger.remember(identity, None);
+                return Ok(disposition);
+            }
+            Verdict::InTurn(place) => {
+                self.check_room_to_let_go(stage, name)?;
+                self.send_on(stage, parcel, Passage::Ordinary)?;
+                stage.change(name, |stream, ledger| stream.pass(place, identity, ledger));
+                (place, Disposition::Released)
+            }
+            Verdict::Ahead {
+                place,
+                is_gap_large,
+            } => {
+                let leaves_at_once = is_gap_large && config.on_gap == OnGap::Release;
+                match leaves_at_once {
+                    true => stage.check_way_out()?,
+                    false => self.check_room_to_hold(stage)?,
+                }
+                if is_gap_large {
+                    self.check_room_to_let_go(stage, name)?;
+                }
+                let message = self.keep(stage, parcel)?;
+                stage.ledger.remember(identity, None);
+                stage.change(name, |stream, ledger| {
+                    stream.hold(place, message, label.control_id, ledger);
+                    if is_gap_large {
+                        stream.stop_waiting(place.thread, GapCause::LargeGap, ledger);
+                    }
+                });
+                match leaves_at_once {
+                    true => (place, Disposition::Released),
+                    false => (place, Disposition::Held),
+                }
+            }
+        };
+        stage.ledger.counters.resent += u64::from(place.thread == Thread::Resend);
+        Ok(disposition)
+    }
+
+    /// Such a message should be a bare header. Content is not dropped, but goes on unnumbered.
+    fn control_link(
+        &mut self,
+        stage: &mut Stage,
+        parcel: &Parcel,
+        reading: Reading,
+        link: Link,
+    ) -> Result<Disposition> {
+        let name = reading.label.stream.clone();
+        if let Some(name) = &name {
+            stage.check_room_for(name)?;
+            self.check_room_to_let_go(stage, name)?;
+        }
+        let (disposition, kept) = if !link.has_content {
+            (Disposition::LinkControl, None)
+        } else if is_repeat(stage, &reading) {
+            let kind = IncidentKind::Duplicated;
+            (self.set_aside(stage, parcel, reading.label, kind)?, None)
+        } else {
+            stage.check_way_out()?;
+            let message = self.keep(stage, parcel)?;
+            stage.ledger.remember(reading.identity, None);
+            (Disposition::Unnumbered, Some(message))
+        };
+        if let Some(name) = name
+            && (link.resynchronises || !stage.streams.contains_key(&name))
+        {
+            stage.reset(&name, Some(FirstNumber::Adopt));
+        }
+        // It follows what the reset let go.
+        if let Some(message) = kept {
+            stage.ledger.make_due(message, Passage::Ordinary);
+        }
+        Ok(disposition)
+    }
+
+    fn check_room_to_hold(&self, stage: &Stage) -> Result<()> {
+        let (name, most) = (stage.ledger.name(), stage.ledger.config.max_held);
+        match self.held_count(stage) < most as u64 {
+            true => Ok(()),
+            false => Err(ErrorKind::Full.because(format!(
+                "sequencer {name} can hold no more messages: max_held is {most}"
+            ))),
+        }
+    }
+}
+
+fn is_repeat(stage: &Stage, reading: &Reading) -> bool {
+    let (ledger, identity) = (&stage.ledger, reading.identity.as_ref());
+    identity.is_some_and(|identity| ledger.memory.has_identity(identity, ledger.now))
+}

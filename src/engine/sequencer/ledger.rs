@@ -1,0 +1,107 @@
+//! What the streams of one sequencer share.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use super::{
+    memory::Memory,
+    notice::GapNotice,
+    record::{Due, Item, Journal, Key, Order, Passage, Position, Seen},
+};
+use crate::{
+    config::SequencerConfig,
+    engine::{Now, hash::HashMap},
+    model::{Incident, IncidentKind, Name, SequencerCounters, Serial},
+};
+
+const INCIDENTS_PER_KIND: usize = 100;
+
+pub(super) struct Ledger {
+    pub config: std::sync::Arc<SequencerConfig>,
+    pub now: Now,
+    pub journal: Journal,
+    pub counters: SequencerCounters,
+    pub stored_counters: SequencerCounters,
+    pub memory: Memory,
+    /// Streams decide without asking for room, and what they let go waits here, in order.
+    pub outbox: VecDeque<Due>,
+    pub notices: Vec<GapNotice>,
+    pub incidents: BTreeMap<IncidentKind, BTreeMap<Order, Incident>>,
+    pub outbound: HashMap<String, u64>,
+}
+
+impl Ledger {
+    pub fn new(sequencer: Name, config: SequencerConfig, now: Now) -> Self {
+        Self {
+            config: config.into(),
+            now,
+            journal: Journal {
+                sequencer,
+                changes: Vec::new(),
+                last_order: 0,
+            },
+            counters: SequencerCounters::default(),
+            stored_counters: SequencerCounters::default(),
+            memory: Memory::default(),
+            outbox: VecDeque::new(),
+            notices: Vec::new(),
+            incidents: BTreeMap::new(),
+            outbound: HashMap::default(),
+        }
+    }
+
+    pub fn name(&self) -> &Name {
+        &self.journal.sequencer
+    }
+
+    pub fn remember(&mut self, identity: Option<String>, number: Option<(Order, Position)>) {
+        let window = self.config.resend_window;
+        if window.is_zero() || (identity.is_none() && number.is_none()) {
+            return;
+        }
+        let seen = Seen {
+            order: self.journal.new_order(),
+            until: self.now.wall.after(window),
+            identity,
+            number,
+        };
+        self.journal.put(Item::Seen(seen.clone()));
+        self.memory.add(seen, self.now);
+    }
+
+    pub fn make_due(&mut self, message: Serial, passage: Passage) {
+        let due = Due {
+            order: self.journal.new_order(),
+            message,
+            passage,
+        };
+        self.journal.put(Item::Due(due.clone()));
+        self.outbox.push_back(due);
+    }
+
+    pub fn count(&mut self, incident: Incident) {
+        *match incident.kind {
+            IncidentKind::Duplicated => &mut self.counters.duplicated,
+            IncidentKind::Expired => &mut self.counters.expired,
+            IncidentKind::OutOfSequence => &mut self.counters.out_of_sequence,
+        } += 1;
+        let order = self.journal.new_order();
+        self.journal.put(Item::Incident(order, incident.clone()));
+        let recent = self.incidents.entry(incident.kind).or_default();
+        recent.insert(order, incident);
+        if recent.len() > INCIDENTS_PER_KIND
+            && let Some((oldest, _)) = recent.pop_first()
+        {
+            self.journal.delete(Key::Incident(oldest));
+        }
+    }
+
+    pub fn next_outbound(&self, party: &str) -> u64 {
+        self.outbound.get(party).copied().unwrap_or(1)
+    }
+
+    pub fn advance_outbound(&mut self, party: String) {
+        let next = self.next_outbound(&party) + 1;
+        self.outbound.insert(party.clone(), next);
+        self.journal.put(Item::Outbound { party, next });
+    }
+}

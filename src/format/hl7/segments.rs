@@ -4,6 +4,9 @@ use std::ops::Range;
 
 const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 
+/// How far to look for the CR that ends a header with a bare LF in it.
+const LONGEST_HEADER: usize = 4096;
+
 /// How many bytes of byte order marks and blank space come first.
 pub(super) fn padding(bytes: &[u8]) -> usize {
     let mut rest = bytes.trim_ascii_start();
@@ -34,7 +37,8 @@ impl Ends {
                 [a, b, c, after, ..] => {
                     let is_name = |byte: &&u8| byte.is_ascii_uppercase() || byte.is_ascii_digit();
                     let ends_name = Some(after) == message.get(3) || is_line_end(after);
-                    ([a, b, c].iter().all(is_name) && ends_name) || !rest.contains(&b'\r')
+                    ([a, b, c].iter().all(is_name) && ends_name)
+                        || !rest.iter().take(LONGEST_HEADER).any(|&byte| byte == b'\r')
                 }
                 _ => true,
             },

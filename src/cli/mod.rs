@@ -1,5 +1,6 @@
 //! The `atmiq` command: one file for each verb.
 
+mod check;
 mod get;
 mod load;
 mod ls;
@@ -44,6 +45,7 @@ enum Command {
     Get(get::Args),
     Ls(ls::Args),
     Sequencer(sequencer::Args),
+    Check(check::Args),
     Mkfldhdr(mkfldhdr::Args),
 }
 
@@ -129,6 +131,7 @@ pub fn run() -> ExitCode {
         Command::Get(args) => get::run(args),
         Command::Ls(args) => ls::run(args),
         Command::Sequencer(args) => sequencer::run(args),
+        Command::Check(args) => check::run(args),
         Command::Mkfldhdr(args) => mkfldhdr::run(args),
     };
     match result {

@@ -95,6 +95,19 @@ impl Slot {
         }
     }
 
+    /// Times that have not changed stay pinned as they were, in case the clock has stepped since.
+    pub fn keep_deadlines_of(&mut self, old: &Self) {
+        let keep = |new: &mut Option<Deadline>, old: Option<Deadline>| {
+            if new.map(|new| new.wall) == old.map(|old| old.wall) {
+                *new = old;
+            }
+        };
+        if let Some(extras) = &mut self.extras {
+            keep(&mut extras.not_before, old.not_before());
+            keep(&mut extras.expires_at, old.expires_at());
+        }
+    }
+
     pub fn correlation(&self) -> Option<CorrelationId> {
         self.correlation.as_deref().copied()
     }

@@ -119,11 +119,13 @@ impl Engine {
     /// Replaces a stored message's header, and releases it.
     fn rewrite(&mut self, header: Header) {
         let body = self.resident.get(&header.serial).cloned();
-        self.discard(header.serial);
+        let old = self.discard(header.serial);
         if header.durability == Durability::Persistent {
             self.batch.push(Change::UpdateMessage(header.clone()));
         }
         let serial = self.admit(header, body);
+        let slot = self.messages.get_mut(&serial).expect("just admitted");
+        slot.keep_deadlines_of(&old);
         self.release(serial);
     }
 }

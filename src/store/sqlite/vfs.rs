@@ -260,8 +260,16 @@ unsafe extern "C" fn close(file: *mut sqlite3_file) -> c_int {
     }
 }
 
-unsafe extern "C" fn truncate(_: *mut sqlite3_file, _: i64) -> c_int {
-    ffi::SQLITE_OK
+/// A database is emptied only to roll back its making, which may have left half a page.
+unsafe extern "C" fn truncate(file: *mut sqlite3_file, len: i64) -> c_int {
+    let own = file.cast::<LayeredFile>();
+    // SAFETY: SQLite passes a file of this layer.
+    unsafe {
+        match len == 0 && !(*own).is_log {
+            true => call!(beneath(own), xTruncate, 0),
+            false => ffi::SQLITE_OK,
+        }
+    }
 }
 
 unsafe extern "C" fn shm_barrier(file: *mut sqlite3_file) {

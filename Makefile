@@ -10,7 +10,7 @@ STAGE := $(OUT)/stage
 STATIC_LIBRARY = $(CARGO) rustc --locked --profile $(PROFILE) --lib --crate-type staticlib \
 	--no-default-features --features
 
-.PHONY: all install stage demo test bench lint headers clean
+.PHONY: all install stage demo test bench simulate lint headers clean
 .NOTPARALLEL:
 
 all:
@@ -38,9 +38,11 @@ test:
 	$(if $(ONLY),,ATMIQ_BIN="$(STAGE)/bin/atmiq" scripts/python-tests)
 
 bench: stage
-	scripts/need pkg-config redis-server libhiredis-dev
-	$(MAKE) -C benches STAGE="$(STAGE)" BUILD="$(OUT)/drivers"
-	$(CARGO) bench --locked --bench compare -- "$(OUT)/drivers" $(BENCH_ARGS)
+	python3 benches/compare --stage "$(STAGE)" $(BENCH_ARGS)
+
+simulate:
+	ATMIQ_SIM_FAULTS=$(FAULTS) ATMIQ_SIM_FIRST_SEED=$(SEED) ATMIQ_SIM_REPLAY=$(REPLAY) \
+		$(CARGO) test --locked --profile $(PROFILE) --lib sim::tests::simulate -- --ignored --nocapture
 
 lint:
 	scripts/need shellcheck pkg-config libpq-dev

@@ -74,7 +74,7 @@ impl Engine {
         (self.messages.get(&serial)?.queue == queue).then_some(serial)
     }
 
-    fn select(&self, queue: QueueId, selector: Selector) -> Option<Serial> {
+    pub(super) fn select(&self, queue: QueueId, selector: Selector) -> Option<Serial> {
         match selector {
             Selector::Next => self.catalog.queue(queue).first_ready(),
             Selector::Correlation(id) => self.catalog.queue(queue).first_ready_with(id),
@@ -84,7 +84,7 @@ impl Engine {
         }
     }
 
-    fn hand_over(
+    pub(super) fn hand_over(
         &mut self,
         serial: Serial,
         reader: Waiter,

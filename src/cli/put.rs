@@ -88,7 +88,7 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
     Ok(())
 }
 
-fn read_body(file: Option<&Path>) -> Result<Vec<u8>, Failure> {
+pub(super) fn read_body(file: Option<&Path>) -> Result<Vec<u8>, Failure> {
     let read = |source: &mut dyn Read| {
         let mut body = Vec::new();
         source.take(LARGEST_MESSAGE + 1).read_to_end(&mut body)?;

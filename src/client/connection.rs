@@ -111,6 +111,11 @@ impl Connection {
             session: 0,
         };
         match connection.call(&hello(name), patience) {
+            Ok(Ok(Reply::Welcome { version, .. }))
+                if !(wire::OLDEST_VERSION..=wire::VERSION).contains(&version) =>
+            {
+                return Err(wire::unsupported("daemon", version));
+            }
             Ok(Ok(Reply::Welcome {
                 max_message_size,
                 session,

@@ -3,8 +3,11 @@
 use postcard::de_flavors::{Flavor, Slice};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use super::{CallId, Request, RequestFrame};
+use super::{CallId, Request, VERSION};
 use crate::model::{Error, ErrorKind, Result};
+
+/// The oldest version that this build still speaks.
+pub(crate) const OLDEST_VERSION: u32 = 1;
 
 const PREFIX_LEN: usize = 4;
 
@@ -14,6 +17,14 @@ pub(crate) const KEPT_CAPACITY: usize = 32 << 10;
 /// The most that a request may have besides its bodies and texts. An item of a list takes a byte
 /// in a frame, and a hundred times that once it is decoded.
 const MAX_STRUCTURE_LEN: usize = 1 << 20;
+
+/// `side` is "client" or "daemon".
+pub(crate) fn unsupported(side: &str, version: u32) -> Error {
+    ErrorKind::Protocol.because(format!(
+        "the {side} speaks protocol version {version}, and the other side {OLDEST_VERSION} to \
+         {VERSION}; upgrade the older of the two"
+    ))
+}
 
 /// Makes room for `additional` bytes, or fails where a `Vec` would abort the process.
 pub(crate) fn reserve(buffer: &mut Vec<u8>, additional: usize) -> Result<()> {
@@ -107,24 +118,11 @@ impl Decoder {
         self.next_with(max_length, |frame| postcard::from_bytes(frame))
     }
 
-    /// The next frame from a client. One with too many items comes as its refusal.
+    /// The next frame from a client. A request that cannot be used comes as its refusal.
     pub fn next_request(&mut self, max_length: u64) -> Result<Option<(CallId, Result<Request>)>> {
         self.next_with(max_length, |frame| {
-            let mut decoding = postcard::Deserializer::from_flavor(Metered {
-                frame: Slice::new(frame),
-                structure_left: MAX_STRUCTURE_LEN,
-            });
-            match RequestFrame::deserialize(&mut decoding) {
-                Ok((call, request)) => Ok((call, Ok(request))),
-                Err(_) if decoding.finalize() == Ok(0) => {
-                    let refusal = ErrorKind::InvalidArgument.because(format!(
-                        "the request has too many items: besides bodies and texts, \
-                         it may have {MAX_STRUCTURE_LEN} bytes"
-                    ));
-                    Ok((postcard::from_bytes(frame)?, Err(refusal)))
-                }
-                Err(cause) => Err(cause),
-            }
+            let (call, rest) = postcard::take_from_bytes(frame)?;
+            Ok((call, decode_request(rest)))
         })
     }
 
@@ -154,6 +152,26 @@ impl Decoder {
     }
 }
 
+fn decode_request(bytes: &[u8]) -> Result<Request> {
+    let mut decoding = postcard::Deserializer::from_flavor(Metered {
+        frame: Slice::new(bytes),
+        structure_left: MAX_STRUCTURE_LEN,
+    });
+    match (Request::deserialize(&mut decoding), decoding.finalize()) {
+        (Ok(request), Ok((_, []))) => Ok(request),
+        (_, Ok((0, _))) => Err(ErrorKind::InvalidArgument.because(format!(
+            "the request has too many items: besides bodies and texts, it may have \
+             {MAX_STRUCTURE_LEN} bytes"
+        ))),
+        // One with more to it than we know may be a newer client's.
+        _ => Err(ErrorKind::Protocol.because(format!(
+            "this daemon (atmiq {}, protocol {VERSION}) does not understand the request, so \
+             nothing was done; if the client is newer, upgrade the daemon",
+            env!("CARGO_PKG_VERSION")
+        ))),
+    }
+}
+
 /// Counts the bytes that are read one at a time, as all are but those of bodies and texts.
 struct Metered<'a> {
     frame: Slice<'a>,
@@ -161,7 +179,7 @@ struct Metered<'a> {
 }
 
 impl<'a> Flavor<'a> for Metered<'a> {
-    type Remainder = usize;
+    type Remainder = (usize, &'a [u8]);
     type Source = &'a [u8];
 
     fn pop(&mut self) -> postcard::Result<u8> {
@@ -178,8 +196,8 @@ impl<'a> Flavor<'a> for Metered<'a> {
         self.frame.try_take_n(len)
     }
 
-    fn finalize(self) -> postcard::Result<usize> {
-        Ok(self.structure_left)
+    fn finalize(self) -> postcard::Result<Self::Remainder> {
+        Ok((self.structure_left, self.frame.finalize()?))
     }
 }
 

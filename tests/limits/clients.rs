@@ -266,7 +266,7 @@ fn a_client_that_scribbles_is_cut_off_and_its_locks_are_freed() {
             client.send(&raw::dequeue(None, "NONE", Dequeue::default()));
         },
         |client| client.send(&[0xff; 8]),
-        |client| client.send(&raw::frame(u32::MAX)),
+        |client| client.send(&[0; 4]),
         |client| {
             assert!(client.memory.set_len(0).is_err());
             let noise = vec![0xa5; (raw::REQUESTS + 2 * raw::RING) as usize];

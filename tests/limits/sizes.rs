@@ -46,6 +46,19 @@ fn a_message_a_transaction_and_a_name_have_a_greatest_size() {
     enqueue().and_then(|_| enqueue()).unwrap();
     refused(enqueue(), ErrorKind::Full, "max_transaction_size");
 
+    let mut holders = vec![client];
+    let refusal = loop {
+        let mut holder = site.client();
+        holder.begin(None).unwrap();
+        match holder.enqueue(&queue("Q"), volatile(vec![0; MESSAGE_SIZE])) {
+            Ok(_) => holders.push(holder),
+            refusal => break refusal,
+        }
+    };
+    refused(refusal, ErrorKind::Full, "max_transaction_size");
+    // With the first one's two, nine messages fit in four times the limit.
+    assert_eq!(holders.len(), 8);
+
     site.client()
         .enqueue(&queue(&"n".repeat(127)), volatile(""))
         .unwrap();

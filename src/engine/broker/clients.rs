@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use bytes::Bytes;
 
-use super::{BrokerClient, ClientRecord, Hold, PublishNumber, SPACE, reply};
+use super::{BrokerClient, ClientRecord, Hold, PublishNumber, SPACE, reply, send::is_mark};
 use crate::{
     config::{Group, SpaceConfig},
     engine::{
@@ -231,7 +231,53 @@ impl Engine {
             self.batch.push(Change::DeleteState(record.key()));
         }
         let queue = self.client_queue(id);
-        self.delete_queue_if_unused(queue);
+        self.retire_queue(queue);
+    }
+
+    fn retire_queue(&mut self, queue: QueueId) {
+        if self.catalog.queue(queue).usage.messages > 0 {
+            self.broker.orphans.insert(queue);
+        } else {
+            self.broker.orphans.remove(&queue);
+            self.delete_queue_if_unused(queue);
+        }
+    }
+
+    /// Drops what transactions have since left in the queues of destroyed clients.
+    pub(super) fn clear_orphans(&mut self) {
+        while let Some(queue) = self.broker.stirred_orphans.pop_first() {
+            let name = self.catalog.queues.get(&queue).map(|queue| &queue.name);
+            if name.is_none_or(|name| self.broker.clients.contains_key(name)) {
+                self.broker.orphans.remove(&queue);
+            } else if self.broker.orphans.contains(&queue) {
+                while let Some(message) = self.catalog.queue(queue).first_ready()
+                    && is_mark(self.messages[&message].correlation())
+                {
+                    self.remove(message);
+                }
+                self.retire_queue(queue);
+            }
+        }
+    }
+
+    /// Finds the queues with no client that hold nothing but what prepared branches do.
+    fn find_orphans(&mut self) {
+        let Some(&index) = self.catalog.space_names.get(SPACE) else {
+            return;
+        };
+        let space = &self.catalog.spaces[index];
+        let is_orphan = |&(name, &id): &(&Name, &QueueId)| {
+            let queue = self.catalog.queue(id);
+            let in_doubt = queue.count(State::Uncommitted) + queue.count(State::Locked);
+            queue.usage.messages == in_doubt
+                && !self.broker.clients.contains_key(name)
+                && !space.config.queues.contains_key(name)
+                && !space.config.is_error_queue(name)
+        };
+        let orphans = space.queues.iter().filter(is_orphan).map(|(_, &id)| id);
+        for queue in orphans.collect::<Vec<_>>() {
+            self.retire_queue(queue);
+        }
     }
 
     pub(super) fn detach(&mut self, hold: Serial) {
@@ -272,5 +318,6 @@ impl Engine {
         for id in passing.map(|record| record.id.clone()).collect::<Vec<_>>() {
             self.destroy_client(&id);
         }
+        self.find_orphans();
     }
 }

@@ -81,11 +81,15 @@ pub(super) struct Broker {
     /// The holds that have had a get waiting since their queue last changed.
     waiting: HashMap<QueueId, BTreeSet<Serial>>,
     stirred: BTreeSet<Serial>,
+    /// The queues of destroyed clients, in which a transaction still has messages.
+    orphans: BTreeSet<QueueId>,
+    stirred_orphans: BTreeSet<QueueId>,
 }
 
 impl Broker {
     /// A message has become ready, or has left and may have been holding others back.
     pub fn note_change_in(&mut self, queue: QueueId) {
+        self.stirred_orphans.extend(self.orphans.get(&queue));
         if !self.waiting.is_empty() {
             self.stirred
                 .extend(self.waiting.remove(&queue).into_iter().flatten());

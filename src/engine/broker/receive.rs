@@ -119,6 +119,7 @@ impl Engine {
     }
 
     pub(in crate::engine) fn serve_gets(&mut self, source: &mut dyn BodySource) {
+        self.clear_orphans();
         while let Some(hold) = self.broker.stirred.pop_first() {
             let get = self
                 .broker

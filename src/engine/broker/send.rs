@@ -16,10 +16,17 @@ use crate::{
     xa::abi::XA_RBROLLBACK,
 };
 
+const MARK: &str = "publisher ";
+
 /// Marks a message with its publisher. Two that collide only keep a stricter order.
 fn mark_of(publisher: &Name) -> Option<CorrelationId> {
     let checksum = crc32fast::hash(publisher.as_str().as_bytes());
-    format!("publisher {checksum:08x}").parse().ok()
+    format!("{MARK}{checksum:08x}").parse().ok()
+}
+
+/// Whether a message is an event, and not one that was enqueued in the ordinary way.
+pub(super) fn is_mark(correlation: Option<CorrelationId>) -> bool {
+    correlation.is_some_and(|id| id.0.starts_with(MARK.as_bytes()))
 }
 
 impl Engine {

@@ -1,0 +1,177 @@
+use std::{
+    panic::{AssertUnwindSafe, catch_unwind},
+    rc::Rc,
+    sync::Mutex,
+    thread,
+    time::Instant,
+};
+
+use super::{
+    Broken,
+    faults::{Counts, Fault},
+    flaws::Flaw,
+    trace::Trace,
+    world::{self, Outcome},
+};
+
+const MAX_FAILURES: usize = 10;
+
+const CUTS: &[Fault] = &[
+    Fault::CutDuringIo,
+    Fault::CutDuringRecovery,
+    Fault::CutBetweenBatches,
+];
+
+/// Gives the promise that was broken. Any other panic goes on its way.
+fn attempt(
+    seed: u64,
+    faults: Option<&[Fault]>,
+    flaw: Option<Flaw>,
+    trace: Trace,
+) -> Result<Outcome, String> {
+    catch_unwind(AssertUnwindSafe(|| world::run(seed, faults, flaw, trace))).map_err(|panic| {
+        match panic.downcast::<Broken>() {
+            Ok(broken) => broken.0,
+            Err(_) => panic!("seed {seed} panicked"),
+        }
+    })
+}
+
+#[derive(Default)]
+struct Campaign {
+    next_seed: u64,
+    faults: Counts,
+    messages: u64,
+    failures: Vec<(u64, String)>,
+}
+
+impl Campaign {
+    fn cuts_and_io_faults(&self) -> u64 {
+        let counted = self.faults.iter().filter(|(f, _)| f.is_cut_or_io_fault());
+        counted.map(|(_, count)| count).sum()
+    }
+
+    /// Runs seeds from `first` on every core, until `is_enough` or too many fail.
+    fn run(first: u64, is_enough: impl Fn(&Self) -> bool + Sync) -> Self {
+        let shared = Mutex::new(Self {
+            next_seed: first,
+            ..Self::default()
+        });
+        let next_seed = || {
+            let mut campaign = shared.lock().unwrap();
+            (campaign.failures.len() < MAX_FAILURES && !is_enough(&campaign)).then(|| {
+                campaign.next_seed += 1;
+                campaign.next_seed - 1
+            })
+        };
+        let work = || {
+            while let Some(seed) = next_seed() {
+                let result = catch_unwind(|| attempt(seed, None, None, Trace::Off));
+                let result = result.unwrap_or_else(|_| Err("a panic".to_owned()));
+                shared.lock().unwrap().add(seed, result);
+            }
+        };
+        thread::scope(|scope| {
+            for _ in 0..thread::available_parallelism().map_or(1, Into::into) {
+                scope.spawn(work);
+            }
+        });
+        shared.into_inner().unwrap()
+    }
+
+    fn add(&mut self, seed: u64, result: Result<Outcome, String>) {
+        match result {
+            Ok(outcome) => {
+                self.messages += outcome.messages;
+                for (fault, count) in outcome.faults {
+                    *self.faults.entry(fault).or_default() += count;
+                }
+            }
+            Err(problem) => self.failures.push((seed, problem)),
+        }
+    }
+
+    fn assert_clean(&self) {
+        for (seed, problem) in &self.failures {
+            println!("seed {seed}: {problem}\n  to replay it: make simulate REPLAY={seed}");
+        }
+        assert!(self.failures.is_empty(), "a promise was broken");
+    }
+}
+
+fn setting(name: &str) -> Option<u64> {
+    let text = std::env::var(name).ok().filter(|text| !text.is_empty())?;
+    let number = text.parse();
+    Some(number.unwrap_or_else(|_| panic!("{name} must be a whole number, not {text:?}")))
+}
+
+#[test]
+#[ignore = "takes minutes; `make simulate` runs it"]
+fn simulate() {
+    if let Some(seed) = setting("ATMIQ_SIM_REPLAY") {
+        let log = tracing_subscriber::fmt().without_time().finish();
+        let _guard = tracing::subscriber::set_default(log);
+        let result = attempt(seed, None, None, Trace::Printed);
+        return assert_eq!(result.err(), None);
+    }
+    let first = setting("ATMIQ_SIM_FIRST_SEED").unwrap_or(0);
+    let wanted = setting("ATMIQ_SIM_FAULTS").unwrap_or(100_000);
+    let start = Instant::now();
+    let campaign = Campaign::run(first, |so_far| so_far.cuts_and_io_faults() >= wanted);
+    for (fault, count) in &campaign.faults {
+        println!("{count:>9} {fault:?}");
+    }
+    println!(
+        "{} cuts and I/O faults, {} messages, seeds {first}..{}, {:.0?}",
+        campaign.cuts_and_io_faults(),
+        campaign.messages,
+        campaign.next_seed,
+        start.elapsed()
+    );
+    campaign.assert_clean();
+}
+
+#[test]
+fn the_promises_hold_under_every_kind_of_fault() {
+    let campaign = Campaign::run(0, |so_far| so_far.next_seed == 12);
+    campaign.assert_clean();
+    assert!(Fault::all().eq(campaign.faults.into_keys()));
+    assert!(campaign.messages > 1000);
+}
+
+#[test]
+fn a_seed_gives_the_same_run_again() {
+    let faults: Vec<_> = Fault::all().collect();
+    let trace_of = |seed| {
+        let lines = Rc::default();
+        attempt(seed, Some(&faults), None, Trace::Kept(Rc::clone(&lines))).unwrap();
+        lines.take()
+    };
+    let (first, second) = (trace_of(1), trace_of(1));
+    assert_eq!(first.iter().zip(&second).find(|(a, b)| a != b), None);
+    assert!(first.len() == second.len() && first.len() > 1000);
+}
+
+/// The first seed that fails with the flaw must pass without it.
+fn assert_caught(flaw: Flaw) {
+    let run = |seed, flaw| attempt(seed, Some(CUTS), flaw, Trace::Off).err();
+    let caught = (0..5).find_map(|seed| Some((seed, run(seed, Some(flaw))?)));
+    let (seed, problem) = caught.expect("the flaw went unnoticed");
+    println!("seed {seed}: {problem}");
+    assert_eq!(run(seed, None), None);
+}
+
+#[test]
+fn it_catches_a_reply_before_the_sync() {
+    assert_caught(Flaw::RepliesBeforeSync);
+}
+
+#[test]
+fn it_catches_synchronous_normal() {
+    assert_caught(Flaw::SynchronousNormal);
+}
+
+#[test]
+fn it_catches_a_prepare_that_is_not_stored() {
+    assert_caught(Flaw::PrepareIsNotStored);
+}

@@ -5,10 +5,10 @@
 
 use std::sync::Arc;
 
-use super::{Entry, EntryKind, Interest, StateRecord, stored::FeedRecord};
+use super::{Entry, EntryKind, Interest, StateRecord, publish::READ_RETRY, stored::FeedRecord};
 use crate::{
     engine::{
-        BodySource, Caller, Change, Engine,
+        BodySource, Caller, Change, Engine, Timer,
         calls::{Call, Origin},
     },
     format::record::Document,
@@ -149,6 +149,11 @@ impl Engine {
         for (handle, position) in behind.collect::<Vec<_>>() {
             if let Err(cause) = self.catch_up(handle, position, source) {
                 tracing::debug!("a durable subscription is still behind: {cause}");
+                // Room in a queue gives a signal, and a store that reads again gives none.
+                if cause.kind() == ErrorKind::Storage {
+                    self.timers
+                        .insert((self.now.tick.after(READ_RETRY), Timer::DiskRoom));
+                }
             }
         }
     }

@@ -10,6 +10,7 @@ mod common;
 
 mod clients;
 mod clock;
+mod counts;
 mod raw;
 mod sizes;
 

@@ -29,8 +29,10 @@ const HELLO: u32 = 0;
 const ENQUEUE: u32 = 2;
 const DEQUEUE: u32 = 3;
 pub const BEGIN: u32 = 4;
+
 pub const SERVICE: u32 = 16;
 pub const STREAM: u32 = 18;
+pub const BROKER: u32 = 19;
 
 pub fn frame(request: impl Serialize) -> Vec<u8> {
     let body = postcard::to_stdvec(&(1u64, request)).unwrap();

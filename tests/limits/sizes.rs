@@ -19,7 +19,7 @@ use crate::{
 };
 
 #[track_caller]
-fn refused<T: Debug>(result: atmiq::Result<T>, kind: ErrorKind, cause: &str) {
+pub fn refused<T: Debug>(result: atmiq::Result<T>, kind: ErrorKind, cause: &str) {
     let error = result.unwrap_err();
     assert!(error.to_string().contains(cause), "{error}");
     assert_eq!(error.kind(), kind, "{error}");
@@ -279,4 +279,20 @@ fn a_closed_standard_stream_neither_swallows_a_message_nor_makes_one() {
             .dequeue(&queue("Q"), Dequeue::default())
             .unwrap();
     }
+}
+
+#[test]
+fn a_definition_that_nests_without_end_stops_the_start() {
+    let site = Site::new();
+    std::fs::write(
+        site.path("a.adl"),
+        format!("eventtype A {{ {}", "struct {".repeat(MIB)),
+    )
+    .unwrap();
+    std::fs::write(site.path("a.toml"), "[broker]\nadl = ['a.adl']").unwrap();
+    fails(
+        site.run(&["serve", "--config", "a.toml"], b""),
+        1,
+        "16 levels",
+    );
 }

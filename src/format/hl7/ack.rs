@@ -69,11 +69,11 @@ impl Ack {
         };
         let event = echo(marks, raw(FieldPath::new(*b"MSH", 9, Some(2))), is_readable);
         let version = raw(FieldPath::new(*b"MSH", 12, Some(1)));
-        let mut kind = vec![&b"ACK"[..]];
-        if !event.is_empty() {
-            kind.push(&event);
-            kind.extend((!EARLY_VERSIONS.contains(&version)).then_some(&b"ACK"[..]));
-        }
+        let kind: &[&[u8]] = match EARLY_VERSIONS.contains(&version) {
+            true if event.is_empty() => &[b"ACK"],
+            true => &[b"ACK", &event],
+            false => &[b"ACK", &event, b"ACK"],
+        };
 
         let mut header = vec![
             marks.encoding_characters(),

@@ -49,6 +49,9 @@ impl<'a> Batch<'a> {
             return Err((0, Hl7Error::Encoding(name)));
         }
         let bytes = bytes.strip_suffix(&[DOS_END_OF_FILE]).unwrap_or(bytes);
+        if padding(bytes) == bytes.len() {
+            return Err((0, Hl7Error::Empty));
+        }
         let is_capture = bytes.get(padding(bytes)) == Some(&START);
         let (mut batch, mut offset) = (Self::default(), 0);
         for piece in bytes.split(|&byte| is_capture && byte == END) {

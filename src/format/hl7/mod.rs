@@ -22,7 +22,7 @@ pub(crate) use self::{
 /// Why some bytes are not a message that can be read. None quotes the message.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub(crate) enum Hl7Error {
-    #[error("the message is empty")]
+    #[error("it is empty: there is no HL7 message")]
     Empty,
     #[error("not HL7: it does not start with an MSH segment")]
     NoHeader,

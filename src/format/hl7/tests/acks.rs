@@ -18,7 +18,7 @@ fn an_ack_is_addressed_to_the_sender() {
     );
     assert_eq!(
         answer(Verdict::Unreadable, "a|b\rc", "junk").unwrap(),
-        "MSH|^~\\&|||||19700102000101+0000||ACK|9|P|2.5\rMSA|AR||a\\F\\b\\X0D\\c\r"
+        "MSH|^~\\&|||||19700102000101+0000||ACK^^ACK|9|P|2.5\rMSA|AR||a\\F\\b\\X0D\\c\r"
     );
 }
 

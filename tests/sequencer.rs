@@ -133,7 +133,7 @@ fn an_operator_sees_a_gap_skips_it_resends_the_latecomer_and_resets_the_stream()
     assert_eq!(ask(&["resend", "adt", id]), json!({"outcome": "released"}));
     fails(run(&["resend", "adt", id]), 3, "is not available in");
     succeeds(site.run(
-        &["sequencer", "resend", "adt", "--file", "/dev/stdin"],
+        &["sequencer", "resend", "adt", "--file", "-"],
         hl7(1).as_bytes(),
     ));
 

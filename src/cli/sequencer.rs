@@ -105,7 +105,7 @@ enum Operation {
         /// A message that it set aside, as `atmiq sequencer recent` shows it
         #[arg(required_unless_present = "file", conflicts_with_all = ["file", "buffer_type"])]
         message_id: Option<MessageId>,
-        /// One message, byte for byte
+        /// One message, byte for byte; - is standard input
         #[arg(long)]
         file: Option<PathBuf>,
         /// The file's buffer type: carray, string, json or ubf [default: carray]
@@ -181,10 +181,7 @@ fn operate(operation: Operation) -> Result<(), Failure> {
             let sequenced = match message_id {
                 Some(id) => client.resend(&name, id)?,
                 None => {
-                    let path = file.unwrap_or_default();
-                    let body = std::fs::read(&path).map_err(|cause| {
-                        Failure::new(format!("cannot read {}: {cause}", path.display()))
-                    })?;
+                    let body = put::read_body(file.as_deref().filter(|&path| path != "-"))?;
                     client
                         .resend_copy(&name, Content::new(buffer_type.unwrap_or_default(), body))?
                 }

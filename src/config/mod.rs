@@ -22,8 +22,8 @@ pub(crate) use self::broker::{BrokerConfig, Group};
 pub(crate) use self::mllp::{ListenerConfig, SenderConfig};
 pub(crate) use self::queue::{Automation, Limits, Mode, Order, Ordering, QueueConfig};
 pub(crate) use self::sequencer::{
-    Cycle, Field, Fields, Form, LARGEST_NUMBER, OnGap, Rewrite, SEQUENCER_SPACE, SequencerConfig,
-    Siding, is_held_queue,
+    Cycle, Field, Form, LARGEST_NUMBER, OnGap, Rewrite, SEQUENCER_SPACE, SequencerConfig, Siding,
+    is_held_queue,
 };
 pub(crate) use self::topic::TopicConfig;
 use crate::{

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{
-    delivery::Parcel,
+    delivery::{Parcel, may_pass},
     notice::GapCause,
     reading::{Link, Reading, read},
     record::Passage,
@@ -98,7 +98,17 @@ impl Engine {
             }
             Verdict::InTurn(place) => {
                 self.check_room_to_let_go(stage, name)?;
-                self.send_on(stage, parcel, Passage::Ordinary)?;
+                let is_awaited = (stage.streams.get(name)).is_some_and(|s| s.held_count() > 0);
+                match self.send_on(stage, parcel, Passage::Ordinary) {
+                    // Refused, it might be given up for a delay that is not its sender's.
+                    Err(cause)
+                        if may_pass(&cause) && is_awaited && stage.ledger.outbox.is_empty() =>
+                    {
+                        let message = self.keep(stage, parcel)?;
+                        stage.ledger.make_due(message, Passage::Ordinary);
+                    }
+                    result => result?,
+                }
                 stage.change(name, |stream, ledger| stream.pass(place, identity, ledger));
                 (place, Disposition::Released)
             }
@@ -168,7 +178,7 @@ impl Engine {
         Ok(disposition)
     }
 
-    fn check_room_to_hold(&self, stage: &Stage) -> Result<()> {
+    pub(super) fn check_room_to_hold(&self, stage: &Stage) -> Result<()> {
         let (name, most) = (stage.ledger.name(), stage.ledger.config.max_held);
         match self.held_count(stage) < most as u64 {
             true => Ok(()),

@@ -25,7 +25,7 @@ pub(crate) use self::record::SequencerRecord;
 use self::{delivery::may_pass, ledger::Ledger, notice::GapCause, record::Item, stage::Stage};
 use super::{BodySource, Engine, QueueId, Tick, Timer, disk::cost_of_row};
 use crate::{
-    config::{SequencerConfig, is_held_queue},
+    config::{OnGap, SequencerConfig, is_held_queue},
     model::{Name, Result},
 };
 
@@ -179,7 +179,10 @@ impl Engine {
 
     fn end_overdue_waits(&mut self, stage: &mut Stage) -> Result<()> {
         for _ in 0..TIMEOUTS_PER_STEP {
-            let Some((name, thread)) = stage.first_overdue() else {
+            let overdue = stage
+                .first_overdue()
+                .filter(|(end, ..)| !self.is_behind(stage, *end));
+            let Some((_, name, thread)) = overdue else {
                 return Ok(());
             };
             self.check_room_to_let_go(stage, &name)?;
@@ -189,6 +192,23 @@ impl Engine {
         }
         self.sequencers.stir();
         Ok(())
+    }
+
+    /// Whether the sequencer itself may be keeping out what a wait that ended at `end` is for.
+    fn is_behind(&self, stage: &Stage, end: Tick) -> bool {
+        let config = &stage.ledger.config;
+        let came_in_time = |message| {
+            let arrival = self.messages[&message].header(message).enqueued_at;
+            self.now.wall.since(arrival) >= self.now.tick.since(end)
+        };
+        let unread = self
+            .catalog
+            .queue(self.configured_queue(&config.intake))
+            .first_ready();
+        // At `max_held`, only the end of a wait can move the intake queue on.
+        let has_backlog =
+            unread.is_some_and(came_in_time) && self.check_room_to_hold(stage).is_ok();
+        config.on_gap == OnGap::Release && (stage.outbox_obstacle.is_some() || has_backlog)
     }
 
     fn read_intake(&mut self, stage: &mut Stage, bodies: &mut dyn BodySource) -> Result<()> {

@@ -57,8 +57,8 @@ impl Source<'_> {
 
     /// An HL7 field may be empty, but a record must have every part.
     fn name(&self, fields: &[Field]) -> Result<String> {
-        let part = |field| match (self, field) {
-            (Self::Record(document), &Field::Record(ref path)) => {
+        let part = |field: &Field| match (self, field) {
+            (Self::Record(document), Field::Record(path)) => {
                 path.key_of(document).map(String::into_bytes)
             }
             _ => self.value(field).map(Option::unwrap_or_default),

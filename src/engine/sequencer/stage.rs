@@ -165,9 +165,9 @@ impl Stage {
         count
     }
 
-    pub fn first_overdue(&self) -> Option<(String, Thread)> {
+    pub fn first_overdue(&self) -> Option<(Tick, String, Thread)> {
         let (end, name, thread) = self.waits.first()?;
-        (*end <= self.ledger.now.tick).then(|| (name.clone(), *thread))
+        (*end <= self.ledger.now.tick).then(|| (*end, name.clone(), *thread))
     }
 
     /// A wait that is overdue and still there is held up, and is tried again with all else.

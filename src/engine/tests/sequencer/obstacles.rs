@@ -152,3 +152,32 @@ fn a_sequencer_that_leaves_the_configuration_keeps_what_it_holds() {
     bench.send(&[1]);
     assert_eq!(bench.ids("out"), "1 2");
 }
+
+#[test]
+fn no_gap_is_given_up_because_the_output_was_full() {
+    for is_enqueued in [false, true] {
+        let mut bench = Bench::new("[space.SEQUENCER.queue.'adt.out']\nmax_messages = 1");
+        bench.send(&[1, 3]);
+        if is_enqueued {
+            for message in [hl7("XRAY", "x", 1), hl7("LAB", "2", 2)] {
+                bench.enqueue("adt", NewMessage::new(message)).unwrap();
+            }
+        } else {
+            assert_eq!(bench.send(&[2]), [Released]);
+        }
+        bench.pass(1000);
+        assert_eq!(bench.ids("out").replace("x ", ""), "1 2 3");
+        assert!(bench.gaps().is_empty());
+    }
+}
+
+#[test]
+fn the_end_of_a_wait_frees_an_intake_queue_that_max_held_has_stopped() {
+    let mut bench = Bench::new("max_held = 1");
+    for number in [2, 3] {
+        let message = NewMessage::new(hl7("LAB", &number.to_string(), number));
+        bench.enqueue("adt", message).unwrap();
+    }
+    bench.pass(60);
+    assert_eq!(bench.ids("out"), "2 3");
+}

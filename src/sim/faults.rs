@@ -30,15 +30,15 @@ use Fault::*;
 
 /// Each fault, and how rare it is: up to 2^n of its occasions pass between two.
 const RARITIES: [(Fault, u32); 13] = [
-    (CutDuringIo, 13),
-    (CutDuringRecovery, 13),
-    (CutBetweenBatches, 11),
+    (CutDuringIo, 12),
+    (CutDuringRecovery, 12),
+    (CutBetweenBatches, 10),
     (Kill, 14),
-    (FailedRead, 12),
-    (FailedWrite, 13),
-    (FailedTruncate, 6),
-    (FailedSync, 10),
-    (ForgetfulSync, 9),
+    (FailedRead, 11),
+    (FailedWrite, 12),
+    (FailedTruncate, 5),
+    (FailedSync, 9),
+    (ForgetfulSync, 8),
     (FullDisk, 10),
     (CleanStop, 12),
     (ClockStep, 9),

@@ -133,7 +133,7 @@ fn simulate() {
 
 #[test]
 fn the_promises_hold_under_every_kind_of_fault() {
-    let campaign = Campaign::run(0, |so_far| so_far.next_seed == 12);
+    let campaign = Campaign::run(0, |so_far| so_far.next_seed == 32);
     campaign.assert_clean();
     assert!(Fault::all().eq(campaign.faults.into_keys()));
     assert!(campaign.messages > 1000);

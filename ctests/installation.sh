@@ -37,4 +37,5 @@ exports_exactly libatmiq-embed "$abi/native.symbols"
 if grep -v '^atmiq_' "$abi/native.symbols" || grep libpq < <(ldd "$prefix/lib/libatmiq.so"); then
     exit 1
 fi
+"$abi/record.py"
 echo "installation: headers and exports are in order"

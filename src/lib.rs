@@ -59,6 +59,9 @@ mod edge;
 #[cfg(all(test, feature = "daemon"))]
 mod sim;
 
+#[cfg(all(test, feature = "daemon"))]
+mod compatibility;
+
 #[cfg(feature = "xatmi")]
 mod capi;
 

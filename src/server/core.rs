@@ -190,6 +190,9 @@ impl Core {
     }
 
     fn greet(&mut self, id: SessionId, version: u32, name: &str) -> Result<Reply> {
+        if version < wire::OLDEST_VERSION {
+            return Err(wire::unsupported("client", version));
+        }
         if let Some(session) = self.sessions.get_mut(&id) {
             let mut label = format!("{},name=", session.identity);
             for character in name.chars().filter(|c| !c.is_control()) {

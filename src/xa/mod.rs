@@ -15,7 +15,7 @@ pub(crate) use self::{
     switch::{DRIVER_ENTRY, Switch},
     xid::Xid,
 };
-use crate::model::{Name, TransactionId};
+use crate::model::{Name, Space, TransactionId};
 
 /// What an XA call returned.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -70,6 +70,25 @@ impl fmt::Debug for Resource {
         f.debug_tuple("Resource")
             .field(&self.name)
             .finish_non_exhaustive()
+    }
+}
+
+/// Another atmiq daemon, and the spaces whose calls go to it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Node {
+    pub name: Name,
+    /// As in `ATMIQ_ADDR`.
+    pub address: String,
+    pub spaces: Vec<Name>,
+    pub nodeid: Option<i16>,
+}
+
+impl Node {
+    pub fn serves(&self, space: &Space) -> bool {
+        match space {
+            Space::Named(name) => self.spaces.contains(name),
+            Space::Numbered { nodeid, .. } => self.nodeid == Some(*nodeid),
+        }
     }
 }
 

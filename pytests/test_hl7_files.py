@@ -2,7 +2,7 @@
 
 import pytest
 
-from messages import adt
+from messages import adt, frame
 
 OUT = "QSPACE/ADT"
 
@@ -39,6 +39,8 @@ def test_a_mistake_in_any_file_loads_nothing(daemon, load):
         (b"", b"1.hl7:1: it is empty"),
         (adt("C2", 2) + adt("C3", "three"), b"1.hl7:3: MSH-13"),
         (b"BHS|^~\\&\r" + adt("C2", 2) + b"BTS|2\r", b"1.hl7:4: BTS-1"),
+        (frame(adt("C2", 2)) + frame(adt("C3", 3))[:-9], b"1.hl7:4: an MLLP frame is cut short"),
+        (frame(adt("C2", 2))[:-9] + frame(adt("C3", 3)), b"1.hl7:1: an MLLP frame is cut short"),
         (adt("C2", 2).decode().encode("utf-16"), b"1.hl7:1: the encoding UNICODE UTF-16"),
     ]:
         result = load(adt("C1", 1), content)

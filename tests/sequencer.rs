@@ -161,3 +161,55 @@ fn an_operator_sees_a_gap_skips_it_resends_the_latecomer_and_resets_the_stream()
         "a sequencer's own",
     );
 }
+
+#[test]
+fn a_batch_in_the_intake_queue_keeps_its_place_while_it_waits_for_room() {
+    let mut site = site("stream = 'none'\n[space.QSPACE.queue.ADT]\nmax_messages = 1");
+    let (mut client, intake) = (site.client(), "SEQUENCER/adt".parse().unwrap());
+    let miscounted = format!("BHS|^~\\&\r{}BTS|2\r", hl7(9));
+    for body in [
+        format!(
+            "FHS|^~\\&\rBHS|^~\\&\r{}BTS|3\rFTS|1\r",
+            [1, 2, 3].map(hl7).concat()
+        ),
+        "BHS|^~\\&\rBTS|0\r".to_owned(),
+        miscounted.clone(),
+        hl7(4) + &hl7(5),
+        hl7(6),
+    ] {
+        client.enqueue(&intake, NewMessage::new(body)).unwrap();
+    }
+    site.stop(Signal::SIGKILL);
+    site.start(&SERVE);
+    for number in 1..=6 {
+        let output = site.run(&["get", "QSPACE/ADT", "--wait", "20s"], b"");
+        assert_eq!(succeeds(output), hl7(number));
+    }
+    assert_eq!(
+        succeeds(site.run(&["get", "SEQUENCER/adt.errors"], b"")),
+        miscounted
+    );
+    let refusal = site
+        .client()
+        .sequence(&adt(), hl7(7) + &hl7(8))
+        .unwrap_err();
+    assert!(
+        refusal.to_string().contains("several messages"),
+        "{refusal}"
+    );
+}
+
+#[test]
+fn full_duplicate_indexes_push_back_but_take_what_a_stream_waits_for() {
+    let site = site("max_remembered = 1\nresend_window = '2s'");
+    let mut client = site.client();
+    let mut send = |number| client.sequence(&adt(), hl7(number)).map(|s| s.disposition);
+    assert_eq!(send(2).unwrap(), Disposition::Held);
+    assert_eq!(send(1).unwrap(), Disposition::Released);
+    assert_eq!(send(1).unwrap(), Disposition::Duplicate);
+    let refusal = send(3).unwrap_err();
+    assert_eq!(refusal.kind(), atmiq::ErrorKind::Full);
+    assert!(refusal.to_string().contains("max_remembered is 1"));
+    succeeds(site.run(&["put", "SEQUENCER/adt"], hl7(3).as_bytes()));
+    expect(&mut client, 1..=3);
+}

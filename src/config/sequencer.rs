@@ -48,6 +48,7 @@ pub(crate) struct SequencerConfig {
     pub resend_skips_checks: bool,
     pub max_streams: usize,
     pub max_held: usize,
+    pub max_remembered: usize,
     pub intake: QueuePath,
     pub held: QueuePath,
     pub errors: QueuePath,

@@ -56,6 +56,7 @@ pub(in crate::config) struct SequencerTable {
     resend_skips_checks: Option<bool>,
     max_streams: Option<NonZeroUsize>,
     max_held: Option<NonZeroUsize>,
+    max_remembered: Option<NonZeroUsize>,
 }
 
 #[derive(Clone, Copy, PartialEq, Deserialize)]
@@ -194,6 +195,7 @@ impl SequencerTable {
             resend_skips_checks: self.resend_skips_checks.unwrap_or(true),
             max_streams: self.max_streams.map_or(10_000, Into::into),
             max_held: self.max_held.map_or(10_000, Into::into),
+            max_remembered: self.max_remembered.map_or(1_000_000, Into::into),
             fields,
             intake: own("")?,
             held: own(HELD)?,

@@ -60,6 +60,9 @@ impl Engine {
         if let (Some(stream), Some(number)) = (reading.label.stream.clone(), reading.label.number) {
             return self.put_in_order(stage, parcel, reading, &stream, number);
         }
+        if reading.identity.is_some() {
+            stage.ledger.check_room_to_remember()?;
+        }
         self.send_on(stage, parcel, Passage::Ordinary)?;
         stage.ledger.remember(reading.identity, None);
         Ok(match stage.ledger.config.fields.stream {
@@ -86,7 +89,14 @@ impl Engine {
             Some(stream) => stream.judge(number, id, &stage.ledger),
             None => (stage.fresh(name, config.first_sequence)).judge(number, id, &stage.ledger),
         };
-        let (place, disposition) = match verdict? {
+        let verdict = verdict?;
+        let is_awaited = matches!(verdict, Verdict::InTurn(place)
+            if stage.streams.get(name).is_some_and(|stream| stream.holds_any(place.thread)));
+        // Refused, an awaited message might be given up for a delay that is not its sender's.
+        if !is_awaited {
+            stage.ledger.check_room_to_remember()?;
+        }
+        let (place, disposition) = match verdict {
             verdict @ (Verdict::Duplicate | Verdict::OutOfSequence) => {
                 let kind = match verdict {
                     Verdict::Duplicate => IncidentKind::Duplicated,
@@ -98,9 +108,7 @@ impl Engine {
             }
             Verdict::InTurn(place) => {
                 self.check_room_to_let_go(stage, name)?;
-                let is_awaited = (stage.streams.get(name)).is_some_and(|s| s.held_count() > 0);
                 match self.send_on(stage, parcel, Passage::Ordinary) {
-                    // Refused, it might be given up for a delay that is not its sender's.
                     Err(cause)
                         if may_pass(&cause) && is_awaited && stage.ledger.outbox.is_empty() =>
                     {
@@ -162,6 +170,7 @@ impl Engine {
             (self.set_aside(stage, parcel, reading.label, kind)?, None)
         } else {
             stage.check_way_out()?;
+            stage.ledger.check_room_to_remember()?;
             let message = self.keep(stage, parcel)?;
             stage.ledger.remember(reading.identity, None);
             (Disposition::Unnumbered, Some(message))

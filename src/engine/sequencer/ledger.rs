@@ -10,7 +10,7 @@ use super::{
 use crate::{
     config::SequencerConfig,
     engine::{Now, hash::HashMap},
-    model::{Incident, IncidentKind, Name, SequencerCounters, Serial},
+    model::{ErrorKind, Incident, IncidentKind, Name, Result, SequencerCounters, Serial},
 };
 
 const INCIDENTS_PER_KIND: usize = 100;
@@ -51,6 +51,18 @@ impl Ledger {
 
     pub fn name(&self) -> &Name {
         &self.journal.sequencer
+    }
+
+    /// Forgetting early would let repeats through, so new messages wait for the window to pass.
+    pub fn check_room_to_remember(&self) -> Result<()> {
+        let (name, most) = (self.name(), self.config.max_remembered);
+        match self.memory.len() < most {
+            true => Ok(()),
+            false => Err(ErrorKind::Full.because(format!(
+                "sequencer {name} has too many messages inside its resend_window: \
+                 max_remembered is {most}"
+            ))),
+        }
     }
 
     pub fn remember(&mut self, identity: Option<String>, number: Option<(Order, Position)>) {

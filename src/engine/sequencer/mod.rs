@@ -10,6 +10,7 @@
 
 mod arrival;
 mod delivery;
+mod intake;
 mod ledger;
 mod memory;
 mod notice;
@@ -22,8 +23,8 @@ mod stream;
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 pub(crate) use self::record::SequencerRecord;
-use self::{delivery::may_pass, ledger::Ledger, notice::GapCause, record::Item, stage::Stage};
-use super::{BodySource, Engine, QueueId, Tick, Timer, disk::cost_of_row};
+use self::{ledger::Ledger, notice::GapCause, record::Item, stage::Stage};
+use super::{BodySource, Engine, QueueId, Tick, Timer};
 use crate::{
     config::{OnGap, SequencerConfig, is_held_queue},
     model::{Name, Result},
@@ -31,7 +32,6 @@ use crate::{
 
 pub(super) const SPACE: &str = crate::config::SEQUENCER_SPACE;
 
-const INTAKE_PER_STEP: usize = 256;
 const TIMEOUTS_PER_STEP: usize = 256;
 
 /// A store that reads again gives no signal.
@@ -209,32 +209,6 @@ impl Engine {
         let has_backlog =
             unread.is_some_and(came_in_time) && self.check_room_to_hold(stage).is_ok();
         config.on_gap == OnGap::Release && (stage.outbox_obstacle.is_some() || has_backlog)
-    }
-
-    fn read_intake(&mut self, stage: &mut Stage, bodies: &mut dyn BodySource) -> Result<()> {
-        let intake = self.configured_queue(&stage.ledger.config.intake);
-        for count in 0.. {
-            let Some(message) = self.catalog.queue(intake).first_ready() else {
-                break;
-            };
-            if count == INTAKE_PER_STEP || self.batch.is_full() {
-                self.sequencers.stir();
-                break;
-            }
-            let parcel = self.load_parcel(message, bodies);
-            match parcel.and_then(|parcel| self.accept(stage, &parcel)) {
-                Ok(_) => self.remove(message),
-                Err(cause) if may_pass(&cause) => return Err(cause),
-                Err(cause) => {
-                    self.check_disk_room(cost_of_row(cause.to_string().len()))?;
-                    self.move_to_errors(stage, message, &cause.to_string());
-                }
-            }
-            if stage.outbox_obstacle.is_none() {
-                stage.outbox_obstacle = self.empty_outbox(stage, bodies).err();
-            }
-        }
-        Ok(())
     }
 
     /// Adds to the batch all that a sequencer has decided.

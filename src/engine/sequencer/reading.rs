@@ -6,7 +6,7 @@ use super::record::Label;
 use crate::{
     config::{Field, LARGEST_NUMBER, Rewrite, SequencerConfig},
     format::{
-        hl7::{FieldPath, Message},
+        hl7::{Batch, FieldPath, Message},
         record::Document,
     },
     model::{Content, FirstNumber, Result, invalid},
@@ -83,7 +83,7 @@ impl Source<'_> {
     }
 }
 
-fn unreadable(cause: impl ToString) -> crate::model::Error {
+pub(super) fn unreadable(cause: impl ToString) -> crate::model::Error {
     invalid(cause.to_string())
 }
 
@@ -143,7 +143,10 @@ pub(super) fn read(config: &SequencerConfig, content: &Content) -> Result<Readin
     let fields = &config.fields;
     let mut reading = Reading::default();
     let source = match fields.is_hl7 {
-        true => Source::Hl7(Message::parse(&content.data).map_err(unreadable)?),
+        true => {
+            Batch::check_single(&content.data).map_err(unreadable)?;
+            Source::Hl7(Message::parse(&content.data).map_err(unreadable)?)
+        }
         false => Source::Record(Document::new(content.buffer_type, &content.data)),
     };
     if let Source::Hl7(message) = &source {

@@ -106,6 +106,10 @@ impl Stream {
         self.lines.iter().map(|line| line.by_arrival.len()).sum()
     }
 
+    pub fn holds_any(&self, thread: Thread) -> bool {
+        self.line(thread).first().is_some()
+    }
+
     fn cursor(&self, thread: Thread) -> Cursor {
         [self.record.main, self.record.resend][thread as usize]
     }
@@ -167,7 +171,7 @@ impl Stream {
     }
 
     fn is_resending(&self, now: Now) -> bool {
-        now.tick < self.resend_ends || self.line(Thread::Resend).first().is_some()
+        now.tick < self.resend_ends || self.holds_any(Thread::Resend)
     }
 
     /// What a thread waits for, short of `limit`. A resend never waits for a number that would

@@ -4,9 +4,11 @@ use super::{
     Hl7Error, Stamp, ack,
     delimiters::Delimiters,
     encoding,
-    mllp::{END, START},
+    mllp::{END, START, restart},
     segments::{Ends, is_line_end, padding},
 };
+
+pub(crate) const MAX_MESSAGES_IN_FRAME: usize = 10_000;
 
 const DOS_END_OF_FILE: u8 = 0x1a;
 
@@ -43,6 +45,20 @@ impl<'a> Batch<'a> {
         }
     }
 
+    /// The messages in a queued body, or `None` if it is one message and nothing else.
+    pub fn parts_of(body: &'a [u8]) -> Result<Option<Vec<&'a [u8]>>, Hl7Error> {
+        let messages = Self::in_frame(body, MAX_MESSAGES_IN_FRAME)?.messages;
+        Ok(match messages[..] {
+            [(_, only)] if padding(body) + only.len() == body.len() => None,
+            _ => Some(messages.into_iter().map(|(_, part)| part).collect()),
+        })
+    }
+
+    /// Keeps further messages from passing as segments of the first.
+    pub fn check_single(body: &'a [u8]) -> Result<(), Hl7Error> {
+        Self::parts_of(body)?.map_or(Ok(()), |_| Err(Hl7Error::NotSingle))
+    }
+
     /// A file may also have blank lines between messages, or be a capture of MLLP frames.
     pub fn in_file(bytes: &'a [u8]) -> Result<Self, Misplaced> {
         if let Some(name) = encoding::wide(bytes) {
@@ -61,6 +77,10 @@ impl<'a> Batch<'a> {
             } else {
                 0
             };
+            let is_last = offset + piece.len() == bytes.len();
+            if skipped > 0 && (is_last || restart(&piece[skipped..]).is_some()) {
+                return Err((offset + first, Hl7Error::CutShort));
+            }
             batch.read(&piece[skipped..], offset + skipped, Source::File)?;
             offset += piece.len() + 1;
         }

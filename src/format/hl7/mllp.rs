@@ -23,7 +23,7 @@ fn completes_end(byte: u8) -> bool {
 }
 
 /// Where a sender that gave up on a frame began another. A 0x0B elsewhere is data.
-fn restart(content: &[u8]) -> Option<usize> {
+pub(super) fn restart(content: &[u8]) -> Option<usize> {
     let is_start = |w: &[u8]| w[0] == START && matches!(&w[1..4], b"MSH" | b"BHS" | b"FHS");
     content
         .windows(5)

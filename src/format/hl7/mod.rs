@@ -40,4 +40,8 @@ pub(crate) enum Hl7Error {
     Count(&'static str, usize, &'static str),
     #[error("there are more than {0} messages")]
     TooMany(usize),
+    #[error("it is a batch or several messages, where one message is needed")]
+    NotSingle,
+    #[error("an MLLP frame is cut short: it has no end byte 0x1C")]
+    CutShort,
 }

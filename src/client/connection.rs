@@ -91,6 +91,19 @@ impl Connection {
         Err(ErrorKind::NoDaemon.because(absent.join("; ")))
     }
 
+        pub fn open_as(
+        addresses: &[Address],
+        name: Option<&str>,
+        _: &crate::transport::Credentials,
+        patience: Patience,
+    ) -> Result<Self> {
+        Self::open(addresses, name, patience)
+    }
+
+    pub fn is_on_this_machine(&self) -> bool {
+        true
+    }
+
     fn open_one(address: &Address, name: Option<&str>, patience: Patience) -> Result<Self> {
         let (deadline, too_slow) = patience.to_be_taken();
         let link = loop {

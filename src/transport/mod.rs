@@ -7,6 +7,7 @@
 #![allow(unsafe_code, reason = "shared memory, futexes and message queues")]
 
 mod address;
+mod credentials;
 pub(crate) mod fork;
 mod greeting;
 mod link;
@@ -19,6 +20,8 @@ mod peer;
 mod ring;
 
 pub(crate) use address::Address;
+pub use credentials::Credentials;
+pub(crate) use credentials::Password;
 pub(crate) use link::{Link, Wake};
 #[cfg(feature = "daemon")]
 pub(crate) use {listener::Listener, peer::Peer};

@@ -49,6 +49,9 @@ extern struct xa_switch_t atmiq_xa_switch;
 /* Another client has the stream's name, the store's file, or the subscription's bookmarks. */
 #define ATMIQ_CONFLICT -14
 
+/* The most messages that atmiq_enqueue_batch takes. */
+#define ATMIQ_MAX_BATCH 1024
+
 /* Values of atmiq_event.kind. */
 #define ATMIQ_EVENT_ACK 1
 #define ATMIQ_EVENT_MESSAGE 2
@@ -226,6 +229,41 @@ struct atmiq_event {
   int64_t reserved[8];
 };
 
+/* A message. Start from all zeroes, which is the default for every field.
+ * One that was dequeued can be enqueued as it is. Times are milliseconds. */
+struct atmiq_message {
+  /* After a dequeue this has a NUL after its end, and is the caller's to atmiq_free. */
+  void *data;
+  size_t length;
+  /* The XATMI buffer type, such as "STRING"; empty means "CARRAY". */
+  char buffer_type[16];
+  /* Set by an enqueue or a dequeue. */
+  uint8_t id[32];
+  /* All 32 bytes count. It is sent only with ATMIQ_HAS_CORRID. */
+  uint8_t corrid[32];
+  char reply_queue[128];
+  char failure_queue[128];
+  /* Set by a dequeue. */
+  char sender[96];
+  uint32_t options;
+  /* 1 to 100; 0 means 50. */
+  int32_t priority;
+  int32_t durability;
+  int32_t reply_durability;
+  int64_t user_code;
+  int64_t app_key;
+  /* Hidden for this long, or until this Unix time. */
+  int64_t delay;
+  int64_t not_before;
+  /* Discarded after this long, or at this Unix time. */
+  int64_t lifetime;
+  int64_t expires_at;
+  /* Set by a dequeue. */
+  int64_t enqueued_at;
+  /* For later versions; must be zero. */
+  int64_t reserved[8];
+};
+
 /* A subscription to a queue. Start from all zeroes; the three names are needed. */
 struct atmiq_consumer {
   /* As a subscription's. */
@@ -267,41 +305,6 @@ struct atmiq_refusal {
   /* It can be published again. For a delete that was resent it has only the topic. */
   struct atmiq_publication publication;
   int64_t reserved[4];
-};
-
-/* A message. Start from all zeroes, which is the default for every field.
- * One that was dequeued can be enqueued as it is. Times are milliseconds. */
-struct atmiq_message {
-  /* After a dequeue this has a NUL after its end, and is the caller's to atmiq_free. */
-  void *data;
-  size_t length;
-  /* The XATMI buffer type, such as "STRING"; empty means "CARRAY". */
-  char buffer_type[16];
-  /* Set by an enqueue or a dequeue. */
-  uint8_t id[32];
-  /* All 32 bytes count. It is sent only with ATMIQ_HAS_CORRID. */
-  uint8_t corrid[32];
-  char reply_queue[128];
-  char failure_queue[128];
-  /* Set by a dequeue. */
-  char sender[96];
-  uint32_t options;
-  /* 1 to 100; 0 means 50. */
-  int32_t priority;
-  int32_t durability;
-  int32_t reply_durability;
-  int64_t user_code;
-  int64_t app_key;
-  /* Hidden for this long, or until this Unix time. */
-  int64_t delay;
-  int64_t not_before;
-  /* Discarded after this long, or at this Unix time. */
-  int64_t lifetime;
-  int64_t expires_at;
-  /* Set by a dequeue. */
-  int64_t enqueued_at;
-  /* For later versions; must be zero. */
-  int64_t reserved[8];
 };
 
 /* Start from all zeroes, which is the default for every field. */
@@ -412,6 +415,27 @@ int atmiq_bookmarks_persisted(struct atmiq_bookmarks *store,
 
 /* Forgets a subscription; with a NULL `id`, all. The daemon's store refuses in a transaction. */
 int atmiq_bookmarks_purge(struct atmiq_bookmarks *store, const char *id);
+
+/* Enqueues all of `messages` in order, or none, with one sync, and sets each `id`. Together
+ * their bodies must fit the daemon's max_message_size. Its flags are atmiq_enqueue's. */
+int atmiq_enqueue_batch(const char *space,
+                        const char *queue,
+                        struct atmiq_message *messages,
+                        size_t count,
+                        unsigned int flags);
+
+/* Takes the next message and those that are ready behind it, with one sync, and sets `*count`;
+ * on failure that is 0. It stops at `capacity`, before the bodies would pass `max_bytes` unless
+ * that is 0, or sooner. The first comes whatever its size. Free each `data` with atmiq_free.
+ * Its flags are atmiq_dequeue's, less ATMIQ_PEEK and ATMIQ_BY_ID. ATMIQ_WAIT waits only for
+ * the first, and ATMIQ_BY_CORRID reads `messages[0].corrid`. */
+int atmiq_dequeue_batch(const char *space,
+                        const char *queue,
+                        struct atmiq_message *messages,
+                        size_t capacity,
+                        size_t max_bytes,
+                        size_t *count,
+                        unsigned int flags);
 
 /* Has a queue's messages delivered under leases. Acks: received, processed. */
 int atmiq_stream_consume(struct atmiq_stream *stream,

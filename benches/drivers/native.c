@@ -52,10 +52,7 @@ static void fill_with(uint32_t options, int64_t delay)
 {
     for (size_t i = 0; i < depth; i++)
         batch[i] = new_message(options, delay);
-    CALL(atmiq_begin(0));
-    for (size_t i = 0; i < depth; i++)
-        CALL(atmiq_enqueue("QSPACE", "BENCH", &batch[i], 0));
-    CALL(atmiq_commit());
+    CALL(atmiq_enqueue_batch("QSPACE", "BENCH", batch, depth, 0));
 }
 
 static void fill_plain(void)

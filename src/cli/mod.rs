@@ -1,5 +1,6 @@
 //! The `atmiq` command: one file for each verb.
 
+mod bench;
 mod check;
 mod get;
 mod load;
@@ -46,6 +47,7 @@ enum Command {
     Ls(ls::Args),
     Sequencer(sequencer::Args),
     Check(check::Args),
+    Bench(bench::Args),
     Mkfldhdr(mkfldhdr::Args),
 }
 
@@ -132,6 +134,7 @@ pub fn run() -> ExitCode {
         Command::Ls(args) => ls::run(args),
         Command::Sequencer(args) => sequencer::run(args),
         Command::Check(args) => check::run(args),
+        Command::Bench(args) => bench::run(args),
         Command::Mkfldhdr(args) => mkfldhdr::run(args),
     };
     match result {

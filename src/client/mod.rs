@@ -2,6 +2,7 @@
 
 mod admin;
 mod broker;
+mod bulk;
 mod calls;
 mod completion;
 mod connection;

@@ -6,7 +6,7 @@ use super::{
     unexpected_reply,
 };
 use crate::{
-    model::{Dequeue, Enqueued, Message, NewMessage, QueuePath, Result, TransactionId},
+    model::{Dequeue, Enqueued, Error, Message, NewMessage, QueuePath, Result, TransactionId},
     wire::{Reply, Request},
 };
 
@@ -70,22 +70,32 @@ impl Client {
         convert: impl FnOnce(&Message) -> Result<T>,
     ) -> Result<T> {
         let message = self.dequeue_with(queue, options, call)?;
-        convert(&message).map_err(|cause| {
-            match self
-                .transaction
-                .as_mut()
-                .filter(|_| !call.outside_transaction)
-            {
-                _ if options.peek => cause,
-                Some(transaction) => {
-                    transaction.doom(&cause);
-                    cause
-                }
-                None => cause.kind().because(format!(
-                    "message {} was taken and is lost: {cause}",
-                    message.id
-                )),
-            }
+        convert(&message).map_err(|cause| match options.peek {
+            true => cause,
+            false => self.note_undelivered(&[message], cause, call),
+        })
+    }
+
+    /// Dooms the transaction that took messages which cannot reach the caller, or names the loss.
+    pub(crate) fn note_undelivered(
+        &mut self,
+        taken: &[Message],
+        cause: Error,
+        call: CallOptions,
+    ) -> Error {
+        if let Some(transaction) = &mut self.transaction
+            && !call.outside_transaction
+        {
+            transaction.doom(&cause);
+            return cause;
+        }
+        let ids: Vec<_> = taken.iter().map(|message| message.id.to_string()).collect();
+        cause.kind().because(match &ids[..] {
+            [id] => format!("message {id} was taken and is lost: {cause}"),
+            _ => format!(
+                "{cause}; these messages were taken and are lost: {}",
+                ids.join(" ")
+            ),
         })
     }
 

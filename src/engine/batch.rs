@@ -33,6 +33,19 @@ pub(crate) enum Receipt {
     Taken(Box<Header>, Arc<Body>),
     /// A commit. Once read, nobody will ask about it.
     Outcome(Serial),
+    /// What a batch dequeue took outside a transaction.
+    Several(Vec<Receipt>),
+}
+
+impl Receipt {
+    /// The size of the bodies that it keeps in memory.
+    pub fn body_bytes(&self) -> u64 {
+        match self {
+            Self::Taken(header, _) => header.size.into(),
+            Self::Outcome(_) => 0,
+            Self::Several(all) => all.iter().map(Self::body_bytes).sum(),
+        }
+    }
 }
 
 /// Changes, and the outputs that may have observed them.
@@ -100,6 +113,9 @@ impl Batch {
             && let BrokerReply::Events(events) = &**reply
         {
             self.body_bytes += events.iter().map(|e| e.event.len()).sum::<usize>();
+        }
+        if let Ok(Reply::Messages(messages)) = &output.result {
+            self.body_bytes += messages.iter().map(|m| m.content.data.len()).sum::<usize>();
         }
         let content = match &output.result {
             Ok(Reply::Message(message)) => Some(&message.content),

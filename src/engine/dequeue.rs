@@ -30,7 +30,7 @@ impl Engine {
             options,
         };
         if let Some(serial) = self.select(queue, options.selector) {
-            return self.hand_over(serial, waiter, bodies).map(Some);
+            return self.serve_reader(serial, waiter, bodies).map(Some);
         }
         if options.wait {
             return self.waiters.add(to, waiter).map(|()| None);
@@ -62,7 +62,7 @@ impl Engine {
             let (queue, selector) = (waiter.queue, waiter.options.selector);
             if let Some(serial) = self.select(queue, selector) {
                 self.waiters.remove(to);
-                let result = self.hand_over(serial, waiter, bodies);
+                let result = self.serve_reader(serial, waiter, bodies);
                 self.answer(to, result);
                 candidates.extend(self.waiters.first_in_line(queue, selector));
             }

@@ -6,6 +6,7 @@
 mod batch;
 mod branch;
 mod broker;
+mod bulk;
 mod calls;
 mod catalog;
 mod clock;
@@ -208,6 +209,11 @@ impl Engine {
                 queue,
                 message,
             } => self.enqueue(caller, transaction, &queue, *message)?,
+            Request::EnqueueBatch {
+                transaction,
+                queue,
+                messages,
+            } => self.enqueue_batch(caller, transaction, &queue, messages)?,
             Request::Dequeue {
                 transaction,
                 queue,
@@ -309,15 +315,22 @@ impl Engine {
 
     /// Notes that the client left and never will read the reply that carried `receipt`.
     pub fn reply_was_lost(&mut self, receipt: Receipt, now: Now, bodies: &mut dyn BodySource) {
-        // Its queue is gone if it was a Broker client's that has been destroyed.
-        if let Receipt::Taken(header, body) = receipt
-            && self.catalog.queues.contains_key(&header.queue)
-        {
-            self.advance(now, bodies);
-            let serial = self.admit(*header, Some(body));
-            self.publish(serial);
-            self.settle(bodies);
+        let receipts = match receipt {
+            Receipt::Outcome(_) => return,
+            Receipt::Taken(..) => vec![receipt],
+            Receipt::Several(all) => all,
+        };
+        self.advance(now, bodies);
+        for receipt in receipts {
+            // Its queue is gone if it was a Broker client's that has been destroyed.
+            if let Receipt::Taken(header, body) = receipt
+                && self.catalog.queues.contains_key(&header.queue)
+            {
+                let serial = self.admit(*header, Some(body));
+                self.publish(serial);
+            }
         }
+        self.settle(bodies);
     }
 
     /// Whether the batch holds enough that it should be committed before more is added.

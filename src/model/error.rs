@@ -110,6 +110,12 @@ impl Error {
         self.kind
     }
 
+    /// Says which message of a batch is at fault.
+    pub(crate) fn in_batch(self, index: usize) -> Self {
+        self.kind
+            .because(format!("the batch is refused at index {index}: {self}"))
+    }
+
     pub(crate) fn os(action: &str, cause: impl Into<std::io::Error>) -> Self {
         ErrorKind::Os.because(format!("cannot {action}: {}", cause.into()))
     }

@@ -206,6 +206,19 @@ pub struct NewMessage {
 }
 
 impl NewMessage {
+    /// The most messages in one batch. All that is not their bodies then fits any frame.
+    pub const MAX_BATCH: usize = 1024;
+
+    pub(crate) fn check_batch_len(len: usize) -> Result<()> {
+        match len > Self::MAX_BATCH {
+            true => Err(ErrorKind::InvalidArgument.because(format!(
+                "the batch has {len} messages; the most is {}",
+                Self::MAX_BATCH
+            ))),
+            false => Ok(()),
+        }
+    }
+
     /// A CARRAY message with default options.
     pub fn new(data: impl Into<Bytes>) -> Self {
         Content::new(BufferType::Carray, data).into()
@@ -298,9 +311,23 @@ pub struct Dequeue {
     pub wait: bool,
     /// Fail with [`ErrorKind::WrongType`] if it has another type.
     pub require_type: Option<BufferType>,
+    /// Set by a batch call, whose reply is a list.
+    pub(crate) batch: Option<BatchLimit>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct BatchLimit {
+    pub messages: usize,
+    pub bytes: u64,
 }
 
 impl Dequeue {
+    pub(crate) fn up_to(mut self, messages: usize, bytes: u64) -> Self {
+        let messages = messages.min(NewMessage::MAX_BATCH);
+        self.batch = Some(BatchLimit { messages, bytes });
+        self
+    }
+
     /// Takes the message that `selector` picks.
     pub fn of(selector: Selector) -> Self {
         Self {

@@ -42,6 +42,7 @@ pub(crate) const FRAME_OVERHEAD: u64 = 1 << 20;
 /// Pairs a reply with its request. The client chooses it.
 pub(crate) type CallId = u64;
 
+#[cfg(test)]
 pub(crate) type RequestFrame = (CallId, Request);
 pub(crate) type ReplyFrame = (CallId, Result<Reply>);
 
@@ -104,15 +105,21 @@ pub(crate) enum Request {
     Stream(Box<StreamRequest>),
     Broker(Box<BrokerRequest>),
     Sequencer(Box<SequencerRequest>),
+    /// All of the messages, or none.
+    EnqueueBatch {
+        transaction: Option<TransactionId>,
+        queue: QueuePath,
+        messages: Vec<NewMessage>,
+    },
 }
 
 impl Request {
     /// Whether it is meaningless once the connection that held its transaction has gone.
     pub fn needs_transaction(&self) -> bool {
         match self {
-            Self::Enqueue { transaction, .. } | Self::Dequeue { transaction, .. } => {
-                transaction.is_some()
-            }
+            Self::Enqueue { transaction, .. }
+            | Self::EnqueueBatch { transaction, .. }
+            | Self::Dequeue { transaction, .. } => transaction.is_some(),
             Self::Service(ServiceRequest::Call(call)) => call.transaction.is_some(),
             Self::Stream(request) => matches!(
                 **request,
@@ -204,4 +211,6 @@ pub(crate) enum Reply {
     Response(Option<Descriptor>, Box<Response>),
     Broker(Box<BrokerReply>),
     Sequencer(Box<SequencerReply>),
+    EnqueuedBatch(Vec<Enqueued>),
+    Messages(Vec<Message>),
 }

@@ -4,6 +4,7 @@ mod arguments;
 mod body;
 mod bookmark;
 mod bookmark_store;
+mod bulk;
 mod event;
 mod leases;
 mod message;

@@ -1,0 +1,84 @@
+//! Batch calls: many messages for one round trip and one sync.
+
+use super::{
+    Answer, BodySource, Caller, Engine, Receipt, disk::RESERVED_REMOVALS, waiters::Waiter,
+};
+use crate::{
+    model::{NewMessage, QueuePath, Result, Serial, TransactionId},
+    wire::Reply,
+    xa::abi::XA_RBROLLBACK,
+};
+
+/// The most that one reply holds in bodies, unless its first is larger by itself.
+const MAX_REPLY_BYTES: u64 = 4 << 20;
+
+impl Engine {
+    pub(super) fn enqueue_batch(
+        &mut self,
+        caller: &Caller,
+        transaction: Option<TransactionId>,
+        path: &QueuePath,
+        messages: Vec<NewMessage>,
+    ) -> Result<Reply> {
+        NewMessage::check_batch_len(messages.len())?;
+        self.catalog.look_up(path)?;
+        let transaction = self.joined(caller.session, transaction)?;
+        // A transaction of its own takes the others back if one is refused.
+        let trial = self.open_transaction(caller, None, None)?;
+        let trial_id = Some(self.transaction_id(trial));
+        let mut all = Vec::with_capacity(messages.len());
+        let placed = messages.into_iter().try_for_each(|message| {
+            let reply = self.enqueue(caller, trial_id, path, message);
+            if let Reply::Enqueued(one) = reply.map_err(|cause| cause.in_batch(all.len()))? {
+                all.push(one);
+            }
+            Ok(())
+        });
+        if let Err(refusal) = placed.and_then(|()| self.check_room_to_absorb(transaction, trial)) {
+            self.abort(trial, XA_RBROLLBACK);
+            return Err(refusal);
+        }
+        let work = self.close(trial).work;
+        match transaction {
+            Some(serial) => self.transaction_mut(serial).work.absorb(work),
+            None => self.apply(work),
+        }
+        Ok(Reply::EnqueuedBatch(all))
+    }
+
+    /// Hands over `first`, and as many more as the reader asked for.
+    pub(super) fn serve_reader(
+        &mut self,
+        first: Serial,
+        reader: Waiter,
+        bodies: &mut dyn BodySource,
+    ) -> Result<Answer> {
+        let mut answer = self.hand_over(first, reader, bodies)?;
+        let Some(limit) = reader.options.batch.filter(|_| !reader.options.peek) else {
+            return Ok(answer);
+        };
+        // So many can be committed away even when the disk is full.
+        let max_count = limit.messages.min(RESERVED_REMOVALS);
+        let mut bytes_left = limit.bytes.min(MAX_REPLY_BYTES);
+        let (mut messages, mut receipts) = (Vec::new(), Vec::new());
+        while let Reply::Message(message) = answer.reply {
+            bytes_left = bytes_left.saturating_sub(message.content.data.len() as u64);
+            messages.push(*message);
+            receipts.extend(answer.receipt);
+            let may_remove = reader.transaction.is_some() || !self.batch.is_full();
+            let next = self
+                .select(reader.queue, reader.options.selector)
+                .filter(|_| may_remove && messages.len() < max_count)
+                .filter(|next| u64::from(self.messages[next].size) <= bytes_left);
+            // One that cannot be handed over ends the batch, and costs it nothing.
+            match next.map(|next| self.hand_over(next, reader, bodies)) {
+                Some(Ok(next)) => answer = next,
+                _ => break,
+            }
+        }
+        Ok(Answer {
+            reply: Reply::Messages(messages),
+            receipt: (!receipts.is_empty()).then_some(Receipt::Several(receipts)),
+        })
+    }
+}

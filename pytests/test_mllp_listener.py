@@ -1,6 +1,7 @@
 """The listener, driven by the client of PyPI's hl7."""
 
 import itertools
+import resource
 import socket
 import threading
 import time
@@ -145,6 +146,41 @@ def test_size_limits(daemon):
         assert msa(client.send_message(adt("B") + b"NTE|" + b"x" * 2000))[:2] == ("AE", "B")
         assert msa(client.send_message(adt("C")))[0] == "AA"
     assert daemon.drain(OUT) == [adt("C")]
+
+
+def test_a_full_sequencer_says_to_send_again(daemon):
+    listen(daemon, settings="[space.QSPACE.queue.ADT]\nmax_messages = 1")
+    with connect(daemon) as client:
+        assert msa(client.send_message(adt("C1", 1)))[0] == "AA"
+        for accept, expected in [("", "AR"), ("AL", "CE")]:
+            code, control_id, text, _ = msa(client.send_message(adt("C2", 2, accept)))
+            assert (code, control_id) == (expected, "C2") and f"{OUT} is full" in text
+        assert daemon.drain(OUT) == [adt("C1", 1)]
+        assert msa(client.send_message(adt("C2", 2)))[0] == "AA"
+    assert daemon.drain(OUT) == [adt("C2", 2)]
+
+
+def test_a_message_that_asks_for_no_ack_waits_for_room(daemon):
+    listen(daemon, settings="[space.QSPACE.queue.ADT]\nmax_messages = 1")
+    bodies = [adt(f"C{number}", number, "NE", "NE") for number in (1, 2, 3)]
+    with connect(daemon) as client:
+        client.socket.sendall(b"".join(map(frame, bodies)))
+    wait_for(lambda: "is full" in daemon.log())
+    assert [daemon.get(OUT, "--wait", f"{PATIENCE}s") for _ in bodies] == bodies
+
+
+def test_a_failed_write_gets_no_positive_ack(daemon):
+    listen(daemon)
+    limit = (daemon.process.pid, resource.RLIMIT_FSIZE)
+    with connect(daemon) as client:
+        assert msa(client.send_message(adt("C1", 1)))[0] == "AA"
+        # Every file of the store is already longer than this.
+        usual = resource.prlimit(*limit, (4096, resource.getrlimit(resource.RLIMIT_FSIZE)[1]))
+        code, control_id, text, _ = msa(client.send_message(adt("C2", 2)))
+        assert (code, control_id) == ("AR", "C2") and "send it again" in text
+        resource.prlimit(*limit, usual)
+        wait_for(lambda: msa(client.send_message(adt("C2", 2)))[0] == "AA")
+    assert daemon.drain(OUT) == [adt("C1", 1), adt("C2", 2)]
 
 
 def test_connections_are_limited_and_idle_ones_closed(daemon):

@@ -107,6 +107,16 @@ def test_only_an_ack_that_names_the_message_removes_it(daemon, downstream):
     assert downstream.received == [adt("A")] * 3 + [adt("B")]
 
 
+def test_every_message_asks_for_an_ack(daemon, downstream):
+    downstream.start()
+    send(daemon, downstream)
+    silent = [("NE", "NE"), ("ER", ""), ("", "NE")]
+    answered = [adt("B", 1, "NE", "AL"), adt("C", 1, "SU")]
+    daemon.put(OUT, *(adt("A", 1, *conditions) for conditions in silent), *answered)
+    wait_until_empty(daemon)
+    assert downstream.received == [adt("A", 1, "AL", second) for _, second in silent] + answered
+
+
 def test_a_second_ack_does_not_pass_for_a_later_message_with_the_same_id(daemon, downstream):
     downstream.start("CA AA", "AR")
     send(daemon, downstream, 'on_reject = "park"')
@@ -129,10 +139,11 @@ def test_rejected_messages_can_be_parked(daemon, downstream):
     downstream.start("AR")
     send(daemon, downstream, 'park_to = "QSPACE/BAD"')
     unframeable = adt("B") + b"NTE|\x1c\r"
-    daemon.put(OUT, adt("A"), unframeable, adt("C"))
+    several = adt("D") + adt("E")
+    daemon.put(OUT, adt("A"), unframeable, several, adt("C"))
     wait_until_empty(daemon)
     assert downstream.received == [adt("A"), adt("C")]
-    assert daemon.drain("QSPACE/BAD") == [adt("A"), unframeable]
+    assert daemon.drain("QSPACE/BAD") == [adt("A"), unframeable, several]
 
 
 def test_a_message_in_flight_does_not_delay_a_stop_and_is_sent_again(daemon, downstream):

@@ -4,16 +4,18 @@ use std::{
     fmt::Display,
     net::SocketAddr,
     sync::atomic::{AtomicU64, Ordering},
+    thread,
+    time::Duration,
 };
 
 use crate::{
     client::Client,
     edge::{client, is_daemon_gone},
-    format::hl7::{Ack, Batch, Message, Stamp, Verdict},
+    format::hl7::{Ack, Batch, MAX_MESSAGES_IN_FRAME, Message, Stamp, Verdict},
     model::{Error, ErrorKind, Name, Result, Timestamp},
 };
 
-const MAX_MESSAGES_IN_FRAME: usize = 10_000;
+const ROOM_PAUSE: Duration = Duration::from_millis(100);
 
 pub(super) struct Intake<'a> {
     sequencer: &'a Name,
@@ -49,13 +51,26 @@ impl<'a> Intake<'a> {
     }
 
     fn submit(&mut self, bytes: &[u8]) -> Result<Ack> {
-        if let Err(problem) = Message::parse_complete(bytes) {
-            return Ok(Ack::negative(Verdict::Unreadable, problem));
-        }
+        let message = match Message::parse_complete(bytes) {
+            Ok(message) => message,
+            Err(problem) => return Ok(Ack::negative(Verdict::Unreadable, problem)),
+        };
         let client = self
             .client
             .get_or_insert_with(|| client(&format!("mllp {}", self.peer.ip())));
-        match client.sequence(self.sequencer, bytes.to_vec()) {
+        let mut offer = || client.sequence(self.sequencer, bytes.to_vec());
+        let mut result = offer();
+        // A sender that hears no refusal will not send it again, so the connection waits.
+        let must_wait =
+            |error: &Error| error.kind() == ErrorKind::Full && !message.hears_refusals();
+        if let Some(error) = result.as_ref().err().filter(|error| must_wait(error)) {
+            tracing::warn!("a message that asks for no ack must wait: {error}");
+        }
+        while result.as_ref().is_err_and(must_wait) {
+            thread::sleep(ROOM_PAUSE);
+            result = offer();
+        }
+        match result {
             Ok(outcome) => Ok(Ack {
                 verdict: Verdict::Accepted,
                 text: String::new(),

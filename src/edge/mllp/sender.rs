@@ -153,6 +153,13 @@ impl Sender {
             }
             Ok(message) => message.control_id(),
         };
+        if let Err(problem) = hl7::Batch::check_single(body) {
+            return Ok(Answer::Rejected(problem.to_string()));
+        }
+        let asking = hl7::Message::parse(body)
+            .ok()
+            .and_then(|message| message.asking_for_ack());
+        let body = asking.as_deref().unwrap_or(body);
         // Where an id comes again, a late ack for the earlier message would pass for this one's.
         let mut kept = self
             .connection

@@ -110,18 +110,39 @@ impl Ack {
             Verdict::Invalid => ("CE", "AE"),
             Verdict::Unavailable => ("CE", "AR"),
         };
-        let is_success = self.verdict == Verdict::Accepted;
-        let asks = |condition: &[u8]| match &condition.trim_ascii().to_ascii_uppercase()[..] {
-            b"" => None,
-            b"NE" => Some(false),
-            b"ER" => Some(!is_success),
-            b"SU" => Some(is_success),
-            _ => Some(true),
-        };
+        let asks = |condition| asks(condition, self.verdict == Verdict::Accepted);
+
         match (asks(accept), asks(application)) {
             (Some(true), _) | (None, Some(false)) => Some(commit_code),
             (None, None) | (_, Some(true)) => Some(application_code),
             (Some(false), _) => None,
+        }
+    }
+}
+
+/// Whether MSH-15 or MSH-16 calls for an ack of this outcome. `None` if it is empty.
+fn asks(condition: &[u8], is_success: bool) -> Option<bool> {
+    match &condition.trim_ascii().to_ascii_uppercase()[..] {
+        b"" => None,
+        b"NE" => Some(false),
+        b"ER" => Some(!is_success),
+        b"SU" => Some(is_success),
+        _ => Some(true),
+    }
+}
+
+impl Message<'_> {
+    /// Whether its sender would be told of a refusal.
+    pub fn hears_refusals(&self) -> bool {
+        let refusal = Ack::negative(Verdict::Unavailable, "");
+        refusal.code(&self.header(15), &self.header(16)).is_some()
+    }
+
+    /// A copy with `AL` in MSH-15, if a peer might otherwise take the message in silence.
+    pub fn asking_for_ack(&self) -> Option<Vec<u8>> {
+        match [15, 16].map(|field| asks(&self.header(field), true)) {
+            [None, None] | [Some(true), _] | [_, Some(true)] => None,
+            _ => self.with_fields(&[(FieldPath::header(15), b"AL")]).ok(),
         }
     }
 }

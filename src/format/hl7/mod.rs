@@ -14,7 +14,7 @@ mod tests;
 
 pub(crate) use self::{
     ack::{Ack, Receipt, Stamp, Verdict},
-    batch::Batch,
+    batch::{Batch, MAX_MESSAGES_IN_FRAME},
     message::Message,
     path::FieldPath,
 };

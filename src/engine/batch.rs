@@ -52,6 +52,8 @@ impl Receipt {
 #[derive(Default)]
 pub(crate) struct Batch {
     pub(super) changes: Vec<Change>,
+    /// Deletions that follow `changes`, in commits small enough for a full disk.
+    afterwards: Vec<Change>,
     outputs: Vec<Output>,
     body_bytes: usize,
     removals: usize,
@@ -67,12 +69,15 @@ impl Batch {
     /// back as "outcome unknown".
     pub fn commit<E: std::fmt::Display + From<Error>>(
         self,
-        write: impl FnOnce(&[Change]) -> std::result::Result<(), E>,
+        mut write: impl FnMut(&[Change]) -> std::result::Result<(), E>,
     ) -> std::result::Result<Vec<Output>, (E, Vec<Output>)> {
-        let Err(cause) = self
-            .fault
-            .map_or_else(|| write(&self.changes), |fault| Err(fault.into()))
-        else {
+        let parts = [&self.changes[..]]
+            .into_iter()
+            .chain(self.afterwards.chunks(RESERVED_REMOVALS));
+        let Err(cause) = self.fault.map_or_else(
+            || parts.into_iter().try_for_each(&mut write),
+            |fault| Err(fault.into()),
+        ) else {
             return Ok(self.outputs);
         };
         let unknown = ErrorKind::Storage.because(format!(
@@ -83,7 +88,25 @@ impl Batch {
         Err((cause, outputs.collect()))
     }
 
+    /// Adds a deletion that a crash may part from the rest. The outputs still wait for it.
+    pub(super) fn push_separable(&mut self, change: Change) {
+        match self.afterwards.is_empty() && self.removals < RESERVED_REMOVALS {
+            true => self.push(change),
+            false => self.afterwards.push(change),
+        }
+    }
+
     pub(super) fn push(&mut self, change: Change) {
+        // It may have the name of one that is yet to be deleted.
+        if matches!(change, Change::InsertQueue(_) | Change::PutSpace(_))
+            && self
+                .afterwards
+                .iter()
+                .rev()
+                .any(|later| !matches!(later, Change::DeleteMessage(_)))
+        {
+            self.changes.append(&mut self.afterwards);
+        }
         self.body_bytes += match &change {
             Change::InsertMessage(_, body) => body.content.data.len(),
             Change::AppendEntry(entry) => entry.size() as usize,

@@ -193,7 +193,11 @@ impl Engine {
         }
         space.queues.remove(&queue.name);
         self.catalog.queues.remove(&id);
-        self.batch.push(Change::DeleteQueue(id));
+        // No stored message may outlive its queue.
+        for serial in std::mem::take(&mut self.catalog.disk.expired) {
+            self.batch.push_separable(Change::DeleteMessage(serial));
+        }
+        self.batch.push_separable(Change::DeleteQueue(id));
     }
 
     /// The spaces that are served, in order of name.

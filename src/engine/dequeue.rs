@@ -77,7 +77,11 @@ impl Engine {
     pub(super) fn select(&self, queue: QueueId, selector: Selector) -> Option<Serial> {
         match selector {
             Selector::Next => self.catalog.queue(queue).first_ready(),
-            Selector::Correlation(id) => self.catalog.queue(queue).first_ready_with(id),
+            Selector::Correlation(id) => self
+                .catalog
+                .queue(queue)
+                .ready_like(id)
+                .find(|serial| self.messages[serial].correlation() == Some(id)),
             Selector::Id(id) => self
                 .find_by_id(queue, id)
                 .filter(|serial| self.messages[serial].state.is_available()),

@@ -51,22 +51,18 @@ pub(super) struct Slot {
 struct Extras {
     not_before: Option<Deadline>,
     expires_at: Option<Deadline>,
-    place: Option<Place>,
-    history: Option<History>,
+    rare: Option<Box<(Option<Place>, Option<History>)>>,
 }
 
 impl Slot {
     fn new(header: Header, now: Now) -> Self {
+        let is_rare = header.place.is_some() || header.history.is_some();
         let extras = Extras {
             not_before: header.not_before.map(|wall| now.deadline(wall)),
             expires_at: header.expires_at.map(|wall| now.deadline(wall)),
-            place: header.place,
-            history: header.history,
+            rare: is_rare.then(|| Box::new((header.place, header.history))),
         };
-        let has_extras = extras.not_before.is_some()
-            || extras.expires_at.is_some()
-            || extras.place.is_some()
-            || extras.history.is_some();
+        let has_extras = is_rare || extras.not_before.is_some() || extras.expires_at.is_some();
         Self {
             state: State::Uncommitted,
             queue: header.queue,
@@ -131,11 +127,11 @@ impl Slot {
     }
 
     fn history(&self) -> Option<&History> {
-        self.extras.as_ref()?.history.as_ref()
+        self.extras.as_ref()?.rare.as_ref()?.1.as_ref()
     }
 
     fn special_place(&self) -> Option<&Place> {
-        self.extras.as_ref()?.place.as_ref()
+        self.extras.as_ref()?.rare.as_ref()?.0.as_ref()
     }
 
     fn not_before(&self) -> Option<Deadline> {
@@ -159,8 +155,19 @@ impl Slot {
 impl Engine {
     /// Counts a message against its queue, unseen as yet. `body` is `None` if it is stored.
     pub(super) fn admit(&mut self, header: Header, body: Option<Arc<Body>>) -> Serial {
+        self.admit_at(self.now, header, body)
+    }
+
+    /// Puts back a message whose reader never got it.
+    pub(super) fn readmit(&mut self, header: Header, body: Arc<Body>) {
+        let now = self.eras.now_for(header.serial, self.now);
+        let serial = self.admit_at(now, header, Some(body));
+        self.publish(serial);
+    }
+
+    fn admit_at(&mut self, now: Now, header: Header, body: Option<Arc<Body>>) -> Serial {
         let serial = header.serial;
-        let slot = Slot::new(header, self.now);
+        let slot = Slot::new(header, now);
         let (queue, space) = self.catalog.queue_and_space(slot.queue);
         queue.usage.add(slot.size);
         space.usage.add(slot.size);
@@ -221,20 +228,12 @@ impl Engine {
         if self.catalog.disk.expired.is_empty() {
             return;
         }
-        let drops_queue = self
-            .batch
-            .changes
-            .iter()
-            .any(|change| matches!(change, Change::DeleteQueue(_)));
-        let kept = match drops_queue {
-            true => 0,
-            false => self
-                .catalog
-                .disk
-                .expired
-                .len()
-                .saturating_sub(RESERVED_REMOVALS),
-        };
+        let kept = self
+            .catalog
+            .disk
+            .expired
+            .len()
+            .saturating_sub(RESERVED_REMOVALS);
         for serial in self.catalog.disk.expired.drain(kept..) {
             self.batch.push(Change::DeleteMessage(serial));
         }
@@ -256,11 +255,18 @@ impl Engine {
         }
     }
 
+    /// Like [`Engine::remove`], for one of many that need not all go in the same commit.
+    pub(super) fn purge(&mut self, serial: Serial) {
+        if self.discard(serial).durability == Durability::Persistent {
+            self.batch.push_separable(Change::DeleteMessage(serial));
+        }
+    }
+
     /// Takes a message out of memory only.
     pub(super) fn discard(&mut self, serial: Serial) -> Slot {
         self.unindex(serial);
         self.resident.remove(&serial);
-        let slot = self.messages.remove(&serial).expect("just indexed");
+        let slot = self.messages.swap_remove(&serial).expect("just indexed");
         let (queue, space) = self.catalog.queue_and_space(slot.queue);
         self.forwarders.note_room_in(slot.queue);
         self.topics.note_room();
@@ -291,7 +297,7 @@ impl Engine {
         let slot = &self.messages[&serial];
         let (queue, _) = self.catalog.queue_and_space(slot.queue);
         let rank = slot.rank(serial, &queue.config);
-        queue.enter(slot.state, serial, rank, slot.correlation());
+        queue.enter(slot.state, rank, slot.correlation());
         self.timers.extend(slot.timers(serial));
     }
 

@@ -131,9 +131,10 @@ pub(crate) struct Engine {
     meta: Meta,
     next_serial: Serial,
     now: Now,
+    eras: clock::Eras,
     catalog: Catalog,
 
-    messages: HashMap<Serial, Slot>,
+    messages: hash::DenseMap<Serial, Slot>,
     /// Bodies that the store cannot give: volatile, uncommitted, or in the current batch.
     resident: HashMap<Serial, Arc<Body>>,
     transactions: HashMap<Serial, Transaction>,
@@ -260,6 +261,7 @@ impl Engine {
     /// Does what has fallen due.
     pub fn advance(&mut self, now: Now, bodies: &mut dyn BodySource) {
         self.now = now;
+        self.eras.note(now, self.next_serial);
         while let Some(&(tick, timer)) = self.timers.first()
             && tick <= now.tick
         {
@@ -326,8 +328,7 @@ impl Engine {
             if let Receipt::Taken(header, body) = receipt
                 && self.catalog.queues.contains_key(&header.queue)
             {
-                let serial = self.admit(*header, Some(body));
-                self.publish(serial);
+                self.readmit(*header, body);
             }
         }
         self.settle(bodies);
@@ -358,7 +359,7 @@ impl Engine {
             batch.changes.append(&mut self.deferred);
         }
         hash::shrink(&mut self.messages);
-        hash::shrink(&mut self.resident);
+
         batch
     }
 

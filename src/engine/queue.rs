@@ -1,8 +1,11 @@
 //! One queue's indexes and counts.
 
-use std::collections::{BTreeMap, BTreeSet};
+mod line;
 
-use super::{lifecycle::State, rank::Rank};
+use std::{collections::BTreeSet, hash::BuildHasher};
+
+use self::line::Line;
+use super::{hash, lifecycle::State, rank::Rank};
 use crate::{
     config::{Limits, QueueConfig},
     model::{CorrelationId, Name, Serial},
@@ -44,14 +47,18 @@ impl Usage {
     }
 }
 
+type Digest = [u8; 7];
+
 pub(super) struct Queue {
     pub space: usize,
     pub name: Name,
     pub config: QueueConfig,
     pub usage: Usage,
     counts: [u64; State::COUNT],
-    ready: BTreeMap<Rank, Serial>,
-    ready_by_correlation: BTreeMap<(CorrelationId, Rank), Serial>,
+    ready: Line<()>,
+    /// By a digest of the id, which is a quarter of its size.
+    ready_by_correlation: Line<Digest>,
+    digests: hash::State,
     /// Messages put before another, in any state.
     insets: BTreeSet<Rank>,
 }
@@ -64,8 +71,9 @@ impl Queue {
             config,
             usage: Usage::default(),
             counts: [0; State::COUNT],
-            ready: BTreeMap::new(),
-            ready_by_correlation: BTreeMap::new(),
+            ready: Line::default(),
+            ready_by_correlation: Line::default(),
+            digests: Default::default(),
             insets: BTreeSet::new(),
         }
     }
@@ -74,22 +82,16 @@ impl Queue {
         self.counts[state as usize]
     }
 
-    pub fn enter(
-        &mut self,
-        state: State,
-        serial: Serial,
-        rank: Rank,
-        correlation: Option<CorrelationId>,
-    ) {
+    pub fn enter(&mut self, state: State, rank: Rank, correlation: Option<CorrelationId>) {
         self.counts[state as usize] += 1;
         if rank.is_inset() {
             self.insets.insert(rank.clone());
         }
         if state == State::Ready {
             if let Some(id) = correlation {
-                self.ready_by_correlation.insert((id, rank.clone()), serial);
+                self.ready_by_correlation.insert(self.digest(id), &rank);
             }
-            self.ready.insert(rank, serial);
+            self.ready.insert((), &rank);
         }
     }
 
@@ -99,27 +101,29 @@ impl Queue {
             self.insets.remove(&rank);
         }
         if state == State::Ready {
-            self.ready.remove(&rank);
+            self.ready.remove((), &rank);
             if let Some(id) = correlation {
-                self.ready_by_correlation.remove(&(id, rank));
+                self.ready_by_correlation.remove(self.digest(id), &rank);
             }
         }
     }
 
     pub fn ready(&self) -> impl Iterator<Item = Serial> {
-        self.ready.values().copied()
+        self.ready.with(())
     }
 
     pub fn first_ready(&self) -> Option<Serial> {
         self.ready().next()
     }
 
-    pub fn first_ready_with(&self, id: CorrelationId) -> Option<Serial> {
-        let ((found, _), &serial) = self
-            .ready_by_correlation
-            .range((id, Rank::FIRST)..)
-            .next()?;
-        (*found == id).then_some(serial)
+    /// All the ready messages that have `id`, and very rarely one that has another.
+    pub fn ready_like(&self, id: CorrelationId) -> impl Iterator<Item = Serial> {
+        self.ready_by_correlation.with(self.digest(id))
+    }
+
+    fn digest(&self, id: CorrelationId) -> Digest {
+        let [_, digest @ ..] = self.digests.hash_one(id.0).to_le_bytes();
+        digest
     }
 
     /// The nearest message that was put ahead of `rank` at the same anchor.

@@ -92,6 +92,29 @@ impl Rank {
         inset: Inset(None),
     };
 
+    pub fn plain(band: u8, sequence: i64) -> Self {
+        Self {
+            band,
+            sequence,
+            inset: Inset(None),
+        }
+    }
+
+    pub fn as_plain(&self) -> Option<(u8, i64)> {
+        (!self.is_inset()).then_some((self.band, self.sequence))
+    }
+
+    /// Of the message that has this rank. An inset ends with it.
+    pub fn serial(&self) -> Serial {
+        Serial(
+            self.inset
+                .digits()
+                .last()
+                .copied()
+                .unwrap_or(self.sequence.abs()),
+        )
+    }
+
     pub fn is_inset(&self) -> bool {
         self.inset.0.is_some()
     }

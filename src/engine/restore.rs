@@ -34,6 +34,7 @@ impl Restorer {
             meta,
             next_serial: Serial::first_of(meta.epoch),
             now,
+            eras: super::clock::Eras::new(now),
             catalog: Default::default(),
             messages: Default::default(),
             resident: Default::default(),
@@ -191,12 +192,17 @@ impl Engine {
                     return true;
                 }
                 catalog.queues.remove(id);
-                self.batch.push(Change::DeleteQueue(*id));
+                // No stored message may outlive its queue.
+                for serial in std::mem::take(&mut catalog.disk.expired) {
+                    self.batch.push_separable(Change::DeleteMessage(serial));
+                }
+                self.batch.push_separable(Change::DeleteQueue(*id));
                 false
             });
             let stays = self.config.spaces.contains_key(space_name) || !space.queues.is_empty();
             if !stays {
-                self.batch.push(Change::DeleteSpace(space_name.clone()));
+                self.batch
+                    .push_separable(Change::DeleteSpace(space_name.clone()));
             }
             stays
         });

@@ -208,7 +208,7 @@ impl Engine {
         }
         let queue = self.client_queue(id);
         while let Some(message) = self.catalog.queue(queue).first_ready() {
-            self.remove(message);
+            self.purge(message);
         }
     }
 
@@ -253,7 +253,7 @@ impl Engine {
                 while let Some(message) = self.catalog.queue(queue).first_ready()
                     && is_mark(self.messages[&message].correlation())
                 {
-                    self.remove(message);
+                    self.purge(message);
                 }
                 self.retire_queue(queue);
             }

@@ -325,7 +325,7 @@ impl Engine {
 
     fn expect_expiry(&mut self, record: &Entry) {
         if let Some(at) = record.expires_at {
-            self.look_for_expiry_in(at.since(self.now.wall));
+            self.look_for_expiry_in(at.since(self.eras.now_for(record.serial, self.now).wall));
         }
     }
 
@@ -360,9 +360,11 @@ impl Engine {
             for record in source.expiring()? {
                 // Even for one that is due, so that the sweep comes back for the next page.
                 self.expect_expiry(&record);
-                let is_due = record.expires_at.is_some_and(|at| at <= self.now.wall);
+                let now = self.eras.now_for(record.serial, self.now);
+                let is_due = record.expires_at.is_some_and(|at| at <= now.wall);
                 let Some(key) = record.key.as_deref().filter(|_| is_due) else {
-                    break;
+                    // After a step of the clock, a later one in the page may be due.
+                    continue;
                 };
                 self.delete_record(
                     record.topic,

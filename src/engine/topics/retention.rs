@@ -6,6 +6,8 @@ use crate::{
     model::Result,
 };
 
+const TRIMMED_AT_ONCE: u64 = 512 << 10;
+
 impl Engine {
     pub(in crate::engine) fn note_trim_due(&mut self, id: TopicId) {
         if let Some(topic) = self.topics.by_id.get_mut(&id) {
@@ -37,15 +39,22 @@ impl Engine {
         let marks = source.marks(id, before)?;
         // Entries before the first mark are damaged, and stay.
         let from = marks.first().map_or(before, |mark| mark.serial);
+        let mut written = 0;
         for mark in marks {
+            // Each page that held an entry is written to the store's log, where a full disk has little room.
+            written += mark.size.min(4096);
+            if written > TRIMMED_AT_ONCE {
+                break;
+            }
             let due = max_age.map(|age| mark.at.after(age));
+            let now = self.eras.now_for(mark.serial, self.now);
             if held_after.is_some_and(|position| mark.serial > position) {
                 break;
             }
-            if due.is_none_or(|due| due > self.now.wall)
+            if due.is_none_or(|due| due > now.wall)
                 && max_bytes.is_none_or(|most| record.bytes <= most)
             {
-                next_due = due.map(|due| self.now.deadline(due).tick);
+                next_due = due.map(|due| now.deadline(due).tick);
                 break;
             }
             record.bytes = record.bytes.saturating_sub(mark.size);

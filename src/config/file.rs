@@ -11,8 +11,10 @@ use toml::Spanned;
 
 use super::{
     Automation, Config, DEFAULT_QUEUE, Limits, SpaceConfig,
+    access::{RuleTable, read_rules},
     broker::BrokerTable,
     mllp::SenderTable,
+    node::NodeTable,
     qconf,
     queue_table::QueueTable,
     resource::ResourceTable,
@@ -39,11 +41,15 @@ struct Document {
     #[serde(default)]
     broker: BrokerTable,
     #[serde(default)]
+    allow: Vec<Spanned<RuleTable>>,
+    #[serde(default)]
     topic: BTreeMap<Name, Spanned<TopicTable>>,
     #[serde(default)]
     subscription: BTreeMap<Name, Spanned<SubscriptionTable>>,
     #[serde(default)]
     resource: BTreeMap<Name, Spanned<ResourceTable>>,
+    #[serde(default)]
+    node: BTreeMap<Name, Spanned<NodeTable>>,
     #[serde(default)]
     space: BTreeMap<SpaceName, SpaceTable>,
     #[serde(default)]
@@ -74,6 +80,7 @@ pub(super) fn parse(file: &TextFile) -> Result<Config, FileError> {
     let mut config = Config {
         data: document.data.map(|data| resolve(file, &data)),
         broker: document.broker.to_config(file)?,
+        access: read_rules(&document.allow, file)?,
         ..Config::default()
     };
     set(&mut config.max_clients, document.max_clients, Into::into);
@@ -131,6 +138,13 @@ pub(super) fn parse(file: &TextFile) -> Result<Config, FileError> {
         config
             .resources
             .push(resource.map_err(|problem| mistake(file, &table, &key, problem.into()))?);
+    }
+    for (name, table) in document.node {
+        let key = format!("node.{name}");
+        let node = table.get_ref().to_config(name, file);
+        config
+            .nodes
+            .push(node.map_err(|problem| mistake(file, &table, &key, problem))?);
     }
     for (name, table) in document.sequencer {
         let sequencer = table.get_ref().to_config(&name).map_err(|(key, problem)| {

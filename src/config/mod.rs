@@ -1,9 +1,11 @@
 //! The daemon's settings, and the files they come from.
 
+mod access;
 mod adl;
 mod broker;
 mod file;
 mod mllp;
+mod node;
 mod qconf;
 mod queue;
 mod queue_table;
@@ -18,6 +20,7 @@ use std::{
     time::Duration,
 };
 
+pub(crate) use self::access::{OWN_RESOURCE, Object, Permission, Rights, Rules, Who};
 pub(crate) use self::broker::{BrokerConfig, Group};
 pub(crate) use self::mllp::{ListenerConfig, SenderConfig};
 pub(crate) use self::queue::{Automation, Limits, Mode, Order, Ordering, QueueConfig};
@@ -55,11 +58,13 @@ pub(crate) struct Config {
     pub server_grace: Duration,
     pub spaces: BTreeMap<Name, SpaceConfig>,
     pub resources: Vec<Resource>,
+    pub nodes: Vec<node::NodeConfig>,
     pub topics: BTreeMap<Name, TopicConfig>,
     /// The settings of `@`, for topics that are not listed.
     pub default_topic: TopicConfig,
     pub subscriptions: BTreeMap<Name, Feed>,
     pub broker: BrokerConfig,
+    pub access: Rules,
     pub sequencers: BTreeMap<Name, SequencerConfig>,
     pub mllp_senders: BTreeMap<Name, SenderConfig>,
 }
@@ -77,10 +82,12 @@ impl Default for Config {
             server_grace: Duration::from_secs(5),
             spaces: BTreeMap::new(),
             resources: Vec::new(),
+            nodes: Vec::new(),
             topics: BTreeMap::new(),
             default_topic: TopicConfig::default(),
             subscriptions: BTreeMap::new(),
             broker: BrokerConfig::default(),
+            access: Rules::default(),
             sequencers: BTreeMap::new(),
             mllp_senders: BTreeMap::new(),
         }
@@ -108,6 +115,7 @@ impl Config {
         }
         if let Some(file) = file {
             sequencer::define_queues(&mut config, file)?;
+            node::check(&config, file)?;
         }
         Ok(config)
     }
@@ -136,6 +144,7 @@ impl Config {
                 self.recovery_interval != new.recovery_interval,
             ),
             ("resource", self.resources != new.resources),
+            ("node", self.nodes != new.nodes),
             ("mllp", !self.listeners().eq(new.listeners())),
             ("mllp_sender", self.mllp_senders != new.mllp_senders),
         ];

@@ -26,8 +26,8 @@ pub(super) struct ResourceTable {
 
 impl ResourceTable {
     pub fn to_resource(&self, name: Name, file: &TextFile) -> Result<Resource, &'static str> {
-        if name.as_str().contains(',') || name.as_str() == "none" {
-            return Err("a resource's name cannot have a comma or be \"none\"");
+        if name.as_str().contains(',') || ["none", super::OWN_RESOURCE].contains(&name.as_str()) {
+            return Err("a resource's name cannot have a comma or be \"none\" or \"atmiq\"");
         }
         let (library, switch, open) = match (&self.postgresql, &self.library, &self.switch) {
             (Some(open), None, None) if self.open.is_none() => {

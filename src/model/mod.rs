@@ -4,6 +4,7 @@ mod error;
 mod id;
 mod message;
 mod name;
+mod principal;
 mod sequencer;
 mod status;
 mod stream;
@@ -18,6 +19,7 @@ pub use message::{
     Priority, Selector,
 };
 pub use name::{Name, QueuePath, Space};
+pub(crate) use principal::{Account, Principal};
 pub use sequencer::{
     Disposition, FirstNumber, Incident, IncidentKind, Sequenced, SequencerCounters,
     SequencerStatus, StreamStatus, Thread,

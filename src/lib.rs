@@ -83,3 +83,4 @@ pub use model::{
     Subscription, Thread, Timestamp, Topics, TransactionId, TransactionState, TransactionStatus,
     When,
 };
+pub use transport::Credentials;

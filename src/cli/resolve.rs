@@ -5,7 +5,7 @@ use nix::sys::signal::{SigSet, Signal};
 use super::Failure;
 use crate::{client, config::parse_duration, model::Name};
 
-/// Finish branches in doubt in one resource. The daemon runs this itself
+/// Finish branches in doubt in one resource or node. The daemon runs this itself
 #[derive(clap::Args)]
 pub(super) struct Args {
     resource: Name,

@@ -6,6 +6,10 @@ pub(super) fn json(value: &impl serde::Serialize) -> Result<String, Failure> {
     Ok(serde_json::to_string_pretty(value).map_err(Failure::new)? + "\n")
 }
 
+pub(super) fn or_dash(value: Option<impl ToString>) -> String {
+    value.map_or("-".to_owned(), |value| value.to_string())
+}
+
 /// Lines up columns: numbers to the right, all else to the left.
 pub(super) fn render<'a>(
     titles: impl IntoIterator<Item = &'a str>,

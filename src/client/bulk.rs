@@ -37,7 +37,7 @@ impl Client {
             queue: queue.clone(),
             messages,
         };
-        match self.work(request, call)? {
+        match self.queue_work(&queue.space, request, call)? {
             Reply::EnqueuedBatch(all) if all.len() == count => Ok(all),
             _ => Err(unexpected_reply()),
         }
@@ -99,7 +99,7 @@ impl Client {
             queue: queue.clone(),
             options: options.up_to(max_messages, max_bytes),
         };
-        match self.work(request, call)? {
+        match self.queue_work(&queue.space, request, call)? {
             Reply::Messages(all) if (1..=max_messages).contains(&all.len()) => Ok(all),
             _ => Err(unexpected_reply()),
         }

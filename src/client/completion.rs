@@ -4,13 +4,14 @@ use std::time::{Duration, Instant};
 
 use super::{
     Client,
+    manager::Manager,
     resources::{LocalBranch, Progress},
     transaction::Transaction,
 };
 use crate::{
     model::{ErrorKind, Name, Result, TransactionId},
     wire::{Coordination, Order, Reply, Request},
-    xa::{Code, Compliance, Participant, Switch, abi::*},
+    xa::{Code, Compliance, Participant, abi::*},
 };
 
 /// Between tries to reach a daemon that can say how a commit ended.
@@ -24,18 +25,22 @@ pub(super) struct Obeyed {
 }
 
 impl Obeyed {
-    pub fn carry_out(switch: &Switch, order: Order, may_be_done: impl FnOnce() -> bool) -> Self {
-        let (code, was_repeated) = switch.finish(&order.xid(), order.commit);
+    pub fn carry_out(
+        manager: &dyn Manager,
+        order: Order,
+        may_be_done: impl FnOnce() -> bool,
+    ) -> Self {
+        let (code, was_repeated) = manager.finish(&order.xid(), order.commit);
         let is_repeat = was_repeated || order.may_be_done || (code.0 == XAER_NOTA && may_be_done());
         let compliance = Compliance::of(code, order.commit, is_repeat);
-        Self::new(switch, order, code, compliance)
+        Self::new(manager, order, code, compliance)
     }
 
     /// A heuristic that agrees is forgotten first: once the daemon drops its decision, a scan
     /// that still found the branch would presume a rollback.
-    fn new(switch: &Switch, order: Order, code: Code, mut compliance: Compliance) -> Self {
+    fn new(manager: &dyn Manager, order: Order, code: Code, mut compliance: Compliance) -> Self {
         if code.is_heuristic() && compliance.is_done() {
-            let forgot = switch.forget(&order.xid());
+            let forgot = manager.forget(&order.xid());
             if ![XA_OK, XAER_NOTA].contains(&forgot.0) {
                 compliance = Compliance::Pending(forgot);
             }
@@ -152,12 +157,14 @@ impl Client {
         branches: Vec<LocalBranch>,
     ) -> Vec<Obeyed> {
         let roll_back = |branch: LocalBranch| {
-            let switch = self.resources.switch(&branch.participant.resource)?;
+            let manager = self.resources.manager(&branch.participant.resource)?;
             let order = branch.order(transaction, false);
-            if matches!(branch.progress, Progress::Active | Progress::Suspended) {
+            if matches!(branch.progress, Progress::Active | Progress::Suspended)
+                && let Some(switch) = self.resources.switch(manager.name())
+            {
                 switch.end(&order.xid(), TMFAIL);
             }
-            let obeyed = Obeyed::carry_out(switch, order, || true);
+            let obeyed = Obeyed::carry_out(manager, order, || true);
             // A resource that cannot be reached rolls back by itself what is not prepared.
             let is_settled = branch.progress != Progress::Prepared && !obeyed.code.is_heuristic();
             (!is_settled && obeyed.code.0 != XA_OK).then_some(obeyed)
@@ -199,10 +206,10 @@ impl Client {
 
     fn commit_in_one_phase(&mut self, transaction: Transaction) -> Result<()> {
         let order = transaction.branches[0].order(transaction.id, true);
-        let Some(switch) = self.resources.switch(&order.participant.resource) else {
+        let Some(manager) = self.resources.manager(&order.participant.resource) else {
             return Ok(());
         };
-        let code = switch.commit_in_one_phase(&order.xid());
+        let code = manager.commit_in_one_phase(&order.xid());
         let kind = match code.0 {
             XA_OK => return Ok(()),
             XA_HEURCOM => None,
@@ -211,15 +218,15 @@ impl Client {
             _ => Some(ErrorKind::RolledBack),
         };
         let result = kind.map_or(Ok(()), |kind| {
-            Err(kind.because(switch.failure("xa_commit", code).to_string()))
+            Err(kind.because(manager.failure("xa_commit", code).to_string()))
         });
         if !code.is_heuristic() {
             // Some resources keep a branch that they refused to commit.
-            switch.finish(&order.xid(), false);
+            manager.finish(&order.xid(), false);
             return result;
         }
         let compliance = Compliance::of(code, code.0 != XA_HEURRB, false);
-        let obeyed = Obeyed::new(switch, order, code, compliance);
+        let obeyed = Obeyed::new(manager, order, code, compliance);
         self.report(vec![obeyed]);
         result
     }
@@ -235,9 +242,9 @@ impl Client {
         let may_be_done =
             || decided.was_asked || self.connection.as_ref().is_none_or(|c| c.is_closed());
         let commit = |branch: &LocalBranch| {
-            let switch = self.resources.switch(&branch.participant.resource)?;
+            let manager = self.resources.manager(&branch.participant.resource)?;
             Some(Obeyed::carry_out(
-                switch,
+                manager,
                 branch.order(id, true),
                 may_be_done,
             ))
@@ -270,8 +277,8 @@ impl Client {
                 .iter()
                 .filter(|obeyed| obeyed.code.is_heuristic() && obeyed.compliance.is_damage())
             {
-                let switch = self.resources.switch(&order.participant.resource);
-                switch.map(|switch| switch.forget(&order.xid()));
+                let manager = self.resources.manager(&order.participant.resource);
+                manager.map(|manager| manager.forget(&order.xid()));
             }
         }
         let by_resource = |obeyed: Obeyed| (obeyed.order.participant.resource, obeyed.compliance);

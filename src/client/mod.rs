@@ -8,24 +8,27 @@ mod completion;
 mod connection;
 mod liveness;
 mod lost_acks;
+mod manager;
+mod node;
 mod options;
 mod participant;
 mod queues;
 #[cfg(feature = "daemon")]
 mod resolver;
 mod resources;
+mod routing;
 mod selection;
 mod sequencer;
 mod serving;
 pub mod stores;
 mod stream;
+#[cfg(feature = "daemon")]
+mod survey;
 mod topics;
 mod transaction;
 
 use std::time::{Duration, Instant};
 
-#[cfg(feature = "daemon")]
-pub(crate) use self::resolver::resolve;
 pub(crate) use self::{calls::Invocation, serving::STOPPING, transaction::Suspension};
 use self::{
     connection::{Connection, Failure, Patience},
@@ -36,9 +39,11 @@ pub use self::{
     options::{CallOptions, Timeout},
     stream::{FailedWrite, Stream, StreamOptions},
 };
+#[cfg(feature = "daemon")]
+pub(crate) use self::{resolver::resolve, survey::Survey};
 use crate::{
     model::{Error, ErrorKind, Name, Result},
-    transport::{Address, fork::Generation},
+    transport::{Address, Credentials, fork::Generation},
     wire::{Reply, Request},
 };
 
@@ -50,10 +55,13 @@ const MAX_ATTACHES: usize = 3;
 /// Calls block, and start no thread. Give each thread its own client. If the daemon restarts,
 /// the next call attaches again. In a forked child the client starts afresh, outside any
 /// transaction. Dropping it rolls back its transaction.
+///
+/// A queue call on a space that the daemon routes to another node goes to that node.
 pub struct Client {
     /// `None` stands for whatever `ATMIQ_ADDR` says when the client attaches.
     addresses: Option<Vec<Address>>,
     name: Option<String>,
+    credentials: Credentials,
     timeout: Timeout,
     generation: Generation,
     connection: Option<Connection>,
@@ -83,11 +91,31 @@ impl Client {
         Ok(client)
     }
 
+    /// Attaches as `credentials` say, to `address` or else to `ATMIQ_ADDR`.
+    pub fn connect_as(address: Option<&str>, credentials: Credentials) -> Result<Self> {
+        let mut client = Self::detached(address);
+        client.credentials = credentials;
+        client.attach()?;
+        Ok(client)
+    }
+
+    /// Logs on anew at the next call, to every daemon, if they differ.
+    pub(crate) fn set_credentials(&mut self, credentials: Credentials) -> Result<()> {
+        self.forget_parent();
+        if self.credentials != credentials {
+            self.require_no_transaction()?;
+            self.drop_connection();
+            (self.credentials, self.resources.nodes) = (credentials, Default::default());
+        }
+        Ok(())
+    }
+
     /// A client that attaches at its first call.
     pub(crate) fn detached(address: Option<&str>) -> Self {
         Self {
             addresses: address.map(Address::parse_list),
             name: None,
+            credentials: Credentials::default(),
             timeout: Timeout::Default,
             generation: Generation::current(),
             connection: None,
@@ -113,12 +141,23 @@ impl Client {
     pub fn set_name(&mut self, name: &str) -> Result<()> {
         self.name = Some(name.chars().take(Name::MAX_LEN).collect());
         let hello = connection::hello(self.name.as_deref());
-        self.call(&hello, self.steady_patience()).map(drop)
+        self.call(&hello, self.steady_patience())?;
+        for link in &mut self.resources.nodes.links {
+            let node = link.client();
+            node.name.clone_from(&self.name);
+            // One that cannot be told now is told when it is next attached.
+            if node.connection.is_some() {
+                let _ = node.call(&hello, node.steady_patience());
+            }
+        }
+        Ok(())
     }
 
     /// Sets how long calls may take. One that times out has had no effect.
     pub fn set_timeout(&mut self, timeout: Timeout) {
         self.timeout = timeout;
+        let nodes = self.resources.nodes.links.iter_mut();
+        nodes.for_each(|link| link.client().set_timeout(timeout));
     }
 
     /// For calls that take no options: they ride out signals.
@@ -143,7 +182,12 @@ impl Client {
                 self.connections_made += 1;
                 let addresses = self.addresses.clone();
                 let addresses = addresses.map_or_else(Address::from_environment, Ok)?;
-                Connection::open(&addresses, self.name.as_deref(), patience)?
+                Connection::open_as(
+                    &addresses,
+                    self.name.as_deref(),
+                    &self.credentials,
+                    patience,
+                )?
             }
         };
         Ok(self.connection.insert(connection))

@@ -64,6 +64,10 @@ impl Client {
     }
 
     fn send_branch_call(&mut self, xid: &Xid, call: BranchCall) -> Code {
+        let is_entry = matches!(
+            call,
+            BranchCall::Start | BranchCall::Join | BranchCall::Resume
+        );
         match self.call(&Request::Branch(xid.clone(), call), self.steady_patience()) {
             Ok(Reply::Begun(id)) => {
                 self.transaction = Some(Transaction::new(id, Director::Foreign(xid.clone()), None));
@@ -71,6 +75,9 @@ impl Client {
             }
             Ok(Reply::Xa(code)) => code,
             Err(error) if error.kind() == ErrorKind::Full => Code(XAER_RMERR),
+            Err(error) if error.kind() == ErrorKind::PermissionDenied && is_entry => {
+                Code(XAER_RMERR)
+            }
             // Never XAER_RMERR, which from a commit would mean a rollback.
             _ => Code(XAER_RMFAIL),
         }

@@ -28,7 +28,7 @@ impl Client {
             queue: queue.clone(),
             message: Box::new(message),
         };
-        match self.work(request, call)? {
+        match self.queue_work(&queue.space, request, call)? {
             Reply::Enqueued(enqueued) => Ok(enqueued),
             _ => Err(unexpected_reply()),
         }
@@ -55,7 +55,7 @@ impl Client {
             queue: queue.clone(),
             options,
         };
-        match self.work(request, call)? {
+        match self.queue_work(&queue.space, request, call)? {
             Reply::Message(message) => Ok(*message),
             _ => Err(unexpected_reply()),
         }
@@ -99,18 +99,32 @@ impl Client {
         })
     }
 
-    /// Makes a call that belongs to the current transaction, if there is one.
+    /// Makes a call to the home daemon that belongs to the current transaction, if there is one.
     pub(super) fn work(
         &mut self,
         request: impl FnOnce(Option<TransactionId>) -> Request,
         call: CallOptions,
     ) -> Result<Reply> {
         self.forget_parent();
-        let transaction = self
-            .transaction
-            .as_mut()
-            .filter(|_| !call.outside_transaction);
-        let request = request(transaction.as_ref().map(|transaction| transaction.id));
+        let request = request(self.joined(call).map(|transaction| transaction.id));
+        self.work_at_home(&request, call, self.patience_for(&request, call))
+            .inspect_err(|error| self.note_failure(error, call))
+    }
+
+    pub(super) fn work_at_home(
+        &mut self,
+        request: &Request,
+        call: CallOptions,
+        patience: Patience,
+    ) -> Result<Reply> {
+        if let Some(transaction) = &mut self.transaction {
+            transaction.involves_daemon |= !call.outside_transaction;
+        }
+        self.call(request, patience)
+    }
+
+    pub(super) fn patience_for(&self, request: &Request, call: CallOptions) -> Patience {
+        let transaction = self.joined(call);
         let is_waiting_dequeue =
             matches!(request, Request::Dequeue { options, .. } if options.wait);
         let own_deadline = match call.timeout.or(self.timeout) {
@@ -119,19 +133,15 @@ impl Client {
         };
         // The daemon ends a call at the transaction's timeout. This is for a daemon that hangs.
         let backstop = transaction.and_then(|transaction| {
-            transaction.involves_daemon = true;
             transaction
                 .deadline?
                 .max(Instant::now())
                 .checked_add(VERDICT_PATIENCE)
         });
-        let deadline = own_deadline.into_iter().chain(backstop).min();
-        let patience = Patience {
-            deadline,
+        Patience {
+            deadline: own_deadline.into_iter().chain(backstop).min(),
             no_block: call.no_block,
             interruptible: call.interruptible,
-        };
-        self.call(&request, patience)
-            .inspect_err(|error| self.note_failure(error, call))
+        }
     }
 }

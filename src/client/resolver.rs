@@ -1,9 +1,12 @@
-//! Finishes, in one resource, the branches that no client will. The daemon runs this in a
-//! process of its own, so that a vendor's library cannot crash or stall the daemon.
+//! Finishes, in one resource or node, the branches that no client will. The daemon runs this in
+//! a process of its own, so that a vendor's library cannot crash or stall the daemon.
 
 use std::time::{Duration, Instant};
 
-use super::{Client, completion::Obeyed, connection::Patience, unexpected_reply};
+use super::{
+    Client, completion::Obeyed, connection::Patience, manager::Manager, node::NodeLink,
+    unexpected_reply,
+};
 use crate::{
     model::{Error, ErrorKind, Name, Result},
     wire::{Coordination, Order, Reply, Request},
@@ -30,8 +33,14 @@ pub(crate) fn resolve(name: Name, interval: Duration) -> Result<()> {
     let configured = (1..)
         .zip(client.configured_resources()?)
         .find(|(_, r)| r.name == name);
-    let (rmid, resource) = configured.ok_or_else(unexpected_reply)?;
-    client.resources.switches = vec![Switch::load(resource, rmid)?];
+    match configured {
+        Some((rmid, resource)) => client.resources.switches = vec![Switch::load(resource, rmid)?],
+        None => {
+            let node = client.nodes()?.into_iter().find(|node| node.name == name);
+            let link = NodeLink::new(node.ok_or_else(unexpected_reply)?, true, &client);
+            client.resources.nodes.links = vec![link];
+        }
+    }
     let mut resolver = Resolver {
         client,
         name,
@@ -90,13 +99,14 @@ impl Resolver {
         }
     }
 
-    fn switch(&mut self) -> Result<&Switch> {
+    fn manager(&mut self) -> Result<&dyn Manager> {
         self.client.resources.open_here()?;
-        Ok(&self.client.resources.switches[0])
+        let manager = self.client.resources.manager(&self.name);
+        Ok(manager.expect("set up before the first order"))
     }
 
     fn scan(&mut self) -> Result<()> {
-        let found = self.switch()?.recover();
+        let found = self.manager()?.recover();
         let mut found = found.inspect_err(|_| self.client.resources.is_open_here = false)?;
         found.retain(|xid| xid.as_ours().is_some());
         let mut result = Ok(());
@@ -117,10 +127,10 @@ impl Resolver {
         if orders.is_empty() {
             return result;
         }
-        let switch = self.switch();
+        let manager = self.manager();
         let mut obey = |order: Order| {
-            let switch = match &switch {
-                Ok(switch) => switch,
+            let manager = match &manager {
+                Ok(manager) => *manager,
                 Err(unreachable) => {
                     result = Err(unreachable.clone());
                     let code = Code(XAER_RMFAIL);
@@ -136,11 +146,11 @@ impl Resolver {
             } else {
                 "xa_rollback"
             };
-            let obeyed = Obeyed::carry_out(switch, order, || false);
+            let obeyed = Obeyed::carry_out(manager, order, || false);
             if let Compliance::Pending(code) = obeyed.compliance {
-                result = Err(switch.failure(call, code));
+                result = Err(manager.failure(call, code));
             } else if were_in_doubt {
-                let (resource, xid) = (switch.name().as_str(), obeyed.order.xid());
+                let (resource, xid) = (manager.name().as_str(), obeyed.order.xid());
                 tracing::info!(resource, %xid, "a branch was in doubt: {call} gave {}", obeyed.code);
             }
             obeyed

@@ -7,6 +7,8 @@ use std::{
 
 use super::{
     Client,
+    manager::Manager,
+    routing::Nodes,
     selection::select,
     transaction::{Director, Transaction},
     unexpected_reply,
@@ -46,6 +48,7 @@ impl LocalBranch {
 #[derive(Default)]
 pub(super) struct Resources {
     pub switches: Vec<Switch>,
+    pub nodes: Nodes,
     /// XA opens a resource for one thread. This is false after a move to another, or a fork.
     pub is_open_here: bool,
     /// Suspended transactions that have branches of this client's.
@@ -58,6 +61,17 @@ pub(super) struct Resources {
 impl Resources {
     pub fn any(&self) -> bool {
         !self.switches.is_empty()
+    }
+
+    /// Whether the daemon must have the resolvers look for branches when this client goes away.
+    pub fn may_prepare(&self) -> bool {
+        self.any() || self.nodes.may_prepare()
+    }
+
+    pub fn manager(&self, name: &Name) -> Option<&dyn Manager> {
+        let switches = self.switches.iter().map(|switch| switch as &dyn Manager);
+        let nodes = self.nodes.links.iter().map(|link| link as &dyn Manager);
+        switches.chain(nodes).find(|manager| manager.name() == name)
     }
 
     pub fn switch(&self, name: &Name) -> Option<&Switch> {
@@ -244,7 +258,7 @@ impl Client {
         }
     }
 
-    fn new_participant(&mut self, resource: Name) -> Participant {
+    pub(super) fn new_participant(&mut self, resource: Name) -> Participant {
         let session = self
             .connection
             .as_ref()
@@ -330,16 +344,16 @@ impl Client {
         };
         let mut branches = std::mem::take(&mut transaction.branches);
         branches.retain_mut(|branch| {
-            let switch = self.resources.switch(&branch.participant.resource);
-            let Some(switch) = switch.filter(|_| transaction.abort_only.is_none()) else {
+            let manager = self.resources.manager(&branch.participant.resource);
+            let Some(manager) = manager.filter(|_| transaction.abort_only.is_none()) else {
                 return true;
             };
-            let code = switch.prepare(&branch.participant.xid(transaction.id));
+            let code = manager.prepare(&branch.participant.xid(transaction.id));
             if !code.is_rollback() {
                 branch.progress = Progress::Prepared;
             }
             if ![XA_OK, XA_RDONLY].contains(&code.0) {
-                transaction.doom(&switch.failure("xa_prepare", code));
+                transaction.doom(&manager.failure("xa_prepare", code));
             }
             code.0 != XA_RDONLY
         });

@@ -56,7 +56,8 @@ fn named(mut resources: Vec<(c_int, Resource)>, names: &str) -> Result<Vec<(c_in
         .find(|&name| resources.iter().all(|(_, r)| r.name.as_str() != *name))
     {
         Some(unknown) => Err(ErrorKind::Resource.because(format!(
-            "{VARIABLE} names {unknown:?}, which the daemon's configuration does not have"
+            "{VARIABLE} names {unknown:?}, which the daemon's configuration does not have, \
+             or on which this user lacks the permission `coordinate`"
         ))),
         None => Ok(resources),
     }

@@ -38,7 +38,7 @@ impl Client {
             interruptible: true,
             ..Patience::until(Some(Instant::now() + timeout))
         };
-        let has_resources = self.resources.any();
+        let has_resources = self.resources.may_prepare();
         let job = match self.call(
             &Request::Service(ServiceRequest::Next { has_resources }),
             patience,

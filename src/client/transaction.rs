@@ -32,7 +32,7 @@ pub(super) struct Transaction {
     pub abort_only: Option<String>,
     /// Whether the daemon may hold work of it, which rules out committing in one phase.
     pub involves_daemon: bool,
-    /// This client's branches in other resources.
+    /// This client's branches in other resources and on other nodes.
     pub branches: Vec<LocalBranch>,
 }
 
@@ -96,7 +96,7 @@ impl Client {
         self.ready_resources()?;
         let request = Request::Begin {
             timeout,
-            has_resources: self.resources.any(),
+            has_resources: self.resources.may_prepare(),
         };
         let Reply::Begun(id) = self.call(&request, self.steady_patience())? else {
             return Err(unexpected_reply());
@@ -181,7 +181,7 @@ impl Client {
         }
         let request = Request::Resume {
             transaction: id,
-            has_resources: self.resources.any(),
+            has_resources: self.resources.may_prepare(),
         };
         let answer = self.call(&request, self.steady_patience());
         let (abort_only, time_left) = match answer {
@@ -260,6 +260,11 @@ impl Client {
         self.transaction
             .as_ref()
             .filter(|_| self.generation.is_current())
+    }
+
+    /// The transaction that a call belongs to.
+    pub(super) fn joined(&self, call: CallOptions) -> Option<&Transaction> {
+        self.current().filter(|_| !call.outside_transaction)
     }
 
     pub(super) fn require_own_transaction(&mut self) -> Result<&mut Transaction> {

@@ -92,6 +92,11 @@ impl Engine {
     ) -> Result<Option<Answer>> {
         let reply = match request {
             Coordination::Resources => Some(Reply::Resources(self.config.resources.clone())),
+            Coordination::Nodes { will_prepare } => {
+                let nodes: Vec<_> = self.config.nodes.iter().map(|n| n.route.clone()).collect();
+                self.note_resource_user(to.session, will_prepare && !nodes.is_empty());
+                Some(Reply::Nodes(nodes))
+            }
             Coordination::Enlist(id, participants) => {
                 let serial = self.attached(to.session, id, ErrorKind::TransactionEnded)?;
                 self.require_ours(serial)?;

@@ -83,10 +83,8 @@ impl Engine {
             ErrorKind::InvalidArgument.because(format!("there is no transaction {id}"))
         })?;
         let is_configured = |participant: &ParticipantStatus| {
-            self.config
-                .resources
-                .iter()
-                .any(|resource| resource.name == participant.resource)
+            let mut resolvers = self.config.resolvers();
+            resolvers.any(|(name, _)| *name == participant.resource)
         };
         let refuse = |reason: &str| {
             Err(ErrorKind::WrongState

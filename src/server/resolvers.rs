@@ -1,12 +1,13 @@
-//! Keeps one resolver process running for each resource.
+//! Keeps one resolver process running for each resource and each node.
 
 use std::{
+    collections::BTreeMap,
     os::unix::process::CommandExt,
     process::{Child, Command, Stdio},
     time::{Duration, Instant},
 };
 
-use crate::{config::Config, transport::Address, xa::Resource};
+use crate::{config::Config, model::Name, transport::Address};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
@@ -16,7 +17,8 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 const EXIT_PATIENCE: Duration = Duration::from_secs(2);
 
 struct Resolver {
-    resource: Resource,
+    name: Name,
+    environment: BTreeMap<String, String>,
     process: Option<Child>,
     /// When it was started, or is to be.
     start_at: Instant,
@@ -31,14 +33,15 @@ pub(super) struct Resolvers {
 
 impl Resolvers {
     pub fn new(config: &Config, address: &Address) -> Self {
-        let resolver = |resource: &Resource| Resolver {
-            resource: resource.clone(),
+        let resolver = |(name, environment): (&Name, &BTreeMap<String, String>)| Resolver {
+            name: name.clone(),
+            environment: environment.clone(),
             process: None,
             start_at: Instant::now(),
             pause: FIRST_PAUSE,
         };
         Self {
-            all: config.resources.iter().map(resolver).collect(),
+            all: config.resolvers().map(resolver).collect(),
             address: address.clone(),
             interval: config.recovery_interval,
         }
@@ -68,8 +71,8 @@ impl Resolvers {
                     &format!("--interval={}ms", self.interval.as_millis()),
                     "--",
                 ])
-                .arg(resolver.resource.name.as_str())
-                .envs(&resolver.resource.environment)
+                .arg(resolver.name.as_str())
+                .envs(&resolver.environment)
                 .env("ATMIQ_ADDR", &self.address.path)
                 .stdin(Stdio::null())
                 .stdout(Stdio::null())
@@ -106,7 +109,7 @@ impl Resolver {
         if self.start_at.elapsed() > LONGEST_PAUSE {
             self.pause = FIRST_PAUSE;
         }
-        let (resource, pause) = (self.resource.name.as_str(), self.pause);
+        let (resource, pause) = (self.name.as_str(), self.pause);
         tracing::warn!(
             resource,
             "its resolver ended ({cause}) and will restart in {pause:?}"

@@ -31,7 +31,7 @@ use crate::{
         Content, Dequeue, Enqueued, Message, Name, NewMessage, QueuePath, QueueStatus, Result,
         TransactionId, TransactionStatus,
     },
-    xa::{Code, Compliance, Participant, Resource, Xid},
+    xa::{Code, Compliance, Node, Participant, Resource, Xid},
 };
 
 pub(crate) const VERSION: u32 = 1;
@@ -138,6 +138,16 @@ impl Request {
         }
     }
 
+    /// Moves a queue call into another transaction, as it goes to another daemon.
+    pub fn set_transaction(&mut self, id: Option<TransactionId>) {
+        if let Self::Enqueue { transaction, .. }
+        | Self::EnqueueBatch { transaction, .. }
+        | Self::Dequeue { transaction, .. } = self
+        {
+            *transaction = id;
+        }
+    }
+
     /// Whether it rests on what this connection has advertised.
     pub fn needs_advertisement(&self) -> bool {
         matches!(self, Self::Service(ServiceRequest::Next { .. }))
@@ -213,4 +223,5 @@ pub(crate) enum Reply {
     Sequencer(Box<SequencerReply>),
     EnqueuedBatch(Vec<Enqueued>),
     Messages(Vec<Message>),
+    Nodes(Vec<Node>),
 }

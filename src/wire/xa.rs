@@ -1,5 +1,7 @@
 //! The requests of two-phase commit.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -24,6 +26,8 @@ pub(crate) enum BranchCall {
     CommitInOnePhase,
     Rollback,
     Forget,
+    /// Starts a branch that is rolled back after this long, unless it is prepared.
+    StartWithin(Duration),
 }
 
 /// What a participant is to do.
@@ -57,6 +61,8 @@ pub(crate) enum Coordination {
     Orders { resource: Name, repeat: bool },
     /// A resolver asks what to do with the prepared branches that it found.
     Verdicts { resource: Name, found: Vec<Xid> },
+    /// The other daemons that are configured, and whether the client may prepare branches there.
+    Nodes { will_prepare: bool },
 }
 
 /// An operator's word on a transaction.

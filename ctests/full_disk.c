@@ -5,6 +5,7 @@
 
 #include "harness/branches.h"
 #include "harness/bulk.h"
+#include "harness/publishers.h"
 
 static void start_on_small_disk(const char *config)
 {
@@ -163,4 +164,27 @@ TEST(a_subscription_catches_up_once_the_disk_has_room)
     AWAIT(queue_count("FED", "depth") == count);
     CHECK(count > 0);
     tpfree(event);
+}
+
+TEST(a_purge_larger_than_the_reserve_succeeds_on_a_full_disk)
+{
+    write_file("types.adl", TYPES);
+    start_on_small_disk("[broker]\nadl = [\"types.adl\"]\n");
+    BrokerClient client = new_client("slow", "T::In");
+    int count = 0;
+    char *body = memset(tpalloc("CARRAY", NULL, 3000), 1, 3000);
+    for (int refused = 0; !refused; count += 100) {
+        begin(0);
+        for (int i = 0; i < 100 && !refused; i++)
+            refused = tpenqueue("BROKER", "slow", CTL(0), body, 3000, 0) == -1;
+        OK(refused ? tpabort(0) : tpcommit(0));
+    }
+    CHECK(count > 2000);
+    take_all_free_space();
+    AW(awDestroyClient(client));
+    kill_daemon();
+    start_daemon(NULL);
+    CHECK_EQ(queue_count("slow", "depth"), 0);
+    OK(put_bulk("AFTER", 0, 500000));
+    tpfree(body);
 }

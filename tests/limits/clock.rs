@@ -29,7 +29,12 @@ struct Stepped {
 
 impl Stepped {
     fn start() -> Self {
+        Self::configured("")
+    }
+
+    fn configured(config: &str) -> Self {
         let site = Site::new();
+        fs::write(site.path("atmiq.toml"), config).unwrap();
         let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/limits/clock_step.c");
         let mut compile = Command::new("cc");
         compile.args([
@@ -37,7 +42,7 @@ impl Stepped {
         ]);
         succeeds(compile.arg(site.path("step.so")).output().unwrap());
         let mut stepped = Self { site, daemon: None };
-        let daemon = stepped.spawn(&["serve", "--data", "data"]);
+        let daemon = stepped.spawn(&["serve", "--data", "data", "--config", "atmiq.toml"]);
         let output = stepped.daemon.insert(daemon).stdout.take().unwrap();
         assert_eq!(
             BufReader::new(output).lines().next().unwrap().unwrap(),
@@ -161,4 +166,23 @@ fn timeouts_survive_a_step_forward() {
 #[test]
 fn timeouts_survive_a_step_back() {
     timeouts_survive(-YEAR);
+}
+
+#[test]
+fn a_step_forward_neither_trims_a_topic_nor_expires_its_records() {
+    let stepped = Stepped::configured(
+        "[topic.T]\nkey = [\"/n\"]\nmax_age = \"1h\"\nexpire_after = \"1h\"\n\
+         [topic.BRIEF]\nkey = [\"/n\"]\nexpire_after = \"50ms\"\n",
+    );
+    let site = &stepped.site;
+    site.publish("T", numbered(0..2));
+    stepped.step(YEAR);
+    site.publish("T", numbered(2..3));
+    // A reload looks at retention, and an expiry at the records that are next.
+    succeeds(site.run(&["reload"], b""));
+    let count = |topic| succeeds(site.run(&["query", topic], b"")).lines().count();
+    site.publish("BRIEF", numbered(0..1));
+    wait_until(|| count("BRIEF") == 0);
+    assert_eq!(count("T"), 3);
+    assert_eq!(numbers(&site.replay("T", Start::Epoch)), [0, 1, 2]);
 }

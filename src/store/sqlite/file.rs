@@ -3,11 +3,12 @@
 
 #![allow(unsafe_code, reason = "SQLite's files are tables of C functions")]
 
-use std::{ffi::c_int, marker::PhantomData, ptr};
+use std::{ffi::c_int, marker::PhantomData, ptr, sync::Arc};
 
 use rusqlite::{Connection, Result, ffi};
 
-use super::vfs::{LayeredFile, beneath, call, check, layered, rewrite};
+use super::log_image::LogImage;
+use super::vfs::{Database, LayeredFile, Role, beneath, call, check, layered, rewrite};
 
 /// The log's index comes in regions of this size, each for a little over this many frames.
 const INDEX_REGION: c_int = 32 << 10;
@@ -55,10 +56,16 @@ impl<'db> StoreFile<'db> {
         Ok(len as u64)
     }
 
-    /// How far the log has been written since it last started over.
-    pub fn written(self) -> u64 {
+    /// The database without its tail, or what was written to the log since it last started over.
+    pub fn in_use(self) -> Result<u64> {
         // SAFETY: as in `len`.
-        unsafe { (*self.file).end as u64 }
+        if let Role::Log(log, _) = unsafe { &(*self.file).role } {
+            return Ok(log.end as u64);
+        }
+        let mut len = 0;
+        // SAFETY: as in `len`.
+        check(unsafe { call!(self.file.cast(), xFileSize, &mut len) })?;
+        Ok(len as u64)
     }
 
     /// Takes disk space until the file is `len` long. A failure may leave it part of the way.
@@ -104,9 +111,33 @@ impl<'db> StoreFile<'db> {
     /// Of the database, before it is read: makes its log this connection's to look after, and
     /// keeps the log when the connection closes.
     pub fn become_writer(self) {
-        // SAFETY: as in `len`.
-        unsafe { (*self.file).is_writer = true };
+        self.change(|database| {
+            (database.is_writer, database.image) = (true, LogImage::new().map(Arc::new))
+        });
         self.control(ffi::SQLITE_FCNTL_PERSIST_WAL, 1 as c_int).ok();
+    }
+
+    /// Of the database, before it is read: reads the log from the memory of `writer`.
+    pub fn share_log_of(self, writer: StoreFile) {
+        writer.change(|writer| self.change(|database| database.image = writer.image.clone()));
+    }
+
+    /// Of the database, between commits and checkpoints: frees the memory that holds the log.
+    pub fn release_log_image(self) {
+        // SAFETY: every commit has been synced, and the caller knows that no checkpoint runs.
+        self.change(|database| {
+            database
+                .image
+                .iter()
+                .for_each(|image| unsafe { image.release() })
+        });
+    }
+
+    fn change(self, change: impl FnOnce(&mut Database)) {
+        // SAFETY: as in `len`, and SQLite is not running on this thread.
+        if let Role::Database(database) = unsafe { &mut (*self.file).role } {
+            change(database);
+        }
     }
 
     fn control<T>(self, operation: c_int, mut argument: T) -> Result<()> {

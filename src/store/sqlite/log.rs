@@ -1,6 +1,6 @@
 //! The tables of topics: the log, and keyed records.
 
-use rusqlite::{Connection, Params, params};
+use rusqlite::{Connection, Params, Statement, params};
 
 use super::{SqliteStore, read, write::run};
 use crate::{
@@ -36,17 +36,17 @@ struct Reading<P> {
     most: usize,
 }
 
-pub(super) fn append(db: &Connection, entry: &Entry) -> rusqlite::Result<()> {
+pub(super) const APPEND: &str = "INSERT INTO log VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
+
+pub(super) fn append(statement: &mut Statement, entry: &Entry) -> rusqlite::Result<()> {
     let previous = entry.previous.as_ref();
     let mark = Mark {
         serial: entry.serial,
         at: entry.at,
         size: entry.size(),
     };
-    run(
-        db,
-        "INSERT INTO log VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        params![
+    statement
+        .execute(params![
             entry.serial.0,
             entry.topic,
             entry.kind as u8,
@@ -60,8 +60,8 @@ pub(super) fn append(db: &Connection, entry: &Entry) -> rusqlite::Result<()> {
             previous.map(|(buffer_type, _)| buffer_type.name()),
             &entry.data[..],
             previous.map(|(_, data)| &data[..]),
-        ],
-    )
+        ])
+        .map(drop)
 }
 
 pub(super) fn insert_record(db: &Connection, record: &Entry) -> rusqlite::Result<()> {

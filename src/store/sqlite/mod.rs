@@ -1,9 +1,12 @@
 //! The default store: one SQLite database in WAL mode, synced at each commit.
 
+mod checkpointer;
 mod file;
 mod guard;
 mod inspect;
 mod log;
+mod log_file;
+mod log_image;
 mod open;
 mod pages;
 mod read;
@@ -107,9 +110,9 @@ impl Store for SqliteStore {
             self.end()?;
             self.reserve.checkpoint()?;
         }
-        for change in changes {
+        if !changes.is_empty() {
             self.begin()?;
-            write::apply(&self.db, change).map_err(fatal)?;
+            write::apply_all(&self.db, changes).map_err(fatal)?;
         }
         Ok(self.end()?)
     }

@@ -7,7 +7,11 @@ use std::{cell::Cell, rc::Rc};
 
 use rusqlite::{Connection, Result};
 
-use super::{file::StoreFile, open::PAGE_SIZE};
+use super::{
+    checkpointer::{self, Checkpointer},
+    file::StoreFile,
+    open::PAGE_SIZE,
+};
 use crate::{engine::Room, store::Tidying};
 
 /// Moving a page searches the list of free ones, so a step moves fewer when that is long.
@@ -23,6 +27,8 @@ pub(super) struct Sizes {
     log_cycle: u64,
     /// Files grow by at least this much if they can, and shrink for no less than twice it.
     step: u64,
+    /// Whether most of a checkpoint is done on another thread.
+    has_thread: bool,
 }
 
 impl Sizes {
@@ -31,6 +37,7 @@ impl Sizes {
         database_reserve: 1 << 20,
         log_cycle: 16 << 20,
         step: 4 << 20,
+        has_thread: true,
     };
 
     /// So that a simulation meets every case with little data.
@@ -39,6 +46,7 @@ impl Sizes {
         database_reserve: 64 << 10,
         log_cycle: 128 << 10,
         step: 64 << 10,
+        has_thread: false,
     };
 
     pub fn for_small_disk(self) -> Self {
@@ -51,6 +59,10 @@ impl Sizes {
 }
 
 pub(super) struct Reserve {
+    checkpointer: Option<Checkpointer>,
+    /// How far the log was written when the checkpointer last started, and at the last tidying.
+    handed_over: Cell<u64>,
+    written_when_tidied: Cell<u64>,
     db: Rc<Connection>,
     sizes: Sizes,
     log_len: Cell<u64>,
@@ -61,7 +73,15 @@ pub(super) struct Reserve {
 impl Reserve {
     /// Takes what room there is. A full disk must not keep a store from opening.
     pub fn new(db: Rc<Connection>, sizes: Sizes) -> Result<Self> {
+        let checkpointer = if sizes.has_thread {
+            Checkpointer::beside(&db)?
+        } else {
+            None
+        };
         let reserve = Self {
+            checkpointer,
+            handed_over: Cell::new(0),
+            written_when_tidied: Cell::new(0),
             db,
             sizes,
             log_len: Cell::new(0),
@@ -75,7 +95,7 @@ impl Reserve {
 
         // Syncing an overwrite costs about half of syncing an append, so the log is written out
         // once. SQLite ignores what follows its last valid frame.
-        let len = Self::extend(log, sizes.log_reserve + sizes.log_cycle, 0)?;
+        let len = reserve.extend(log, sizes.log_reserve + sizes.log_cycle, 0)?;
         if len > found {
             log.rewrite(found)?;
         }
@@ -84,32 +104,69 @@ impl Reserve {
     }
 
     /// Whether the log should start over before a batch of this cost is written.
+    /// As that comes near, the checkpointer is set to work more often, to leave little for it.
     pub fn needs_checkpoint(&self, cost: u64) -> Result<bool> {
         let Sizes {
             log_reserve,
             log_cycle,
             ..
         } = self.sizes;
-        let written = StoreFile::log(&self.db)?.written();
+        let written = StoreFile::log(&self.db)?.in_use()?;
         let room = self.log_len.get().saturating_sub(log_reserve);
-        Ok(written + cost > room || written > log_cycle.max(log_reserve))
+        let limit = room.saturating_sub(cost).min(log_cycle.max(log_reserve));
+        let Some(left) = limit.checked_sub(written).filter(|_| cost <= room) else {
+            return Ok(true);
+        };
+        let fresh = written
+            .checked_sub(self.handed_over.get())
+            .unwrap_or(written);
+        if fresh > left.clamp(log_cycle / 32, log_cycle / 4)
+            && let Some(checkpointer) = &self.checkpointer
+            && checkpointer.start()?
+        {
+            self.handed_over.set(written);
+        }
+        Ok(false)
     }
 
     /// Says whether all of the log is now in the database. Another reader can prevent that.
     pub fn checkpoint(&self) -> Result<bool> {
-        let mut checkpoint = self.db.prepare_cached("PRAGMA wal_checkpoint(PASSIVE)")?;
-        checkpoint.query_row([], |row| {
-            let (is_busy, frames, copied): (bool, i64, i64) = row.try_into()?;
-            Ok(!is_busy && frames == copied)
-        })
+        self.await_checkpointer()?;
+        self.handed_over.set(0);
+        checkpointer::checkpoint(&self.db)
     }
 
+    fn await_checkpointer(&self) -> Result<()> {
+        self.checkpointer
+            .as_ref()
+            .map_or(Ok(()), Checkpointer::wait)
+    }
+
+    /// Frees memory once a whole interval has passed with no commit.
     pub fn tidy(&self, promised: u64) -> Result<Tidying> {
+        let tidying = self.shrink(promised)?;
+        let written = StoreFile::log(&self.db)?.in_use()?;
+        match tidying {
+            Tidying::Done if self.written_when_tidied.replace(written) != written => {
+                Ok(Tidying::Later)
+            }
+            Tidying::Done => {
+                self.await_checkpointer()?;
+                StoreFile::database(&self.db)?.release_log_image();
+                self.db.release_memory()?;
+                Ok(Tidying::Done)
+            }
+            _ => Ok(tidying),
+        }
+    }
+
+    fn shrink(&self, promised: u64) -> Result<Tidying> {
         let Sizes {
             log_reserve,
             database_reserve,
             log_cycle,
             step,
+            ..
         } = self.sizes;
         let (database, log) = (StoreFile::database(&self.db)?, StoreFile::log(&self.db)?);
         let (pages, free) = self.pages()?;
@@ -161,7 +218,7 @@ impl Reserve {
                 .db
                 .pragma_query_value(None, "user_version", |row| row.get(0))?;
             self.db.pragma_update(None, "user_version", version)?;
-            self.log_len.set(lens.1.min(needs.1.max(log.written())));
+            self.log_len.set(lens.1.min(needs.1.max(log.in_use()?)));
             log.truncate(self.log_len.get())?;
         }
         Ok(Tidying::Done)
@@ -211,7 +268,7 @@ impl Reserve {
     }
 
     /// Grows a file to `needed`, and if it can by `spare` more. Gives its length.
-    fn extend(file: StoreFile, needed: u64, spare: u64) -> Result<u64> {
+    fn extend(&self, file: StoreFile, needed: u64, spare: u64) -> Result<u64> {
         let len = file.len()?;
         if len >= needed {
             return Ok(len);
@@ -222,7 +279,8 @@ impl Reserve {
             .or_else(|_| file.grow(whole_pages(needed)));
         if grown.is_err() {
             // What an attempt took is of more use to a smaller message, or to the other file.
-            file.truncate(len)?;
+            self.await_checkpointer()?;
+            file.truncate(len.max(file.in_use()?))?;
         }
         file.len()
     }
@@ -239,10 +297,10 @@ impl Reserve {
         let used = (pages - free) * PAGE_SIZE;
         let needs = (used + bytes + database_reserve, bytes + log_reserve);
         let log_len = log.len()?;
-        let log_fits = Self::extend(log, needs.1, 0)? >= needs.1
+        let log_fits = self.extend(log, needs.1, 0)? >= needs.1
             && database.grow_log_index(log.len()? / PAGE_SIZE).is_ok();
         let spare = (used / 16).clamp(step, 16 * step);
-        let fits = log_fits && Self::extend(database, needs.0, spare)? >= needs.0;
+        let fits = log_fits && self.extend(database, needs.0, spare)? >= needs.0;
         if fits {
             let peaks = self.peaks.get();
             self.peaks.set((peaks.0.max(needs.0), peaks.1.max(needs.1)));

@@ -1,7 +1,7 @@
 //! A thin file system over SQLite's own. It differs in these ways:
 //!
 //! - SQLite cannot shorten the database or its log, whose tails are reserved room.
-//! - The log's frames, which SQLite writes in two pieces each, go to the kernel many at a time.
+//! - The log's frames, which SQLite writes in two pieces each, go to the kernel together.
 //! - The log is made durable before recovery reads it.
 
 #![allow(
@@ -10,15 +10,23 @@
 )]
 
 use std::{
-    ffi::{CString, c_char, c_int, c_void},
-    ptr,
-    sync::Mutex,
+    ffi::{CStr, CString, c_char, c_int, c_void},
+    ptr, slice,
+    sync::{Arc, Mutex},
 };
 
 use rusqlite::ffi::{self, sqlite3_file, sqlite3_io_methods, sqlite3_vfs};
 
+use super::{log_file::LogFile, log_image::LogImage};
+
 /// SQLite's own file system cannot write 128 KiB in one call.
-const LONGEST_WRITE: usize = 120 << 10;
+pub(super) const LONGEST_WRITE: usize = 120 << 10;
+
+/// Where the log's index has the log's salt. See "WAL-mode File Format".
+const SALT_IN_INDEX: usize = 32;
+
+/// The error is one of SQLite's codes.
+pub(super) type Outcome = Result<(), c_int>;
 
 /// Calls a method of one of SQLite's files.
 macro_rules! call {
@@ -42,14 +50,22 @@ struct Layer {
 #[repr(C, align(8))]
 pub(super) struct LayeredFile {
     base: sqlite3_file,
-    is_log: bool,
-    /// Set on the database of the one connection that writes.
+    pub role: Role,
+}
+
+pub(super) enum Role {
+    Database(Database),
+    /// With its database, which SQLite closes after it.
+    Log(LogFile, *const LayeredFile),
+}
+
+#[derive(Default)]
+pub(super) struct Database {
+    /// Set for the one connection that writes.
     pub is_writer: bool,
-    /// Bytes for the log that are not yet written, and where they go.
-    pending: Vec<u8>,
-    pending_at: i64,
-    /// The end of what was written since the log last started over.
-    pub end: i64,
+    pub image: Option<Arc<LogImage>>,
+    /// The start of the log's index, while it is mapped.
+    index: Option<ptr::NonNull<u8>>,
 }
 
 /// Gives the name of the layer over file system `beneath`.
@@ -87,6 +103,18 @@ pub(super) fn check(code: c_int) -> rusqlite::Result<()> {
     }
 }
 
+pub(super) fn outcome(code: c_int) -> Outcome {
+    if code == ffi::SQLITE_OK {
+        Ok(())
+    } else {
+        Err(code)
+    }
+}
+
+fn code(outcome: Outcome) -> c_int {
+    outcome.err().unwrap_or(ffi::SQLITE_OK)
+}
+
 /// Gives `file` if this layer opened it.
 ///
 /// # Safety
@@ -119,28 +147,54 @@ unsafe extern "C" fn open(
         }
         let inner = beneath(file.cast());
         ((*file).pMethods, (*inner).pMethods) = (ptr::null(), ptr::null());
-        let code = open(lower, name, inner, flags, out_flags);
+        let opened = outcome(open(lower, name, inner, flags, out_flags));
         // A file that has methods is closed even if opening it failed.
-        if !(*inner).pMethods.is_null() {
-            file.cast::<LayeredFile>().write(LayeredFile {
-                base: sqlite3_file { pMethods: &METHODS },
-                is_log: flags & ffi::SQLITE_OPEN_WAL != 0,
-                is_writer: false,
-                pending: Vec::new(),
-                pending_at: 0,
-                end: 0,
-            });
+        if (*inner).pMethods.is_null() {
+            return code(opened);
         }
+        let database = (flags & ffi::SQLITE_OPEN_WAL != 0)
+            .then(|| layered(ffi::sqlite3_database_file_object(name)));
+        let (role, is_writer) = match database.flatten().map(|file| (file, &(*file).role)) {
+            Some((
+                file,
+                Role::Database(Database {
+                    is_writer, image, ..
+                }),
+            )) => {
+                let is_real = CStr::from_ptr((*lower).zName) == c"unix";
+                let direct_path = (is_real && *is_writer).then(|| CStr::from_ptr(name));
+                (
+                    Role::Log(LogFile::new(inner, image.clone(), direct_path), file),
+                    *is_writer,
+                )
+            }
+            _ => (Role::Database(Database::default()), false),
+        };
+        let base = sqlite3_file { pMethods: &METHODS };
+        file.cast::<LayeredFile>().write(LayeredFile { base, role });
         // After a failed sync the page cache may show frames that the disk lacks, and no later
         // sync would write them.
-        if code == ffi::SQLITE_OK
-            && flags & ffi::SQLITE_OPEN_WAL != 0
-            && layered(ffi::sqlite3_database_file_object(name))
-                .is_some_and(|database| (*database).is_writer)
-        {
-            return rewrite(inner, 0).err().unwrap_or(ffi::SQLITE_OK);
-        }
-        code
+        code(opened.and_then(|()| if is_writer { rewrite(inner, 0) } else { Ok(()) }))
+    }
+}
+
+/// Gives the log that `file` is, if it is one, and the salt that its index now has.
+///
+/// # Safety
+/// `file` is open, and was opened by this layer.
+unsafe fn log<'a>(file: *mut sqlite3_file) -> Option<(&'a mut LogFile, [u8; 8])> {
+    // SAFETY: the caller's promise. A mapped index is longer than its header.
+    unsafe {
+        let Role::Log(log, database) = &mut (*file.cast::<LayeredFile>()).role else {
+            return None;
+        };
+        let salt = match &(**database).role {
+            Role::Database(Database {
+                index: Some(index), ..
+            }) => index.add(SALT_IN_INDEX).cast().read_volatile(),
+            _ => [0; 8],
+        };
+        Some((log, salt))
     }
 }
 
@@ -148,24 +202,17 @@ unsafe extern "C" fn open(
 ///
 /// # Safety
 /// `file` is open.
-pub(super) unsafe fn rewrite(file: *mut sqlite3_file, start: i64) -> Result<(), c_int> {
-    let check = |code| {
-        if code == ffi::SQLITE_OK {
-            Ok(())
-        } else {
-            Err(code)
-        }
-    };
+pub(super) unsafe fn rewrite(file: *mut sqlite3_file, start: i64) -> Outcome {
     let (mut len, mut buffer) = (0, vec![0u8; LONGEST_WRITE]);
     // SAFETY: the caller's promise, and `buffer` holds `part` bytes.
     unsafe {
-        check(call!(file, xFileSize, &mut len))?;
+        outcome(call!(file, xFileSize, &mut len))?;
         for at in (start..len).step_by(LONGEST_WRITE) {
             let part = (len - at).min(LONGEST_WRITE as i64) as c_int;
-            check(call!(file, xRead, buffer.as_mut_ptr().cast(), part, at))?;
-            check(call!(file, xWrite, buffer.as_ptr().cast(), part, at))?;
+            outcome(call!(file, xRead, buffer.as_mut_ptr().cast(), part, at))?;
+            outcome(call!(file, xWrite, buffer.as_ptr().cast(), part, at))?;
         }
-        check(call!(file, xSync, ffi::SQLITE_SYNC_NORMAL))
+        outcome(call!(file, xSync, ffi::SQLITE_SYNC_NORMAL))
     }
 }
 
@@ -174,11 +221,14 @@ unsafe extern "C" fn size(file: *mut sqlite3_file, out: *mut i64) -> c_int {
     let (own, mut header) = (file.cast::<LayeredFile>(), [0u8; 100]);
     // SAFETY: SQLite passes a file of this layer, and a place for the size.
     unsafe {
-        let code = match flush(file) {
-            ffi::SQLITE_OK => call!(beneath(own), xFileSize, out),
-            failure => failure,
-        };
-        if code != ffi::SQLITE_OK || (*own).is_log || *out < header.len() as i64 {
+        if let Some((log, _)) = log(file) {
+            return code(
+                log.flush()
+                    .and_then(|()| outcome(call!(beneath(own), xFileSize, out))),
+            );
+        }
+        let code = call!(beneath(own), xFileSize, out);
+        if code != ffi::SQLITE_OK || *out < header.len() as i64 {
             return code;
         }
         let code = call!(
@@ -201,26 +251,17 @@ fn declared_size(header: &[u8; 100]) -> Option<i64> {
     Some(i64::from(page_size) * i64::from(pages)).filter(|&size| is_valid && size >= 512)
 }
 
-/// # Safety
-/// `file` is open, and was opened by this layer.
-unsafe fn flush(file: *mut sqlite3_file) -> c_int {
-    // SAFETY: the caller's promise.
+unsafe extern "C" fn read(file: *mut sqlite3_file, out: *mut c_void, len: c_int, at: i64) -> c_int {
+    // SAFETY: SQLite passes a file of this layer, and room for `len` bytes.
     unsafe {
-        let LayeredFile {
-            pending,
-            pending_at,
-            ..
-        } = &mut *file.cast();
-        if pending.is_empty() {
-            return ffi::SQLITE_OK;
+        match log(file) {
+            Some((log, salt)) => code(log.read(
+                at as usize,
+                slice::from_raw_parts_mut(out.cast(), len as usize),
+                salt,
+            )),
+            None => call!(beneath(file.cast()), xRead, out, len, at),
         }
-        let (bytes, len) = (pending.as_ptr().cast(), pending.len() as c_int);
-        let code = call!(beneath(file.cast()), xWrite, bytes, len, *pending_at);
-        // After a failure they stay, so that the commit's sync fails too.
-        if code == ffi::SQLITE_OK {
-            pending.clear();
-        }
-        code
     }
 }
 
@@ -230,28 +271,59 @@ unsafe extern "C" fn write(
     len: c_int,
     at: i64,
 ) -> c_int {
-    let own = file.cast::<LayeredFile>();
     // SAFETY: SQLite passes a file of this layer, and `len` bytes.
     unsafe {
-        if !(*own).is_log {
-            return call!(beneath(own), xWrite, bytes, len, at);
+        match log(file) {
+            Some((log, salt)) => code(log.write(
+                at as usize,
+                slice::from_raw_parts(bytes.cast(), len as usize),
+                salt,
+            )),
+            None => call!(beneath(file.cast()), xWrite, bytes, len, at),
         }
-        let held = (*own).pending.len();
-        if at != (*own).pending_at + held as i64 || held + len as usize > LONGEST_WRITE {
-            match flush(file) {
-                ffi::SQLITE_OK => (*own).pending_at = at,
-                failure => return failure,
-            }
-        }
-        let own = &mut *own;
-        own.pending
-            .extend_from_slice(std::slice::from_raw_parts(bytes.cast(), len as usize));
-        own.end = (at + i64::from(len)).max(if at == 0 { 0 } else { own.end });
     }
-    ffi::SQLITE_OK
 }
 
-/// What is still pending belongs to no commit.
+unsafe extern "C" fn sync(file: *mut sqlite3_file, flags: c_int) -> c_int {
+    // SAFETY: SQLite passes a file of this layer.
+    unsafe {
+        match log(file) {
+            Some((log, _)) => code(log.sync(flags)),
+            None => call!(beneath(file.cast()), xSync, flags),
+        }
+    }
+}
+
+unsafe extern "C" fn shm_map(
+    file: *mut sqlite3_file,
+    region: c_int,
+    size: c_int,
+    extend: c_int,
+    out: *mut *mut c_void,
+) -> c_int {
+    // SAFETY: SQLite passes a file of this layer, and a place for the mapping.
+    unsafe {
+        let code = call!(beneath(file.cast()), xShmMap, region, size, extend, out);
+        if let (0, ffi::SQLITE_OK, Role::Database(database)) =
+            (region, code, &mut (*file.cast::<LayeredFile>()).role)
+        {
+            database.index = ptr::NonNull::new((*out).cast());
+        }
+        code
+    }
+}
+
+unsafe extern "C" fn shm_unmap(file: *mut sqlite3_file, delete: c_int) -> c_int {
+    // SAFETY: SQLite passes a file of this layer.
+    unsafe {
+        if let Role::Database(database) = &mut (*file.cast::<LayeredFile>()).role {
+            database.index = None;
+        }
+        call!(beneath(file.cast()), xShmUnmap, delete)
+    }
+}
+
+/// What is still unwritten belongs to no commit.
 unsafe extern "C" fn close(file: *mut sqlite3_file) -> c_int {
     // SAFETY: SQLite passes a file of this layer, and does not use it again.
     unsafe {
@@ -265,7 +337,7 @@ unsafe extern "C" fn truncate(file: *mut sqlite3_file, len: i64) -> c_int {
     let own = file.cast::<LayeredFile>();
     // SAFETY: SQLite passes a file of this layer.
     unsafe {
-        match len == 0 && !(*own).is_log {
+        match len == 0 && log(file).is_none() {
             true => call!(beneath(own), xTruncate, 0),
             false => ffi::SQLITE_OK,
         }
@@ -282,18 +354,12 @@ unsafe extern "C" fn shm_barrier(file: *mut sqlite3_file) {
     }
 }
 
-/// A method that goes to the file beneath; with `flush`, after what is pending.
+/// A method that goes straight to the file beneath.
 macro_rules! pass {
-    ($($flush:ident then)? [$method:ident] $($argument:ident: $type:ty),*) => {{
+    ([$method:ident] $($argument:ident: $type:ty),*) => {{
         unsafe extern "C" fn method(file: *mut sqlite3_file $(, $argument: $type)*) -> c_int {
             // SAFETY: SQLite passes a file of this layer, and arguments that suit the method.
-            unsafe {
-                $(match $flush(file) {
-                    ffi::SQLITE_OK => {}
-                    failure => return failure,
-                })?
-                call!(beneath(file.cast()), $method $(, $argument)*)
-            }
+            unsafe { call!(beneath(file.cast()), $method $(, $argument)*) }
         }
         Some(method)
     }};
@@ -302,10 +368,10 @@ macro_rules! pass {
 static METHODS: sqlite3_io_methods = sqlite3_io_methods {
     iVersion: 2,
     xClose: Some(close),
-    xRead: pass!(flush then [xRead] bytes: *mut c_void, len: c_int, at: i64),
+    xRead: Some(read),
     xWrite: Some(write),
     xTruncate: Some(truncate),
-    xSync: pass!(flush then [xSync] flags: c_int),
+    xSync: Some(sync),
     xFileSize: Some(size),
     xLock: pass!([xLock] level: c_int),
     xUnlock: pass!([xUnlock] level: c_int),
@@ -313,10 +379,10 @@ static METHODS: sqlite3_io_methods = sqlite3_io_methods {
     xFileControl: pass!([xFileControl] operation: c_int, argument: *mut c_void),
     xSectorSize: pass!([xSectorSize]),
     xDeviceCharacteristics: pass!([xDeviceCharacteristics]),
-    xShmMap: pass!([xShmMap] region: c_int, size: c_int, extend: c_int, out: *mut *mut c_void),
+    xShmMap: Some(shm_map),
     xShmLock: pass!([xShmLock] first: c_int, count: c_int, flags: c_int),
     xShmBarrier: Some(shm_barrier),
-    xShmUnmap: pass!([xShmUnmap] delete: c_int),
+    xShmUnmap: Some(shm_unmap),
     xFetch: None,
     xUnfetch: None,
 };

@@ -1,5 +1,6 @@
-use rusqlite::{Connection, Params, params};
+use rusqlite::{Connection, Params, Statement, params};
 
+use super::log;
 use crate::{
     engine::{Body, Change, Header, Meta},
     model::{Durability, Name, Serial, StoreId, Timestamp},
@@ -8,6 +9,57 @@ use crate::{
 
 pub(super) fn run(db: &Connection, sql: &str, values: impl Params) -> rusqlite::Result<()> {
     db.prepare_cached(sql)?.execute(values).map(drop)
+}
+
+const PUT_HEADER: &str = "REPLACE INTO message VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
+const INSERT_BODY: &str = "INSERT INTO body VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
+
+pub(super) fn apply_all(db: &Connection, changes: &[Change]) -> rusqlite::Result<()> {
+    let is_next = |a: &Change, b: &Change| match (a, b) {
+        (Change::DeleteMessage(a), Change::DeleteMessage(b)) => a.0 + 1 == b.0,
+        (Change::InsertMessage(..), Change::InsertMessage(..))
+        | (Change::AppendEntry(_), Change::AppendEntry(_)) => true,
+        _ => false,
+    };
+    changes.chunk_by(is_next).try_for_each(|alike| match alike {
+        [
+            Change::DeleteMessage(first),
+            ..,
+            Change::DeleteMessage(last),
+        ] => {
+            run(
+                db,
+                "DELETE FROM message WHERE serial BETWEEN ? AND ?",
+                [first.0, last.0],
+            )?;
+            run(
+                db,
+                "DELETE FROM body WHERE serial BETWEEN ? AND ?",
+                [first.0, last.0],
+            )
+        }
+        [Change::InsertMessage(..), ..] => {
+            let (mut headers, mut bodies) = (
+                db.prepare_cached(PUT_HEADER)?,
+                db.prepare_cached(INSERT_BODY)?,
+            );
+            alike.iter().try_for_each(|change| match change {
+                Change::InsertMessage(header, body) => {
+                    put_header(&mut headers, header)?;
+                    insert_body(&mut bodies, header.serial, body)
+                }
+                _ => Ok(()),
+            })
+        }
+        [Change::AppendEntry(_), ..] => {
+            let mut statement = db.prepare_cached(log::APPEND)?;
+            alike.iter().try_for_each(|change| match change {
+                Change::AppendEntry(entry) => log::append(&mut statement, entry),
+                _ => Ok(()),
+            })
+        }
+        _ => alike.iter().try_for_each(|change| apply(db, change)),
+    })
 }
 
 pub(super) fn apply(db: &Connection, change: &Change) -> rusqlite::Result<()> {
@@ -36,10 +88,10 @@ pub(super) fn apply(db: &Connection, change: &Change) -> rusqlite::Result<()> {
         ),
         Change::DeleteQueue(id) => run(db, "DELETE FROM queue WHERE id = ?", [id]),
         Change::InsertMessage(header, body) => {
-            put_header(db, header)?;
-            insert_body(db, header.serial, body)
+            put_header(&mut *db.prepare_cached(PUT_HEADER)?, header)?;
+            insert_body(&mut *db.prepare_cached(INSERT_BODY)?, header.serial, body)
         }
-        Change::UpdateMessage(header) => put_header(db, header),
+        Change::UpdateMessage(header) => put_header(&mut *db.prepare_cached(PUT_HEADER)?, header),
         Change::DeleteMessage(serial) => {
             run(db, "DELETE FROM message WHERE serial = ?", [serial.0])?;
             run(db, "DELETE FROM body WHERE serial = ?", [serial.0])
@@ -69,7 +121,7 @@ pub(super) fn apply(db: &Connection, change: &Change) -> rusqlite::Result<()> {
             )
         }
         Change::DeleteState(key) => run(db, "DELETE FROM state WHERE key = ?", [key]),
-        Change::AppendEntry(entry) => super::log::append(db, entry),
+        Change::AppendEntry(entry) => log::append(&mut *db.prepare_cached(log::APPEND)?, entry),
         Change::TrimLog {
             topic,
             from,
@@ -79,7 +131,7 @@ pub(super) fn apply(db: &Connection, change: &Change) -> rusqlite::Result<()> {
             "DELETE FROM log WHERE topic = ? AND serial BETWEEN ? AND ?",
             params![topic, from.0, through.0],
         ),
-        Change::InsertRecord(record) => super::log::insert_record(db, record),
+        Change::InsertRecord(record) => log::insert_record(db, record),
         Change::EndRecord {
             serial,
             kept_until: None,
@@ -148,14 +200,12 @@ fn put_json(
     )
 }
 
-fn put_header(db: &Connection, header: &Header) -> rusqlite::Result<()> {
+fn put_header(statement: &mut Statement, header: &Header) -> rusqlite::Result<()> {
     let place = header.place.as_ref().map(postcard::to_stdvec).transpose();
     let place = place.map_err(|cause| rusqlite::Error::ToSqlConversionFailure(cause.into()))?;
     let history = header.history.as_ref().map(to_json).transpose()?;
-    run(
-        db,
-        "REPLACE INTO message VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        params![
+    statement
+        .execute(params![
             header.serial.0,
             header.queue,
             header.size,
@@ -167,16 +217,14 @@ fn put_header(db: &Connection, header: &Header) -> rusqlite::Result<()> {
             place,
             history,
             checksum::of_header(header, place.as_deref(), history.as_deref()),
-        ],
-    )
+        ])
+        .map(drop)
 }
 
-fn insert_body(db: &Connection, serial: Serial, body: &Body) -> rusqlite::Result<()> {
+fn insert_body(statement: &mut Statement, serial: Serial, body: &Body) -> rusqlite::Result<()> {
     let content = &body.content;
-    run(
-        db,
-        "INSERT INTO body VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        params![
+    statement
+        .execute(params![
             serial.0,
             content.buffer_type.name(),
             &*body.sender,
@@ -190,6 +238,6 @@ fn insert_body(db: &Connection, serial: Serial, body: &Body) -> rusqlite::Result
             &content.annex[..],
             checksum::of_body(serial, body),
             &content.data[..],
-        ],
-    )
+        ])
+        .map(drop)
 }

@@ -1,0 +1,131 @@
+//! The log as it has been written since it last started over, in memory.
+//!
+//! With this to read from, a commit can go to the disk in one direct write, past the page cache.
+//! That takes about a quarter less time than a buffered write, and far less processor.
+
+#![allow(
+    unsafe_code,
+    reason = "two threads share the memory, each with its own part"
+)]
+
+use std::{
+    ffi::c_void,
+    num::NonZeroUsize,
+    ops::Range,
+    ptr::NonNull,
+    sync::atomic::{AtomicUsize, Ordering::SeqCst},
+};
+
+use nix::sys::mman::{MapFlags, MmapAdvise, ProtFlags, madvise, mmap_anonymous, munmap};
+
+/// A log that outgrows this goes through the page cache until it starts over.
+const CAPACITY: NonZeroUsize = NonZeroUsize::new(24 << 20).unwrap();
+
+/// What a direct write's address, offset and length must be multiples of.
+const BLOCK: usize = 4096;
+
+/// Where the log's header has its salt, which changes when the log starts over.
+const SALT: Range<usize> = 16..24;
+
+pub(super) struct LogImage {
+    base: NonNull<c_void>,
+    /// How much of it is the log.
+    len: AtomicUsize,
+}
+
+// SAFETY: SQLite's locks keep a reader to committed frames, which the writer does not change.
+unsafe impl Send for LogImage {}
+// SAFETY: as above.
+unsafe impl Sync for LogImage {}
+
+impl LogImage {
+    pub fn new() -> Option<Self> {
+        let access = ProtFlags::PROT_READ | ProtFlags::PROT_WRITE;
+        // SAFETY: a new mapping, whose pages cost nothing until they are touched.
+        let base = unsafe { mmap_anonymous(None, CAPACITY, access, MapFlags::MAP_PRIVATE) }.ok()?;
+        // SAFETY: the range is the mapping. A direct write pins huge pages faster.
+        let _ = unsafe { madvise(base, CAPACITY.get(), MmapAdvise::MADV_HUGEPAGE) };
+        Some(Self {
+            base,
+            len: AtomicUsize::new(0),
+        })
+    }
+
+    /// Gives the bytes if it has them. `salt` is the present log's: another program that writes
+    /// to the database may have started one that this knows nothing of.
+    ///
+    /// # Safety
+    /// Nobody writes to `range` while the result lives.
+    pub unsafe fn get(&self, range: Range<usize>, salt: [u8; 8]) -> Option<&[u8]> {
+        // SAFETY: both ranges are within the length, and by the caller's promise.
+        unsafe {
+            (range.end.max(SALT.end) <= self.len.load(SeqCst) && self.bytes(SALT) == salt)
+                .then(|| self.bytes(range))
+        }
+    }
+
+    /// Says whether it took the bytes. If not, the caller must [`LogImage::forget`] it.
+    ///
+    /// # Safety
+    /// The caller holds SQLite's write lock.
+    pub unsafe fn put(&self, at: usize, bytes: &[u8], salt: [u8; 8]) -> bool {
+        let end = at + bytes.len();
+        // SAFETY: by the caller's promise, and `end` is checked.
+        unsafe {
+            if end > CAPACITY.get() || (at > 0 && self.get(at..at, salt).is_none()) {
+                return false;
+            }
+            self.base
+                .cast::<u8>()
+                .add(at)
+                .copy_from_nonoverlapping(NonNull::from(bytes).cast(), bytes.len());
+        }
+        let kept = if at == 0 { 0 } else { self.len.load(SeqCst) };
+        self.len.store(end.max(kept), SeqCst);
+        true
+    }
+
+    /// The whole blocks that cover `range`, and where they start.
+    ///
+    /// # Safety
+    /// `range` has been put, and the caller holds SQLite's write lock.
+    pub unsafe fn blocks(&self, range: Range<usize>) -> (usize, &[u8]) {
+        let start = range.start / BLOCK * BLOCK;
+        // SAFETY: the capacity is whole blocks.
+        (start, unsafe {
+            self.bytes(start..range.end.next_multiple_of(BLOCK))
+        })
+    }
+
+    /// Sends readers to the file until the log starts over.
+    pub fn forget(&self) {
+        self.len.store(0, SeqCst);
+    }
+
+    /// Forgets it, and gives its memory back.
+    ///
+    /// # Safety
+    /// All of it is in the file, and no other thread is reading it.
+    pub unsafe fn release(&self) {
+        self.forget();
+        // SAFETY: the range is the mapping.
+        let _ = unsafe { madvise(self.base, CAPACITY.get(), MmapAdvise::MADV_DONTNEED) };
+    }
+
+    unsafe fn bytes(&self, range: Range<usize>) -> &[u8] {
+        // SAFETY: the callers keep within the mapping.
+        unsafe {
+            std::slice::from_raw_parts(
+                self.base.cast::<u8>().add(range.start).as_ptr(),
+                range.len(),
+            )
+        }
+    }
+}
+
+impl Drop for LogImage {
+    fn drop(&mut self) {
+        // SAFETY: our mapping, with no references left.
+        let _ = unsafe { munmap(self.base, CAPACITY.get()) };
+    }
+}

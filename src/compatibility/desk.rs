@@ -6,7 +6,7 @@ use super::recorded;
 use crate::{
     config::Config,
     engine::{Now, SessionId, Tick},
-    model::{Result, Timestamp},
+    model::{Principal, Result, Timestamp},
     server::Core,
     store::{SqliteStore, Store},
     wire::{Reply, Request},
@@ -50,7 +50,7 @@ impl Desk {
     pub fn send(&mut self, session: SessionId, request: Request) -> Result<Reply> {
         if self.sessions.insert(session) {
             self.core
-                .connect(session, 1000, "uid=1000,pid=1".to_owned());
+                .connect(session, Principal::root(), "uid=1000,pid=1".to_owned());
         }
         self.core.handle(session, 1, request.clone(), now());
         let mut outputs = self.core.commit(now());

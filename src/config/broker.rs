@@ -9,7 +9,7 @@ use serde::Deserialize;
 use toml::{Spanned, Value};
 
 use super::{
-    adl,
+    Who, adl,
     file::{mistake, resolve, set},
     values::{OrNone, Span, Word},
 };
@@ -48,7 +48,7 @@ pub(crate) struct Group {
     pub destroys_on_disconnect: bool,
     pub is_guaranteed: bool,
     /// `None` admits anyone who may reach the daemon.
-    pub users: Option<Vec<u32>>,
+    pub users: Option<Vec<Who>>,
     /// Names of types, each of which may end in `*`.
     pub(super) publishes: Vec<String>,
     pub(super) subscribes: Vec<String>,
@@ -233,7 +233,7 @@ impl GroupTable {
         set(&mut group.subscribes, self.can_subscribe.as_deref(), names);
         if let Some(users) = &self.users {
             let ids = users.iter().map(|user| {
-                user_id(user.get_ref()).ok_or_else(|| {
+                member(user.get_ref()).ok_or_else(|| {
                     let problem = format!("{} is not a user's name or id", user.get_ref());
                     mistake(file, user, &format!("{key}.users"), problem)
                 })
@@ -244,13 +244,12 @@ impl GroupTable {
     }
 }
 
-fn user_id(user: &Value) -> Option<u32> {
-    match user {
-        Value::Integer(id) => u32::try_from(*id).ok(),
-        Value::String(name) => match nix::unistd::User::from_name(name) {
-            Ok(Some(user)) => Some(user.uid.as_raw()),
-            _ => name.parse().ok(),
-        },
+/// A local user's id or name, or anyone as a rule would name them.
+fn member(written: &Value) -> Option<Who> {
+    match written {
+        Value::Integer(id) => u32::try_from(*id).ok().map(Who::User),
+        Value::String(text) if text.contains(':') => Who::parse(text).ok(),
+        Value::String(name) => Who::parse(&format!("user:{name}")).ok(),
         _ => None,
     }
 }

@@ -10,7 +10,7 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use super::{
-    Automation, Config, DEFAULT_QUEUE, Limits, SpaceConfig,
+    Automation, Config, DEFAULT_QUEUE, Limits, SpaceConfig, StoreUrl,
     access::{RuleTable, read_rules},
     broker::BrokerTable,
     mllp::SenderTable,
@@ -31,6 +31,7 @@ use crate::{
 #[serde(deny_unknown_fields)]
 struct Document {
     data: Option<PathBuf>,
+    store: Option<Spanned<toml::Value>>,
     max_clients: Option<NonZeroUsize>,
     max_message_size: Option<Spanned<Size>>,
     max_transaction_size: Option<Size>,
@@ -78,6 +79,7 @@ struct SpaceTable {
 pub(super) fn parse(file: &TextFile) -> Result<Config, FileError> {
     let document = deserialize(file)?;
     let mut config = Config {
+        store: read_store(&document, file)?,
         data: document.data.map(|data| resolve(file, &data)),
         broker: document.broker.to_config(file)?,
         access: read_rules(&document.allow, file)?,
@@ -184,13 +186,30 @@ pub(super) fn parse(file: &TextFile) -> Result<Config, FileError> {
     Ok(config)
 }
 
+/// It may hold a password, so no error quotes it.
+fn read_store(document: &Document, file: &TextFile) -> Result<Option<StoreUrl>, FileError> {
+    let Some(written) = &document.store else {
+        return Ok(None);
+    };
+    let url = match document.data {
+        Some(_) => Err("give `store` or `data`, not both".to_owned()),
+        None => StoreUrl::parse(
+            written.get_ref().as_str().unwrap_or_default(),
+            &file.resolve(Path::new("")),
+        ),
+    };
+    url.map(Some)
+        .map_err(|problem| mistake(file, written, "store", problem))
+}
+
 fn deserialize(file: &TextFile) -> Result<Document, FileError> {
     let line_of = |error: &toml::de::Error| file.line_at(error.span().unwrap_or(0..0).start);
     let input = toml::Deserializer::parse(&file.text).map_err(|error| {
         // The document did not parse, so the line itself is all that can name the key.
         let line = line_of(&error);
         let written = file.text.lines().nth(line - 1).unwrap_or_default();
-        let key = written.split('=').next().unwrap_or_default().trim();
+        // Not past a colon, since the line may be a stray URL with a password.
+        let key = written.split(['=', ':']).next().unwrap_or_default().trim();
         let key = key.replace(char::is_control, "\u{fffd}");
         file.error(line, (!key.is_empty()).then_some(&key), error.message())
     })?;

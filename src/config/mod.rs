@@ -11,6 +11,7 @@ mod queue;
 mod queue_table;
 mod resource;
 mod sequencer;
+mod store;
 mod topic;
 mod values;
 
@@ -28,6 +29,7 @@ pub(crate) use self::sequencer::{
     Cycle, Field, Form, LARGEST_NUMBER, OnGap, Rewrite, SEQUENCER_SPACE, SequencerConfig, Siding,
     is_held_queue,
 };
+pub(crate) use self::store::{StoreUrl, Verification, describe_host};
 pub(crate) use self::topic::TopicConfig;
 use crate::{
     format::text::{FileError, TextFile},
@@ -45,6 +47,7 @@ const DEFAULT_ERROR_QUEUE: &str = "ERRORQ";
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Config {
     pub data: Option<PathBuf>,
+    pub store: Option<StoreUrl>,
     pub max_clients: usize,
     pub max_message_size: u64,
     pub max_transaction_size: u64,
@@ -73,6 +76,7 @@ impl Default for Config {
     fn default() -> Self {
         Self {
             data: None,
+            store: None,
             max_clients: 10_000,
             max_message_size: 64 << 20,
             max_transaction_size: 1 << 30,
@@ -134,6 +138,7 @@ impl Config {
     pub fn needs_restart_for(&self, new: &Self) -> Option<&'static str> {
         let changes = [
             ("data", self.data != new.data),
+            ("store", self.store != new.store),
             ("max_clients", self.max_clients != new.max_clients),
             (
                 "max_message_size",

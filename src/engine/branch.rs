@@ -1,6 +1,6 @@
 //! atmiq as a participant: XA's state table, for branches of other coordinators' transactions.
 
-use std::{ffi::c_int, ops::Bound, sync::Arc};
+use std::{ffi::c_int, ops::Bound, sync::Arc, time::Duration};
 
 use super::{
     BranchRecord, Caller, Change, Engine, SessionId, StoredState,
@@ -52,7 +52,8 @@ impl Engine {
         use {BranchCall::*, BranchState::*, StoredState::*};
         let Some(&serial) = self.branches.get(&xid) else {
             return match call {
-                Start => self.start_branch(caller, xid),
+                Start => self.start_branch(caller, xid, None),
+                StartWithin(timeout) => self.start_branch(caller, xid, Some(timeout)),
                 _ => Ok(Reply::Xa(Code(XAER_NOTA))),
             };
         };
@@ -80,7 +81,7 @@ impl Engine {
         let has_work =
             transaction.work.messages().next().is_some() || !transaction.work.topics.is_empty();
         let code = match (self.branch_mut(serial).state, call) {
-            (_, Start) => XAER_DUPID,
+            (_, Start | StartWithin(_)) => XAER_DUPID,
 
             (Working, Join) if role.is_none() => {
                 self.set_role(serial, session, Role::Active);
@@ -205,6 +206,7 @@ impl Engine {
             state: BranchState::Stored(record.state),
         };
         let mut transaction = Transaction::new(record.owner.into(), record.began_at, Some(branch));
+        transaction.account = record.account;
         transaction.work.is_stored = true;
         self.lock_bookmarks(record.serial, &record.topics);
         transaction.work.topics = record.topics;
@@ -212,12 +214,17 @@ impl Engine {
         self.branches.insert(record.xid, record.serial);
     }
 
-    fn start_branch(&mut self, caller: &Caller, xid: Xid) -> Result<Reply> {
+    fn start_branch(
+        &mut self,
+        caller: &Caller,
+        xid: Xid,
+        timeout: Option<Duration>,
+    ) -> Result<Reply> {
         let branch = Branch {
             xid: xid.clone(),
             state: BranchState::Working,
         };
-        let serial = self.open_transaction(caller, None, Some(branch))?;
+        let serial = self.open_transaction(caller, timeout, Some(branch))?;
         self.branches.insert(xid, serial);
         Ok(Reply::Begun(self.transaction_id(serial)))
     }
@@ -271,6 +278,7 @@ impl Engine {
             xid,
             state,
             owner: transaction.owner.to_string(),
+            account: transaction.account.clone(),
             began_at: transaction.began_at,
             enqueued: persistent(&transaction.work.enqueued),
             dequeued: persistent(&transaction.work.dequeued),

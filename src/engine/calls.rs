@@ -9,6 +9,7 @@ use crate::engine::hash::HashMap;
 use self::shares::{Payer, Shares};
 use super::{Answer, Caller, Engine, ReplyTo, SessionId, Timer, servers::Turn, transaction::Role};
 use crate::{
+    config::{Object, Permission},
     model::{BufferType, Content, Error, ErrorKind, Name, Priority, Result, Serial},
     wire::{Descriptor, Ending, Job, Reply, ReplyMode, Response, ServiceCall, ServiceRequest},
 };
@@ -114,13 +115,7 @@ impl Engine {
                     "a server may offer {MAX_SERVICES_PER_SERVER} services"
                 )));
             }
-            ServiceRequest::Advertise(services) => {
-                let orphaned = self
-                    .servers
-                    .advertise(session, services.into_iter().collect());
-                self.lose_services(orphaned);
-                self.stir_all_forwarders();
-            }
+            ServiceRequest::Advertise(services) => self.offer_services(caller, services),
             ServiceRequest::Next { has_resources } => {
                 self.note_resource_user(session, has_resources);
                 match self.servers.server(session).map(|server| server.job) {
@@ -143,6 +138,38 @@ impl Engine {
             ServiceRequest::Finish { ending, doom } => self.finish_job(caller, *ending, doom),
         }
         Ok(Some(Reply::Done.into()))
+    }
+
+    fn offer_services(&mut self, server: &Caller, services: Vec<Name>) {
+        let (offers, withheld) = services.into_iter().partition(|service| {
+            server
+                .rights
+                .allow(Permission::Advertise, Object::Named(service.as_str()))
+        });
+        let orphaned = self.servers.advertise(server.session, offers);
+        self.servers.withhold(server.session, withheld);
+        self.lose_services(orphaned);
+        self.stir_all_forwarders();
+    }
+
+    /// Withholds what a server may no longer offer, and restores what it may again.
+    pub(super) fn enforce_on_server(&mut self, server: &Caller) {
+        let Some(services) = self.servers.advertised_by(server.session) else {
+            return;
+        };
+        for service in &services {
+            let verdict = server
+                .rights
+                .check(Permission::Advertise, Object::Named(service.as_str()));
+            let _ = verdict.inspect_err(|refusal| self.note_refusal(refusal));
+        }
+        self.offer_services(server, services);
+        if let Some(to) = self.servers.request_for_job(server.session)
+            && self.parked.contains(&to)
+            && let Some(call) = self.servers.first_call_for(server.session)
+        {
+            self.assign(call, to);
+        }
     }
 
     /// Whether a call that nobody waits for would be taken.
@@ -283,6 +310,16 @@ impl Engine {
         }
         let dooms = doom.is_some();
         let broken = |cause| Response::Error(ErrorKind::ServiceError.because(cause));
+        let ending = match self.check_ending(&server.rights, &ending) {
+            Ok(()) => ending,
+            Err(refusal) => {
+                self.note_refusal(&refusal);
+                Ending::Return(broken(format!(
+                    "service {} forwarded the call, but {refusal}",
+                    call.service
+                )))
+            }
+        };
         let response = match (ending, doom) {
             (Ending::Return(Response::Success(_)) | Ending::Forward(..), Some(cause)) => {
                 broken(format!(

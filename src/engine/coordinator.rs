@@ -77,6 +77,13 @@ impl Coordinator {
             .is_some_and(|decision| decision.outstanding().next().is_some())
     }
 
+    pub fn waiting_resolvers(&self) -> Vec<(Name, ReplyTo)> {
+        let resolvers = self.resolvers.iter();
+        let waiting =
+            resolvers.filter_map(|(name, resolver)| Some((name.clone(), resolver.waiting?)));
+        waiting.collect()
+    }
+
     pub fn restore(&mut self, record: DecisionRecord) {
         self.decisions
             .insert(record.serial, Decision::new(record, true));
@@ -167,6 +174,7 @@ impl Engine {
                 serial,
                 commit,
                 owner: transaction.owner.to_string(),
+                account: transaction.account,
                 began_at: transaction.began_at,
                 participants,
             },
@@ -282,6 +290,7 @@ impl Engine {
                 serial,
                 commit: order.commit,
                 owner: caller.label.to_string(),
+                account: caller.rights.account().clone(),
                 began_at: self.now.wall,
                 participants: Vec::new(),
             };
@@ -379,10 +388,7 @@ impl Engine {
     }
 
     fn wake_resolvers(&mut self) {
-        let resolvers = self.coordinator.resolvers.iter();
-        let waiting =
-            resolvers.filter_map(|(name, resolver)| Some((name.clone(), resolver.waiting?)));
-        for (resource, to) in waiting.collect::<Vec<_>>() {
+        for (resource, to) in self.coordinator.waiting_resolvers() {
             if self.parked.contains(&to)
                 && let Some(reply) = self.orders(&resource, false)
             {
@@ -415,7 +421,7 @@ impl Engine {
                 || self
                     .outcomes
                     .get(&transaction.serial)
-                    .is_some_and(|&(_, is_stored)| is_stored),
+                    .is_some_and(|commit| commit.is_stored),
             may_be_done: true,
         })
     }

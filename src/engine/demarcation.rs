@@ -3,18 +3,26 @@
 use std::time::Duration;
 
 use super::{
-    Answer, Caller, Change, Engine, Receipt, SessionId, Timer,
+    Answer, Caller, Change, Engine, Receipt, SessionId, Tick, Timer,
     disk::RESERVED_REMOVALS,
     transaction::{Role, ended},
 };
 use crate::{
-    model::{ErrorKind, Result, Serial, TransactionId},
+    model::{Account, ErrorKind, Result, Serial, TransactionId},
     wire::Reply,
     xa::{Participant, abi::XA_RBROLLBACK},
 };
 
 /// How long a commit is remembered for a client that may not have heard of it.
 pub(super) const OUTCOME_RETENTION: Duration = Duration::from_secs(24 * 60 * 60);
+
+/// A commit whose client may not have heard of it.
+pub(super) struct UnheardCommit {
+    forget_at: Tick,
+    pub is_stored: bool,
+    /// The store does not keep this.
+    pub owner: Option<Account>,
+}
 
 impl Engine {
     pub(super) fn begin(&mut self, caller: &Caller, timeout: Option<Duration>) -> Result<Reply> {
@@ -45,12 +53,13 @@ impl Engine {
         let work = std::mem::take(&mut transaction.work);
         let is_durable = work.messages().any(|message| self.is_persistent(message))
             || !(work.topics.is_empty() && prepared.is_empty() && transaction.enlisted.is_empty());
+        let owner = transaction.account.clone();
         self.apply(work);
         self.decide(serial, transaction, true, Some((session, prepared)));
         if is_durable {
             self.batch.push(Change::InsertOutcome(serial));
         }
-        self.remember_outcome(serial, is_durable);
+        self.remember_outcome(serial, is_durable, Some(owner));
         Ok(self.committed(serial))
     }
 
@@ -63,9 +72,15 @@ impl Engine {
     }
 
     /// Settles a commit whose reply was lost. One that never arrived must not arrive later.
-    pub(super) fn outcome(&mut self, id: TransactionId) -> Result<Answer> {
-        if id.store == self.meta.store && self.outcomes.contains_key(&id.serial) {
-            return Ok(self.committed(id.serial));
+    pub(super) fn outcome(&mut self, caller: &Caller, id: TransactionId) -> Result<Answer> {
+        if id.store == self.meta.store
+            && let Some(commit) = self.outcomes.get(&id.serial)
+        {
+            // Were it forgotten on a stranger's reading, its owner would be told of a rollback.
+            let may_be_stranger = commit.owner.is_none() && !caller.rights.is_unlimited();
+            let mut answer = self.committed(id.serial);
+            answer.receipt.take_if(|_| may_be_stranger);
+            return Ok(answer);
         }
         if let Some(serial) = self.live(id) {
             self.require_ours(serial)?;
@@ -119,10 +134,23 @@ impl Engine {
         })
     }
 
-    pub(super) fn remember_outcome(&mut self, serial: Serial, is_stored: bool) {
-        let until = self.now.tick.after(OUTCOME_RETENTION);
-        self.outcomes.insert(serial, (until, is_stored));
-        self.timers.insert((until, Timer::ForgetOutcome(serial)));
+    pub(super) fn remember_outcome(
+        &mut self,
+        serial: Serial,
+        is_stored: bool,
+        owner: Option<Account>,
+    ) {
+        let forget_at = self.now.tick.after(OUTCOME_RETENTION);
+        self.outcomes.insert(
+            serial,
+            UnheardCommit {
+                forget_at,
+                is_stored,
+                owner,
+            },
+        );
+        self.timers
+            .insert((forget_at, Timer::ForgetOutcome(serial)));
     }
 
     /// Stores a commit's outcome for a full term, even if its client has heard.
@@ -130,14 +158,15 @@ impl Engine {
         self.forget_outcome(serial);
         self.batch.changes.append(&mut self.deferred);
         self.batch.push(Change::InsertOutcome(serial));
-        self.remember_outcome(serial, true);
+        self.remember_outcome(serial, true, None);
     }
 
     pub(super) fn forget_outcome(&mut self, serial: Serial) {
-        if let Some((until, is_stored)) = self.outcomes.remove(&serial) {
-            self.timers.remove(&(until, Timer::ForgetOutcome(serial)));
+        if let Some(commit) = self.outcomes.remove(&serial) {
+            self.timers
+                .remove(&(commit.forget_at, Timer::ForgetOutcome(serial)));
             self.deferred
-                .extend(is_stored.then_some(Change::DeleteOutcome(serial)));
+                .extend(commit.is_stored.then_some(Change::DeleteOutcome(serial)));
         }
     }
 

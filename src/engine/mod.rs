@@ -3,6 +3,7 @@
 //! The engine does no I/O and reads no clock. Its caller gives it requests and the time, then
 //! takes a [`Batch`]: changes for the store, and replies to send once those are durable.
 
+mod access;
 mod batch;
 mod branch;
 mod broker;
@@ -42,6 +43,7 @@ use std::{
 use crate::engine::hash::HashMap;
 
 pub(crate) use self::{
+    access::Caller,
     batch::{Batch, Output, Receipt},
     clock::{Now, Tick},
     damage::PassedOver,
@@ -67,14 +69,6 @@ use crate::{
 
 /// One client connection, for as long as the daemon runs.
 pub(crate) type SessionId = u64;
-
-/// Who is asking, as the transport vouches for it.
-#[derive(Clone, Debug)]
-pub(crate) struct Caller {
-    pub session: SessionId,
-    pub user: u32,
-    pub label: Arc<str>,
-}
 
 /// Where a reply goes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -141,8 +135,7 @@ pub(crate) struct Engine {
     memberships: BTreeSet<(SessionId, Serial)>,
     branches: BTreeMap<Xid, Serial>,
     coordinator: Coordinator,
-    /// Commits whose client may not have heard: when to forget each, and whether it is stored.
-    outcomes: HashMap<Serial, (Tick, bool)>,
+    outcomes: HashMap<Serial, demarcation::UnheardCommit>,
     servers: Servers,
     calls: Calls,
     forwarders: Forwarders,
@@ -160,6 +153,8 @@ pub(crate) struct Engine {
     batch: Batch,
     /// Tidying that nobody waits for. It rides with the next batch that has changes.
     deferred: Vec<Change>,
+    /// For the log.
+    refusals: Vec<String>,
 }
 
 impl Engine {
@@ -191,6 +186,13 @@ impl Engine {
         bodies: &mut dyn BodySource,
     ) -> Result<Option<Answer>> {
         let session = caller.session;
+        if !caller.rights.is_unlimited() {
+            self.authorize(caller, &request)
+                .inspect_err(|refusal| self.note_refusal(refusal))?;
+            if let Some(listing) = self.limited_listing(caller, &request, bodies) {
+                return Ok(Some(listing.into()));
+            }
+        }
         self.check_disk_room_for(&request)?;
         let reply = match request {
             Request::Hello { .. } | Request::Reload => {
@@ -229,7 +231,7 @@ impl Engine {
             }
             Request::Commit(id, prepared) => return self.commit(session, id, prepared).map(Some),
             Request::Rollback(id) => self.rollback(session, id)?,
-            Request::Outcome(id) => return self.outcome(id).map(Some),
+            Request::Outcome(id) => return self.outcome(caller, id).map(Some),
             Request::Suspend {
                 transaction,
                 abort_only,

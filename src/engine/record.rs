@@ -11,7 +11,8 @@ use super::{
 };
 use crate::{
     model::{
-        Content, CorrelationId, Durability, Name, Priority, Result, Serial, StoreId, Timestamp,
+        Account, Content, CorrelationId, Durability, Name, Priority, Result, Serial, StoreId,
+        Timestamp,
     },
     xa::{Compliance, Participant, Xid},
 };
@@ -90,6 +91,8 @@ pub(crate) struct BranchRecord {
     pub xid: Xid,
     pub state: StoredState,
     pub owner: String,
+    #[serde(default, skip_serializing_if = "Account::is_daemon")]
+    pub account: Account,
     pub began_at: Timestamp,
     /// Stored messages that stay hidden until it commits.
     pub enqueued: Vec<Serial>,
@@ -105,6 +108,8 @@ pub(crate) struct DecisionRecord {
     pub serial: Serial,
     pub commit: bool,
     pub owner: String,
+    #[serde(default, skip_serializing_if = "Account::is_daemon")]
+    pub account: Account,
     pub began_at: Timestamp,
     pub participants: Vec<Standing>,
 }

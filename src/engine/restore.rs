@@ -56,6 +56,7 @@ impl Restorer {
             timers: Default::default(),
             batch: Default::default(),
             deferred: Vec::new(),
+            refusals: Vec::new(),
         };
         engine.batch.push(Change::Meta(meta));
         engine
@@ -122,7 +123,7 @@ impl Restorer {
             Record::State(StateRecord::Sequencer(record)) => engine.sequencers.restore(record)?,
             Record::State(record) => engine.topics.restore(record)?,
             Record::Decision(decision) => engine.coordinator.restore(decision),
-            Record::Outcome(serial) => engine.remember_outcome(serial, true),
+            Record::Outcome(serial) => engine.remember_outcome(serial, true, None),
         }
         Ok(())
     }
@@ -147,6 +148,7 @@ impl Restorer {
         engine.number_spaces();
         engine.configure_topics();
         engine.configure_sequencers();
+        engine.configure_access();
         engine.destroy_passing_clients();
         engine
     }
@@ -170,6 +172,7 @@ impl Engine {
         self.number_spaces();
         self.configure_topics();
         self.configure_sequencers();
+        self.configure_access();
         self.stir_all_forwarders();
     }
 

@@ -20,6 +20,8 @@ struct Service {
 #[derive(Default)]
 pub(super) struct Server {
     offers: BTreeSet<Name>,
+    /// What it advertised, and the rules have since taken away.
+    withheld: BTreeSet<Name>,
     /// Its request for a job, and when that came.
     waiting: Option<(u64, ReplyTo)>,
     pub job: Option<Serial>,
@@ -64,6 +66,26 @@ impl Servers {
             })
         });
         withdrawn.cloned().collect()
+    }
+
+    pub fn withholds(&self, session: SessionId, service: &Name) -> bool {
+        self.servers
+            .get(&session)
+            .is_some_and(|server| server.withheld.contains(service))
+    }
+
+    /// All that a session has advertised, if it is a server.
+    pub fn advertised_by(&self, session: SessionId) -> Option<Vec<Name>> {
+        let server = self.servers.get(&session)?;
+        Some(server.offers.union(&server.withheld).cloned().collect())
+    }
+
+    pub fn withhold(&mut self, session: SessionId, services: BTreeSet<Name>) {
+        self.servers.entry(session).or_default().withheld = services;
+    }
+
+    pub fn request_for_job(&self, session: SessionId) -> Option<ReplyTo> {
+        Some(self.servers.get(&session)?.waiting?.1)
     }
 
     /// Gives the server's job, and the services that now have no server.

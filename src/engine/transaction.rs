@@ -10,7 +10,10 @@ use super::{
     forward::Forward, topics::TopicWork,
 };
 use crate::{
-    model::{Durability, Error, ErrorKind, Publication, Result, Serial, Timestamp, TransactionId},
+    model::{
+        Account, Durability, Error, ErrorKind, Publication, Result, Serial, Timestamp,
+        TransactionId,
+    },
     xa::{
         Participant,
         abi::{XA_RBCOMMFAIL, XA_RBTIMEOUT},
@@ -104,7 +107,9 @@ impl Work {
 }
 
 pub(super) struct Transaction {
+    /// The label of the client that began it.
     pub owner: Arc<str>,
+    pub account: Account,
     pub began_at: Timestamp,
     pub members: Vec<Member>,
     pub work: Work,
@@ -127,6 +132,7 @@ impl Transaction {
     pub fn new(owner: Arc<str>, began_at: Timestamp, branch: Option<Branch>) -> Self {
         Self {
             owner,
+            account: Account::Daemon,
             began_at,
             members: Vec::new(),
             work: Work::default(),
@@ -187,6 +193,7 @@ impl Engine {
         }
         let serial = self.new_serial();
         let mut transaction = Transaction::new(Arc::clone(&caller.label), self.now.wall, branch);
+        transaction.account = caller.rights.account().clone();
         transaction.deadline = timeout.map(|timeout| self.now.tick.after(timeout));
         self.transactions.insert(serial, transaction);
         self.set_role(serial, caller.session, Role::Active);

@@ -99,7 +99,7 @@ impl Waiters {
         self.by_caller.into_keys()
     }
 
-    fn of(&self, session: SessionId) -> impl Iterator<Item = (ReplyTo, &Waiter)> {
+    pub fn of(&self, session: SessionId) -> impl Iterator<Item = (ReplyTo, &Waiter)> {
         let range = self.by_caller.range(ReplyTo::all_of(session));
         range.map(|(&to, (_, waiter))| (to, waiter))
     }

@@ -5,11 +5,12 @@ use std::{sync::Arc, time::Duration};
 
 use crate::engine::hash::HashMap;
 
+use super::refusals::RefusalLog;
 use crate::{
-    config::Config,
+    config::{Config, Object, Permission},
     engine::{Caller, Engine, Now, Output, Receipt, ReplyTo, Restorer, SessionId, Tick},
     format::text::FileError,
-    model::{ErrorKind, Result},
+    model::{ErrorKind, Principal, Result},
     store::{Store, StoreError, Tidying},
     wire::{self, CallId, Reply, Request},
 };
@@ -82,7 +83,7 @@ enum Condition {
 }
 
 struct Session {
-    user: u32,
+    principal: Principal,
     identity: String,
     /// Set by the client's greeting.
     caller: Option<Caller>,
@@ -100,6 +101,9 @@ pub(crate) struct Core {
     unclaimed: Vec<Receipt>,
     /// When forwarding was last held, and for how long.
     last_hold: Option<(Tick, Duration)>,
+    refusals: RefusalLog,
+    /// Sessions that no rule names since a reload.
+    expelled: Vec<SessionId>,
 }
 
 impl Core {
@@ -123,20 +127,45 @@ impl Core {
             direct: Vec::new(),
             unclaimed: Vec::new(),
             last_hold: None,
+            refusals: RefusalLog::default(),
+            expelled: Vec::new(),
         })
+    }
+
+    pub fn config(&self) -> &Arc<Config> {
+        &self.config
     }
 
     pub fn max_frame_len(&self) -> u64 {
         self.config.max_message_size + wire::FRAME_OVERHEAD
     }
 
+    /// Whether `principal` may attach. A refusal is logged.
+    pub fn admit(&mut self, principal: &Principal) -> Result<()> {
+        let rights = self.config.access.rights_of(principal);
+        rights.check_attach().inspect_err(|cause| {
+            self.refusals
+                .note(rights.account(), &principal.to_string(), &cause.to_string());
+        })
+    }
+
+    /// Whether the socket must be open to other local users. A reload can change it.
+    pub fn admits_other_users(&self) -> bool {
+        self.config.access.name_local_users()
+    }
+
+    /// The sessions to close because of a reload. Meanwhile they have no permission.
+    pub fn take_expelled(&mut self) -> Vec<SessionId> {
+        std::mem::take(&mut self.expelled)
+    }
+
     /// `identity` is what the transport knows of the client, such as `uid=1000,pid=42`.
-    pub fn connect(&mut self, session: SessionId, user: u32, identity: String) {
+    pub fn connect(&mut self, session: SessionId, principal: Principal, identity: String) {
         let caller = None;
         self.sessions.insert(
             session,
             Session {
-                user,
+                principal,
                 identity,
                 caller,
             },
@@ -155,10 +184,18 @@ impl Core {
         let result = match (request, caller, &mut self.condition) {
             (Request::Hello { version, name }, ..) => self.greet(session, version, &name),
             (_, None, _) => Err(ErrorKind::Protocol.because("a client must greet first")),
-            (Request::Reload, ..) => self.reload().map(|()| Reply::Done),
+            (Request::Reload, Some(caller), _) => {
+                let caller = caller.clone();
+                self.reload_for(&caller)
+            }
             (request, Some(caller), Condition::Running(running)) => {
                 let Running { engine, store, .. } = &mut **running;
-                return engine.handle(caller, call, request, now, &mut **store);
+                engine.handle(caller, call, request, now, &mut **store);
+                for cause in engine.take_refusals() {
+                    self.refusals
+                        .note(caller.rights.account(), &caller.label, &cause);
+                }
+                return;
             }
             (Request::Cancel, ..) => return,
             (_, _, Condition::Failed { cause, .. }) => {
@@ -169,15 +206,28 @@ impl Core {
             .push(Output::new(ReplyTo { session, call }, result));
     }
 
+    fn reload_for(&mut self, caller: &Caller) -> Result<Reply> {
+        let permitted = caller.rights.check(Permission::Administer, Object::Daemon);
+        permitted.inspect_err(|cause| {
+            self.refusals
+                .note(caller.rights.account(), &caller.label, &cause.to_string());
+        })?;
+        self.reload_by(&caller.label).map(|()| Reply::Done)
+    }
+
     /// Reads the configuration again. On a mistake the old one stays in force.
     pub fn reload(&mut self) -> Result<()> {
+        self.reload_by("SIGHUP")
+    }
+
+    fn reload_by(&mut self, by: &str) -> Result<()> {
         let loaded = (self.load_config)().map_err(|mistake| mistake.to_string());
         let checked = loaded.and_then(|config| match self.config.needs_restart_for(&config) {
             Some(key) => Err(format!("a change to `{key}` needs a restart")),
             None => Ok(Arc::new(config)),
         });
         let config = checked.map_err(|cause| {
-            tracing::error!("the configuration was not reloaded: {cause}");
+            tracing::error!(by, "the configuration was not reloaded: {cause}");
             ErrorKind::InvalidArgument
                 .because(format!("{cause}; the old configuration stays in force"))
         })?;
@@ -185,8 +235,27 @@ impl Core {
         if let Some(running) = self.running() {
             running.engine.reconfigure(config);
         }
-        tracing::info!("reloaded the configuration");
+        self.revise_rights();
+        tracing::info!(by, "reloaded the configuration");
         Ok(())
+    }
+
+    /// Holds the clients that are attached to the present rules.
+    fn revise_rights(&mut self) {
+        for (&id, session) in &mut self.sessions {
+            let rights = self.config.access.rights_of(&session.principal);
+            self.expelled.extend((!rights.may_attach()).then_some(id));
+            if let Some(caller) = session.caller.as_mut().filter(|_| !rights.is_unlimited()) {
+                caller.rights = rights;
+                if let Condition::Running(running) = &mut self.condition {
+                    running.engine.enforce(caller, &mut *running.store);
+                    for cause in running.engine.take_refusals() {
+                        self.refusals
+                            .note(caller.rights.account(), &caller.label, &cause);
+                    }
+                }
+            }
+        }
     }
 
     fn greet(&mut self, id: SessionId, version: u32, name: &str) -> Result<Reply> {
@@ -203,7 +272,8 @@ impl Core {
             }
             session.caller = Some(Caller {
                 session: id,
-                user: session.user,
+                principal: session.principal.clone(),
+                rights: self.config.access.rights_of(&session.principal),
                 label: label.into(),
             });
         }
@@ -237,6 +307,7 @@ impl Core {
                 .next_deadline()
                 .into_iter()
                 .chain(running.tidy_at)
+                .chain(self.refusals.next_deadline())
                 .min(),
             Condition::Failed { reopen_at, .. } => Some(*reopen_at),
         }
@@ -254,6 +325,7 @@ impl Core {
     /// replies that were waiting for it.
     pub fn commit(&mut self, now: Now) -> Vec<Output> {
         self.reopen_if_due(now);
+        self.refusals.advance(now.tick);
         let mut outputs = std::mem::take(&mut self.direct);
         let Some(running) = self.running() else {
             return outputs;
@@ -280,6 +352,7 @@ impl Core {
     }
 
     pub fn stop(mut self, now: Now) {
+        self.refusals.end_period();
         if let Some(running) = self.running() {
             running.engine.wind_down();
             self.commit(now);

@@ -24,7 +24,7 @@ use super::{
 };
 use crate::{
     engine::{Now, Output, Receipt, SessionId, Tick},
-    model::{ErrorKind, Result, Timestamp},
+    model::{ErrorKind, Principal, Result, Timestamp},
     transport::{Listener, Peer},
 };
 
@@ -253,7 +253,11 @@ impl EventLoop {
         tracing::debug!(session, uid = peer.uid, pid = peer.pid, "a client attached");
         self.core.connect(
             session,
-            peer.uid,
+            Principal::Local {
+                uid: peer.uid,
+                gid: u32::MAX,
+                groups: Vec::new(),
+            },
             format!("uid={},pid={}", peer.uid, peer.pid),
         );
         self.connections.insert(session, Connection::new(peer));

@@ -5,6 +5,7 @@ mod connection;
 mod core;
 mod event_loop;
 mod lock;
+mod refusals;
 mod resolvers;
 
 use std::{

@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{
     engine::{Output, SessionId, Tick},
-    model::{ErrorKind, Result},
+    model::{ErrorKind, Principal, Result},
     server::Core,
     wire::{self, CallId, Reply, Request},
 };
@@ -272,7 +272,7 @@ impl World {
                     let call = self.last_number;
                     let session = *actor.session.get_or_insert_with(|| {
                         let (version, name) = (wire::VERSION, actor.name.to_owned());
-                        core.connect(call, 0, "uid=0".to_owned());
+                        core.connect(call, Principal::root(), "uid=0".to_owned());
                         core.handle(call, GREETING, Request::Hello { version, name }, now);
                         call
                     });

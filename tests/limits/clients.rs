@@ -195,7 +195,14 @@ fn a_flood_of_notices_and_rings_keeps_nobody_out() {
     let flood = || {
         let notice = tokens.next().unwrap().to_le_bytes();
         // SAFETY: the notice outlives the call.
-        unsafe { libc::mq_send(flooder.notices.as_raw_fd(), notice.as_ptr().cast(), 8, 0) };
+        unsafe {
+            libc::mq_send(
+                flooder.notices.as_ref().unwrap().as_raw_fd(),
+                notice.as_ptr().cast(),
+                8,
+                0,
+            )
+        };
         flooder.ring();
     };
     meanwhile(flood, || {
@@ -208,7 +215,11 @@ fn stolen_notices_only_delay() {
     let site = capped("");
     let thief = Raw::greeted(&site);
     // A receiver that sleeps in the kernel is handed each notice before the daemon hears of it.
-    let queue = File::open(format!("/proc/self/fd/{}", thief.notices.as_raw_fd())).unwrap();
+    let queue = File::open(format!(
+        "/proc/self/fd/{}",
+        thief.notices.as_ref().unwrap().as_raw_fd()
+    ))
+    .unwrap();
     let mut stolen = 0;
     let steal = || {
         let until =

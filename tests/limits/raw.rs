@@ -50,7 +50,8 @@ pub fn dequeue(transaction: Option<TransactionId>, name: &str, options: Dequeue)
 pub struct Raw {
     pub socket: UnixStream,
     pub memory: File,
-    pub notices: File,
+    /// Other users are not given it.
+    pub notices: Option<File>,
     pub token: u64,
     written: u64,
     read: u64,
@@ -68,7 +69,10 @@ impl Raw {
             panic!("refused: {}", String::from_utf8_lossy(&bytes));
         };
         // SAFETY: the kernel has just made these descriptors for us.
-        let [memory, notices] = [0, 1].map(|index| unsafe { File::from_raw_fd(files[index]) });
+        let mut files = files
+            .into_iter()
+            .map(|file| unsafe { File::from_raw_fd(file) });
+        let (memory, notices) = (files.next().unwrap(), files.next());
         let (_magic, _ok, token): ([u8; 6], u8, u64) = postcard::from_bytes(&bytes).unwrap();
         socket.set_nonblocking(true).unwrap();
         Self {

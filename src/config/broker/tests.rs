@@ -103,7 +103,10 @@ fn our_tables_add_to_the_files_and_change_them() {
     let quote = &config.types["Shop::Eu::Quote"];
     assert_eq!((quote.fields.len(), quote.is_guaranteed), (2, false));
     let shop = &config.groups["shop"];
-    assert_eq!(shop.users, Some(vec![0, 1234]));
+    assert_eq!(
+        shop.users,
+        Some([0, 1234].map(crate::config::Who::User).into())
+    );
     assert!(shop.destroys_on_disconnect && shop.can_publish("Shop::Order"));
     assert!(shop.can_subscribe("Shop::Eu::Quote") && !shop.can_subscribe("Adapter::ack"));
 }

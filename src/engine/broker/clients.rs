@@ -6,7 +6,7 @@ use bytes::Bytes;
 
 use super::{BrokerClient, ClientRecord, Hold, PublishNumber, SPACE, reply, send::is_mark};
 use crate::{
-    config::{Group, SpaceConfig},
+    config::{Group, Object, Permission, SpaceConfig},
     engine::{
         Caller, Change, Engine, QueueId, SessionId, SpaceRecord, StateRecord, catalog::Lookup,
         lifecycle::State,
@@ -22,13 +22,6 @@ const MAX_HOLDS_PER_SESSION: usize = 1024;
 pub(super) fn client_id(text: &str) -> Verdict<Name> {
     check_client_id(text)?;
     Name::try_from(text.to_owned()).map_err(|bad| Code::InvalidClientId.because(bad.to_string()))
-}
-
-pub(super) fn check_owner(caller: &Caller, client: &ClientRecord) -> Verdict<()> {
-    if ![client.user, 0].contains(&caller.user) {
-        return Err(Code::NoPermission.because(format!("client {} is another user's", client.id)));
-    }
-    Ok(())
 }
 
 impl Engine {
@@ -49,7 +42,10 @@ impl Engine {
             (Some(_), _) if !may_reconnect => {
                 return Err(Code::ClientExists.because(format!("client {id} exists already")));
             }
-            (Some(client), _) => self.check_reconnect(caller, client)?,
+            (Some(client), _) => {
+                self.check_reconnect(caller, client)?;
+                self.renew_maker(caller, &id);
+            }
             (None, Some(new)) => self.create_client(caller, &id, new)?,
             (None, None) => {
                 return Err(Code::UnknownClientId.because(format!("there is no client {id}")));
@@ -74,7 +70,7 @@ impl Engine {
 
     fn check_reconnect(&self, caller: &Caller, client: &BrokerClient) -> Verdict<()> {
         let record = &client.record;
-        check_owner(caller, record)?;
+        client.check_owner(caller)?;
         // A client whose group is gone can still be drained and destroyed.
         if self.group_of(client).is_ok() {
             self.group_for(caller, &record.settings.group)?;
@@ -100,6 +96,7 @@ impl Engine {
             .group_for(caller, &settings.group)?
             .destroys_on_disconnect;
         let space = self.broker_space();
+        self.check_queue_is_free(caller, id)?;
         let max = self.catalog.spaces[space].config.max_queues;
         if self.broker.clients.len() >= max {
             return Err(
@@ -110,7 +107,7 @@ impl Engine {
         self.clear_client_queue(id);
         let record = ClientRecord {
             id: id.clone(),
-            user: caller.user,
+            maker: caller.as_maker(),
             settings,
             ends_on_disconnect,
             share_limit: None,
@@ -119,6 +116,7 @@ impl Engine {
         };
         let client = BrokerClient {
             record,
+            rights: caller.rights.clone(),
             subscribed: Vec::new(),
             attachments: BTreeSet::new(),
         };
@@ -133,11 +131,10 @@ impl Engine {
     }
 
     fn group_for(&self, caller: &Caller, name: &str) -> Verdict<&Group> {
-        let (group, user) = (self.group_named(name)?, caller.user);
+        let (group, user) = (self.group_named(name)?, &caller.principal);
         match &group.users {
-            Some(users) if !users.contains(&user) => {
-                Err(Code::NoPermission.because(format!("user {user} may not join group {name}")))
-            }
+            Some(users) if !users.iter().any(|who| who.names(user)) => Err(Code::NoPermission
+                .because(format!("{user} is not among the `users` of group {name}"))),
             _ => Ok(group),
         }
     }
@@ -146,7 +143,12 @@ impl Engine {
         self.group_named(&client.record.settings.group)
     }
 
-    pub(super) fn visible_type(&self, hold: Serial, name: &str) -> Verdict<TypeAccess> {
+    pub(super) fn visible_type(
+        &self,
+        caller: &Caller,
+        hold: Serial,
+        name: &str,
+    ) -> Verdict<TypeAccess> {
         let definition = self.event_type(name)?;
         let group = self.group_of(self.broker.client_of(hold))?;
         let (can_publish, can_subscribe) = (group.can_publish(name), group.can_subscribe(name));
@@ -155,10 +157,20 @@ impl Engine {
                 "the client's group may neither publish nor subscribe to {name}"
             )));
         }
+        let check = |permission| caller.rights.check(permission, Object::Named(name));
+        let (publish, subscribe) = (check(Permission::Publish), check(Permission::Subscribe));
+        match (
+            can_publish && publish.is_ok(),
+            can_subscribe && subscribe.is_ok(),
+        ) {
+            (false, false) if can_publish => publish.clone()?,
+            (false, false) => subscribe.clone()?,
+            _ => {}
+        }
         Ok(TypeAccess {
             definition: definition.clone(),
-            can_publish,
-            can_subscribe,
+            can_publish: can_publish && publish.is_ok(),
+            can_subscribe: can_subscribe && subscribe.is_ok(),
         })
     }
 
@@ -299,7 +311,7 @@ impl Engine {
         }
     }
 
-    fn holds_of(&self, session: SessionId) -> Vec<Serial> {
+    pub(super) fn holds_of(&self, session: SessionId) -> Vec<Serial> {
         let holds = self.broker.holds.iter();
         let own = holds.filter(|(_, hold)| hold.session == session);
         own.map(|(&serial, _)| serial).collect()

@@ -1,6 +1,7 @@
 //! Broker clients: each is a set of subscriptions and an ordinary queue.
 
 mod clients;
+mod permissions;
 mod receive;
 mod send;
 mod subscriptions;
@@ -17,8 +18,9 @@ use serde::{Deserialize, Serialize};
 use self::subscriptions::Subscribed;
 use super::{Answer, BodySource, Caller, Change, Engine, QueueId, ReplyTo, SessionId, StateRecord};
 use crate::{
+    config::Rights,
     format::event::{Code, Event, Verdict},
-    model::{Name, Result, Serial, TransactionId},
+    model::{Name, Principal, Result, Serial, TransactionId},
     wire::{
         Attachment, BrokerReply, BrokerRequest, EventSubscription, NewClient, Operation, Reply,
     },
@@ -32,7 +34,9 @@ const MAX_INFOSET_BYTES: usize = 256 << 10;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct ClientRecord {
     pub id: Name,
-    user: u32,
+    /// Its owner, as last seen, unless that is the daemon's own user.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    maker: Option<Principal>,
     settings: NewClient,
     ends_on_disconnect: bool,
     share_limit: Option<u32>,
@@ -56,6 +60,8 @@ struct Queued {
 
 struct BrokerClient {
     record: ClientRecord,
+    /// Its owner's, which decide what it is sent.
+    rights: Rights,
     subscribed: Vec<Subscribed>,
     attachments: BTreeSet<Serial>,
 }
@@ -104,6 +110,8 @@ impl Broker {
         })?;
         let client = BrokerClient {
             record,
+            // Until `revise_client_rights` has looked at the rules.
+            rights: Rights::UNLIMITED.withdrawn(),
             subscribed,
             attachments: BTreeSet::new(),
         };
@@ -152,10 +160,15 @@ impl Engine {
                     .and_then(|hold| self.operate(caller, to, hold, transaction, operation, source))
             }
         };
+        if let Err(refusal) = &verdict
+            && refusal.code == Code::NoPermission
+        {
+            self.refusals.push(refusal.message.clone());
+        }
         Ok(verdict.transpose().map(|verdict| reply(verdict).into()))
     }
 
-    /// A transaction may live on another connection than the handle, so only the user must match.
+    /// A transaction may live on another connection than the handle, so only the owner must match.
     fn find_hold(&self, caller: &Caller, attachment: Attachment) -> Verdict<Serial> {
         let hold = attachment.serial;
         let is_held = attachment.store == self.meta.store && self.broker.holds.contains_key(&hold);
@@ -163,7 +176,8 @@ impl Engine {
             return Err(Code::ConnectionClosed
                 .because("the client's connection was lost, or the client was destroyed"));
         }
-        clients::check_owner(caller, &self.broker.client_of(hold).record).map(|()| hold)
+        self.broker.client_of(hold).check_owner(caller)?;
+        Ok(hold)
     }
 
     /// Gives `None` if the request waits.
@@ -200,14 +214,16 @@ impl Engine {
                 self.change_client(&id, |client| client.record.infoset = event);
             }
             Operation::Type(name) => {
-                return Ok(Some(BrokerReply::Type(self.visible_type(hold, &name)?)));
+                return Ok(Some(BrokerReply::Type(
+                    self.visible_type(caller, hold, &name)?,
+                )));
             }
             Operation::Types => {
                 let names = self.config.broker.types.keys();
-                let types = names.filter_map(|name| self.visible_type(hold, name).ok());
+                let types = names.filter_map(|name| self.visible_type(caller, hold, name).ok());
                 return Ok(Some(BrokerReply::Types(types.collect())));
             }
-            Operation::Subscribe(wanted) => self.add_subscriptions(hold, wanted)?,
+            Operation::Subscribe(wanted) => self.add_subscriptions(caller, hold, wanted)?,
             Operation::Unsubscribe(unwanted) => self.cancel_subscriptions(hold, &unwanted)?,
             Operation::Send {
                 to,

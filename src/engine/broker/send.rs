@@ -6,6 +6,7 @@ use bytes::Bytes;
 
 use super::{BrokerClient, PublishNumber, Queued, SPACE, clients::client_id};
 use crate::{
+    config::{Object, Permission},
     engine::{Caller, Change, Engine, StateRecord},
     format::event::{Code, Date, Event, TypeDef, Value, Verdict},
     model::{
@@ -40,7 +41,7 @@ impl Engine {
     ) -> Verdict<()> {
         let to = to.map(client_id).transpose()?;
         let publisher = self.broker.holds[&hold].client.clone();
-        let (events, number) = self.vet_events(hold, transaction, to.as_ref(), events)?;
+        let (events, number) = self.vet_events(caller, hold, transaction, to.as_ref(), events)?;
         if events.is_empty() {
             return Ok(());
         }
@@ -71,6 +72,7 @@ impl Engine {
     /// Gives the events that are not duplicates, stamped, and the new highest publish number.
     fn vet_events(
         &self,
+        caller: &Caller,
         hold: Serial,
         transaction: Option<Serial>,
         to: Option<&Name>,
@@ -85,7 +87,7 @@ impl Engine {
         let before = self.broker.last_number(id).max(own);
         let (mut fresh, mut highest) = (Vec::new(), before);
         for Outgoing { event, number } in events {
-            let mut event = self.vet_event(client, &event)?;
+            let mut event = self.vet_event(caller, client, &event)?;
             match number {
                 ..0 => return Err(Code::OutOfRange.because("a publish number is negative")),
                 0 => {}
@@ -127,7 +129,7 @@ impl Engine {
         (own, others)
     }
 
-    fn vet_event(&self, client: &BrokerClient, bytes: &[u8]) -> Verdict<Event> {
+    fn vet_event(&self, caller: &Caller, client: &BrokerClient, bytes: &[u8]) -> Verdict<Event> {
         let invalid = |bad: crate::format::event::Refusal| Code::InvalidEvent.because(bad.message);
         let event = Event::from_bytes(bytes).map_err(invalid)?;
         let name = &event.type_name;
@@ -140,6 +142,9 @@ impl Engine {
                 Code::NoPermission.because(format!("the client's group may not publish {name}"))
             );
         }
+        caller
+            .rights
+            .check(Permission::Publish, Object::Named(name))?;
         event.validate(definition).map_err(invalid)?;
         Ok(event)
     }
@@ -153,10 +158,9 @@ impl Engine {
     ) -> Vec<(Name, Vec<i32>)> {
         // One whose group is gone stays in, so that the publish fails and does not pass it over.
         let is_allowed = |client: &&BrokerClient| {
-            let group = self.group_of(client);
-            group
-                .ok()
-                .is_none_or(|group| group.can_subscribe(&event.type_name))
+            let group = self.group_of(client).ok();
+            client.may_receive(&event.type_name)
+                && group.is_none_or(|group| group.can_subscribe(&event.type_name))
         };
         if let Some(id) = to {
             let client = self.broker.clients.get(id).filter(is_allowed);

@@ -2,7 +2,8 @@
 
 use super::BrokerClient;
 use crate::{
-    engine::Engine,
+    config::{Object, Permission},
+    engine::{Caller, Engine},
     format::{
         event::{Code, Event, TypeDef, Verdict, check_type_name},
         expression::broker::EventFilter,
@@ -98,6 +99,7 @@ impl Engine {
 
     pub(super) fn add_subscriptions(
         &mut self,
+        caller: &Caller,
         hold: Serial,
         wanted: Vec<EventSubscription>,
     ) -> Verdict<()> {
@@ -107,6 +109,12 @@ impl Engine {
         let mut compiled = Vec::new();
         for subscription in wanted {
             let filter = self.vet_subscription(client, &subscription)?;
+            match subscription.type_name.as_str() {
+                name if name.ends_with('*') => caller.rights.check_some(Permission::Subscribe)?,
+                name => caller
+                    .rights
+                    .check(Permission::Subscribe, Object::Named(name))?,
+            }
             if !all.iter().any(|other| is_same(other, &subscription)) {
                 bytes += weight(&subscription);
                 all.push(subscription);

@@ -159,11 +159,7 @@ impl Rig {
     pub fn send(&mut self, session: SessionId, request: Request) {
         let label = "tester".into();
         self.engine.handle(
-            &Caller {
-                session,
-                user: 0,
-                label,
-            },
+            &Caller::unlimited(session, label),
             0,
             request,
             self.now,

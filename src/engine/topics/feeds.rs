@@ -7,12 +7,13 @@ use std::sync::Arc;
 
 use super::{Entry, EntryKind, Interest, StateRecord, publish::READ_RETRY, stored::FeedRecord};
 use crate::{
+    config::Rights,
     engine::{
         BodySource, Caller, Change, Engine, Timer,
         calls::{Call, Origin},
     },
     format::record::Document,
-    model::{Content, ErrorKind, Name, NewMessage, Priority, Result, Serial, invalid},
+    model::{Content, ErrorKind, Name, NewMessage, Principal, Priority, Result, Serial, invalid},
     wire::{Feed, FeedTarget},
 };
 
@@ -27,7 +28,12 @@ pub(super) struct RunningFeed {
 
 impl RunningFeed {
     pub fn new(record: FeedRecord) -> Result<Self> {
-        let interest = Interest::compile(&record.feed.topics, record.feed.filter.as_ref())?;
+        // Until `revise_feed` has looked at the rules.
+        let reader = match record.maker {
+            Some(_) => Rights::UNLIMITED.withdrawn(),
+            None => Rights::UNLIMITED,
+        };
+        let interest = Interest::compile(&record.feed.topics, record.feed.filter.as_ref(), reader)?;
         Ok(Self {
             record,
             interest,
@@ -46,35 +52,100 @@ impl RunningFeed {
 
 impl Engine {
     /// The same feed again gives the same handle, so a program may subscribe at every start.
-    pub(super) fn add_feed(&mut self, feed: Feed) -> Result<Serial> {
+    pub(super) fn add_feed(&mut self, caller: &Caller, feed: Feed) -> Result<Serial> {
         if let FeedTarget::Queue(path, _) = &feed.target {
             self.catalog.look_up(path)?;
         }
+        let maker = caller.as_maker();
+        let account = |maker: &Option<Principal>| maker.as_ref().map(Principal::own_account);
         let mut feeds = self.topics.feeds.values().map(|running| &running.record);
-        match feeds.find(|record| record.name.is_none() && record.feed == feed) {
-            Some(same) => Ok(same.handle),
-            None if self.topics.feeds.len() >= MAX_FEEDS => Err(ErrorKind::Full.because(format!(
-                "there are {MAX_FEEDS} durable subscriptions already"
-            ))),
-            None => {
-                let handle = self.new_serial();
-                self.put_feed(FeedRecord {
-                    handle,
-                    name: None,
-                    feed,
-                    behind: None,
-                })
-                .map(|()| handle)
+        let same = feeds.find(|record| {
+            record.name.is_none()
+                && record.feed == feed
+                && account(&record.maker) == account(&maker)
+        });
+        let record = match same {
+            Some(same) if same.maker == maker => return Ok(same.handle),
+            // Its maker's groups have changed.
+            Some(same) => FeedRecord {
+                maker,
+                ..same.clone()
+            },
+            None if self.topics.feeds.len() >= MAX_FEEDS => {
+                return Err(ErrorKind::Full.because(format!(
+                    "there are {MAX_FEEDS} durable subscriptions already"
+                )));
             }
+            None => FeedRecord {
+                handle: self.new_serial(),
+                name: None,
+                feed,
+                behind: None,
+                maker,
+            },
+        };
+        let handle = record.handle;
+        self.put_feed(record)?;
+        self.revise_feed(handle);
+        Ok(handle)
+    }
+
+    pub(in crate::engine) fn check_feed_owner(&self, rights: &Rights, handle: i64) -> Result<()> {
+        self.topics
+            .feeds
+            .get(&Serial(handle))
+            .map_or(Ok(()), |feed| {
+                rights.check_owner(
+                    feed.interest.reader.account(),
+                    format_args!("subscription {handle}"),
+                )
+            })
+    }
+
+    pub(super) fn cancel_feed(&mut self, caller: &Caller, handle: Serial) -> Result<i64> {
+        let feed = self
+            .topics
+            .feeds
+            .get(&handle)
+            .filter(|feed| feed.record.name.is_none());
+        let feed = feed.ok_or_else(|| invalid(format!("there is no subscription {}", handle.0)))?;
+        let owner = feed.interest.reader.account();
+        if owner != caller.rights.account() {
+            let (handle, owner, by) = (handle.0, owner.to_string(), &*caller.label);
+            tracing::info!(
+                handle,
+                owner,
+                by,
+                "another's durable subscription was removed"
+            );
+        }
+        self.remove_feed(handle);
+        Ok(1)
+    }
+
+    pub(in crate::engine) fn revise_feed_rights(&mut self) {
+        for handle in self.topics.feeds.keys().copied().collect::<Vec<_>>() {
+            self.revise_feed(handle);
         }
     }
 
-    pub(super) fn cancel_feed(&mut self, handle: Serial) -> Result<i64> {
-        match self.topics.feeds.get(&handle) {
-            Some(feed) if feed.record.name.is_none() => self.remove_feed(handle),
-            _ => return Err(invalid(format!("there is no subscription {}", handle.0))),
+    /// A feed that its maker could not add now takes nothing, but stays for the rules to mend.
+    fn revise_feed(&mut self, handle: Serial) {
+        let record = &self.topics.feeds[&handle].record;
+        let Some(maker) = &record.maker else {
+            return;
+        };
+        let mut rights = self.config.access.rights_of(maker);
+        if let Err(cause) = self.check_feed(&rights, &record.feed)
+            && cause.kind() == ErrorKind::PermissionDenied
+        {
+            let (handle, cause) = (handle.0, cause.to_string());
+            tracing::warn!(handle, cause, "a durable subscription is suspended");
+            rights = rights.withdrawn();
         }
-        Ok(1)
+        if let Some(feed) = self.topics.feeds.get_mut(&handle) {
+            (feed.interest.reader, feed.stuck_on) = (rights, None);
+        }
     }
 
     pub(super) fn configure_feeds(&mut self) {
@@ -99,6 +170,7 @@ impl Engine {
                 name: Some(name),
                 feed,
                 behind: None,
+                maker: None,
             });
         }
         for record in wanted {
@@ -214,11 +286,7 @@ impl Engine {
                     data: entry.data.clone(),
                     ..options.content
                 };
-                let caller = Caller {
-                    session: 0,
-                    user: 0,
-                    label,
-                };
+                let caller = Caller::unlimited(0, label);
                 self.enqueue(
                     &caller,
                     None,

@@ -13,7 +13,7 @@ const MAX_BACKLOG: u32 = 256;
 const BYTES_PER_FETCH: usize = 1 << 20;
 
 pub(super) struct Consumer {
-    queue: QueueId,
+    pub queue: QueueId,
     max_backlog: usize,
     lease: Option<Duration>,
     /// Each message, and its lease.

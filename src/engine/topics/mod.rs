@@ -5,6 +5,7 @@
 
 mod feeds;
 mod leases;
+mod owners;
 mod publish;
 mod query;
 mod retention;
@@ -30,6 +31,7 @@ use self::{
 };
 use super::{Answer, BodySource, Caller, Change, Engine, QueueId, ReplyTo, SessionId, Tick};
 use crate::{
+    config::{Object, Permission, Rights},
     format::record::{Condition, Document, TopicPattern},
     model::{Bookmark, Filter, Name, Result, Serial, Timestamp, Topics},
     wire::{Reply, StreamReply, StreamRequest, VaultKey},
@@ -49,10 +51,12 @@ struct Interest {
     name: Option<Name>,
     pattern: Option<TopicPattern>,
     condition: Option<Condition>,
+    /// It covers no topic that these do not allow.
+    reader: Rights,
 }
 
 impl Interest {
-    fn compile(topics: &Topics, filter: Option<&Filter>) -> Result<Self> {
+    fn compile(topics: &Topics, filter: Option<&Filter>, reader: Rights) -> Result<Self> {
         let (name, pattern) = match topics {
             Topics::Named(name) => (Some(name.clone()), None),
             Topics::Matching(pattern) => (None, Some(TopicPattern::compile(pattern)?)),
@@ -62,15 +66,20 @@ impl Interest {
             name,
             pattern,
             condition,
+            reader,
         })
     }
 
     fn covers(&self, topic: &Name) -> bool {
-        self.name.as_ref() == Some(topic)
+        let is_wanted = self.name.as_ref() == Some(topic)
             || self
                 .pattern
                 .as_ref()
-                .is_some_and(|p| p.matches(topic.as_str()))
+                .is_some_and(|p| p.matches(topic.as_str()));
+        is_wanted
+            && self
+                .reader
+                .allow(Permission::Subscribe, Object::Named(topic.as_str()))
     }
 
     fn passes(&self, body: &Document) -> bool {
@@ -218,25 +227,33 @@ impl Engine {
             StreamRequest::Post(transaction, publication) => Some(StreamReply::Number(
                 self.post_publication(session, transaction, publication, source)?,
             )),
-            StreamRequest::AddFeed(feed) => Some(StreamReply::Number(self.add_feed(*feed)?.0)),
-            StreamRequest::RemoveFeed(handle) => {
-                Some(StreamReply::Number(self.cancel_feed(Serial(handle))?))
+            StreamRequest::AddFeed(feed) => {
+                Some(StreamReply::Number(self.add_feed(caller, *feed)?.0))
             }
+            StreamRequest::RemoveFeed(handle) => Some(StreamReply::Number(
+                self.cancel_feed(caller, Serial(handle))?,
+            )),
             StreamRequest::LoadBookmarks(key) => Some(self.load_bookmarks(&key)),
             StreamRequest::SaveBookmarks {
                 transaction,
                 key,
                 version,
                 value,
-            } => Some(self.save_bookmarks(
-                session,
-                transaction,
-                BookmarksRecord {
-                    key,
-                    version,
-                    value,
-                },
-            )?),
+            } => Some(
+                self.save_bookmarks(
+                    session,
+                    transaction,
+                    BookmarksRecord {
+                        account: self
+                            .bookmarks_owner(&key)
+                            .unwrap_or(caller.rights.account())
+                            .clone(),
+                        key,
+                        version,
+                        value,
+                    },
+                )?,
+            ),
             StreamRequest::ClearBookmarks(store) => {
                 Some(StreamReply::Number(self.clear_bookmarks(&store)?))
             }

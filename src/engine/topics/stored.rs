@@ -9,7 +9,7 @@ use crate::{
         broker::{ClientRecord, PublishNumber},
         sequencer::SequencerRecord,
     },
-    model::{BufferType, Name, Publication, Result, Serial, Timestamp},
+    model::{Account, BufferType, Name, Principal, Publication, Result, Serial, Timestamp},
     wire::{Feed, Outcomes, VaultKey},
 };
 
@@ -71,6 +71,8 @@ pub(crate) struct PublisherRecord {
     /// Its last entry.
     pub position: Option<Serial>,
     pub outcomes: Outcomes,
+    #[serde(default, skip_serializing_if = "Account::is_daemon")]
+    pub account: Account,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -81,6 +83,9 @@ pub(crate) struct FeedRecord {
     pub feed: Feed,
     /// Set while its queue has had no room for what came after this position.
     pub behind: Option<Serial>,
+    /// Whose rights it runs with, unless they are the daemon's own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub maker: Option<Principal>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -88,6 +93,8 @@ pub(crate) struct BookmarksRecord {
     pub key: VaultKey,
     pub version: u64,
     pub value: Bytes,
+    #[serde(default, skip_serializing_if = "Account::is_daemon")]
+    pub account: Account,
 }
 
 /// The small records that the engine keeps in memory, each under a key of its own.

@@ -11,6 +11,7 @@ use super::{
     subscription::{Open, overtaken},
 };
 use crate::{
+    config::{Object, Permission, Rights},
     engine::{BodySource, Caller, Engine, ReplyTo, SessionId},
     format::record::Document,
     model::{
@@ -95,9 +96,6 @@ impl Engine {
             .and_then(|name| topics.logged_on.get(name))
             .copied();
         let holder = holder.filter(|&holder| holder != caller.session);
-        if holder.is_some_and(|holder| topics.streams[&holder].caller.user != caller.user) {
-            return Err(ErrorKind::Conflict.because("another user is logged on under that name"));
-        }
         let known = name
             .as_ref()
             .and_then(|name| topics.publishers.get(name))
@@ -263,16 +261,22 @@ impl Engine {
             );
             return self.conclude(stream, ticket, Err(ErrorKind::Duplicate.because(cause)));
         }
+        let rights = &stream.caller.rights.clone();
+        let permitted = self
+            .check_command(rights, &command)
+            .inspect_err(|refusal| self.note_refusal(refusal));
         let (subscription, result) = match command {
             Command::Publish(publication) => {
-                let position = self
-                    .vet(publication)
+                let position = permitted
+                    .and_then(|()| self.vet(publication))
                     .and_then(|vetted| self.append(vetted, source));
                 let result = position.map(|position| stream.position = Some(position));
                 return self.conclude(stream, ticket, result.map(|()| None));
             }
             Command::Delete(topic, deletion) => {
-                return match self.start_delete(stream, topic, deletion, source) {
+                return match permitted
+                    .and_then(|()| self.start_delete(stream, topic, deletion, source))
+                {
                     Ok((interest, scan)) if interest.condition.is_some() => {
                         stream.deleting = Some(Deleting {
                             to,
@@ -291,13 +295,14 @@ impl Engine {
                 };
             }
             Command::Acknowledge { bookmarks, cancel } => {
-                let stats = self.end_leases(stream, &bookmarks, cancel);
+                let stats = permitted.and_then(|()| self.end_leases(stream, &bookmarks, cancel));
                 return self.conclude(stream, ticket, stats.map(Some));
             }
             Command::Subscribe(wanted) => {
                 let name = wanted.id.clone();
-                let opened = check_id(stream, &name)
-                    .and_then(|()| self.open_subscription(id, acks, wanted, source));
+                let opened = permitted
+                    .and_then(|()| check_id(stream, &name))
+                    .and_then(|()| self.open_subscription(rights, id, acks, wanted, source));
                 (
                     Some(name.clone()),
                     opened.map(|open| stream.subscriptions.insert(name, open).and(None)),
@@ -309,13 +314,16 @@ impl Engine {
                 max_backlog,
                 lease,
             } => {
-                let opened = check_id(stream, &name)
+                let opened = permitted
+                    .and_then(|()| check_id(stream, &name))
                     .and_then(|()| self.open_consumer(stream, &name, &queue, max_backlog, lease));
                 (Some(name), opened.map(Some))
             }
             Command::Unsubscribe(which) => (
                 None,
-                self.unsubscribe(stream, which.as_ref()).map(|()| None),
+                permitted
+                    .and_then(|()| self.unsubscribe(stream, which.as_ref()))
+                    .map(|()| None),
             ),
         };
         stream.acknowledge(ticket, Acks::PROCESSED, |ack| {
@@ -340,6 +348,7 @@ impl Engine {
                 sequence: 0,
                 position: None,
                 outcomes: Outcomes::default(),
+                account: stream.caller.rights.account().clone(),
             };
             let record = self
                 .topics
@@ -403,7 +412,8 @@ impl Engine {
             }
         };
         let id = self.topics.by_name.get(&topic).copied();
-        let interest = Interest::compile(&Topics::Named(topic), filter.as_ref())?;
+        let interest =
+            Interest::compile(&Topics::Named(topic), filter.as_ref(), Rights::UNLIMITED)?;
         let mut scan = self.open_scan(&interest, Vec::new())?;
         for (key, id) in keys.iter().zip(id.into_iter().cycle()) {
             let deleted = self.delete_record(id, key, None, EntryKind::Deleted, source);
@@ -483,6 +493,48 @@ impl Engine {
     fn end_subscription(&mut self, stream: &mut Stream, id: Name, cause: Error) {
         let _ = self.unsubscribe(stream, Some(&id));
         stream.outbox.events.push(Event::Ended(id, cause));
+    }
+
+    /// Ends what the stream's new rights forbid. A pattern goes on, with the topics that are left.
+    pub(in crate::engine) fn enforce_on_stream(&mut self, caller: &Caller) {
+        let rights = &caller.rights;
+        let _ = self.with_stream(caller.session, |engine, stream| {
+            stream.caller.rights = rights.clone();
+            let may_read =
+                |topic: &Name| rights.check(Permission::Subscribe, Object::Named(topic.as_str()));
+            let mut verdicts = Vec::new();
+            for (id, open) in &mut stream.subscriptions {
+                let verdict = match &open.interest.name {
+                    Some(topic) => may_read(topic),
+                    // A query has chosen its topics already.
+                    None if open.selection.is_some() => {
+                        let mut topics = engine
+                            .topics
+                            .by_name
+                            .keys()
+                            .filter(|topic| open.interest.covers(topic));
+                        topics.try_for_each(may_read)
+                    }
+                    None => rights.check_some(Permission::Subscribe),
+                };
+                open.interest.reader = rights.clone();
+                verdicts.push((id.clone(), verdict));
+            }
+            verdicts.extend(stream.consumers.iter().map(|(id, consumer)| {
+                (
+                    id.clone(),
+                    engine.check_queue_by_id(rights, Permission::Dequeue, consumer.queue),
+                )
+            }));
+            for (id, verdict) in verdicts {
+                if let Err(refusal) = verdict {
+                    engine.note_refusal(&refusal);
+                    engine.end_subscription(stream, id, refusal);
+                    engine.topics.stirred.insert(caller.session);
+                }
+            }
+            Ok(None)
+        });
     }
 
     /// Ends each subscription that would miss what retention has just taken from `topic`.

@@ -4,6 +4,7 @@ use std::{collections::BTreeSet, time::Duration};
 
 use super::{Entry, EntryKind, Interest, ORIGIN, TopicId, query::Selection};
 use crate::{
+    config::Rights,
     engine::{BodySource, Engine, SessionId, Tick, Timer},
     format::record::{self, Difference, Document},
     model::{
@@ -102,12 +103,13 @@ pub(super) fn overtaken(topic: &Name) -> Error {
 impl Engine {
     pub(super) fn open_subscription(
         &mut self,
+        reader: &Rights,
         command: Option<u64>,
         acks: Acks,
         wanted: Subscription,
         source: &mut dyn BodySource,
     ) -> Result<Open> {
-        let interest = Interest::compile(&wanted.topics, wanted.filter.as_ref())?;
+        let interest = Interest::compile(&wanted.topics, wanted.filter.as_ref(), reader.clone())?;
         match (&wanted.query, wanted.start) {
             (None, None) => return Err(invalid("a subscription needs a start, a query or both")),
             (None, _) if wanted.out_of_focus => {

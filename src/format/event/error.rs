@@ -68,6 +68,7 @@ impl From<crate::model::Error> for Refusal {
         let code = match error.kind() {
             kind if kind.outcome_is_unknown() => Code::ConnectionClosed,
             Kind::NoDaemon => Code::BrokerNotRunning,
+            Kind::PermissionDenied => Code::NoPermission,
             Kind::TimedOut => Code::Timeout,
             Kind::InvalidArgument => Code::OutOfRange,
             Kind::WrongState | Kind::TransactionEnded | Kind::RolledBack => Code::BadState,

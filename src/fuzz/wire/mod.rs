@@ -63,7 +63,11 @@ impl Daemon {
             unanswered: BTreeMap::new(),
         };
         for session in 0..SESSIONS {
-            daemon.core.connect(session + 1, 0, "fuzz".to_owned());
+            daemon.core.connect(
+                session + 1,
+                crate::model::Principal::root(),
+                "fuzz".to_owned(),
+            );
             let (version, name) = (wire::VERSION, String::new());
             daemon.run(session, Request::Hello { version, name });
         }

@@ -104,11 +104,18 @@ fn complain(message: impl std::fmt::Display) {
 
 /// Services go live when `tpsvrinit` returns; from then on, a change counts at once.
 pub(super) fn publish_services() -> TpResult<()> {
-    if phase() != Some(Phase::Hook) {
-        // If the daemon is away, the main loop tells its successor.
-        let _ = with_client(|client| client.advertise(table::names()));
+    match phase() {
+        Some(Phase::Hook) => Ok(()),
+        _ => advertise_all(),
     }
-    Ok(())
+}
+
+/// Fails only if it is forbidden. If the daemon is away, the main loop tells its successor.
+fn advertise_all() -> TpResult<()> {
+    match with_client(|client| client.advertise(table::names())) {
+        Err(refusal) if refusal.kind() == ErrorKind::PermissionDenied => Err(refusal.into()),
+        _ => Ok(()),
+    }
 }
 
 pub(super) unsafe fn run(
@@ -201,7 +208,7 @@ unsafe fn start(
             function.ok_or_else(|| invalid(format!("-s: there is no function {target}")))?,
         )?;
     }
-    Ok(true)
+    advertise_all().map(|()| true)
 }
 
 /// The one place where the library takes signals: here it is the program's `main`.

@@ -78,7 +78,7 @@ pub unsafe extern "C" fn tpadvertise_full(
             )
         };
         table::add(name, function)?;
-        dispatch::publish_services()
+        dispatch::publish_services().inspect_err(|_| drop(table::remove(name)))
     })
 }
 

@@ -90,7 +90,7 @@ TEST(descriptors_and_queries)
     GIVES(awSetDescriptorStateShare(copy, 1), AW_ERROR_INVALID_DESCRIPTOR);
     GIVES(awReconnectBrokerClient(NULL, NULL, "a", copy, &other), AW_ERROR_INVALID_DESCRIPTOR);
     GIVES(awReconnectBrokerClient(NULL, NULL, "a", NULL, &other), AW_ERROR_CLIENT_CONTENTION);
-    GIVES(awReconnectBrokerClient("far.invalid", NULL, "a", NULL, &other), AW_ERROR_HOST_NOT_FOUND);
+    GIVES(awReconnectBrokerClient("not a host", NULL, "a", NULL, &other), AW_ERROR_HOST_NOT_FOUND);
     GIVES(awSetClientStateShareLimit(a, 2), AW_ERROR_NO_PERMISSION);
     TEXT_IS(awGetClientId, a, "a");
     TEXT_IS(awGetClientGroup, a, "default");

@@ -251,7 +251,7 @@ struct tp_tranid_t {
 
 typedef struct tp_tranid_t TPTRANID;
 
-/* The argument of tpinit. Only cltname is used. */
+/* The argument of tpinit. cltname names the sender; usrname, with passwd or data, logs on. */
 struct tpinfo_t {
   char usrname[32];
   char cltname[32];

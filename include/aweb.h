@@ -194,8 +194,8 @@ BrokerError awGetDateCtime(const struct BrokerDate *date, time_t *time);
 
 BrokerError awSetDateCtime(struct BrokerDate *date, time_t time);
 
-/* Creates a client. A NULL id has one generated. The host is NULL, "" or "localhost", with any
- * port; any Broker name will do. */
+/* Creates a client. A NULL id has one generated. A host of NULL, "" or "localhost" means
+ * ATMIQ_ADDR, and any other "name:port" is reached over TLS; any Broker name will do. */
 BrokerError awNewBrokerClient(const char *host,
                               const char *broker,
                               const char *id,

@@ -30,7 +30,7 @@ fn against<T: Send>(
         Listener::bind(&Address::parse_list(&address)[0], |lock| File::create(lock)).unwrap();
     thread::scope(|scope| {
         let client = scope.spawn(|| client(Client::connect_to(&address)));
-        let mut peer = eventually(|| listener.accept(1, Ok(())).unwrap()).unwrap();
+        let mut peer = eventually(|| listener.accept(1, |_| Ok(())).unwrap()).unwrap();
         let mut decoder = Decoder::default();
         for answer in answers {
             let (call, _): RequestFrame = eventually(|| {

@@ -13,7 +13,8 @@ use super::{
     Automation, Config, DEFAULT_QUEUE, Limits, SpaceConfig, StoreUrl,
     access::{RuleTable, read_rules},
     broker::BrokerTable,
-    mllp::SenderTable,
+    mllp::{self, SenderTable},
+    network::NetworkTable,
     node::NodeTable,
     qconf,
     queue_table::QueueTable,
@@ -39,6 +40,7 @@ struct Document {
     idle_branch_timeout: Option<Span>,
     recovery_interval: Option<Span>,
     server_grace: Option<Span>,
+    network: Option<Spanned<NetworkTable>>,
     #[serde(default)]
     broker: BrokerTable,
     #[serde(default)]
@@ -162,6 +164,11 @@ pub(super) fn parse(file: &TextFile) -> Result<Config, FileError> {
             name,
             sender.map_err(|problem| mistake(file, &table, &key, problem))?,
         );
+    }
+    mllp::resolve_paths(&mut config, file);
+    if let Some(table) = document.network {
+        let network = table.get_ref().to_config(file);
+        config.network = Some(network.map_err(|why| mistake(file, &table, "network", why))?);
     }
     if let Some(size) = document.max_message_size {
         config.max_message_size = size.get_ref().0;

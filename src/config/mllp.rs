@@ -1,5 +1,7 @@
 //! A sequencer's `mllp` key, and `[mllp_sender.NAME]`.
 
+mod tls;
+
 use std::{
     net::{IpAddr, Ipv4Addr, SocketAddr},
     num::{NonZeroU16, NonZeroUsize},
@@ -10,6 +12,8 @@ use std::{
 use serde::{Deserialize, Deserializer, de::Error};
 use toml::Value;
 
+pub(super) use self::tls::resolve_paths;
+use self::tls::{ListenerTls, SenderTls};
 use super::values::{OrNone, Size, Span, Word};
 use crate::model::{LARGEST_MESSAGE, QueuePath};
 
@@ -19,11 +23,12 @@ const LONGEST_TIME: Duration = Duration::from_secs(365 * 24 * 3600);
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct ListenerConfig {
     pub address: SocketAddr,
-    /// Empty only on loopback, where it admits everyone.
+    /// Empty, which admits everyone, only on loopback or with client certificates.
     pub allow: Vec<Network>,
     pub max_frame_size: usize,
     pub idle_timeout: Option<Duration>,
     pub max_connections: usize,
+    pub tls: Option<ListenerTls>,
 }
 
 impl ListenerConfig {
@@ -42,6 +47,7 @@ pub(crate) struct SenderConfig {
     pub max_retry_wait: Duration,
     /// Where a rejected message goes. With `None` it holds up the queue.
     pub park_to: Option<QueuePath>,
+    pub tls: Option<SenderTls>,
 }
 
 /// An address, or a range such as `10.1.0.0/16`.
@@ -97,6 +103,7 @@ struct ListenerKeys {
     max_frame_size: Option<Size>,
     idle_timeout: Option<OrNone<Span>>,
     max_connections: Option<NonZeroUsize>,
+    tls: Option<ListenerTls>,
 }
 
 impl<'de> Deserialize<'de> for ListenerTable {
@@ -128,10 +135,11 @@ impl ListenerTable {
                 keys.address
             )
         })?;
-        if keys.allow.is_empty() && !address.ip().to_canonical().is_loopback() {
+        let authenticates = keys.tls.as_ref().is_some_and(ListenerTls::authenticates);
+        if keys.allow.is_empty() && !authenticates && !address.ip().to_canonical().is_loopback() {
             return Err(format!(
-                "MLLP has no authentication, so listening beyond loopback needs a list of allowed \
-                 addresses: {{ address = \"{address}\", allow = [\"10.1.0.0/16\"] }}"
+                "MLLP has no authentication, so listening beyond loopback needs tls.client_ca or a \
+                 list of allowed addresses: {{ address = \"{address}\", allow = [\"10.1.0.0/16\"] }}"
             ));
         }
         let max_frame_size = keys.max_frame_size.map_or(16 << 20, |size| size.0);
@@ -155,6 +163,7 @@ impl ListenerTable {
             max_frame_size: max_frame_size as usize,
             idle_timeout,
             max_connections: keys.max_connections.map_or(64, Into::into),
+            tls: keys.tls.clone(),
         })
     }
 }
@@ -176,6 +185,7 @@ pub(super) struct SenderTable {
     max_retry_wait: Option<Span>,
     on_reject: Option<Word<OnReject>>,
     park_to: Option<String>,
+    tls: Option<SenderTls>,
 }
 
 #[derive(Clone, Copy, Deserialize)]
@@ -229,6 +239,7 @@ impl SenderTable {
             retry_wait,
             max_retry_wait: max_retry_wait.max(retry_wait),
             park_to,
+            tls: self.tls.clone(),
         })
     }
 }

@@ -5,6 +5,7 @@ mod adl;
 mod broker;
 mod file;
 mod mllp;
+mod network;
 mod node;
 mod qconf;
 mod queue;
@@ -24,6 +25,7 @@ use std::{
 pub(crate) use self::access::{OWN_RESOURCE, Object, Permission, Rights, Rules, Who};
 pub(crate) use self::broker::{BrokerConfig, Group};
 pub(crate) use self::mllp::{ListenerConfig, SenderConfig};
+pub(crate) use self::network::{NetworkConfig, Passwords, Port};
 pub(crate) use self::queue::{Automation, Limits, Mode, Order, Ordering, QueueConfig};
 pub(crate) use self::sequencer::{
     Cycle, Field, Form, LARGEST_NUMBER, OnGap, Rewrite, SEQUENCER_SPACE, SequencerConfig, Siding,
@@ -68,6 +70,7 @@ pub(crate) struct Config {
     pub subscriptions: BTreeMap<Name, Feed>,
     pub broker: BrokerConfig,
     pub access: Rules,
+    pub network: Option<NetworkConfig>,
     pub sequencers: BTreeMap<Name, SequencerConfig>,
     pub mllp_senders: BTreeMap<Name, SenderConfig>,
 }
@@ -92,6 +95,7 @@ impl Default for Config {
             subscriptions: BTreeMap::new(),
             broker: BrokerConfig::default(),
             access: Rules::default(),
+            network: None,
             sequencers: BTreeMap::new(),
             mllp_senders: BTreeMap::new(),
         }
@@ -130,6 +134,10 @@ impl Config {
         sequencers.filter_map(|(name, sequencer)| Some((name, sequencer.mllp.as_ref()?)))
     }
 
+    fn ports(&self) -> &[Port] {
+        self.network.as_ref().map_or(&[], |network| &network.ports)
+    }
+
     pub fn topic(&self, name: &Name) -> &TopicConfig {
         self.topics.get(name).unwrap_or(&self.default_topic)
     }
@@ -150,6 +158,7 @@ impl Config {
             ),
             ("resource", self.resources != new.resources),
             ("node", self.nodes != new.nodes),
+            ("network.listen", self.ports() != new.ports()),
             ("mllp", !self.listeners().eq(new.listeners())),
             ("mllp_sender", self.mllp_senders != new.mllp_senders),
         ];

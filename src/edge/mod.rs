@@ -30,10 +30,13 @@ impl Edges {
     pub fn bind(config: &Config) -> io::Result<Self> {
         let mut edges = Self::default();
         for (name, settings) in config.listeners() {
-            let listener = mllp::Listener::bind(name, settings)?;
+            let listener = mllp::Listener::bind(name, settings, &edges.shutdown)?;
             edges.add(format!("mllp {name}"), |shutdown| listener.run(shutdown));
         }
         for (name, settings) in &config.mllp_senders {
+            if let Some(Err(why)) = settings.tls.as_ref().map(|tls| tls.load()) {
+                return Err(io::Error::other(format!("mllp_sender.{name}.tls: {why}")));
+            }
             let (sender, settings) = (name.clone(), settings.clone());
             edges.add(format!("mllp_sender {name}"), move |shutdown| {
                 mllp::Sender::new(sender, settings).run(shutdown);
@@ -57,7 +60,7 @@ impl Edges {
         Ok(())
     }
 
-    /// Threads that only wait for a peer are left to end with the process.
+    /// The ports are free when it returns. Threads end once they wake, and do nothing more.
     pub fn stop(self) {
         self.shutdown.begin(STOP_PATIENCE);
     }

@@ -1,9 +1,13 @@
-//! Lets a stop wait for work that owes a peer an answer.
+//! Lets a stop wait for work that owes a peer an answer, and then closes every socket.
 
 use std::{
-    sync::{Condvar, Mutex, MutexGuard, PoisonError},
+    io,
+    os::fd::{AsFd, AsRawFd},
+    sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, Weak},
     time::Duration,
 };
+
+use nix::sys::socket;
 
 #[derive(Default)]
 pub(super) struct Shutdown {
@@ -15,6 +19,7 @@ pub(super) struct Shutdown {
 struct State {
     has_begun: bool,
     at_work: usize,
+    sockets: Vec<Weak<dyn AsFd + Send + Sync>>,
 }
 
 /// Delays the stop until it is dropped.
@@ -34,13 +39,28 @@ impl Shutdown {
         })
     }
 
+    /// Has the stop shut `socket` down, which wakes its thread. Fails once the stop has begun.
+    pub fn watch<S: AsFd + Send + Sync + 'static>(&self, socket: S) -> io::Result<Arc<S>> {
+        let (mut state, socket) = (self.state(), Arc::new(socket));
+        if state.has_begun {
+            return Err(io::Error::other("the daemon is stopping"));
+        }
+        state.sockets.retain(|other| other.strong_count() > 0);
+        let watched: Weak<S> = Arc::downgrade(&socket);
+        state.sockets.push(watched);
+        Ok(socket)
+    }
+
     pub fn begin(&self, patience: Duration) {
         let mut state = self.state();
         state.has_begun = true;
-        drop(
-            self.finished
-                .wait_timeout_while(state, patience, |state| state.at_work > 0),
-        );
+        let waited = self
+            .finished
+            .wait_timeout_while(state, patience, |state| state.at_work > 0);
+        let (state, _) = waited.unwrap_or_else(PoisonError::into_inner);
+        for open in state.sockets.iter().filter_map(Weak::upgrade) {
+            let _ = socket::shutdown(open.as_fd().as_raw_fd(), socket::Shutdown::Both);
+        }
     }
 
     fn state(&self) -> MutexGuard<'_, State> {

@@ -6,8 +6,11 @@ use crate::{
     engine::{Output, Receipt},
     model::Result,
     transport::Peer,
-    wire::{self, CallId, Decoder, KEPT_CAPACITY, Request},
+    wire::{self, CONNECTION, CallId, Decoder, KEPT_CAPACITY, Reply, Request},
 };
+
+/// Enough for a ping or a cancellation.
+const LAST_WORDS_LEN: u64 = 32;
 
 pub(super) struct Connection {
     pub peer: Peer,
@@ -17,8 +20,12 @@ pub(super) struct Connection {
     outbox: Vec<u8>,
     /// How much of `outbox` has gone to the peer.
     flushed: usize,
-    /// Each with the position in the stream at which its reply ends.
-    receipts: VecDeque<(u64, Receipt)>,
+    /// Each with its call, and the position in the stream at which its reply ends.
+    receipts: VecDeque<(CallId, u64, Receipt)>,
+    /// The highest so far. A client makes a call only once it has read the reply to the last.
+    last_call: CallId,
+    /// Requests that were taken, and have no reply yet.
+    unanswered: usize,
     /// Whether it is in the loop's line of connections to serve.
     pub is_runnable: bool,
 }
@@ -32,6 +39,8 @@ impl Connection {
             outbox: Vec::new(),
             flushed: 0,
             receipts: VecDeque::new(),
+            last_call: CONNECTION,
+            unanswered: 0,
             is_runnable: false,
         }
     }
@@ -64,10 +73,18 @@ impl Connection {
     }
 
     pub fn next_request(&mut self, max_len: u64) -> Result<Option<(CallId, Result<Request>)>> {
-        self.decoder.next_request(max_len)
+        let next = self.decoder.next_request(max_len)?;
+        if let Some((call, request)) = &next {
+            self.last_call = self.last_call.max(*call);
+            self.unanswered += usize::from(!matches!(request, Ok(Request::Cancel)));
+        }
+        Ok(next)
     }
 
     pub fn queue_reply(&mut self, output: Output) {
+        if output.to.call != CONNECTION {
+            self.unanswered = self.unanswered.saturating_sub(1);
+        }
         self.unencoded.push_back(output);
     }
 
@@ -78,11 +95,14 @@ impl Connection {
         {
             wire::try_encode(&(output.to.call, &output.result), &mut self.outbox)?;
             let end = self.peer.sent() + (self.outbox.len() - self.flushed) as u64;
+            let call = output.to.call;
             let receipt = self.unencoded.pop_front().and_then(|output| output.receipt);
-            self.receipts.extend(receipt.map(|receipt| (end, receipt)));
+            self.receipts
+                .extend(receipt.map(|receipt| (call, end, receipt)));
         }
         if self.outbox.is_empty() {
-            return Ok(0);
+            // The end of the last reply may be left in the peer.
+            return self.peer.write(&[]);
         }
         let len = self.peer.write(&self.outbox[self.flushed..])?;
         self.flushed += len;
@@ -100,8 +120,41 @@ impl Connection {
     /// The receipts of replies that the client has read since the last call.
     pub fn read_receipts(&mut self) -> impl Iterator<Item = Receipt> {
         let taken = self.peer.taken();
-        let count = self.receipts.partition_point(|&(end, _)| end <= taken);
-        self.receipts.drain(..count).map(|(_, receipt)| receipt)
+        let count = self
+            .receipts
+            .iter()
+            .take_while(|(call, end, receipt)| match receipt {
+                // A message that may have been read must not return, but an outcome must stay
+                // until it surely has been.
+                Receipt::Outcome(_) if !self.peer.is_local() => {
+                    *end <= taken && *call < self.last_call
+                }
+                _ => *end <= taken,
+            });
+        let count = count.count();
+        self.receipts.drain(..count).map(|(.., receipt)| receipt)
+    }
+
+    /// Reads what a network client sent last, and acts on none of it. It may show that a reply
+    /// was read, and a close with input unread would drop the replies that are on their way.
+    pub fn hear_out(&mut self) {
+        if !self.peer.is_local() && self.receive().is_ok() {
+            let unanswered = self.unanswered;
+            while let Ok(Some(_)) = self.next_request(LAST_WORDS_LEN) {}
+            self.unanswered = unanswered;
+        }
+    }
+
+    /// Tells a network client that whatever it has not had a reply to was not done, if that is so.
+    /// A local client can see that in its ring.
+    pub fn say_farewell(&mut self, words: Result<Reply>) {
+        let owes_nothing =
+            self.unanswered == 0 && self.outbox.is_empty() && self.unencoded.is_empty();
+        if owes_nothing && !self.peer.is_local() {
+            let mut frame = Vec::new();
+            wire::encode(&(CONNECTION, words), &mut frame);
+            let _ = self.peer.write(&frame);
+        }
     }
 
     /// Closes, and gives the receipts of replies that the client will never read whole.
@@ -109,11 +162,11 @@ impl Connection {
     pub fn close(self, client_left: bool) -> impl Iterator<Item = Receipt> {
         let reachable = match client_left {
             true => self.peer.taken(),
-            false => self.peer.sent(),
+            false => self.peer.reachable(),
         };
         let receipts = self.receipts.into_iter();
         let unread =
-            receipts.filter_map(move |(end, receipt)| (end > reachable).then_some(receipt));
+            receipts.filter_map(move |(_, end, receipt)| (end > reachable).then_some(receipt));
         unread.chain(
             self.unencoded
                 .into_iter()

@@ -1,9 +1,12 @@
 //! Each turn gathers all the work that is waiting, commits once, and replies.
 
+mod admission;
+mod gate;
 mod serving;
 
 use std::{
     collections::{BTreeMap, VecDeque},
+    sync::Arc,
     time::{Duration, Instant},
 };
 
@@ -16,6 +19,7 @@ use nix::{
     },
 };
 
+use self::gate::Gate;
 use super::{
     budget::{Budget, LOOK_INTERVAL},
     connection::Connection,
@@ -23,29 +27,28 @@ use super::{
     resolvers::Resolvers,
 };
 use crate::{
+    config::Config,
     engine::{Now, Output, Receipt, SessionId, Tick},
-    model::{ErrorKind, Principal, Result, Timestamp},
+    model::{Result, Timestamp},
     transport::{Listener, Peer},
+    wire::Reply,
 };
 
 // Epoll keys. All others are session ids.
 const SIGNALS: u64 = 0;
 const LISTENER: u64 = 1;
 const NOTICES: u64 = 2;
+const GATE: u64 = u64::MAX;
 
 const EVENTS_PER_POLL: usize = 256;
 const NOTICES_PER_POLL: usize = 64;
-const ACCEPTS_PER_POLL: usize = 64;
 
 /// How often a turn looks again for work that came while it was busy, before it syncs.
 const EXTRA_POLLS: usize = 4;
 
 /// A receipt holds its message's body. A large one is not left until the client's next call.
-const LARGE_BODY: u32 = 64 << 10;
+const LARGE_BODY: u64 = 64 << 10;
 const RECEIPT_SWEEP: Duration = Duration::from_secs(1);
-
-/// How long a client that has not greeted keeps its place from one that finds the daemon full.
-const GREETING_PATIENCE: Duration = Duration::from_secs(1);
 
 pub(super) struct Clock(Instant);
 
@@ -64,7 +67,10 @@ impl Clock {
 
 pub(super) struct EventLoop {
     core: Core,
+    /// The one that the listener and the gate go by.
+    config: Arc<Config>,
     listener: Listener,
+    gate: Option<Gate>,
     resolvers: Resolvers,
     signals: SignalFd,
     clock: Clock,
@@ -88,7 +94,7 @@ pub(super) struct EventLoop {
 impl EventLoop {
     pub fn new(
         core: Core,
-        listener: Listener,
+        mut listener: Listener,
         resolvers: Resolvers,
         signals: SignalFd,
         clock: Clock,
@@ -103,9 +109,12 @@ impl EventLoop {
             epoll.add(queue, EpollEvent::new(EpollFlags::EPOLLIN, NOTICES))?;
         }
         let (requests, replies) = serving::budgets(core.max_frame_len());
+        listener.set_shared(core.admits_other_users());
         Ok(Self {
+            config: Arc::clone(core.config()),
             core,
             listener,
+            gate: None,
             resolvers,
             signals,
             clock,
@@ -123,7 +132,8 @@ impl EventLoop {
         })
     }
 
-    pub fn run(mut self) -> nix::Result<()> {
+    /// Says whether a signal asked for the stop.
+    pub fn run(mut self) -> nix::Result<bool> {
         let mut events = [EpollEvent::empty(); EVENTS_PER_POLL];
         while !self.stopping {
             self.resolvers.start_due();
@@ -137,12 +147,17 @@ impl EventLoop {
                 }
             }
             self.cut_off_laggards();
+            self.follow_reload();
             self.commit_and_reply();
+            if self.expel() {
+                self.commit_and_reply();
+            }
             self.sweep_receipts();
             self.release_waiting();
         }
+        let was_asked = self.stopping;
         self.stop();
-        Ok(())
+        Ok(was_asked)
     }
 
     /// How long the loop may sleep.
@@ -180,6 +195,7 @@ impl EventLoop {
             match event.data() {
                 SIGNALS => self.take_signals()?,
                 LISTENER => self.more_to_accept = true,
+                GATE => self.accept_from_gate(),
                 NOTICES => {
                     for _ in 0..NOTICES_PER_POLL {
                         let Some(session) = self.listener.next_notice() else {
@@ -189,7 +205,7 @@ impl EventLoop {
                     }
                 }
                 session => match self.connections.get(&session) {
-                    Some(connection) if !connection.peer.answer_ring() => self.close(session, true),
+                    Some(connection) if connection.peer.has_left() => self.close(session, true),
                     _ => self.make_runnable(session),
                 },
             }
@@ -213,57 +229,6 @@ impl EventLoop {
         Ok(())
     }
 
-    fn accept(&mut self) {
-        for _ in 0..ACCEPTS_PER_POLL {
-            let is_full = self.connections.len() >= self.max_clients;
-            let stranger = self.strangers.first_key_value();
-            let stranger = stranger
-                .filter(|(_, since)| is_full && since.elapsed() >= GREETING_PATIENCE)
-                .map(|(&session, _)| session);
-            let vacancy = match !is_full || stranger.is_some() {
-                true => Ok(()),
-                false => Err(ErrorKind::Protocol.because(format!(
-                    "the daemon already has {} clients, its limit",
-                    self.max_clients
-                ))),
-            };
-            self.last_session += 1;
-            match self.listener.accept(self.last_session, vacancy) {
-                Ok(Some(Ok(peer))) => {
-                    if let Some(stranger) = stranger {
-                        self.cut_off(stranger, "it has not greeted, and the daemon is full");
-                    }
-                    self.attach(self.last_session, peer);
-                }
-                Ok(Some(Err(refusal))) => tracing::warn!("refused a client: {refusal}"),
-                Ok(None) => return self.more_to_accept = false,
-                Err(cause) => {
-                    tracing::warn!("cannot accept a client: {cause}");
-                    return self.more_to_accept = false;
-                }
-            }
-        }
-    }
-
-    fn attach(&mut self, session: SessionId, peer: Peer) {
-        let interest = EpollEvent::new(EpollFlags::EPOLLIN, session);
-        if let Err(cause) = self.epoll.add(peer.socket(), interest) {
-            return tracing::warn!("cannot watch a client: {cause}");
-        }
-        tracing::debug!(session, uid = peer.uid, pid = peer.pid, "a client attached");
-        self.core.connect(
-            session,
-            Principal::Local {
-                uid: peer.uid,
-                gid: u32::MAX,
-                groups: Vec::new(),
-            },
-            format!("uid={},pid={}", peer.uid, peer.pid),
-        );
-        self.connections.insert(session, Connection::new(peer));
-        self.strangers.insert(session, Instant::now());
-    }
-
     fn commit_and_reply(&mut self) {
         // Closing a connection can add to the next batch, which must not wait for an event.
         loop {
@@ -281,13 +246,29 @@ impl EventLoop {
     /// Says whether the client was still there.
     fn reply(&mut self, output: Output) -> bool {
         let session = output.to.session;
+        let body_bytes = output
+            .receipt
+            .as_ref()
+            .map_or(0, |receipt| receipt.body_bytes());
+        // A message that has gone to the network cannot be taken back, so look once more.
+        let takes_messages = output
+            .receipt
+            .as_ref()
+            .is_some_and(|r| !matches!(r, Receipt::Outcome(_)));
+        let peer = self
+            .connections
+            .get(&session)
+            .map(|connection| &connection.peer);
+        if takes_messages && peer.is_some_and(|peer| !peer.is_local() && peer.has_left()) {
+            self.close(session, true);
+        }
         let Some(connection) = self.connections.get_mut(&session) else {
             if let Some(receipt) = output.receipt {
                 self.core.reply_was_lost(receipt, self.clock.now());
             }
             return false;
         };
-        if matches!(&output.receipt, Some(Receipt::Taken(header, _)) if header.size > LARGE_BODY) {
+        if body_bytes > LARGE_BODY {
             self.holding_large_receipts.insert(session);
         }
         connection.queue_reply(output);
@@ -315,7 +296,7 @@ impl EventLoop {
 
     fn cut_off(&mut self, session: SessionId, cause: &str) {
         if let Some(connection) = self.connections.get(&session) {
-            tracing::warn!(pid = connection.peer.pid, "cut off a client: {cause}");
+            tracing::warn!(client = %connection.peer, "cut off a client: {cause}");
             self.close(session, false);
         }
     }
@@ -324,7 +305,16 @@ impl EventLoop {
         let Some(mut connection) = self.connections.remove(&session) else {
             return;
         };
-        tracing::debug!(session, "a client left");
+        connection.hear_out();
+        match &connection.peer {
+            peer @ Peer::Network(remote) if remote.has_vanished() => {
+                tracing::warn!(client = %peer, "lost a client: its machine stopped answering");
+            }
+            _ => tracing::debug!(session, "a client left"),
+        }
+        if !client_left {
+            connection.say_farewell(Ok(Reply::Retry));
+        }
         self.strangers.remove(&session);
         self.requests.forget(session);
         self.replies.forget(session);
@@ -339,12 +329,11 @@ impl EventLoop {
     }
 
     fn stop(mut self) {
+        self.gate = None;
         self.core.dismiss_waiters();
         self.commit_and_reply();
         let sessions = self.connections.iter();
-        let sessions: Vec<_> = sessions
-            .map(|(&id, c)| (id, !c.peer.answer_ring()))
-            .collect();
+        let sessions: Vec<_> = sessions.map(|(&id, c)| (id, c.peer.has_left())).collect();
         for (session, client_left) in sessions {
             // Each client that goes leaves room for the last replies of the next.
             if let Some(connection) = self.connections.get_mut(&session) {

@@ -47,6 +47,8 @@ pub(crate) enum ServeError {
     Store(PathBuf, StoreError),
     #[error("cannot listen at {0}: {1}")]
     Listen(Address, io::Error),
+    #[error("{0}")]
+    Network(io::Error),
     #[error("a system call failed: {0}")]
     System(#[from] nix::Error),
 }
@@ -80,7 +82,8 @@ pub(crate) fn serve(
         clock.now(),
     )
     .map_err(|cause| ServeError::Store(path, cause))?;
-    let event_loop = EventLoop::new(core, listener, resolvers, signals, clock, max_clients)?;
+    let mut event_loop = EventLoop::new(core, listener, resolvers, signals, clock, max_clients)?;
+    event_loop.listen().map_err(ServeError::Network)?;
     tracing::info!(%address, data = %data.display(), max_clients, "serving");
     on_ready();
     event_loop.run()?;

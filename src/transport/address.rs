@@ -2,13 +2,17 @@ use std::{fmt, path::PathBuf};
 
 use nix::{sys::socket::UnixAddr, unistd::Uid};
 
-use crate::model::{ErrorKind, Result};
+use crate::{
+    format::endpoint::Endpoint,
+    model::{ErrorKind, Result},
+};
 
 const VARIABLE: &str = "ATMIQ_ADDR";
 
-/// The path of a daemon's socket.
+/// Where a daemon is: the path of its socket, or a network address.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Address {
+    /// As it was written.
     pub path: PathBuf,
     /// The default lies in a folder that anyone could have made first, so both sides check it.
     pub is_default: bool,
@@ -47,9 +51,19 @@ impl Address {
         addresses
     }
 
+    /// `None` for the path of a socket.
+    pub fn endpoint(&self) -> Result<Option<Endpoint>> {
+        let text = self.path.to_string_lossy();
+        let endpoint = text
+            .contains("://")
+            .then(|| text.parse::<Endpoint>())
+            .transpose();
+        endpoint.map_err(|why| ErrorKind::InvalidArgument.because(why))
+    }
+
     pub(super) fn socket(&self) -> std::result::Result<UnixAddr, &'static str> {
         if self.path.to_string_lossy().contains("://") {
-            return Err("an address is the path of a socket");
+            return Err("a daemon's ATMIQ_ADDR is the path of a socket; its ports go in [network]");
         }
         UnixAddr::new(&self.path).map_err(|_| "a socket's path has at most 107 bytes")
     }

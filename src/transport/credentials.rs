@@ -146,6 +146,9 @@ mod tests {
     #[test]
     fn debugging_output_has_no_password() {
         let shown = format!("{:?}", Credentials::default().with_password("ann", "z"));
-        assert!(shown.contains("ann") && !shown.contains(['z', '1']), "{shown}");
+        assert!(
+            shown.contains("ann") && !shown.contains(['z', '1']),
+            "{shown}"
+        );
     }
 }

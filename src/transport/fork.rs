@@ -95,7 +95,7 @@ impl<T> ForkSafe<T> {
 }
 
 /// A descriptor that closes in a forked child, where it would hide the parent's death.
-pub(super) struct PrivateFd {
+pub(crate) struct PrivateFd {
     descriptor: RawFd,
     generation: Generation,
 }

@@ -1,35 +1,18 @@
-//! The client's end of a connection.
+//! The client's end of a connection of either kind.
 
 use std::{
-    os::fd::{AsFd, AsRawFd},
-    sync::{Arc, atomic::Ordering::SeqCst},
+    fmt,
+    os::fd::BorrowedFd,
     time::{Duration, Instant},
 };
 
 use nix::{
     errno::Errno,
     poll::{PollFd, PollFlags, ppoll},
-    sys::socket::{
-        AddressFamily, SockFlag, SockType, connect, getsockopt, socket, sockopt::PeerCredentials,
-    },
-    unistd::Uid,
 };
 
-use super::{
-    Address,
-    fork::PrivateFd,
-    greeting,
-    memory::{ASLEEP_ON_FUTEX, ASLEEP_ON_SOCKET, AWAKE, Direction, Memory},
-    notice,
-    ring::{Reader, Writer},
-};
+use super::{LocalLink, NetworkLink};
 use crate::model::{Error, ErrorKind, Result};
-
-/// A notice can be stolen, and a futex cannot tell that the daemon died. So this long after
-/// a notice, the client rings on its socket and sleeps there instead.
-const NOTICE_PATIENCE: Duration = Duration::from_millis(50);
-
-const BACKLOG_PAUSE: Duration = Duration::from_millis(2);
 
 /// Why a wait ended.
 #[derive(Clone, Copy, PartialEq)]
@@ -41,180 +24,128 @@ pub(crate) enum Wake {
     Closed,
 }
 
-pub(crate) struct Link {
-    socket: PrivateFd,
-    notices: Option<PrivateFd>,
-    token: u64,
-    memory: Arc<Memory>,
-    requests: Writer,
-    replies: Reader,
-    noticed_at: Option<Instant>,
+pub(crate) enum Link {
+    Local(LocalLink),
+    Network(NetworkLink),
 }
 
 impl Link {
-    /// Fails with `TimedOut` at `deadline`, or `Interrupted` on a signal.
-    pub fn attach(address: &Address, deadline: Option<Instant>) -> Result<Self> {
-        let socket = connect_to(address, deadline)?;
-        match sleep_on(&socket, deadline) {
-            Wake::TimedOut => return Err(silent(address)),
-            Wake::Interrupted => return Err(ErrorKind::Interrupted.because("a signal arrived")),
-            Wake::Stirred | Wake::Closed => {}
-        }
-        let greeting = greeting::receive(socket.as_raw_fd()).map_err(|cause| {
-            cause
-                .kind()
-                .because(format!("cannot use {address}: {cause}"))
-        })?;
-        let (offer, files) = greeting.ok_or_else(|| no_daemon(address, "it is stopping"))?;
-        let mut files = files.into_iter();
-        let memory = files.next().ok_or(Errno::EBADF);
-        let memory = memory.and_then(|file| Memory::map(&file, offer.ring_capacity as usize));
-        let memory = memory.map_err(|cause| Error::os("map the connection's memory", cause))?;
-        Ok(Self {
-            socket,
-            notices: PrivateFd::open(|| files.next().ok_or(())).ok(),
-            token: offer.token,
-            requests: Writer::new(&memory, Direction::Requests),
-            replies: Reader::new(&memory, Direction::Replies),
-            memory,
-            noticed_at: None,
-        })
-    }
-
     /// Sends what fits, and says how much that was.
     pub fn write(&mut self, bytes: &[u8]) -> Result<usize> {
-        let len = self.requests.write(bytes)?;
-        if len > 0 {
-            self.notify();
+        match self {
+            Self::Local(link) => link.write(bytes),
+            Self::Network(link) if link.channel.has_ended() => Ok(0),
+            Self::Network(link) => link.channel.write(bytes).map_err(broken),
         }
-        Ok(len)
     }
 
-    /// Takes back the last write, of `len` bytes, unless the daemon has claimed it.
+    /// Whether some of what was written needs another write to go.
+    pub fn has_backlog(&self) -> bool {
+        matches!(self, Self::Network(link) if link.channel.has_backlog())
+    }
+
+    /// Takes back the last write, of `len` bytes, if the daemon surely has not seen it.
     pub fn withdraw(&mut self, len: usize) -> bool {
-        self.requests.withdraw(len)
+        match self {
+            Self::Local(link) => link.withdraw(len),
+            Self::Network(_) => false,
+        }
     }
 
     pub fn sent(&self) -> u64 {
-        self.requests.position()
+        match self {
+            Self::Local(link) => link.sent(),
+            Self::Network(link) => link.channel.sent(),
+        }
     }
 
-    /// How much of what was sent the daemon has read. It acts on nothing before saying so here.
+    /// How much of what was sent a daemon that lives may yet read.
+    pub fn reachable(&self) -> u64 {
+        match self {
+            Self::Local(link) => link.sent(),
+            Self::Network(link) => link.channel.departed(),
+        }
+    }
+
+    /// How much of what was sent the daemon may have read.
     pub fn taken(&self) -> u64 {
-        self.requests.taken()
+        match self {
+            Self::Local(link) => link.taken(),
+            Self::Network(link) => link.channel.departed(),
+        }
     }
 
     pub fn input_len(&self) -> usize {
-        self.replies.input_len()
+        match self {
+            Self::Local(link) => link.input_len(),
+            Self::Network(link) => link.channel.input_len(),
+        }
     }
 
     pub fn read(&mut self, out: &mut Vec<u8>) -> Result<()> {
-        if self.replies.read(out)? {
-            self.notify();
+        match self {
+            Self::Local(link) => link.read(out),
+            Self::Network(link) => link.channel.read(out).map_err(broken),
         }
-        Ok(())
     }
 
     /// Sleeps until there is input or, if `wants_room`, room to write.
     pub fn wait(&mut self, wants_room: bool, deadline: Option<Instant>) -> Wake {
-        let now = Instant::now();
-        if deadline.is_some_and(|deadline| deadline <= now) {
-            return Wake::TimedOut;
+        match self {
+            Self::Local(link) => link.wait(wants_room, deadline),
+            Self::Network(link) => link.wait(wants_room, deadline),
         }
-        let futex_until = self.noticed_at.map(|at| at + NOTICE_PATIENCE);
-        if futex_until.is_some_and(|until| until <= now) {
-            self.noticed_at = None;
-            greeting::ring(&self.socket);
-        }
-        let futex_until = futex_until.filter(|&until| until > now);
-        let sleep = &self.memory.control().client_sleep;
-        sleep.store(
-            futex_until.map_or(ASLEEP_ON_SOCKET, |_| ASLEEP_ON_FUTEX),
-            SeqCst,
-        );
-        if wants_room {
-            self.requests.ask_for_room();
-        }
-        let wake = if self.replies.has_input() || (wants_room && self.requests.room() != Ok(0)) {
-            Wake::Stirred
-        } else if let Some(until) = futex_until {
-            let until = deadline.map_or(until, |deadline| deadline.min(until));
-            match self.memory.futex_wait(until - now) {
-                Err(Errno::EINTR) => Wake::Interrupted,
-                _ => Wake::Stirred,
-            }
-        } else {
-            match sleep_on(&self.socket, deadline) {
-                Wake::Stirred if !greeting::drain(&self.socket) => Wake::Closed,
-                wake => wake,
-            }
-        };
-        sleep.store(AWAKE, SeqCst);
-        wake
     }
 
-    /// Whether the daemon runs as this user or as root.
+    /// Whether the daemon is on this machine, and runs as this user or as root.
     pub fn daemon_is_trusted(&self) -> bool {
-        let daemon = getsockopt(&self.socket, PeerCredentials);
-        daemon.is_ok_and(|daemon| [0, Uid::effective().as_raw()].contains(&daemon.uid()))
+        matches!(self, Self::Local(link) if link.daemon_is_trusted())
+    }
+
+    pub fn is_on_this_machine(&self) -> bool {
+        !matches!(self, Self::Network(link) if !link.is_loopback)
+    }
+
+    /// Only a network connection has one.
+    pub fn dead_peer_timeout(&self) -> Option<Duration> {
+        match self {
+            Self::Local(_) => None,
+            Self::Network(link) => Some(link.dead_peer_timeout),
+        }
+    }
+
+    pub fn is_local(&self) -> bool {
+        matches!(self, Self::Local(_))
     }
 
     /// Whether the daemon's end has closed.
     pub fn is_closed(&self) -> bool {
-        !greeting::drain(&self.socket)
-    }
-
-    fn notify(&mut self) {
-        self.noticed_at = Some(Instant::now());
-        let queue = self.notices.as_ref();
-        if queue.is_none_or(|queue| notice::send(queue.as_fd(), self.token).is_err()) {
-            greeting::ring(&self.socket);
+        match self {
+            Self::Local(link) => link.is_closed(),
+            Self::Network(link) => link.channel.is_closed(),
         }
     }
 }
 
-fn no_daemon(address: &Address, why: &str) -> Error {
-    ErrorKind::NoDaemon.because(format!(
-        "no atmiq daemon at {address} ({why}); start `atmiq serve` or set ATMIQ_ADDR"
+fn broken(cause: std::io::Error) -> Error {
+    ErrorKind::DaemonLost.because(format!(
+        "the connection to the daemon failed ({cause}); the outcome is unknown"
     ))
 }
 
-fn silent(address: &Address) -> Error {
+pub(super) fn silent(address: &impl fmt::Display) -> Error {
     ErrorKind::TimedOut.because(format!("the daemon at {address} does not answer"))
 }
 
-fn connect_to(address: &Address, deadline: Option<Instant>) -> Result<PrivateFd> {
-    let target = address.socket().map_err(|why| no_daemon(address, why))?;
-    let flags = SockFlag::SOCK_CLOEXEC | SockFlag::SOCK_NONBLOCK;
-    let socket = PrivateFd::open(|| socket(AddressFamily::Unix, SockType::Stream, flags, None))
-        .map_err(|cause| Error::os("make a socket", cause))?;
-    let denied = |why: &str| ErrorKind::PermissionDenied.because(format!("{address}: {why}"));
-    while let Err(cause) = connect(socket.as_raw_fd(), &target) {
-        match cause {
-            Errno::EAGAIN if deadline.is_some_and(|end| end <= Instant::now()) => {
-                return Err(silent(address));
-            }
-            // The daemon's backlog is full, and nothing signals when it is not.
-            Errno::EAGAIN => std::thread::sleep(BACKLOG_PAUSE),
-            Errno::EACCES => return Err(denied("only the daemon's own user and root may attach")),
-            _ => return Err(no_daemon(address, cause.desc())),
-        }
-    }
-    if address.is_default {
-        let owner = getsockopt(&socket, PeerCredentials).map(|peer| peer.uid());
-        if owner != Ok(Uid::effective().as_raw()) {
-            return Err(denied(
-                "another user is listening on this user's default address",
-            ));
-        }
-    }
-    Ok(socket)
-}
-
-fn sleep_on(socket: &PrivateFd, deadline: Option<Instant>) -> Wake {
+pub(super) fn sleep_on(socket: BorrowedFd, wants_room: bool, deadline: Option<Instant>) -> Wake {
     let timeout = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
-    let mut watched = [PollFd::new(socket.as_fd(), PollFlags::POLLIN)];
-    match ppoll(&mut watched, timeout.map(Into::into), None) {
+    let mut events = PollFlags::POLLIN;
+    events.set(PollFlags::POLLOUT, wants_room);
+    match ppoll(
+        &mut [PollFd::new(socket, events)],
+        timeout.map(Into::into),
+        None,
+    ) {
         Ok(0) => Wake::TimedOut,
         Err(Errno::EINTR) => Wake::Interrupted,
         _ => Wake::Stirred,

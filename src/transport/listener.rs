@@ -11,26 +11,31 @@ use std::{
         },
     },
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use nix::{
-    sys::socket::{getsockopt, sockopt::PeerCredentials},
+    errno::Errno,
+    sys::socket::{UnixCredentials, getsockopt, sockopt::PeerCredentials},
     unistd::Uid,
 };
 
 use super::{
-    Address, Peer,
+    Address, LocalPeer,
     greeting::{self, Offer},
     memory::Memory,
     notice::NoticeQueue,
 };
-use crate::model::{Error, ErrorKind, Result};
+use crate::model::{Error, Principal, Result};
 
 const RING_CAPACITY: u32 = 128 << 10;
 
 pub(crate) struct Listener {
     socket: UnixListener,
     path: PathBuf,
+    is_default: bool,
+    /// Whether other users may connect.
+    is_shared: bool,
     notices: Option<NoticeQueue>,
     _claim: File,
 }
@@ -43,7 +48,7 @@ impl Listener {
         if let Some(folder) = path.parent() {
             DirBuilder::new()
                 .recursive(true)
-                .mode(0o700)
+                .mode(if address.is_default { 0o700 } else { 0o711 })
                 .create(folder)?;
             if address.is_default {
                 check_private(folder)?;
@@ -73,9 +78,36 @@ impl Listener {
         Ok(Self {
             socket,
             path,
+            is_default: address.is_default,
+            is_shared: false,
             notices: notices.ok(),
             _claim: claim,
         })
+    }
+
+    /// Opens the socket to other users, whom the rules then judge, or closes it to them.
+    pub fn set_shared(&mut self, is_shared: bool) {
+        if std::mem::replace(&mut self.is_shared, is_shared) == is_shared {
+            return;
+        }
+        let (socket_mode, folder_mode) = if is_shared {
+            (0o666, 0o711)
+        } else {
+            (0o600, 0o700)
+        };
+        let own_folder = self.path.parent().filter(|_| self.is_default);
+        let own_folder = own_folder.map(|folder| (folder, folder_mode));
+        for (path, mode) in own_folder.into_iter().chain([(&*self.path, socket_mode)]) {
+            if let Err(cause) = fs::set_permissions(path, Permissions::from_mode(mode)) {
+                tracing::warn!("cannot set the mode of {}: {cause}", path.display());
+            }
+        }
+        let path = std::path::absolute(&self.path).unwrap_or_default();
+        let is_closed = |folder: &&Path| fs::metadata(folder).is_ok_and(|m| m.mode() & 0o011 == 0);
+        if is_shared && let Some(folder) = path.ancestors().skip(1).find(is_closed) {
+            let folder = folder.display();
+            tracing::warn!("other users cannot reach the socket, because of {folder}");
+        }
     }
 
     /// Readable when a client wants to attach.
@@ -93,53 +125,84 @@ impl Listener {
         self.notices.as_ref()?.receive()
     }
 
-    /// Attaches the next client under `token`, or tells it why not: `vacancy` or another
-    /// reason. Gives `None` if no client is waiting.
-    pub fn accept(&self, token: u64, vacancy: Result<()>) -> io::Result<Option<Result<Peer>>> {
+    /// Attaches the next client under `token`, or tells it why not: what `admit` says, or
+    /// another reason. Gives `None` if no client is waiting.
+    pub fn accept(
+        &self,
+        token: u64,
+        admit: impl FnOnce(&Principal) -> Result<()>,
+    ) -> io::Result<Option<Result<LocalPeer>>> {
         let socket = match self.socket.accept() {
             Ok((socket, _)) => socket,
             Err(cause) if cause.kind() == IoKind::WouldBlock => return Ok(None),
             Err(cause) => return Err(cause),
         };
-        Ok(Some(
-            match vacancy.and_then(|()| self.offer(&socket, token)) {
-                Ok(peer) => Ok(peer(socket)),
-                Err(refusal) => {
-                    let _ = greeting::send(socket.as_raw_fd(), &Err(refusal.clone()), &[]);
-                    Err(refusal)
-                }
-            },
-        ))
+        Ok(Some(match self.offer(&socket, token, admit) {
+            Ok((memory, principal, process)) => {
+                Ok(LocalPeer::new(socket, memory, principal, process))
+            }
+            Err(refusal) => {
+                let _ = greeting::send(socket.as_raw_fd(), &Err(refusal.clone()), &[]);
+                Err(refusal)
+            }
+        }))
     }
 
     fn offer(
         &self,
         socket: &UnixStream,
         token: u64,
-    ) -> Result<impl FnOnce(UnixStream) -> Peer + use<>> {
+        admit: impl FnOnce(&Principal) -> Result<()>,
+    ) -> Result<(Arc<Memory>, Principal, UnixCredentials)> {
         let failed = |cause| Error::os("set up a connection in the daemon", cause);
         let client = getsockopt(socket, PeerCredentials).map_err(failed)?;
-        if ![0, Uid::effective().as_raw()].contains(&client.uid()) {
-            return Err(ErrorKind::PermissionDenied.because(format!(
-                "user {} is neither the daemon's own user nor root",
-                client.uid()
-            )));
-        }
+        let principal = Principal::Local {
+            uid: client.uid(),
+            gid: client.gid(),
+            groups: groups_of(socket).map_err(failed)?,
+        };
+        admit(&principal)?;
         let (memory, file) = Memory::create(RING_CAPACITY as usize).map_err(failed)?;
         let mut files = vec![file.as_raw_fd()];
-        files.extend(self.notices.as_ref().map(|queue| queue.writer.as_raw_fd()));
+        // A writer can crowd out the notices of others, so other users ring on their sockets.
+        if [0, Uid::effective().as_raw()].contains(&client.uid()) {
+            files.extend(self.notices.as_ref().map(|queue| queue.writer.as_raw_fd()));
+        }
         let offer = Offer {
             token,
             ring_capacity: RING_CAPACITY,
         };
         greeting::send(socket.as_raw_fd(), &Ok(offer), &files).map_err(failed)?;
-        Ok(move |socket| Peer::new(socket, memory, client.uid(), client.pid()))
+        Ok((memory, principal, client))
     }
 }
 
 impl Drop for Listener {
     fn drop(&mut self) {
         let _ = fs::remove_file(&self.path);
+    }
+}
+
+/// The supplementary groups that the client had when it connected.
+fn groups_of(socket: &UnixStream) -> nix::Result<Vec<u32>> {
+    let mut groups = vec![0_u32; 32];
+    loop {
+        let mut len = size_of_val(&groups[..]) as libc::socklen_t;
+        let (socket, buffer) = (socket.as_raw_fd(), groups.as_mut_ptr().cast());
+        // SAFETY: the buffer has `len` bytes.
+        let result = Errno::result(unsafe {
+            libc::getsockopt(
+                socket,
+                libc::SOL_SOCKET,
+                libc::SO_PEERGROUPS,
+                buffer,
+                &mut len,
+            )
+        });
+        groups.resize(len as usize / size_of::<u32>(), 0);
+        if result != Err(Errno::ERANGE) {
+            return result.map(|_| groups);
+        }
     }
 }
 

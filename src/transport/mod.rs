@@ -1,6 +1,6 @@
-//! How bytes travel between a client and the daemon on one machine.
+//! How bytes travel between a client and the daemon.
 //!
-//! A client attaches over a Unix socket and is handed shared memory, with a ring each way, and
+//! On one machine, a client attaches over a Unix socket and is handed shared memory, with a ring each way, and
 //! the write end of the daemon's one POSIX message queue. It puts a request in its ring and a
 //! notice in the queue. The socket stays open so that each side learns when the other dies.
 
@@ -13,7 +13,11 @@ mod greeting;
 mod link;
 #[cfg(feature = "daemon")]
 mod listener;
+mod local_link;
+#[cfg(feature = "daemon")]
+mod local_peer;
 mod memory;
+pub(crate) mod network;
 mod notice;
 #[cfg(feature = "daemon")]
 mod peer;
@@ -23,5 +27,7 @@ pub(crate) use address::Address;
 pub use credentials::Credentials;
 pub(crate) use credentials::Password;
 pub(crate) use link::{Link, Wake};
+pub(crate) use local_link::LocalLink;
+pub(crate) use network::NetworkLink;
 #[cfg(feature = "daemon")]
-pub(crate) use {listener::Listener, peer::Peer};
+pub(crate) use {listener::Listener, local_peer::LocalPeer, network::NetworkPeer, peer::Peer};

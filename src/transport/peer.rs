@@ -1,88 +1,99 @@
-//! The daemon's end of a connection.
+//! The daemon's end of a connection of either kind.
 
-use std::{
-    os::{
-        fd::{AsFd, BorrowedFd},
-        unix::net::UnixStream,
-    },
-    sync::Arc,
-};
+use std::{fmt, os::fd::BorrowedFd};
 
-use super::{
-    greeting,
-    memory::{Direction, Memory},
-    ring::{Reader, Writer},
-};
+use super::{LocalPeer, NetworkPeer};
 use crate::model::Result;
 
-pub(crate) struct Peer {
-    /// From the kernel, not from the client.
-    pub uid: u32,
-    pub pid: i32,
-    socket: UnixStream,
-    memory: Arc<Memory>,
-    requests: Reader,
-    replies: Writer,
+pub(crate) enum Peer {
+    Local(LocalPeer),
+    Network(NetworkPeer),
 }
 
 impl Peer {
-    pub(super) fn new(socket: UnixStream, memory: Arc<Memory>, uid: u32, pid: i32) -> Self {
-        Self {
-            uid,
-            pid,
-            socket,
-            requests: Reader::new(&memory, Direction::Requests),
-            replies: Writer::new(&memory, Direction::Replies),
-            memory,
+    pub fn is_local(&self) -> bool {
+        matches!(self, Self::Local(_))
+    }
+
+    pub fn socket(&self) -> BorrowedFd<'_> {
+        match self {
+            Self::Local(peer) => peer.socket(),
+            Self::Network(peer) => peer.channel.socket(),
         }
     }
 
-    /// Readable when the client rings or leaves.
-    pub fn socket(&self) -> BorrowedFd<'_> {
-        self.socket.as_fd()
-    }
-
-    /// Clears a readable socket. Says whether the client is still there.
-    pub fn answer_ring(&self) -> bool {
-        greeting::drain(&self.socket)
+    /// Also clears a local client's ring on its socket.
+    pub fn has_left(&self) -> bool {
+        match self {
+            Self::Local(peer) => !peer.answer_ring(),
+            Self::Network(peer) => peer.channel.is_closed(),
+        }
     }
 
     pub fn input_len(&self) -> usize {
-        self.requests.input_len()
+        match self {
+            Self::Local(peer) => peer.input_len(),
+            Self::Network(peer) => peer.channel.input_len(),
+        }
+    }
+
+    /// Whether the last read left input of which no notice will come.
+    pub fn has_unread_input(&self) -> bool {
+        matches!(self, Self::Network(peer) if peer.channel.may_have_input())
     }
 
     pub fn read(&mut self, out: &mut Vec<u8>) -> Result<()> {
-        if self.requests.read(out)? {
-            self.wake();
+        match self {
+            Self::Local(peer) => peer.read(out),
+            Self::Network(peer) => peer.read(out),
         }
-        Ok(())
     }
 
-    /// Sends what fits, and says how much that was. The client gives notice of more room.
+    /// Sends what fits, and says how much that was. Notice comes of more room.
     pub fn write(&mut self, bytes: &[u8]) -> Result<usize> {
-        let mut len = self.replies.write(bytes)?;
-        if len < bytes.len() {
-            self.replies.ask_for_room();
-            len += self.replies.write(&bytes[len..])?;
+        match self {
+            Self::Local(_) if bytes.is_empty() => Ok(0),
+            Self::Local(peer) => peer.write(bytes),
+            Self::Network(peer) => peer.write(bytes),
         }
-        if len > 0 {
-            self.wake();
-        }
-        Ok(len)
     }
 
     pub fn sent(&self) -> u64 {
-        self.replies.position()
+        match self {
+            Self::Local(peer) => peer.sent(),
+            Self::Network(peer) => peer.channel.sent(),
+        }
     }
 
-    /// How much of what was sent the client has read.
+    /// How much of what was sent a client that lives may yet read.
+    pub fn reachable(&self) -> u64 {
+        match self {
+            Self::Local(peer) => peer.sent(),
+            Self::Network(peer) => peer.channel.departed(),
+        }
+    }
+
+    /// How much of what was sent the client may have read. A local one surely has.
     pub fn taken(&self) -> u64 {
-        self.replies.taken().min(self.sent())
+        match self {
+            Self::Local(peer) => peer.taken(),
+            Self::Network(peer) => peer.channel.departed(),
+        }
     }
+}
 
-    fn wake(&self) {
-        if self.memory.wake_client() {
-            greeting::ring(&self.socket);
+impl fmt::Display for Peer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Local(peer) => write!(f, "uid={},pid={}", peer.uid, peer.pid),
+            Self::Network(peer) => {
+                write!(
+                    f,
+                    "net={},from={}",
+                    peer.name,
+                    peer.from.ip().to_canonical()
+                )
+            }
         }
     }
 }

@@ -9,6 +9,12 @@ use crate::model::{Error, ErrorKind, Result};
 /// The oldest version that this build still speaks.
 pub(crate) const OLDEST_VERSION: u32 = 1;
 
+/// The call id of frames that are about the connection itself.
+///
+/// From a client, `Cancel` is a ping. From the daemon, `Done` answers a ping, `Retry` says that it
+/// is closing with no request unanswered, and an error says why it turns the client away.
+pub(crate) const CONNECTION: CallId = 0;
+
 const PREFIX_LEN: usize = 4;
 
 /// A buffer that grew past this for one large frame is given back afterwards.

@@ -20,15 +20,22 @@ use super::{
     types::*,
 };
 use crate::{
-    format::event::{Code, TypeDef, Verdict, check_client_id},
+    format::{
+        endpoint::Endpoint,
+        event::{Code, TypeDef, Verdict, check_client_id},
+    },
+    transport::network,
     wire::{BrokerReply, ClientStatus, NewClient, Operation, TypeAccess},
 };
+
+const DEFAULT_PORT: &str = "6849";
 
 type Access = (Arc<TypeDef>, bool, bool);
 
 pub(super) struct Handle {
     pub id: String,
     pub settings: NewClient,
+    pub host: String,
     pub broker_name: String,
     pub is_transactional: bool,
     /// How many threads are in a get.
@@ -158,17 +165,23 @@ pub(super) enum Opening {
     Either,
 }
 
-fn check_host(host: &str) -> Verdict<()> {
-    let name = match host.rsplit_once(':') {
-        Some((name, port)) if port.parse::<u16>().is_ok() => name,
-        _ => host,
+/// The address of the daemon at `host`, or `None` for the one at `ATMIQ_ADDR`.
+fn address_of(host: &str) -> Verdict<Option<String>> {
+    let (name, port) = match host.rsplit_once(':') {
+        Some((name, port)) if !port.ends_with(']') => (name, port),
+        _ => (host, DEFAULT_PORT),
     };
-    if name.is_empty() || name.eq_ignore_ascii_case("localhost") {
-        return Ok(());
+    if (name.is_empty() || name.eq_ignore_ascii_case("localhost")) && port.parse::<u16>().is_ok() {
+        return Ok(None);
     }
-    Err(Code::HostNotFound.because(format!(
-        "cannot reach {host:?}: only localhost, the daemon at ATMIQ_ADDR, is supported"
-    )))
+    let address = format!("tls://{name}:{port}");
+    let endpoint = address
+        .parse::<Endpoint>()
+        .map_err(|why| Code::HostNotFound.because(why))?;
+    match network::resolve(&endpoint) {
+        Ok(_) => Ok(Some(address)),
+        Err(cause) => Err(Code::HostNotFound.because(format!("cannot find {name}: {cause}"))),
+    }
 }
 
 /// # Safety
@@ -184,7 +197,9 @@ pub(super) unsafe fn open(
     guard(|| unsafe {
         out(client)?.set(null_mut());
         let options = descriptor::options(descriptor)?;
-        check_host(optional_text(host)?.unwrap_or_default())?;
+        let host = optional_text(host)?.unwrap_or_default();
+        let address = address_of(host)?;
+        let host = address.as_ref().map_or("localhost", |_| host).to_owned();
         let broker_name = optional_text(broker)?.unwrap_or("atmiq").to_owned();
         let (id, new) = match opening {
             Opening::Reconnect => (Some(text(id)?), None),
@@ -200,10 +215,11 @@ pub(super) unsafe fn open(
         };
         id.map(check_client_id).transpose()?;
         let (id, may_exist) = (id.map(str::to_owned), opening != Opening::New);
-        let (link, status) = Link::open(id, new, may_exist, options.reconnects)?;
+        let (link, status) = Link::open(address, id, new, may_exist, options.reconnects)?;
         out(client)?.set(CLIENTS.insert(Handle {
             id: status.id,
             settings: status.settings,
+            host,
             broker_name,
             is_transactional,
             getters: 0.into(),
@@ -225,8 +241,8 @@ fn close(client: BrokerClient, farewell: Operation) -> Verdict<()> {
     lock(&handle.link).close(farewell)
 }
 
-/// Creates a client. A NULL id has one generated. The host is NULL, "" or "localhost", with any
-/// port; any Broker name will do.
+/// Creates a client. A NULL id has one generated. A host of NULL, "" or "localhost" means
+/// ATMIQ_ADDR, and any other "name:port" is reached over TLS; any Broker name will do.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn awNewBrokerClient(
     host: *const c_char,

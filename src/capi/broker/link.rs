@@ -31,6 +31,8 @@ pub(super) fn unexpected_reply() -> Refusal {
 
 pub(super) struct Link {
     pub client: Client,
+    /// `None` for the daemon at `ATMIQ_ADDR`.
+    pub address: Option<String>,
     pub held: Held,
     /// A transactional client's open transaction. It outlasts the connection, so that no later
     /// call commits by itself.
@@ -46,16 +48,18 @@ pub(super) struct Link {
 
 impl Link {
     pub fn open(
+        address: Option<String>,
         id: Option<String>,
         new: Option<NewClient>,
         may_exist: bool,
         reconnects: bool,
     ) -> Verdict<(Self, ClientStatus)> {
-        let mut client = Client::detached(None);
+        let mut client = Client::detached(address.as_deref());
         client.set_timeout(timeout());
         let (attachment, status) = client.broker_attach(id, new, may_exist)?;
         let link = Self {
             client,
+            address,
             held: Held::default(),
             transaction: None,
             news: Vec::new(),
@@ -68,7 +72,7 @@ impl Link {
 
     fn lose(&mut self) {
         if self.attachment.take().is_some() {
-            self.client = Client::detached(None);
+            self.client = Client::detached(self.address.as_deref());
             self.held.lose();
             self.news.push(AW_CONNECT_STATE_DISCONNECTED);
         }

@@ -90,7 +90,7 @@ pub unsafe extern "C" fn awGetClientBrokerHost(
     value: *mut *mut c_char,
 ) -> BrokerError {
     // SAFETY: by the contract in `pointer`.
-    unsafe { give_text(client, value, |_| "localhost") }
+    unsafe { give_text(client, value, |h| &h.host) }
 }
 
 /// Counts fetched but unacknowledged events too.

@@ -102,6 +102,10 @@ impl Buffer {
         Ok(Self { start, shape })
     }
 
+    pub fn size(self) -> usize {
+        self.shape.size
+    }
+
     pub fn buffer_type(self) -> Result<BufferType> {
         match self.shape.kind {
             Kind::Message(buffer_type) => Ok(buffer_type),

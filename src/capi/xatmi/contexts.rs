@@ -1,17 +1,22 @@
 use std::{
     ffi::{c_int, c_long},
+    mem::offset_of,
     ptr::{null_mut, without_provenance_mut},
 };
 
 use super::{
+    buffers::Buffer,
     constants::*,
     errors::{TpError, TpResult, export, status},
     timeouts,
     types::{TPCONTEXT_T, TPINIT},
 };
-use crate::capi::{
-    context::{Context, park, unpark, with_context, with_slot},
-    pointer,
+use crate::{
+    capi::{
+        context::{Context, park, unpark, with_context, with_slot},
+        pointer,
+    },
+    transport::Credentials,
 };
 
 /// Puts `next` in the thread's slot. A context that C has no handle for cannot return, so ends.
@@ -30,6 +35,50 @@ fn enter(slot: &mut Option<Box<Context>>) -> TpResult<()> {
         .map_or(Ok(()), |context| context.client.enter_thread())?)
 }
 
+/// The user and password in `tpinfo`, if it has both. The password is in data, or else in passwd.
+///
+/// # Safety
+/// `tpinfo` points to a TPINIT.
+unsafe fn credentials(tpinfo: *const TPINIT) -> crate::model::Result<Option<Credentials>> {
+    // SAFETY: by this function's contract.
+    let info = unsafe { &*tpinfo };
+    let user = pointer::field_text(&info.usrname, "tpinfo->usrname")?;
+    if user.is_empty() {
+        return Ok(None);
+    }
+    let password = match info.datalen {
+        0 => pointer::field_text(&info.passwd, "tpinfo->passwd")?.into(),
+        // SAFETY: as above.
+        len => unsafe { data(tpinfo, len) }?,
+    };
+    Ok((!password.is_empty()).then(|| Credentials::default().with_password(user, password)))
+}
+
+/// The bytes from the field `data` on, up to any NUL.
+///
+/// # Safety
+/// `tpinfo` points to a TPINIT.
+unsafe fn data(tpinfo: *const TPINIT, len: c_long) -> crate::model::Result<Vec<u8>> {
+    let start = offset_of!(TPINIT, data);
+    let size = Buffer::find(tpinfo.cast(), "tpinfo")
+        .map_or(0, Buffer::size)
+        .max(size_of::<TPINIT>());
+    let Some(len) = usize::try_from(len).ok().filter(|&len| len <= size - start) else {
+        return Err(pointer::invalid(format!(
+            "tpinfo->datalen is {len}, but its buffer has room for {}; \
+             give tpalloc a size of sizeof(TPINIT) + datalen",
+            size - start
+        )));
+    };
+    // SAFETY: they lie within the structure, or within the buffer that tpalloc made for it.
+    let bytes = unsafe { std::slice::from_raw_parts(tpinfo.cast::<u8>().add(start), len) };
+    Ok(bytes
+        .iter()
+        .copied()
+        .take_while(|&byte| byte != 0)
+        .collect())
+}
+
 /// Attaches to the daemon, which any first call also does. `tpinfo` may be NULL.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tpinit(tpinfo: *mut TPINIT) -> c_int {
@@ -38,8 +87,16 @@ pub unsafe extern "C" fn tpinit(tpinfo: *mut TPINIT) -> c_int {
         let info = unsafe { tpinfo.as_ref() };
         let name = info.map(|info| pointer::field_text(&info.cltname, "tpinfo->cltname"));
         let name = name.transpose()?.filter(|name| !name.is_empty());
+        // SAFETY: as above.
+        let credentials = info
+            .map(|_| unsafe { credentials(tpinfo) })
+            .transpose()?
+            .flatten();
         with_context(|context| {
             let client = timeouts::client(context)?;
+            if let Some(credentials) = credentials {
+                client.set_credentials(credentials)?;
+            }
             match name {
                 Some(name) => Ok(client.set_name(name)?),
                 None => Ok(client.attach()?),

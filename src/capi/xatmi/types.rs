@@ -56,7 +56,7 @@ pub struct tp_tranid_t {
 }
 pub type TPTRANID = tp_tranid_t;
 
-/// The argument of tpinit. Only cltname is used.
+/// The argument of tpinit. cltname names the sender; usrname, with passwd or data, logs on.
 #[repr(C)]
 pub struct tpinfo_t {
     pub usrname: [c_char; 32],

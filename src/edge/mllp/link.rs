@@ -1,47 +1,50 @@
-//! Frames over a stream of bytes, with deadlines.
+//! Frames over TCP, in TLS or not, with deadlines.
 
 use std::{
     collections::VecDeque,
-    io::{self, ErrorKind, Read, Write},
+    io::{self, ErrorKind},
     net::TcpStream,
+    sync::Arc,
     time::{Duration, Instant},
 };
 
-use nix::sys::socket::{setsockopt, sockopt};
+use nix::{
+    errno::Errno,
+    poll::{PollFd, PollFlags, ppoll},
+    sys::socket::{setsockopt, sockopt},
+};
 
-use crate::format::hl7::mllp::{self, Decoder, Piece};
+use crate::{
+    format::{
+        hl7::mllp::{self, Decoder, Piece},
+        tls,
+    },
+    transport::network::Channel,
+};
 
 /// How long bytes outside a frame may wait for one to follow, before they count as a message.
 const STRAY_PATIENCE: Duration = Duration::from_secs(1);
 
-const READ_SIZE: usize = 64 << 10;
-
-pub(super) struct Link<S> {
-    stream: S,
-    /// What `stream` runs over, for its timeouts.
-    socket: TcpStream,
+pub(super) struct Link {
+    channel: Channel<Arc<TcpStream>>,
     decoder: Decoder,
     pieces: VecDeque<Piece>,
     input: Vec<u8>,
 }
 
-impl Link<TcpStream> {
-    pub fn plain(socket: TcpStream, max_frame_size: usize) -> io::Result<Self> {
-        Self::new(socket.try_clone()?, socket, max_frame_size)
-    }
-}
-
-impl<S: Read + Write> Link<S> {
-    pub fn new(stream: S, socket: TcpStream, max_frame_size: usize) -> io::Result<Self> {
-        socket.set_nodelay(true)?;
+impl Link {
+    pub fn new(
+        socket: Arc<TcpStream>,
+        tls: Option<rustls::Connection>,
+        max_frame_size: usize,
+    ) -> io::Result<Self> {
         // With no idle timeout, a peer that has vanished would keep its place for good.
         setsockopt(&socket, sockopt::KeepAlive, &true)?;
         Ok(Self {
-            stream,
-            socket,
+            channel: Channel::new(socket, tls)?,
             decoder: Decoder::new(max_frame_size),
             pieces: VecDeque::new(),
-            input: vec![0; READ_SIZE],
+            input: Vec::new(),
         })
     }
 
@@ -49,20 +52,33 @@ impl<S: Read + Write> Link<S> {
         self.decoder.is_in_frame()
     }
 
+    pub fn shake_hands(&mut self, deadline: Instant) -> io::Result<()> {
+        while self.channel.is_handshaking() {
+            if self.channel.has_ended() {
+                return Err(io::Error::other("the peer left during the TLS handshake"));
+            }
+            let left = time_left(deadline)
+                .map_err(|_| io::Error::other("the TLS handshake did not end in time"))?;
+            self.take_input(Some(left))?;
+        }
+        Ok(())
+    }
+
     /// Offers the whole frame in one write, since many peers read only once.
     pub fn send(&mut self, content: &[u8], deadline: Instant) -> io::Result<()> {
         let frame = mllp::frame(content);
         let mut rest = &frame[..];
-        while !rest.is_empty() {
-            self.socket.set_write_timeout(Some(time_left(deadline)?))?;
-            match self.stream.write(rest) {
-                Ok(0) => return Err(ErrorKind::WriteZero.into()),
-                Ok(written) => rest = &rest[written..],
-                Err(cause) if is_pause(&cause) => {}
-                Err(cause) => return Err(cause),
+        loop {
+            rest = &rest[self.channel.write(rest)?..];
+            if self.channel.fault().is_some() {
+                // Before it left, the peer may have said what was wrong with our certificate.
+                return self.read();
             }
+            if rest.is_empty() && !self.channel.has_backlog() {
+                return Ok(());
+            }
+            self.wait(PollFlags::POLLOUT, Some(time_left(deadline)?))?;
         }
-        self.stream.flush()
     }
 
     /// `None` once the peer has closed its side.
@@ -71,20 +87,52 @@ impl<S: Read + Write> Link<S> {
             if let Some(piece) = self.pieces.pop_front() {
                 return Ok(Some(piece));
             }
+            if self.channel.has_ended() {
+                return Ok(self.decoder.take_stray().map(Piece::Unframed));
+            }
             let for_stray = self.decoder.has_stray().then_some(STRAY_PATIENCE);
             let left = deadline.map(time_left).transpose()?;
-            self.socket
-                .set_read_timeout(left.into_iter().chain(for_stray).min())?;
-            match self.stream.read(&mut self.input) {
-                Ok(0) => return Ok(self.decoder.take_stray().map(Piece::Unframed)),
-                Ok(length) => self.decoder.feed(&self.input[..length], &mut self.pieces),
-                Err(cause) if is_pause(&cause) => {
-                    self.pieces
-                        .extend(self.decoder.take_stray().map(Piece::Unframed));
-                }
-                Err(cause) => return Err(cause),
+            if !self.take_input(left.into_iter().chain(for_stray).min())? {
+                self.pieces
+                    .extend(self.decoder.take_stray().map(Piece::Unframed));
             }
         }
+    }
+
+    /// Says whether any came within `patience`.
+    fn take_input(&mut self, patience: Option<Duration>) -> io::Result<bool> {
+        let mut events = PollFlags::POLLIN;
+        events.set(PollFlags::POLLOUT, self.channel.has_backlog());
+        let is_ready = self.wait(events, patience)?;
+        self.read()?;
+        Ok(is_ready)
+    }
+
+    fn read(&mut self) -> io::Result<()> {
+        self.input.clear();
+        self.channel
+            .read_a_little(&mut self.input)
+            .map_err(|cause| {
+                tls::explain(&cause, "this daemon", "the peer").map_or(cause, io::Error::other)
+            })?;
+        self.decoder.feed(&self.input, &mut self.pieces);
+        self.channel
+            .fault()
+            .map_or(Ok(()), |fault| Err(fault.into()))
+    }
+
+    fn wait(&self, events: PollFlags, patience: Option<Duration>) -> io::Result<bool> {
+        let mut watched = [PollFd::new(self.channel.socket(), events)];
+        match ppoll(&mut watched, patience.map(Into::into), None) {
+            Err(Errno::EINTR) => Ok(true),
+            ready => Ok(ready? > 0),
+        }
+    }
+}
+
+impl Drop for Link {
+    fn drop(&mut self) {
+        self.channel.announce_close();
     }
 }
 
@@ -92,8 +140,4 @@ fn time_left(deadline: Instant) -> io::Result<Duration> {
     let left = deadline.checked_duration_since(Instant::now());
     left.filter(|left| !left.is_zero())
         .ok_or(ErrorKind::TimedOut.into())
-}
-
-fn is_pause(cause: &io::Error) -> bool {
-    matches!(cause.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted)
 }

@@ -1,12 +1,14 @@
 //! Admits connections, and gives each a thread.
 
 use std::{
-    io::{self, Read, Write},
+    io,
     net::{SocketAddr, TcpListener, TcpStream},
     sync::Arc,
     thread,
     time::{Duration, Instant},
 };
+
+use rustls::ServerConnection;
 
 use super::{intake::Intake, link::Link};
 use crate::{config::ListenerConfig, edge::Shutdown, format::hl7::mllp::Piece, model::Name};
@@ -14,17 +16,28 @@ use crate::{config::ListenerConfig, edge::Shutdown, format::hl7::mllp::Piece, mo
 /// How long a peer that does not read its acks keeps its connection.
 const WRITE_PATIENCE: Duration = Duration::from_secs(30);
 
+const HANDSHAKE_PATIENCE: Duration = Duration::from_secs(10);
+
 /// Keeps an accept that fails for want of descriptors from spinning.
 const ACCEPT_PAUSE: Duration = Duration::from_secs(1);
 
 pub(in crate::edge) struct Listener {
-    socket: TcpListener,
+    socket: Arc<TcpListener>,
     sequencer: Name,
     config: ListenerConfig,
 }
 
 impl Listener {
-    pub fn bind(sequencer: &Name, config: &ListenerConfig) -> io::Result<Self> {
+    pub fn bind(
+        sequencer: &Name,
+        config: &ListenerConfig,
+        shutdown: &Shutdown,
+    ) -> io::Result<Self> {
+        if let Some(Err(why)) = config.tls.as_ref().map(|tls| tls.load()) {
+            return Err(io::Error::other(format!(
+                "sequencer.{sequencer}.mllp.tls: {why}"
+            )));
+        }
         let socket = TcpListener::bind(config.address).map_err(|cause| {
             let address = config.address;
             io::Error::other(format!(
@@ -33,7 +46,7 @@ impl Listener {
         })?;
         tracing::info!(%sequencer, address = %socket.local_addr()?, "listening for MLLP");
         Ok(Self {
-            socket,
+            socket: shutdown.watch(socket)?,
             sequencer: sequencer.clone(),
             config: config.clone(),
         })
@@ -49,6 +62,7 @@ impl Listener {
                         tracing::warn!(%sequencer, %peer, "refused a connection: {reason}");
                     }
                 }
+                Err(_) if shutdown.has_begun() => {}
                 Err(cause) if cause.kind() == io::ErrorKind::ConnectionAborted => {}
                 Err(cause) => {
                     tracing::warn!(%sequencer, "cannot accept a connection: {cause}");
@@ -72,15 +86,22 @@ impl Listener {
         if Arc::strong_count(self) > limit {
             return Err(io::Error::other(format!("max_connections is {limit}")));
         }
-        let link = Link::plain(socket, self.config.max_frame_size)?;
+        let tls = self.config.tls.as_ref().map(|tls| {
+            let settings = tls.load().map_err(io::Error::other)?;
+            ServerConnection::new(settings).map_err(io::Error::other)
+        });
+        let tls = tls.transpose()?.map(Into::into);
+        let link = Link::new(shutdown.watch(socket)?, tls, self.config.max_frame_size)?;
         let (listener, shutdown) = (Arc::clone(self), Arc::clone(shutdown));
         let serve = move || {
             let mut link = link;
             let sequencer = &listener.sequencer;
             let _span = tracing::warn_span!("mllp", %sequencer, %peer).entered();
-            match listener.serve(&mut link, peer, &shutdown) {
-                Ok(()) => tracing::debug!("the connection ended"),
-                Err(cause) => tracing::info!("closed the connection: {cause}"),
+            let greeted = link.shake_hands(Instant::now() + HANDSHAKE_PATIENCE);
+            match greeted.map(|()| listener.serve(&mut link, peer, &shutdown)) {
+                Ok(Ok(())) => tracing::debug!("the connection ended"),
+                Ok(Err(cause)) => tracing::info!("closed the connection: {cause}"),
+                Err(cause) => tracing::warn!("refused a connection: {cause}"),
             }
             if link.is_in_frame() {
                 tracing::warn!("the connection ended inside a frame, which was not taken");
@@ -91,12 +112,7 @@ impl Listener {
         thread::Builder::new().spawn(serve).map(drop)
     }
 
-    fn serve<S: Read + Write>(
-        &self,
-        link: &mut Link<S>,
-        peer: SocketAddr,
-        shutdown: &Shutdown,
-    ) -> io::Result<()> {
+    fn serve(&self, link: &mut Link, peer: SocketAddr, shutdown: &Shutdown) -> io::Result<()> {
         let mut intake = Intake::new(&self.sequencer, peer);
         loop {
             let deadline = self.config.idle_timeout.map(|span| Instant::now() + span);

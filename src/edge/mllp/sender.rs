@@ -5,11 +5,13 @@
 
 use std::{
     collections::VecDeque,
-    io::{self, Read, Write},
+    io,
     net::{TcpStream, ToSocketAddrs},
     thread,
     time::Instant,
 };
+
+use rustls::{ClientConnection, pki_types::ServerName};
 
 use super::link::Link;
 use crate::{
@@ -32,7 +34,7 @@ pub(in crate::edge) struct Sender {
     name: Name,
     config: SenderConfig,
     client: Client,
-    connection: Option<Connection<TcpStream>>,
+    connection: Option<Connection>,
     /// A message that has had its answer but is still queued. It is not sent again.
     answered: Option<(MessageId, Answer)>,
 }
@@ -76,7 +78,7 @@ impl Sender {
         let _span = tracing::warn_span!("mllp_sender", name = %self.name, %from, %to).entered();
         let mut last_pause = None;
         while !shutdown.has_begun() {
-            let Err(setback) = self.move_one() else {
+            let Err(setback) = self.move_one(shutdown) else {
                 if last_pause.take().is_some() {
                     tracing::info!("the queue is moving again");
                 }
@@ -91,7 +93,7 @@ impl Sender {
         }
     }
 
-    fn move_one(&mut self) -> Result<(), Setback> {
+    fn move_one(&mut self, shutdown: &Shutdown) -> Result<(), Setback> {
         let (id, answer) = match self.answered.clone() {
             Some(answered) => answered,
             None => {
@@ -99,7 +101,7 @@ impl Sender {
                 let message =
                     self.client
                         .dequeue_with(&self.config.from, next, Timeout::Never.into())?;
-                let answer = self.deliver(&message.content.data);
+                let answer = self.deliver(&message.content.data, shutdown);
                 (
                     message.id,
                     answer.map_err(|cause| Setback::Peer(message.id, cause))?,
@@ -143,7 +145,7 @@ impl Sender {
         }
     }
 
-    fn deliver(&mut self, body: &[u8]) -> io::Result<Answer> {
+    fn deliver(&mut self, body: &[u8], shutdown: &Shutdown) -> io::Result<Answer> {
         let control_id = match hl7::Message::parse_in_any_encoding(body) {
             Err(problem) => return Ok(Answer::Rejected(problem.to_string())),
             Ok(_) if mllp::breaks_framing(body) => {
@@ -167,7 +169,7 @@ impl Sender {
             .filter(|old| !old.sent.contains(&control_id));
         loop {
             let is_fresh = kept.is_none();
-            let mut connection = kept.take().map_or_else(|| self.connect(), Ok)?;
+            let mut connection = kept.take().map_or_else(|| self.connect(shutdown), Ok)?;
             match connection.exchange(body, &control_id, Instant::now() + self.config.ack_timeout) {
                 Ok(answer) => {
                     self.connection = Some(connection);
@@ -186,12 +188,25 @@ impl Sender {
         }
     }
 
-    fn connect(&self) -> io::Result<Connection<TcpStream>> {
+    fn begin_tls(&self) -> io::Result<Option<rustls::Connection>> {
+        let Some(tls) = &self.config.tls else {
+            return Ok(None);
+        };
+        let host = self.config.to.rsplit_once(':').map_or("", |(host, _)| host);
+        let host = ServerName::try_from(host.trim_matches(['[', ']']).to_owned());
+        let settings = tls.load().map_err(io::Error::other)?;
+        let begun = ClientConnection::new(settings, host.map_err(io::Error::other)?);
+        Ok(Some(begun.map_err(io::Error::other)?.into()))
+    }
+
+    fn connect(&self, shutdown: &Shutdown) -> io::Result<Connection> {
         let mut failure = io::Error::other("the host has no address");
         for address in self.config.to.to_socket_addrs()? {
             match TcpStream::connect_timeout(&address, self.config.ack_timeout) {
                 Ok(socket) => {
-                    let link = Link::plain(socket, MAX_ACK_SIZE)?;
+                    let mut link =
+                        Link::new(shutdown.watch(socket)?, self.begin_tls()?, MAX_ACK_SIZE)?;
+                    link.shake_hands(Instant::now() + self.config.ack_timeout)?;
                     return Ok(Connection {
                         link,
                         sent: VecDeque::new(),
@@ -204,13 +219,13 @@ impl Sender {
     }
 }
 
-struct Connection<S> {
-    link: Link<S>,
+struct Connection {
+    link: Link,
     /// The latest control ids.
     sent: VecDeque<Vec<u8>>,
 }
 
-impl<S: Read + Write> Connection<S> {
+impl Connection {
     fn exchange(
         &mut self,
         body: &[u8],

@@ -7,7 +7,7 @@ use crate::{
     engine::{Output, ReplyTo, SessionId},
     model::Result,
     server::budget::Budget,
-    wire::Request,
+    wire::{CONNECTION, Reply, Request},
 };
 
 /// The library sends one request at a time, and perhaps its cancellation.
@@ -75,6 +75,11 @@ impl EventLoop {
                 break true;
             }
             match connection.next_request(max_len)? {
+                // A ping, whose answer waits for no batch.
+                Some((call @ CONNECTION, Ok(Request::Cancel))) => {
+                    connection.queue_reply(Output::new(ReplyTo { session, call }, Ok(Reply::Done)));
+                    break true;
+                }
                 Some((call, Ok(request))) => {
                     if matches!(request, Request::Hello { .. }) {
                         self.strangers.remove(&session);
@@ -86,7 +91,7 @@ impl EventLoop {
                     connection.queue_reply(Output::new(ReplyTo { session, call }, Err(refusal)));
                     break true;
                 }
-                None if received.is_some() => break false,
+                None if received.is_some() => break connection.peer.has_unread_input(),
                 // A request that fits in a ring is never kept waiting by those that do not.
                 None if connection.held_for_requests() > 0
                     && self.requests.is_spent()

@@ -1,0 +1,192 @@
+//! Certificates and keys in PEM files, and what to say when the other side's will not do.
+
+use std::{io, path::Path, sync::Arc};
+
+use rustls::{
+    AlertDescription as Alert, CertificateError, ClientConfig, Error, RootCertStore, ServerConfig,
+    client::Resumption,
+    crypto::{CryptoProvider, ring},
+    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
+    server::{NoServerSessionStorage, WebPkiClientVerifier},
+};
+
+use super::text;
+
+/// The files of a certificate, with any that lead from it to an authority, and of its key.
+#[derive(Clone, Copy)]
+pub(crate) struct Identity<'a> {
+    pub certificate: &'a Path,
+    pub key: &'a Path,
+}
+
+/// Whether a server asks for a certificate, and the file of the authorities that may sign one.
+#[derive(Clone, Copy)]
+pub(crate) enum ClientCertificate<'a> {
+    Unwanted,
+    Optional(&'a Path),
+    Required(&'a Path),
+}
+
+/// With no `authority`, it trusts those of the system.
+pub(crate) fn client(
+    authority: Option<&Path>,
+    identity: Option<Identity>,
+) -> Result<Arc<ClientConfig>, String> {
+    let builder = ClientConfig::builder_with_provider(provider())
+        .with_safe_default_protocol_versions()
+        .map_err(|cause| cause.to_string())?
+        .with_root_certificates(authority.map_or_else(|| Ok(system_authorities()), authorities)?);
+    let mut config = match identity {
+        Some(identity) => identity.load(|chain, key| builder.with_client_auth_cert(chain, key))?,
+        None => builder.with_no_client_auth(),
+    };
+    config.resumption = Resumption::disabled();
+    Ok(config.into())
+}
+
+pub(crate) fn server(
+    identity: Identity,
+    clients: ClientCertificate,
+) -> Result<Arc<ServerConfig>, String> {
+    let verifier = |file| {
+        let roots = authorities(file)?.into();
+        Ok::<_, String>(WebPkiClientVerifier::builder_with_provider(
+            roots,
+            provider(),
+        ))
+    };
+    let verifier = match clients {
+        ClientCertificate::Unwanted => Ok(WebPkiClientVerifier::no_client_auth()),
+        ClientCertificate::Optional(file) => verifier(file)?.allow_unauthenticated().build(),
+        ClientCertificate::Required(file) => verifier(file)?.build(),
+    };
+    let builder = ServerConfig::builder_with_provider(provider())
+        .with_safe_default_protocol_versions()
+        .map_err(|cause| cause.to_string())?
+        .with_client_cert_verifier(verifier.map_err(|cause| cause.to_string())?);
+    let mut config = identity.load(|chain, key| builder.with_single_cert(chain, key))?;
+    // A resumed session would skip the check of a certificate that has since expired.
+    config.session_storage = Arc::new(NoServerSessionStorage {});
+    config.send_tls13_tickets = 0;
+    Ok(config.into())
+}
+
+impl Identity<'_> {
+    fn load<T>(
+        self,
+        build: impl FnOnce(Vec<CertificateDer<'static>>, PrivateKeyDer<'static>) -> Result<T, Error>,
+    ) -> Result<T, String> {
+        let (certificate, key) = (self.certificate.display(), self.key.display());
+        let chain = certificates(self.certificate)?;
+        // The parser's own error may quote the key.
+        let secret = PrivateKeyDer::from_pem_slice(&read(self.key)?)
+            .map_err(|_| format!("{key} has no private key in PEM form without a passphrase"))?;
+        build(chain, secret).map_err(|cause| match cause {
+            Error::InconsistentKeys(_) => format!("{key} is not the key of {certificate}"),
+            cause => format!("cannot use {certificate} with {key}: {cause}"),
+        })
+    }
+}
+
+/// At least one.
+pub(crate) fn certificates(file: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
+    let found: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(&read(file)?).collect();
+    let found = found.ok().filter(|found| !found.is_empty());
+    found.ok_or_else(|| format!("{} has no whole certificate in PEM form", file.display()))
+}
+
+/// The common name of a certificate's subject.
+#[cfg(feature = "daemon")]
+pub(crate) fn common_name(certificate: &[u8]) -> Option<String> {
+    use x509_cert::der::{Decode, Tag, Tagged, asn1::ObjectIdentifier};
+    const COMMON_NAME: ObjectIdentifier = ObjectIdentifier::new_unwrap("2.5.4.3");
+    let certificate = x509_cert::Certificate::from_der(certificate).ok()?;
+    let parts = certificate.tbs_certificate.subject.0.iter();
+    let mut names = parts
+        .flat_map(|part| part.0.iter())
+        .filter(|attribute| attribute.oid == COMMON_NAME);
+    // Of two, an authority may have vouched for only one.
+    let (Some(name), None) = (names.next(), names.next()) else {
+        return None;
+    };
+    let is_text = matches!(
+        name.value.tag(),
+        Tag::Utf8String | Tag::PrintableString | Tag::Ia5String | Tag::TeletexString
+    );
+    let text = String::from_utf8(name.value.value().to_vec());
+    text.ok().filter(|_| is_text)
+}
+
+#[allow(deprecated, reason = "ring has no post-quantum key exchange")]
+pub(crate) fn provider() -> Arc<CryptoProvider> {
+    ring::default_provider().into()
+}
+
+fn read(file: &Path) -> Result<Vec<u8>, String> {
+    if file.to_string_lossy().contains("-----BEGIN") {
+        return Err("give the path of a PEM file, not its content".to_owned());
+    }
+    let bytes = text::read_bytes(file).map_err(|cause| cause.to_string())?;
+    let text = text::normalize(&bytes);
+    let lines = text.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii);
+    // Files that were joined keep a byte order mark in the middle.
+    let lines = lines.map(|line| line.strip_prefix(b"\xef\xbb\xbf").unwrap_or(line));
+    Ok(lines.collect::<Vec<_>>().join(&b'\n'))
+}
+
+fn authorities(file: &Path) -> Result<RootCertStore, String> {
+    let mut roots = RootCertStore::empty();
+    for certificate in certificates(file)? {
+        let added = roots.add(certificate);
+        added.map_err(|cause| format!("cannot use {}: {cause}", file.display()))?;
+    }
+    Ok(roots)
+}
+
+fn system_authorities() -> RootCertStore {
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+    roots
+}
+
+/// Why TLS failed, if that is what `cause` is. `ours` and `theirs` name the two sides.
+pub(crate) fn explain(cause: &io::Error, ours: &str, theirs: &str) -> Option<String> {
+    const FOREIGN: &str = "is not signed by a trusted authority";
+    const MISUSED: &str = "is not made for this use";
+    let refused = |why: &str| format!("{theirs} refused the certificate of {ours}: it {why}");
+    let unfit = |why: &str| format!("the certificate of {theirs} {why}");
+    Some(match cause.get_ref()?.downcast_ref()? {
+        Error::InvalidCertificate(flaw) => match flaw {
+            CertificateError::Expired | CertificateError::ExpiredContext { .. } => {
+                unfit("has expired")
+            }
+            CertificateError::NotValidYet | CertificateError::NotValidYetContext { .. } => {
+                unfit("is not valid yet; check the clocks")
+            }
+            CertificateError::UnknownIssuer | CertificateError::BadSignature => unfit(FOREIGN),
+            CertificateError::NotValidForName | CertificateError::NotValidForNameContext { .. } => {
+                let names = flaw.to_string().replace(char::is_control, "\u{fffd}");
+                unfit(&format!("is for another host name ({names})"))
+            }
+            CertificateError::InvalidPurpose | CertificateError::InvalidPurposeContext { .. } => {
+                unfit(&format!("{MISUSED} ({flaw})"))
+            }
+            flaw => unfit(&format!("cannot be used: {flaw}")),
+        },
+        Error::AlertReceived(Alert::CertificateExpired) => {
+            refused("has expired, or is not valid yet")
+        }
+        Error::AlertReceived(Alert::UnknownCA | Alert::DecryptError) => refused(FOREIGN),
+        Error::AlertReceived(Alert::BadCertificate) => {
+            refused("is for another host name, or is malformed")
+        }
+        Error::AlertReceived(Alert::UnsupportedCertificate) => refused(MISUSED),
+        Error::AlertReceived(Alert::CertificateUnknown) => refused("cannot be used"),
+        Error::AlertReceived(Alert::CertificateRequired) => {
+            format!("{theirs} requires a certificate")
+        }
+        Error::NoCertificatesPresented => format!("{theirs} has no certificate"),
+        cause @ Error::InvalidMessage(_) => format!("{theirs} does not speak TLS ({cause})"),
+        cause => format!("TLS with {theirs} failed: {cause}"),
+    })
+}

@@ -85,7 +85,7 @@ impl Link {
     pub fn read(&mut self, out: &mut Vec<u8>) -> Result<()> {
         match self {
             Self::Local(link) => link.read(out),
-            Self::Network(link) => link.channel.read(out).map_err(broken),
+            Self::Network(link) => link.read(out).map_err(broken),
         }
     }
 

@@ -54,6 +54,8 @@ pub(crate) struct NetworkLink {
     pub channel: Channel<PrivateFd>,
     pub is_loopback: bool,
     pub dead_peer_timeout: Duration,
+    /// What came along with the verdict.
+    early: Vec<u8>,
 }
 
 impl NetworkLink {
@@ -70,6 +72,7 @@ impl NetworkLink {
         let failed = |cause| Error::os("set up a socket", cause);
         let mut opening = Opening {
             channel: Channel::new(socket, tls).map_err(failed)?,
+            decoder: Decoder::default(),
             endpoint,
             limits,
             first_sign_by,
@@ -89,7 +92,13 @@ impl NetworkLink {
             channel,
             is_loopback: target.ip().to_canonical().is_loopback(),
             dead_peer_timeout: terms.dead_peer_timeout,
+            early: std::mem::take(opening.decoder.input()),
         })
+    }
+
+    pub fn read(&mut self, out: &mut Vec<u8>) -> io::Result<()> {
+        out.append(&mut self.early);
+        self.channel.read(out)
     }
 
     /// Sleeps until there is input or, if `wants_room`, room to write.
@@ -106,6 +115,7 @@ impl NetworkLink {
 /// The steps between a connection and the first request.
 struct Opening<'a> {
     channel: Channel<PrivateFd>,
+    decoder: Decoder,
     endpoint: &'a Endpoint,
     limits: Limits,
     first_sign_by: Instant,
@@ -114,13 +124,16 @@ struct Opening<'a> {
 impl Opening<'_> {
     /// Sends `bytes`, and waits for one frame.
     fn exchange<T: DeserializeOwned>(&mut self, mut bytes: &[u8]) -> Result<T> {
-        let mut decoder = Decoder::default();
         let step_ends = self.limits.within(self.limits.silence);
         loop {
-            let read = self.channel.read_a_little(decoder.input());
+            let read = self.channel.read_a_little(self.decoder.input());
             let written = read.and_then(|()| self.channel.write(bytes));
             bytes = &bytes[written.map_err(|cause| self.refusal(cause))?..];
-            if let Some(frame) = decoder.next(MAX_LOGON_LEN).map_err(|_| self.not_atmiq())? {
+            if let Some(frame) = self
+                .decoder
+                .next(MAX_LOGON_LEN)
+                .map_err(|_| self.not_atmiq())?
+            {
                 return Ok(frame);
             }
             if self.channel.has_ended() {

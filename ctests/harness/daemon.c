@@ -33,9 +33,26 @@ static FILE *launch(char **arguments, int with_errors, pid_t *pid)
     return fdopen(ends[0], "r");
 }
 
+/* `server` is a PostgreSQL URL that has an option already. */
+static const char *schema_for_this_folder(const char *server)
+{
+    static char url[1024];
+    char folder[256];
+    CHECK(getcwd(folder, sizeof folder));
+    unsigned long long hash = 0;
+    for (const char *c = folder; *c; c++)
+        hash = hash * 131 + (unsigned char)*c;
+    snprintf(url, sizeof url, "%s&schema=t%llx", server, hash);
+    return url;
+}
+
 void start_daemon(const char *config)
 {
     char *arguments[] = {"atmiq", "serve", "--data", "data", "--config", "atmiq.toml", NULL};
+    if (getenv("ATMIQ_TEST_STORE")) {
+        arguments[2] = "--store";
+        arguments[3] = (char *)schema_for_this_folder(getenv("ATMIQ_TEST_STORE"));
+    }
     if (config)
         write_file("atmiq.toml", config);
     else if (access("atmiq.toml", F_OK) != 0)

@@ -1,11 +1,14 @@
 //! The `atmiq` command: one file for each verb.
 
 mod bench;
+mod cert;
 mod check;
+mod copy;
 mod get;
 mod load;
 mod ls;
 mod mkfldhdr;
+mod passwd;
 mod publish;
 mod put;
 mod query;
@@ -25,7 +28,9 @@ use crate::model::{Error, ErrorKind};
 
 const AFTER_HELP: &str = "\
 The daemon and its clients meet at the socket named by ATMIQ_ADDR,
-or at a private per-user one if that is not set.
+or at a private per-user one if that is not set. For a client it is a comma-separated
+list that may hold tls://host:port, with ATMIQ_CA_FILE and either ATMIQ_CERT_FILE and
+ATMIQ_KEY_FILE, or ATMIQ_USER and ATMIQ_PASSWORD_FILE.
 
 Exit codes: 0 done, 1 failed, 2 wrong usage, 3 no message, 4 no daemon, 5 outcome unknown.";
 
@@ -47,7 +52,10 @@ enum Command {
     Ls(ls::Args),
     Sequencer(sequencer::Args),
     Check(check::Args),
+    Copy(copy::Args),
     Bench(bench::Args),
+    Cert(cert::Args),
+    Passwd(passwd::Args),
     Mkfldhdr(mkfldhdr::Args),
 }
 
@@ -134,7 +142,10 @@ pub fn run() -> ExitCode {
         Command::Ls(args) => ls::run(args),
         Command::Sequencer(args) => sequencer::run(args),
         Command::Check(args) => check::run(args),
+        Command::Copy(args) => copy::run(args),
         Command::Bench(args) => bench::run(args),
+        Command::Cert(args) => cert::run(args),
+        Command::Passwd(args) => passwd::run(args),
         Command::Mkfldhdr(args) => mkfldhdr::run(args),
     };
     match result {

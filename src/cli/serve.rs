@@ -1,19 +1,24 @@
-use std::{env, path::PathBuf};
+use std::{
+    env,
+    path::{Path, PathBuf},
+};
 
 use nix::sys::signal::{self, Signal};
 
 use super::Failure;
 use crate::{
-    config::{self, Config},
+    config::{self, Config, StoreUrl},
     edge::Edges,
     model::Name,
-    server,
+    server::{Daemon, Ending, Home},
+    store::LARGEST_POSTGRES_MESSAGE,
     transport::Address,
 };
 
 /// Run the daemon until SIGTERM or SIGINT
 ///
 /// It prints "atmiq ready" once it serves, and logs to standard error.
+/// Of several daemons that name one PostgreSQL store, one serves and the others stand by.
 /// Set ATMIQ_LOG to error, warn, info or debug to choose how much.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  atmiq serve --data /var/lib/atmiq --space BANK")]
@@ -24,6 +29,9 @@ pub(super) struct Args {
     /// Keep the store in this folder [default: ~/.local/share/atmiq]
     #[arg(long, value_name = "DIR")]
     data: Option<PathBuf>,
+    /// Keep the store in PostgreSQL instead, as in postgres://USER@HOST/DATABASE
+    #[arg(long, value_name = "URL", conflicts_with = "data")]
+    store: Option<String>,
     /// Serve this queue space too; may be repeated [default: QSPACE, if no other is named]
     #[arg(long = "space", value_name = "NAME", value_parser = config::space_name)]
     spaces: Vec<Name>,
@@ -33,30 +41,67 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
     super::start_logging()?;
     let load_config = move || Config::load(args.config.as_deref(), &args.spaces);
     let config = load_config().map_err(Failure::new)?;
-    let data = args
-        .data
-        .or_else(|| config.data.clone())
-        .or_else(default_data);
-    let data = data.ok_or_else(|| Failure::new("this user has no home folder; pass --data DIR"))?;
+    let home = match (args.data, args.store, &config.store) {
+        (_, Some(url), _) => postgres_home(&url)?,
+        (None, None, Some(url)) => Home::Postgres(Box::new(url.clone())),
+        (data, ..) => {
+            let data = data.or_else(|| config.data.clone()).or_else(default_data);
+            Home::Folder(
+                data.ok_or_else(|| Failure::new("this user has no home folder; pass --data DIR"))?,
+            )
+        }
+    };
+    match &home {
+        Home::Postgres(_) if config.max_message_size > LARGEST_POSTGRES_MESSAGE => {
+            return Err(Failure::new(
+                "with a PostgreSQL store, max_message_size is at most 256MiB",
+            ));
+        }
+        Home::Folder(path) if StoreUrl::is_one(&path.to_string_lossy()) => {
+            return Err(Failure::new(
+                "`data` is a folder; give a URL as `store` or --store",
+            ));
+        }
+        _ => {}
+    }
     let [address] = &Address::from_environment()?[..] else {
         return Err(Failure::new(
             "ATMIQ_ADDR lists several addresses; a daemon has one",
         ));
     };
-    let mut edges = Edges::bind(&config).map_err(Failure::new)?;
-    let mut started = Ok(());
-    let on_ready = || {
-        started = edges.start();
-        match started {
-            // A daemon whose output has been closed serves all the same.
-            Ok(()) => drop(super::print("atmiq ready\n")),
-            Err(_) => drop(signal::raise(Signal::SIGTERM)),
+    let mut daemon = Daemon::new(config, Box::new(load_config), home).map_err(Failure::new)?;
+    while let Some(turn) = daemon.await_turn().map_err(Failure::new)? {
+        let mut edges = Edges::bind(&daemon.config()).map_err(Failure::new)?;
+        let mut started = Ok(());
+        let on_ready = || {
+            started = edges.start();
+            match started {
+                // A daemon whose output has been closed serves all the same.
+                Ok(()) => drop(super::print("atmiq ready\n")),
+                Err(_) => drop(signal::raise(Signal::SIGTERM)),
+            }
+        };
+        let ending = daemon.serve(&turn, address, on_ready);
+        edges.stop();
+        let ending = ending.map_err(Failure::new)?;
+        started.map_err(|cause| Failure::new(format!("cannot start a thread: {cause}")))?;
+        if ending == Ending::Stopped {
+            break;
         }
-    };
-    let served = server::serve(config, Box::new(load_config), &data, address, on_ready);
-    edges.stop();
-    served.map_err(Failure::new)?;
-    started.map_err(|cause| Failure::new(format!("cannot start a thread: {cause}")))
+    }
+    tracing::info!("stopped");
+    Ok(())
+}
+
+/// Not parsed by clap, whose errors would quote the password.
+pub(super) fn postgres_home(url: &str) -> Result<Home, Failure> {
+    match StoreUrl::parse(url, Path::new("")) {
+        Ok(url) => Ok(Home::Postgres(Box::new(url))),
+        Err(cause) => Err(Failure {
+            code: Failure::USAGE,
+            message: format!("the store's URL is wrong: {cause}"),
+        }),
+    }
 }
 
 fn default_data() -> Option<PathBuf> {

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 
 use crate::engine::hash::HashMap;
 
-use super::refusals::RefusalLog;
+use super::{fencing::Fence, refusals::RefusalLog};
 use crate::{
     config::{Config, Object, Permission},
     engine::{Caller, Engine, Now, Output, Receipt, ReplyTo, Restorer, SessionId, Tick},
@@ -38,6 +38,9 @@ struct Running {
     store: Box<dyn Store>,
     /// When the store next looks for disk space to give back.
     tidy_at: Option<Tick>,
+    /// When the store is next asked whether it is still ours.
+    watch_at: Option<Tick>,
+    fence: Fence,
 }
 
 impl Running {
@@ -50,17 +53,26 @@ impl Running {
             engine,
             store,
             tidy_at,
+            watch_at,
+            fence,
         } = self;
+        *watch_at = store.watch_interval().map(|span| now.tick.after(span));
         engine.advance(now, &mut **store);
         engine.run_background(&mut **store);
+        let mut had_changes = false;
         let committed = engine.take_batch().commit(|changes| {
-            if !changes.is_empty() {
+            had_changes = !changes.is_empty();
+            if had_changes {
                 tidy_at.get_or_insert(now.tick.after(TIDY_INTERVAL));
             }
             store.commit(changes)
         });
         match committed {
-            Ok(replies) => outputs.extend(replies),
+            Ok(mut replies) => {
+                let fenced = fence.pass(&mut **store, had_changes, &mut replies);
+                outputs.extend(replies);
+                fenced?;
+            }
             Err((cause, unknown)) => {
                 outputs.extend(unknown);
                 return Err(cause);
@@ -101,6 +113,11 @@ pub(crate) struct Core {
     unclaimed: Vec<Receipt>,
     /// When forwarding was last held, and for how long.
     last_hold: Option<(Tick, Duration)>,
+    /// Set once the store is not to be opened again.
+    is_ending: bool,
+    /// Whether other daemons may name the store too.
+    is_shared: bool,
+    is_deposed: bool,
     refusals: RefusalLog,
     /// Sessions that no rule names since a reload.
     expelled: Vec<SessionId>,
@@ -114,6 +131,7 @@ impl Core {
         now: Now,
     ) -> std::result::Result<Self, StoreError> {
         let running = recover(&config, &mut open_store, now, false)?;
+        let is_shared = running.watch_at.is_some();
         for space in running.engine.spaces() {
             let (nodeid, srvid) = (space.nodeid, space.srvid);
             tracing::info!(name = %space.name, nodeid, srvid, "queue space");
@@ -127,6 +145,9 @@ impl Core {
             direct: Vec::new(),
             unclaimed: Vec::new(),
             last_hold: None,
+            is_ending: false,
+            is_shared,
+            is_deposed: false,
             refusals: RefusalLog::default(),
             expelled: Vec::new(),
         })
@@ -189,6 +210,7 @@ impl Core {
                 self.reload_for(&caller)
             }
             (request, Some(caller), Condition::Running(running)) => {
+                running.fence.note(ReplyTo { session, call }, &request);
                 let Running { engine, store, .. } = &mut **running;
                 engine.handle(caller, call, request, now, &mut **store);
                 for cause in engine.take_refusals() {
@@ -307,10 +329,16 @@ impl Core {
                 .next_deadline()
                 .into_iter()
                 .chain(running.tidy_at)
+                .chain(running.watch_at)
                 .chain(self.refusals.next_deadline())
                 .min(),
             Condition::Failed { reopen_at, .. } => Some(*reopen_at),
         }
+    }
+
+    /// Whether another daemon has the store, or may have. This one must then close its clients.
+    pub fn is_deposed(&self) -> bool {
+        self.is_deposed
     }
 
     pub fn batch_is_full(&self) -> bool {
@@ -331,12 +359,16 @@ impl Core {
             return outputs;
         };
         if let Err(cause) = running.commit(now, &mut outputs) {
-            tracing::error!("a commit failed, so the store will be reopened: {cause}");
+            if !cause.ends_tenure() {
+                tracing::error!("a commit failed, so the store will be reopened: {cause}");
+            }
             outputs.extend(running.engine.dismiss_waiters());
             self.condition = Condition::Failed {
                 cause: cause.to_string(),
                 reopen_at: now.tick,
             };
+            self.note_failure(&cause);
+
             self.reopen_if_due(now);
         }
         outputs
@@ -344,6 +376,8 @@ impl Core {
 
     /// Answers those who wait, ahead of a clean stop.
     pub fn dismiss_waiters(&mut self) {
+        // A store that others may take can keep a stop waiting, and needs no tidying.
+        self.is_ending |= self.is_shared;
         if let Some(running) = self.running() {
             running.engine.stop_forwarding();
             let dismissed = running.engine.dismiss_waiters();
@@ -372,11 +406,19 @@ impl Core {
         }
     }
 
+    fn note_failure(&mut self, cause: &StoreError) {
+        self.is_ending |= cause.ends_tenure();
+        if matches!(cause, StoreError::Deposed | StoreError::Lapsed) {
+            tracing::error!("giving up the store: {cause}");
+            self.is_deposed = true;
+        }
+    }
+
     fn reopen_if_due(&mut self, now: Now) {
         let Condition::Failed { cause, reopen_at } = &mut self.condition else {
             return;
         };
-        if *reopen_at > now.tick {
+        if *reopen_at > now.tick || self.is_ending {
             return;
         }
         match recover(&self.config, &mut self.open_store, now, true) {
@@ -395,6 +437,7 @@ impl Core {
                     self.reply_was_lost(receipt, now);
                 }
             }
+            Err(failure) if failure.ends_tenure() => self.note_failure(&failure),
             Err(failure) => {
                 let failure = failure.to_string();
                 if failure != *cause {
@@ -420,9 +463,12 @@ fn recover(
     let committed = engine.take_batch().commit(|changes| store.commit(changes));
     committed.map_err(|(cause, _)| cause)?;
     let tidy_at = Some(now.tick.after(TIDY_INTERVAL));
+    let watch_at = store.watch_interval().map(|span| now.tick.after(span));
     Ok(Box::new(Running {
         engine,
         store,
         tidy_at,
+        watch_at,
+        fence: Fence::default(),
     }))
 }

@@ -135,7 +135,7 @@ impl EventLoop {
     /// Says whether a signal asked for the stop.
     pub fn run(mut self) -> nix::Result<bool> {
         let mut events = [EpollEvent::empty(); EVENTS_PER_POLL];
-        while !self.stopping {
+        while !self.stopping && !self.core.is_deposed() {
             self.resolvers.start_due();
             self.poll(&mut events, self.patience())?;
             for _ in 0..EXTRA_POLLS {

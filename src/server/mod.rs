@@ -4,17 +4,14 @@ mod budget;
 mod connection;
 mod core;
 mod event_loop;
+mod fencing;
+mod folder;
+mod home;
 mod lock;
 mod refusals;
 mod resolvers;
 
-use std::{
-    fs::{DirBuilder, File},
-    io,
-    os::unix::fs::DirBuilderExt,
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+use std::{cell::RefCell, io, path::PathBuf, rc::Rc, sync::Arc};
 
 use nix::sys::{
     resource::{Resource, getrlimit, setrlimit},
@@ -22,19 +19,18 @@ use nix::sys::{
     signalfd::{SfdFlags, SignalFd},
 };
 
-pub(crate) use self::core::Core;
+pub(crate) use self::{core::Core, folder::Folder, home::Home};
 use self::{
     core::LoadConfig,
     event_loop::{Clock, EventLoop},
+    home::{Claimant, Turn},
     resolvers::Resolvers,
 };
 use crate::{
     config::Config,
-    store::{SqliteStore, Store, StoreError},
+    store::StoreError,
     transport::{Address, Listener},
 };
-
-const STORE_FILE: &str = "atmiq.db";
 
 /// Descriptors kept from clients, for the store and for turning a client away with a reason.
 const RESERVED_DESCRIPTORS: u64 = 32;
@@ -44,7 +40,7 @@ pub(crate) enum ServeError {
     #[error("cannot use the data folder {0}: {1}")]
     Data(PathBuf, io::Error),
     #[error("cannot open the store {0}: {1}")]
-    Store(PathBuf, StoreError),
+    Store(String, StoreError),
     #[error("cannot listen at {0}: {1}")]
     Listen(Address, io::Error),
     #[error("{0}")]
@@ -53,59 +49,95 @@ pub(crate) enum ServeError {
     System(#[from] nix::Error),
 }
 
-/// Serves until SIGTERM or SIGINT. Reloads on SIGHUP. Calls `on_ready` once clients can attach.
-pub(crate) fn serve(
-    config: Config,
-    load_config: LoadConfig,
-    data: &Path,
-    address: &Address,
-    on_ready: impl FnOnce(),
-) -> Result<(), ServeError> {
-    let signals = catch_signals()?;
-    let max_clients = config.max_clients.min(raise_descriptor_limit()?);
-    let _data_lock = claim_data(data).map_err(|cause| ServeError::Data(data.into(), cause))?;
-    // Clients that come during recovery wait in the backlog rather than find nobody.
-    let listener = Listener::bind(address, lock::claim)
-        .map_err(|cause| ServeError::Listen(address.clone(), cause))?;
-
-    let clock = Clock::start();
-    let path = data.join(STORE_FILE);
-    let open_store = {
-        let path = path.clone();
-        move || Ok(Box::new(SqliteStore::open(&path, None)?) as Box<dyn Store>)
-    };
-    let resolvers = Resolvers::new(&config, address);
-    let core = Core::start(
-        Arc::new(config),
-        load_config,
-        Box::new(open_store),
-        clock.now(),
-    )
-    .map_err(|cause| ServeError::Store(path, cause))?;
-    let mut event_loop = EventLoop::new(core, listener, resolvers, signals, clock, max_clients)?;
-    event_loop.listen().map_err(ServeError::Network)?;
-    tracing::info!(%address, data = %data.display(), max_clients, "serving");
-    on_ready();
-    event_loop.run()?;
-    tracing::info!("stopped");
-    Ok(())
+/// A daemon serves in turns: one for a store of its own, and any number for one that it shares.
+pub(crate) struct Daemon {
+    home: Home,
+    claimant: Claimant,
+    /// As last loaded, which the next turn starts with.
+    config: Rc<RefCell<Config>>,
+    load_config: Rc<LoadConfig>,
+    max_clients: usize,
 }
 
-fn claim_data(data: &Path) -> io::Result<File> {
-    let data = std::path::absolute(data)?;
-    let missing = data
-        .ancestors()
-        .take_while(|folder| !folder.exists())
-        .count();
-    DirBuilder::new()
-        .recursive(true)
-        .mode(0o700)
-        .create(&data)?;
-    // A new folder survives a power cut only once its parent is synced.
-    for parent in data.ancestors().skip(1).take(missing) {
-        File::open(parent)?.sync_all()?;
+/// Why a turn ended.
+#[derive(PartialEq)]
+pub(crate) enum Ending {
+    Stopped,
+    Deposed,
+}
+
+impl Daemon {
+    /// Call it before starting any thread, which would take the daemon's signals.
+    pub fn new(config: Config, load_config: LoadConfig, home: Home) -> Result<Self, ServeError> {
+        catch_signals()?;
+        Ok(Self {
+            claimant: Claimant::new(&home)?,
+            home,
+            max_clients: config.max_clients.min(raise_descriptor_limit()?),
+            config: Rc::new(RefCell::new(config)),
+            load_config: Rc::new(load_config),
+        })
     }
-    lock::claim(&data.join("lock"))
+
+    pub fn config(&self) -> Config {
+        self.config.borrow().clone()
+    }
+
+    /// Stands by while another daemon serves the store. Gives `None` on SIGTERM or SIGINT.
+    pub fn await_turn(&mut self) -> Result<Option<Turn>, ServeError> {
+        self.claimant.await_turn(&self.home)
+    }
+
+    /// Serves until SIGTERM or SIGINT, or until it loses the store. Reloads on SIGHUP.
+    /// Calls `on_ready` once clients can attach.
+    pub fn serve(
+        &self,
+        turn: &Turn,
+        address: &Address,
+        on_ready: impl FnOnce(),
+    ) -> Result<Ending, ServeError> {
+        let (config, signals, max_clients) = (self.config(), catch_signals()?, self.max_clients);
+        // Clients that come during recovery wait in the backlog rather than find nobody.
+        let listener = Listener::bind(address, lock::claim)
+            .map_err(|cause| ServeError::Listen(address.clone(), cause))?;
+
+        let clock = Clock::start();
+        let resolvers = Resolvers::new(&config, address);
+        let core = match Core::start(
+            Arc::new(config),
+            self.reloader(),
+            turn.opener(),
+            clock.now(),
+        ) {
+            Ok(core) => core,
+            Err(StoreError::Stopped) => return Ok(Ending::Stopped),
+            Err(cause) if cause.ends_tenure() || cause.may_pass() => {
+                tracing::error!("giving up the store: {cause}");
+                return Ok(Ending::Deposed);
+            }
+            Err(cause) => return Err(self.home.failure(cause)),
+        };
+        let mut event_loop =
+            EventLoop::new(core, listener, resolvers, signals, clock, max_clients)?;
+        event_loop.listen().map_err(ServeError::Network)?;
+        tracing::info!(%address, store = %self.home, max_clients, "serving");
+        on_ready();
+        Ok(match event_loop.run()? {
+            true => Ending::Stopped,
+            false => Ending::Deposed,
+        })
+    }
+
+    fn reloader(&self) -> LoadConfig {
+        let (load, kept) = (Rc::clone(&self.load_config), Rc::clone(&self.config));
+        Box::new(move || {
+            load().inspect(|new| {
+                if kept.borrow().needs_restart_for(new).is_none() {
+                    kept.replace(new.clone());
+                }
+            })
+        })
+    }
 }
 
 fn catch_signals() -> nix::Result<SignalFd> {

@@ -1,14 +1,18 @@
 //! Where the engine's changes are made durable.
 
 mod checksum;
+mod copy;
+mod postgres;
 mod rows;
 mod salvage;
 mod sqlite;
 mod survey;
 
-use std::rc::Rc;
+use std::{rc::Rc, time::Duration};
 
 pub(crate) use self::{
+    copy::{Progress, copy},
+    postgres::{Candidate, LARGEST_POSTGRES_MESSAGE, PostgresStore, Purpose, Tenure},
     salvage::{check, salvage},
     sqlite::SqliteStore,
     survey::Report,
@@ -29,6 +33,24 @@ pub(crate) enum StoreError {
     Damaged(String),
     #[error("another program holds it open in a transaction")]
     Busy,
+    #[error("the schema holds tables that are not an atmiq store's; name another with ?schema=")]
+    ForeignSchema,
+    #[error("{reason}. To serve it all the same, {remedy}")]
+    Sealed { reason: String, remedy: String },
+    /// By a database server, which will say the same again.
+    #[error("{0}")]
+    Refused(String),
+    #[error("{0}")]
+    Unreachable(String),
+    #[error("PostgreSQL, or its synchronous standby, did not answer in {0:?}")]
+    Silent(Duration),
+    #[error("another daemon has taken over")]
+    Deposed,
+    #[error("it has been out of reach for so long that another daemon may have taken over")]
+    Lapsed,
+    #[error("the daemon is stopping")]
+    Stopped,
+
     #[error(transparent)]
     Read(#[from] crate::model::Error),
     #[error(transparent)]
@@ -38,6 +60,16 @@ pub(crate) enum StoreError {
 }
 
 impl StoreError {
+    /// Whether the daemon must stop serving, rather than open the store again.
+    pub fn ends_tenure(&self) -> bool {
+        matches!(self, Self::Deposed | Self::Lapsed | Self::Stopped)
+    }
+
+    /// Whether it is an outage of a database server.
+    pub fn may_pass(&self) -> bool {
+        matches!(self, Self::Unreachable(_) | Self::Silent(_))
+    }
+
     /// Says what to do about damage that keeps a store from being used.
     fn with_advice(self) -> Self {
         match self {
@@ -71,6 +103,21 @@ pub(crate) trait Store: BodySource {
     /// Applies all of `changes` or none, and returns once they are on disk. After a failure
     /// it is unknown which, and the store must be dropped and opened again.
     fn commit(&mut self, changes: &[Change]) -> Result<(), StoreError>;
+
+    /// Proves that no other daemon has taken over, as a commit with changes does. A failure
+    /// counts as a commit's.
+    fn fence(&mut self) -> Result<(), StoreError> {
+        Ok(())
+    }
+
+    /// For a store that another daemon may take: how often it needs a commit, even of nothing,
+    /// to say so.
+    fn watch_interval(&self) -> Option<Duration> {
+        None
+    }
+
+    /// Makes the next reads come from what is stored.
+    fn forget_cached(&mut self) {}
 
     /// `None` if the disk is not this store's to manage.
     fn room(&self) -> Option<Rc<dyn Room>> {

@@ -73,7 +73,23 @@ impl Site {
         child.wait_with_output().unwrap()
     }
 
+    /// With `ATMIQ_TEST_STORE` set to a PostgreSQL URL, a schema there takes the place of `--data`.
     pub fn start(&mut self, arguments: &[&str]) {
+        let data = arguments.iter().position(|word| *word == "--data");
+        let (Ok(server), Some(at)) = (std::env::var("ATMIQ_TEST_STORE"), data) else {
+            return self.start_on_sqlite(arguments);
+        };
+        let folder = hex::encode(self.path(arguments[at + 1]).as_os_str().as_encoded_bytes());
+        let url = format!(
+            "{server}&schema=t{}",
+            &folder[folder.len().saturating_sub(60)..]
+        );
+        let mut arguments = arguments.to_vec();
+        arguments.splice(at..at + 2, ["--store", &url]);
+        self.start_on_sqlite(&arguments);
+    }
+
+    pub fn start_on_sqlite(&mut self, arguments: &[&str]) {
         let mut command = self.command(&["serve"]);
         let daemon = command
             .args(arguments)

@@ -1,0 +1,190 @@
+use std::{
+    fs,
+    io::{self, IsTerminal},
+    path::Path,
+    rc::Rc,
+    time::{Duration, Instant},
+};
+
+use bytesize::ByteSize;
+
+use super::Failure;
+use crate::{
+    config::StoreUrl,
+    server::{Folder, Home},
+    store::{
+        self, Candidate, PostgresStore, Progress, Purpose, SqliteStore, Store, StoreError, Tenure,
+    },
+};
+
+const UNFINISHED: &str = "it is a copy that was not finished";
+
+/// Copy a store that no daemon is using between SQLite and PostgreSQL
+///
+/// The copy keeps the store's id and its prepared branches, and is read back and compared.
+/// The original keeps all its data, but is sealed so that no daemon serves it again.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  atmiq copy /var/lib/atmiq postgres://atmiq@db1,db2/queues
+  atmiq copy postgres://atmiq@db1,db2/queues /var/lib/atmiq-new")]
+pub(super) struct Args {
+    /// A data folder, or a PostgreSQL URL
+    from: String,
+    /// A folder or a URL's schema that is missing or empty
+    to: String,
+}
+
+/// An open store that nobody else can use. The store closes first.
+enum Held {
+    Sqlite(SqliteStore, Folder),
+    Postgres {
+        store: Box<PostgresStore>,
+        _tenure: Box<Tenure>,
+    },
+}
+
+impl Held {
+    fn open(home: &Home, purpose: Purpose) -> Result<Self, StoreError> {
+        let path = match home {
+            Home::Folder(path) => path,
+            Home::Postgres(url) => {
+                let mut candidate =
+                    Candidate::new(StoreUrl::clone(url), purpose, Rc::new(|| false))?;
+                let tenure = Box::new(candidate.await_turn()?);
+                return Ok(Self::Postgres {
+                    store: Box::new(tenure.open()?),
+                    _tenure: tenure,
+                });
+            }
+        };
+        let refuse = |cause| Err(io::Error::other(cause).into());
+        let folder = match purpose {
+            Purpose::CopyTo(_) if !is_vacant(path)? => return refuse("its folder is not empty"),
+            Purpose::CopyTo(seal) => {
+                let folder = Folder::claim(path)?;
+                folder.set_seal(Some(seal)).map(|()| folder)?
+            }
+            _ if !Folder::database_in(path).exists() => return refuse("there is no such store"),
+            _ => {
+                let folder = Folder::claim(path)?;
+                folder.check_seal().map(|()| folder)?
+            }
+        };
+        let store = SqliteStore::open(&folder.database(), None)?;
+        Ok(Self::Sqlite(store, folder))
+    }
+
+    fn store(&mut self) -> &mut dyn Store {
+        match self {
+            Self::Sqlite(store, _) => store,
+            Self::Postgres { store, .. } => &mut **store,
+        }
+    }
+
+    fn set_seal(&mut self, seal: Option<&str>) -> Result<(), StoreError> {
+        match self {
+            Self::Sqlite(_, folder) => Ok(folder.set_seal(seal)?),
+            Self::Postgres { store, .. } => store.set_seal(seal),
+        }
+    }
+}
+
+/// A disk of its own has `lost+found`.
+fn is_vacant(folder: &Path) -> io::Result<bool> {
+    match fs::read_dir(folder) {
+        Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(true),
+        entries => Ok(entries?.all(|entry| entry.is_ok_and(|e| e.file_name() == "lost+found"))),
+    }
+}
+
+fn home(text: &str) -> Result<Home, Failure> {
+    match StoreUrl::is_one(text) {
+        true => super::serve::postgres_home(text),
+        false => Ok(Home::Folder(
+            std::path::absolute(text).map_err(Failure::new)?,
+        )),
+    }
+}
+
+pub(super) fn run(args: Args) -> Result<(), Failure> {
+    super::start_logging()?;
+    let (from, to) = (home(&args.from)?, home(&args.to)?);
+    let mut source = Held::open(&from, Purpose::CopyFrom)
+        .map_err(|cause| Failure::new(format!("cannot copy from {from}: {cause}")))?;
+    let mut target = Held::open(&to, Purpose::CopyTo(UNFINISHED))
+        .map_err(|cause| Failure::new(format!("cannot copy to {to}: {cause}")))?;
+
+    let mut meter = Meter::new();
+    let copied = store::copy(source.store(), target.store(), &mut |at| meter.show(at));
+    meter.clear();
+    let copied = copied.map_err(|cause| {
+        Failure::new(format!(
+            "the copy failed: {cause}. {from} can still be served; remove {to} before another try"
+        ))
+    })?;
+    // In this order there is no moment at which both can be served.
+    let moved = format!(
+        "it was copied to {to}, and serving both would deliver messages twice and end \
+         transactions wrongly"
+    );
+    (source.set_seal(Some(&moved)))
+        .and_then(|()| target.set_seal(None))
+        .map_err(|cause| {
+            Failure::new(format!(
+                "the copy is complete, but both stores may be sealed; unseal only one: {cause}"
+            ))
+        })?;
+    // A failure leaves only a log for the next start to read.
+    let _ = target.store().close(0);
+    super::print(&format!(
+        "copied and verified {}\n{from} is sealed; serve {to}\n",
+        describe(&copied)
+    ))
+}
+
+fn describe(progress: &Progress) -> String {
+    format!(
+        "{} messages, {} topic entries and {} branches ({})",
+        progress.messages,
+        progress.entries,
+        progress.branches,
+        ByteSize(progress.bytes)
+    )
+}
+
+/// One line that is rewritten on a terminal, and a line now and then elsewhere.
+struct Meter {
+    is_terminal: bool,
+    shown_at: Instant,
+}
+
+impl Meter {
+    fn new() -> Self {
+        Self {
+            is_terminal: io::stderr().is_terminal(),
+            shown_at: Instant::now(),
+        }
+    }
+
+    fn show(&mut self, progress: &Progress) {
+        let (interval, end) = match self.is_terminal {
+            true => (Duration::from_millis(200), ""),
+            false => (Duration::from_secs(5), "\n"),
+        };
+        if self.shown_at.elapsed() >= interval {
+            self.shown_at = Instant::now();
+            self.clear();
+            let verb = match progress.is_verifying {
+                true => "verifying",
+                false => "copying",
+            };
+            eprint!("{verb}: {}{end}", describe(progress));
+        }
+    }
+
+    fn clear(&self) {
+        if self.is_terminal {
+            eprint!("\r\x1b[K");
+        }
+    }
+}

@@ -1,0 +1,77 @@
+//! The data folder of a SQLite store.
+
+use std::{
+    fs::{self, DirBuilder, File},
+    io::{self, Write},
+    os::unix::fs::DirBuilderExt,
+    path::{Path, PathBuf},
+};
+
+use super::lock;
+use crate::store::StoreError;
+
+const STORE_FILE: &str = "atmiq.db";
+const SEAL_FILE: &str = "sealed";
+
+/// No other process can claim it until this is dropped.
+pub(crate) struct Folder {
+    path: PathBuf,
+    _lock: File,
+}
+
+impl Folder {
+    /// Makes it if need be.
+    pub fn claim(path: &Path) -> io::Result<Self> {
+        let whole = std::path::absolute(path)?;
+        let missing = whole
+            .ancestors()
+            .take_while(|folder| !folder.exists())
+            .count();
+        DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(&whole)?;
+        // A new folder survives a power cut only once its parent is synced.
+        for parent in whole.ancestors().skip(1).take(missing) {
+            File::open(parent)?.sync_all()?;
+        }
+        Ok(Self {
+            path: path.into(),
+            _lock: lock::claim(&whole.join("lock"))?,
+        })
+    }
+
+    pub fn database_in(folder: &Path) -> PathBuf {
+        folder.join(STORE_FILE)
+    }
+
+    pub fn database(&self) -> PathBuf {
+        Self::database_in(&self.path)
+    }
+
+    pub fn check_seal(&self) -> Result<(), StoreError> {
+        let seal = self.path.join(SEAL_FILE);
+        match fs::read(&seal) {
+            Ok(reason) => Err(StoreError::Sealed {
+                reason: String::from_utf8_lossy(&reason).trim().to_owned(),
+                remedy: format!("remove {}", seal.display()),
+            }),
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(()),
+            Err(cause) => Err(cause.into()),
+        }
+    }
+
+    /// While it has a seal, which says why, no daemon serves it.
+    pub fn set_seal(&self, seal: Option<&str>) -> io::Result<()> {
+        let path = self.path.join(SEAL_FILE);
+        match seal {
+            Some(reason) => {
+                let mut file = File::create(path)?;
+                writeln!(file, "{reason}")?;
+                file.sync_all()?;
+            }
+            None => fs::remove_file(path)?,
+        }
+        File::open(&self.path)?.sync_all()
+    }
+}

@@ -1,0 +1,162 @@
+//! A daemon that may stand by, with a network of its own to the database.
+
+use std::{
+    fs::{self, File},
+    process::{Child, ExitStatus},
+};
+
+use atmiq::{Client, Credentials, Dequeue, ErrorKind, QueuePath};
+use nix::{
+    sys::signal::{Signal, kill},
+    unistd::Pid,
+};
+
+use crate::{
+    cluster::{Cluster, free_port},
+    common::{Site, succeeds, wait_until},
+    proxy::Network,
+};
+
+pub struct Daemon {
+    pub site: Site,
+    pub network: Network,
+    url: String,
+    process: Option<Child>,
+}
+
+impl Daemon {
+    /// `settings` follow the store's line in its configuration.
+    pub fn new(servers: &[&Cluster], options: &str, settings: &str) -> Self {
+        let (site, network) = (Site::new(), Network::default());
+        let host = |server: &&Cluster| format!("127.0.0.1:{}", network.route_to(server.port));
+        let hosts: Vec<_> = servers.iter().map(host).collect();
+        let url = format!("postgres://tester@{}/postgres?{options}", hosts.join(","));
+        let config = format!("store = '{url}'\n{settings}");
+        fs::write(site.path("atmiq.toml"), config).unwrap();
+        Self {
+            site,
+            network,
+            url,
+            process: None,
+        }
+    }
+
+    /// One that serves, and one that stands by.
+    pub fn pair(servers: &[&Cluster], options: &str, settings: &str) -> [Self; 2] {
+        let [mut first, mut second] = [(); 2].map(|()| Self::new(servers, options, settings));
+        first.serve();
+        second.stand_by();
+        [first, second]
+    }
+
+    pub fn url(&self) -> &str {
+        &self.url
+    }
+
+    fn start(&mut self) {
+        let mut command = self.site.command(&["serve", "--config", "atmiq.toml"]);
+        command.env("ATMIQ_LOG", "info");
+        command.stdout(File::create(self.site.path("output")).unwrap());
+        command.stderr(File::create(self.site.path("log")).unwrap());
+        self.process = Some(command.spawn().unwrap());
+    }
+
+    pub fn serve(&mut self) {
+        self.start();
+        self.await_turn(1);
+    }
+
+    pub fn stand_by(&mut self) {
+        self.start();
+        self.await_log("standing by", 1);
+    }
+
+    /// How often it has said that it is ready.
+    pub fn turns(&self) -> usize {
+        let output = fs::read_to_string(self.site.path("output")).unwrap();
+        output.matches("atmiq ready\n").count()
+    }
+
+    #[track_caller]
+    pub fn await_turn(&self, number: usize) {
+        wait_until(|| self.turns() >= number);
+    }
+
+    pub fn log(&self) -> String {
+        fs::read_to_string(self.site.path("log")).unwrap_or_default()
+    }
+
+    #[track_caller]
+    pub fn await_log(&self, text: &str, times: usize) {
+        wait_until(|| self.log().matches(text).count() >= times);
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        let pid = self.process.as_ref().unwrap().id();
+        kill(Pid::from_raw(pid as i32), signal).unwrap();
+    }
+
+    pub fn stop(&mut self, signal: Signal) -> ExitStatus {
+        self.signal(signal);
+        self.process.take().unwrap().wait().unwrap()
+    }
+}
+
+impl Drop for Daemon {
+    fn drop(&mut self) {
+        if self.process.is_some() {
+            self.stop(Signal::SIGKILL);
+        }
+        if std::thread::panicking() {
+            eprintln!("--- a daemon's log\n{}", self.log());
+        }
+    }
+}
+
+/// A pair that listens for TLS, and a way to make clients that know both addresses.
+pub fn network_pair(servers: &[&Cluster]) -> ([Daemon; 2], impl Fn() -> Client + use<>) {
+    let authority = Site::new();
+    succeeds(authority.run(&["cert", "tls", "--client", "load"], b""));
+    let addresses = [(); 2].map(|()| format!("tls://127.0.0.1:{}", free_port()));
+    let [mut first, mut second] = addresses.each_ref().map(|address| {
+        let folder = authority.path("tls").display().to_string();
+        let settings = format!(
+            "[network]\nlisten = '{address}'\nclient_ca = '{folder}/ca.pem'\n\
+             certificate = '{folder}/server.pem'\nkey = '{folder}/server.key'\n\
+             [[allow]]\nwho = ['net:load']\nall = true"
+        );
+        Daemon::new(servers, "", &settings)
+    });
+    first.serve();
+    second.stand_by();
+    let connect = move || {
+        let file = |name: &str| authority.path("tls").join(name);
+        let credentials = Credentials::default().trusting(file("ca.pem"));
+        let credentials = credentials.with_certificate(file("load.pem"), file("load.key"));
+        Client::connect_as(Some(&addresses.join(",")), credentials).unwrap()
+    };
+    ([first, second], connect)
+}
+
+pub fn client_of(daemons: &[Daemon; 2]) -> Client {
+    let addresses = daemons.each_ref().map(|daemon| daemon.site.address());
+    Client::connect_to(&addresses.join(",")).unwrap()
+}
+
+pub fn queue(name: &str) -> QueuePath {
+    format!("QSPACE/{name}").parse().unwrap()
+}
+
+pub fn drain(client: &mut Client, name: &str) -> Vec<String> {
+    let drained = client.transact(None, |client| {
+        let mut bodies = Vec::new();
+        loop {
+            match client.dequeue(&queue(name), Dequeue::default()) {
+                Ok(message) => bodies.push(String::from_utf8(message.content.data.into()).unwrap()),
+                Err(error) if error.kind() == ErrorKind::NoMessage => return Ok(bodies),
+                Err(error) => return Err(error),
+            }
+        }
+    });
+    drained.unwrap()
+}

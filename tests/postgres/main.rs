@@ -1,0 +1,11 @@
+//! The PostgreSQL store and failover, against servers that the tests start.
+
+mod cluster;
+#[path = "../common/mod.rs"]
+mod common;
+mod copying;
+mod daemon;
+mod fencing;
+mod load;
+mod opening;
+mod proxy;

@@ -1,0 +1,177 @@
+//! What a daemon accepts as its store, and what it refuses.
+
+use std::fs;
+
+use nix::sys::signal::Signal;
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair};
+
+use crate::{
+    cluster::{Cluster, free_port},
+    common::{Site, fails, succeeds},
+    daemon::Daemon,
+};
+
+const SECRET: &str = "s3cret";
+
+#[track_caller]
+fn refuses(site: &Site, url: &str, code: i32, cause: &str) {
+    let output = site.run(&["serve", "--store", url], b"");
+    assert!(!String::from_utf8_lossy(&output.stderr).contains(SECRET));
+    fails(output, code, cause);
+}
+
+fn serves(site: &mut Site, url: &str) {
+    site.start(&["--store", url]);
+    assert!(site.stop(Signal::SIGTERM).success());
+}
+
+#[test]
+fn a_mistake_in_the_url_is_named_and_the_password_is_not() {
+    let site = Site::new();
+    for (rest, cause) in [
+        ("@127.0.0.1:x/db", "port"),
+        ("/x@127.0.0.1:1/db", "%2F"),
+        ("@/db", "names no host"),
+        ("@127.0.0.1:1/db?colour=red", "unknown option `colour`"),
+        ("@127.0.0.1:1/db?schema=a;b", "schema"),
+        ("@127.0.0.1:1/db?sslmode=allow", "sslmode is"),
+        ("@127.0.0.1:1/db?sslmode=verify-ca", "sslrootcert"),
+        ("@127.0.0.1:1/db?lease=0", "lease is a time"),
+    ] {
+        refuses(&site, &format!("postgres://me:{SECRET}{rest}"), 2, cause);
+    }
+}
+
+#[test]
+fn what_is_not_a_sound_store_is_refused_and_left_alone() {
+    let (mut server, mut site) = (Cluster::running(), Site::new());
+    let url = server.url();
+    server.sql("CREATE SCHEMA other; CREATE TABLE other.message (x int)");
+    refuses(
+        &site,
+        &format!("{url}?schema=other"),
+        1,
+        "not an atmiq store",
+    );
+    refuses(&site, &format!("{url}2"), 1, "\"postgres2\" does not exist");
+    server.sql("CREATE DATABASE postgres2 ENCODING 'LATIN1' TEMPLATE template0");
+    refuses(&site, &format!("{url}2"), 1, "UTF8");
+
+    site.start(&["--store", &url]);
+    for body in ["spoilt", "sound"] {
+        succeeds(site.run(&["put", "QSPACE/Q"], body.as_bytes()));
+    }
+    site.stop(Signal::SIGTERM);
+    server.sql("UPDATE atmiq.body SET data = 'spoilT' WHERE data = 'spoilt'");
+    let copy = site.run(&["copy", &url, "copy"], b"");
+    fails(copy, 1, "fails its checksum");
+    fails(
+        site.run(&["serve", "--data", "copy"], b""),
+        1,
+        "not finished",
+    );
+    site.start(&["--store", &url]);
+    fails(site.run(&["get", "QSPACE/Q"], b""), 1, "was set aside");
+    assert_eq!(succeeds(site.run(&["get", "QSPACE/Q"], b"")), "sound");
+    site.stop(Signal::SIGTERM);
+
+    server.sql("UPDATE atmiq.atmiq_format SET version = 2");
+    let epoch = server.sql("SELECT epoch FROM atmiq.holder");
+    refuses(&site, &url, 1, "format version 2");
+    assert_eq!(server.sql("SELECT epoch FROM atmiq.holder"), epoch);
+
+    server.crash();
+    server.start(&["fsync=off"]);
+    refuses(&site, &url, 1, "fsync = off");
+}
+
+#[test]
+fn commits_are_synced_whatever_the_server_prefers() {
+    let server = Cluster::running();
+    server.set("synchronous_commit", "off");
+    let mut daemon = Daemon::new(&[&server], "", "");
+    daemon.serve();
+    server.sql("ALTER TABLE atmiq.body ADD CHECK (current_setting('synchronous_commit') = 'on')");
+    succeeds(daemon.site.run(&["put", "QSPACE/Q"], b"x"));
+}
+
+#[test]
+fn a_daemon_waits_for_its_database_and_can_be_stopped_meanwhile() {
+    let site = Site::new();
+    let url = format!("postgres://me:{SECRET}@127.0.0.1:{}/db", free_port());
+    let mut command = site.command(&["serve", "--store", &url]);
+    let log = fs::File::create(site.path("log")).unwrap();
+    let mut daemon = command.stderr(log).spawn().unwrap();
+    let log = || fs::read_to_string(site.path("log")).unwrap();
+    crate::common::wait_until(|| log().contains("will keep trying"));
+    let pid = nix::unistd::Pid::from_raw(daemon.id() as i32);
+    nix::sys::signal::kill(pid, Signal::SIGTERM).unwrap();
+    assert!(daemon.wait().unwrap().success());
+    assert!(!log().contains(SECRET));
+}
+
+fn authority() -> CertifiedIssuer<'static, KeyPair> {
+    let mut parameters = CertificateParams::default();
+    parameters.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+    CertifiedIssuer::self_signed(parameters, KeyPair::generate().unwrap()).unwrap()
+}
+
+#[test]
+fn passwords_and_certificates_are_checked() {
+    let (mut server, mut site) = (Cluster::running(), Site::new());
+    server.sql(&format!(
+        "CREATE ROLE queues LOGIN PASSWORD '{SECRET}'; CREATE SCHEMA atmiq AUTHORIZATION queues"
+    ));
+    let port = server.port;
+    let url = |host: &str, options: &str| {
+        format!("postgres://queues:{SECRET}@{host}:{port}/postgres?{options}")
+    };
+    refuses(
+        &site,
+        &url("127.0.0.1", "sslmode=require"),
+        1,
+        "does not support TLS",
+    );
+
+    let (ours, key) = (authority(), KeyPair::generate().unwrap());
+    let mut parameters = CertificateParams::new(["127.0.0.1".to_owned()]).unwrap();
+    (parameters.distinguished_name).push(rcgen::DnType::CommonName, "database");
+    let certificate = parameters.signed_by(&key, &ours).unwrap();
+    server.put_file("server.crt", certificate.pem().as_bytes());
+    server.put_file("server.key", key.serialize_pem().as_bytes());
+    let rules = "host all tester all trust\nhostssl all queues all scram-sha-256\n";
+    server.put_file("pg_hba.conf", rules.as_bytes());
+    server.crash();
+    server.start(&["ssl=on"]);
+    fs::write(site.path("ours.pem"), ours.pem()).unwrap();
+    fs::write(site.path("theirs.pem"), authority().pem()).unwrap();
+
+    let (full, issuer) = (
+        "sslmode=verify-full&sslrootcert",
+        "sslmode=verify-ca&sslrootcert",
+    );
+    serves(&mut site, &url("127.0.0.1", ""));
+    serves(&mut site, &url("127.0.0.1", &format!("{full}=ours.pem")));
+    serves(&mut site, &url("localhost", &format!("{issuer}=ours.pem")));
+    for (host, options, cause) in [
+        (
+            "localhost",
+            &*format!("{full}=ours.pem"),
+            "not valid for name",
+        ),
+        (
+            "127.0.0.1",
+            &format!("{issuer}=theirs.pem"),
+            "invalid peer certificate",
+        ),
+        ("127.0.0.1", "sslmode=disable", "no encryption"),
+    ] {
+        refuses(&site, &url(host, options), 1, cause);
+    }
+
+    let by_file = format!("postgres://queues@127.0.0.1:{port}/postgres?password_file=password");
+    fs::write(site.path("password"), format!("\u{feff}{SECRET}\r\n")).unwrap();
+    serves(&mut site, &by_file);
+    fs::write(site.path("password"), format!("{SECRET}2")).unwrap();
+    refuses(&site, &by_file, 1, "password authentication failed");
+}

@@ -29,10 +29,11 @@ const LOOK: &str = "
          WHERE starts_with(application_name, 'atmiq ' || daemon))
     FROM holder";
 
+/// Only its maker takes a sealed store.
 const CLAIM: &str = "
     UPDATE holder SET epoch = epoch + 1, daemon = $1, label = $3, lease_ms = $4,
         server_started = pg_postmaster_start_time()
-    WHERE daemon = $1 OR epoch = $2 RETURNING epoch";
+    WHERE (daemon = $1 OR epoch = $2) AND (seal IS NULL OR daemon = '') RETURNING epoch";
 
 /// Ends a batch that has the row locked. A rival's claim is given a lease's time to finish.
 const EVICT: &str = "
@@ -183,7 +184,9 @@ impl Candidate {
                     Err(StoreError::Deposed | StoreError::Busy) => {}
                     Err(cause) => return Err(cause),
                 }
-            } else if last.is_none_or(|last| last.label != holder.label) {
+            } else if holder.sessions.is_some()
+                && last.is_none_or(|last| last.sessions.is_none() || last.label != holder.label)
+            {
                 tracing::info!(holder = holder.label, "standing by");
             }
             last = Some(holder);

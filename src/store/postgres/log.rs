@@ -12,8 +12,6 @@ use crate::{
 };
 
 /// The first rows of a query, cut off after a mebibyte. `$1` is how many to skip.
-///
-/// `(topic, serial) > ...` can use only the index by topic, whatever the statistics say.
 macro_rules! page {
     ($table:literal, $size:literal, $condition:literal, $order:literal) => {
         concat!(
@@ -48,32 +46,29 @@ const ENTRIES: &str = page!("log", "size", "serial > $2", "serial");
 const ENTRIES_OF_TOPIC: &str = page!(
     "log",
     "size",
-    "(topic, serial) > ($3, $2) AND topic <= $3",
-    "topic, serial"
+    "topic = $3 AND serial + 0 > $2",
+    "serial + 0"
 );
-const MARKS: &str = marks!(
-    "(topic, serial) > ($2, $3) AND topic <= $2 ORDER BY topic, serial OFFSET $1 LIMIT 8192"
-);
+const MARKS: &str =
+    marks!("topic = $2 AND serial + 0 > $3 ORDER BY serial + 0 OFFSET $1 LIMIT 8192");
 const LAST_MARK: &str = marks!("serial <= $2 ORDER BY serial DESC OFFSET $1 LIMIT 1");
 
-/// Only the index by key can give this order, since the planner does not see one hash in it.
 const RECORD_BY_KEY: &str = "SELECT * FROM record
-    WHERE (sha256(key), topic, serial) <= (sha256($3), $2, $4)
-        AND (sha256(key), topic) >= (sha256($3), $2) AND sha256(key) BETWEEN sha256($3) AND sha256($3)
-        AND (until IS NULL OR until > $4)
-    ORDER BY sha256(key) DESC, topic DESC, serial DESC OFFSET $1 LIMIT 1";
+    WHERE sha256(int8send(topic) || key) = sha256(int8send($2) || $3::bytea)
+        AND serial - $4 <= 0 AND (until IS NULL OR until > $4)
+    ORDER BY -serial OFFSET $1 LIMIT 1";
 const RECORD_BY_SERIAL: &str = "SELECT * FROM record WHERE serial = $2 OFFSET $1";
 const RECORDS: &str = page!(
     "record",
     "length(data)",
-    "(topic, serial) > ($2, $3) AND topic <= $2 AND serial <= $4 AND (until IS NULL OR until > $4)",
-    "topic, serial"
+    "topic = $2 AND serial + 0 > $3 AND serial + 0 <= $4 AND (until IS NULL OR until > $4)",
+    "serial + 0"
 );
 const EXPIRING: &str = page!(
     "record",
     "length(data)",
     "expires_at IS NOT NULL AND until IS NULL",
-    "expires_at, serial"
+    "expires_at, serial + 0"
 );
 
 type Decode<T> = fn(&tokio_postgres::Row) -> super::Result<T>;

@@ -114,7 +114,9 @@ CREATE TABLE log (
     data          bytea  NOT NULL,
     previous      bytea
 ) WITH (vacuum_truncate = false, toast.vacuum_truncate = false, toast_tuple_target = 8160);
-CREATE INDEX log_by_topic ON log (topic, serial);
+-- With `serial + 0` each query fits one index only. For a table that it takes to be empty, the
+-- planner would as soon scan the whole of another.
+CREATE INDEX log_by_topic ON log (topic, (serial + 0));
 
 CREATE TABLE record (
     serial     bigint PRIMARY KEY,
@@ -127,9 +129,9 @@ CREATE TABLE record (
     type       text   NOT NULL,
     data       bytea  NOT NULL
 ) WITH (vacuum_truncate = false, toast.vacuum_truncate = false, toast_tuple_target = 8160);
-CREATE INDEX record_by_topic ON record (topic, serial);
-CREATE INDEX record_by_key ON record (sha256(key), topic, serial);
-CREATE INDEX record_by_expiry ON record (expires_at, serial)
+CREATE INDEX record_by_topic ON record (topic, (serial + 0));
+CREATE INDEX record_by_key ON record (sha256(int8send(topic) || key));
+CREATE INDEX record_by_expiry ON record (expires_at, (serial + 0))
     WHERE expires_at IS NOT NULL AND until IS NULL;
 CREATE INDEX record_by_end ON record (until) WHERE until IS NOT NULL;
 

@@ -91,10 +91,11 @@ impl Table {
 const META: &str = "UPDATE meta SET store_id = ($1::bytea[])[1], epoch = ($2::int8[])[1],
     forgotten_through = ($3::int8[])[1], checksum = ($4::int8[])[1]";
 const TRIM: &str = "DELETE FROM log
-    WHERE topic = ($1::int8[])[1] AND serial BETWEEN ($2::int8[])[1] AND ($3::int8[])[1]";
+    WHERE topic = ($1::int8[])[1] AND serial + 0 BETWEEN ($2::int8[])[1] AND ($3::int8[])[1]";
 const PURGE: &str = "DELETE FROM record WHERE until <= ($1::int8[])[1]";
 const END_RECORDS: &str = "UPDATE record SET until = ended.until
-    FROM unnest($1::int8[], $2::int8[]) AS ended (serial, until) WHERE record.serial = ended.serial";
+    FROM unnest($1::int8[], $2::int8[]) AS ended (serial, until)
+    WHERE record.serial = ended.serial AND record.serial = ANY($1)";
 pub(super) const SEAL: &str = "UPDATE holder SET seal = ($1::text[])[1]";
 
 #[derive(Default)]

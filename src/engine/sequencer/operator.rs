@@ -179,7 +179,9 @@ impl Engine {
 
     fn resend_parcel(&mut self, stage: &mut Stage, parcel: &Parcel, by: &str) -> Result<Sequenced> {
         if !stage.ledger.config.resend_skips_checks {
-            return self.accept(stage, parcel);
+            let sequenced = self.accept(stage, parcel)?;
+            tracing::info!(sequencer = %stage.ledger.name(), by, "a message was resent");
+            return Ok(sequenced);
         }
         let reading = super::reading::read(&stage.ledger.config, &parcel.body.content);
         let passage = match reading.is_ok_and(|reading| reading.is_passed_through) {

@@ -1,4 +1,6 @@
 /* Spaces on three daemons: QSPACE at home, EAST and WEST on nodes of those names. */
+#include <netinet/in.h>
+
 #include "harness/branches.h"
 #include "harness/servers.h"
 #include "harness/shell.h"
@@ -31,11 +33,52 @@ static void restart(enum site site)
     start(site, NULL);
 }
 
+#define EAST_CONFIG "handover_timeout = '100ms'\n[space.EAST]\nnodeid = 2\nsrvid = 7\n"
+#define WEST_CONFIG "handover_timeout = '100ms'\n[space.WEST]\nnodeid = 3\n"
+
 static void set_up(const char *home_config)
 {
-    start(EAST, "handover_timeout = '100ms'\n[space.EAST]\nnodeid = 2\nsrvid = 7");
-    start(WEST, "handover_timeout = '100ms'\n[space.WEST]\nnodeid = 3");
+    start(EAST, EAST_CONFIG);
+    start(WEST, WEST_CONFIG);
     start(HOME, home_config);
+}
+
+static int free_port(void)
+{
+    struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    socklen_t length = sizeof address;
+    int probe = socket(AF_INET, SOCK_STREAM, 0);
+    CHECK_EQ(bind(probe, (struct sockaddr *)&address, length), 0);
+    CHECK_EQ(getsockname(probe, (struct sockaddr *)&address, &length), 0);
+    close(probe);
+    return ntohs(address.sin_port);
+}
+
+/* EAST is reached over TLS, by clients as "app" and by the home's resolver as "home". */
+static void set_up_with_tls(const char *home_config)
+{
+    char config[2048];
+    int port = free_port();
+    RUNS("$ATMIQ_BIN cert pki --client app --client home");
+    snprintf(config, sizeof config,
+             EAST_CONFIG "[network]\nlisten = 'tls://127.0.0.1:%d'\nclient_ca = '../pki/ca.pem'\n"
+             "certificate = '../pki/server.pem'\nkey = '../pki/server.key'\n"
+             "[[allow]]\nwho = ['net:app']\nenqueue = ['EAST/*']\ndequeue = ['EAST/*']\n"
+             "coordinate = ['atmiq']\n"
+             "[[allow]]\nwho = ['net:home']\ncoordinate = ['atmiq']\nact_for = ['net:app']\n",
+             port);
+    start(EAST, config);
+    start(WEST, WEST_CONFIG);
+    snprintf(config, sizeof config,
+             "%s[node.west]\naddress = 'west/socket'\nspaces = ['WEST']\n"
+             "[node.east]\naddress = 'tls://127.0.0.1:%d'\nspaces = ['EAST']\n"
+             "[node.east.environment]\nATMIQ_CA_FILE = 'pki/ca.pem'\n"
+             "ATMIQ_CERT_FILE = 'pki/home.pem'\nATMIQ_KEY_FILE = 'pki/home.key'\n",
+             home_config, port);
+    start(HOME, config);
+    setenv("ATMIQ_CA_FILE", "pki/ca.pem", 1);
+    setenv("ATMIQ_CERT_FILE", "pki/app.pem", 1);
+    setenv("ATMIQ_KEY_FILE", "pki/app.key", 1);
 }
 
 static int put_on(const char *space, const char *text, long flags)
@@ -76,7 +119,9 @@ static const char *take_all(void)
 
 static void await_settled(void)
 {
-    AWAIT(strcmp(command("tx list --json"), "[]\n") == 0);
+    AWAIT(strcmp(RUNS("for site in . east west; do "
+                      "ATMIQ_ADDR=$site/socket $ATMIQ_BIN tx list --json --local; done"),
+                 "[]\n[]\n[]\n") == 0);
 }
 
 static void list_addresses(void)
@@ -416,7 +461,7 @@ static int move_with_a_pause(const char *script)
     return tpcommit(0) == -1 ? tperrno : 0;
 }
 
-static void kill_at_each_step(enum site victim)
+static void kill_at_each_step(enum site victim, int has_tls)
 {
     const struct { const char *script; int commits[4]; } steps[] = {
         /* Whether it commits if HOME, EAST, WEST or the APPLICATION dies there. */
@@ -428,10 +473,10 @@ static void kill_at_each_step(enum site victim)
     };
     char config[1024];
     snprintf(config, sizeof config,
-             "recovery_interval = '1h'\n" NODES
+             "recovery_interval = '1h'\n%s"
              "[resource.a]\nlibrary = '%s'\nswitch = 'dynamic_switch'\nopen = 'a'\n",
-             built("scripted.so"));
-    set_up(config);
+             has_tls ? "" : NODES, built("scripted.so"));
+    (has_tls ? set_up_with_tls : set_up)(config);
     for (size_t i = 0; i < COUNT(steps); i++) {
         /* A daemon is back before the commit goes on, or only once it is over. */
         for (int stays_down = 0; stays_down < (victim == APPLICATION ? 1 : 2); stays_down++) {
@@ -456,22 +501,50 @@ static void kill_at_each_step(enum site victim)
 
 TEST(the_application_dies_at_each_step)
 {
-    kill_at_each_step(APPLICATION);
+    kill_at_each_step(APPLICATION, 0);
 }
 
 TEST(the_home_dies_at_each_step)
 {
-    kill_at_each_step(HOME);
+    kill_at_each_step(HOME, 0);
 }
 
 TEST(the_first_node_dies_at_each_step)
 {
-    kill_at_each_step(EAST);
+    kill_at_each_step(EAST, 0);
 }
 
 TEST(the_second_node_dies_at_each_step)
 {
-    kill_at_each_step(WEST);
+    kill_at_each_step(WEST, 0);
+}
+
+TEST(over_tls_the_application_dies_at_each_step)
+{
+    kill_at_each_step(APPLICATION, 1);
+}
+
+TEST(over_tls_the_node_dies_at_each_step)
+{
+    kill_at_each_step(EAST, 1);
+}
+
+TEST(over_tls_a_node_applies_its_own_rules_and_may_restart)
+{
+    set_up_with_tls("");
+    OK(put_on("EAST", "a", 0));
+    restart(EAST);
+    begin(0);
+    OK(put_on("EAST", "b", 0));
+    OK(put_on("WEST", "w", 0));
+    OK(tpcommit(0));
+    join(SPAWN({
+        setenv("ATMIQ_CERT_FILE", "pki/home.pem", 1);
+        setenv("ATMIQ_KEY_FILE", "pki/home.key", 1);
+        FAILS(put_on("EAST", "x", 0), TPEPERM);
+        BECAUSE("node east");
+    }));
+    CHECK_TEXT(take_all(), "|ab|w");
 }
 
 TEST(a_dead_client_that_used_only_nodes_is_cleaned_up_at_once)

@@ -24,6 +24,8 @@ use crate::{
 #[derive(Default)]
 pub(super) struct Nodes {
     pub links: Vec<NodeLink>,
+    /// Those whose addresses mean something only on the home's machine, which is not this one.
+    out_of_reach: Vec<Node>,
     /// Indexes into `links`, for spaces that were found there.
     routes: HashMap<Space, usize>,
     /// Which connection to the home gave `links`.
@@ -41,6 +43,19 @@ impl Nodes {
 /// Whether a daemon did nothing with a call, which another might take.
 fn is_elsewhere(error: &Error) -> bool {
     matches!(error.kind(), ErrorKind::UnknownSpace | ErrorKind::NoDaemon)
+}
+
+/// The entries of an address list that lead to the same place from any machine.
+fn from_afar(list: &str) -> String {
+    let is_global = |address: &Address| match address.endpoint() {
+        Ok(Some(endpoint)) => !(endpoint.ip()).is_some_and(|ip| ip.to_canonical().is_loopback()),
+        Ok(None) => false,
+        // Attaching will say what is wrong with it.
+        Err(_) => true,
+    };
+    let addresses = Address::parse_list(list).into_iter().filter(is_global);
+    let addresses: Vec<_> = addresses.map(|address| address.to_string()).collect();
+    addresses.join(",")
 }
 
 impl Client {
@@ -96,6 +111,13 @@ impl Client {
 
         self.learn_nodes(will_prepare, patience)?;
         let mut passed_over = Vec::new();
+        let mut out_of_reach = self.resources.nodes.out_of_reach.iter();
+        if let Some(node) = out_of_reach.find(|node| node.serves(space)) {
+            passed_over.push(ErrorKind::NoDaemon.because(format!(
+                "node {} has it, but no address for clients on other machines",
+                node.name
+            )));
+        }
         for index in self.candidates(space) {
             let link = &self.resources.nodes.links[index];
             let is_configured = link.has_resolver;
@@ -209,7 +231,10 @@ impl Client {
         if will_prepare && self.current().is_some_and(|t| t.is_lost) {
             return Err(transaction::lost());
         }
-        let configured = self.configured_nodes(will_prepare, patience)?;
+        let configured = self.configured_nodes(will_prepare, patience)?.into_iter();
+        let (out_of_reach, configured): (_, Vec<_>) =
+            configured.partition(|node| node.address.is_empty());
+        self.resources.nodes.out_of_reach = out_of_reach;
 
         let known: Vec<_> = (configured.into_iter().map(|node| (node, true)))
             .chain(self.listed_daemons().into_iter().map(|node| (node, false)))
@@ -228,24 +253,33 @@ impl Client {
         Ok(())
     }
 
-    /// The other daemons that the home's configuration names.
+    /// The other daemons that the home's configuration names, and this machine can reach.
     pub(crate) fn nodes(&mut self) -> Result<Vec<Node>> {
-        self.configured_nodes(false, self.steady_patience())
+        let mut nodes = self.configured_nodes(false, self.steady_patience())?;
+        nodes.retain(|node| !node.address.is_empty());
+        Ok(nodes)
     }
 
+    /// Leaves a node only the addresses that hold on this machine, which may be none.
     fn configured_nodes(&mut self, will_prepare: bool, patience: Patience) -> Result<Vec<Node>> {
         let request = Request::Coordinate(Coordination::Nodes { will_prepare });
-        match self.call(&request, patience)? {
-            Reply::Nodes(nodes) => Ok(nodes),
-            _ => Err(unexpected_reply()),
+        let Reply::Nodes(mut nodes) = self.call(&request, patience)? else {
+            return Err(unexpected_reply());
+        };
+        if !(self.connection.as_ref()).is_some_and(|home| home.is_on_this_machine()) {
+            for node in &mut nodes {
+                node.address = from_afar(&node.address);
+            }
         }
+        Ok(nodes)
     }
 
-    /// Each of this client's addresses, if it has several. One of them is the home's.
+    /// Each of this client's addresses but the home's.
     pub(crate) fn listed_daemons(&self) -> Vec<Node> {
         let addresses = self.addresses.clone();
         let addresses = addresses.or_else(|| Address::from_environment().ok());
-        let addresses = addresses.filter(|all| all.len() > 1).unwrap_or_default();
+        let addresses = addresses.filter(|all| all.len() > 1);
+        let home = self.connection.as_ref().map(|home| &home.address);
         let node = |(place, address): (usize, Address)| {
             Some(Node {
                 name: format!("ATMIQ_ADDR#{place}").parse().ok()?,
@@ -254,7 +288,9 @@ impl Client {
                 nodeid: None,
             })
         };
-        (1..).zip(addresses).filter_map(node).collect()
+        let numbered = (1..).zip(addresses.unwrap_or_default());
+        let others = numbered.filter(|(_, address)| Some(address) != home);
+        others.filter_map(node).collect()
     }
 
     /// A client of another daemon, with this one's name, credentials and timeout.
@@ -265,5 +301,18 @@ impl Client {
             timeout: self.timeout,
             ..Self::detached(Some(address))
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::from_afar;
+
+    #[test]
+    fn a_client_on_another_machine_follows_no_local_address() {
+        let local = "/run/socket,tcp://127.0.0.1:1,tls://localhost:2,tls://[::1]:3";
+        assert_eq!(from_afar(local), "");
+        let global = "tls://bank.example:4,tls://192.0.2.1:5";
+        assert_eq!(from_afar(&format!("{local},{global}")), global);
     }
 }

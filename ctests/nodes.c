@@ -8,10 +8,11 @@
 enum site { HOME, EAST, WEST, APPLICATION };
 
 static const char *const folders[] = {".", "east", "west"};
+static const char *socket_name = "socket";
 static pid_t daemons[3];
 
 #define NODES                                                             \
-    "[node.east]\naddress = 'nowhere, east/socket'\nspaces = ['EAST']\n"  \
+    "[node.east]\naddress = 'east/socket'\nspaces = ['EAST']\n"           \
     "nodeid = 2\n[node.west]\naddress = 'west/socket'\nspaces = ['WEST']\n"
 
 static void start(enum site site, const char *config)
@@ -19,7 +20,7 @@ static void start(enum site site, const char *config)
     char *home = strdup(getenv("ATMIQ_ADDR")), *root = getcwd(NULL, 0);
     mkdir(folders[site], 0700);
     CHECK_EQ(chdir(folders[site]), 0);
-    setenv("ATMIQ_ADDR", "socket", 1);
+    setenv("ATMIQ_ADDR", socket_name, 1);
     start_daemon(config);
     daemons[site] = daemon_pid;
     setenv("ATMIQ_ADDR", home, 1);
@@ -352,6 +353,28 @@ TEST(a_node_that_is_down_or_restarts_costs_only_its_own_work)
     OK(put_on("EAST", "c", 0));
     start(HOME, NULL);
     CHECK_TEXT(take_all(), "|abc|w");
+}
+
+TEST(a_node_with_two_addresses_is_found_at_either)
+{
+    set_up("[node.east]\naddress = 'east/socket, east/spare'\nspaces = ['EAST']\n"
+           "[node.west]\naddress = 'west/socket'\nspaces = ['WEST']");
+    TPTRANID id;
+    begin(0);
+    OK(put_on("EAST", "a", 0));
+    OK(tpsuspend(&id, TPTXNOOPTIM));
+    kill_and_reap(daemons[EAST]);
+    OK(tpsblktime(1, TPBLK_NEXT));
+    FAILS(put_on("EAST", "x", 0), TPENOENT);
+    BECAUSE("east/spare");
+
+    socket_name = "spare";
+    start(EAST, NULL);
+    OK(tpresume(&id, 0));
+    OK(put_on("EAST", "b", 0));
+    OK(put_on("WEST", "w", 0));
+    OK(tpcommit(0));
+    CHECK_TEXT(take_all(), "|ab|w");
 }
 
 TEST(a_client_follows_a_space_that_moves)

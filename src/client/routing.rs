@@ -3,7 +3,10 @@
 //! The home daemon is asked first. Only when it does not serve a space does the client learn of
 //! the others, so a site with one daemon pays nothing for them.
 
-use std::{collections::HashMap, time::Instant};
+use std::{
+    collections::HashMap,
+    time::{Duration, Instant},
+};
 
 use super::{
     CallOptions, Client,
@@ -20,6 +23,9 @@ use crate::{
     wire::{Coordination, Reply, Request},
     xa::Node,
 };
+
+/// The least time in which it is worth asking the home where a space has gone.
+const TIME_TO_ASK: Duration = Duration::from_millis(500);
 
 #[derive(Default)]
 pub(super) struct Nodes {
@@ -84,7 +90,17 @@ impl Client {
         }
         let mut tried = None;
         if let Some(&index) = self.resources.nodes.routes.get(space) {
+            let is_late = || {
+                patience
+                    .deadline
+                    .is_some_and(|end| end <= Instant::now() + TIME_TO_ASK)
+            };
             match self.work_at(index, request, call, patience) {
+                // Looking for a failover pair uses up a call's time, so the next one asks the home.
+                Err(error) if error.kind() == ErrorKind::NoDaemon && is_late() => {
+                    self.resources.nodes.routes.remove(space);
+                    return Err(error);
+                }
                 Err(error) if is_elsewhere(&error) => {
                     tried = Some((self.resources.nodes.links[index].node.clone(), error));
                 }

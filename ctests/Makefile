@@ -11,6 +11,8 @@ INPUTS := $(HARNESS) $(wildcard harness/*.h) $(STAGE)/lib/libatmiq.a $(wildcard 
 UNDER_VALGRIND := arguments buffers contexts tuxedo ubf ubf_fml
 # A sanitizer has too little room for many processes, and takes too much under a memory cap.
 PLAIN := crowd oversize
+# One for each family of calls runs again with its clients on the network.
+OVER_TLS := transactions services participant topics events broker
 SANITIZED := $(filter-out $(PLAIN),$(basename $(wildcard *.c)))
 
 export ATMIQ_BIN := $(STAGE)/bin/atmiq
@@ -47,6 +49,7 @@ check: $(HELPERS)
 check: $(SANITIZED:%=$(BUILD)/asan/%) $(UNDER_VALGRIND:%=$(BUILD)/static/%) $(PLAIN:%=$(BUILD)/static/%)
 	./installation.sh "$(STAGE)"
 	@set -e; for program in $(SANITIZED); do $(BUILD)/asan/$$program; done
+	set -e; for program in $(OVER_TLS); do TEST_OVER_TLS=1 $(BUILD)/asan/$$program; done
 	set -e; for program in $(UNDER_VALGRIND); do \
 		valgrind -q --error-exitcode=1 --leak-check=full --errors-for-leak-kinds=definite \
 			--show-leak-kinds=definite $(BUILD)/static/$$program; done

@@ -53,6 +53,7 @@ void start_daemon(const char *config)
         arguments[2] = "--store";
         arguments[3] = (char *)schema_for_this_folder(getenv("ATMIQ_TEST_STORE"));
     }
+    config = before_start(config);
     if (config)
         write_file("atmiq.toml", config);
     else if (access("atmiq.toml", F_OK) != 0)
@@ -62,6 +63,7 @@ void start_daemon(const char *config)
     CHECK(fgets(line, sizeof line, output));
     CHECK_TEXT(line, "atmiq ready\n");
     fclose(output);
+    after_start();
 }
 
 void stop_daemon(void)

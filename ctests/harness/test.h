@@ -92,6 +92,9 @@ const char *read_file(const char *path);
 
 /* With a `config`, writes it to atmiq.toml. Without, uses the one from before, if any. */
 void start_daemon(const char *config);
+/* With TEST_OVER_TLS set, these add [network] to the configuration and point clients at it. */
+const char *before_start(const char *config);
+void after_start(void);
 void stop_daemon(void);
 void kill_daemon(void);
 /* SIGSTOP and SIGCONT. */

@@ -84,6 +84,9 @@ impl Sender {
                 }
                 continue;
             };
+            if shutdown.has_begun() {
+                return;
+            }
             let pause = last_pause.map_or(retry_wait, |last| max_retry_wait.min(last * 2));
             if !matches!(&setback, Setback::Daemon(error) if is_daemon_gone(error)) {
                 tracing::warn!("{setback}; trying again in {pause:?}");

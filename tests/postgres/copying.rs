@@ -6,13 +6,14 @@ use std::{
     process::Command,
 };
 
+use atmiq::{Dequeue, NewMessage};
 use nix::sys::signal::Signal;
 use rusqlite::{Connection, types::Value};
 
 use crate::{
     cluster::Cluster,
     common::{Site, fails, succeeds},
-    daemon::Daemon,
+    daemon::{Daemon, queue},
 };
 
 fn recorded(name: &str) -> std::path::PathBuf {
@@ -79,10 +80,17 @@ fn a_store_comes_back_the_same_and_only_the_last_copy_is_served() {
 }
 
 #[test]
-fn a_store_that_is_served_is_not_copied() {
+fn a_large_store_is_copied_but_not_while_it_is_served() {
     let (server, mut site) = (Cluster::running(), Site::new());
     let url = &*server.url();
     site.start(&["--store", url]);
+    // More than one statement holds, and more than one commit of the copy.
+    let bodies = [1, 2, 3].map(|byte| vec![byte; 9 << 20]);
+    let put = |client: &mut atmiq::Client| {
+        let mut messages = bodies.iter().cloned().map(NewMessage::new);
+        messages.try_for_each(|message| client.enqueue(&queue("Q"), message).map(drop))
+    };
+    site.client().transact(None, put).unwrap();
     fails(
         site.run(&["copy", url, "data"], b""),
         1,
@@ -91,6 +99,10 @@ fn a_store_that_is_served_is_not_copied() {
     site.stop(Signal::SIGTERM);
     succeeds(site.run(&["copy", url, "data"], b""));
     site.start_on_sqlite(&["--data", "data"]);
+    for body in &bodies {
+        let message = site.client().dequeue(&queue("Q"), Dequeue::default());
+        assert!(message.unwrap().content.data == *body);
+    }
     let again = format!("{url}?schema=again");
     fails(site.run(&["copy", "data", &again], b""), 1, "is using it");
 }

@@ -139,10 +139,11 @@ fn passwords_and_certificates_are_checked() {
     let certificate = parameters.signed_by(&key, &ours).unwrap();
     server.put_file("server.crt", certificate.pem().as_bytes());
     server.put_file("server.key", key.serialize_pem().as_bytes());
-    let rules = "host all tester all trust\nhostssl all queues all scram-sha-256\n";
+    server.put_file("root.crt", ours.pem().as_bytes());
+    let rules = "host all tester all trust\nhostssl all queues all scram-sha-256\nhostssl all signed all cert\n";
     server.put_file("pg_hba.conf", rules.as_bytes());
     server.crash();
-    server.start(&["ssl=on"]);
+    server.start(&["ssl=on", "ssl_ca_file=root.crt"]);
     fs::write(site.path("ours.pem"), ours.pem()).unwrap();
     fs::write(site.path("theirs.pem"), authority().pem()).unwrap();
 
@@ -168,6 +169,19 @@ fn passwords_and_certificates_are_checked() {
     ] {
         refuses(&site, &url(host, options), 1, cause);
     }
+
+    server.sql("CREATE ROLE signed LOGIN IN ROLE queues");
+    let mut parameters = CertificateParams::default();
+    (parameters.distinguished_name).push(rcgen::DnType::CommonName, "signed");
+    let certificate = parameters.signed_by(&key, &ours).unwrap();
+    fs::write(site.path("own.pem"), certificate.pem()).unwrap();
+    fs::write(site.path("own.key"), key.serialize_pem()).unwrap();
+    let signed = format!("postgres://signed@127.0.0.1:{port}/postgres");
+    refuses(&site, &signed, 1, "valid client certificate");
+    serves(
+        &mut site,
+        &format!("{signed}?sslcert=own.pem&sslkey=own.key"),
+    );
 
     let by_file = format!("postgres://queues@127.0.0.1:{port}/postgres?password_file=password");
     fs::write(site.path("password"), format!("\u{feff}{SECRET}\r\n")).unwrap();

@@ -11,6 +11,9 @@ mod common;
 #[allow(dead_code, reason = "the tests of limits use the rest")]
 #[path = "../limits/raw.rs"]
 mod raw;
+#[allow(dead_code, reason = "the tests of the network use the rest")]
+#[path = "../network/station.rs"]
+mod station;
 
 /// A running daemon with this configuration. Only root can be other users.
 macro_rules! site_or_skip {
@@ -23,6 +26,7 @@ macro_rules! site_or_skip {
 }
 
 mod attaching;
+mod network;
 mod queues;
 mod sequencers;
 mod topics;

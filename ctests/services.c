@@ -371,3 +371,19 @@ TEST(ndrx_main_takes_its_options_and_waits_for_the_daemon)
     CHECK_EQ(ndrx_main(3, (char *[]){"server", "-x", "--", NULL}), 1);
     BECAUSE("not a server option");
 }
+
+TEST(an_idle_server_sits_out_a_stalled_daemon)
+{
+    char *arguments[] = {"server", "-e", "errors", "--", "-x", "option", NULL};
+    start_daemon(NULL);
+    pid_t server = SPAWN(exit(ndrx_main(6, arguments)));
+    AWAIT(call("ECHO", "before", 0) == 0);
+    /* Time to ask for the next job, and then more than a call waits for a verdict. */
+    usleep(200000);
+    freeze_daemon();
+    usleep(4500000);
+    thaw_daemon();
+    GETS(call("ECHO", "after", 0), "after");
+    stop_server(server);
+    CHECK(!strstr(read_file("errors"), "waiting for the daemon"));
+}

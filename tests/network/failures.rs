@@ -70,6 +70,19 @@ fn a_message_that_was_not_sent_whole_returns() {
 }
 
 #[test]
+fn a_reply_that_is_arriving_outlasts_the_timeout() {
+    let station = Station::running("");
+    let body = vec![7; 512 << 10];
+    let message = NewMessage::new(body.clone());
+    station.site.client().enqueue(&queue(), message).unwrap();
+    let relay = Relay::slow(&station.tls, Duration::from_millis(35));
+    let mut client = station.by_password(&relay.address);
+    client.set_timeout(Timeout::After(Duration::from_millis(500)));
+    let message = client.dequeue(&queue(), Dequeue::default()).unwrap();
+    assert!(message.content.data == body);
+}
+
+#[test]
 fn an_outcome_is_forgotten_once_its_client_has_read_it() {
     let mut station = Station::running("");
     let mut client = station.by_certificate();

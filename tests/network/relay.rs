@@ -1,4 +1,4 @@
-//! Stands between a client and a daemon, and can lose a reply.
+//! Stands between a client and a daemon, and can lose a reply or slow it.
 
 use std::{
     io::{self, Read, Write},
@@ -8,6 +8,7 @@ use std::{
         atomic::{AtomicBool, Ordering::SeqCst},
     },
     thread,
+    time::Duration,
 };
 
 pub struct Relay {
@@ -17,6 +18,11 @@ pub struct Relay {
 
 impl Relay {
     pub fn to(daemon: &str) -> Self {
+        Self::slow(daemon, Duration::ZERO)
+    }
+
+    /// It pauses after each 4 KiB from the daemon.
+    pub fn slow(daemon: &str, pause: Duration) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let relay = Self {
             address: format!("tls://{}", listener.local_addr().unwrap()),
@@ -32,7 +38,7 @@ impl Relay {
                     let _ = io::copy(&mut &same.0, &mut &same.1);
                     same.1.shutdown(Shutdown::Write)
                 });
-                thread::spawn(move || pass_replies(&sockets.1, &sockets.0, &cuts));
+                thread::spawn(move || pass_replies(&sockets.1, &sockets.0, &cuts, pause));
             }
         });
         relay
@@ -44,12 +50,18 @@ impl Relay {
     }
 }
 
-fn pass_replies(mut daemon: &TcpStream, mut client: &TcpStream, cuts: &AtomicBool) {
+fn pass_replies(
+    mut daemon: &TcpStream,
+    mut client: &TcpStream,
+    cuts: &AtomicBool,
+    pause: Duration,
+) {
     let mut bytes = [0; 4096];
     while let Ok(len @ 1..) = daemon.read(&mut bytes) {
         if cuts.swap(false, SeqCst) || client.write_all(&bytes[..len]).is_err() {
             break;
         }
+        thread::sleep(pause);
     }
     let _ = (
         client.shutdown(Shutdown::Both),

@@ -145,10 +145,9 @@ impl<'a> Exchange<'a> {
     }
 
     fn heeds_signals(&self) -> bool {
-        let is_stop = STOPPING.load(std::sync::atomic::Ordering::Relaxed);
         self.patience.interruptible
             && self.given_up.is_none()
-            && (!is_stop || self.request.needs_advertisement())
+            && (!is_stopping() || self.request.needs_advertisement())
     }
 
     /// Says whether some is left to send.
@@ -173,6 +172,10 @@ impl<'a> Exchange<'a> {
             self.connection.note_life();
         }
         let decoder = &mut self.connection.decoder;
+        // A verdict that is on its way may take long, and may carry a message.
+        if arrived > 0 && self.given_up.is_some() && decoder.missing_len() > 0 {
+            self.wake_at = Some(Instant::now() + VERDICT_PATIENCE);
+        }
         let Some(len) = decoder.announced_len().filter(|&len| len > LARGE_REPLY) else {
             return Ok(());
         };
@@ -234,11 +237,7 @@ impl<'a> Exchange<'a> {
         reason: ErrorKind,
     ) -> std::result::Result<Option<Result<Reply>>, Failure> {
         if let Some(first_reason) = self.given_up {
-            // The reply may have come while this process was not running.
-            return self
-                .receive()?
-                .map(Some)
-                .ok_or_else(|| self.stalled(first_reason).into());
+            return self.look_again(first_reason);
         }
         if self.withdraw() {
             return Ok(Some(Err(nothing_done(reason))));
@@ -255,6 +254,23 @@ impl<'a> Exchange<'a> {
             self.wake_at = Some(Instant::now() + VERDICT_PATIENCE);
         }
         Ok(None)
+    }
+
+    /// Once the time for a verdict is up. It may have come while this process was not running.
+    fn look_again(
+        &mut self,
+        reason: ErrorKind,
+    ) -> std::result::Result<Option<Result<Reply>>, Failure> {
+        let due = self.wake_at;
+        let answer = self.receive()?;
+        // An idle server has nothing else to do, and by leaving would fail the job it is given.
+        if self.request.needs_advertisement() && !is_stopping() {
+            self.wake_at = Some(Instant::now() + VERDICT_PATIENCE);
+        }
+        match answer.is_some() || self.wake_at > due {
+            true => Ok(answer),
+            false => Err(self.stalled(reason).into()),
+        }
     }
 
     /// The error for a daemon that lives but gives no verdict. The connection is then dropped.
@@ -277,6 +293,10 @@ impl<'a> Exchange<'a> {
         };
         ErrorKind::DaemonLost.because(cause).into()
     }
+}
+
+fn is_stopping() -> bool {
+    STOPPING.load(std::sync::atomic::Ordering::Relaxed)
 }
 
 fn stopped_answering() -> Error {

@@ -83,6 +83,7 @@ impl Identity<'_> {
             .map_err(|_| format!("{key} has no private key in PEM form without a passphrase"))?;
         build(chain, secret).map_err(|cause| match cause {
             Error::InconsistentKeys(_) => format!("{key} is not the key of {certificate}"),
+            Error::InvalidCertificate(flaw) => format!("{certificate} {}", unusable(&flaw)),
             cause => format!("cannot use {certificate} with {key}: {cause}"),
         })
     }
@@ -149,6 +150,21 @@ fn system_authorities() -> RootCertStore {
     roots
 }
 
+/// Puts into words the two flaws that `openssl` makes by default. rustls has only their names.
+fn unusable(flaw: &CertificateError) -> String {
+    let name = match flaw {
+        CertificateError::Other(other) => other.to_string(),
+        flaw => flaw.to_string(),
+    };
+    match name.as_str() {
+        "UnsupportedCertVersion" => {
+            "is not X.509 version 3; sign it with an extension, such as extendedKeyUsage".into()
+        }
+        "CaUsedAsEndEntity" => "is an authority's; use one that has CA:FALSE".into(),
+        _ => format!("cannot be used: {name}"),
+    }
+}
+
 /// Why TLS failed, if that is what `cause` is. `ours` and `theirs` name the two sides.
 pub(crate) fn explain(cause: &io::Error, ours: &str, theirs: &str) -> Option<String> {
     const FOREIGN: &str = "is not signed by a trusted authority";
@@ -171,7 +187,7 @@ pub(crate) fn explain(cause: &io::Error, ours: &str, theirs: &str) -> Option<Str
             CertificateError::InvalidPurpose | CertificateError::InvalidPurposeContext { .. } => {
                 unfit(&format!("{MISUSED} ({flaw})"))
             }
-            flaw => unfit(&format!("cannot be used: {flaw}")),
+            flaw => unfit(&unusable(flaw)),
         },
         Error::AlertReceived(Alert::CertificateExpired) => {
             refused("has expired, or is not valid yet")

@@ -97,6 +97,41 @@ fn the_daemons_certificate_must_be_current_trusted_and_for_its_host() {
 }
 
 #[test]
+fn certificates_of_the_wrong_kind_are_explained() {
+    let station = Station::running("");
+    // These characters end with the version's number.
+    let first_version = station
+        .read("tls/billing.pem")
+        .replacen("AwIBAg", "AwIBAA", 1);
+    station.write("tls/billing.pem", &first_version);
+    let refusal = station
+        .refusal(station.certificate("tls/billing"))
+        .to_string();
+    assert!(
+        refusal.contains("billing.pem is not X.509 version 3"),
+        "{refusal}"
+    );
+
+    let config = station.read("atmiq.toml").replace("tls/server", "tls/ca");
+    station.write("atmiq.toml", &config);
+    station.run("reload", "");
+    let refusal = station.refusal(station.anonymous()).to_string();
+    assert!(
+        refusal.contains("of the daemon is an authority's"),
+        "{refusal}"
+    );
+}
+
+#[test]
+fn a_plain_client_at_a_tls_port_is_told_what_to_write() {
+    let station = Station::running("logon_timeout = '2s'");
+    let mistaken = station.tls.replace("tls", "tcp");
+    let refusal = Client::connect_as(Some(&mistaken), station.anonymous());
+    let refusal = refusal.err().unwrap().to_string();
+    assert!(refusal.contains("write tls://"), "{refusal}");
+}
+
+#[test]
 fn wrong_passwords_are_slowed_alike_and_never_logged() {
     let station = Station::running("");
     let guess = |user| {

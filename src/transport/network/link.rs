@@ -137,7 +137,12 @@ impl Opening<'_> {
                 return Ok(frame);
             }
             if self.channel.has_ended() {
-                return Err(no_daemon(self.endpoint, "it closed the connection"));
+                // A TLS port waits for its client to speak first.
+                let why = match self.endpoint.is_tls || self.channel.received() > 0 {
+                    true => "it closed the connection",
+                    false => "it closed the connection; if that port speaks TLS, write tls://",
+                };
+                return Err(no_daemon(self.endpoint, why));
             }
             let until = match self.channel.received() {
                 0 => self.first_sign_by,

@@ -40,8 +40,12 @@ pub(crate) struct StoreUrl {
 }
 
 impl StoreUrl {
+    /// Whether `text` is meant for a database, even if mistyped. Taken for a folder, its
+    /// password would be shown.
     pub fn is_one(text: &str) -> bool {
-        text.contains("://")
+        let starts = ["postgres:", "postgresql:", "host=", "dbname=", "password="];
+        let mut words = text.split_whitespace();
+        text.contains("://") || words.any(|word| starts.iter().any(|s| word.starts_with(s)))
     }
 
     /// Relative paths start at `folder`. An error never quotes `text`.
@@ -54,6 +58,13 @@ impl StoreUrl {
             return Err("write @ / ? in a user, password or option as %40 %2F %3F".to_owned());
         }
         let (rest, options) = rest.split_once('?').unwrap_or((rest, ""));
+        // Errors name hosts, the database and files, so a password must not become part of one.
+        let is_password = |option: &str| option.starts_with("password=");
+        let mut shown = (options.split('&').filter(|o| !is_password(o))).chain([rest]);
+        if shown.any(|part| part.to_ascii_lowercase().contains("password=")) {
+            return Err("the option is password=, after a ? if first or else an &".to_owned());
+        }
+
         let (hosts, database) = rest.split_once('/').unwrap_or((rest, ""));
 
         let mut url = Self {
@@ -91,7 +102,16 @@ impl StoreUrl {
             }
             has_roots |= key == "sslrootcert";
         }
-        url.connection = read(&format!("{user}/{database}?{}", others.join("&")))?;
+        url.connection = match read(&format!("{user}/{database}?{}", others.join("&"))) {
+            // Its name may be the rest of the password.
+            Err(cause)
+                if cause.contains("unknown option") && others.iter().any(|o| is_password(o)) =>
+            {
+                return Err("an option is unknown; write & in a password as %26".to_owned());
+            }
+            connection => connection?,
+        };
+
         url.hosts = pair_up(&read(&format!("{hosts}?{}", places.join("&")))?)?;
         url.choose_tls(mode.unwrap_or("prefer"), has_roots)?;
         if url.connection.get_target_session_attrs() == TargetSessionAttrs::ReadOnly {

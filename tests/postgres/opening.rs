@@ -40,6 +40,16 @@ fn a_mistake_in_the_url_is_named_and_the_password_is_not() {
     ] {
         refuses(&site, &format!("postgres://me:{SECRET}{rest}"), 2, cause);
     }
+    for (start, cause) in [
+        ("db&password=", "after a ?"),
+        ("db;Password=", "after a ?"),
+        ("db?user=me;password=", "after a ?"),
+        ("db?sslrootcert=ca.pem?password=", "after a ?"),
+        ("db?password=x&", "%26"),
+    ] {
+        let url = format!("postgres://me@127.0.0.1:1/{start}{SECRET}=");
+        refuses(&site, &url, 2, cause);
+    }
 }
 
 #[test]
@@ -92,6 +102,16 @@ fn commits_are_synced_whatever_the_server_prefers() {
     let mut daemon = Daemon::new(&[&server], "", "");
     daemon.serve();
     server.sql("ALTER TABLE atmiq.body ADD CHECK (current_setting('synchronous_commit') = 'on')");
+    succeeds(daemon.site.run(&["put", "QSPACE/Q"], b"x"));
+
+    daemon.stop(Signal::SIGTERM);
+    server.set("synchronous_commit", "remote_apply");
+    daemon.serve();
+    server.set("synchronous_commit", "off");
+    server.sql(
+        "ALTER TABLE atmiq.body DROP CONSTRAINT body_check,
+            ADD CHECK (current_setting('synchronous_commit') = 'remote_apply') NOT VALID",
+    );
     succeeds(daemon.site.run(&["put", "QSPACE/Q"], b"x"));
 }
 

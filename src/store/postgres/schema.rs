@@ -11,7 +11,8 @@ use crate::{
 const FORMAT_VERSION: i64 = 1;
 
 /// Overrides what a server, database or role may have set. Settings that this version of
-/// PostgreSQL lacks are passed over.
+/// PostgreSQL lacks are passed over. One that is right already is set too, or a reload of the
+/// server's configuration could change it.
 ///
 /// A queue's tables are empty one minute and huge the next, so plans must not follow statistics.
 const SETTINGS: &str = "
@@ -31,8 +32,8 @@ const SETTINGS: &str = "
         ('max_parallel_workers_per_gather', '0'),
         ('jit', 'off')
     ) AS own (name, wanted) USING (name);
-    SELECT set_config('synchronous_commit', 'on', false)
-    WHERE current_setting('synchronous_commit') <> 'remote_apply'";
+    SELECT set_config(name, CASE setting WHEN 'remote_apply' THEN setting ELSE 'on' END, false)
+    FROM pg_settings WHERE name = 'synchronous_commit'";
 
 pub(super) fn configure(session: &mut Session, url: &StoreUrl) -> Result<()> {
     session.execute(&format!("SET search_path = \"{}\"; {SETTINGS}", url.schema))

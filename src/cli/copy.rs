@@ -127,13 +127,19 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
         "it was copied to {to}, and serving both would deliver messages twice and end \
          transactions wrongly"
     );
-    (source.set_seal(Some(&moved)))
-        .and_then(|()| target.set_seal(None))
-        .map_err(|cause| {
-            Failure::new(format!(
-                "the copy is complete, but both stores may be sealed; unseal only one: {cause}"
-            ))
-        })?;
+    // If a daemon has taken the source meanwhile, the copy is out of date.
+    source.set_seal(Some(&moved)).map_err(|cause| {
+        Failure::new(format!(
+            "cannot seal {from}: {cause}. Never serve the copy: remove {to}, and lift the \
+             source's seal if it has one"
+        ))
+    })?;
+    target.set_seal(None).map_err(|cause| {
+        Failure::new(format!(
+            "the copy is complete and {from} is sealed, but {to} may be sealed too; lift its \
+             seal: {cause}"
+        ))
+    })?;
     // A failure leaves only a log for the next start to read.
     let _ = target.store().close(0);
     super::print(&format!(

@@ -57,6 +57,9 @@ fn a_store_comes_back_the_same_and_only_the_last_copy_is_served() {
     fails(run(&["copy", "nothing", url]), 1, "no such store");
     fails(run(&["copy", url, "back"]), 1, "no store in that schema");
     assert!(!site.path("nothing").exists() && !site.path("back").exists());
+    for mistyped in ["user=me password=x", "postgres:/me:x@127.0.0.1:1/db"] {
+        fails(run(&["copy", "data", mistyped]), 2, "a store is written");
+    }
 
     assert!(succeeds(run(&["copy", "data", url])).contains("copied and verified"));
     fails(
@@ -70,7 +73,12 @@ fn a_store_comes_back_the_same_and_only_the_last_copy_is_served() {
         "it was copied to postgres://",
     );
     fails(run(&["copy", url, "data"]), 1, "not empty");
+    server.sql("ALTER TABLE atmiq.holder ADD CONSTRAINT unsealed CHECK (seal IS NULL)");
+    fails(run(&["copy", url, "stale"]), 1, "Never serve the copy");
+    fails(run(&["serve", "--data", "stale"]), 1, "not finished");
+    server.sql("ALTER TABLE atmiq.holder DROP CONSTRAINT unsealed");
     succeeds(run(&["copy", url, "back"]));
+
     fails(run(&["serve", "--store", url]), 1, "SET seal = NULL");
     fails(run(&["copy", "back", url]), 1, "holds a store already");
     assert_eq!(

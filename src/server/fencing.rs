@@ -20,7 +20,11 @@ pub(super) struct Fence {
 impl Fence {
     pub fn note(&mut self, to: ReplyTo, request: &Request) {
         let is_step = match request {
-            Request::Begin { .. } | Request::Branch(_, BranchCall::Start | BranchCall::End) => true,
+            Request::Begin { .. } => true,
+            Request::Branch(_, call) => matches!(
+                call,
+                BranchCall::Start | BranchCall::StartWithin(_) | BranchCall::End
+            ),
             Request::Enqueue { transaction, .. } => transaction.is_some(),
             Request::Dequeue {
                 transaction,
@@ -64,5 +68,33 @@ fn went_ahead(output: &Output) -> bool {
     match &output.result {
         Ok(Reply::Xa(code)) => *code == Code(XA_OK),
         result => result.is_ok(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::{BranchCall::*, *};
+
+    #[test]
+    fn a_branch_is_fenced_when_it_is_concluded_and_not_before() {
+        let is_step = |call| {
+            let (mut fence, to) = (
+                Fence::default(),
+                ReplyTo {
+                    session: 1,
+                    call: 1,
+                },
+            );
+            fence.note(to, &Request::Branch("7:61:62".parse().unwrap(), call));
+            fence.steps == [to]
+        };
+        assert_eq!(
+            [Start, StartWithin(Duration::MAX), End].map(is_step),
+            [true; 3]
+        );
+        let conclusions = [Prepare, Commit, CommitInOnePhase, Rollback, Forget];
+        assert_eq!(conclusions.map(is_step), [false; 5]);
     }
 }

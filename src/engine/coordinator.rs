@@ -123,6 +123,10 @@ impl Engine {
                 self.wake_resolvers();
                 Some(Reply::Done)
             }
+            // The client may have lost its home, and attached to another daemon in its list.
+            Coordination::AwaitCompletion(id) if id.store != self.meta.store => {
+                return Err(ErrorKind::Hazard.because("the transaction is another store's"));
+            }
             Coordination::AwaitCompletion(id) => self.completion(id.serial).or_else(|| {
                 self.coordinator.decisions.get_mut(&id.serial)?.watcher = Some(to);
                 None

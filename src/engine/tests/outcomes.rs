@@ -133,3 +133,13 @@ fn a_counter_that_runs_into_the_next_epoch_takes_the_store_with_it() {
     rig.restart();
     assert_eq!(rig.engine.next_serial, Serial::first_of(3));
 }
+
+#[test]
+fn no_completion_is_confirmed_for_another_store() {
+    let mut rig = Rig::with_defaults();
+    let mut id = begin(&mut rig);
+    id.store.0[0] ^= 1;
+    let request = Request::Coordinate(crate::wire::Coordination::AwaitCompletion(id));
+    let refusal = rig.call(2, request).result.unwrap_err();
+    assert_eq!(refusal.kind(), ErrorKind::Hazard);
+}

@@ -10,7 +10,7 @@ STAGE := $(OUT)/stage
 STATIC_LIBRARY = $(CARGO) rustc --locked --profile $(PROFILE) --lib --crate-type staticlib \
 	--no-default-features --features
 
-.PHONY: all install stage demo test bench simulate lint headers clean
+.PHONY: all install stage demo test test-on-postgres bench simulate lint headers clean
 .NOTPARALLEL:
 
 all:
@@ -36,6 +36,14 @@ test:
 	$(MAKE) -j2 -C ctests STAGE="$(STAGE)" BUILD="$(OUT)/ctests"
 	$(if $(ONLY),,examples/demo.sh "$(STAGE)")
 	$(if $(ONLY),,ATMIQ_BIN="$(STAGE)/bin/atmiq" scripts/python-tests)
+	$(if $(ONLY),,scripts/with-postgres $(MAKE) test-on-postgres)
+
+# Some of the same tests again, with the store that ATMIQ_TEST_STORE names.
+test-on-postgres:
+	$(CARGO) test --locked --test crash --test command --test sequencer --test topics_publish \
+		--test topics_query --test topics_queues
+	set -e; for program in participant transactions coordinator broker_clients; do \
+		$(MAKE) -C ctests STAGE="$(STAGE)" BUILD="$(OUT)/ctests" ONLY=$$program; done
 
 bench: stage
 	python3 benches/compare --stage "$(STAGE)" $(BENCH_ARGS)
@@ -47,12 +55,13 @@ simulate:
 lint:
 	scripts/need shellcheck pkg-config libpq-dev
 	$(CARGO) fmt --all --check
+	$(CARGO) fmt --check --manifest-path fuzz/Cargo.toml
 	$(CARGO) clippy --locked --workspace --all-targets --all-features -- -D warnings
 	$(CARGO) clippy --locked --no-default-features -- -D warnings
 	RUSTDOCFLAGS="-D warnings" $(CARGO) doc --locked --no-deps
 	$(CC) -fsyntax-only -Wall -Wextra -Werror -Iinclude $$(pkg-config --cflags libpq) \
 		src/capi/*.c pg/*.c packaging/*.c packaging/server/*.c
-	shellcheck .ci/run scripts/* packaging/compat/* examples/*.sh ctests/*.sh
+	shellcheck .ci/run scripts/* packaging/compat/* examples/*.sh ctests/*.sh benches/*.sh
 	scripts/python-tests --lint
 	rm -rf "$(TARGET)/include" && mkdir -p "$(TARGET)/include"
 	$(CARGO) run --locked --quiet --package atmiq-headers -- "$(TARGET)/include"

@@ -83,3 +83,23 @@ TEST(a_transactions_timeout_bounds_a_call_even_with_tpnotime)
     freeze_daemon();
     FAILS(put_with("OUT", "x", CTL(0), TPNOTIME), TPETIME);
 }
+
+static long daemon_writes(void)
+{
+    char path[64];
+    sprintf(path, "/proc/%d/io", daemon_pid);
+    return atol(strstr(read_file(path), "syscw:") + strlen("syscw:"));
+}
+
+TEST(a_commit_is_one_write_in_a_new_store_and_after_a_stop)
+{
+    for (int start = 0; start < 2; start++) {
+        start_daemon(NULL);
+        OK(put("Q", "first"));
+        long before = daemon_writes();
+        for (int i = 0; i < 20; i++)
+            OK(put("Q", "next"));
+        CHECK_EQ(daemon_writes() - before, 20);
+        stop_daemon();
+    }
+}

@@ -122,6 +122,10 @@ impl Batch {
         self.changes.push(change);
     }
 
+    pub(super) fn removals_left(&self) -> usize {
+        RESERVED_REMOVALS.saturating_sub(self.removals)
+    }
+
     pub(super) fn disk_cost(&self) -> u64 {
         self.disk_cost
     }

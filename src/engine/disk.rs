@@ -18,6 +18,8 @@ pub(super) const RETRY: Duration = Duration::from_secs(1);
 pub(super) const RESERVED_REMOVALS: usize = 256;
 
 const PAGE: u64 = 4096;
+const PAGES_PER_RUN: u64 = 6;
+const ROW_OVERHEAD: u64 = 512;
 
 /// Disk space that a store holds for itself, where no other program can take it.
 pub(crate) trait Room {
@@ -172,15 +174,28 @@ impl Engine {
         self.stir_all_forwarders();
     }
 
-    /// Removing a row writes the page that held it to the log.
+    /// Removing a row writes the page that held it to the log. One that lies apart from the others
+    /// writes a page of each table by itself, and perhaps their neighbours.
     fn cost_of_removing<'a>(&self, messages: impl Iterator<Item = &'a Serial>) -> u64 {
-        let stored = messages.filter(|message| self.is_persistent(message));
-        let sizes = stored
-            .skip(RESERVED_REMOVALS)
-            .map(|message| self.messages[message].size);
-        sizes
-            .map(|size| (2 * u64::from(size)).min(PAGE) + 256)
-            .sum()
+        let mut stored: Vec<_> = messages
+            .filter(|message| self.is_persistent(message))
+            .collect();
+        let size = |message: &&Serial| u64::from(self.messages[*message].size);
+        // The list of free pages takes a page for every thousand.
+        let listing = stored.iter().map(size).sum::<u64>() / 256;
+        if stored.len() <= RESERVED_REMOVALS {
+            return listing.saturating_sub(STEP);
+        }
+        stored.sort_unstable();
+        let runs = stored.chunk_by(|a, b| a.0 + 1 == b.0).count() as u64;
+        let sizes = stored.iter().map(size);
+        let rows: u64 = sizes.map(|size| (2 * size).min(PAGE) + ROW_OVERHEAD).sum();
+        // No page is written twice.
+        let usages = self.catalog.spaces.iter().map(|space| space.usage);
+        let all = usages.map(|usage| {
+            (2 * usage.bytes).min(PAGE * usage.messages) + ROW_OVERHEAD * usage.messages
+        });
+        (rows + runs * PAGES_PER_RUN * PAGE).min(all.sum()) + listing
     }
 
     fn promised_room(&self) -> u64 {

@@ -8,8 +8,7 @@
 use std::sync::Arc;
 
 use super::{
-    Body, Change, Engine, Header, History, Now, Place, QueueId, Timer, clock::Deadline,
-    disk::RESERVED_REMOVALS, rank::Rank,
+    Body, Change, Engine, Header, History, Now, Place, QueueId, Timer, clock::Deadline, rank::Rank,
 };
 use crate::{
     config::{Automation, QueueConfig},
@@ -233,12 +232,15 @@ impl Engine {
             .disk
             .expired
             .len()
-            .saturating_sub(RESERVED_REMOVALS);
+            .saturating_sub(self.batch.removals_left());
         for serial in self.catalog.disk.expired.drain(kept..) {
             self.batch.push(Change::DeleteMessage(serial));
         }
         if self.catalog.disk.expired.is_empty() {
-            self.catalog.disk.expired.shrink_to(RESERVED_REMOVALS);
+            self.catalog
+                .disk
+                .expired
+                .shrink_to(Change::RESERVED_REMOVALS);
         }
     }
 

@@ -190,6 +190,9 @@ pub(crate) enum Change {
 }
 
 impl Change {
+    /// How many messages a batch may remove without having secured room.
+    pub const RESERVED_REMOVALS: usize = super::disk::RESERVED_REMOVALS;
+
     /// About the most by which it makes a store grow.
     pub fn disk_cost(&self) -> u64 {
         match self {

@@ -1,6 +1,7 @@
 //! Each turn gathers all the work that is waiting, commits once, and replies.
 
 mod admission;
+mod expecting;
 mod gate;
 mod serving;
 
@@ -80,6 +81,8 @@ pub(super) struct EventLoop {
     last_session: SessionId,
     /// Connections that may have work, first come first.
     runnable: VecDeque<SessionId>,
+    /// Clients that will send no notice, and for how many more turns.
+    expected: Vec<(SessionId, u8)>,
     /// Clients that have not greeted, and since when.
     strangers: BTreeMap<SessionId, Instant>,
     /// For requests that have arrived in part.
@@ -123,6 +126,7 @@ impl EventLoop {
             connections: HashMap::default(),
             last_session: NOTICES,
             runnable: VecDeque::new(),
+            expected: Vec::new(),
             strangers: BTreeMap::new(),
             requests,
             replies,
@@ -137,11 +141,13 @@ impl EventLoop {
         let mut events = [EpollEvent::empty(); EVENTS_PER_POLL];
         while !self.stopping && !self.core.is_deposed() {
             self.resolvers.start_due();
+            self.look_at_expected(true);
             self.poll(&mut events, self.patience())?;
             for _ in 0..EXTRA_POLLS {
                 if !self.core.has_changes()
                     || self.core.batch_is_full()
-                    || !self.poll(&mut events, EpollTimeout::ZERO)?
+                    || !(self.look_at_expected(false)
+                        | self.poll(&mut events, EpollTimeout::ZERO)?)
                 {
                     break;
                 }
@@ -272,6 +278,7 @@ impl EventLoop {
             self.holding_large_receipts.insert(session);
         }
         connection.queue_reply(output);
+        self.expect(session);
         let flushed = self.flush(session);
         self.cut_off_on_error(session, flushed);
         true

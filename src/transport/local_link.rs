@@ -75,7 +75,10 @@ impl LocalLink {
     pub fn write(&mut self, bytes: &[u8]) -> Result<usize> {
         let len = self.requests.write(bytes)?;
         if len > 0 {
-            self.notify();
+            match self.memory.control().is_expected.load(SeqCst) {
+                0 => self.notify(),
+                _ => self.noticed_at = Some(Instant::now()),
+            }
         }
         Ok(len)
     }

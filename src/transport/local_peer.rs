@@ -5,7 +5,7 @@ use std::{
         fd::{AsFd, BorrowedFd},
         unix::net::UnixStream,
     },
-    sync::Arc,
+    sync::{Arc, atomic::Ordering::SeqCst},
 };
 
 use nix::sys::socket::UnixCredentials;
@@ -26,6 +26,7 @@ pub(crate) struct LocalPeer {
     memory: Arc<Memory>,
     requests: Reader,
     replies: Writer,
+    is_expected: bool,
 }
 
 impl LocalPeer {
@@ -43,6 +44,7 @@ impl LocalPeer {
             requests: Reader::new(&memory, Direction::Requests),
             replies: Writer::new(&memory, Direction::Replies),
             memory,
+            is_expected: false,
         }
     }
 
@@ -54,6 +56,20 @@ impl LocalPeer {
     /// Clears a readable socket. Says whether the client is still there.
     pub fn answer_ring(&self) -> bool {
         greeting::drain(&self.socket)
+    }
+
+    pub fn has_input(&self) -> bool {
+        self.requests.has_input()
+    }
+
+    /// While it is expected, the client sends no notice. So after ending that, look for input.
+    /// Says whether it was expected before.
+    pub fn set_expected(&mut self, is_expected: bool) -> bool {
+        self.memory
+            .control()
+            .is_expected
+            .store(is_expected.into(), SeqCst);
+        std::mem::replace(&mut self.is_expected, is_expected)
     }
 
     pub fn input_len(&self) -> usize {

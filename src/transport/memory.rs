@@ -54,6 +54,8 @@ pub(super) struct RingControl {
 pub(super) struct Control {
     rings: [RingControl; 2],
     pub client_sleep: AtomicU32,
+    /// Set while the daemon is awake and will look for a request unasked.
+    pub is_expected: AtomicU32,
 }
 
 pub(super) struct Memory {

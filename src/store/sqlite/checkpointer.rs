@@ -22,8 +22,17 @@ pub(super) fn checkpoint(db: &Connection) -> Result<bool> {
         })
 }
 
+/// Without `syncs` the pages stay in the page cache until the log is about to start over, when
+/// SQLite syncs them. That holds up one commit, where syncing each part would hold up many.
+fn copy(db: &Connection, syncs: bool) -> Result<()> {
+    let database = StoreFile::database(db)?;
+    database.set_trickling(syncs);
+    checkpoint(db)?;
+    if syncs { database.sync() } else { Ok(()) }
+}
+
 pub(super) struct Checkpointer {
-    orders: Option<SyncSender<()>>,
+    orders: Option<SyncSender<bool>>,
     results: Receiver<Result<()>>,
     is_busy: Cell<bool>,
     /// After a failed sync, what was copied may be lost, so the log must never start over.
@@ -47,9 +56,8 @@ impl Checkpointer {
         let thread = std::thread::Builder::new()
             .name("checkpoint".into())
             .spawn(move || {
-                for () in awaited {
-                    // SQLite syncs only when it has caught up, which would leave that to the writer.
-                    let copied = checkpoint(&db).and_then(|_| StoreFile::database(&db)?.sync());
+                for syncs in awaited {
+                    let copied = copy(&db, syncs);
                     let _ = report.send(copied);
                 }
             });
@@ -63,7 +71,8 @@ impl Checkpointer {
     }
 
     /// Starts to copy what is committed. Says false if it is still at work.
-    pub fn start(&self) -> Result<bool> {
+    pub fn start(&self, syncs: bool) -> Result<bool> {
+        self.check_health()?;
         if self.is_busy.get() {
             match self.results.try_recv() {
                 Err(TryRecvError::Empty) => return Ok(false),
@@ -73,7 +82,7 @@ impl Checkpointer {
         self.is_busy.set(
             self.orders
                 .as_ref()
-                .is_some_and(|orders| orders.send(()).is_ok()),
+                .is_some_and(|orders| orders.send(syncs).is_ok()),
         );
         Ok(true)
     }
@@ -82,10 +91,13 @@ impl Checkpointer {
         if self.is_busy.get() {
             self.conclude(self.results.recv().ok())?;
         }
-        check(if self.has_failed.get() {
-            ffi::SQLITE_IOERR
-        } else {
-            ffi::SQLITE_OK
+        self.check_health()
+    }
+
+    pub fn check_health(&self) -> Result<()> {
+        check(match self.has_failed.get() {
+            true => ffi::SQLITE_IOERR,
+            false => ffi::SQLITE_OK,
         })
     }
 

@@ -1,14 +1,19 @@
-//! The database and its log as plain files, through SQLite's own handles. Closing a second
-//! descriptor of the database would drop SQLite's locks.
+//! The database and its log as plain files, on whichever file system SQLite has them.
 
 #![allow(unsafe_code, reason = "SQLite's files are tables of C functions")]
 
-use std::{ffi::c_int, marker::PhantomData, ptr, sync::Arc};
+use std::{ffi::c_int, fs::File, marker::PhantomData, ptr, sync::Arc};
 
+use nix::{
+    errno::Errno,
+    fcntl::{FallocateFlags, fallocate},
+};
 use rusqlite::{Connection, Result, ffi};
 
 use super::log_image::LogImage;
-use super::vfs::{Database, LayeredFile, Role, beneath, call, check, layered, rewrite};
+use super::vfs::{
+    Database, LONGEST_WRITE, LayeredFile, Role, beneath, call, check, layered, rewrite,
+};
 
 /// The log's index comes in regions of this size, each for a little over this many frames.
 const INDEX_REGION: c_int = 32 << 10;
@@ -69,8 +74,28 @@ impl<'db> StoreFile<'db> {
     }
 
     /// Takes disk space until the file is `len` long. A failure may leave it part of the way.
+    /// A file that is that long already has its holes filled.
     pub fn grow(self, len: u64) -> Result<()> {
-        // SQLite allocates only for a file that has a chunk size.
+        // SAFETY: as in `len`.
+        let plain = match unsafe { &(*self.file).role } {
+            Role::Database(database) => database.plain.as_deref(),
+            Role::Log(log, _) => log.direct.as_ref(),
+        };
+
+        let start = if len > self.len()? { self.len()? } else { 0 };
+        match plain.map(|file| {
+            fallocate(
+                file,
+                FallocateFlags::empty(),
+                start as i64,
+                (len - start) as i64,
+            )
+        }) {
+            Some(Ok(())) => return Ok(()),
+            None | Some(Err(Errno::EOPNOTSUPP)) => {}
+            Some(Err(_)) => return check(ffi::SQLITE_FULL),
+        }
+        // SQLite writes to each block instead, and only for a file that has a chunk size.
         self.control(ffi::SQLITE_FCNTL_CHUNK_SIZE, 512 as c_int)
             .ok();
         self.control(ffi::SQLITE_FCNTL_SIZE_HINT, len as i64)
@@ -85,6 +110,25 @@ impl<'db> StoreFile<'db> {
     pub fn rewrite(self, start: u64) -> Result<()> {
         // SAFETY: as in `len`.
         unsafe { rewrite(beneath(self.file), start as i64) }.or_else(check)
+    }
+
+    /// Writes zeros over `range`, and syncs them.
+    pub fn erase(self, range: std::ops::Range<u64>) -> Result<()> {
+        let zeros = vec![0u8; LONGEST_WRITE];
+        for at in range.clone().step_by(LONGEST_WRITE) {
+            let len = (range.end - at).min(LONGEST_WRITE as u64) as c_int;
+            // SAFETY: as in `len`, and `zeros` has that many bytes.
+            check(unsafe {
+                call!(
+                    beneath(self.file),
+                    xWrite,
+                    zeros.as_ptr().cast(),
+                    len,
+                    at as i64
+                )
+            })?;
+        }
+        self.sync()
     }
 
     pub fn sync(self) -> Result<()> {
@@ -110,7 +154,8 @@ impl<'db> StoreFile<'db> {
 
     /// Of the database, before it is read: makes its log this connection's to look after, and
     /// keeps the log when the connection closes.
-    pub fn become_writer(self) {
+    pub fn become_writer(self, plain: Option<File>) {
+        self.change(|database| database.plain = plain.map(Arc::new));
         self.change(|database| {
             (database.is_writer, database.image) = (true, LogImage::new().map(Arc::new))
         });
@@ -119,7 +164,11 @@ impl<'db> StoreFile<'db> {
 
     /// Of the database, before it is read: reads the log from the memory of `writer`.
     pub fn share_log_of(self, writer: StoreFile) {
-        writer.change(|writer| self.change(|database| database.image = writer.image.clone()));
+        writer.change(|writer| {
+            self.change(|database| {
+                (database.image, database.plain) = (writer.image.clone(), writer.plain.clone())
+            })
+        });
     }
 
     /// Of the database, between commits and checkpoints: frees the memory that holds the log.
@@ -131,6 +180,11 @@ impl<'db> StoreFile<'db> {
                 .iter()
                 .for_each(|image| unsafe { image.release() })
         });
+    }
+
+    /// Of the database: whether writes go on to the disk at once.
+    pub fn set_trickling(self, trickles: bool) {
+        self.change(|database| database.trickles = trickles);
     }
 
     fn change(self, change: impl FnOnce(&mut Database)) {

@@ -16,7 +16,7 @@ use std::{
 use rusqlite::ffi::{self, sqlite3_file};
 
 use super::{
-    log_image::LogImage,
+    log_image::{FRAME_HEADER, LogImage},
     vfs::{LONGEST_WRITE, Outcome, call, outcome},
 };
 
@@ -25,7 +25,7 @@ pub(super) struct LogFile {
     beneath: *mut sqlite3_file,
     image: Option<Arc<LogImage>>,
     /// The same file, opened for direct writes. SQLite holds no lock on it.
-    direct: Option<File>,
+    pub direct: Option<File>,
     /// The part of the image that is not yet written.
     unwritten: Range<usize>,
     /// Bytes that the image could not take, and where they go.
@@ -84,6 +84,7 @@ impl LogFile {
 
     pub unsafe fn write(&mut self, at: usize, bytes: &[u8], salt: [u8; 8]) -> Outcome {
         let end = at + bytes.len();
+        let is_new_frame = at == self.end + FRAME_HEADER;
         self.end = end.max(if at == 0 { 0 } else { self.end });
         self.is_synced = false;
         // SAFETY: by the promise on the type.
@@ -106,17 +107,21 @@ impl LogFile {
                 };
                 return Ok(());
             }
+            // The header of a new frame may follow its page, so a place is left for it.
+            let from = if is_new_frame { at - FRAME_HEADER } else { at };
             let (start, held) = (self.overflow.0, self.overflow.1.len());
             if !self.unwritten.is_empty()
-                || at != start + held
-                || held + bytes.len() > LONGEST_WRITE
+                || !(start..=start + held).contains(&from)
+                || end - start > LONGEST_WRITE
             {
                 self.flush()?;
-                self.overflow.0 = at;
+                self.overflow.0 = from;
             }
         }
         self.image.iter().for_each(|image| image.forget());
-        self.overflow.1.extend_from_slice(bytes);
+        let (start, held) = &mut self.overflow;
+        held.resize(held.len().max(end - *start), 0);
+        held[at - *start..end - *start].copy_from_slice(bytes);
         Ok(())
     }
 

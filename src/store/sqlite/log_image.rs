@@ -13,7 +13,7 @@ use std::{
     num::NonZeroUsize,
     ops::Range,
     ptr::NonNull,
-    sync::atomic::{AtomicUsize, Ordering::SeqCst},
+    sync::atomic::{AtomicU64, AtomicUsize, Ordering::SeqCst},
 };
 
 use nix::sys::mman::{MapFlags, MmapAdvise, ProtFlags, madvise, mmap_anonymous, munmap};
@@ -24,6 +24,9 @@ const CAPACITY: NonZeroUsize = NonZeroUsize::new(24 << 20).unwrap();
 /// What a direct write's address, offset and length must be multiples of.
 const BLOCK: usize = 4096;
 
+/// SQLite may write a frame's page before the header that precedes it.
+pub(super) const FRAME_HEADER: usize = 24;
+
 /// Where the log's header has its salt, which changes when the log starts over.
 const SALT: Range<usize> = 16..24;
 
@@ -31,6 +34,8 @@ pub(super) struct LogImage {
     base: NonNull<c_void>,
     /// How much of it is the log.
     len: AtomicUsize,
+    /// The index's salt when the header was put. A new log's own gets there only at its first commit.
+    first_salt: AtomicU64,
 }
 
 // SAFETY: SQLite's locks keep a reader to committed frames, which the writer does not change.
@@ -48,6 +53,7 @@ impl LogImage {
         Some(Self {
             base,
             len: AtomicUsize::new(0),
+            first_salt: AtomicU64::new(0),
         })
     }
 
@@ -57,11 +63,10 @@ impl LogImage {
     /// # Safety
     /// Nobody writes to `range` while the result lives.
     pub unsafe fn get(&self, range: Range<usize>, salt: [u8; 8]) -> Option<&[u8]> {
+        let is_held = range.end.max(SALT.end) <= self.len.load(SeqCst);
+        let is_first = u64::from_ne_bytes(salt) == self.first_salt.load(SeqCst);
         // SAFETY: both ranges are within the length, and by the caller's promise.
-        unsafe {
-            (range.end.max(SALT.end) <= self.len.load(SeqCst) && self.bytes(SALT) == salt)
-                .then(|| self.bytes(range))
-        }
+        unsafe { (is_held && (is_first || self.bytes(SALT) == salt)).then(|| self.bytes(range)) }
     }
 
     /// Says whether it took the bytes. If not, the caller must [`LogImage::forget`] it.
@@ -72,13 +77,17 @@ impl LogImage {
         let end = at + bytes.len();
         // SAFETY: by the caller's promise, and `end` is checked.
         unsafe {
-            if end > CAPACITY.get() || (at > 0 && self.get(at..at, salt).is_none()) {
+            let frame = at.saturating_sub(FRAME_HEADER);
+            if end > CAPACITY.get() || (at > 0 && self.get(frame..frame, salt).is_none()) {
                 return false;
             }
             self.base
                 .cast::<u8>()
                 .add(at)
                 .copy_from_nonoverlapping(NonNull::from(bytes).cast(), bytes.len());
+        }
+        if at == 0 {
+            self.first_salt.store(u64::from_ne_bytes(salt), SeqCst);
         }
         let kept = if at == 0 { 0 } else { self.len.load(SeqCst) };
         self.len.store(end.max(kept), SeqCst);

@@ -3,6 +3,7 @@
 mod checkpointer;
 mod file;
 mod guard;
+mod heap;
 mod inspect;
 mod log;
 mod log_file;
@@ -26,6 +27,9 @@ use crate::{
     engine::{Body, BodySource, Change, Meta, PassedOver, Record, Room},
     model::{self, ErrorKind, Serial},
 };
+
+/// What removing a message writes if it lies apart from all the others.
+const LOG_PER_REMOVAL: u64 = 6 * open::PAGE_SIZE;
 
 pub(crate) struct SqliteStore {
     db: Rc<Connection>,
@@ -104,7 +108,12 @@ impl Store for SqliteStore {
     }
 
     fn commit(&mut self, changes: &[Change]) -> Result<(), StoreError> {
-        let cost = changes.iter().map(Change::disk_cost).sum();
+        let removals = changes
+            .iter()
+            .filter(|change| matches!(change, Change::DeleteMessage(_)));
+        let unreserved = removals.count().saturating_sub(Change::RESERVED_REMOVALS) as u64;
+        let cost =
+            changes.iter().map(Change::disk_cost).sum::<u64>() + unreserved * LOG_PER_REMOVAL;
         if !changes.is_empty() && self.reserve.needs_checkpoint(cost)? {
             // So far the batch has only read.
             self.end()?;

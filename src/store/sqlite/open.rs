@@ -57,7 +57,8 @@ pub(super) fn open(path: &Path, vfs: Option<&str>) -> Result<(Connection, Sizes)
 fn connect(path: &Path, vfs: &str) -> Result<Connection, StoreError> {
     let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
     let db = Connection::open_with_flags_and_vfs(path, flags, &*layer_over(vfs)?)?;
-    StoreFile::database(&db)?.become_writer();
+    let plain = (vfs == "unix").then(|| OpenOptions::new().write(true).open(path));
+    StoreFile::database(&db)?.become_writer(plain.transpose()?);
     // A store that is refused, or has failed, is left as it is.
     db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
     db.busy_timeout(Duration::from_secs(5))?;

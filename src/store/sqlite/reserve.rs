@@ -3,6 +3,8 @@
 //! Both files are longer than what they hold. The database's free pages and tail, and the log
 //! beyond its last frame, are room that a full disk cannot take away.
 
+mod tidy;
+
 use std::{cell::Cell, rc::Rc};
 
 use rusqlite::{Connection, Result};
@@ -10,12 +12,10 @@ use rusqlite::{Connection, Result};
 use super::{
     checkpointer::{self, Checkpointer},
     file::StoreFile,
+    heap,
     open::PAGE_SIZE,
 };
-use crate::{engine::Room, store::Tidying};
-
-/// Moving a page searches the list of free ones, so a step moves fewer when that is long.
-const VACUUM_EFFORT: u64 = 16 << 20;
+use crate::engine::Room;
 
 #[derive(Clone, Copy)]
 pub(super) struct Sizes {
@@ -33,7 +33,7 @@ pub(super) struct Sizes {
 
 impl Sizes {
     pub const REAL: Self = Self {
-        log_reserve: 4 << 20,
+        log_reserve: 6 << 20,
         database_reserve: 1 << 20,
         log_cycle: 16 << 20,
         step: 4 << 20,
@@ -60,9 +60,12 @@ impl Sizes {
 
 pub(super) struct Reserve {
     checkpointer: Option<Checkpointer>,
-    /// How far the log was written when the checkpointer last started, and at the last tidying.
+    /// How far the log was written when the checkpointer last started.
     handed_over: Cell<u64>,
-    written_when_tidied: Cell<u64>,
+    /// How far it was written at the last look for idle space, and at how many before that.
+    quiet: Cell<(u64, u32)>,
+    /// Set while another program's read keeps the log from starting over.
+    is_log_held: Cell<bool>,
     db: Rc<Connection>,
     sizes: Sizes,
     log_len: Cell<u64>,
@@ -81,7 +84,8 @@ impl Reserve {
         let reserve = Self {
             checkpointer,
             handed_over: Cell::new(0),
-            written_when_tidied: Cell::new(0),
+            quiet: Cell::default(),
+            is_log_held: Cell::new(false),
             db,
             sizes,
             log_len: Cell::new(0),
@@ -89,6 +93,14 @@ impl Reserve {
         };
         let log = StoreFile::log(&reserve.db)?;
         let found = log.len()?;
+        if sizes.has_thread {
+            heap::keep_warm();
+        }
+        // A copy of a store may have holes where room was held.
+        let database = StoreFile::database(&reserve.db)?;
+        if database.grow(database.len()?).is_err() {
+            database.truncate(database.in_use()?)?;
+        }
         if !reserve.secure(0) {
             tracing::warn!("the disk is too full to hold room in reserve");
         }
@@ -120,9 +132,11 @@ impl Reserve {
         let fresh = written
             .checked_sub(self.handed_over.get())
             .unwrap_or(written);
+        // With few commits to a log, the sync at its end would be much of their time.
+        let is_large = cost >= log_cycle / 64;
         if fresh > left.clamp(log_cycle / 32, log_cycle / 4)
             && let Some(checkpointer) = &self.checkpointer
-            && checkpointer.start()?
+            && checkpointer.start(is_large)?
         {
             self.handed_over.set(written);
         }
@@ -133,124 +147,13 @@ impl Reserve {
     pub fn checkpoint(&self) -> Result<bool> {
         self.await_checkpointer()?;
         self.handed_over.set(0);
-        checkpointer::checkpoint(&self.db)
+        checkpointer::checkpoint(&self.db).inspect(|is_whole| self.is_log_held.set(!is_whole))
     }
 
     fn await_checkpointer(&self) -> Result<()> {
         self.checkpointer
             .as_ref()
             .map_or(Ok(()), Checkpointer::wait)
-    }
-
-    /// Frees memory once a whole interval has passed with no commit.
-    pub fn tidy(&self, promised: u64) -> Result<Tidying> {
-        let tidying = self.shrink(promised)?;
-        let written = StoreFile::log(&self.db)?.in_use()?;
-        match tidying {
-            Tidying::Done if self.written_when_tidied.replace(written) != written => {
-                Ok(Tidying::Later)
-            }
-            Tidying::Done => {
-                self.await_checkpointer()?;
-                StoreFile::database(&self.db)?.release_log_image();
-                self.db.release_memory()?;
-                Ok(Tidying::Done)
-            }
-            _ => Ok(tidying),
-        }
-    }
-
-    fn shrink(&self, promised: u64) -> Result<Tidying> {
-        let Sizes {
-            log_reserve,
-            database_reserve,
-            log_cycle,
-            step,
-            ..
-        } = self.sizes;
-        let (database, log) = (StoreFile::database(&self.db)?, StoreFile::log(&self.db)?);
-        let (pages, free) = self.pages()?;
-        let needs = (
-            (pages - free) * PAGE_SIZE + promised + database_reserve,
-            log_reserve + log_cycle.max(promised),
-        );
-        let lens = (database.len()?, log.len()?);
-        let has_excess = |(database, log): (u64, u64)| {
-            (
-                lens.0 > database + database / 4 + 2 * step,
-                lens.1 > log + 2 * step,
-            )
-        };
-        let peaks = self.peaks.take();
-        let (in_database, in_log) = has_excess((needs.0.max(peaks.0), needs.1.max(peaks.1)));
-        if !(in_database || in_log) {
-            return Ok(match has_excess(needs) {
-                (false, false) => Tidying::Done,
-                _ => Tidying::Later,
-            });
-        }
-        if in_database && free > 0 {
-            let most = log_reserve / PAGE_SIZE / 4;
-            self.vacuum((VACUUM_EFFORT / free).clamp(16.min(most), most))?;
-
-            if self.pages()?.1 > 0 {
-                self.peaks.set(peaks);
-                return Ok(Tidying::Underway);
-            }
-        }
-        // The database may be cut only when the log holds nothing for it, and the log only once
-        // it has started over: part of an old log would undo what came after it.
-        if !self.checkpoint()? {
-            return Ok(Tidying::Later);
-        }
-        if in_database {
-            database.truncate(
-                lens.0.min(
-                    needs
-                        .0
-                        .max(self.pages()?.0 * PAGE_SIZE)
-                        .next_multiple_of(step),
-                ),
-            )?;
-        }
-        if in_log {
-            let version: i64 = self
-                .db
-                .pragma_query_value(None, "user_version", |row| row.get(0))?;
-            self.db.pragma_update(None, "user_version", version)?;
-            self.log_len.set(lens.1.min(needs.1.max(log.in_use()?)));
-            log.truncate(self.log_len.get())?;
-        }
-        Ok(Tidying::Done)
-    }
-
-    /// Leaves the database whole in itself, and the log empty but with its room.
-    pub fn close(&self, promised: u64) -> Result<()> {
-        if self.checkpoint()? {
-            let log = StoreFile::log(&self.db)?;
-            self.db.busy_timeout(std::time::Duration::ZERO)?;
-            let is_busy: bool =
-                self.db
-                    .query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))?;
-            if !is_busy {
-                log.truncate(0)?;
-                log.sync()?;
-                log.grow(self.log_len.get().min(self.sizes.log_reserve + promised))?;
-            }
-        }
-        Ok(())
-    }
-
-    fn vacuum(&self, pages: u64) -> Result<()> {
-        if self.needs_checkpoint(0)? {
-            self.checkpoint()?;
-        }
-        let mut vacuum = self
-            .db
-            .prepare(&format!("PRAGMA incremental_vacuum({pages})"))?;
-        let mut steps = vacuum.raw_query();
-        while steps.next()?.is_some() {}
-        Ok(())
     }
 
     /// All the database's pages, and the free ones among them.
@@ -295,7 +198,13 @@ impl Reserve {
         let (database, log) = (StoreFile::database(&self.db)?, StoreFile::log(&self.db)?);
         let (pages, free) = self.pages()?;
         let used = (pages - free) * PAGE_SIZE;
-        let needs = (used + bytes + database_reserve, bytes + log_reserve);
+        // A reader may come at any time. If it has, the log's room begins at its end.
+        let held = if self.is_log_held.get() {
+            log.in_use()?
+        } else {
+            0
+        };
+        let needs = (used + bytes + database_reserve, held + bytes + log_reserve);
         let log_len = log.len()?;
         let log_fits = self.extend(log, needs.1, 0)? >= needs.1
             && database.grow_log_index(log.len()? / PAGE_SIZE).is_ok();

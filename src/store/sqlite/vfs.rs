@@ -11,6 +11,8 @@
 
 use std::{
     ffi::{CStr, CString, c_char, c_int, c_void},
+    fs::File,
+    os::fd::AsRawFd,
     ptr, slice,
     sync::{Arc, Mutex},
 };
@@ -21,6 +23,8 @@ use super::{log_file::LogFile, log_image::LogImage};
 
 /// SQLite's own file system cannot write 128 KiB in one call.
 pub(super) const LONGEST_WRITE: usize = 120 << 10;
+
+const TRICKLE: usize = 256 << 10;
 
 /// Where the log's index has the log's salt. See "WAL-mode File Format".
 const SALT_IN_INDEX: usize = 32;
@@ -64,8 +68,32 @@ pub(super) struct Database {
     /// Set for the one connection that writes.
     pub is_writer: bool,
     pub image: Option<Arc<LogImage>>,
+    /// A real file's second descriptor. Closing it drops SQLite's locks, so it closes last.
+    pub plain: Option<Arc<File>>,
+    /// Whether what is written goes on to the disk at once, in small parts.
+    pub trickles: bool,
+    /// Bytes written since the kernel was last told to pass them on.
+    unsent: usize,
     /// The start of the log's index, while it is mapped.
     index: Option<ptr::NonNull<u8>>,
+}
+
+impl Database {
+    fn pace_checkpoint(&mut self, len: usize) {
+        self.unsent += len;
+        // On few cores, a commit or a client may be waiting for this one.
+        if !self.is_writer && self.unsent.is_multiple_of(TRICKLE / 4) {
+            std::thread::yield_now();
+        }
+        if self.trickles
+            && self.unsent >= TRICKLE
+            && let Some(file) = &self.plain
+        {
+            self.unsent = 0;
+            // SAFETY: no memory is passed. A failure shows in the sync that follows.
+            unsafe { libc::sync_file_range(file.as_raw_fd(), 0, 0, libc::SYNC_FILE_RANGE_WRITE) };
+        }
+    }
 }
 
 /// Gives the name of the layer over file system `beneath`.
@@ -279,7 +307,13 @@ unsafe extern "C" fn write(
                 slice::from_raw_parts(bytes.cast(), len as usize),
                 salt,
             )),
-            None => call!(beneath(file.cast()), xWrite, bytes, len, at),
+            None => {
+                let code = call!(beneath(file.cast()), xWrite, bytes, len, at);
+                if let Role::Database(database) = &mut (*file.cast::<LayeredFile>()).role {
+                    database.pace_checkpoint(len as usize);
+                }
+                code
+            }
         }
     }
 }
@@ -327,8 +361,9 @@ unsafe extern "C" fn shm_unmap(file: *mut sqlite3_file, delete: c_int) -> c_int 
 unsafe extern "C" fn close(file: *mut sqlite3_file) -> c_int {
     // SAFETY: SQLite passes a file of this layer, and does not use it again.
     unsafe {
+        let code = call!(beneath(file.cast()), xClose);
         file.cast::<LayeredFile>().drop_in_place();
-        call!(beneath(file.cast()), xClose)
+        code
     }
 }
 

@@ -173,12 +173,11 @@ impl<'db> StoreFile<'db> {
 
     /// Of the database, between commits and checkpoints: frees the memory that holds the log.
     pub fn release_log_image(self) {
-        // SAFETY: every commit has been synced, and the caller knows that no checkpoint runs.
         self.change(|database| {
-            database
-                .image
-                .iter()
-                .for_each(|image| unsafe { image.release() })
+            if let Some(image) = &database.image {
+                // SAFETY: every commit has been synced, and the caller knows that no checkpoint runs.
+                unsafe { image.release() }
+            }
         });
     }
 

@@ -177,8 +177,8 @@ impl LogFile {
         let mut parts = bytes
             .chunks(LONGEST_WRITE)
             .zip((at as i64..).step_by(LONGEST_WRITE));
-        // SAFETY: by the promise on the type.
         parts.try_for_each(|(part, at)| {
+            // SAFETY: by the promise on the type.
             outcome(unsafe {
                 call!(
                     self.beneath,

@@ -24,6 +24,9 @@ SELECTORS = {
     "by message id": "take-by-id",
 }
 
+# How long a daemon may take to give back idle disk space and memory.
+TIDYING_SECONDS = 30
+
 
 def take(daemon: Atmiq, seconds: float, operation: str) -> Sample:
     return daemon.drive(operation, SMALL, seconds=seconds)
@@ -130,7 +133,7 @@ def idle(suite: Suite) -> None:
     with Atmiq(suite.site) as daemon:
         put = daemon.drive("enqueue", KIB, processes=8, seconds=suite.seconds)
         daemon.empty(put.calls, KIB)
-        time.sleep(2 * span)
+        time.sleep(TIDYING_SECONDS)
         sleeps, cpu = daemon.activity()
         time.sleep(span)
         later_sleeps, later_cpu = daemon.activity()

@@ -167,9 +167,13 @@ impl LocalLink {
 }
 
 fn no_daemon(address: &Address, why: &str) -> Error {
-    ErrorKind::NoDaemon.because(format!(
-        "no atmiq daemon at {address} ({why}); start `atmiq serve` or set ATMIQ_ADDR"
-    ))
+    let text = address.to_string();
+    let has_port = (text.rsplit_once(':')).is_some_and(|(_, port)| port.parse::<u16>().is_ok());
+    let advice = match has_port && !text.contains('/') {
+        true => format!("for a network address, write tls://{text}"),
+        false => "start `atmiq serve` or set ATMIQ_ADDR".to_owned(),
+    };
+    ErrorKind::NoDaemon.because(format!("no atmiq daemon at {address} ({why}); {advice}"))
 }
 
 fn connect_to(address: &Address, deadline: Option<Instant>) -> Result<PrivateFd> {

@@ -137,6 +137,11 @@ fn a_mistake_in_the_environment_is_named() {
     };
     fails(ls(&[]), 4, "no atmiq daemon at tls://127.0.0.1");
     fails(
+        ls(&[("ATMIQ_ADDR", "localhost:7433")]),
+        4,
+        "write tls://localhost:7433",
+    );
+    fails(
         ls(&[("ATMIQ_ADDR", "tls://localhost")]),
         1,
         "tls://host:7433",

@@ -12,7 +12,7 @@ use crate::store::{
 const VACUUM_EFFORT: u64 = 16 << 20;
 
 /// Memory is slow to get back, so it is kept through this many looks that find no new commit.
-const QUIET_LOOKS: u32 = 5;
+const QUIET_LOOKS: u32 = 2;
 
 const LOG_HEADER: u64 = 32;
 

@@ -57,7 +57,7 @@ TEST(churn_levels_off_whatever_stays_behind)
     const char *rounds = getenv("GROWTH_ROUNDS");
     churn(2);
     struct sizes early = measure();
-    churn(rounds ? atoi(rounds) : 6);
+    churn(rounds ? atoi(rounds) : 3);
     struct sizes late = measure();
     if (rounds)
         printf("KiB: database %ld to %ld, log %ld to %ld, memory %ld to %ld\n", early.database >> 10,

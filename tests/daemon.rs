@@ -118,6 +118,9 @@ fn requests_arrive_through_one_message_queue() {
             .unwrap();
         fs::read_to_string(path).unwrap()
     };
+    // Until it sleeps, the daemon looks for this client's next request without a notice.
+    let status = format!("/proc/{}/status", site.pid());
+    common::wait_until(|| fs::read_to_string(&status).unwrap().contains("(sleeping)"));
     nix::sys::signal::kill(site.pid(), Signal::SIGSTOP).unwrap();
     nix::sys::wait::waitpid(site.pid(), Some(nix::sys::wait::WaitPidFlag::WUNTRACED)).unwrap();
     let call = std::thread::spawn(move || client.dequeue(&queue, Dequeue::default()));

@@ -149,7 +149,7 @@ TEST(a_group_admits_only_its_users)
 {
     BrokerClient client;
     start_broker("[broker.group.theirs]\nusers = [\"54321\"]");
-    AW_FAILS_WITH(awNewBrokerClient(NULL, NULL, "c", "theirs", "test", NULL, &client), NO_PERMISSION, "may not join");
+    AW_FAILS_WITH(awNewBrokerClient(NULL, NULL, "c", "theirs", "test", NULL, &client), NO_PERMISSION, "is not among the `users` of group theirs");
 }
 
 TEST(a_filter_on_a_field_that_is_not_declared_is_refused)

@@ -10,7 +10,7 @@ STAGE := $(OUT)/stage
 STATIC_LIBRARY = $(CARGO) rustc --locked --profile $(PROFILE) --lib --crate-type staticlib \
 	--no-default-features --features
 
-.PHONY: all install stage demo test test-on-postgres bench simulate lint headers clean
+.PHONY: all install stage demo test test-c test-on-postgres bench simulate lint headers clean
 .NOTPARALLEL:
 
 all:
@@ -32,11 +32,20 @@ demo: stage
 test:
 	scripts/need g++ pkg-config valgrind libpq-dev postgresql libdb5.3-dev
 	$(MAKE) stage
-	$(if $(ONLY),,$(CARGO) test --locked)
+ifdef ONLY
+	$(MAKE) test-c
+else
+	$(CARGO) test --locked --no-run
+# Side by side, since much of their time is spent waiting.
+	$(MAKE) test-c >"$(OUT)/ctests.log" 2>&1 & \
+		$(CARGO) test --locked; rust=$$?; wait $$!; c=$$?; cat "$(OUT)/ctests.log"; exit $$((rust | c))
+	examples/demo.sh "$(STAGE)"
+	ATMIQ_BIN="$(STAGE)/bin/atmiq" scripts/python-tests
+	scripts/with-postgres $(MAKE) test-on-postgres
+endif
+
+test-c:
 	$(MAKE) -j2 -C ctests STAGE="$(STAGE)" BUILD="$(OUT)/ctests"
-	$(if $(ONLY),,examples/demo.sh "$(STAGE)")
-	$(if $(ONLY),,ATMIQ_BIN="$(STAGE)/bin/atmiq" scripts/python-tests)
-	$(if $(ONLY),,scripts/with-postgres $(MAKE) test-on-postgres)
 
 # Some of the same tests again, with the store that ATMIQ_TEST_STORE names.
 test-on-postgres:

@@ -30,7 +30,7 @@ demo: stage
 	@examples/demo.sh "$(STAGE)"
 
 test:
-	scripts/need g++ pkg-config valgrind libpq-dev postgresql libdb5.3-dev
+	scripts/need g++ iproute2 pkg-config valgrind libpq-dev postgresql libdb5.3-dev
 	$(MAKE) stage
 ifdef ONLY
 	$(MAKE) test-c

@@ -59,6 +59,16 @@ pub(super) struct Journal {
     len: u64,
     has_torn_tail: bool,
     is_name_synced: bool,
+    opened_by: u32,
+}
+
+/// A child that another thread has just forked shares the lock, so closing alone may not end it.
+impl Drop for Journal {
+    fn drop(&mut self) {
+        if self.opened_by == std::process::id() {
+            let _ = self.file.unlock();
+        }
+    }
 }
 
 impl Journal {
@@ -108,6 +118,7 @@ impl Journal {
             file,
             len: offset as u64,
             has_torn_tail: offset < bytes.len(),
+            opened_by: std::process::id(),
             is_name_synced: false,
         })
     }

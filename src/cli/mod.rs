@@ -1,23 +1,42 @@
 //! The `atmiq` command: one file for each verb.
 
+mod backup;
 mod bench;
+mod browse;
 mod cert;
 mod check;
+mod clients;
+mod completions;
+mod confirm;
 mod copy;
+mod export;
 mod get;
+mod import;
 mod load;
 mod ls;
+mod man;
 mod mkfldhdr;
+mod r#move;
 mod passwd;
+mod progress;
 mod publish;
+mod purge;
 mod put;
 mod query;
+mod queue;
 mod reload;
+mod remove;
+mod replay;
 mod resolve;
+mod restore;
 mod sequencer;
 mod serve;
+mod services;
 mod subscribe;
+mod subscriptions;
 mod table;
+mod top;
+mod topics;
 mod tx;
 
 use std::{io, process::ExitCode};
@@ -39,24 +58,41 @@ Exit codes: 0 done, 1 failed, 2 wrong usage, 3 no message, 4 no daemon, 5 outcom
 #[command(name = "atmiq", version, after_help = AFTER_HELP)]
 enum Command {
     Serve(serve::Args),
-    Publish(publish::Args),
-    Subscribe(subscribe::Args),
-    Query(query::Args),
     Reload(reload::Args),
     #[command(hide = true)]
     Resolve(resolve::Args),
-    #[command(subcommand)]
-    Tx(tx::Args),
     Put(put::Args),
     Get(get::Args),
     Ls(ls::Args),
+    Top(top::Args),
+    Browse(browse::Args),
+    Remove(remove::Args),
+    Move(r#move::Args),
+    Purge(purge::Args),
+    Replay(replay::Args),
+    Export(export::Args),
+    Import(import::Args),
+    Queue(queue::Args),
+    Publish(publish::Args),
+    Subscribe(subscribe::Args),
+    Query(query::Args),
+    Topics(topics::Args),
+    Subscriptions(subscriptions::Args),
+    Clients(clients::Args),
+    Services(services::Args),
+    #[command(subcommand)]
+    Tx(tx::Args),
     Sequencer(sequencer::Args),
+    Backup(backup::Args),
+    Restore(restore::Args),
     Check(check::Args),
     Copy(copy::Args),
     Bench(bench::Args),
     Cert(cert::Args),
     Passwd(passwd::Args),
     Mkfldhdr(mkfldhdr::Args),
+    Completions(completions::Args),
+    Man(man::Args),
 }
 
 /// Why the command failed, and its exit code.
@@ -75,6 +111,13 @@ impl Failure {
     fn new(message: impl ToString) -> Self {
         Self {
             code: Self::FAILED,
+            message: message.to_string(),
+        }
+    }
+
+    fn usage(message: impl ToString) -> Self {
+        Self {
+            code: Self::USAGE,
             message: message.to_string(),
         }
     }
@@ -131,22 +174,39 @@ fn start_logging() -> Result<(), Failure> {
 pub fn run() -> ExitCode {
     let result = match Command::parse() {
         Command::Serve(args) => serve::run(args),
-        Command::Publish(args) => publish::run(args),
-        Command::Subscribe(args) => subscribe::run(args),
-        Command::Query(args) => query::run(args),
         Command::Reload(args) => reload::run(args),
         Command::Resolve(args) => resolve::run(args),
-        Command::Tx(args) => tx::run(args),
         Command::Put(args) => put::run(args),
         Command::Get(args) => get::run(args),
         Command::Ls(args) => ls::run(args),
+        Command::Top(args) => top::run(args),
+        Command::Browse(args) => browse::run(args),
+        Command::Remove(args) => remove::run(args),
+        Command::Move(args) => r#move::run(args),
+        Command::Purge(args) => purge::run(args),
+        Command::Replay(args) => replay::run(args),
+        Command::Export(args) => export::run(args),
+        Command::Import(args) => import::run(args),
+        Command::Queue(args) => queue::run(args),
+        Command::Publish(args) => publish::run(args),
+        Command::Subscribe(args) => subscribe::run(args),
+        Command::Query(args) => query::run(args),
+        Command::Topics(args) => topics::run(args),
+        Command::Subscriptions(args) => subscriptions::run(args),
+        Command::Clients(args) => clients::run(args),
+        Command::Services(args) => services::run(args),
+        Command::Tx(args) => tx::run(args),
         Command::Sequencer(args) => sequencer::run(args),
+        Command::Backup(args) => backup::run(args),
+        Command::Restore(args) => restore::run(args),
         Command::Check(args) => check::run(args),
         Command::Copy(args) => copy::run(args),
         Command::Bench(args) => bench::run(args),
         Command::Cert(args) => cert::run(args),
         Command::Passwd(args) => passwd::run(args),
         Command::Mkfldhdr(args) => mkfldhdr::run(args),
+        Command::Completions(args) => completions::run(args),
+        Command::Man(args) => man::run(args),
     };
     match result {
         Ok(()) => ExitCode::SUCCESS,

@@ -1,16 +1,24 @@
 //! The safe Rust client, which the C library and the command are built on.
 
 mod admin;
+#[cfg(feature = "daemon")]
+mod backup;
 mod broker;
 mod bulk;
 mod calls;
 mod completion;
 mod connection;
+#[cfg(feature = "daemon")]
+mod definitions;
 mod liveness;
 mod lost_acks;
 mod manager;
+#[cfg(feature = "daemon")]
+mod messages;
 mod node;
 mod options;
+#[cfg(feature = "daemon")]
+mod overview;
 mod participant;
 mod queues;
 #[cfg(feature = "daemon")]

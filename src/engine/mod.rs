@@ -13,6 +13,7 @@ mod catalog;
 mod clock;
 mod coordinator;
 mod damage;
+mod definitions;
 mod demarcation;
 mod dequeue;
 mod disk;
@@ -20,7 +21,9 @@ mod enqueue;
 mod forward;
 pub(crate) mod hash;
 mod lifecycle;
+mod messages;
 mod operator;
+mod overview;
 mod queue;
 mod rank;
 mod record;
@@ -195,7 +198,7 @@ impl Engine {
         }
         self.check_disk_room_for(&request)?;
         let reply = match request {
-            Request::Hello { .. } | Request::Reload => {
+            Request::Hello { .. } | Request::Reload | Request::Backup(_) => {
                 return Err(ErrorKind::Protocol.because("that request is not the engine's"));
             }
             Request::Cancel => {
@@ -256,6 +259,9 @@ impl Engine {
             Request::Broker(request) => return self.broker_request(caller, to, *request, bodies),
             Request::Sequencer(request) => self.sequencer_request(caller, *request, bodies)?,
             Request::Force(id, word) => self.force(caller, id, word)?,
+            Request::Messages(request) => self.message_request(caller, *request, bodies)?,
+            Request::Queue(request) => self.queue_request(caller, *request)?,
+            Request::Overview(request) => self.overview_request(caller, request, bodies)?,
         };
         Ok(Some(reply.into()))
     }

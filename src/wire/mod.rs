@@ -3,8 +3,12 @@
 //! Values travel as postcard, which goes by position. So a released variant never changes:
 //! new ones are added at the end, under a higher [`VERSION`].
 
+mod backup;
 mod broker;
 mod frame;
+mod messages;
+mod overview;
+mod queues;
 mod sequencer;
 mod service;
 mod stream;
@@ -15,11 +19,15 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::{
+    backup::*,
     broker::{
         Acknowledgement, Attachment, BrokerReply, BrokerRequest, ClientStatus, EventSubscription,
         Incoming, NewClient, Operation, Outgoing, TypeAccess,
     },
     frame::*,
+    messages::*,
+    overview::*,
+    queues::*,
     sequencer::{SequencerCall, SequencerReply, SequencerRequest},
     service::{Descriptor, Ending, Job, ReplyMode, Response, ServiceCall, ServiceRequest},
     stream::{Events, Feed, FeedTarget, Numbered, Outcomes, StreamReply, StreamRequest, VaultKey},
@@ -111,6 +119,10 @@ pub(crate) enum Request {
         queue: QueuePath,
         messages: Vec<NewMessage>,
     },
+    Messages(Box<MessageRequest>),
+    Queue(Box<QueueRequest>),
+    Overview(OverviewRequest),
+    Backup(BackupRequest),
 }
 
 impl Request {
@@ -224,4 +236,8 @@ pub(crate) enum Reply {
     EnqueuedBatch(Vec<Enqueued>),
     Messages(Vec<Message>),
     Nodes(Vec<Node>),
+    AboutMessages(Box<MessageReply>),
+    Queue(Box<QueueReply>),
+    Overview(Box<OverviewReply>),
+    Backup(Box<BackupReply>),
 }

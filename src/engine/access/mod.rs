@@ -2,7 +2,10 @@
 //!
 //! None of it runs for the daemon's own user.
 
+mod definitions;
 mod listings;
+mod messages;
+mod overview;
 mod queues;
 mod requests;
 mod transactions;

@@ -60,11 +60,16 @@ impl Engine {
             Request::ListQueues { .. } | Request::ListTransactions { .. } => Ok(()),
             Request::Recover { .. } => check_coordinator(rights),
             Request::Coordinate(request) => self.check_coordination(caller, request),
-            Request::Force(..) | Request::Reload => rights.check(Administer, Object::Daemon),
+            Request::Force(..) | Request::Reload | Request::Backup(_) => {
+                rights.check(Administer, Object::Daemon)
+            }
             Request::Service(request) => self.check_service_request(caller, request),
             Request::Stream(request) => self.check_stream_request(rights, request),
             Request::Broker(request) => check_broker_request(rights, request),
             Request::Sequencer(request) => self.check_sequencer_request(rights, request),
+            Request::Messages(request) => self.check_message_request(rights, request),
+            Request::Queue(request) => self.check_queue_request(rights, request),
+            Request::Overview(request) => self.check_overview_request(rights, request),
         }
     }
 

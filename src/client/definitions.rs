@@ -1,0 +1,1 @@
+//! An operator's requests about queues themselves.

@@ -1,0 +1,1 @@
+//! Listings of who and what is using the daemon.

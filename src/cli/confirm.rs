@@ -2,7 +2,7 @@
 
 use std::io::{self, IsTerminal};
 
-use super::Failure;
+use super::{Failure, table};
 
 #[derive(clap::Args)]
 pub(super) struct Confirmation {
@@ -12,6 +12,14 @@ pub(super) struct Confirmation {
 }
 
 impl Confirmation {
+    /// For a verb that names one thing by its id. A script that does so has chosen already.
+    pub fn ask_if_attended(&self, question: &str) -> Result<(), Failure> {
+        match io::stdin().is_terminal() && io::stderr().is_terminal() {
+            true => self.ask(question),
+            false => Ok(()),
+        }
+    }
+
     /// Fails unless the operator agrees. Piped input is never taken for an answer.
     pub fn ask(&self, question: &str) -> Result<(), Failure> {
         if self.yes {
@@ -22,7 +30,7 @@ impl Confirmation {
                 "{question} There is no terminal to ask on, so nothing was done; pass --yes"
             )));
         }
-        eprint!("{question} [y/N] ");
+        eprint!("{} [y/N] ", table::escape(question));
         let mut answer = String::new();
         let read = io::stdin().read_line(&mut answer);
         match answer.trim().to_lowercase().as_str() {

@@ -1,4 +1,8 @@
-//! The two forms of a listing.
+//! The two forms of a listing, and how values read in the one for people.
+
+use std::{borrow::Cow, fmt::Write, time::Duration};
+
+use unicode_width::UnicodeWidthStr;
 
 use super::Failure;
 
@@ -10,31 +14,144 @@ pub(super) fn or_dash(value: Option<impl ToString>) -> String {
     value.map_or("-".to_owned(), |value| value.to_string())
 }
 
-/// Lines up columns: numbers to the right, all else to the left.
+/// Joined by commas, or a dash if there are none.
+pub(super) fn list(items: impl IntoIterator<Item = impl ToString>) -> String {
+    let items: Vec<_> = items.into_iter().map(|item| item.to_string()).collect();
+    or_dash((!items.is_empty()).then(|| items.join(", ")))
+}
+
+/// Such as `1 message` and `2 messages`.
+pub(super) fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// Its two largest units, such as `45s`, `3m07s` and `12d04h`.
+pub(super) fn age(span: Duration) -> String {
+    let seconds = span.as_secs();
+    let (minutes, hours, days) = (seconds / 60, seconds / 3600, seconds / 86_400);
+    match seconds {
+        ..60 => format!("{seconds}s"),
+        60..3600 => format!("{minutes}m{:02}s", seconds % 60),
+        3600..86_400 => format!("{hours}h{:02}m", minutes % 60),
+        _ => format!("{days}d{:02}h", hours % 24),
+    }
+}
+
+/// Such as `512B` and `1.5MiB`: one word, so that `awk` can count columns.
+pub(super) fn size(bytes: u64) -> String {
+    let spaced = bytesize::ByteSize(bytes).display().iec().to_string();
+    spaced.replace(' ', "")
+}
+
+/// Spells out whatever would move the cursor, command the terminal or reorder the line.
+pub(super) fn escape(text: &str) -> Cow<'_, str> {
+    let is_active = |c: char| {
+        c.is_control()
+            || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    };
+    if !text.contains(is_active) {
+        return text.into();
+    }
+    let mut escaped = String::new();
+    for c in text.chars() {
+        match c {
+            '\n' | '\r' | '\t' => escaped.extend(c.escape_default()),
+            _ if !is_active(c) => escaped.push(c),
+            ..='\x7f' => _ = write!(escaped, "\\x{:02x}", u32::from(c)),
+            _ => escaped.extend(c.escape_unicode()),
+        }
+    }
+    escaped.into()
+}
+
+/// Escaped, and cut with an ellipsis to take at most `width` columns of a terminal.
+pub(super) fn clip(text: &str, width: usize) -> String {
+    let text = escape(text);
+    if text.width() <= width {
+        return text.into_owned();
+    }
+    let ends = text.char_indices().map(|(end, _)| end);
+    let fitting = ends.take_while(|&end| text[..end].width() < width).last();
+    fitting.map_or(String::new(), |end| format!("{}…", &text[..end]))
+}
+
+/// A number, or what [`age`] or [`size`] gives.
+fn is_quantity(cell: &str) -> bool {
+    let is_number = |text: &str| text.bytes().all(|b| b.is_ascii_digit() || b == b'.');
+    let units = ["B", "KiB", "MiB", "GiB", "TiB", "s", "m", "h", "+"];
+    let without_unit = units.iter().filter_map(|unit| cell.strip_suffix(unit));
+    cell.starts_with(|c: char| c.is_ascii_digit())
+        && (is_number(cell) || { without_unit }
+            .any(|rest| rest.splitn(2, ['d', 'h', 'm']).all(is_number)))
+}
+
+/// Lines up columns: quantities to the right, all else to the left. Every cell is escaped.
 pub(super) fn render<'a>(
     titles: impl IntoIterator<Item = &'a str>,
     rows: impl IntoIterator<Item = Vec<String>>,
 ) -> String {
     let mut lines = vec![titles.into_iter().map(str::to_owned).collect::<Vec<_>>()];
     lines.extend(rows);
+    for cell in lines.iter_mut().flatten() {
+        if let Cow::Owned(escaped) = escape(cell) {
+            *cell = escaped;
+        }
+    }
     let formats: Vec<(usize, bool)> = (0..lines[0].len())
         .map(|column| {
-            let width = lines.iter().map(|line| line[column].chars().count()).max();
-            let numeric = lines[1..]
-                .iter()
-                .all(|line| line[column].parse::<u64>().is_ok());
-            (width.unwrap_or(0), numeric)
+            let cells = lines.iter().map(|line| line[column].as_str());
+            let width = cells.clone().map(str::width).max();
+            let mut values = cells.skip(1).filter(|&cell| cell != "-").peekable();
+            let is_numeric = values.peek().is_some() && values.all(is_quantity);
+            (width.unwrap_or(0), is_numeric)
         })
         .collect();
     let render_line = |line: &Vec<String>| {
-        let cells = line
-            .iter()
-            .zip(&formats)
-            .map(|(cell, &format)| match format {
-                (width, true) => format!("{cell:>width$}"),
-                (width, false) => format!("{cell:width$}"),
-            });
+        let cells = line.iter().zip(&formats);
+        let cells = cells.map(|(cell, &(width, is_numeric))| {
+            let padding = " ".repeat(width - cell.width());
+            match is_numeric {
+                true => padding + cell,
+                false => format!("{cell}{padding}"),
+            }
+        });
         cells.collect::<Vec<_>>().join("  ").trim_end().to_owned() + "\n"
     };
     lines.iter().map(render_line).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn columns_line_up_whatever_the_cells_hold() {
+        let rows = [
+            ["注文", "3m07s", "1.5KiB"],
+            ["a\x1b[2J\n", "-", "7B"],
+            ["\u{202e}", "0s", "-"],
+        ];
+        let rows = rows.map(|row| row.map(str::to_owned).to_vec());
+        let expected = [
+            r"NAME          AGE    SIZE",
+            r"注文        3m07s  1.5KiB",
+            r"a\x1b[2J\n      -      7B",
+            r"\u{202e}       0s       -",
+        ];
+        let table = render(["NAME", "AGE", "SIZE"], rows);
+        assert_eq!(table.lines().collect::<Vec<_>>(), expected);
+    }
+
+    #[test]
+    fn ages_and_sizes_are_one_short_word() {
+        let ages = [59, 60, 3599, 3600, 90_000].map(|seconds| age(Duration::from_secs(seconds)));
+        assert_eq!(ages, ["59s", "1m00s", "59m59s", "1h00m", "1d01h"]);
+        assert_eq!([0, 1536, 5 << 30].map(size), ["0B", "1.5KiB", "5.0GiB"]);
+    }
+
+    #[test]
+    fn clipping_counts_columns() {
+        let clipped = [0, 1, 4, 5, 6].map(|width| clip("注文書", width));
+        assert_eq!(clipped, ["", "…", "注…", "注文…", "注文書"]);
+    }
 }

@@ -1,8 +1,8 @@
 //! The acks of writes that the daemon's own reply does not answer.
 
 use crate::{
-    model::{Ack, Acks, Bookmark, Event, Result, Stats},
-    wire::Numbered,
+    model::{Acks, Bookmark, Event, Result, Stats},
+    wire::{AckRun, Numbered, Ticket},
 };
 
 /// Acknowledges each write as the daemon would have. `bookmark` is the position after the last.
@@ -10,32 +10,15 @@ pub(super) fn acks_of<'a>(
     writes: impl IntoIterator<Item = (&'a Numbered, Result<Option<Stats>>)>,
     bookmark: Option<Bookmark>,
 ) -> Vec<Event> {
-    let (mut acks, mut run) = (Vec::new(), None);
+    let (mut acks, mut run) = (Vec::new(), AckRun::default());
     let mut writes = writes.into_iter().peekable();
     while let Some((write, outcome)) = writes.next() {
-        let bookmark = bookmark.filter(|_| writes.peek().is_none());
-        let ack = |kind| {
-            let mut ack = Ack::new(kind, write.id);
-            ack.sequence = write.sequence;
-            if kind != Acks::RECEIVED {
-                (ack.status, ack.bookmark) = (outcome.clone().map(drop), bookmark);
-            }
-            write.acks.has(kind).then_some(ack)
-        };
-        acks.extend(ack(Acks::RECEIVED).into_iter().chain(ack(Acks::PROCESSED)));
-        if outcome != Ok(None) {
-            acks.extend(run.take().into_iter().chain(ack(Acks::PERSISTED)));
-        } else if let Some(ack) = ack(Acks::PERSISTED) {
-            let command = ack.command.filter(|_| run.is_none());
-            run = Some(Ack { command, ..ack });
-        }
-        if let Ok(stats @ Some(_)) = outcome {
-            acks.extend(ack(Acks::COMPLETED));
-            acks.extend(ack(Acks::STATS).map(|ack| Ack { stats, ..ack }));
-        }
+        let (ticket, is_last) = (Ticket::of(write), writes.peek().is_none());
+        acks.extend(ticket.ack(Acks::RECEIVED, |_| {}));
+        run.conclude(ticket, &outcome, bookmark.filter(|_| is_last), &mut acks);
     }
-    let acks = acks.into_iter().chain(run);
-    acks.map(|ack| Event::Ack(Box::new(ack))).collect()
+    acks.extend(run.end());
+    acks
 }
 
 #[cfg(test)]

@@ -1,17 +1,19 @@
 //! A call to a service, from its caller to a server and back. None of this is stored.
 
+mod mailbox;
+mod serving;
 mod shares;
 
 use std::{cmp::Reverse, collections::BTreeMap, sync::Arc};
 
-use crate::engine::hash::HashMap;
-
-use self::shares::{Payer, Shares};
-use super::{Answer, Caller, Engine, ReplyTo, SessionId, Timer, servers::Turn, transaction::Role};
+use self::{
+    mailbox::Mailbox,
+    shares::{Payer, Shares},
+};
+use super::{Answer, Caller, Engine, ReplyTo, SessionId, hash::HashMap, servers::Turn};
 use crate::{
-    config::{Object, Permission},
     model::{BufferType, Content, Error, ErrorKind, Name, Priority, Result, Serial},
-    wire::{Descriptor, Ending, Job, Reply, ReplyMode, Response, ServiceCall, ServiceRequest},
+    wire::{Descriptor, Reply, ReplyMode, Response, ServiceCall, ServiceRequest},
 };
 
 const BYTES_PER_CALL: usize = 512;
@@ -45,19 +47,6 @@ pub(super) struct Call {
     pub origin: Origin,
 }
 
-enum Pending {
-    Calling(Serial),
-    /// With its place in order of arrival.
-    Answered(Serial, Box<Response>),
-}
-
-#[derive(Default)]
-struct Mailbox {
-    pending: BTreeMap<Descriptor, Pending>,
-    answered: BTreeMap<Serial, Descriptor>,
-    collector: Option<(ReplyTo, Option<Descriptor>)>,
-}
-
 #[derive(Default)]
 pub(super) struct Calls {
     all: HashMap<Serial, Call>,
@@ -79,13 +68,6 @@ impl Calls {
 
 fn weight(content: Option<&Content>) -> usize {
     content.map_or(0, |content| content.data.len()) + BYTES_PER_CALL
-}
-
-fn weight_of_response(response: &Response) -> usize {
-    match response {
-        Response::Error(error) => error.to_string().len() + BYTES_PER_CALL,
-        _ => weight(response.content()),
-    }
 }
 
 pub(super) fn no_service(service: &Name) -> Error {
@@ -116,60 +98,10 @@ impl Engine {
                 )));
             }
             ServiceRequest::Advertise(services) => self.offer_services(caller, services),
-            ServiceRequest::Next { has_resources } => {
-                self.note_resource_user(session, has_resources);
-                match self.servers.server(session).map(|server| server.job) {
-                    // It was busy while the store was reopened, and must advertise again.
-                    None => return Ok(Some(Reply::Retry.into())),
-                    Some(Some(_)) => {
-                        return Err(
-                            ErrorKind::WrongState.because("this server has not finished its call")
-                        );
-                    }
-                    Some(None) => {}
-                }
-                self.park(to)?;
-                self.servers.wait(to);
-                if let Some(call) = self.servers.first_call_for(session) {
-                    self.assign(call, to);
-                }
-                return Ok(None);
-            }
+            ServiceRequest::Next { has_resources } => return self.next_job(to, has_resources),
             ServiceRequest::Finish { ending, doom } => self.finish_job(caller, *ending, doom),
         }
         Ok(Some(Reply::Done.into()))
-    }
-
-    fn offer_services(&mut self, server: &Caller, services: Vec<Name>) {
-        let (offers, withheld) = services.into_iter().partition(|service| {
-            server
-                .rights
-                .allow(Permission::Advertise, Object::Named(service.as_str()))
-        });
-        let orphaned = self.servers.advertise(server.session, offers);
-        self.servers.withhold(server.session, withheld);
-        self.lose_services(orphaned);
-        self.stir_all_forwarders();
-    }
-
-    /// Withholds what a server may no longer offer, and restores what it may again.
-    pub(super) fn enforce_on_server(&mut self, server: &Caller) {
-        let Some(services) = self.servers.advertised_by(server.session) else {
-            return;
-        };
-        for service in &services {
-            let verdict = server
-                .rights
-                .check(Permission::Advertise, Object::Named(service.as_str()));
-            let _ = verdict.inspect_err(|refusal| self.note_refusal(refusal));
-        }
-        self.offer_services(server, services);
-        if let Some(to) = self.servers.request_for_job(server.session)
-            && self.parked.contains(&to)
-            && let Some(call) = self.servers.first_call_for(server.session)
-        {
-            self.assign(call, to);
-        }
     }
 
     /// Whether a call that nobody waits for would be taken.
@@ -204,9 +136,7 @@ impl Engine {
                 Origin::Waiting(to)
             }
             ReplyMode::Collect(descriptor) => {
-                self.discard_reply(session, descriptor);
-                let mailbox = self.calls.mailboxes.entry(session).or_default();
-                mailbox.pending.insert(descriptor, Pending::Calling(serial));
+                self.expect_reply(session, descriptor, serial);
                 Origin::Descriptor(session, descriptor)
             }
             ReplyMode::None => Origin::Nobody,
@@ -256,94 +186,6 @@ impl Engine {
         }
     }
 
-    fn assign(&mut self, serial: Serial, to: ReplyTo) {
-        let call = self
-            .calls
-            .all
-            .get_mut(&serial)
-            .expect("it is in a service's queue");
-        self.servers.withdraw(&call.service, turn(serial, call));
-        let payer = self.calls.payers.remove(&serial).flatten();
-        self.calls
-            .shares
-            .refund(payer, weight(call.request.as_ref()));
-        let (origin, shared) = (
-            call.origin,
-            call.transaction.filter(|_| call.shares_transaction),
-        );
-        let mut job = Job {
-            service: call.service.clone(),
-            content: call.request.take().unwrap_or_default(),
-            sender: call.sender.to_string(),
-            priority: call.priority,
-            transaction: None,
-            expects_reply: origin != Origin::Nobody,
-        };
-        if let Origin::Forward(transaction) = origin {
-            self.forward_was_sent(transaction);
-        }
-        if let Some(transaction) = shared {
-            self.set_role(transaction, to.session, Role::Serving);
-            let deadline = self.transactions[&transaction].deadline;
-            let time_left = deadline.map(|tick| tick.since(self.now.tick));
-            job.transaction = Some((self.transaction_id(transaction), time_left));
-        }
-        if let Some(server) = self.servers.server(to.session) {
-            server.job = Some(serial);
-        }
-        self.answer_parked(Some(to), Reply::Job(Box::new(job)));
-    }
-
-    fn finish_job(&mut self, server: &Caller, ending: Ending, doom: Option<String>) {
-        let job = self
-            .servers
-            .server(server.session)
-            .and_then(|server| server.job.take());
-        let Some((serial, mut call)) = job.and_then(|job| Some((job, self.take_call(job)?))) else {
-            return;
-        };
-        if let Some(transaction) = call.transaction.filter(|_| call.shares_transaction) {
-            self.fail_waiters(server.session, transaction, ErrorKind::TransactionEnded);
-            self.change_members(transaction, |all| {
-                all.retain(|m| m.session != Some(server.session))
-            });
-        }
-        let dooms = doom.is_some();
-        let broken = |cause| Response::Error(ErrorKind::ServiceError.because(cause));
-        let ending = match self.check_ending(&server.rights, &ending) {
-            Ok(()) => ending,
-            Err(refusal) => {
-                self.note_refusal(&refusal);
-                Ending::Return(broken(format!(
-                    "service {} forwarded the call, but {refusal}",
-                    call.service
-                )))
-            }
-        };
-        let response = match (ending, doom) {
-            (Ending::Return(Response::Success(_)) | Ending::Forward(..), Some(cause)) => {
-                broken(format!(
-                    "service {} left the transaction unable to commit: {cause}",
-                    call.service
-                ))
-            }
-            (Ending::Return(response), _) => response,
-            (Ending::Forward(next, ..), _) if !self.is_expected(&next, call.origin) => {
-                broken(format!(
-                    "service {} forwarded the call, but {}",
-                    call.service,
-                    no_service(&next)
-                ))
-            }
-            (Ending::Forward(next, content, priority), _) => {
-                (call.service, call.request, call.priority) = (next, Some(content), priority);
-                return self.place_call(serial, call);
-            }
-        };
-        call.no_abort &= !dooms;
-        self.respond(call, response, &server.label);
-    }
-
     /// Whether a call may wait for `service`. Only forwarding waits for a server that has left.
     fn is_expected(&self, service: &Name, origin: Origin) -> bool {
         self.servers.is_offered(service)
@@ -369,24 +211,6 @@ impl Engine {
             None => call.transaction = None,
         }
         Some(call)
-    }
-
-    /// Replies are far larger than their calls may be, so they are held to the share too.
-    fn vet_response(&self, call: &Call, response: Response) -> Response {
-        let Origin::Descriptor(session, descriptor) = call.origin else {
-            return response;
-        };
-        let collector = self.calls.mailboxes.get(&session).and_then(|m| m.collector);
-        let is_awaited = collector.is_some_and(|(to, wanted)| {
-            self.parked.contains(&to) && wanted.is_none_or(|wanted| wanted == descriptor)
-        });
-        match self.check_share(Some(session), weight_of_response(&response)) {
-            Err(cause) if !is_awaited => Response::Error(ErrorKind::ServiceError.because(format!(
-                "the reply of {} was dropped, since {cause}",
-                call.service
-            ))),
-            _ => response,
-        }
     }
 
     fn respond(&mut self, call: Call, response: Response, responder: &Arc<str>) {
@@ -459,133 +283,13 @@ impl Engine {
         for to in awaited.map(|(&to, _)| to).collect::<Vec<_>>() {
             self.abandon_call(to);
         }
-        let mailbox = self.calls.mailboxes.remove(&session).unwrap_or_default();
-        mailbox
-            .pending
-            .into_values()
-            .for_each(|pending| self.drop_pending(session, pending));
-
+        self.close_mailbox(session);
         let (job, orphaned) = self.servers.remove(session);
         self.lose_services(orphaned);
         if let Some((serial, call)) = job.and_then(|job| Some((job, self.calls.all.get(&job)?))) {
             let cause = format!("the server of {} died during the call", call.service);
             tracing::warn!("{cause}");
             self.fail_call(serial, ErrorKind::ServiceError.because(cause));
-        }
-    }
-
-    /// Fails the calls that wait for services with no server, but gives forwarding some patience.
-    fn lose_services(&mut self, services: Vec<Name>) {
-        let until = self.now.tick.after(self.config.server_grace);
-        for service in services {
-            self.servers.awaited.insert(service.clone(), until);
-            self.timers.insert((until, Timer::Forwarding));
-            self.close_service(&service);
-        }
-    }
-
-    fn close_service(&mut self, service: &Name) {
-        for serial in self.servers.close(service) {
-            match self.calls.all.get(&serial).map(|call| call.origin) {
-                Some(Origin::Forward(transaction)) if !self.has_begun(transaction) => {
-                    self.recall_forward(transaction);
-                }
-                _ => self.fail_call(serial, no_service(service)),
-            }
-        }
-    }
-
-    pub(super) fn end_server_grace(&mut self) {
-        let now = self.now.tick;
-        self.servers.awaited.retain(|_, until| *until > now);
-        self.startup_grace.take_if(|until| *until <= now);
-        for service in self.servers.unserved() {
-            if self.startup_grace.is_none() && !self.servers.awaited.contains_key(&service) {
-                self.close_service(&service);
-            }
-        }
-        self.stir_all_forwarders();
-    }
-
-    fn post(&mut self, session: SessionId, descriptor: Descriptor, response: Response) {
-        let arrival = self.new_serial();
-        let Some(mailbox) = self.calls.mailboxes.get_mut(&session) else {
-            return;
-        };
-        self.calls
-            .shares
-            .charge(Some(session), weight_of_response(&response));
-        mailbox
-            .pending
-            .insert(descriptor, Pending::Answered(arrival, Box::new(response)));
-        mailbox.answered.insert(arrival, descriptor);
-        if let Some((to, wanted)) = mailbox.collector.filter(|(to, _)| self.parked.contains(to))
-            && let Some(reply) = self.take_response(session, wanted)
-        {
-            self.answer_parked(Some(to), reply);
-        }
-    }
-
-    fn collect(
-        &mut self,
-        to: ReplyTo,
-        wanted: Option<Descriptor>,
-        wait: bool,
-    ) -> Result<Option<Answer>> {
-        if let Some(reply) = self.take_response(to.session, wanted) {
-            return Ok(Some(reply.into()));
-        }
-        let is_expected = |pending: &BTreeMap<_, _>| {
-            wanted.map_or(!pending.is_empty(), |d| pending.contains_key(&d))
-        };
-        let mailbox = self
-            .calls
-            .mailboxes
-            .get_mut(&to.session)
-            .filter(|m| is_expected(&m.pending));
-        let mailbox =
-            mailbox.ok_or_else(|| ErrorKind::BadDescriptor.because("no such reply is expected"))?;
-        if !wait {
-            return Err(ErrorKind::WouldBlock.because("the reply has not come yet"));
-        }
-        mailbox.collector = Some((to, wanted));
-        self.park(to).map(|()| None)
-    }
-
-    fn take_response(&mut self, session: SessionId, wanted: Option<Descriptor>) -> Option<Reply> {
-        let mailbox = self.calls.mailboxes.get_mut(&session)?;
-        let descriptor = wanted.or_else(|| mailbox.answered.values().next().copied())?;
-        match mailbox.pending.remove(&descriptor)? {
-            Pending::Answered(arrival, response) => {
-                mailbox.answered.remove(&arrival);
-                self.calls
-                    .shares
-                    .refund(Some(session), weight_of_response(&response));
-                Some(Reply::Response(Some(descriptor), response))
-            }
-            calling => {
-                mailbox.pending.insert(descriptor, calling);
-                None
-            }
-        }
-    }
-
-    fn discard_reply(&mut self, session: SessionId, descriptor: Descriptor) {
-        if self.take_response(session, Some(descriptor)).is_none()
-            && let Some(mailbox) = self.calls.mailboxes.get_mut(&session)
-            && let Some(pending) = mailbox.pending.remove(&descriptor)
-        {
-            self.drop_pending(session, pending);
-        }
-    }
-
-    fn drop_pending(&mut self, session: SessionId, pending: Pending) {
-        match pending {
-            Pending::Calling(serial) => self.disown(serial),
-            Pending::Answered(_, response) => self
-                .calls
-                .shares
-                .refund(Some(session), weight_of_response(&response)),
         }
     }
 }

@@ -3,6 +3,7 @@
 //! Values travel as postcard, which goes by position. So a released variant never changes:
 //! new ones are added at the end, under a higher [`VERSION`].
 
+mod acks;
 mod backup;
 mod broker;
 mod frame;
@@ -19,6 +20,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::{
+    acks::{AckRun, Ticket},
     backup::*,
     broker::{
         Acknowledgement, Attachment, BrokerReply, BrokerRequest, ClientStatus, EventSubscription,

@@ -75,19 +75,14 @@ impl Ack {
             false => &[b"ACK", &event, b"ACK"],
         };
 
-        let mut header = vec![
-            marks.encoding_characters(),
-            copy(5),
-            copy(6),
-            copy(3),
-            copy(4),
-            marks.escape(&stamp.time()),
+        let mut header = addressed_back(marks, copy, &stamp);
+        header.extend([
             Vec::new(),
             kind.join(&marks.component),
             stamp.serial.to_string().into_bytes(),
             copy_or(11, b"P"),
             copy_or(12, DEFAULT_VERSION),
-        ];
+        ]);
         if is_readable {
             header.resize(16, Vec::new());
             header.push(copy(18));
@@ -147,6 +142,18 @@ impl Message<'_> {
     }
 }
 
+/// Fields 2 to 7 of an answer's MSH, BHS or FHS: sender and receiver change places.
+fn addressed_back(
+    marks: Delimiters,
+    copy: impl Fn(usize) -> Vec<u8>,
+    stamp: &Stamp,
+) -> Vec<Vec<u8>> {
+    let mut fields = vec![marks.encoding_characters()];
+    fields.extend([5, 6, 3, 4].map(copy));
+    fields.push(marks.escape(&stamp.time()));
+    fields
+}
+
 /// Copies what is already escaped for `marks`, but for bytes that could end a segment or frame.
 fn echo(marks: Delimiters, written: &[u8], keeps_non_ascii: bool) -> Vec<u8> {
     let mut copy = Vec::with_capacity(written.len());
@@ -184,14 +191,7 @@ pub(super) fn wrap(
         let written = received.split(|&byte| byte == marks.field).nth(field - 1);
         echo(marks, written.unwrap_or_default(), true)
     };
-    let mut header = vec![
-        marks.encoding_characters(),
-        copy(5),
-        copy(6),
-        copy(3),
-        copy(4),
-    ];
-    header.push(marks.escape(&stamp.time()));
+    let mut header = addressed_back(marks, copy, &stamp);
     header.resize(9, Vec::new());
     header.extend([stamp.serial.to_string().into_bytes(), copy(11)]);
     let header = segment(marks, &String::from_utf8_lossy(&received[..3]), &header, 0);

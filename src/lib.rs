@@ -54,6 +54,9 @@ mod server;
 mod client;
 
 #[cfg(feature = "daemon")]
+mod report;
+
+#[cfg(feature = "daemon")]
 mod edge;
 
 #[cfg(all(test, feature = "daemon"))]

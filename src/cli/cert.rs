@@ -12,7 +12,7 @@ use rcgen::{
 };
 use rustls::pki_types::ServerName;
 
-use super::Failure;
+use super::{Failure, Form};
 use crate::{
     config::{Passwords, parse_duration},
     format::{text::TextFile, tls},
@@ -48,6 +48,8 @@ pub(super) struct Args {
     /// How long the server's and the clients' certificates last
     #[arg(long, value_name = "TIME", default_value = "365d", value_parser = life)]
     valid_for: Duration,
+    #[command(flatten)]
+    form: Form,
 }
 
 fn host(text: &str) -> Result<String, &'static str> {
@@ -105,12 +107,14 @@ pub(super) fn run(mut args: Args) -> Result<(), Failure> {
         .create(&args.folder);
     made.map_err(|cause| Failure::new(format!("cannot make {}: {cause}", args.folder.display())))?;
     let authority = folder.authority()?;
+    let made: Vec<_> = wanted.iter().map(|&(name, _)| name).collect();
     for (name, mut description) in wanted {
         let key = KeyPair::generate()?;
         description.use_authority_key_identifier_extension = true;
         folder.save(name, &description.signed_by(&key, &authority)?.pem(), &key)?;
     }
-    Ok(())
+    args.form
+        .print(&serde_json::json!({ "certificates": made }), "")
 }
 
 fn describe(name: &str, hosts: Vec<String>, life: Duration) -> Result<CertificateParams, Failure> {

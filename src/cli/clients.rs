@@ -1,8 +1,43 @@
-use super::Failure;
+use serde_json::json;
 
+use super::{Failure, Form, table};
+use crate::client::Client;
+
+/// List the clients that are attached, and what each is doing
 #[derive(clap::Args)]
-pub(super) struct Args {}
+#[command(after_help = "Example:\n  atmiq clients --json | jq '.[] | select(.transactions > 0)'")]
+pub(super) struct Args {
+    #[command(flatten)]
+    form: Form,
+}
 
-pub(super) fn run(_: Args) -> Result<(), Failure> {
-    todo!()
+pub(super) fn run(args: Args) -> Result<(), Failure> {
+    let titles = [
+        "CLIENT",
+        "CONNECTED",
+        "IDLE",
+        "REQUESTS",
+        "TRANSACTIONS",
+        "SERVICES",
+        "SUBSCRIPTIONS",
+        "WAITS_ON",
+    ];
+    let clients = Client::connect()?.clients()?;
+    args.form.print_table(
+        &clients,
+        |client| json!(client),
+        titles,
+        |client| {
+            [
+                client.client.clone(),
+                table::seconds(client.connected_seconds),
+                table::seconds(client.idle_seconds),
+                client.requests.to_string(),
+                client.transactions.to_string(),
+                client.services.to_string(),
+                client.subscriptions.to_string(),
+                table::list(&client.waits_on),
+            ]
+        },
+    )
 }

@@ -10,6 +10,7 @@ use crate::{
     client::{Client, Timeout},
     config::parse_duration,
     model::{CorrelationId, Dequeue, ErrorKind, MessageId, QueuePath, Selector},
+    report::Record,
 };
 
 /// Take one message from a queue and write its body to standard output
@@ -35,6 +36,9 @@ pub(super) struct Args {
     /// Leave the message in the queue
     #[arg(long)]
     peek: bool,
+    /// Write the whole message, as one line of `atmiq export`
+    #[arg(long)]
+    json: bool,
 }
 
 pub(super) fn run(args: Args) -> Result<(), Failure> {
@@ -70,6 +74,10 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
             }
             _ => error,
         })?;
+        if args.json {
+            let line = serde_json::to_string(&Record::from(&message)).map_err(Failure::new)? + "\n";
+            return write_body(line.as_bytes()).map_err(Failure::output);
+        }
         write_body(&message.content.data).map_err(Failure::output)
     })
 }

@@ -3,7 +3,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::Failure;
+use super::{Failure, Form, progress};
 use crate::{
     client::Client,
     format::{
@@ -28,6 +28,8 @@ pub(super) struct Args {
     /// End every segment with CR, whatever line ends the file has
     #[arg(long)]
     cr: bool,
+    #[command(flatten)]
+    form: Form,
 }
 
 struct Input<'a> {
@@ -49,6 +51,8 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
 
     let mut client = Client::connect()?;
     let mut tally = Tally::default();
+    let total = batches.iter().map(|messages| messages.len() as u64).sum();
+    let bar = progress::counting("loading", Some(total));
     for (input, messages) in inputs.iter().zip(batches) {
         for Found {
             offset,
@@ -66,9 +70,12 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
                 error.kind().because(format!("{place}; before it, {tally}"))
             })?;
             tally.add(outcome.disposition.to_string());
+            bar.inc(1);
         }
     }
-    super::print(&format!("{tally}\n"))
+    drop(bar);
+    let facts = serde_json::json!({ "loaded": total, "outcomes": tally.0 });
+    args.form.print(&facts, &format!("{tally}\n"))
 }
 
 struct Found<'a> {

@@ -3,45 +3,79 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 use serde_json::json;
 
-use super::{Failure, table};
+use super::{Failure, Form, table};
 use crate::{
     client::{Client, Survey},
+    config::Glob,
     model::{Name, QueueStatus, Space},
     xa::Node,
 };
 
-/// List the queues and what they hold, on this daemon and the nodes that it routes to
+/// List the queues: what they hold, for how long, and how fast it moves
+///
+/// It includes those of the nodes that the daemon routes to.
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  atmiq ls --json | jq '.[] | select(.depth > 0)'")]
+#[command(after_help = "Examples:
+  atmiq ls 'BANK/PAY*'
+  atmiq ls --json | jq '.[] | select(.oldest_seconds > 600)'")]
 pub(super) struct Args {
-    /// Print a JSON array with every field
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    patterns: Patterns,
+    #[command(flatten)]
+    form: Form,
     /// Leave out other daemons
     #[arg(long)]
     local: bool,
     /// List the nodes instead: their spaces, and whether each is up
-    #[arg(long, conflicts_with = "local")]
+    #[arg(long, conflicts_with_all = ["local", "patterns"])]
     nodes: bool,
 }
 
+#[derive(clap::Args)]
+pub(super) struct Patterns {
+    /// Only a space, or SPACE/QUEUE; * stands for any run of characters
+    #[arg(value_name = "PATTERN", value_parser = parse_pattern)]
+    patterns: Vec<(Glob, Glob)>,
+}
+
+fn parse_pattern(text: &str) -> Result<(Glob, Glob), String> {
+    let (space, queue) = text.split_once('/').unwrap_or((text, ""));
+    let queue = if queue.is_empty() { "*" } else { queue };
+    Ok((Glob::parse(space)?, Glob::parse(queue)?))
+}
+
+impl Patterns {
+    pub fn cover(&self, status: &QueueStatus) -> bool {
+        let covers = |(space, queue): &(Glob, Glob)| {
+            space.matches(status.space.as_str()) && queue.matches(status.queue.as_str())
+        };
+        self.patterns.is_empty() || self.patterns.iter().any(covers)
+    }
+}
+
 #[derive(Serialize)]
-struct Entry {
+pub(super) struct Entry {
     #[serde(flatten)]
     queue: QueueStatus,
     #[serde(skip_serializing_if = "Option::is_none")]
     node: Option<Name>,
 }
 
+impl From<QueueStatus> for Entry {
+    fn from(queue: QueueStatus) -> Self {
+        Self { queue, node: None }
+    }
+}
+
 pub(super) fn run(args: Args) -> Result<(), Failure> {
     let mut client = Client::connect()?;
     if args.nodes {
-        return list_nodes(&mut client, args.json);
+        return list_nodes(&mut client, args.form.json);
     }
     let own = client.queues()?.into_iter();
-    let mut entries: Vec<_> = own.map(|queue| Entry { queue, node: None }).collect();
+    let mut entries: Vec<_> = own.map(Entry::from).collect();
     if args.local {
-        return print(&entries, args.json);
+        return print(entries, &args);
     }
     let configured = Survey::of(client.nodes()?, &client, Client::queues);
     for (node, queues) in configured.answers() {
@@ -52,7 +86,7 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
     for (node, queues) in listed.answers() {
         add(&mut entries, node, queues, |_| true);
     }
-    print(&entries, args.json)?;
+    print(entries, &args)?;
     Ok(configured.completeness()?)
 }
 
@@ -78,34 +112,59 @@ fn add(
     }));
 }
 
-fn print(entries: &[Entry], as_json: bool) -> Result<(), Failure> {
-    if as_json {
-        return super::print(&table::json(&entries)?);
+fn print(mut entries: Vec<Entry>, args: &Args) -> Result<(), Failure> {
+    entries.retain(|entry| args.patterns.cover(&entry.queue));
+    args.form.print(&entries, &render(&entries))
+}
+
+fn rate(per_second: f64) -> String {
+    match per_second {
+        0.0 => "0".to_owned(),
+        ..9.95 => format!("{per_second:.1}"),
+        _ => format!("{per_second:.0}"),
     }
-    type Column = (&'static str, fn(&QueueStatus) -> u64);
+}
+
+fn state(queue: &QueueStatus) -> String {
+    let words = [(queue.paused, "paused"), (queue.high, "high")];
+    let words: Vec<_> = words
+        .iter()
+        .filter(|(holds, _)| *holds)
+        .map(|w| w.1)
+        .collect();
+    table::or_dash((!words.is_empty()).then(|| words.join(",")))
+}
+
+pub(super) fn render(entries: &[Entry]) -> String {
+    type Column = (&'static str, fn(&Entry) -> String);
     let mut columns: Vec<Column> = vec![
-        ("DEPTH", |queue| queue.depth),
-        ("READY", |queue| queue.ready),
-        ("DELAYED", |queue| queue.delayed),
-        ("LOCKED", |queue| queue.locked),
-        ("WAITING", |queue| queue.waiting),
-        ("BYTES", |queue| queue.bytes),
+        ("QUEUE", |e| format!("{}/{}", e.queue.space, e.queue.queue)),
+        ("DEPTH", |e| e.queue.depth.to_string()),
+        ("READY", |e| e.queue.ready.to_string()),
+        ("DELAYED", |e| e.queue.delayed.to_string()),
+        ("LOCKED", |e| e.queue.locked.to_string()),
+        ("WAITING", |e| e.queue.waiting.to_string()),
+        ("SIZE", |e| table::size(e.queue.bytes)),
+        ("OLDEST", |e| {
+            table::or_dash(e.queue.oldest_seconds.map(table::seconds))
+        }),
+        ("IN/S", |e| rate(e.queue.enqueued_per_second)),
+        ("OUT/S", |e| rate(e.queue.dequeued_per_second)),
     ];
-    if entries.iter().any(|entry| entry.queue.damaged > 0) {
-        columns.push(("DAMAGED", |queue| queue.damaged));
-    }
-    let has_nodes = entries.iter().any(|entry| entry.node.is_some());
-    let titles = std::iter::once("QUEUE")
-        .chain(columns.iter().map(|(title, _)| *title))
-        .chain(has_nodes.then_some("NODE"));
-    let rows = entries.iter().map(|Entry { queue, node }| {
-        let counts = columns.iter().map(|(_, count)| count(queue).to_string());
-        std::iter::once(format!("{}/{}", queue.space, queue.queue))
-            .chain(counts)
-            .chain(has_nodes.then(|| table::or_dash(node.as_ref())))
-            .collect()
-    });
-    super::print(&table::render(titles, rows))
+    let when_needed: [Column; 3] = [
+        ("DAMAGED", |e| {
+            table::or_dash(Some(e.queue.damaged).filter(|&n| n > 0))
+        }),
+        ("STATE", |e| state(&e.queue)),
+        ("NODE", |e| table::or_dash(e.node.as_ref())),
+    ];
+    let is_needed = |(_, cell): &Column| entries.iter().any(|entry| cell(entry) != "-");
+    columns.extend(when_needed.into_iter().filter(is_needed));
+    let row = |entry| columns.iter().map(|(_, cell)| cell(entry)).collect();
+    table::render(
+        columns.iter().map(|&(title, _)| title),
+        entries.iter().map(row),
+    )
 }
 
 fn list_nodes(client: &mut Client, as_json: bool) -> Result<(), Failure> {

@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::Failure;
+use super::{Failure, Form};
 use crate::format::ubf::{FieldTable, TableLine, TableVariables};
 
 /// Write C headers from UBF field tables
@@ -27,6 +27,8 @@ pub(super) struct Args {
     /// The language. There is only 0, for C
     #[arg(short = 'm', value_name = "MODE", value_parser = ["0"], hide_possible_values = true)]
     _language: Option<String>,
+    #[command(flatten)]
+    form: Form,
 }
 
 pub(super) fn run(args: Args) -> Result<(), Failure> {
@@ -51,10 +53,13 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
         }
         headers.insert(path, (file, text));
     }
-    headers.into_iter().try_for_each(|(path, (_, text))| {
-        fs::write(&path, text)
+    headers.iter().try_for_each(|(path, (_, text))| {
+        fs::write(path, text)
             .map_err(|cause| Failure::new(format!("cannot write {}: {cause}", path.display())))
-    })
+    })?;
+    let written: Vec<_> = headers.keys().map(|path| path.to_string_lossy()).collect();
+    args.form
+        .print(&serde_json::json!({ "written": written }), "")
 }
 
 fn header(table_name: &str, table: &FieldTable) -> Vec<u8> {

@@ -4,15 +4,21 @@ mod backup;
 mod bench;
 mod browse;
 mod cert;
+mod change;
 mod check;
+mod choice;
 mod clients;
 mod completions;
 mod confirm;
+mod console;
 mod copy;
 mod export;
+mod form;
 mod get;
+mod help;
 mod import;
 mod load;
+mod logging;
 mod ls;
 mod man;
 mod mkfldhdr;
@@ -32,6 +38,7 @@ mod restore;
 mod sequencer;
 mod serve;
 mod services;
+mod status;
 mod subscribe;
 mod subscriptions;
 mod table;
@@ -41,11 +48,14 @@ mod tx;
 
 use std::{io, process::ExitCode};
 
-use clap::Parser;
+use clap::{CommandFactory, FromArgMatches, Parser};
 
+use self::form::Form;
 use crate::model::{Error, ErrorKind};
 
 const AFTER_HELP: &str = "\
+`atmiq VERB --help` has each verb's options, and examples.
+
 The daemon and its clients meet at the socket named by ATMIQ_ADDR,
 or at a private per-user one if that is not set. For a client it is a comma-separated
 list that may hold tls://host:port, with ATMIQ_CA_FILE and either ATMIQ_CERT_FILE and
@@ -63,6 +73,8 @@ enum Command {
     Resolve(resolve::Args),
     Put(put::Args),
     Get(get::Args),
+    Status(status::Args),
+    Console(console::Args),
     Ls(ls::Args),
     Top(top::Args),
     Browse(browse::Args),
@@ -151,33 +163,21 @@ fn print(report: &str) -> Result<(), Failure> {
 }
 
 fn start_logging() -> Result<(), Failure> {
-    let chosen = std::env::var("ATMIQ_LOG").unwrap_or_default();
-    let level: tracing::Level = match chosen.trim() {
-        "" => tracing::Level::INFO,
-        word => word.parse().map_err(|_| {
-            Failure::new(format!(
-                "ATMIQ_LOG is {word:?}; write error, warn, info or debug"
-            ))
-        })?,
-    };
-    tracing_subscriber::fmt()
-        .with_max_level(level)
-        .with_writer(io::stderr)
-        .with_ansi(io::IsTerminal::is_terminal(&io::stderr()))
-        .with_target(false)
-        .log_internal_errors(false)
-        .init();
-    Ok(())
+    logging::start(crate::config::LogFormat::Text)
 }
 
 /// Runs the command line of this process.
 pub fn run() -> ExitCode {
-    let result = match Command::parse() {
+    let matches = help::grouped(Command::command()).get_matches();
+    let command = Command::from_arg_matches(&matches).unwrap_or_else(|mistake| mistake.exit());
+    let result = match command {
         Command::Serve(args) => serve::run(args),
         Command::Reload(args) => reload::run(args),
         Command::Resolve(args) => resolve::run(args),
         Command::Put(args) => put::run(args),
         Command::Get(args) => get::run(args),
+        Command::Status(args) => status::run(args),
+        Command::Console(args) => console::run(args),
         Command::Ls(args) => ls::run(args),
         Command::Top(args) => top::run(args),
         Command::Browse(args) => browse::run(args),
@@ -211,7 +211,7 @@ pub fn run() -> ExitCode {
     match result {
         Ok(()) => ExitCode::SUCCESS,
         Err(Failure { code, message }) => {
-            eprintln!("atmiq: {message}");
+            logging::last_words(&message);
             code.into()
         }
     }

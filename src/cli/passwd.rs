@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::Failure;
+use super::{Failure, Form};
 use crate::{config::Passwords, format::text::TextFile, model::Name, transport::Password};
 
 /// More than the longest password takes in any encoding.
@@ -26,10 +26,17 @@ pub(super) struct Args {
     /// Remove the user
     #[arg(long)]
     delete: bool,
+    #[command(flatten)]
+    form: Form,
 }
 
 pub(super) fn run(args: Args) -> Result<(), Failure> {
-    let Args { file, user, delete } = args;
+    let Args {
+        file,
+        user,
+        delete,
+        form,
+    } = args;
     let mut entry = match delete {
         true => None,
         false => Some(format!(
@@ -69,7 +76,13 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
     let text: String = lines.into_iter().map(|line| line + "\n").collect();
     replace(&path, &text)
         .and_then(|()| folder.sync_all())
-        .map_err(failed)
+        .map_err(failed)?;
+    let done = match (delete, is_known) {
+        (true, _) => "removed",
+        (false, true) => "changed",
+        (false, false) => "added",
+    };
+    form.print(&serde_json::json!({ "user": user, "done": done }), "")
 }
 
 fn ask() -> Result<Password, Failure> {

@@ -11,6 +11,13 @@ pub(super) fn of_bytes(action: &'static str, total: Option<u64>) -> ProgressBar 
     bar(action, total, "{bytes}", "{total_bytes}")
 }
 
+/// For work that cannot say how far it has come.
+pub(super) fn waiting(action: &'static str) -> ProgressBar {
+    let bar = bar(action, None, "{spinner}", "");
+    bar.enable_steady_tick(std::time::Duration::from_millis(200));
+    bar
+}
+
 fn bar(action: &'static str, total: Option<u64>, done: &str, whole: &str) -> ProgressBar {
     let (bar, template) = match total {
         Some(total) => (

@@ -1,9 +1,9 @@
 use std::{
-    io::{self, BufRead, BufReader, Read},
+    io::{self, BufRead, BufReader, IsTerminal, Read},
     time::Duration,
 };
 
-use super::{Failure, put::parse_type};
+use super::{Failure, Form, progress, put::parse_type};
 use crate::{
     client::{FailedWrite, Stream, StreamOptions},
     config::parse_duration,
@@ -37,6 +37,8 @@ pub(super) struct Args {
     /// The buffer type that a C reader gets: json, string or carray
     #[arg(long = "type", value_name = "TYPE", default_value = "json", value_parser = parse_type)]
     buffer_type: BufferType,
+    #[command(flatten)]
+    form: Form,
 }
 
 #[derive(Default)]
@@ -44,6 +46,7 @@ struct Tally {
     /// The line of each message that has not been acknowledged, from sequence id `first`.
     lines: Vec<u64>,
     first: u64,
+    sent: u64,
     duplicates: u64,
     refused: u64,
 }
@@ -84,6 +87,7 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
         ..Tally::default()
     };
     let mut input = BufReader::with_capacity(INPUT_BUFFER, io::stdin());
+    let bar = (!io::stdin().is_terminal()).then(|| progress::counting("publishing", None));
     for number in 1.. {
         // The next read may block for long, so nothing is left unsent across it.
         if !input.buffer().contains(&b'\n') {
@@ -108,6 +112,8 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
         let body = without_marks(&line);
         if !body.trim_ascii().is_empty() {
             tally.lines.push(number);
+            tally.sent += 1;
+            bar.iter().for_each(|bar| bar.inc(1));
             stream.publish(Publication {
                 is_delta: args.delta,
                 lifetime: args.expire,
@@ -116,6 +122,13 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
         }
     }
     tally.settle(&mut stream)?;
+    drop(bar);
+    let facts = serde_json::json!({
+        "published": tally.sent - tally.duplicates - tally.refused,
+        "duplicates": tally.duplicates,
+        "refused": tally.refused,
+    });
+    args.form.print(&facts, "")?;
     if tally.duplicates > 0 {
         eprintln!("atmiq: {} dropped as duplicates", tally.duplicates);
     }

@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use super::Failure;
+use super::{Failure, Form};
 use crate::{
     client::Client,
     config::parse_duration,
@@ -45,6 +45,8 @@ pub(super) struct Args {
     /// Keep the message in memory only
     #[arg(long)]
     volatile: bool,
+    #[command(flatten)]
+    form: Form,
 }
 
 fn parse_priority(text: &str) -> Result<Priority, String> {
@@ -61,11 +63,9 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
         .expire
         .is_some_and(|expire| expire <= args.delay.unwrap_or_default())
     {
-        let message = "the message would expire before anyone could take it".to_owned();
-        return Err(Failure {
-            code: Failure::USAGE,
-            message,
-        });
+        return Err(Failure::usage(
+            "the message would expire before anyone could take it",
+        ));
     }
     let mut client = Client::connect()?;
     let body = read_body(args.file.as_deref().filter(|&path| path != "-"))?;
@@ -82,7 +82,8 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
     };
     let enqueued = client.enqueue(&args.queue, message)?;
     // The message is queued. Failing now would make a script send it twice.
-    if let Err(failure) = super::print(&format!("{}\n", enqueued.id)) {
+    let facts = serde_json::json!({ "id": enqueued.id.to_string() });
+    if let Err(failure) = args.form.print(&facts, &format!("{}\n", enqueued.id)) {
         eprintln!("atmiq: the message is queued, but {}", failure.message);
     }
     Ok(())

@@ -1,6 +1,6 @@
 use super::{
-    Failure,
-    subscribe::{Selection, append_line, write_lines},
+    Failure, Form,
+    subscribe::{Printer, Selection, write_lines},
 };
 use crate::{
     client::{Stream, StreamOptions},
@@ -27,6 +27,8 @@ pub(super) struct Args {
     /// Print the counters on standard error
     #[arg(long)]
     stats: bool,
+    #[command(flatten)]
+    form: Form,
 }
 
 pub(super) fn run(args: Args) -> Result<(), Failure> {
@@ -46,10 +48,10 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
         },
         Acks::STATS,
     )?;
-    let mut output = Vec::new();
+    let (mut output, printer) = (Vec::new(), Printer::new(args.form));
     while stream.has_event() || write_lines(&mut output)? {
         match stream.next(None)? {
-            Some(Event::Message(message)) => append_line(&mut output, &message),
+            Some(Event::Message(message)) => printer.append(&mut output, &message),
             Some(Event::Ended(_, cause)) => return Err(cause.into()),
             Some(Event::Ack(ack)) if super::subscribe::warn_of_damage(&ack) => {}
             Some(Event::Ack(ack)) => {

@@ -1,12 +1,19 @@
-use super::Failure;
+use serde_json::json;
+
+use super::{Failure, Form};
 use crate::client::Client;
 
 /// Have the daemon read its configuration and q.conf files again, as SIGHUP does
 ///
 /// If a file has a mistake, this names it, and the old definitions stay in force.
 #[derive(clap::Args)]
-pub(super) struct Args {}
+#[command(after_help = "Example:\n  $EDITOR atmiq.toml && atmiq reload")]
+pub(super) struct Args {
+    #[command(flatten)]
+    form: Form,
+}
 
-pub(super) fn run(_: Args) -> Result<(), Failure> {
-    Ok(Client::connect()?.reload()?)
+pub(super) fn run(args: Args) -> Result<(), Failure> {
+    Client::connect()?.reload()?;
+    args.form.print(&json!({ "reloaded": true }), "")
 }

@@ -1,8 +1,87 @@
-use super::Failure;
+use std::num::NonZeroUsize;
 
+use serde_json::json;
+
+use super::{
+    Failure,
+    change::{Change, Manner},
+    choice::Conditions,
+    table,
+};
+use crate::{
+    client::Client,
+    model::QueuePath,
+    report::listings,
+    wire::{LastFailure, Treatment},
+};
+
+/// More than this are shown by reason, and not one by one.
+const LISTED_SINGLY: usize = 20;
+
+/// Send an error queue's messages back to where each failed, with fresh tries
+///
+/// It first shows why they failed. With --dry-run that is all, and each message has its own line.
 #[derive(clap::Args)]
-pub(super) struct Args {}
+#[command(after_help = "Examples:
+  atmiq replay BANK/ERRORQ --dry-run
+  atmiq replay BANK/ERRORQ --failed-in PAYMENTS --reason 'no server' --yes")]
+pub(super) struct Args {
+    /// The error queue
+    #[arg(value_name = "SPACE/QUEUE")]
+    queue: QueuePath,
+    /// At most this many, from the head of the queue
+    #[arg(long, value_name = "N")]
+    limit: Option<NonZeroUsize>,
+    #[command(flatten)]
+    manner: Manner,
+    #[command(flatten)]
+    conditions: Conditions,
+}
 
-pub(super) fn run(_: Args) -> Result<(), Failure> {
-    todo!()
+pub(super) fn run(args: Args) -> Result<(), Failure> {
+    let mut client = Client::connect()?;
+    let ids = (args.conditions).to_change(&mut client, &args.queue, args.limit)?;
+    let failures = client.last_failures(&args.queue, &ids)?;
+    let mut facts = json!({});
+    if args.manner.form.json {
+        let entry = |LastFailure {
+                         id,
+                         failed_in,
+                         reason,
+                     }: &LastFailure| {
+            json!({ "id": id.to_string(), "failed_in": failed_in, "reason": reason })
+        };
+        facts["failures"] = failures.iter().map(entry).collect();
+    } else if !failures.is_empty() {
+        super::print(&explain(&failures, args.manner.dry_run))?;
+    }
+    let change = Change {
+        queue: &args.queue,
+        ids: &ids,
+        are_named: !args.conditions.ids.is_empty(),
+        treatment: Treatment::Replay,
+    };
+    change.run(&mut client, &args.manner, facts)
+}
+
+fn explain(failures: &[LastFailure], wants_each: bool) -> String {
+    if wants_each || failures.len() <= LISTED_SINGLY {
+        let row = |LastFailure {
+                       id,
+                       failed_in,
+                       reason,
+                   }: &LastFailure| {
+            vec![
+                id.to_string(),
+                table::or_dash(failed_in.as_ref()),
+                reason.clone(),
+            ]
+        };
+        return table::render(["ID", "FAILED_IN", "REASON"], failures.iter().map(row));
+    }
+    let rows = listings::causes(failures).into_iter().map(|cause| {
+        let origin = table::or_dash(cause.failed_in);
+        vec![cause.count.to_string(), origin, cause.reason.to_owned()]
+    });
+    table::render(["COUNT", "FAILED_IN", "REASON"], rows)
 }

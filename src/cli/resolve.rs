@@ -3,7 +3,11 @@ use std::time::Duration;
 use nix::sys::signal::{SigSet, Signal};
 
 use super::Failure;
-use crate::{client, config::parse_duration, model::Name};
+use crate::{
+    client,
+    config::{LogFormat, parse_duration},
+    model::Name,
+};
 
 /// Finish branches in doubt in one resource or node. The daemon runs this itself
 #[derive(clap::Args)]
@@ -11,12 +15,14 @@ pub(super) struct Args {
     resource: Name,
     #[arg(long, value_parser = parse_duration)]
     interval: Duration,
+    #[arg(long, default_value = "text")]
+    log_format: LogFormat,
 }
 
 pub(super) fn run(args: Args) -> Result<(), Failure> {
     // A signal to the whole group stops the daemon, and this then closes its resource properly.
     let ignored: SigSet = Signal::SIGINT | Signal::SIGTERM | Signal::SIGHUP;
     ignored.thread_set_mask().map_err(Failure::new)?;
-    super::start_logging()?;
+    super::logging::start(args.log_format)?;
     Ok(client::resolve(args.resource, args.interval)?)
 }

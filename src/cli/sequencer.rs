@@ -2,13 +2,19 @@ use std::{path::PathBuf, time::Duration};
 
 use serde_json::{Value, json};
 
-use super::{Failure, load, put, table};
+use super::{
+    Failure, Form,
+    confirm::Confirmation,
+    load, put,
+    table::{self, or_dash},
+};
 use crate::{
     client::Client,
     model::{
         BufferType, Content, FirstNumber, Incident, IncidentKind, MessageId, Name, SequencerStatus,
         StreamStatus, Thread, Timestamp,
     },
+    report::listings,
 };
 
 /// Watch sequencers, and move their streams on
@@ -28,13 +34,6 @@ enum Verb {
     #[command(flatten)]
     Operate(Operation),
     Load(load::Args),
-}
-
-#[derive(Clone, Copy, clap::Args)]
-struct Form {
-    /// Print JSON with every field
-    #[arg(long)]
-    json: bool,
 }
 
 #[derive(clap::Subcommand)]
@@ -78,6 +77,8 @@ enum Operation {
         #[arg(long)]
         resend: bool,
         #[command(flatten)]
+        confirmation: Confirmation,
+        #[command(flatten)]
         form: Form,
     },
     /// Release all that a stream holds, and have it start again
@@ -92,6 +93,8 @@ enum Operation {
         /// The number to expect, or "adopt" [default: forget the stream]
         #[arg(long, value_name = "N", value_parser = parse_next)]
         next: Option<FirstNumber>,
+        #[command(flatten)]
+        confirmation: Confirmation,
         #[command(flatten)]
         form: Form,
     },
@@ -163,14 +166,24 @@ fn operate(operation: Operation) -> Result<(), Failure> {
             name,
             stream,
             resend,
+            confirmation,
             ..
         } => {
+            confirmation.ask_if_attended(&format!("Give up the gap that {stream} waits on?"))?;
             let thread = if resend { Thread::Resend } else { Thread::Main };
             released(client.skip_gap(&name, &stream, thread)?)
         }
         Operation::Reset {
-            name, stream, next, ..
-        } => released(client.reset_stream(&name, &stream, next)?),
+            name,
+            stream,
+            next,
+            confirmation,
+            ..
+        } => {
+            confirmation
+                .ask_if_attended(&format!("Release all that {stream} holds, and reset it?"))?;
+            released(client.reset_stream(&name, &stream, next)?)
+        }
         Operation::Resend {
             name,
             message_id,
@@ -190,28 +203,11 @@ fn operate(operation: Operation) -> Result<(), Failure> {
             (json!({ "outcome": outcome }), format!("{outcome}\n"))
         }
     };
-    super::print(&if form.json {
-        table::json(&value)?
-    } else {
-        text
-    })
-}
-
-fn or_dash(value: Option<impl ToString>) -> String {
-    value.map_or_else(|| "-".to_owned(), |value| value.to_string())
+    form.print(&value, &text)
 }
 
 fn list(sequencers: &[SequencerStatus]) -> Report {
-    let entry = |sequencer: &SequencerStatus| {
-        let mut entry = json!(sequencer.counters);
-        entry["name"] = json!(sequencer.name);
-        entry["streams"] = json!(sequencer.streams);
-        entry["held"] = json!(sequencer.held);
-        entry["remembered"] = json!(sequencer.remembered);
-        entry["obstacle"] = json!(sequencer.obstacle);
-        entry
-    };
-    let entries: Vec<Value> = sequencers.iter().map(entry).collect();
+    let entries: Vec<Value> = sequencers.iter().map(listings::sequencer).collect();
     let titles = [
         "NAME",
         "TOTAL",
@@ -240,18 +236,6 @@ fn list(sequencers: &[SequencerStatus]) -> Report {
 }
 
 fn streams(streams: &[StreamStatus]) -> Report {
-    let entry = |stream: &StreamStatus| {
-        json!({
-            "stream": stream.stream,
-            "thread": stream.thread,
-            "next": stream.next,
-            "held": stream.held,
-            "first_missing": stream.missing.map(|(first, _)| first),
-            "last_missing": stream.missing.map(|(_, last)| last),
-            "waiting_since": stream.waiting_since.map(Timestamp::to_utc),
-            "deadline": stream.deadline.map(Timestamp::to_utc),
-        })
-    };
     let row = |stream: &StreamStatus| {
         let missing = stream.missing.map(|(first, last)| match first == last {
             true => first.to_string(),
@@ -275,7 +259,7 @@ fn streams(streams: &[StreamStatus]) -> Report {
         "STREAM", "THREAD", "NEXT", "HELD", "MISSING", "SINCE", "LEFT",
     ];
     let text = table::render(titles, streams.iter().map(row));
-    (streams.iter().map(entry).collect(), text)
+    (streams.iter().map(listings::stream).collect(), text)
 }
 
 fn recent(incidents: &[Incident]) -> Report {

@@ -1,5 +1,6 @@
 use std::{
     env,
+    net::SocketAddr,
     path::{Path, PathBuf},
 };
 
@@ -7,8 +8,8 @@ use nix::sys::signal::{self, Signal};
 
 use super::Failure;
 use crate::{
-    config::{self, Config, StoreUrl},
-    edge::Edges,
+    config::{self, Config, LogFormat, StoreUrl},
+    edge::{Console, Edges},
     model::Name,
     server::{Daemon, Ending, Home},
     store::LARGEST_POSTGRES_MESSAGE,
@@ -21,7 +22,9 @@ use crate::{
 /// Of several daemons that name one PostgreSQL store, one serves and the others stand by.
 /// Set ATMIQ_LOG to error, warn, info or debug to choose how much.
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  atmiq serve --data /var/lib/atmiq --space BANK")]
+#[command(after_help = "Examples:
+  atmiq serve --data data --space BANK --console
+  atmiq serve --config atmiq.toml --log-format json")]
 pub(super) struct Args {
     /// Read settings from this TOML file
     #[arg(long, value_name = "FILE")]
@@ -35,12 +38,28 @@ pub(super) struct Args {
     /// Serve this queue space too; may be repeated [default: QSPACE, if no other is named]
     #[arg(long = "space", value_name = "NAME", value_parser = config::space_name)]
     spaces: Vec<Name>,
+    /// Open the web console, /metrics and /healthz; with no address, at 127.0.0.1:7434
+    #[arg(long, value_name = "ADDRESS", num_args = 0..=1, default_missing_value = "7434")]
+    #[arg(value_parser = config::parse_console_address)]
+    console: Option<SocketAddr>,
+    /// How to write the log [default: text]
+    #[arg(long, value_name = "FORMAT")]
+    log_format: Option<LogFormat>,
 }
 
 pub(super) fn run(args: Args) -> Result<(), Failure> {
-    super::start_logging()?;
-    let load_config = move || Config::load(args.config.as_deref(), &args.spaces);
-    let config = load_config().map_err(Failure::new)?;
+    let load_config = move || {
+        let mut config = Config::load(args.config.as_deref(), &args.spaces)?;
+        config.console.address = args.console.or(config.console.address);
+        config.log_format = args.log_format.unwrap_or(config.log_format);
+        Ok(config)
+    };
+    let config = load_config();
+    let in_file = config
+        .as_ref()
+        .map_or(LogFormat::Text, |config| config.log_format);
+    super::logging::start(args.log_format.unwrap_or(in_file))?;
+    let config = config.map_err(Failure::new)?;
     let home = match (args.data, args.store, &config.store) {
         (_, Some(url), _) => postgres_home(&url)?,
         (None, None, Some(url)) => Home::Postgres(Box::new(url.clone())),
@@ -70,11 +89,13 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
         ));
     };
     let mut daemon = Daemon::new(config, Box::new(load_config), home).map_err(Failure::new)?;
+    let console = Console::start(&daemon.config().console, address).map_err(Failure::new)?;
     while let Some(turn) = daemon.await_turn().map_err(Failure::new)? {
         let mut edges = Edges::bind(&daemon.config()).map_err(Failure::new)?;
         let mut started = Ok(());
         let on_ready = || {
             started = edges.start();
+            console.begin_turn();
             match started {
                 // A daemon whose output has been closed serves all the same.
                 Ok(()) => drop(super::print("atmiq ready\n")),
@@ -82,6 +103,7 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
             }
         };
         let ending = daemon.serve(&turn, address, on_ready);
+        console.end_turn();
         edges.stop();
         let ending = ending.map_err(Failure::new)?;
         started.map_err(|cause| Failure::new(format!("cannot start a thread: {cause}")))?;
@@ -97,10 +119,7 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
 pub(super) fn postgres_home(url: &str) -> Result<Home, Failure> {
     match StoreUrl::parse(url, Path::new("")) {
         Ok(url) => Ok(Home::Postgres(Box::new(url))),
-        Err(cause) => Err(Failure {
-            code: Failure::USAGE,
-            message: format!("the store's URL is wrong: {cause}"),
-        }),
+        Err(cause) => Err(Failure::usage(format!("the store's URL is wrong: {cause}"))),
     }
 }
 

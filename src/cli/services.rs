@@ -1,8 +1,33 @@
-use super::Failure;
+use serde_json::json;
 
+use super::{Failure, Form, table};
+use crate::client::Client;
+
+/// List services, their servers, and the queues that forward to them
+///
+/// A service with no servers is listed if a queue forwards to it.
 #[derive(clap::Args)]
-pub(super) struct Args {}
+#[command(after_help = "Example:\n  atmiq services --json | jq '.[] | select(.servers == 0)'")]
+pub(super) struct Args {
+    #[command(flatten)]
+    form: Form,
+}
 
-pub(super) fn run(_: Args) -> Result<(), Failure> {
-    todo!()
+pub(super) fn run(args: Args) -> Result<(), Failure> {
+    let titles = ["SERVICE", "SERVERS", "BUSY", "QUEUED", "FED_BY"];
+    let services = Client::connect()?.services()?;
+    args.form.print_table(
+        &services,
+        |service| json!(service),
+        titles,
+        |service| {
+            [
+                service.service.to_string(),
+                service.servers.to_string(),
+                service.busy.to_string(),
+                service.queued.to_string(),
+                table::list(&service.queues),
+            ]
+        },
+    )
 }

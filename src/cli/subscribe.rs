@@ -1,16 +1,16 @@
 use std::io;
 
-use super::{Failure, get::write_body};
+use super::{Failure, Form, get::write_body};
 use crate::{
     client::{
         Client, Stream, StreamOptions,
         stores::{BookmarkStore, DaemonBookmarks},
     },
-    format::ubf::{FieldNames, TableVariables, Ubf, text_form},
     model::{
         Ack, Acks, Bookmark, BufferType, Delivery, ErrorKind, Event, Name, Start, Subscription,
         Timestamp, Topics,
     },
+    report::{Reader, listings},
 };
 
 /// The daemon's bookmark store for `--resume`.
@@ -40,8 +40,10 @@ pub(super) struct Args {
     #[arg(long)]
     until_completed: bool,
     /// Start each line with the message's bookmark and a tab
-    #[arg(long)]
+    #[arg(long, conflicts_with = "json")]
     bookmarks: bool,
+    #[command(flatten)]
+    form: Form,
 }
 
 #[derive(clap::Args)]
@@ -97,32 +99,36 @@ fn parse_start(text: &str) -> Result<Start, &'static str> {
     }
 }
 
-/// Adds a body as one line. Line breaks in it become blanks, which leaves JSON the same JSON.
-pub(super) fn append_line(output: &mut Vec<u8>, message: &Delivery) {
-    let as_text = || {
-        let files = TableVariables::from_environment()
-            .files()
-            .unwrap_or_default();
-        text_form::print(
-            Ubf::from_message(&message.data).ok()?,
-            &FieldNames::load(&files).unwrap_or_default(),
-        )
-        .ok()
-    };
-    let text = (message.buffer_type == BufferType::Ubf)
-        .then(as_text)
-        .flatten();
-    let body = text
-        .as_ref()
-        .map_or(&message.data[..], |text| text.trim_end().as_bytes());
-    output.extend(body.iter().map(|&byte| {
-        if matches!(byte, b'\n' | b'\r') {
-            b' '
-        } else {
-            byte
+/// Makes one line of each message.
+pub(super) struct Printer {
+    as_json: bool,
+    reader: Reader,
+}
+
+impl Printer {
+    pub fn new(form: Form) -> Self {
+        Self {
+            as_json: form.json,
+            reader: Reader::default(),
         }
-    }));
-    output.push(b'\n');
+    }
+
+    /// Line breaks in a body become blanks, which leaves JSON the same JSON.
+    pub fn append(&self, output: &mut Vec<u8>, message: &Delivery) {
+        if self.as_json {
+            return output.extend(format!("{}\n", listings::delivery(message)).bytes());
+        }
+        let is_ubf = message.buffer_type == BufferType::Ubf;
+        let text = is_ubf
+            .then(|| self.reader.ubf_text(&message.data))
+            .flatten();
+        let body = (text.as_ref()).map_or(&message.data[..], |text| text.trim_end().as_bytes());
+        output.extend(body.iter().map(|&byte| match byte {
+            b'\n' | b'\r' => b' ',
+            other => other,
+        }));
+        output.push(b'\n');
+    }
 }
 
 /// Writes and empties `output`. Says whether anyone is still reading.
@@ -163,6 +169,7 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
     )?;
 
     let (mut left, mut output) = (args.count.unwrap_or(u64::MAX), Vec::new());
+    let printer = Printer::new(args.form);
     let mut reached: Option<Bookmark> = None;
     while left > 0 {
         let event = stream.next(None)?;
@@ -171,7 +178,7 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
                 if args.bookmarks {
                     output.extend(format!("{}\t", message.bookmark).bytes());
                 }
-                append_line(&mut output, message);
+                printer.append(&mut output, message);
                 (left, reached) = (left - 1, Some(message.bookmark));
             }
             Some(Event::Ack(ack)) => {

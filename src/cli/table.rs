@@ -1,10 +1,11 @@
 //! The two forms of a listing, and how values read in the one for people.
 
-use std::{borrow::Cow, fmt::Write, time::Duration};
+use std::{borrow::Cow, time::Duration};
 
 use unicode_width::UnicodeWidthStr;
 
 use super::Failure;
+pub(super) use crate::report::escape;
 
 pub(super) fn json(value: &impl serde::Serialize) -> Result<String, Failure> {
     Ok(serde_json::to_string_pretty(value).map_err(Failure::new)? + "\n")
@@ -37,31 +38,14 @@ pub(super) fn age(span: Duration) -> String {
     }
 }
 
+pub(super) fn seconds(count: u64) -> String {
+    age(Duration::from_secs(count))
+}
+
 /// Such as `512B` and `1.5MiB`: one word, so that `awk` can count columns.
 pub(super) fn size(bytes: u64) -> String {
     let spaced = bytesize::ByteSize(bytes).display().iec().to_string();
     spaced.replace(' ', "")
-}
-
-/// Spells out whatever would move the cursor, command the terminal or reorder the line.
-pub(super) fn escape(text: &str) -> Cow<'_, str> {
-    let is_active = |c: char| {
-        c.is_control()
-            || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-    };
-    if !text.contains(is_active) {
-        return text.into();
-    }
-    let mut escaped = String::new();
-    for c in text.chars() {
-        match c {
-            '\n' | '\r' | '\t' => escaped.extend(c.escape_default()),
-            _ if !is_active(c) => escaped.push(c),
-            ..='\x7f' => _ = write!(escaped, "\\x{:02x}", u32::from(c)),
-            _ => escaped.extend(c.escape_unicode()),
-        }
-    }
-    escaped.into()
 }
 
 /// Escaped, and cut with an ellipsis to take at most `width` columns of a terminal.

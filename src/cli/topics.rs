@@ -1,8 +1,26 @@
-use super::Failure;
+use super::{Failure, Form, table};
+use crate::{client::Client, model::Timestamp, report::listings};
 
+/// List the topics, how much each retains, and how long it has been quiet
 #[derive(clap::Args)]
-pub(super) struct Args {}
+#[command(after_help = "Example:\n  atmiq topics --json | jq 'max_by(.bytes)'")]
+pub(super) struct Args {
+    #[command(flatten)]
+    form: Form,
+}
 
-pub(super) fn run(_: Args) -> Result<(), Failure> {
-    todo!()
+pub(super) fn run(args: Args) -> Result<(), Failure> {
+    let (titles, topics) = (
+        ["TOPIC", "KEYED", "SIZE", "IDLE"],
+        Client::connect()?.topics()?,
+    );
+    args.form
+        .print_table(&topics, listings::topic, titles, |topic| {
+            [
+                topic.topic.to_string(),
+                if topic.keyed { "yes" } else { "no" }.to_owned(),
+                table::size(topic.bytes),
+                table::age(Timestamp::now().since(topic.last_at)),
+            ]
+        })
 }

@@ -1,19 +1,24 @@
-use std::time::Duration;
-
 use serde_json::json;
 
-use super::{Failure, table};
+use super::{Failure, Form, confirm::Confirmation, table};
 use crate::{
     client::{Client, Survey},
     model::{self, TransactionId, TransactionStatus},
+    report::listings::{self, parent},
     wire::Force,
     xa::{Node, Xid},
 };
 
 /// List transactions, and settle those in doubt
 #[derive(clap::Subcommand)]
+#[command(after_help = "Examples:
+  atmiq tx list
+  atmiq tx rollback 7:6f72646572:01")]
 pub(super) enum Args {
     /// List transactions that are open, in doubt, or not finished in every resource
+    #[command(
+        after_help = "Example:\n  atmiq tx list --json | jq '.[] | select(.state == \"prepared\")'"
+    )]
     List {
         /// Print a JSON array with every field
         #[arg(long)]
@@ -23,10 +28,13 @@ pub(super) enum Args {
         local: bool,
     },
     /// Commit a prepared branch without its coordinator, which will be told XA_HEURCOM
+    #[command(after_help = "Example:\n  atmiq tx commit 7:6f72646572:01")]
     Commit(Target),
     /// Roll back a transaction. For a prepared branch, its coordinator will be told XA_HEURRB
+    #[command(after_help = "Example:\n  atmiq tx rollback 7:6f72646572:01")]
     Rollback(Target),
     /// Drop the record of a forced or mixed outcome
+    #[command(after_help = "Example:\n  atmiq tx forget 7:6f72646572:01")]
     Forget(Target),
 }
 
@@ -35,6 +43,10 @@ pub(super) struct Target {
     /// The transaction's ID or XID, as `atmiq tx list` shows it
     #[arg(value_parser = parse_id, allow_hyphen_values = true)]
     id: Id,
+    #[command(flatten)]
+    confirmation: Confirmation,
+    #[command(flatten)]
+    form: Form,
 }
 
 #[derive(Clone)]
@@ -76,7 +88,15 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
             let mut holder = node
                 .map(|node| client.sibling(&node.address))
                 .unwrap_or(client);
-            return Ok(holder.force(transaction.id, word)?);
+            let TransactionStatus {
+                id, state, owner, ..
+            } = transaction;
+            let question = format!("{word:?} the {state} transaction of {owner}?");
+            target.confirmation.ask_if_attended(&question)?;
+            holder.force(id, word)?;
+            let done = format!("{word:?}").to_lowercase();
+            let facts = json!({ "id": id.to_string(), "was": state.to_string(), "done": done });
+            return target.form.print(&facts, "");
         }
         completeness?;
     }
@@ -105,26 +125,10 @@ fn gather(client: &mut Client, is_local: bool) -> model::Result<(Vec<Entry>, mod
     Ok((entries, survey.completeness()))
 }
 
-/// The transaction of another atmiq daemon's that this is a branch of.
-fn parent(transaction: &TransactionStatus) -> Option<TransactionId> {
-    let xid: Xid = transaction.xid.as_ref()?.parse().ok()?;
-    xid.as_ours().map(|(id, _)| id)
-}
-
 fn list(entries: &[Entry], as_json: bool) -> Result<(), Failure> {
     if as_json {
         let entry = |(node, transaction): &Entry| {
-            json!({
-                "id": transaction.id.to_string(),
-                "xid": transaction.xid,
-                "state": transaction.state.to_string(),
-                "age_seconds": transaction.age.as_secs(),
-                "owner": transaction.owner,
-                "holds": transaction.holds,
-                "participants": transaction.participants,
-                "node": node.as_ref().map(|node| &node.name),
-                "branch_of": parent(transaction).map(|id| id.to_string()),
-            })
+            listings::transaction(transaction, node.as_ref().map(|node| &node.name))
         };
         return super::print(&table::json(
             &entries.iter().map(entry).collect::<Vec<_>>(),
@@ -141,11 +145,10 @@ fn list(entries: &[Entry], as_json: bool) -> Result<(), Failure> {
             .iter()
             .map(|p| format!("{}: {}", p.resource, p.state));
         let holds: Vec<_> = queues.chain(branches).collect();
-        let age = humantime::format_duration(Duration::from_secs(transaction.age.as_secs()));
         let mut cells = vec![
             transaction.id.to_string(),
             transaction.state.to_string(),
-            age.to_string().split(' ').take(2).collect(),
+            table::age(transaction.age),
             transaction.owner.clone(),
             table::or_dash((!holds.is_empty()).then(|| holds.join(", "))),
             table::or_dash(transaction.xid.as_ref()),

@@ -30,8 +30,11 @@ impl Client {
     ) -> Result<Vec<Enqueued>> {
         let count = messages.len();
         NewMessage::check_batch_len(count)?;
-        self.check_batch_size(&messages, call)
-            .inspect_err(|error| self.note_failure(error, call))?;
+        self.check_batch_size(
+            messages.iter().map(|m| m.content.data.len() as u64).sum(),
+            call,
+        )
+        .inspect_err(|error| self.note_failure(error, call))?;
         let request = |transaction| Request::EnqueueBatch {
             transaction,
             queue: queue.clone(),
@@ -44,8 +47,7 @@ impl Client {
     }
 
     /// The daemon cuts off a client whose frame is too long, so the size is checked here.
-    fn check_batch_size(&mut self, messages: &[NewMessage], call: CallOptions) -> Result<()> {
-        let size: u64 = messages.iter().map(|m| m.content.data.len() as u64).sum();
+    pub(super) fn check_batch_size(&mut self, size: u64, call: CallOptions) -> Result<()> {
         self.forget_parent();
         // A limit that is in the way may be that of a daemon that has since been replaced.
         let old = self.connection.as_ref();

@@ -6,13 +6,14 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use serde::Deserialize;
+use serde::{Deserialize, de::DeserializeOwned};
 use toml::Spanned;
 
 use super::{
-    Automation, Config, DEFAULT_QUEUE, Limits, SpaceConfig, StoreUrl,
+    Config, ConsoleConfig, DEFAULT_QUEUE, Limits, LogFormat, SpaceConfig, StoreUrl,
     access::{RuleTable, read_rules},
     broker::BrokerTable,
+    console::ConsoleAddress,
     mllp::{self, SenderTable},
     network::NetworkTable,
     node::NodeTable,
@@ -21,7 +22,7 @@ use super::{
     resource::ResourceTable,
     sequencer::SequencerTable,
     topic::{SubscriptionTable, TopicTable},
-    values::{OrNone, Size, SpaceName, Span},
+    values::{OrNone, Size, SpaceName, Span, Word},
 };
 use crate::{
     format::text::{FileError, TextFile},
@@ -40,6 +41,9 @@ struct Document {
     idle_branch_timeout: Option<Span>,
     recovery_interval: Option<Span>,
     server_grace: Option<Span>,
+    log_format: Option<Word<LogFormat>>,
+    console: Option<ConsoleAddress>,
+    console_token_file: Option<PathBuf>,
     network: Option<Spanned<NetworkTable>>,
     #[serde(default)]
     broker: BrokerTable,
@@ -79,14 +83,19 @@ struct SpaceTable {
 }
 
 pub(super) fn parse(file: &TextFile) -> Result<Config, FileError> {
-    let document = deserialize(file)?;
+    let document: Document = deserialize(file)?;
     let mut config = Config {
         store: read_store(&document, file)?,
         data: document.data.map(|data| resolve(file, &data)),
         broker: document.broker.to_config(file)?,
         access: read_rules(&document.allow, file)?,
+        console: ConsoleConfig {
+            address: document.console.map(|address| address.0),
+            token_file: document.console_token_file.map(|path| resolve(file, &path)),
+        },
         ..Config::default()
     };
+    set(&mut config.log_format, document.log_format, |word| word.0);
     set(&mut config.max_clients, document.max_clients, Into::into);
     let max_transaction_size = document.max_transaction_size;
     set(
@@ -209,7 +218,7 @@ fn read_store(document: &Document, file: &TextFile) -> Result<Option<StoreUrl>, 
         .map_err(|problem| mistake(file, written, "store", problem))
 }
 
-fn deserialize(file: &TextFile) -> Result<Document, FileError> {
+pub(super) fn deserialize<T: DeserializeOwned>(file: &TextFile) -> Result<T, FileError> {
     let line_of = |error: &toml::de::Error| file.line_at(error.span().unwrap_or(0..0).start);
     let input = toml::Deserializer::parse(&file.text).map_err(|error| {
         // The document did not parse, so the line itself is all that can name the key.
@@ -332,12 +341,7 @@ impl SpaceTable {
         space.auto_create = self.auto_create.unwrap_or(has_default || !lists_queues);
 
         let last_stop = space.queue(&space.error_queue);
-        if last_stop.automation != Automation::Manual || last_stop.max_rollbacks.is_some() {
-            let problem = format!(
-                "queue {} is the space's error queue, so it cannot forward or count rollbacks; \
-                 name another in error_queue",
-                space.error_queue
-            );
+        if let Err(problem) = space.check_error_queue(&space.error_queue, &last_stop) {
             let line = file
                 .text
                 .lines()

@@ -3,12 +3,14 @@
 mod access;
 mod adl;
 mod broker;
+mod console;
 mod file;
 mod mllp;
 mod network;
 mod node;
 mod qconf;
 mod queue;
+mod queue_settings;
 mod queue_table;
 mod resource;
 mod sequencer;
@@ -22,11 +24,13 @@ use std::{
     time::Duration,
 };
 
-pub(crate) use self::access::{OWN_RESOURCE, Object, Permission, Rights, Rules, Who};
+pub(crate) use self::access::{Glob, OWN_RESOURCE, Object, Permission, Rights, Rules, Who};
 pub(crate) use self::broker::{BrokerConfig, Group};
+pub(crate) use self::console::{ConsoleConfig, parse_console_address};
 pub(crate) use self::mllp::{ListenerConfig, SenderConfig};
 pub(crate) use self::network::{NetworkConfig, Passwords, Port};
 pub(crate) use self::queue::{Automation, Limits, Mode, Order, Ordering, QueueConfig};
+pub(crate) use self::queue_settings::Settings;
 pub(crate) use self::sequencer::{
     Cycle, Field, Form, LARGEST_NUMBER, OnGap, Rewrite, SEQUENCER_SPACE, SequencerConfig, Siding,
     is_held_queue,
@@ -46,10 +50,19 @@ const DEFAULT_MAX_MESSAGES: u64 = 50_000_000;
 const DEFAULT_QUEUE: &str = "@";
 const DEFAULT_ERROR_QUEUE: &str = "ERRORQ";
 
+#[derive(Clone, Copy, Debug, PartialEq, serde::Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum LogFormat {
+    Text,
+    Json,
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Config {
     pub data: Option<PathBuf>,
     pub store: Option<StoreUrl>,
+    pub log_format: LogFormat,
+    pub console: ConsoleConfig,
     pub max_clients: usize,
     pub max_message_size: u64,
     pub max_transaction_size: u64,
@@ -80,6 +93,8 @@ impl Default for Config {
         Self {
             data: None,
             store: None,
+            log_format: LogFormat::Text,
+            console: ConsoleConfig::default(),
             max_clients: 10_000,
             max_message_size: 64 << 20,
             max_transaction_size: 1 << 30,
@@ -147,6 +162,8 @@ impl Config {
         let changes = [
             ("data", self.data != new.data),
             ("store", self.store != new.store),
+            ("log_format", self.log_format != new.log_format),
+            ("console", self.console != new.console),
             ("max_clients", self.max_clients != new.max_clients),
             (
                 "max_message_size",
@@ -212,13 +229,28 @@ impl Default for SpaceConfig {
 }
 
 impl SpaceConfig {
-    /// An error queue takes nothing from `@`, which might forward or expire what it holds.
     pub fn queue(&self, name: &Name) -> QueueConfig {
-        match self.queues.get(name) {
-            Some(queue) => queue.clone(),
-            None if self.is_error_queue(name) => QueueConfig::default(),
-            None => self.default_queue.clone(),
+        (self.queues.get(name).cloned()).unwrap_or_else(|| self.unlisted_queue(name))
+    }
+
+    /// An error queue takes nothing from `@`, which might forward or expire what it holds.
+    pub fn unlisted_queue(&self, name: &Name) -> QueueConfig {
+        match self.is_error_queue(name) {
+            true => QueueConfig::default(),
+            false => self.default_queue.clone(),
         }
+    }
+
+    /// The space's error queue is every message's last stop.
+    pub fn check_error_queue(&self, name: &Name, queue: &QueueConfig) -> Result<(), String> {
+        let passes_on = queue.automation != Automation::Manual || queue.max_rollbacks.is_some();
+        if *name == self.error_queue && passes_on {
+            return Err(format!(
+                "queue {name} is the space's error queue, so it cannot forward or count rollbacks; \
+                 name another in error_queue"
+            ));
+        }
+        Ok(())
     }
 
     pub fn is_error_queue(&self, name: &Name) -> bool {

@@ -27,6 +27,8 @@ pub(crate) struct QueueConfig {
     pub failure_gets_request: bool,
     pub error_queue: Option<Name>,
     pub max_rollbacks: Option<u32>,
+    pub high_depth: Option<u64>,
+    pub low_depth: Option<u64>,
 }
 
 impl QueueConfig {
@@ -46,6 +48,12 @@ impl QueueConfig {
     pub fn first_due(&self, asked: Option<Timestamp>, now: Timestamp) -> Option<Timestamp> {
         let waits = self.automation != Automation::Manual && !self.first_wait.is_zero();
         asked.max(waits.then(|| now.after(self.first_wait)))
+    }
+
+    /// The high one and the low one.
+    pub fn thresholds(&self) -> Option<(u64, u64)> {
+        let high = self.high_depth?;
+        Some((high, self.low_depth.unwrap_or(high / 2)))
     }
 
     pub fn wait_after(&self, failures: u32) -> Duration {
@@ -74,6 +82,8 @@ impl Default for QueueConfig {
             failure_gets_request: false,
             error_queue: None,
             max_rollbacks: None,
+            high_depth: None,
+            low_depth: None,
         }
     }
 }

@@ -45,6 +45,8 @@ pub(super) struct QueueTable {
     #[serde(alias = "errorq")]
     error_queue: Option<OrNone<Name>>,
     max_rollbacks: Option<OrNone<NonZeroU32>>,
+    high_depth: Option<Spanned<OrNone<NonZeroU64>>>,
+    low_depth: Option<Spanned<OrNone<u64>>>,
 }
 
 impl QueueTable {
@@ -91,7 +93,30 @@ impl QueueTable {
                 ));
             }
         }
+        self.apply_thresholds(queue, file, key)?;
         self.apply_forwarding(queue, file, key)
+    }
+
+    fn apply_thresholds(
+        &self,
+        queue: &mut QueueConfig,
+        file: &TextFile,
+        key: &str,
+    ) -> Result<(), FileError> {
+        // A low one that was chosen for another high one may not suit this.
+        if let Some(written) = &self.high_depth {
+            (queue.high_depth, queue.low_depth) = (written.get_ref().0.map(Into::into), None);
+        }
+        let Some(written) = &self.low_depth else {
+            return Ok(());
+        };
+        queue.low_depth = written.get_ref().0;
+        let problem = match (queue.high_depth, queue.low_depth) {
+            (None, Some(_)) => "it means something only with high_depth".to_owned(),
+            (Some(high), Some(low)) if low >= high => format!("write less than high_depth, {high}"),
+            _ => return Ok(()),
+        };
+        Err(mistake(file, written, &format!("{key}.low_depth"), problem))
     }
 
     fn apply_forwarding(

@@ -1,10 +1,12 @@
 //! Where other protocols meet the daemon. Each runs on threads of its own, as a client.
 
+mod console;
 mod mllp;
 mod shutdown;
 
 use std::{io, sync::Arc, thread, time::Duration};
 
+pub(crate) use self::console::{Console, console_link};
 use self::shutdown::Shutdown;
 use crate::{
     client::Client,

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use super::{Body, Change, Header, ReplyTo, disk::RESERVED_REMOVALS};
 use crate::{
     model::{Error, ErrorKind, Result, Serial},
-    wire::{BrokerReply, Reply, StreamReply},
+    wire::{BrokerReply, MessageReply, Reply, StreamReply},
 };
 
 const FULL_AT_BYTES: usize = 32 << 20;
@@ -143,6 +143,15 @@ impl Batch {
         }
         if let Ok(Reply::Messages(messages)) = &output.result {
             self.body_bytes += messages.iter().map(|m| m.content.data.len()).sum::<usize>();
+        }
+        if let Ok(Reply::AboutMessages(reply)) = &output.result
+            && let MessageReply::Read(all) = &**reply
+        {
+            self.body_bytes += all
+                .iter()
+                .flatten()
+                .map(|one| one.size as usize)
+                .sum::<usize>();
         }
         let content = match &output.result {
             Ok(Reply::Message(message)) => Some(&message.content),

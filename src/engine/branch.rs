@@ -37,6 +37,10 @@ impl Branch {
         matches!(self.state, BranchState::RolledBack { .. })
     }
 
+    pub fn is_prepared(&self) -> bool {
+        matches!(self.state, BranchState::Stored(StoredState::Prepared))
+    }
+
     pub fn is_stored(&self) -> bool {
         matches!(self.state, BranchState::Stored(_))
     }

@@ -1,7 +1,8 @@
 //! Batch calls: many messages for one round trip and one sync.
 
 use super::{
-    Answer, BodySource, Caller, Engine, Receipt, disk::RESERVED_REMOVALS, waiters::Waiter,
+    Answer, BodySource, Caller, Engine, Receipt, catalog::Lookup, disk::RESERVED_REMOVALS,
+    waiters::Waiter,
 };
 use crate::{
     model::{NewMessage, QueuePath, Result, Serial, TransactionId},
@@ -21,7 +22,7 @@ impl Engine {
         messages: Vec<NewMessage>,
     ) -> Result<Reply> {
         NewMessage::check_batch_len(messages.len())?;
-        self.catalog.look_up(path)?;
+        let lookup = self.catalog.look_up(path)?;
         let transaction = self.joined(caller.session, transaction)?;
         // A transaction of its own takes the others back if one is refused.
         let trial = self.open_transaction(caller, None, None)?;
@@ -36,6 +37,9 @@ impl Engine {
         });
         if let Err(refusal) = placed.and_then(|()| self.check_room_to_absorb(transaction, trial)) {
             self.abort(trial, XA_RBROLLBACK);
+            if let (Lookup::Creatable(_), Ok(made)) = (lookup, self.existing_queue(path)) {
+                self.delete_queue(made);
+            }
             return Err(refusal);
         }
         let work = self.close(trial).work;
@@ -67,7 +71,7 @@ impl Engine {
             receipts.extend(answer.receipt);
             let may_remove = reader.transaction.is_some() || !self.batch.is_full();
             let next = self
-                .select(reader.queue, reader.options.selector)
+                .select(reader)
                 .filter(|_| may_remove && messages.len() < max_count)
                 .filter(|next| u64::from(self.messages[next].size) <= bytes_left);
             // One that cannot be handed over ends the batch, and costs it nothing.

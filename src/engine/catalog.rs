@@ -1,6 +1,9 @@
 //! The spaces and queues that exist, and their limits.
 
-use std::{collections::BTreeMap, ops::Bound};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::Bound,
+};
 
 use crate::engine::hash::HashMap;
 
@@ -45,6 +48,8 @@ pub(super) struct Catalog {
     pub queues: HashMap<QueueId, Queue>,
     pub last_queue_id: QueueId,
     pub disk: Disk,
+    /// Queues that may have crossed a threshold in this step.
+    pub depth_changed: BTreeSet<QueueId>,
     /// No less than the bytes that unprepared transactions hold.
     pub uncommitted_at_most: u64,
 }
@@ -90,7 +95,7 @@ impl Catalog {
         self.last_queue_id = self.last_queue_id.max(id);
     }
 
-    fn find_space(&self, space: &Space) -> Result<usize> {
+    pub fn find_space(&self, space: &Space) -> Result<usize> {
         let found = match *space {
             Space::Named(ref name) => self.space_names.get(name).copied(),
             Space::Numbered { nodeid, srvid } => self.space_names.values().copied().find(|&i| {
@@ -128,13 +133,30 @@ impl Catalog {
                 "no queue {name}/{queue}; define it, or give the space a default queue \"@\""
             )));
         }
+        self.check_queue_count(index, queue)?;
+        Ok(Lookup::Creatable(index))
+    }
+
+    pub fn check_queue_count(&self, index: usize, newcomer: &Name) -> Result<()> {
+        let space = &self.spaces[index];
         if space.queues.len() >= space.config.max_queues {
             return Err(ErrorKind::Full.because(format!(
-                "cannot make queue {name}/{queue}: the space's max_queues is {}",
-                space.config.max_queues
+                "cannot make queue {}/{newcomer}: the space's max_queues is {}",
+                space.record.name, space.config.max_queues
             )));
         }
-        Ok(Lookup::Creatable(index))
+        Ok(())
+    }
+
+    pub fn check_room_in_queue(&self, queue: &Queue, size: u32) -> Result<()> {
+        let space = &self.spaces[queue.space].record.name;
+        match queue.usage.obstacle(queue.config.limits, size) {
+            Some(limit) => {
+                Err(ErrorKind::Full
+                    .because(format!("queue {space}/{} is full: {limit}", queue.name)))
+            }
+            None => Ok(()),
+        }
     }
 
     /// Fails unless `queue` and its space can take one more such message.
@@ -142,9 +164,8 @@ impl Catalog {
         let space = &self.spaces[queue.space];
         let name = &space.record.name;
         let max_volatile = space.config.max_volatile_bytes;
-        let problem = if let Some(limit) = queue.usage.obstacle(queue.config.limits, size) {
-            format!("queue {name}/{} is full: {limit}", queue.name)
-        } else if let Some(limit) = space.usage.obstacle(space.config.limits, size) {
+        self.check_room_in_queue(queue, size)?;
+        let problem = if let Some(limit) = space.usage.obstacle(space.config.limits, size) {
             format!("space {name} is full: {limit}")
         } else if durability == Durability::Volatile
             && space.volatile_bytes + u64::from(size) > max_volatile
@@ -191,6 +212,13 @@ impl Engine {
         {
             return;
         }
+        self.delete_queue(id);
+    }
+
+    /// It must be empty, and nothing else may have its id.
+    pub(super) fn delete_queue(&mut self, id: QueueId) {
+        self.revise_definition(id, |definition| *definition = Default::default());
+        let (queue, space) = self.catalog.queue_and_space(id);
         space.queues.remove(&queue.name);
         self.catalog.queues.remove(&id);
         // No stored message may outlive its queue.
@@ -222,7 +250,7 @@ impl Engine {
         page.map(|(_, &id)| self.queue_status(id)).collect()
     }
 
-    fn queue_status(&self, id: QueueId) -> QueueStatus {
+    pub(super) fn queue_status(&self, id: QueueId) -> QueueStatus {
         let queue = self.catalog.queue(id);
         let space = &self.catalog.spaces[queue.space].record;
         QueueStatus {
@@ -230,7 +258,7 @@ impl Engine {
             nodeid: space.nodeid,
             srvid: space.srvid,
             queue: queue.name.clone(),
-            depth: queue.usage.messages - queue.count(State::Uncommitted),
+            depth: queue.depth(),
             ready: queue.count(State::Ready),
             delayed: queue.count(State::Delayed),
             locked: queue.count(State::Locked),
@@ -238,6 +266,17 @@ impl Engine {
             uncommitted: queue.count(State::Uncommitted),
             bytes: queue.usage.bytes,
             waiting: self.waiters.count(id),
+            oldest_seconds: (queue.arrivals.oldest_seconds(self.now.wall))
+                .filter(|_| queue.depth() > 0),
+            given_up: queue.given_up,
+            paused: queue.definition.is_paused,
+            high: queue.definition.is_high,
+            enqueued: queue.traffic.enqueued.total,
+            dequeued: queue.traffic.dequeued.total,
+            expired: queue.traffic.expired,
+            failures: queue.traffic.failures,
+            enqueued_per_second: queue.traffic.enqueued.per_second(self.now.tick),
+            dequeued_per_second: queue.traffic.dequeued.per_second(self.now.tick),
         }
     }
 }

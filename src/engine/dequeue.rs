@@ -29,11 +29,15 @@ impl Engine {
             transaction,
             options,
         };
-        if let Some(serial) = self.select(queue, options.selector) {
+        if let Some(serial) = self.select(waiter) {
             return self.serve_reader(serial, waiter, bodies).map(Some);
         }
         if options.wait {
             return self.waiters.add(to, waiter).map(|()| None);
+        }
+        if self.catalog.queue(queue).definition.is_paused && !options.peek {
+            let queue = self.catalog.describe(queue);
+            return Err(ErrorKind::NoMessage.because(format!("queue {queue} is paused")));
         }
         let which = match options.selector {
             Selector::Next => "",
@@ -57,10 +61,13 @@ impl Engine {
                 .chain(slot.correlation().map(Selector::Correlation));
             candidates.extend(selectors.filter_map(|s| self.waiters.first_in_line(slot.queue, s)));
         }
+        for queue in std::mem::take(&mut self.resumed) {
+            candidates.extend(self.waiters.heads_of_lines(queue));
+        }
         while let Some((_, to)) = candidates.pop_first() {
             let waiter = self.waiters.get(to);
             let (queue, selector) = (waiter.queue, waiter.options.selector);
-            if let Some(serial) = self.select(queue, selector) {
+            if let Some(serial) = self.select(waiter) {
                 self.waiters.remove(to);
                 let result = self.serve_reader(serial, waiter, bodies);
                 self.answer(to, result);
@@ -74,8 +81,9 @@ impl Engine {
         (self.messages.get(&serial)?.queue == queue).then_some(serial)
     }
 
-    pub(super) fn select(&self, queue: QueueId, selector: Selector) -> Option<Serial> {
-        match selector {
+    pub(super) fn select(&self, Waiter { queue, options, .. }: Waiter) -> Option<Serial> {
+        match options.selector {
+            _ if self.catalog.queue(queue).definition.is_paused && !options.peek => None,
             Selector::Next => self.catalog.queue(queue).first_ready(),
             Selector::Correlation(id) => self
                 .catalog
@@ -142,7 +150,7 @@ impl Engine {
         })
     }
 
-    fn message(&self, header: &Header, body: &Body) -> Message {
+    pub(super) fn message(&self, header: &Header, body: &Body) -> Message {
         Message {
             id: self.message_id(header.serial),
             content: body.content.clone(),

@@ -55,6 +55,15 @@ pub(super) struct Disk {
 }
 
 impl Disk {
+    pub fn is_full(&self) -> bool {
+        self.is_full
+    }
+
+    /// Whether room has just been refused, and will be looked for again.
+    pub fn is_short(&self) -> bool {
+        self.has_timer
+    }
+
     pub fn spend(&mut self, bytes: u64) {
         self.allowance = self.allowance.saturating_sub(bytes);
     }
@@ -172,6 +181,11 @@ impl Engine {
         self.topics.note_room();
         self.sequencers.note_room();
         self.stir_all_forwarders();
+        self.check_all_depths();
+        // So that the summary does not say "full" until somebody next enqueues.
+        if self.catalog.disk.is_full {
+            _ = self.check_disk_room(1);
+        }
     }
 
     /// Removing a row writes the page that held it to the log. One that lies apart from the others

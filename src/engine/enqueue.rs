@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use super::{
-    Body, Caller, Engine, Header, Place, catalog::Lookup, disk::cost_of_row, queue::Queue,
+    Body, Caller, Engine, Header, History, Place, catalog::Lookup, disk::cost_of_row, queue::Queue,
 };
 use crate::{
     format::ubf::Ubf,
@@ -9,7 +9,7 @@ use crate::{
         BufferType, Content, Durability, Enqueued, ErrorKind, Expiry, MessageId, NewMessage,
         Placement, QueuePath, Result, Serial, TransactionId,
     },
-    wire::Reply,
+    wire::{Past, Reply},
 };
 
 impl Engine {
@@ -20,8 +20,21 @@ impl Engine {
         path: &QueuePath,
         message: NewMessage,
     ) -> Result<Reply> {
+        (self.enqueue_with(caller, transaction, path, message, Past::default()))
+            .map(Reply::Enqueued)
+    }
+
+    pub(super) fn enqueue_with(
+        &mut self,
+        caller: &Caller,
+        transaction: Option<TransactionId>,
+        path: &QueuePath,
+        message: NewMessage,
+        past: Past,
+    ) -> Result<Enqueued> {
         // Every check comes before the first change, so that a refusal leaves no trace.
         self.check_content(&message.content)?;
+        past.check()?;
         let size = message.content.data.len() as u32;
         let lookup = self.catalog.look_up(path)?;
         let transaction = self.joined(caller.session, transaction)?;
@@ -69,16 +82,25 @@ impl Engine {
             size,
             priority: message.priority,
             durability,
-            enqueued_at: now,
+            enqueued_at: past.enqueued_at.unwrap_or(now),
             correlation: message.correlation,
             not_before: due,
             expires_at,
             place,
-            history: None,
+            history: (past.failures > 0
+                || past.failure_reason.is_some()
+                || past.failed_in.is_some())
+            .then(|| History {
+                attempts: past.failures,
+                reason: past.failure_reason.unwrap_or_default(),
+                origin: past.failed_in,
+            }),
         };
         let body = Body {
             content: message.content,
-            sender: Arc::clone(&caller.label),
+            sender: past
+                .sender
+                .map_or_else(|| Arc::clone(&caller.label), Into::into),
         };
         self.admit(header, Some(Arc::new(body)));
         match transaction {
@@ -89,7 +111,7 @@ impl Engine {
             None => self.publish(serial),
         }
         let id = self.message_id(serial);
-        Ok(Reply::Enqueued(Enqueued { id, not_before }))
+        Ok(Enqueued { id, not_before })
     }
 
     /// Refuses what a reader could not be given whole.

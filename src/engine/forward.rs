@@ -119,7 +119,9 @@ impl Engine {
             queue.config.clone(),
             queue.config.service(&queue.name)?.clone(),
         );
-        let message = queue.first_ready().filter(|_| self.has_free_worker(id))?;
+        let message = queue
+            .next_to_deliver()
+            .filter(|_| self.has_free_worker(id))?;
         let is_offered = self.servers.is_offered(&service);
         if !is_offered
             && (self.startup_grace.is_some() || self.servers.awaited.contains_key(&service))
@@ -201,7 +203,8 @@ impl Engine {
     fn reserve_destinations(&mut self, message: Serial, content: &Content) -> Option<Destinations> {
         let slot = &self.messages[&message];
         let (origin, size, was_moved) = (slot.queue, slot.size, slot.was_moved());
-        let is_last_try = slot.attempts() + 1 >= self.catalog.queue(origin).config.tries;
+        let is_last_try =
+            slot.attempts().saturating_add(1) >= self.catalog.queue(origin).config.tries;
         let mut destinations = Destinations::default();
         if let Some(name) = &content.reply_queue {
             let named = self.sibling_queue(origin, name);

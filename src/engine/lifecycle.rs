@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use super::{
     Body, Change, Engine, Header, History, Now, Place, QueueId, Timer, clock::Deadline, rank::Rank,
+    traffic::Traffic,
 };
 use crate::{
     config::{Automation, QueueConfig},
@@ -125,7 +126,11 @@ impl Slot {
             .is_some_and(|history| history.origin.is_some())
     }
 
-    fn history(&self) -> Option<&History> {
+    pub fn enqueued_at(&self) -> Timestamp {
+        self.enqueued_at
+    }
+
+    pub fn history(&self) -> Option<&History> {
         self.extras.as_ref()?.rare.as_ref()?.1.as_ref()
     }
 
@@ -169,6 +174,8 @@ impl Engine {
         let slot = Slot::new(header, now);
         let (queue, space) = self.catalog.queue_and_space(slot.queue);
         queue.usage.add(slot.size);
+        queue.arrivals.add(slot.enqueued_at);
+        queue.given_up += u64::from(slot.was_moved());
         space.usage.add(slot.size);
         if slot.durability == Durability::Volatile {
             space.volatile_bytes += u64::from(slot.size);
@@ -182,7 +189,29 @@ impl Engine {
     /// Stores an admitted message and lets readers see it.
     pub(super) fn publish(&mut self, serial: Serial) {
         self.store_message(serial);
+        self.reveal(serial);
+    }
+
+    /// Lets readers see a message that is new to its queue.
+    pub(super) fn reveal(&mut self, serial: Serial) {
+        let now = self.now.tick;
+        self.traffic_of(serial).enqueued.count(now);
         self.release(serial);
+    }
+
+    pub(super) fn traffic_of(&mut self, message: Serial) -> &mut Traffic {
+        &mut self
+            .catalog
+            .queue_and_space(self.messages[&message].queue)
+            .0
+            .traffic
+    }
+
+    /// Tells the readers that are not waiting dequeues.
+    pub(super) fn note_message_in(&mut self, queue: QueueId) {
+        self.topics.note_message_in(queue);
+        self.sequencers.note_message_in(queue);
+        self.broker.note_change_in(queue);
     }
 
     pub(super) fn store_message(&mut self, serial: Serial) {
@@ -202,20 +231,20 @@ impl Engine {
             return self.expire(serial);
         }
         let is_due = slot.not_before().is_none_or(has_passed);
-        self.topics.note_message_in(slot.queue);
-        self.sequencers.note_message_in(slot.queue);
-        self.broker.note_change_in(slot.queue);
-        if self.waiters.count(slot.queue) > 0 {
+        let queue = slot.queue;
+        self.note_message_in(queue);
+        if self.waiters.count(queue) > 0 {
             self.stirred.push(serial);
         }
-        if is_due && self.catalog.queue(slot.queue).config.automation != Automation::Manual {
-            self.forwarders.stir(slot.queue);
+        if is_due && self.catalog.queue(queue).config.automation != Automation::Manual {
+            self.forwarders.stir(queue);
         }
         self.set_state(serial, if is_due { State::Ready } else { State::Delayed });
     }
 
     pub(super) fn expire(&mut self, serial: Serial) {
         tracing::debug!(id = %self.message_id(serial), "a message expired");
+        self.traffic_of(serial).expired += 1;
         if self.discard(serial).durability == Durability::Persistent {
             self.catalog.disk.expired.push(serial);
         }
@@ -252,7 +281,12 @@ impl Engine {
 
     /// Takes a message out of its queue and out of the store.
     pub(super) fn remove(&mut self, serial: Serial) {
-        if self.discard(serial).durability == Durability::Persistent {
+        let slot = self.discard(serial);
+        if slot.state != State::Uncommitted {
+            let (queue, _) = self.catalog.queue_and_space(slot.queue);
+            queue.traffic.dequeued.count(self.now.tick);
+        }
+        if slot.durability == Durability::Persistent {
             self.batch.push(Change::DeleteMessage(serial));
         }
     }
@@ -275,6 +309,8 @@ impl Engine {
         self.sequencers.note_room();
         self.broker.note_change_in(slot.queue);
         queue.usage.subtract(slot.size);
+        queue.arrivals.subtract(slot.enqueued_at);
+        queue.given_up -= u64::from(slot.was_moved());
         space.usage.subtract(slot.size);
         if slot.durability == Durability::Volatile {
             space.volatile_bytes -= u64::from(slot.size);
@@ -299,7 +335,7 @@ impl Engine {
         let slot = &self.messages[&serial];
         let (queue, _) = self.catalog.queue_and_space(slot.queue);
         let rank = slot.rank(serial, &queue.config);
-        queue.enter(slot.state, rank, slot.correlation());
+        queue.enter(serial, slot.state, rank, slot.correlation());
         self.timers.extend(slot.timers(serial));
     }
 
@@ -311,7 +347,10 @@ impl Engine {
         if slot.state == State::Ready && queue.config.automation != Automation::Manual {
             self.forwarders.stir(slot.queue);
         }
-        queue.leave(slot.state, rank, slot.correlation());
+        queue.leave(serial, slot.state, rank, slot.correlation());
+        if queue.config.high_depth.is_some() {
+            self.catalog.depth_changed.insert(slot.queue);
+        }
         for timer in slot.timers(serial) {
             self.timers.remove(&timer);
         }

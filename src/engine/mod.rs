@@ -32,6 +32,7 @@ mod retry;
 mod sequencer;
 mod servers;
 mod topics;
+mod traffic;
 mod transaction;
 mod waiters;
 
@@ -46,7 +47,7 @@ use std::{
 use crate::engine::hash::HashMap;
 
 pub(crate) use self::{
-    access::Caller,
+    access::{Caller, check_overview_request},
     batch::{Batch, Output, Receipt},
     clock::{Now, Tick},
     damage::PassedOver,
@@ -152,8 +153,12 @@ pub(crate) struct Engine {
     parked: BTreeSet<ReplyTo>,
     /// Messages that became available in this step and may satisfy a waiter.
     stirred: Vec<Serial>,
+    /// Queues whose pause ended in this step.
+    resumed: Vec<QueueId>,
     timers: BTreeSet<(Tick, Timer)>,
     batch: Batch,
+    /// Batches that had changes.
+    commits: u64,
     /// Tidying that nobody waits for. It rides with the next batch that has changes.
     deferred: Vec<Change>,
     /// For the log.
@@ -296,6 +301,7 @@ impl Engine {
         (self.forwarders.has_work()
             || self.topics.has_work()
             || self.sequencers.has_work()
+            || !self.catalog.depth_changed.is_empty()
             || !self.catalog.disk.expired.is_empty())
         .then_some(self.now.tick)
         .or(first_timer)
@@ -342,6 +348,11 @@ impl Engine {
         self.settle(bodies);
     }
 
+    /// Adds a reply that the caller has made, so that it too waits for what it observed.
+    pub fn send(&mut self, to: ReplyTo, reply: Reply) {
+        self.answer(to, Ok(reply.into()));
+    }
+
     /// Whether the batch holds enough that it should be committed before more is added.
     pub fn batch_is_full(&self) -> bool {
         self.batch.is_full()
@@ -365,6 +376,7 @@ impl Engine {
         }
         if !batch.changes.is_empty() {
             batch.changes.append(&mut self.deferred);
+            self.commits += 1;
         }
         hash::shrink(&mut self.messages);
 
@@ -410,6 +422,10 @@ impl Engine {
             self.wake_waiters(bodies);
         }
         self.serve_gets(bodies);
+        // Last, so that a message that went straight to its reader crosses no threshold.
+        if self.report_depths(bodies) {
+            self.wake_waiters(bodies);
+        }
         self.note_passed_over(bodies);
     }
 

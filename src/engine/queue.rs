@@ -5,7 +5,13 @@ mod line;
 use std::{collections::BTreeSet, hash::BuildHasher};
 
 use self::line::Line;
-use super::{hash, lifecycle::State, rank::Rank};
+use super::{
+    definitions::Definition,
+    hash,
+    lifecycle::State,
+    rank::Rank,
+    traffic::{Arrivals, Traffic},
+};
 use crate::{
     config::{Limits, QueueConfig},
     model::{CorrelationId, Name, Serial},
@@ -53,7 +59,14 @@ pub(super) struct Queue {
     pub space: usize,
     pub name: Name,
     pub config: QueueConfig,
+    pub definition: Definition,
     pub usage: Usage,
+    pub traffic: Traffic,
+    pub arrivals: Arrivals,
+    /// Messages that another queue gave up on.
+    pub given_up: u64,
+    /// Locked and damaged messages, so that they can be browsed.
+    pub aside: BTreeSet<Serial>,
     counts: [u64; State::COUNT],
     ready: Line<()>,
     /// By a digest of the id, which is a quarter of its size.
@@ -69,7 +82,12 @@ impl Queue {
             space,
             name,
             config,
+            definition: Definition::default(),
             usage: Usage::default(),
+            traffic: Traffic::default(),
+            arrivals: Arrivals::default(),
+            given_up: 0,
+            aside: BTreeSet::new(),
             counts: [0; State::COUNT],
             ready: Line::default(),
             ready_by_correlation: Line::default(),
@@ -82,8 +100,22 @@ impl Queue {
         self.counts[state as usize]
     }
 
-    pub fn enter(&mut self, state: State, rank: Rank, correlation: Option<CorrelationId>) {
+    /// Committed messages.
+    pub fn depth(&self) -> u64 {
+        self.usage.messages - self.count(State::Uncommitted)
+    }
+
+    pub fn enter(
+        &mut self,
+        serial: Serial,
+        state: State,
+        rank: Rank,
+        correlation: Option<CorrelationId>,
+    ) {
         self.counts[state as usize] += 1;
+        if matches!(state, State::Locked | State::Damaged) {
+            self.aside.insert(serial);
+        }
         if rank.is_inset() {
             self.insets.insert(rank.clone());
         }
@@ -95,8 +127,17 @@ impl Queue {
         }
     }
 
-    pub fn leave(&mut self, state: State, rank: Rank, correlation: Option<CorrelationId>) {
+    pub fn leave(
+        &mut self,
+        serial: Serial,
+        state: State,
+        rank: Rank,
+        correlation: Option<CorrelationId>,
+    ) {
         self.counts[state as usize] -= 1;
+        if matches!(state, State::Locked | State::Damaged) {
+            self.aside.remove(&serial);
+        }
         if rank.is_inset() {
             self.insets.remove(&rank);
         }
@@ -116,6 +157,19 @@ impl Queue {
         self.ready().next()
     }
 
+    /// The ready messages, unless the queue is paused.
+    pub fn deliverable(&self) -> impl Iterator<Item = Serial> {
+        self.ready().take_while(|_| !self.definition.is_paused)
+    }
+
+    pub fn next_to_deliver(&self) -> Option<Serial> {
+        self.deliverable().next()
+    }
+
+    pub fn ready_after(&self, last: Rank) -> impl Iterator<Item = Rank> {
+        self.ready.after((), last)
+    }
+
     /// All the ready messages that have `id`, and very rarely one that has another.
     pub fn ready_like(&self, id: CorrelationId) -> impl Iterator<Item = Serial> {
         self.ready_by_correlation.with(self.digest(id))
@@ -124,6 +178,12 @@ impl Queue {
     fn digest(&self, id: CorrelationId) -> Digest {
         let [_, digest @ ..] = self.digests.hash_one(id.0).to_le_bytes();
         digest
+    }
+
+    /// The messages that were put at the same anchor as `rank`, and stand behind it.
+    pub fn insets_behind(&self, rank: &Rank) -> impl Iterator<Item = Serial> {
+        let behind = self.insets.range(rank..).skip(1);
+        (behind.take_while(|other| other.shares_anchor_with(rank))).map(Rank::serial)
     }
 
     /// The nearest message that was put ahead of `rank` at the same anchor.

@@ -100,8 +100,24 @@ impl Rank {
         }
     }
 
+    pub fn from_parts((band, sequence, inset): (u8, i64, Vec<i64>)) -> Self {
+        Self {
+            band,
+            sequence,
+            inset: Inset((!inset.is_empty()).then(|| Box::new(inset))),
+        }
+    }
+
+    pub fn to_parts(&self) -> (u8, i64, Vec<i64>) {
+        (self.band, self.sequence, self.inset.digits().to_vec())
+    }
+
+    pub fn anchor(&self) -> (u8, i64) {
+        (self.band, self.sequence)
+    }
+
     pub fn as_plain(&self) -> Option<(u8, i64)> {
-        (!self.is_inset()).then_some((self.band, self.sequence))
+        (!self.is_inset()).then_some(self.anchor())
     }
 
     /// Of the message that has this rank. An inset ends with it.
@@ -120,7 +136,7 @@ impl Rank {
     }
 
     pub fn shares_anchor_with(&self, other: &Self) -> bool {
-        (self.band, self.sequence) == (other.band, other.sequence)
+        self.anchor() == other.anchor()
     }
 }
 

@@ -53,6 +53,8 @@ impl Restorer {
             outcomes: Default::default(),
             waiters: Default::default(),
             stirred: Vec::new(),
+            resumed: Vec::new(),
+            commits: 0,
             timers: Default::default(),
             batch: Default::default(),
             deferred: Vec::new(),
@@ -121,6 +123,7 @@ impl Restorer {
                 engine.broker.restore_number(record)
             }
             Record::State(StateRecord::Sequencer(record)) => engine.sequencers.restore(record)?,
+            Record::State(StateRecord::Queue(record)) => engine.restore_definition(record),
             Record::State(record) => engine.topics.restore(record)?,
             Record::Decision(decision) => engine.coordinator.restore(decision),
             Record::Outcome(serial) => engine.remember_outcome(serial, true, None),
@@ -141,6 +144,7 @@ impl Restorer {
             let (id, branch) = (engine.message_id(message), engine.transaction_id(branch));
             tracing::error!(%id, %branch, "a prepared branch will end without one of its messages, which is damaged");
         }
+        engine.apply_definitions();
         if !is_reopening {
             engine.drop_empty_leftovers();
         }
@@ -150,6 +154,7 @@ impl Restorer {
         engine.configure_sequencers();
         engine.configure_access();
         engine.destroy_passing_clients();
+        engine.check_all_depths();
         engine
     }
 }
@@ -164,51 +169,46 @@ impl Engine {
             let space = &mut self.catalog.spaces[index];
             space.config = space_config.clone();
             for (name, id) in space.queues.clone() {
-                self.configure_queue(id, space_config.queue(&name));
+                if !self.catalog.queue(id).definition.defines_queue() {
+                    self.configure_queue(id, space_config.queue(&name));
+                }
             }
         }
         self.config = config;
+        self.apply_definitions();
         self.add_configured();
         self.number_spaces();
         self.configure_topics();
         self.configure_sequencers();
         self.configure_access();
         self.stir_all_forwarders();
+        self.check_all_depths();
     }
 
     /// Forgets queues and spaces that left the configuration and hold nothing.
     fn drop_empty_leftovers(&mut self) {
-        let catalog = &mut self.catalog;
-        catalog.space_names.retain(|space_name, &mut index| {
-            let space = &mut catalog.spaces[index];
-            space.queues.retain(|name, id| {
-                let config = &space.config;
-                let is_defined = config.queues.contains_key(name) || config.is_error_queue(name);
-                if config.auto_create || (is_defined && self.config.spaces.contains_key(space_name))
-                {
-                    return true;
-                }
-                let messages = catalog.queues[id].usage.messages;
-                if messages > 0 {
-                    let queue = format!("{space_name}/{name}");
-                    tracing::warn!(queue, messages, "serving a queue that is not configured");
-                    return true;
-                }
-                catalog.queues.remove(id);
-                // No stored message may outlive its queue.
-                for serial in std::mem::take(&mut catalog.disk.expired) {
-                    self.batch.push_separable(Change::DeleteMessage(serial));
-                }
-                self.batch.push_separable(Change::DeleteQueue(*id));
-                false
+        for (space_name, index) in self.catalog.space_names.clone() {
+            let is_configured = self.config.spaces.contains_key(&space_name);
+            let space = &self.catalog.spaces[index];
+            let config = &space.config;
+            let leftovers = space.queues.iter().filter(|&(name, _)| {
+                let is_defined = || config.queues.contains_key(name) || config.is_error_queue(name);
+                !(config.auto_create || (is_configured && is_defined()))
             });
-            let stays = self.config.spaces.contains_key(space_name) || !space.queues.is_empty();
-            if !stays {
-                self.batch
-                    .push_separable(Change::DeleteSpace(space_name.clone()));
+            for id in leftovers.map(|(_, &id)| id).collect::<Vec<_>>() {
+                match self.catalog.queue(id).usage.messages {
+                    0 => self.delete_queue(id),
+                    messages => {
+                        let queue = self.catalog.describe(id);
+                        tracing::warn!(queue, messages, "serving a queue that is not configured");
+                    }
+                }
             }
-            stays
-        });
+            if !is_configured && self.catalog.spaces[index].queues.is_empty() {
+                self.catalog.space_names.remove(&space_name);
+                self.batch.push_separable(Change::DeleteSpace(space_name));
+            }
+        }
     }
 
     fn add_configured(&mut self) {

@@ -3,11 +3,8 @@
 use super::{Change, Engine, Header, History, QueueId, catalog::Lookup};
 use crate::{
     config::Automation,
-    model::{Durability, Name, Serial},
+    model::{Durability, MAX_REASON_CHARS, Name, Serial},
 };
-
-/// Of the reason that is stored with a message.
-const MAX_REASON_CHARS: usize = 200;
 
 impl Engine {
     /// Counts a failed forward, and hides the message until the next is due.
@@ -31,7 +28,7 @@ impl Engine {
         let slot = &self.messages[&message];
         match self.catalog.queue(slot.queue).config.max_rollbacks {
             None => self.release(message),
-            Some(most) if slot.attempts() + 1 < most => {
+            Some(most) if slot.attempts().saturating_add(1) < most => {
                 let header = self.count_failure(message, REASON);
                 self.rewrite(header);
             }
@@ -108,7 +105,8 @@ impl Engine {
         )
     }
 
-    fn count_failure(&self, message: Serial, reason: &str) -> Header {
+    fn count_failure(&mut self, message: Serial, reason: &str) -> Header {
+        self.traffic_of(message).failures += 1;
         let mut header = self.messages[&message].header(message);
         let history = header.history.get_or_insert_default();
         history.attempts = history.attempts.saturating_add(1);
@@ -117,7 +115,7 @@ impl Engine {
     }
 
     /// Replaces a stored message's header, and releases it.
-    fn rewrite(&mut self, header: Header) {
+    pub(super) fn rewrite(&mut self, header: Header) {
         let body = self.resident.get(&header.serial).cloned();
         let old = self.discard(header.serial);
         if header.durability == Durability::Persistent {
@@ -126,6 +124,9 @@ impl Engine {
         let serial = self.admit(header, body);
         let slot = self.messages.get_mut(&serial).expect("just admitted");
         slot.keep_deadlines_of(&old);
-        self.release(serial);
+        match slot.queue == old.queue {
+            true => self.release(serial),
+            false => self.reveal(serial),
+        }
     }
 }

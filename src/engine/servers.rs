@@ -6,7 +6,10 @@ use std::{
 };
 
 use super::{ReplyTo, SessionId, Tick};
-use crate::model::{Name, Priority, Serial};
+use crate::{
+    model::{Name, Priority, Serial},
+    wire::ServiceEntry,
+};
 
 /// Higher priority first, then older.
 pub(super) type Turn = (Reverse<Priority>, Serial);
@@ -98,6 +101,29 @@ impl Servers {
             self.servers.remove(&session).and_then(|server| server.job),
             orphaned,
         )
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &Name> {
+        self.services.keys()
+    }
+
+    pub fn offered_by(&self, session: SessionId) -> u64 {
+        self.servers
+            .get(&session)
+            .map_or(0, |server| server.offers.len() as u64)
+    }
+
+    pub fn describe(&self, name: &Name) -> ServiceEntry {
+        let unknown = Service::default();
+        let service = self.services.get(name).unwrap_or(&unknown);
+        let servers = service.servers.iter().filter_map(|id| self.servers.get(id));
+        ServiceEntry {
+            service: name.clone(),
+            servers: service.servers.len() as u64,
+            busy: servers.filter(|server| server.job.is_some()).count() as u64,
+            queued: service.queue.len() as u64,
+            queues: Vec::new(),
+        }
     }
 
     pub fn unserved(&self) -> Vec<Name> {

@@ -419,7 +419,7 @@ impl Engine {
             .for_each(|message| self.remove(message));
         for message in work.enqueued {
             match work.is_stored {
-                true => self.release(message),
+                true => self.reveal(message),
                 false => self.publish(message),
             }
         }
@@ -459,7 +459,7 @@ impl Engine {
         }
     }
 
-    fn transactions_of(&self, session: SessionId) -> impl Iterator<Item = Serial> {
+    pub(super) fn transactions_of(&self, session: SessionId) -> impl Iterator<Item = Serial> {
         let range = (session, Serial(i64::MIN))..=(session, Serial(i64::MAX));
         self.memberships.range(range).map(|&(_, serial)| serial)
     }

@@ -77,6 +77,11 @@ impl Waiters {
         Some((ticket, to))
     }
 
+    pub fn heads_of_lines(&self, queue: QueueId) -> impl Iterator<Item = (Ticket, ReplyTo)> {
+        let lines = self.lines.keys().filter(move |(own, _)| *own == queue);
+        lines.filter_map(|&(queue, selector)| self.first_in_line(queue, selector))
+    }
+
     pub fn remove_session(&mut self, session: SessionId) {
         self.remove_if(session, |_| true);
     }

@@ -23,6 +23,14 @@ impl FileError {
             problem: problem.into(),
         }
     }
+
+    /// For text that came from no file.
+    pub fn without_place(self) -> String {
+        match self.key {
+            Some(key) => format!("{}: {}", key.trim_start_matches('.'), self.problem),
+            None => self.problem,
+        }
+    }
 }
 
 impl fmt::Display for FileError {

@@ -8,6 +8,9 @@ use super::{CorrelationId, Error, ErrorKind, MessageId, Name, Result, Timestamp,
 /// The most that `max_message_size` can be set to.
 pub(crate) const LARGEST_MESSAGE: u64 = 512 << 20;
 
+/// Of the reason that is stored with a message that has failed.
+pub(crate) const MAX_REASON_CHARS: usize = 200;
+
 /// The XATMI buffer type of a message, which tells its reader what the bytes are.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]

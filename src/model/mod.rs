@@ -13,11 +13,11 @@ mod time;
 pub use error::{Error, ErrorKind, Result};
 pub use id::{CorrelationId, MessageId, TransactionId};
 pub(crate) use id::{Serial, StoreId};
-pub(crate) use message::LARGEST_MESSAGE;
 pub use message::{
     BufferType, Content, Dequeue, Durability, Enqueued, Expiry, Message, NewMessage, Placement,
     Priority, Selector,
 };
+pub(crate) use message::{LARGEST_MESSAGE, MAX_REASON_CHARS};
 pub use name::{Name, QueuePath, Space};
 pub(crate) use principal::{Account, Principal};
 pub use sequencer::{

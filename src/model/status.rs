@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Name, TransactionId};
 
-/// What a queue holds at one moment.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// What a queue holds at one moment. Totals count from when the daemon last opened its store.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct QueueStatus {
     /// The queue's space.
@@ -32,6 +32,26 @@ pub struct QueueStatus {
     pub bytes: u64,
     /// Dequeues that are waiting for a message.
     pub waiting: u64,
+    /// Messages that another queue gave up on, which `atmiq replay` would send back.
+    pub given_up: u64,
+    /// The age of its oldest message.
+    pub oldest_seconds: Option<u64>,
+    /// Whether an operator has stopped its deliveries.
+    pub paused: bool,
+    /// Whether it has reached its `high_depth`, and not yet fallen to its `low_depth`.
+    pub high: bool,
+    /// Messages that have arrived, from senders or from other queues.
+    pub enqueued: u64,
+    /// Messages that have been consumed.
+    pub dequeued: u64,
+    /// Messages that have expired.
+    pub expired: u64,
+    /// Tries that have failed.
+    pub failures: u64,
+    /// Over about the last ten seconds.
+    pub enqueued_per_second: f64,
+    /// Over about the last ten seconds.
+    pub dequeued_per_second: f64,
 }
 
 /// A transaction that is open, in doubt, or not yet finished everywhere.

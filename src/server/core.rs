@@ -5,10 +5,17 @@ use std::{sync::Arc, time::Duration};
 
 use crate::engine::hash::HashMap;
 
-use super::{fencing::Fence, refusals::RefusalLog};
+use super::{
+    fencing::Fence,
+    refusals::RefusalLog,
+    sessions::{self, Session},
+};
 use crate::{
     config::{Config, Object, Permission},
-    engine::{Caller, Engine, Now, Output, Receipt, ReplyTo, Restorer, SessionId, Tick},
+    engine::{
+        Caller, Engine, Now, Output, Receipt, ReplyTo, Restorer, SessionId, Tick,
+        check_overview_request,
+    },
     format::text::FileError,
     model::{ErrorKind, Principal, Result},
     store::{Store, StoreError, Tidying},
@@ -94,13 +101,6 @@ enum Condition {
     Failed { cause: String, reopen_at: Tick },
 }
 
-struct Session {
-    principal: Principal,
-    identity: String,
-    /// Set by the client's greeting.
-    caller: Option<Caller>,
-}
-
 pub(crate) struct Core {
     config: Arc<Config>,
     load_config: LoadConfig,
@@ -182,15 +182,8 @@ impl Core {
 
     /// `identity` is what the transport knows of the client, such as `uid=1000,pid=42`.
     pub fn connect(&mut self, session: SessionId, principal: Principal, identity: String) {
-        let caller = None;
-        self.sessions.insert(
-            session,
-            Session {
-                principal,
-                identity,
-                caller,
-            },
-        );
+        self.sessions
+            .insert(session, Session::new(principal, identity));
     }
 
     pub fn disconnect(&mut self, session: SessionId, now: Now) {
@@ -201,6 +194,9 @@ impl Core {
     }
 
     pub fn handle(&mut self, session: SessionId, call: CallId, request: Request, now: Now) {
+        if let Some(session) = self.sessions.get_mut(&session) {
+            session.note_request(now.tick);
+        }
         let caller = self.sessions.get(&session).and_then(|s| s.caller.as_ref());
         let result = match (request, caller, &mut self.condition) {
             (Request::Hello { version, name }, ..) => self.greet(session, version, &name),
@@ -212,6 +208,16 @@ impl Core {
             (request, Some(caller), Condition::Running(running)) => {
                 running.fence.note(ReplyTo { session, call }, &request);
                 let Running { engine, store, .. } = &mut **running;
+                if let Request::Overview(asked) = &request
+                    && check_overview_request(&caller.rights, asked).is_ok()
+                {
+                    engine.advance(now, &mut **store);
+                    if let Some(reply) = sessions::overview(&self.sessions, engine, asked, now.tick)
+                    {
+                        return engine
+                            .send(ReplyTo { session, call }, Reply::Overview(Box::new(reply)));
+                    }
+                }
                 engine.handle(caller, call, request, now, &mut **store);
                 for cause in engine.take_refusals() {
                     self.refusals

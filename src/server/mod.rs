@@ -10,6 +10,7 @@ mod home;
 mod lock;
 mod refusals;
 mod resolvers;
+mod sessions;
 
 use std::{cell::RefCell, io, path::PathBuf, rc::Rc, sync::Arc};
 

@@ -7,7 +7,11 @@ use std::{
     time::{Duration, Instant},
 };
 
-use crate::{config::Config, model::Name, transport::Address};
+use crate::{
+    config::{Config, LogFormat},
+    model::Name,
+    transport::Address,
+};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
@@ -29,6 +33,7 @@ pub(super) struct Resolvers {
     all: Vec<Resolver>,
     address: Address,
     interval: Duration,
+    log_format: LogFormat,
 }
 
 impl Resolvers {
@@ -44,6 +49,7 @@ impl Resolvers {
             all: config.resolvers().map(resolver).collect(),
             address: address.clone(),
             interval: config.recovery_interval,
+            log_format: config.log_format,
         }
     }
 
@@ -69,6 +75,7 @@ impl Resolvers {
                 .args([
                     "resolve",
                     &format!("--interval={}ms", self.interval.as_millis()),
+                    &format!("--log-format={:?}", self.log_format).to_lowercase(),
                     "--",
                 ])
                 .arg(resolver.name.as_str())

@@ -27,9 +27,15 @@ pub(crate) use self::{
         Incoming, NewClient, Operation, Outgoing, TypeAccess,
     },
     frame::*,
-    messages::*,
-    overview::*,
-    queues::*,
+    messages::{
+        Browsed, Changed, Choice, Cursor, LastFailure, MessageCall, MessageReply, MessageRequest,
+        MessageState, Past, Treatment,
+    },
+    overview::{
+        ClientEntry, Lag, OverviewReply, OverviewRequest, ServiceEntry, SubscriptionEntry,
+        SubscriptionKey, Summary, TopicEntry,
+    },
+    queues::{QueueCall, QueueReply, QueueRequest, Setting},
     sequencer::{SequencerCall, SequencerReply, SequencerRequest},
     service::{Descriptor, Ending, Job, ReplyMode, Response, ServiceCall, ServiceRequest},
     stream::{Events, Feed, FeedTarget, Numbered, Outcomes, StreamReply, StreamRequest, VaultKey},

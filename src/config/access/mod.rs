@@ -11,7 +11,7 @@ use nix::unistd::Uid;
 use self::pattern::Pattern;
 pub(super) use self::table::{RuleTable, read_rules};
 pub(crate) use self::{
-    pattern::{Object, Who},
+    pattern::{Glob, Object, Who},
     rights::Rights,
 };
 use crate::model::Principal;

@@ -11,12 +11,12 @@ use crate::model::{Account, Name, Principal};
 pub(crate) struct Glob(String);
 
 impl Glob {
-    fn parse(text: &str) -> Result<Self, String> {
+    pub fn parse(text: &str) -> Result<Self, String> {
         let name = text.parse::<Name>().map_err(|cause| cause.to_string())?;
         Ok(Self(name.to_string()))
     }
 
-    fn matches(&self, text: &str) -> bool {
+    pub fn matches(&self, text: &str) -> bool {
         let Some((start, rest)) = self.0.split_once('*') else {
             return self.0 == text;
         };

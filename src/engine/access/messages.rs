@@ -1,9 +1,36 @@
+//! Permissions for an operator's work on messages.
+
 #![deny(clippy::wildcard_enum_match_arm)]
 
-use crate::{config::Rights, engine::Engine, model::Result, wire::MessageRequest};
+use crate::{
+    config::{Object, Permission::*, Rights},
+    engine::Engine,
+    model::Result,
+    wire::{MessageCall, MessageRequest, Treatment},
+};
 
 impl Engine {
-    pub(super) fn check_message_request(&self, _: &Rights, _: &MessageRequest) -> Result<()> {
-        todo!()
+    pub(super) fn check_message_request(
+        &self,
+        rights: &Rights,
+        MessageRequest { queue, call }: &MessageRequest,
+    ) -> Result<()> {
+        let may = |permission| self.check_queue(rights, permission, queue);
+        match call {
+            MessageCall::List { .. } | MessageCall::Failures(_) => may(Administer).or(may(Dequeue)),
+            MessageCall::Read { .. } => may(Dequeue),
+            MessageCall::Change(_, Treatment::Remove | Treatment::Replay) => may(Administer),
+            // Without `dequeue`, a move to a queue of one's own would be a way to read.
+            MessageCall::Change(_, Treatment::MoveTo(destination)) => may(Administer)
+                .and(may(Dequeue))
+                .and(self.check_queue(rights, Administer, destination)),
+            // It says who sent each message, and which queue a replay leads to.
+            MessageCall::Import(messages) => {
+                rights.check(Administer, Object::Daemon)?;
+                may(Enqueue)?;
+                let mut contents = messages.iter().map(|(message, _)| &message.content);
+                contents.try_for_each(|content| self.check_enqueue(rights, queue, content))
+            }
+        }
     }
 }

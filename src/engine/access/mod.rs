@@ -12,6 +12,7 @@ mod transactions;
 
 use std::sync::Arc;
 
+pub(crate) use self::overview::check_overview_request;
 use super::{BodySource, Engine, SessionId};
 use crate::{
     config::{Permission, Rights},

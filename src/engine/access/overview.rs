@@ -1,9 +1,21 @@
+//! Permissions for listings of the whole daemon.
+
 #![deny(clippy::wildcard_enum_match_arm)]
 
-use crate::{config::Rights, engine::Engine, model::Result, wire::OverviewRequest};
+use crate::{
+    config::{Object, Permission, Rights},
+    model::Result,
+    wire::OverviewRequest,
+};
 
-impl Engine {
-    pub(super) fn check_overview_request(&self, _: &Rights, _: &OverviewRequest) -> Result<()> {
-        todo!()
+pub(crate) fn check_overview_request(rights: &Rights, request: &OverviewRequest) -> Result<()> {
+    match request {
+        // These show only the names that the caller may use.
+        OverviewRequest::Services { .. } | OverviewRequest::Topics { .. } => Ok(()),
+        OverviewRequest::Summary
+        | OverviewRequest::Clients { .. }
+        | OverviewRequest::Subscriptions { .. } => {
+            rights.check(Permission::Administer, Object::Daemon)
+        }
     }
 }

@@ -69,7 +69,7 @@ impl Engine {
             Request::Sequencer(request) => self.check_sequencer_request(rights, request),
             Request::Messages(request) => self.check_message_request(rights, request),
             Request::Queue(request) => self.check_queue_request(rights, request),
-            Request::Overview(request) => self.check_overview_request(rights, request),
+            Request::Overview(request) => super::check_overview_request(rights, request),
         }
     }
 

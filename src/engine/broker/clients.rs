@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use bytes::Bytes;
 
-use super::{BrokerClient, ClientRecord, Hold, PublishNumber, SPACE, reply, send::is_mark};
+use super::{BrokerClient, ClientRecord, Hold, PublishNumber, SPACE, reply};
+use crate::format::event::is_mark;
 use crate::{
     config::{Group, Object, Permission, SpaceConfig},
     engine::{
@@ -181,7 +182,7 @@ impl Engine {
             id: record.id.to_string(),
             settings: record.settings.clone(),
             share_limit: record.share_limit,
-            queue_length: queue.usage.messages - queue.count(State::Uncommitted),
+            queue_length: queue.depth(),
             last_publish_number: self.broker.last_number(&record.id),
             subscriptions: record.subscriptions.clone(),
             infoset: record.infoset.clone(),

@@ -1,6 +1,7 @@
 //! Broker clients: each is a set of subscriptions and an ordinary queue.
 
 mod clients;
+mod listing;
 mod permissions;
 mod receive;
 mod send;
@@ -19,7 +20,7 @@ use self::subscriptions::Subscribed;
 use super::{Answer, BodySource, Caller, Change, Engine, QueueId, ReplyTo, SessionId, StateRecord};
 use crate::{
     config::Rights,
-    format::event::{Code, Event, Verdict},
+    format::event::{Code, Event, Queued, Verdict},
     model::{Name, Principal, Result, Serial, TransactionId},
     wire::{
         Attachment, BrokerReply, BrokerRequest, EventSubscription, NewClient, Operation, Reply,
@@ -49,13 +50,6 @@ pub(crate) struct ClientRecord {
 pub(crate) struct PublishNumber {
     pub client: Name,
     number: i64,
-}
-
-/// The body of a message in a client's queue. It is stored, so its layout is fixed.
-#[derive(Serialize, Deserialize)]
-struct Queued {
-    subscription_ids: Vec<i32>,
-    event: Bytes,
 }
 
 struct BrokerClient {

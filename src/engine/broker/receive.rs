@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use crate::engine::hash::HashSet;
 
-use super::{Queued, reply};
+use super::reply;
+use crate::format::event::Queued;
 use crate::{
     engine::{BodySource, Engine, ReplyTo, lifecycle::State},
     format::event::{Code, Event, Refusal, Verdict},
@@ -167,7 +168,7 @@ impl Engine {
             let Some(message) = self
                 .catalog
                 .queue(queue)
-                .ready()
+                .deliverable()
                 .take(MAX_SKIPPED)
                 .find(is_free)
             else {

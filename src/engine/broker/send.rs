@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::{BrokerClient, PublishNumber, Queued, SPACE, clients::client_id};
+use super::{BrokerClient, PublishNumber, SPACE, clients::client_id};
+use crate::format::event::{Queued, mark_of};
 use crate::{
     config::{Object, Permission},
     engine::{Caller, Change, Engine, StateRecord},
@@ -16,19 +17,6 @@ use crate::{
     wire::Outgoing,
     xa::abi::XA_RBROLLBACK,
 };
-
-const MARK: &str = "publisher ";
-
-/// Marks a message with its publisher. Two that collide only keep a stricter order.
-fn mark_of(publisher: &Name) -> Option<CorrelationId> {
-    let checksum = crc32fast::hash(publisher.as_str().as_bytes());
-    format!("{MARK}{checksum:08x}").parse().ok()
-}
-
-/// Whether a message is an event, and not one that was enqueued in the ordinary way.
-pub(super) fn is_mark(correlation: Option<CorrelationId>) -> bool {
-    correlation.is_some_and(|id| id.0.starts_with(MARK.as_bytes()))
-}
 
 impl Engine {
     pub(super) fn send_events(

@@ -1,6 +1,6 @@
 //! Ready messages in order of delivery, in 16 bytes each.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, ops::Bound::*};
 
 use crate::{engine::rank::Rank, model::Serial};
 
@@ -28,21 +28,28 @@ impl<Key: Copy + Ord> Line<Key> {
     }
 
     pub fn with(&self, key: Key) -> impl Iterator<Item = Serial> {
-        let plain = self
+        self.after(key, Rank::FIRST).map(|rank| rank.serial())
+    }
+
+    pub fn after(&self, key: Key, last: Rank) -> impl Iterator<Item = Rank> {
+        let (band, sequence) = last.anchor();
+        // An inset stands ahead of its anchor.
+        let start = match last.is_inset() {
+            true => Included((key, band, sequence)),
+            false => Excluded((key, band, sequence)),
+        };
+        let mut plain = (self
             .plain
-            .range((key, 0, i64::MIN)..=(key, u8::MAX, i64::MAX));
-        let mut plain = plain
-            .map(|&(_, band, sequence)| Rank::plain(band, sequence))
-            .peekable();
-        let inset = self
-            .inset
-            .range((key, Rank::FIRST)..)
+            .range((start, Included((key, u8::MAX, i64::MAX)))))
+        .map(|&(_, band, sequence)| Rank::plain(band, sequence))
+        .peekable();
+        let inset = (self.inset.range((Excluded((key, last)), Unbounded)))
             .take_while(move |(found, _)| *found == key);
         let mut inset = inset.map(|(_, rank)| rank).peekable();
         std::iter::from_fn(move || {
             match inset.next_if(|&inset| plain.peek().is_none_or(|plain| inset < plain)) {
-                Some(inset) => Some(inset.serial()),
-                None => plain.next().map(|plain| plain.serial()),
+                Some(inset) => Some(inset.clone()),
+                None => plain.next(),
             }
         })
     }

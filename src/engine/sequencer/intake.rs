@@ -23,7 +23,7 @@ impl Engine {
     ) -> Result<()> {
         let intake = self.configured_queue(&stage.ledger.config.intake);
         for count in 0.. {
-            let Some(message) = self.catalog.queue(intake).first_ready() else {
+            let Some(message) = self.catalog.queue(intake).next_to_deliver() else {
                 break;
             };
             if count == INTAKE_PER_STEP || self.batch.is_full() {

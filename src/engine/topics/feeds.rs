@@ -20,8 +20,8 @@ use crate::{
 const MAX_FEEDS: usize = 10_000;
 
 pub(super) struct RunningFeed {
-    record: FeedRecord,
-    interest: Interest,
+    pub(super) record: FeedRecord,
+    pub(super) interest: Interest,
     /// The entry that its queue last had no room for.
     stuck_on: Option<Arc<Entry>>,
 }

@@ -91,7 +91,7 @@ impl Engine {
                 .retain(|_, lease| self.transactions.contains_key(lease));
             while consumer.leases.len() < consumer.max_backlog
                 && bytes < BYTES_PER_FETCH
-                && let Some(message) = self.catalog.queue(consumer.queue).first_ready()
+                && let Some(message) = self.catalog.queue(consumer.queue).next_to_deliver()
             {
                 let body = match self.load_body(message, source) {
                     Ok(body) => body,

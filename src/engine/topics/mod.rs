@@ -5,6 +5,7 @@
 
 mod feeds;
 mod leases;
+mod listing;
 mod owners;
 mod publish;
 mod query;
@@ -80,6 +81,14 @@ impl Interest {
             && self
                 .reader
                 .allow(Permission::Subscribe, Object::Named(topic.as_str()))
+    }
+
+    fn describe(&self) -> String {
+        let pattern = self
+            .pattern
+            .as_ref()
+            .map(|pattern| format!("/{}/", pattern.source));
+        (self.name.as_ref().map(Name::to_string).or(pattern)).unwrap_or_default()
     }
 
     fn passes(&self, body: &Document) -> bool {
@@ -176,7 +185,8 @@ impl TopicState {
             }
             StateRecord::BrokerClient(_)
             | StateRecord::PublishNumber(_)
-            | StateRecord::Sequencer(_) => {}
+            | StateRecord::Sequencer(_)
+            | StateRecord::Queue(_) => {}
         }
         Ok(())
     }

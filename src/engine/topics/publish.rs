@@ -63,7 +63,7 @@ impl Engine {
     }
 
     /// Gives the number of feeds that the message is for.
-    pub(super) fn post_publication(
+    pub(in crate::engine) fn post_publication(
         &mut self,
         session: SessionId,
         transaction: Option<TransactionId>,

@@ -7,6 +7,7 @@ use crate::{
     engine::{
         PassedOver,
         broker::{ClientRecord, PublishNumber},
+        definitions::DefinitionRecord,
         sequencer::SequencerRecord,
     },
     model::{Account, BufferType, Name, Principal, Publication, Result, Serial, Timestamp},
@@ -108,6 +109,7 @@ pub(crate) enum StateRecord {
     BrokerClient(ClientRecord),
     PublishNumber(PublishNumber),
     Sequencer(SequencerRecord),
+    Queue(DefinitionRecord),
 }
 
 impl StateRecord {
@@ -120,6 +122,7 @@ impl StateRecord {
             Self::PublishNumber(number) => format!("publish number {}", number.client),
             Self::Sequencer(record) => record.key(),
             // No name has a tab.
+            Self::Queue(record) => format!("queue {}\t{}", record.space, record.queue),
             Self::Bookmarks(BookmarksRecord {
                 key: (store, id), ..
             }) => format!("bookmarks {store}\t{id}"),

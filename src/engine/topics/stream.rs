@@ -36,7 +36,7 @@ pub(super) struct Stream {
     has_new_frame: bool,
     /// The position of its last publish or delete.
     position: Option<Serial>,
-    subscriptions: BTreeMap<Name, Open>,
+    pub subscriptions: BTreeMap<Name, Open>,
     pub consumers: BTreeMap<Name, Consumer>,
     /// The subscription that the last fetch stopped at, so that each gets its turn.
     last_served: Option<Name>,

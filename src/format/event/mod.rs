@@ -10,6 +10,7 @@ mod envelope;
 mod error;
 mod names;
 mod path;
+mod queued;
 mod read;
 #[cfg(test)]
 mod tests;
@@ -21,6 +22,7 @@ pub(crate) use date::Date;
 pub(crate) use definition::{FieldType, TypeDef};
 pub(crate) use error::{Code, Refusal, Verdict};
 pub(crate) use names::{check_client_id, check_type_name, is_field_name};
+pub(crate) use queued::{Queued, is_mark, mark_of};
 pub(crate) use value::{Kind, Value};
 
 /// Steps in the longest path. It bounds every recursion over an event.

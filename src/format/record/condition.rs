@@ -83,18 +83,24 @@ impl Condition {
 
 /// A regular expression that may match any part of a topic's name.
 #[derive(Debug)]
-pub(crate) struct TopicPattern(Pattern);
+pub(crate) struct TopicPattern {
+    pub source: String,
+    pattern: Pattern,
+}
 
 impl TopicPattern {
     pub fn compile(source: &str) -> Result<Self> {
         Pattern::anywhere(source.as_bytes())
-            .map(Self)
+            .map(|pattern| Self {
+                source: source.to_owned(),
+                pattern,
+            })
             .map_err(|bad| {
                 filter::mistake(bad.offset, format!("bad regular expression: {}", bad.cause))
             })
     }
 
     pub fn matches(&self, topic: &str) -> bool {
-        self.0.matches(topic.as_bytes())
+        self.pattern.matches(topic.as_bytes())
     }
 }

@@ -1,0 +1,103 @@
+//! The options that choose among a queue's messages.
+
+use std::{
+    collections::HashSet,
+    num::NonZeroUsize,
+    time::{Duration, SystemTime, UNIX_EPOCH},
+};
+
+use super::{Failure, progress};
+use crate::{
+    client::Client,
+    config::parse_duration,
+    model::{CorrelationId, MessageId, Name, QueuePath},
+    wire::{Choice, MessageState},
+};
+
+#[derive(Default, clap::Args)]
+#[command(next_help_heading = "Which messages")]
+pub(super) struct Conditions {
+    /// Only those in this state
+    #[arg(long)]
+    state: Option<MessageState>,
+    /// Only those with this correlation id
+    #[arg(long, value_name = "ID")]
+    corrid: Option<CorrelationId>,
+    /// Only those enqueued at least this long ago, such as 2h
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    older_than: Option<Duration>,
+    /// Only those that this queue gave up on
+    #[arg(long, value_name = "QUEUE")]
+    failed_in: Option<Name>,
+    /// Only those whose last failure has this text in its reason
+    #[arg(long, value_name = "TEXT")]
+    reason: Option<String>,
+    /// Just this message; may be repeated
+    #[arg(long = "msgid", value_name = "ID", conflicts_with_all = ["state", "corrid", "older_than", "failed_in", "reason"])]
+    pub ids: Vec<MessageId>,
+}
+
+impl Conditions {
+    pub fn of_ids(ids: Vec<MessageId>) -> Self {
+        Self {
+            ids,
+            ..Self::default()
+        }
+    }
+
+    pub fn to_choice(&self, queue: &QueuePath) -> Choice {
+        let ago = |span| {
+            SystemTime::now()
+                .checked_sub(span)
+                .unwrap_or(UNIX_EPOCH)
+                .into()
+        };
+        // Every other place takes SPACE/QUEUE.
+        let within_space = |name: &Name| {
+            let rest = name.as_str().strip_prefix(&format!("{}/", queue.space));
+            rest.and_then(|rest| rest.parse().ok())
+                .unwrap_or(name.clone())
+        };
+        Choice {
+            state: self.state,
+            correlation: self.corrid,
+            enqueued_before: self.older_than.map(ago),
+            failed_in: self.failed_in.as_ref().map(within_space),
+            reason: self.reason.clone(),
+            skips_damaged: false,
+        }
+    }
+
+    /// Damaged messages may be all that is left of something, so they must be asked for.
+    pub fn to_change(
+        &self,
+        client: &mut Client,
+        queue: &QueuePath,
+        limit: Option<NonZeroUsize>,
+    ) -> Result<Vec<MessageId>, Failure> {
+        let choice = Choice {
+            skips_damaged: self.state.is_none(),
+            ..self.to_choice(queue)
+        };
+        self.list(client, queue, &choice, limit)
+    }
+
+    pub fn list(
+        &self,
+        client: &mut Client,
+        queue: &QueuePath,
+        choice: &Choice,
+        limit: Option<NonZeroUsize>,
+    ) -> Result<Vec<MessageId>, Failure> {
+        let most = limit.map_or(usize::MAX, NonZeroUsize::get);
+        if self.ids.is_empty() {
+            let bar = progress::waiting("listing");
+            let ids = client.chosen_ids(queue, choice, most);
+            bar.finish_and_clear();
+            return Ok(ids?);
+        }
+        let mut seen = HashSet::new();
+        let distinct = self.ids.iter().filter(|&id| seen.insert(id));
+        Ok(distinct.take(most).copied().collect())
+    }
+}

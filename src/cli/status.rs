@@ -1,0 +1,35 @@
+use super::{Failure, Form, table};
+use crate::{client::Client, wire::Summary};
+
+/// Say in a few lines how the daemon is
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  atmiq status --json | jq .in_doubt")]
+pub(super) struct Args {
+    #[command(flatten)]
+    form: Form,
+}
+
+pub(super) fn run(args: Args) -> Result<(), Failure> {
+    let summary = Client::connect()?.summary()?;
+    args.form.print(&summary, &describe(&summary))
+}
+
+pub(super) fn describe(summary: &Summary) -> String {
+    let oldest = summary.oldest_in_doubt_seconds.map(table::seconds);
+    format!(
+        "atmiq {}, up {}, {}, {} in {}\n{} open, {} in doubt{}\n{}",
+        table::escape(&summary.version),
+        table::seconds(summary.uptime_seconds),
+        table::counted(summary.clients, "client"),
+        table::counted(summary.messages, "message"),
+        table::counted(summary.queues, "queue"),
+        table::counted(summary.open_transactions, "transaction"),
+        summary.in_doubt,
+        oldest.map_or(String::new(), |age| format!(", the oldest for {age}")),
+        if summary.disk_full {
+            "THE DISK IS FULL: new messages are refused\n"
+        } else {
+            ""
+        },
+    )
+}

@@ -1,0 +1,41 @@
+//! `console` and `console_token_file`.
+
+use std::{
+    net::{Ipv4Addr, SocketAddr},
+    path::PathBuf,
+};
+
+use serde::{Deserialize, Deserializer, de::Error};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct ConsoleConfig {
+    /// `None` leaves the console off.
+    pub address: Option<SocketAddr>,
+    pub token_file: Option<PathBuf>,
+}
+
+/// A port alone is on loopback.
+pub(crate) fn parse_console_address(text: &str) -> Result<SocketAddr, String> {
+    let text = text.trim();
+    let port = text.strip_prefix("localhost:").or(text.strip_prefix(':'));
+    match port.unwrap_or(text).parse() {
+        Ok(port) => Ok((Ipv4Addr::LOCALHOST, port).into()),
+        Err(_) => (text.parse()).map_err(|_| {
+            "write a port, or an IP address and a port, such as 127.0.0.1:7434".into()
+        }),
+    }
+}
+
+pub(super) struct ConsoleAddress(pub SocketAddr);
+
+impl<'de> Deserialize<'de> for ConsoleAddress {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        let text = match toml::Value::deserialize(input)? {
+            toml::Value::String(text) => text,
+            other => other.to_string(),
+        };
+        parse_console_address(&text)
+            .map(Self)
+            .map_err(D::Error::custom)
+    }
+}

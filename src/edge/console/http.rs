@@ -1,0 +1,171 @@
+//! Connections, and what every request must pass.
+//!
+//! The token travels only in a header that the page's script sets. There is no cookie, so a
+//! request that another site causes carries no authority.
+
+use std::{io, net::IpAddr, sync::Arc, time::Duration};
+
+use axum::{
+    Router,
+    extract::{Request, State},
+    http::{HeaderValue, StatusCode, header::*},
+    middleware::{self, Next},
+    response::{Html, IntoResponse, Response},
+    routing::get,
+};
+use hyper::server::conn::http1;
+use hyper_util::{
+    rt::{TokioIo, TokioTimer},
+    service::TowerToHyperService,
+};
+use tokio::{net::TcpListener, runtime, sync::Semaphore, time};
+
+use super::{Site, api, metrics, token};
+
+const MAX_CONNECTIONS: usize = 64;
+const MAX_WORKERS: usize = 8;
+const MAX_HEAD_BYTES: usize = 16 << 10;
+const HEAD_TIMEOUT: Duration = Duration::from_secs(5);
+/// So that a peer that never reads cannot keep its place.
+const LONGEST_CONNECTION: Duration = Duration::from_secs(600);
+const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+
+const PAGE: &str = include_str!("page/index.html");
+const STYLE: &str = include_str!("page/style.css");
+const SCRIPT: &str = concat!(
+    include_str!("page/dom.js"),
+    include_str!("page/charts.js"),
+    include_str!("page/queues.js"),
+    include_str!("page/listings.js"),
+    include_str!("page/main.js"),
+);
+
+/// Gives what a thread must run.
+pub(super) fn prepare(
+    listener: std::net::TcpListener,
+    site: Arc<Site>,
+) -> io::Result<impl FnOnce() + Send + 'static> {
+    let runtime = runtime::Builder::new_current_thread()
+        .enable_all()
+        .max_blocking_threads(MAX_WORKERS)
+        .thread_name("console worker")
+        .build()?;
+    listener.set_nonblocking(true)?;
+    let listener = runtime.block_on(async { TcpListener::from_std(listener) })?;
+    let routes = Router::new()
+        .route("/", get(async || page(StatusCode::OK)))
+        .route("/metrics", get(metrics::serve))
+        .route("/healthz", get(api::health))
+        .nest("/api", api::routes())
+        .layer(middleware::from_fn_with_state(Arc::clone(&site), guard))
+        .with_state(site);
+    Ok(move || runtime.block_on(accept(listener, routes)))
+}
+
+async fn accept(listener: TcpListener, routes: Router) {
+    let places = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+    while let Ok(place) = Arc::clone(&places).acquire_owned().await {
+        let Ok((socket, _)) = listener.accept().await else {
+            time::sleep(ACCEPT_PAUSE).await;
+            continue;
+        };
+        let connection = http1::Builder::new()
+            .timer(TokioTimer::new())
+            .header_read_timeout(HEAD_TIMEOUT)
+            .max_buf_size(MAX_HEAD_BYTES)
+            .keep_alive(false)
+            .serve_connection(
+                TokioIo::new(socket),
+                TowerToHyperService::new(routes.clone()),
+            );
+        tokio::spawn(async move {
+            _ = time::timeout(LONGEST_CONNECTION, connection).await;
+            drop(place);
+        });
+    }
+}
+
+/// Any other name for a loopback port is one that some site has pointed there.
+fn is_own_name(request: &Request) -> bool {
+    let host = request.headers().get(HOST).map(HeaderValue::as_bytes);
+    let host = host.map(axum::http::uri::Authority::try_from);
+    host.is_none_or(|host| {
+        host.is_ok_and(|host| {
+            let name = host.host().trim_matches(['[', ']']);
+            name.eq_ignore_ascii_case("localhost") || name.parse::<IpAddr>().is_ok()
+        })
+    })
+}
+
+fn has_token(site: &Site, request: &Request) -> bool {
+    let offered = request.headers().get(AUTHORIZATION);
+    let parts = offered.and_then(|value| value.as_bytes().split_at_checked("Bearer ".len()));
+    parts.is_some_and(|(scheme, token)| {
+        scheme.eq_ignore_ascii_case(b"Bearer ") && site.token.is(token)
+    })
+}
+
+async fn guard(State(site): State<Arc<Site>>, request: Request, next: Next) -> Response {
+    let mut response = match request.uri().path() {
+        _ if has_token(&site, &request) => next.run(request).await,
+        "/metrics" if site.address.ip().is_loopback() && !is_own_name(&request) => {
+            let advice = "on loopback, ask by IP address or as localhost, or send the token";
+            api::problem(StatusCode::FORBIDDEN, advice)
+        }
+        "/metrics" | "/healthz" => next.run(request).await,
+        // It holds no data, and asks for the token.
+        "/" => page(StatusCode::UNAUTHORIZED),
+        _ => api::problem(
+            StatusCode::UNAUTHORIZED,
+            "send the console's token; see `atmiq console`",
+        ),
+    };
+    let is_refusal = response.status() == StatusCode::UNAUTHORIZED;
+    let headers = [
+        (
+            CONTENT_SECURITY_POLICY,
+            "default-src 'none'; frame-ancestors 'none'",
+        ),
+        (X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (REFERRER_POLICY, "no-referrer"),
+        (CACHE_CONTROL, "no-store"),
+        (
+            HeaderName::from_static("cross-origin-resource-policy"),
+            "same-origin",
+        ),
+        (
+            HeaderName::from_static("cross-origin-opener-policy"),
+            "same-origin",
+        ),
+    ];
+    for (name, value) in headers
+        .into_iter()
+        .chain(is_refusal.then_some((WWW_AUTHENTICATE, "Bearer")))
+    {
+        (response.headers_mut().entry(name)).or_insert(HeaderValue::from_static(value));
+    }
+    response
+}
+
+/// Only its own script may run, and that may not turn text into markup.
+fn page(status: StatusCode) -> Response {
+    let nonce = match token::random_hex() {
+        Ok(nonce) => nonce,
+        Err(cause) => return api::problem(StatusCode::INTERNAL_SERVER_ERROR, &cause.to_string()),
+    };
+    let policy = format!(
+        "default-src 'none'; script-src 'nonce-{nonce}'; style-src 'nonce-{nonce}'; img-src data:; \
+         connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
+         require-trusted-types-for 'script'"
+    );
+    let page = PAGE
+        .replace(
+            "<!-- style -->",
+            &format!("<style nonce=\"{nonce}\">{STYLE}</style>"),
+        )
+        .replace(
+            "<!-- script -->",
+            &format!("<script type=\"module\" nonce=\"{nonce}\">{SCRIPT}</script>"),
+        );
+    (status, [(CONTENT_SECURITY_POLICY, policy)], Html(page)).into_response()
+}

@@ -1,0 +1,12 @@
+//! How things are shown to an operator, alike in the command and in the console.
+
+pub(crate) mod listings;
+mod page;
+mod readable;
+mod record;
+
+pub(crate) use self::{
+    page::{Page, Shown, parse_cursor},
+    readable::{Reader, escape},
+    record::{Record, correlation_text},
+};

@@ -1,0 +1,233 @@
+//! A message as JSON, with every field. Exports are kept, so a key never changes its meaning.
+
+use std::time::{Duration, UNIX_EPOCH};
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+
+use crate::{
+    format::ubf::Ubf,
+    model::{
+        BufferType, Content, CorrelationId, Durability, Expiry, Message, MessageId, Name,
+        NewMessage, Placement, Priority, Timestamp, When,
+    },
+    wire::{Browsed, MessageState, Past},
+};
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(
+    default,
+    deny_unknown_fields,
+    expecting = "an object such as {\"body\": \"hello\"}"
+)]
+pub(crate) struct Record {
+    id: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    state: Option<MessageState>,
+    #[serde(rename = "type")]
+    buffer_type: Option<String>,
+    sender: Option<String>,
+    enqueued_at: Option<Time>,
+    priority: Priority,
+    durability: Option<Durability>,
+    #[serde(skip_serializing_if = "is_default")]
+    corrid: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    corrid_hex: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    not_before: Option<Time>,
+    #[serde(skip_serializing_if = "is_default")]
+    expires_at: Option<Time>,
+    #[serde(skip_serializing_if = "is_default")]
+    top: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    before: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    reply_queue: Option<Name>,
+    #[serde(skip_serializing_if = "is_default")]
+    failure_queue: Option<Name>,
+    #[serde(skip_serializing_if = "is_default")]
+    reply_durability: Option<Durability>,
+    #[serde(skip_serializing_if = "is_default")]
+    user_code: i64,
+    #[serde(skip_serializing_if = "is_default")]
+    app_key: i64,
+    #[serde(skip_serializing_if = "is_default")]
+    annex_base64: String,
+    #[serde(skip_serializing_if = "is_default")]
+    failures: u32,
+    #[serde(skip_serializing_if = "is_default")]
+    failure_reason: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    failed_in: Option<Name>,
+    #[serde(skip_serializing_if = "is_default")]
+    body: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    body_base64: Option<String>,
+}
+
+/// As text if `--corrid` could give it, and otherwise as hex.
+pub(crate) fn correlation_text(id: CorrelationId) -> Result<String, String> {
+    let text = str::from_utf8(&id.0).map(|text| text.trim_end_matches('\0'));
+    match text {
+        Ok(text) if !text.contains(char::is_control) => Ok(text.to_owned()),
+        _ => Err(hex::encode(id.0)),
+    }
+}
+
+/// As text if it is text, and otherwise as base64.
+pub(super) fn body_text(buffer_type: BufferType, data: &[u8]) -> Result<&str, String> {
+    let text = str::from_utf8(data).ok();
+    (text.filter(|text| buffer_type != BufferType::Ubf && !text.contains('\0')))
+        .ok_or_else(|| BASE64_STANDARD.encode(data))
+}
+
+fn decode(key: &str, text: &str) -> Result<Vec<u8>, String> {
+    (BASE64_STANDARD.decode(text)).map_err(|cause| format!("{key}: not base64: {cause}"))
+}
+
+impl From<&Message> for Record {
+    fn from(message: &Message) -> Self {
+        let content = &message.content;
+        let body = body_text(content.buffer_type, &content.data);
+        let corrid = message.correlation.map(correlation_text);
+        Self {
+            id: Some(message.id.to_string()),
+            buffer_type: Some(content.buffer_type.name().to_owned()),
+            sender: Some(message.sender.clone()),
+            enqueued_at: Some(Time(message.enqueued_at)),
+            priority: message.priority,
+            durability: Some(message.durability),
+            corrid_hex: corrid.clone().and_then(Result::err),
+            corrid: corrid.and_then(Result::ok),
+            not_before: message.not_before.map(Time),
+            expires_at: message.expires_at.map(Time),
+            reply_queue: content.reply_queue.clone(),
+            failure_queue: content.failure_queue.clone(),
+            reply_durability: content.reply_durability,
+            user_code: content.user_code,
+            app_key: content.app_key,
+            annex_base64: BASE64_STANDARD.encode(&content.annex),
+            failures: message.failures,
+            failure_reason: message.failure_reason.clone(),
+            failed_in: message.failed_in.clone(),
+            body_base64: body.as_ref().err().cloned(),
+            body: body.ok().map(str::to_owned),
+            ..Self::default()
+        }
+    }
+}
+
+impl From<&Browsed> for Record {
+    fn from(browsed: &Browsed) -> Self {
+        Self {
+            state: Some(browsed.state),
+            top: browsed.placement == Placement::Top,
+            before: match browsed.placement {
+                Placement::Before(id) => Some(id.to_string()),
+                _ => None,
+            },
+            ..Self::from(&browsed.message)
+        }
+    }
+}
+
+impl Record {
+    /// Gives too the id that it had, which a later one's `Placement::Before` may name.
+    pub fn into_message(
+        self,
+        max_size: u64,
+    ) -> Result<(Option<MessageId>, NewMessage, Past), String> {
+        let data = match (self.body, self.body_base64) {
+            (Some(text), None) => text.into_bytes(),
+            (None, Some(encoded)) => decode("body_base64", &encoded)?,
+            _ => return Err("give either `body` or `body_base64`".to_owned()),
+        };
+        let type_name = self.buffer_type.as_deref().unwrap_or("CARRAY");
+        let buffer_type = BufferType::from_name(&type_name.to_uppercase())
+            .ok_or("type: write CARRAY, STRING, JSON, UBF or NULL")?;
+        let content = Content {
+            reply_queue: self.reply_queue,
+            failure_queue: self.failure_queue,
+            reply_durability: self.reply_durability,
+            user_code: self.user_code,
+            app_key: self.app_key,
+            annex: decode("annex_base64", &self.annex_base64)?.into(),
+            ..Content::new(buffer_type, data)
+        };
+        content.check(max_size).map_err(|cause| cause.to_string())?;
+        if buffer_type == BufferType::Ubf {
+            Ubf::from_message(&content.data).map_err(|cause| format!("the UBF body: {cause}"))?;
+        }
+        let correlation = match (self.corrid, self.corrid_hex) {
+            (Some(_), Some(_)) => return Err("give `corrid` or `corrid_hex`, not both".to_owned()),
+            (Some(text), _) => Some(text.parse().map_err(|cause| format!("corrid: {cause}"))?),
+            (_, Some(digits)) => Some(CorrelationId(
+                hex::FromHex::from_hex(digits).map_err(|_| "corrid_hex: write 64 hex digits")?,
+            )),
+            _ => None,
+        };
+        let placement = match self.before {
+            Some(id) => Placement::Before(id.parse().map_err(|cause| format!("before: {cause}"))?),
+            None if self.top => Placement::Top,
+            None => Placement::InOrder,
+        };
+        let expiry = match self.expires_at {
+            Some(time) => Expiry::When(When::At(time.0)),
+            // It was queued once without one.
+            None if self.enqueued_at.is_some() => Expiry::Never,
+            None => Expiry::QueueDefault,
+        };
+        let message = NewMessage {
+            content,
+            correlation,
+            priority: self.priority,
+            placement,
+            not_before: self.not_before.map(|time| When::At(time.0)),
+            expiry,
+            durability: self.durability,
+        };
+        let past = Past {
+            sender: self.sender,
+            enqueued_at: self.enqueued_at.map(|time| time.0),
+            failures: self.failures,
+            failure_reason: self.failure_reason,
+            failed_in: self.failed_in,
+        };
+        past.check().map_err(|cause| cause.to_string())?;
+        Ok((self.id.and_then(|id| id.parse().ok()), message, past))
+    }
+}
+
+/// In UTC, or as microseconds since 1970 if it is before then or after the year 9999.
+#[derive(Clone, Copy, PartialEq)]
+struct Time(Timestamp);
+
+impl Serialize for Time {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        const YEAR_10000: i64 = 253_402_300_800_000_000;
+        match self.0.unix_micros() {
+            micros @ 0..YEAR_10000 => out.collect_str(&humantime::format_rfc3339_micros(
+                UNIX_EPOCH + Duration::from_micros(micros.unsigned_abs()),
+            )),
+            micros => out.serialize_i64(micros),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Time {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        let value = serde_json::Value::deserialize(input)?;
+        let written = value
+            .as_str()
+            .and_then(|text| humantime::parse_rfc3339_weak(text).ok());
+        let time =
+            (written.map(Timestamp::from)).or(value.as_i64().map(Timestamp::from_unix_micros));
+        time.map(Self)
+            .ok_or_else(|| de::Error::custom("write a time in UTC, such as 2026-01-31T09:00:00Z"))
+    }
+}

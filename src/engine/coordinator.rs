@@ -151,6 +151,14 @@ impl Engine {
         Ok(reply.map(Into::into))
     }
 
+    /// A decision that came from a backup keeps the id that its participants know.
+    pub(super) fn decided_id(&self, serial: Serial) -> TransactionId {
+        let decision = self.coordinator.decisions.get(&serial);
+        let store = decision.and_then(|decision| decision.record.store);
+        let store = store.unwrap_or(self.meta.store);
+        TransactionId { store, serial }
+    }
+
     /// Notes a session that has opened resources, whose death calls for a scan of them.
     pub(super) fn note_resource_user(&mut self, session: SessionId, has_resources: bool) {
         self.coordinator
@@ -181,6 +189,7 @@ impl Engine {
                 account: transaction.account,
                 began_at: transaction.began_at,
                 participants,
+                store: None,
             },
             is_stored: false,
             driver: driver
@@ -274,8 +283,8 @@ impl Engine {
     }
 
     fn record_answer(&mut self, caller: &Caller, order: Order, answer: Compliance) {
-        let TransactionId { store, serial } = order.transaction;
-        if store != self.meta.store || self.transactions.contains_key(&serial) {
+        let serial = order.transaction.serial;
+        if order.transaction != self.decided_id(serial) || self.transactions.contains_key(&serial) {
             return;
         }
         let answer = self.presume(caller, &order, answer);
@@ -297,6 +306,7 @@ impl Engine {
                 account: caller.rights.account().clone(),
                 began_at: self.now.wall,
                 participants: Vec::new(),
+                store: None,
             };
             decisions.insert(serial, Decision::new(record, false));
         }
@@ -362,7 +372,7 @@ impl Engine {
             let due = decision.outstanding().filter(move |standing| {
                 standing.participant.resource == *resource && (repeat || standing.answer.is_none())
             });
-            let transaction = self.transaction_id(serial);
+            let transaction = self.decided_id(serial);
             due.map(move |standing| Order {
                 transaction,
                 participant: standing.participant.clone(),
@@ -405,7 +415,8 @@ impl Engine {
     fn verdict(&self, resource: &Name, xid: &Xid) -> Option<Order> {
         let (transaction, qualifier) = xid.as_ours()?;
         // A serial that is yet to be given out comes from a later copy of this store.
-        let is_ours = transaction.store == self.meta.store && transaction.serial < self.next_serial;
+        let is_ours = transaction == self.decided_id(transaction.serial)
+            && transaction.serial < self.next_serial;
         if !is_ours || self.transactions.contains_key(&transaction.serial) {
             return None;
         }

@@ -123,7 +123,7 @@ impl Engine {
     }
 
     fn transaction_status(&self, serial: Serial) -> Option<TransactionStatus> {
-        let id = self.transaction_id(serial);
+        let id = self.decided_id(serial);
         if let Some(transaction) = self.transactions.get(&serial) {
             let enlisted = transaction.enlisted.iter();
             return Some(TransactionStatus {

@@ -112,6 +112,9 @@ pub(crate) struct DecisionRecord {
     pub account: Account,
     pub began_at: Timestamp,
     pub participants: Vec<Standing>,
+    /// After a restore, the store whose id is in the participants' XIDs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub store: Option<StoreId>,
 }
 
 impl DecisionRecord {

@@ -214,6 +214,7 @@ impl Author {
                 topics: Default::default(),
             })),
             _ => Change::PutDecision(Arc::new(DecisionRecord {
+                store: None,
                 serial: few,
                 commit: self.rng.bool(),
                 owner: self.key(),

@@ -35,7 +35,7 @@ pub(super) struct Args {
 }
 
 /// An open store that nobody else can use. The store closes first.
-enum Held {
+pub(super) enum Held {
     Sqlite(SqliteStore, Folder),
     Postgres {
         store: Box<PostgresStore>,
@@ -44,7 +44,7 @@ enum Held {
 }
 
 impl Held {
-    fn open(home: &Home, purpose: Purpose) -> Result<Self, StoreError> {
+    pub fn open(home: &Home, purpose: Purpose) -> Result<Self, StoreError> {
         let path = match home {
             Home::Folder(path) => path,
             Home::Postgres(url) => {
@@ -74,14 +74,14 @@ impl Held {
         Ok(Self::Sqlite(store, folder))
     }
 
-    fn store(&mut self) -> &mut dyn Store {
+    pub fn store(&mut self) -> &mut dyn Store {
         match self {
             Self::Sqlite(store, _) => store,
             Self::Postgres { store, .. } => &mut **store,
         }
     }
 
-    fn set_seal(&mut self, seal: Option<&str>) -> Result<(), StoreError> {
+    pub fn set_seal(&mut self, seal: Option<&str>) -> Result<(), StoreError> {
         match self {
             Self::Sqlite(_, folder) => Ok(folder.set_seal(seal)?),
             Self::Postgres { store, .. } => store.set_seal(seal),
@@ -90,7 +90,7 @@ impl Held {
 }
 
 /// A disk of its own has `lost+found`.
-fn is_vacant(folder: &Path) -> io::Result<bool> {
+pub(super) fn is_vacant(folder: &Path) -> io::Result<bool> {
     match fs::read_dir(folder) {
         Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(true),
         entries => Ok(entries?.all(|entry| entry.is_ok_and(|e| e.file_name() == "lost+found"))),

@@ -6,6 +6,7 @@ use std::{sync::Arc, time::Duration};
 use crate::engine::hash::HashMap;
 
 use super::{
+    backup::Backups,
     fencing::Fence,
     refusals::RefusalLog,
     sessions::{self, Session},
@@ -18,8 +19,8 @@ use crate::{
     },
     format::text::FileError,
     model::{ErrorKind, Principal, Result},
-    store::{Store, StoreError, Tidying},
-    wire::{self, CallId, Reply, Request},
+    store::{Store, StoreError, Tidying, Wake},
+    wire::{self, BackupRequest, CallId, Reply, Request},
 };
 
 /// Disk space goes back once it has been idle this long, a step at a time.
@@ -119,6 +120,7 @@ pub(crate) struct Core {
     is_shared: bool,
     is_deposed: bool,
     refusals: RefusalLog,
+    backups: Backups,
     /// Sessions that no rule names since a reload.
     expelled: Vec<SessionId>,
 }
@@ -149,6 +151,7 @@ impl Core {
             is_shared,
             is_deposed: false,
             refusals: RefusalLog::default(),
+            backups: Backups::default(),
             expelled: Vec::new(),
         })
     }
@@ -188,6 +191,8 @@ impl Core {
 
     pub fn disconnect(&mut self, session: SessionId, now: Now) {
         self.sessions.remove(&session);
+        let left = ErrorKind::Interrupted.because("its client left");
+        self.backups.give_up_for(session, left);
         if let Some(Running { engine, store, .. }) = self.running() {
             engine.disconnect(session, now, &mut **store);
         }
@@ -204,6 +209,13 @@ impl Core {
             (Request::Reload, Some(caller), _) => {
                 let caller = caller.clone();
                 self.reload_for(&caller)
+            }
+            (Request::Backup(request), Some(caller), _) => {
+                let caller = caller.clone();
+                match self.back_up_for(&caller, call, request, now) {
+                    Ok(()) => return,
+                    Err(refusal) => Err(refusal),
+                }
             }
             (request, Some(caller), Condition::Running(running)) => {
                 running.fence.note(ReplyTo { session, call }, &request);
@@ -234,12 +246,40 @@ impl Core {
             .push(Output::new(ReplyTo { session, call }, result));
     }
 
-    fn reload_for(&mut self, caller: &Caller) -> Result<Reply> {
+    fn check_administrator(&mut self, caller: &Caller) -> Result<()> {
         let permitted = caller.rights.check(Permission::Administer, Object::Daemon);
         permitted.inspect_err(|cause| {
             self.refusals
                 .note(caller.rights.account(), &caller.label, &cause.to_string());
+        })
+    }
+
+    /// Allows backups. `wake` must lead to a call of [`Core::commit`].
+    pub fn set_wake(&mut self, wake: Wake) {
+        self.backups.wake = Some(wake);
+    }
+
+    fn back_up_for(
+        &mut self,
+        caller: &Caller,
+        call: CallId,
+        request: BackupRequest,
+        now: Now,
+    ) -> Result<()> {
+        // For each part, since a reload may take the permission away.
+        self.check_administrator(caller).inspect_err(|refusal| {
+            let waiting = self.backups.give_up_for(caller.session, refusal.clone());
+            self.direct.extend(waiting);
         })?;
+        let start = |wake| match &mut self.condition {
+            Condition::Running(running) => running.store.back_up(wake),
+            Condition::Failed { cause, .. } => Err(StoreError::Unreachable(cause.clone())),
+        };
+        self.backups.handle(caller, call, request, now.tick, start)
+    }
+
+    fn reload_for(&mut self, caller: &Caller) -> Result<Reply> {
+        self.check_administrator(caller)?;
         self.reload_by(&caller.label).map(|()| Reply::Done)
     }
 
@@ -337,6 +377,7 @@ impl Core {
                 .chain(running.tidy_at)
                 .chain(running.watch_at)
                 .chain(self.refusals.next_deadline())
+                .chain(self.backups.next_deadline())
                 .min(),
             Condition::Failed { reopen_at, .. } => Some(*reopen_at),
         }
@@ -361,6 +402,7 @@ impl Core {
         self.reopen_if_due(now);
         self.refusals.advance(now.tick);
         let mut outputs = std::mem::take(&mut self.direct);
+        outputs.extend(self.backups.advance(now.tick));
         let Some(running) = self.running() else {
             return outputs;
         };
@@ -384,6 +426,8 @@ impl Core {
     pub fn dismiss_waiters(&mut self) {
         // A store that others may take can keep a stop waiting, and needs no tidying.
         self.is_ending |= self.is_shared;
+        let stopping = ErrorKind::NoDaemon.because("the daemon is stopping");
+        self.direct.extend(self.backups.give_up(stopping));
         if let Some(running) = self.running() {
             running.engine.stop_forwarding();
             let dismissed = running.engine.dismiss_waiters();

@@ -16,6 +16,7 @@ use nix::{
     errno::Errno,
     sys::{
         epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags, EpollTimeout},
+        eventfd::{EfdFlags, EventFd},
         signalfd::SignalFd,
     },
 };
@@ -40,6 +41,7 @@ const SIGNALS: u64 = 0;
 const LISTENER: u64 = 1;
 const NOTICES: u64 = 2;
 const GATE: u64 = u64::MAX;
+const BACKUP: u64 = u64::MAX - 1;
 
 const EVENTS_PER_POLL: usize = 256;
 const NOTICES_PER_POLL: usize = 64;
@@ -96,7 +98,7 @@ pub(super) struct EventLoop {
 
 impl EventLoop {
     pub fn new(
-        core: Core,
+        mut core: Core,
         mut listener: Listener,
         resolvers: Resolvers,
         signals: SignalFd,
@@ -111,6 +113,11 @@ impl EventLoop {
         if let Some(queue) = listener.notice_queue() {
             epoll.add(queue, EpollEvent::new(EpollFlags::EPOLLIN, NOTICES))?;
         }
+        let bell = EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK)?;
+        epoll.add(&bell, EpollEvent::new(by_edge, BACKUP))?;
+        core.set_wake(Arc::new(move || {
+            let _ = bell.write(1);
+        }));
         let (requests, replies) = serving::budgets(core.max_frame_len());
         listener.set_shared(core.admits_other_users());
         Ok(Self {
@@ -202,6 +209,8 @@ impl EventLoop {
                 SIGNALS => self.take_signals()?,
                 LISTENER => self.more_to_accept = true,
                 GATE => self.accept_from_gate(),
+                // The turn's commit finds the part.
+                BACKUP => {}
                 NOTICES => {
                     for _ in 0..NOTICES_PER_POLL {
                         let Some(session) = self.listener.next_notice() else {

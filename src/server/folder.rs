@@ -12,6 +12,7 @@ use crate::store::StoreError;
 
 const STORE_FILE: &str = "atmiq.db";
 const SEAL_FILE: &str = "sealed";
+const LOCK_FILE: &str = "lock";
 
 /// No other process can claim it until this is dropped.
 pub(crate) struct Folder {
@@ -37,7 +38,7 @@ impl Folder {
         }
         Ok(Self {
             path: path.into(),
-            _lock: lock::claim(&whole.join("lock"))?,
+            _lock: lock::claim(&whole.join(LOCK_FILE))?,
         })
     }
 
@@ -47,6 +48,23 @@ impl Folder {
 
     pub fn database(&self) -> PathBuf {
         Self::database_in(&self.path)
+    }
+
+    /// Of one that was never served. The seal outlasts the data.
+    pub fn remove_store(self) -> io::Result<()> {
+        let store =
+            ["-wal", "-shm", "-journal", "-made", ""].map(|end| STORE_FILE.to_owned() + end);
+        for name in store
+            .iter()
+            .map(String::as_str)
+            .chain([SEAL_FILE, LOCK_FILE])
+        {
+            match fs::remove_file(self.path.join(name)) {
+                Err(cause) if cause.kind() != io::ErrorKind::NotFound => return Err(cause),
+                _ => {}
+            }
+        }
+        Ok(())
     }
 
     pub fn check_seal(&self) -> Result<(), StoreError> {

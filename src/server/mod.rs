@@ -1,5 +1,6 @@
 //! The daemon: one thread that reads requests, runs the engine, commits and replies.
 
+mod backup;
 mod budget;
 mod connection;
 mod core;

@@ -70,8 +70,17 @@ pub(crate) fn copy(
     target: &mut dyn Store,
     show: &mut dyn FnMut(&Progress),
 ) -> Result<Progress> {
+    fill(|keep| walk(source, keep), target, show)
+}
+
+/// Commits the changes that `source` gives to a new store, and reads them back.
+pub(super) fn fill(
+    source: impl FnOnce(&mut dyn FnMut(Change) -> Result<()>) -> Result<()>,
+    target: &mut dyn Store,
+    show: &mut dyn FnMut(&Progress),
+) -> Result<Progress> {
     let (mut written, mut batch, mut committed) = (Progress::default(), Vec::new(), 0);
-    walk(source, &mut |change| {
+    source(&mut |change| {
         written.add(&change)?;
         batch.push(change);
         if batch.len() >= CHANGES_PER_COMMIT || written.bytes - committed >= BYTES_PER_COMMIT {

@@ -1,5 +1,6 @@
 //! Where the engine's changes are made durable.
 
+mod backup;
 mod checksum;
 mod copy;
 mod postgres;
@@ -8,9 +9,10 @@ mod salvage;
 mod sqlite;
 mod survey;
 
-use std::{rc::Rc, time::Duration};
+use std::{rc::Rc, sync::Arc, time::Duration};
 
 pub(crate) use self::{
+    backup::{BackupFile, BackupWriter, Contents, Export, Wake, restore},
     copy::{Progress, copy},
     postgres::{Candidate, LARGEST_POSTGRES_MESSAGE, PostgresStore, Purpose, Tenure},
     salvage::{check, salvage},
@@ -29,6 +31,11 @@ pub(crate) enum StoreError {
     TooNew { found: i64, supported: i64 },
     #[error("it is not an atmiq store, or its first page is damaged")]
     Foreign,
+    #[error("it is a backup; make a store from it with `atmiq restore`")]
+    Backup,
+    /// Of a backup, or of what is asked of one.
+    #[error("{0}")]
+    Unfit(String),
     #[error("it is damaged: {0}")]
     Damaged(String),
     #[error("another program holds it open in a transaction")]
@@ -68,6 +75,10 @@ impl StoreError {
     /// Whether it is an outage of a database server.
     pub fn may_pass(&self) -> bool {
         matches!(self, Self::Unreachable(_) | Self::Silent(_))
+    }
+
+    fn no_backups() -> Self {
+        Self::Unfit("its store makes none".to_owned())
     }
 
     /// Says what to do about damage that keeps a store from being used.
@@ -128,6 +139,11 @@ pub(crate) trait Store: BodySource {
     /// and a failure counts as a commit's.
     fn tidy(&mut self, _promised: u64) -> Result<Tidying, StoreError> {
         Ok(Tidying::Done)
+    }
+
+    /// Starts to read, on another thread, all that is committed.
+    fn back_up(&mut self, _wake: Wake) -> Result<Arc<Export>, StoreError> {
+        Err(StoreError::no_backups())
     }
 
     /// Tidies up at a clean stop. Nothing is lost if it fails or is never called.

@@ -1,1 +1,234 @@
+//! `atmiq backup` and `atmiq restore`.
 
+#![allow(unsafe_code, reason = "the raw client takes descriptors")]
+
+mod files;
+mod mishaps;
+#[allow(dead_code, reason = "the tests of limits use the rest")]
+#[path = "../limits/raw.rs"]
+mod raw;
+
+use std::{
+    fs,
+    os::unix::fs::PermissionsExt,
+    sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst},
+    thread,
+};
+
+use atmiq::{Client, Dequeue, NewMessage, QueuePath, TransactionId, TransactionState};
+use nix::sys::signal::Signal;
+use serde_json::Value;
+
+use self::raw::{Raw, frame};
+use crate::common::{Site, fails, succeeds, topics::numbered, wait_until};
+
+// Places in the enums of requests and of a branch's calls.
+const COMMIT: u32 = 5;
+const BRANCH: u32 = 11;
+const START: u32 = 0;
+const END: u32 = 3;
+const PREPARE: u32 = 6;
+const COMMIT_BRANCH: u32 = 7;
+const ROLL_BACK_BRANCH: u32 = 9;
+
+fn queue(name: &str) -> QueuePath {
+    let path = name.parse().or_else(|_| format!("QSPACE/{name}").parse());
+    path.unwrap()
+}
+
+fn run(site: &Site, words: &str) -> std::process::Output {
+    site.run(&words.split(' ').collect::<Vec<_>>(), b"")
+}
+
+fn report(site: &Site, words: &str) -> Value {
+    serde_json::from_str(&succeeds(run(site, &format!("{words} --json")))).unwrap()
+}
+
+fn put(client: &mut Client, name: &str, body: impl Into<Vec<u8>>) {
+    let message = NewMessage::new(body.into());
+    client.enqueue(&queue(name), message).unwrap();
+}
+
+fn drain(site: &Site, name: &str) -> Vec<Vec<u8>> {
+    let all: atmiq::Result<_> = site.client().transact(None, |client| {
+        let next = || client.dequeue(&queue(name), Dequeue::default()).ok();
+        let messages = std::iter::from_fn(next);
+        Ok(messages.map(|m| m.content.data.to_vec()).collect())
+    });
+    all.unwrap()
+}
+
+/// The names in the site's folder, but for the daemon's own.
+fn leftovers(site: &Site) -> Vec<String> {
+    let entries = fs::read_dir(site.path("")).unwrap();
+    let names = entries.map(|entry| entry.unwrap().file_name().into_string().unwrap());
+    let is_other = |name: &String| name != "data" && !name.starts_with("socket");
+    let mut names: Vec<_> = names.filter(is_other).collect();
+    names.sort();
+    names
+}
+
+#[track_caller]
+fn branch_call(raw: &mut Raw, xid: &str, call: u32) {
+    assert_eq!(raw.ask(&frame((BRANCH, xid, call))), Ok(0));
+}
+
+/// Prepares a branch that puts its XID in `to`, and perhaps takes a message.
+fn prepare(site: &Site, xid: &str, from: Option<&str>, to: &str) {
+    let mut raw = Raw::greeted(site);
+    let id = Some(raw.ask(&frame((BRANCH, xid, START))).unwrap());
+    let take = from.map(|from| raw::dequeue(id, from, Dequeue::default()));
+    let put = raw::enqueue(id, to, NewMessage::new(xid.to_owned()));
+    for request in take.into_iter().chain([put]) {
+        raw.ask::<()>(&request).unwrap();
+    }
+    branch_call(&mut raw, xid, END);
+    branch_call(&mut raw, xid, PREPARE);
+}
+
+#[test]
+fn a_backup_taken_under_load_restores_whole_with_its_prepared_branches() {
+    let mut site = Site::running();
+    let token = |number: usize| format!("{number:04}").repeat(4000).into_bytes();
+    let mut client = site.client();
+    (0..300).for_each(|number| put(&mut client, "RING", token(number)));
+    for (xid, body) in [("7:01:01", "taken"), ("7:02:01", "given back")] {
+        put(&mut client, "HELD", body);
+        prepare(&site, xid, Some("HELD"), "DONE");
+    }
+    client.begin(None).unwrap();
+    put(&mut client, "DONE", "never committed");
+
+    // Each commit moves a token to the back of the ring, and counts itself in another queue.
+    let (turns, is_done) = (AtomicU64::new(0), AtomicBool::new(false));
+    let turn = |mut client: Client| {
+        while !is_done.load(SeqCst) {
+            let turned = client.transact(None, |client| {
+                let message = client.dequeue(&queue("RING"), Dequeue::default())?;
+                client.enqueue(&queue("RING"), message.content.into())?;
+                client.enqueue(&queue("TURNS"), NewMessage::new("turn"))
+            });
+            turned.unwrap();
+            turns.fetch_add(1, SeqCst);
+        }
+    };
+    let (before, output) = thread::scope(|scope| {
+        for client in [site.client(), site.client(), site.client()] {
+            scope.spawn(|| turn(client));
+        }
+        wait_until(|| turns.load(SeqCst) >= 30);
+        let taken = (turns.load(SeqCst), run(&site, "backup all.db --json"));
+        is_done.store(true, SeqCst);
+        taken
+    });
+    let saved: Value = serde_json::from_str(&succeeds(output)).unwrap();
+    assert_eq!(saved["prepared"], serde_json::json!(["7:01:01", "7:02:01"]));
+    let mode = site.path("all.db").metadata().unwrap().permissions().mode();
+    assert_eq!(
+        (mode & 0o777, leftovers(&site)),
+        (0o600, vec!["all.db".into()])
+    );
+    let late = site
+        .client()
+        .enqueue(&queue("LATE"), NewMessage::new("lost"));
+    site.stop(Signal::SIGKILL);
+
+    let told = succeeds(run(&site, "restore all.db --data new"));
+    assert!(told.contains("  7:02:01\n"), "{told}");
+    succeeds(run(&site, "check --data new"));
+    site.start_on_sqlite(&["--data", "new"]);
+    let mut ring = drain(&site, "RING");
+    ring.sort();
+    assert!(ring.into_iter().eq((0..300).map(token)));
+    let counted = drain(&site, "TURNS").len() as u64;
+    assert!((before..turns.into_inner()).contains(&counted));
+    assert_eq!(saved["messages"], 300 + 4 + counted);
+    assert!(
+        ["HELD", "DONE", "LATE"]
+            .iter()
+            .all(|name| drain(&site, name).is_empty())
+    );
+
+    let mut coordinator = Raw::greeted(&site);
+    branch_call(&mut coordinator, "7:01:01", COMMIT_BRANCH);
+    branch_call(&mut coordinator, "7:02:01", ROLL_BACK_BRANCH);
+    assert_eq!(drain(&site, "HELD"), [b"given back"]);
+    assert_eq!(drain(&site, "DONE"), [b"7:01:01"]);
+    let fresh = site
+        .client()
+        .enqueue(&queue("LATE"), NewMessage::new("new"));
+    assert_ne!(fresh.unwrap().id.0[..16], late.unwrap().id.0[..16]);
+}
+
+#[test]
+fn a_restored_coordinator_finishes_its_decisions_and_leaves_the_rest_to_the_operator() {
+    let node = Site::configured("[space.BANK]");
+    let settings = format!(
+        "[node.bank]\naddress = '{}'\nspaces = ['BANK']",
+        node.address()
+    );
+    let mut home = Site::configured(&settings);
+    // While its client is attached, no resolver touches the branch.
+    let begin = |home: &Site| {
+        let mut client = Raw::greeted(home);
+        let id: TransactionId = client.ask(&frame((raw::BEGIN, None::<()>, true))).unwrap();
+        let xid = format!("{}:{id}:{:016x}", i32::from_be_bytes(*b"atmq"), 1);
+        prepare(&node, &xid, None, "BANK/PAID");
+        (client, id, xid)
+    };
+    let (mut client, id, decided) = begin(&home);
+    let commit = frame((COMMIT, id, vec![("bank", 1_u64)]));
+    client.ask::<()>(&commit).unwrap();
+    let (_client, _, undecided) = begin(&home);
+    assert_eq!(report(&home, "backup first.db")["decisions"], 1);
+    home.stop(Signal::SIGKILL);
+
+    // Twice over, and the first time with no resolver, so that the decision's id is two stores old.
+    succeeds(run(&home, "restore first.db --data second"));
+    home.start_on_sqlite(&["--data", "second"]);
+    succeeds(run(&home, "backup second.db"));
+    home.stop(Signal::SIGKILL);
+    succeeds(run(&home, "restore second.db --data third"));
+    home.start_on_sqlite(&["--data", "third"]);
+    let listed = home.client().transactions().unwrap();
+    assert_eq!(
+        (listed[0].id, listed[0].state),
+        (id, TransactionState::Committing)
+    );
+    assert_eq!(listed[0].participants[0].xid, decided);
+    home.stop(Signal::SIGKILL);
+
+    home.start_on_sqlite(&["--data", "third", "--config", "atmiq.toml"]);
+    wait_until(|| home.client().transactions().unwrap().is_empty());
+    assert_eq!(drain(&node, "BANK/PAID"), [decided.as_bytes()]);
+    // A scan that has rolled back a branch of the new store has seen the old one too.
+    drop(begin(&home));
+    wait_until(|| node.client().transactions().unwrap().len() == 1);
+    succeeds(run(&home, &format!("tx commit {undecided}")));
+    assert_eq!(drain(&node, "BANK/PAID"), [undecided.as_bytes()]);
+}
+
+#[test]
+fn topics_come_back_and_a_subscriber_resumes_where_the_daemon_had_it() {
+    let mut site = Site::configured("[topic.prices]\nkey = ['/n']");
+    site.publish("prices", numbered(0..4));
+    let resume = "subscribe prices --resume reader --count 2";
+    assert_eq!(succeeds(run(&site, resume)), "{\"n\":0}\n{\"n\":1}\n");
+    let old = site.replay("prices", atmiq::Start::Epoch)[0].bookmark;
+    let saved = report(&site, "backup topics.db");
+    assert_eq!(
+        (&saved["entries"], &saved["records"]),
+        (&4.into(), &4.into())
+    );
+    site.stop(Signal::SIGTERM);
+
+    let [first, second] =
+        ["new", "other"].map(|data| report(&site, &format!("restore topics.db --data {data}")));
+    assert_eq!(first["store"], saved["store"]);
+    assert!(first["new_store"] != saved["store"] && first["new_store"] != second["new_store"]);
+    site.start_on_sqlite(&["--data", "new", "--config", "atmiq.toml"]);
+    assert_eq!(succeeds(run(&site, resume)), "{\"n\":2}\n{\"n\":3}\n");
+    assert_eq!(succeeds(run(&site, "query prices")).lines().count(), 4);
+    let stale = run(&site, &format!("subscribe prices --from {old}"));
+    fails(stale, 1, "not one of this store's log");
+}

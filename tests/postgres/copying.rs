@@ -16,12 +16,12 @@ use crate::{
     daemon::{Daemon, queue},
 };
 
-fn recorded(name: &str) -> std::path::PathBuf {
+pub fn recorded(name: &str) -> std::path::PathBuf {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/compatibility/recorded");
     folder.join(name)
 }
 
-fn unpack_store(site: &Site) {
+pub fn unpack_store(site: &Site) {
     fs::create_dir(site.path("data")).unwrap();
     let mut unpack = Command::new("gzip");
     unpack.arg("-dc").arg(recorded("store-1.db.gz"));
@@ -32,9 +32,16 @@ fn unpack_store(site: &Site) {
 /// But for records that were kept only for a query, which a restart ends, and for JSON, which is
 /// written anew with any fields that it has gained.
 fn rows(database: &Path) -> Vec<Vec<Value>> {
+    rows_of(
+        database,
+        "meta,space,queue,message,body,outcome,branch,decision,state,log",
+    )
+}
+
+/// Of these tables, and of `record`.
+pub fn rows_of(database: &Path, tables: &str) -> Vec<Vec<Value>> {
     let db = Connection::open(database).unwrap();
-    let tables = "meta,space,queue,message,body,outcome,branch,decision,state,log,\
-        record WHERE until IS NULL";
+    let tables = format!("{tables},record WHERE until IS NULL");
     let mut all = Vec::new();
     for table in tables.split(',') {
         let mut statement = db.prepare(&format!("SELECT * FROM {table}")).unwrap();

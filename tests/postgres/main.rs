@@ -1,5 +1,6 @@
 //! The PostgreSQL store and failover, against servers that the tests start.
 
+mod backup;
 mod cluster;
 #[path = "../common/mod.rs"]
 mod common;

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{Bookmark, ErrorKind, Result, Serial, StoreId, TransactionId, invalid};
@@ -166,6 +167,15 @@ impl Ledger {
             last_sequence: stored.last_sequence,
             undiscarded,
         })
+    }
+}
+
+/// Gives an encoded ledger of the log `from` as one of the log `to`, and any other as it is.
+pub(crate) fn rebase(value: &Bytes, from: StoreId, to: StoreId) -> Bytes {
+    let start = |log: StoreId| [&[ENCODING_VERSION], &log.0[..]].concat();
+    match value.strip_prefix(&start(from)[..]) {
+        Some(rest) => [&start(to), rest].concat().into(),
+        None => value.clone(),
     }
 }
 

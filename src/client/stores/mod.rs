@@ -19,12 +19,12 @@ mod memory_publishes;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use self::daemon_bookmarks::Vault;
 pub use self::{
     daemon_bookmarks::DaemonBookmarks, file_bookmarks::FileBookmarks,
     file_publishes::FilePublishStore, memory_bookmarks::MemoryBookmarks,
     memory_publishes::MemoryPublishStore,
 };
+pub(crate) use self::{daemon_bookmarks::Vault, ledger::rebase};
 use crate::model::{Bookmark, Command, Delivery, Name, Result};
 
 /// How far each subscription has got.

@@ -9,6 +9,7 @@ mod pulse;
 mod read;
 mod schema;
 mod session;
+mod snapshot;
 mod tenure;
 mod tls;
 mod write;
@@ -31,8 +32,9 @@ pub(crate) use self::{
     candidate::{Candidate, Purpose},
     tenure::Tenure,
 };
-use super::{Store, StoreError};
+use super::{Export, Store, StoreError, Wake};
 use crate::{
+    config::StoreUrl,
     engine::{Change, Meta, PassedOver, Record},
     model,
 };
@@ -45,6 +47,7 @@ const WATCH_INTERVAL: Duration = Duration::from_millis(100);
 type Result<T> = std::result::Result<T, StoreError>;
 
 pub(crate) struct PostgresStore {
+    url: Rc<StoreUrl>,
     session: Session,
     epoch: i64,
     standing: Arc<Standing>,
@@ -56,12 +59,14 @@ pub(crate) struct PostgresStore {
 
 impl PostgresStore {
     fn new(
+        url: Rc<StoreUrl>,
         session: Session,
         epoch: i64,
         standing: Arc<Standing>,
         is_stopping: Rc<dyn Fn() -> bool>,
     ) -> Self {
         Self {
+            url,
             session,
             epoch,
             standing,
@@ -120,6 +125,11 @@ impl Store for PostgresStore {
 
     fn forget_cached(&mut self) {
         self.bodies = Bodies::default();
+    }
+
+    fn back_up(&mut self, wake: Wake) -> Result<Arc<Export>> {
+        let url = StoreUrl::clone(&self.url);
+        Export::start(wake, move |sink| snapshot::read(&url, sink))
     }
 
     fn watch_interval(&self) -> Option<Duration> {

@@ -8,7 +8,7 @@ use crate::{
     store::{StoreError, checksum, rows::Row},
 };
 
-const FORMAT_VERSION: i64 = 1;
+pub(super) const FORMAT_VERSION: i64 = 1;
 
 /// Overrides what a server, database or role may have set. Settings that this version of
 /// PostgreSQL lacks are passed over. One that is right already is set too, or a reload of the

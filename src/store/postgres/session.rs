@@ -24,7 +24,7 @@ use crate::{config::StoreUrl, store::StoreError};
 const SLICE: Duration = Duration::from_millis(50);
 
 /// Beyond its `timeout`, a request gets a second for each of these.
-const BYTES_PER_SECOND: usize = 1 << 20;
+pub(super) const BYTES_PER_SECOND: usize = 1 << 20;
 pub(super) const ROWS_PER_SECOND: usize = 2000;
 
 /// Is asked during a wait, with its length so far. An error ends the wait.

@@ -40,7 +40,14 @@ impl Tenure {
         };
         session.set_interrupt(interrupt);
         let is_stopping = Rc::clone(&self.candidate.is_stopping);
-        Ok(PostgresStore::new(session, epoch, standing, is_stopping))
+        let url = Rc::clone(&self.candidate.url);
+        Ok(PostgresStore::new(
+            url,
+            session,
+            epoch,
+            standing,
+            is_stopping,
+        ))
     }
 
     /// A new epoch shuts out the batch that failed, which may still be on its way.

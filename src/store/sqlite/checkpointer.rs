@@ -72,12 +72,8 @@ impl Checkpointer {
 
     /// Starts to copy what is committed. Says false if it is still at work.
     pub fn start(&self, syncs: bool) -> Result<bool> {
-        self.check_health()?;
-        if self.is_busy.get() {
-            match self.results.try_recv() {
-                Err(TryRecvError::Empty) => return Ok(false),
-                result => self.conclude(result.ok())?,
-            }
+        if self.is_at_work()? {
+            return Ok(false);
         }
         self.is_busy.set(
             self.orders
@@ -85,6 +81,17 @@ impl Checkpointer {
                 .is_some_and(|orders| orders.send(syncs).is_ok()),
         );
         Ok(true)
+    }
+
+    pub fn is_at_work(&self) -> Result<bool> {
+        self.check_health()?;
+        if self.is_busy.get() {
+            match self.results.try_recv() {
+                Err(TryRecvError::Empty) => return Ok(true),
+                result => self.conclude(result.ok())?,
+            }
+        }
+        Ok(false)
     }
 
     pub fn wait(&self) -> Result<()> {

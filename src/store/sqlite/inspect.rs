@@ -41,18 +41,29 @@ pub(in crate::store) fn inspect(path: &Path, survey: &mut Survey) -> Result<(), 
     read_rows(&mut Pages::open(path, wal)?, survey)
 }
 
-/// SQLite's own view of the file's structure and indexes.
-fn ask_sqlite(path: &Path) -> Result<Vec<String>, StoreError> {
+/// `options` are the query of SQLite's URI.
+pub(in crate::store) fn open_read_only(
+    path: &Path,
+    options: &str,
+) -> Result<Connection, StoreError> {
     let absolute = std::path::absolute(path)?;
     let bytes = absolute.as_os_str().as_bytes().iter();
-    let mut uri: String = bytes.fold("file:".to_owned(), |uri, byte| format!("{uri}%{byte:02x}"));
-    // Either way SQLite makes no file: with a log it keeps the log's index in memory.
-    uri += match guard::length(&guard::wal_path(path))? {
-        Some(_) => "?vfs=unix-none",
-        None => "?immutable=1",
-    };
+    let uri = bytes.fold("file:".to_owned(), |uri, byte| format!("{uri}%{byte:02x}"));
     let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI;
-    let db = Connection::open_with_flags(uri, flags)?;
+    Ok(Connection::open_with_flags(
+        format!("{uri}?{options}"),
+        flags,
+    )?)
+}
+
+/// SQLite's own view of the file's structure and indexes.
+fn ask_sqlite(path: &Path) -> Result<Vec<String>, StoreError> {
+    // Either way SQLite makes no file: with a log it keeps the log's index in memory.
+    let options = match guard::length(&guard::wal_path(path))? {
+        Some(_) => "vfs=unix-none",
+        None => "immutable=1",
+    };
+    let db = open_read_only(path, options)?;
     db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
     db.execute_batch("PRAGMA locking_mode = EXCLUSIVE")?;
     open::check_format(&db)?;

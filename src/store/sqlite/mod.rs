@@ -12,17 +12,27 @@ mod open;
 mod pages;
 mod read;
 mod reserve;
+mod snapshot;
 mod vfs;
 mod wal;
 mod write;
 
-use std::{path::Path, rc::Rc};
+use std::{
+    path::{Path, PathBuf},
+    rc::Rc,
+    sync::Arc,
+};
 
 use rusqlite::Connection;
 
-pub(super) use self::inspect::inspect;
 use self::reserve::Reserve;
-use super::{Store, StoreError, Tidying};
+pub(super) use self::{
+    inspect::{inspect, open_read_only},
+    open::{APPLICATION_ID, BACKUP_ID, FORMAT_VERSION, PAGE_SIZE, SCHEMA},
+    read::{by_serial, verify_schema},
+    wal::word,
+};
+use super::{Export, Store, StoreError, Tidying, Wake};
 use crate::{
     engine::{Body, BodySource, Change, Meta, PassedOver, Record, Room},
     model::{self, ErrorKind, Serial},
@@ -32,6 +42,7 @@ use crate::{
 const LOG_PER_REMOVAL: u64 = 6 * open::PAGE_SIZE;
 
 pub(crate) struct SqliteStore {
+    path: PathBuf,
     db: Rc<Connection>,
     reserve: Rc<Reserve>,
     passed_over: Vec<PassedOver>,
@@ -51,6 +62,7 @@ impl SqliteStore {
         let db = Rc::new(db);
         let reserve = Rc::new(Reserve::new(Rc::clone(&db), sizes).map_err(fatal)?);
         Ok(Self {
+            path: std::path::absolute(path)?,
             db,
             reserve,
             passed_over: Vec::new(),
@@ -87,6 +99,11 @@ impl SqliteStore {
         Ok(())
     }
 
+    fn end_backup(&self) {
+        let reason = "the daemon closed its store during the backup; see its log";
+        self.reserve.end_backup(ErrorKind::Storage, reason);
+    }
+
     fn end(&self) -> rusqlite::Result<()> {
         if !self.db.is_autocommit() {
             self.db.prepare_cached("COMMIT")?.execute([])?;
@@ -114,7 +131,10 @@ impl Store for SqliteStore {
         let unreserved = removals.count().saturating_sub(Change::RESERVED_REMOVALS) as u64;
         let cost =
             changes.iter().map(Change::disk_cost).sum::<u64>() + unreserved * LOG_PER_REMOVAL;
-        if !changes.is_empty() && self.reserve.needs_checkpoint(cost)? {
+        if !changes.is_empty()
+            && !self.reserve.puts_off_checkpoint(cost)?
+            && self.reserve.needs_checkpoint(cost)?
+        {
             // So far the batch has only read.
             self.end()?;
             self.reserve.checkpoint()?;
@@ -145,9 +165,26 @@ impl Store for SqliteStore {
         })
     }
 
+    fn back_up(&mut self, wake: Wake) -> Result<Arc<Export>, StoreError> {
+        if !self.reserve.allows_backup() {
+            return Err(StoreError::no_backups());
+        }
+        let path = self.path.clone();
+        let read = move |sink: &mut _| snapshot::read(&path, sink).map_err(read::classify);
+        Export::start(wake, read).inspect(|export| self.reserve.note_backup(export))
+    }
+
     fn close(&mut self, promised: u64) -> Result<(), StoreError> {
         self.end()?;
+        self.end_backup();
         Ok(self.reserve.close(promised)?)
+    }
+}
+
+/// A backup's snapshot would keep the store from being opened again.
+impl Drop for SqliteStore {
+    fn drop(&mut self) {
+        self.end_backup();
     }
 }
 

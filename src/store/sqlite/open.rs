@@ -11,12 +11,14 @@ use rusqlite::{Connection, ErrorCode, OpenFlags, config::DbConfig};
 use super::{file::StoreFile, guard, reserve::Sizes, vfs::layer_over, write};
 use crate::store::StoreError;
 
-const APPLICATION_ID: i64 = i32::from_be_bytes(*b"atmq") as i64;
-const FORMAT_VERSION: i64 = 1;
+pub(in crate::store) const APPLICATION_ID: i64 = i32::from_be_bytes(*b"atmq") as i64;
+/// A backup has its own, since served as it is it would give ids out again.
+pub(in crate::store) const BACKUP_ID: i64 = i32::from_be_bytes(*b"atmb") as i64;
+pub(in crate::store) const FORMAT_VERSION: i64 = 1;
 
-pub(super) const SCHEMA: &str = include_str!("schema.sql");
+pub(in crate::store) const SCHEMA: &str = include_str!("schema.sql");
 
-pub(super) const PAGE_SIZE: u64 = 4096;
+pub(in crate::store) const PAGE_SIZE: u64 = 4096;
 
 /// On a disk with less free than this, the log takes no more room than it must.
 const ROOMY_DISK: u64 = 256 << 20;
@@ -104,6 +106,7 @@ pub(super) fn check_format(db: &Connection) -> Result<bool, StoreError> {
             found,
             supported: FORMAT_VERSION,
         }),
+        (BACKUP_ID, _) => Err(StoreError::Backup),
         _ => Err(StoreError::Foreign),
     }
 }

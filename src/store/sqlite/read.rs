@@ -65,7 +65,7 @@ pub(super) fn forget_corruption(db: &Connection) -> Result<()> {
 }
 
 /// Fails unless each table and index is defined as the format says, with pages of its own.
-pub(super) fn verify_schema(db: &Connection) -> Result<()> {
+pub(in crate::store) fn verify_schema(db: &Connection) -> Result<()> {
     let mut statement = db.prepare("SELECT sql, rootpage FROM sqlite_schema WHERE sql NOT NULL")?;
     let stored = statement.query_map([], |row| Ok((row.get(0)?, row.get(1)?)))?;
     let stored: Vec<(String, i64)> = stored.collect::<rusqlite::Result<_>>()?;
@@ -186,7 +186,7 @@ pub(super) fn body(db: &Connection, serial: Serial) -> Result<Body> {
     })
 }
 
-pub(super) fn by_serial<T>(
+pub(in crate::store) fn by_serial<T>(
     statement: &mut rusqlite::Statement,
     serial: Serial,
     decode: impl FnOnce(&rusqlite::Row) -> Result<T>,

@@ -3,9 +3,14 @@
 //! Both files are longer than what they hold. The database's free pages and tail, and the log
 //! beyond its last frame, are room that a full disk cannot take away.
 
+mod backup;
 mod tidy;
 
-use std::{cell::Cell, rc::Rc};
+use std::{
+    cell::{Cell, RefCell},
+    rc::Rc,
+    sync::Arc,
+};
 
 use rusqlite::{Connection, Result};
 
@@ -15,7 +20,7 @@ use super::{
     heap,
     open::PAGE_SIZE,
 };
-use crate::engine::Room;
+use crate::{engine::Room, store::Export};
 
 #[derive(Clone, Copy)]
 pub(super) struct Sizes {
@@ -66,6 +71,9 @@ pub(super) struct Reserve {
     quiet: Cell<(u64, u32)>,
     /// Set while another program's read keeps the log from starting over.
     is_log_held: Cell<bool>,
+    backup: RefCell<Option<Arc<Export>>>,
+    /// Above zero from a backup's start until the log that it held has been worked off.
+    rounds_left: Cell<u32>,
     db: Rc<Connection>,
     sizes: Sizes,
     log_len: Cell<u64>,
@@ -86,6 +94,8 @@ impl Reserve {
             handed_over: Cell::new(0),
             quiet: Cell::default(),
             is_log_held: Cell::new(false),
+            backup: RefCell::default(),
+            rounds_left: Cell::new(0),
             db,
             sizes,
             log_len: Cell::new(0),
@@ -217,6 +227,9 @@ impl Reserve {
             log.truncate(log_len.max(log_reserve))?;
         }
         self.log_len.set(log.len()?);
+        if !fits {
+            self.give_way_if_costly()?;
+        }
         Ok(fits)
     }
 }

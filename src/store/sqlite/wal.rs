@@ -17,7 +17,7 @@ const SECTOR: u64 = 512;
 
 type Sum = [u32; 2];
 
-pub(super) fn word(bytes: &[u8], at: usize) -> u32 {
+pub(in crate::store) fn word(bytes: &[u8], at: usize) -> u32 {
     u32::from_be_bytes(std::array::from_fn(|i| bytes[at + i]))
 }
 

@@ -18,6 +18,9 @@ const LOG_HEADER: u64 = 32;
 
 impl Reserve {
     pub fn tidy(&self, promised: u64) -> Result<Tidying> {
+        if self.is_behind()? {
+            return Ok(Tidying::Later);
+        }
         let tidying = self.shrink(promised)?;
         let written = StoreFile::log(&self.db)?.in_use()?;
         let (before, looks) = self.quiet.get();

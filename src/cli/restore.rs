@@ -153,13 +153,12 @@ fn discard(path: &Path, missing: &[&Path]) -> io::Result<()> {
 fn advice(contents: &Contents) -> String {
     let old = hex::encode(contents.store.0);
     let mut text = format!(
-        "\nNever serve the old store again. In other resources and nodes, end by hand each \
-         prepared\nbranch that `atmiq tx list` does not show, if its global id begins with {old}.\n"
+        "\nThe resolvers carry out the decisions in the backup. In resources and nodes, end by \
+         hand\nany other prepared branch whose global id begins with {old}.\n"
     );
     if !contents.prepared.is_empty() {
-        text += "\nThese branches may have ended since the backup, and their coordinators have \
-                 forgotten\nthem. See how each ended, and use `atmiq tx commit` or `atmiq tx \
-                 rollback`:\n";
+        text += "\nThese branches are prepared again. If a coordinator has finished one since the \
+                 backup,\nend it the same way with `atmiq tx commit` or `atmiq tx rollback`:\n";
         text.extend(contents.prepared.iter().map(|xid| format!("  {xid}\n")));
     }
     text

@@ -14,6 +14,9 @@ const VACUUM_EFFORT: u64 = 16 << 20;
 /// Memory is slow to get back, so it is kept through this many looks that find no new commit.
 const QUIET_LOOKS: u32 = 2;
 
+/// Cutting a file takes time by the length that goes, and a backup may leave a very long log.
+const STEPS_PER_CUT: u64 = 8;
+
 const LOG_HEADER: u64 = 32;
 
 impl Reserve {
@@ -95,8 +98,18 @@ impl Reserve {
         }
         if in_log {
             self.start_log_over()?;
-            self.log_len.set(lens.1.min(needs.1.max(log.in_use()?)));
+            let wanted = lens.1.min(needs.1.max(log.in_use()?));
+            // The last cut takes the rest, which alone might not count as excess.
+            let is_last = lens.1 - wanted <= (STEPS_PER_CUT + 2) * step;
+            self.log_len.set(match is_last {
+                true => wanted,
+                false => lens.1 - STEPS_PER_CUT * step,
+            });
             log.truncate(self.log_len.get())?;
+            if !is_last {
+                self.peaks.set(peaks);
+                return Ok(Tidying::Underway);
+            }
         }
         Ok(Tidying::Done)
     }

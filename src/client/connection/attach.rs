@@ -59,8 +59,10 @@ impl Connection {
             patience,
             time_to_show_life: None,
         };
-        if let [address] = addresses {
-            return attempt.at(address);
+        match addresses {
+            [] => return Err(ErrorKind::NoDaemon.because("the daemon has gone")),
+            [address] => return attempt.at(address),
+            _ => {}
         }
         for address in addresses {
             address.endpoint()?;
@@ -205,5 +207,18 @@ impl Attempt<'_> {
                 link => return link,
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A resolver has none, and went round for ever if its daemon stopped between two requests.
+    #[test]
+    fn with_no_address_it_does_not_wait() {
+        let patience = Patience::until(None);
+        let opened = Connection::open_as(&[], None, &Credentials::default(), patience);
+        assert_eq!(opened.err().map(|e| e.kind()), Some(ErrorKind::NoDaemon));
     }
 }

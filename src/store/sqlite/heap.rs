@@ -3,6 +3,17 @@
 
 #![allow(unsafe_code, reason = "calls to the C library")]
 
+use rusqlite::ffi;
+
+impl super::SqliteStore {
+    /// Spares each of SQLite's allocations a lock that all threads share. Call it before SQLite's
+    /// first use, and before starting any thread.
+    pub fn skip_memory_statistics() {
+        // SAFETY: this option takes one int. If it comes too late, SQLite refuses it.
+        unsafe { ffi::sqlite3_config(ffi::SQLITE_CONFIG_MEMSTATUS, 0) };
+    }
+}
+
 /// Keeps freed memory for use again, within a bound.
 pub(super) fn keep_warm() {
     #[cfg(target_env = "gnu")]

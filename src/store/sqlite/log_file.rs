@@ -26,6 +26,9 @@ pub(super) struct LogFile {
     image: Option<Arc<LogImage>>,
     /// The same file, opened for direct writes. SQLite holds no lock on it.
     pub direct: Option<File>,
+    /// The same again, to sync it with `fdatasync`. SQLite would call `fsync`, which also writes
+    /// the file's times, unless built with a flag that `cargo install` cannot pass.
+    plain: Option<File>,
     /// The part of the image that is not yet written.
     unwritten: Range<usize>,
     /// Bytes that the image could not take, and where they go.
@@ -39,20 +42,21 @@ impl LogFile {
     pub fn new(
         beneath: *mut sqlite3_file,
         image: Option<Arc<LogImage>>,
-        direct_path: Option<&CStr>,
+        own_path: Option<&CStr>,
     ) -> Self {
-        let open = |path: &CStr| {
+        let open = |path: &CStr, flags| {
             let mut options = OpenOptions::new();
             options
                 .write(true)
-                .custom_flags(libc::O_DIRECT)
+                .custom_flags(flags)
                 .open(OsStr::from_bytes(path.to_bytes()))
                 .ok()
         };
         Self {
             beneath,
             image,
-            direct: direct_path.and_then(open),
+            direct: own_path.and_then(|path| open(path, libc::O_DIRECT)),
+            plain: own_path.and_then(|path| open(path, 0)),
             unwritten: 0..0,
             overflow: (0, Vec::new()),
             is_synced: true,
@@ -132,8 +136,7 @@ impl LogFile {
         // SAFETY: by the promise on the type.
         unsafe {
             self.flush()?;
-            match &self.direct {
-                // SQLite calls fsync unless it was built with a flag that `cargo install` lacks.
+            match &self.plain {
                 Some(file) => file.sync_data().map_err(|_| ffi::SQLITE_IOERR_FSYNC)?,
                 None => outcome(call!(self.beneath, xSync, flags))?,
             }

@@ -10,7 +10,7 @@ use nix::{
     },
 };
 
-use super::{Folder, ServeError, core::OpenStore};
+use super::{Folder, ServeError, core::OpenStore, supervisor};
 use crate::{
     config::StoreUrl,
     store::{Candidate, Purpose, SqliteStore, Store, StoreError, Tenure},
@@ -67,11 +67,15 @@ pub(super) enum Claimant {
 impl Claimant {
     pub fn new(home: &Home) -> Result<Self, ServeError> {
         match home {
-            Home::Folder(path) => Ok(Self::Folder(path.clone())),
+            Home::Folder(path) => {
+                SqliteStore::skip_memory_statistics();
+                Ok(Self::Folder(path.clone()))
+            }
             Home::Postgres(url) => {
                 let candidate =
                     Candidate::new(StoreUrl::clone(url), Purpose::Serve, watch_stops()?);
-                candidate.map(Self::Postgres).map_err(|e| home.failure(e))
+                let candidate = candidate.map_err(|cause| home.failure(cause))?;
+                Ok(Self::Postgres(candidate.reporting(supervisor::waiting)))
             }
         }
     }
@@ -85,7 +89,7 @@ impl Claimant {
             }
             Self::Postgres(candidate) => candidate.await_turn().map(Rc::new).map(Turn::Postgres),
         };
-        match turn {
+        match turn.inspect(|_| supervisor::opening()) {
             Err(StoreError::Stopped) => Ok(None),
             turn => turn.map(Some).map_err(|cause| home.failure(cause)),
         }

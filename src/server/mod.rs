@@ -12,6 +12,7 @@ mod lock;
 mod refusals;
 mod resolvers;
 mod sessions;
+mod supervisor;
 
 use std::{cell::RefCell, io, path::PathBuf, rc::Rc, sync::Arc};
 
@@ -124,6 +125,7 @@ impl Daemon {
         event_loop.listen().map_err(ServeError::Network)?;
         tracing::info!(%address, store = %self.home, max_clients, "serving");
         on_ready();
+        supervisor::serving(address);
         Ok(match event_loop.run()? {
             true => Ending::Stopped,
             false => Ending::Deposed,

@@ -14,7 +14,7 @@ use std::{rc::Rc, sync::Arc, time::Duration};
 pub(crate) use self::{
     backup::{BackupFile, BackupWriter, Contents, Export, Wake, restore},
     copy::{Progress, copy},
-    postgres::{Candidate, LARGEST_POSTGRES_MESSAGE, PostgresStore, Purpose, Tenure},
+    postgres::{Candidate, LARGEST_POSTGRES_MESSAGE, PostgresStore, Purpose, Tenure, Wait},
     salvage::{check, salvage},
     sqlite::SqliteStore,
     survey::Report,

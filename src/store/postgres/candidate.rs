@@ -54,6 +54,12 @@ pub(crate) enum Purpose {
     CopyTo(&'static str),
 }
 
+/// Why a candidate does not have the store yet.
+pub(crate) enum Wait<'a> {
+    ForHolder(&'a str),
+    ForDatabase(&'a StoreError),
+}
+
 /// One process that wants a store.
 #[derive(Clone)]
 pub(crate) struct Candidate {
@@ -61,6 +67,7 @@ pub(crate) struct Candidate {
     pub(super) id: String,
     pub(super) is_stopping: Rc<dyn Fn() -> bool>,
     purpose: Purpose,
+    report: fn(Wait),
     /// From then on a refusal is an outage, and a missing store is not made anew.
     has_met_store: bool,
 }
@@ -84,8 +91,14 @@ impl Candidate {
             id: hex::encode(schema::random()?),
             is_stopping,
             purpose,
+            report: |_| {},
             has_met_store: false,
         })
+    }
+
+    /// Has `report` called whenever the reason for waiting changes.
+    pub fn reporting(self, report: fn(Wait)) -> Self {
+        Self { report, ..self }
     }
 
     /// Returns once the store is this process's, or fails with `Stopped`.
@@ -107,6 +120,7 @@ impl Candidate {
             if logged != cause.to_string() {
                 logged = cause.to_string();
                 tracing::warn!("cannot use the store, and will keep trying: {cause}");
+                (self.report)(Wait::ForDatabase(&cause));
             }
         }
     }
@@ -188,6 +202,7 @@ impl Candidate {
                 && last.is_none_or(|last| last.sessions.is_none() || last.label != holder.label)
             {
                 tracing::info!(holder = holder.label, "standing by");
+                (self.report)(Wait::ForHolder(&holder.label));
             }
             last = Some(holder);
             self.pause()?;

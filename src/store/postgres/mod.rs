@@ -29,7 +29,7 @@ use self::{
     session::{ROWS_PER_SECOND, Session, Step},
 };
 pub(crate) use self::{
-    candidate::{Candidate, Purpose},
+    candidate::{Candidate, Purpose, Wait},
     tenure::Tenure,
 };
 use super::{Export, Store, StoreError, Wake};

@@ -83,7 +83,7 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
         }
         _ => {}
     }
-    let [address] = &Address::from_environment()?[..] else {
+    let [address] = &Address::to_listen_at()?[..] else {
         return Err(Failure::new(
             "ATMIQ_ADDR lists several addresses; a daemon has one",
         ));

@@ -85,7 +85,7 @@ impl Client {
     /// The timeout of a call, unless [`Client::set_timeout`] or [`CallOptions`] gives another.
     pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 
-    /// Attaches to the daemon at `ATMIQ_ADDR`, or at this user's default address.
+    /// Attaches to the daemon at `ATMIQ_ADDR`, or else to this user's own or the system's.
     pub fn connect() -> Result<Self> {
         let mut client = Self::detached(None);
         client.attach()?;

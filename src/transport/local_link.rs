@@ -171,7 +171,7 @@ fn no_daemon(address: &Address, why: &str) -> Error {
     let has_port = (text.rsplit_once(':')).is_some_and(|(_, port)| port.parse::<u16>().is_ok());
     let advice = match has_port && !text.contains('/') {
         true => format!("for a network address, write tls://{text}"),
-        false => "start `atmiq serve` or set ATMIQ_ADDR".to_owned(),
+        false => address.remedy(),
     };
     ErrorKind::NoDaemon.because(format!("no atmiq daemon at {address} ({why}); {advice}"))
 }

@@ -10,7 +10,8 @@ STAGE := $(OUT)/stage
 STATIC_LIBRARY = $(CARGO) rustc --locked --profile $(PROFILE) --lib --crate-type staticlib \
 	--no-default-features --features
 
-.PHONY: all install stage demo test test-c test-on-postgres bench simulate lint headers clean
+.PHONY: all install uninstall stage deb dist demo bench simulate lint headers clean
+.PHONY: test test-c test-examples test-packages test-on-postgres test-install
 .NOTPARALLEL:
 
 all:
@@ -23,6 +24,15 @@ all:
 install: all
 	scripts/install "$(OUT)" "$(PREFIX)" "$(DESTDIR)"
 
+uninstall: all
+	scripts/uninstall "$(OUT)" "$(PREFIX)" "$(DESTDIR)"
+
+deb: all
+	@scripts/make-deb "$(OUT)" "$(OUT)/packages"
+
+dist: all
+	@scripts/make-dist "$(OUT)" "$(OUT)/packages"
+
 stage: all
 	scripts/install "$(OUT)" "$(STAGE)"
 
@@ -30,7 +40,7 @@ demo: stage
 	@examples/demo.sh "$(STAGE)"
 
 test:
-	scripts/need g++ iproute2 pkg-config valgrind libpq-dev postgresql libdb5.3-dev
+	scripts/need g++ iproute2 pkg-config valgrind libpq-dev postgresql libdb5.3-dev cmake gnucobol dpkg-dev
 	$(MAKE) stage
 ifdef ONLY
 	$(MAKE) test-c
@@ -39,13 +49,26 @@ else
 # Side by side, since much of their time is spent waiting.
 	$(MAKE) test-c >"$(OUT)/ctests.log" 2>&1 & \
 		$(CARGO) test --locked; rust=$$?; wait $$!; c=$$?; cat "$(OUT)/ctests.log"; exit $$((rust | c))
-	examples/demo.sh "$(STAGE)"
+	$(MAKE) test-examples test-packages
 	ATMIQ_BIN="$(STAGE)/bin/atmiq" scripts/python-tests
 	scripts/with-postgres $(MAKE) test-on-postgres
 endif
 
 test-c:
 	$(MAKE) -j2 -C ctests STAGE="$(STAGE)" BUILD="$(OUT)/ctests"
+
+test-examples:
+	$(CARGO) build --locked --examples
+	scripts/with-postgres packaging/tests/examples.sh "$(STAGE)" "$(TARGET)/debug/examples"
+
+test-packages:
+	packaging/tests/archives.sh "$(OUT)"
+
+# Slow, and it needs root: the packages on a fresh Debian under systemd, and `cargo install`.
+test-install: all
+	scripts/need debootstrap systemd-container dpkg-dev
+	packaging/tests/machine.sh "$(OUT)" "$(TARGET)/debian-machine"
+	packaging/tests/cargo-install.sh "$(TARGET)"
 
 # Some of the same tests again, with the store that ATMIQ_TEST_STORE names.
 test-on-postgres:
@@ -70,7 +93,9 @@ lint:
 	RUSTDOCFLAGS="-D warnings" $(CARGO) doc --locked --no-deps
 	$(CC) -fsyntax-only -Wall -Wextra -Werror -Iinclude $$(pkg-config --cflags libpq) \
 		src/capi/*.c pg/*.c packaging/*.c packaging/server/*.c
-	shellcheck .ci/run scripts/* packaging/compat/* examples/*.sh ctests/*.sh benches/*.sh
+	shellcheck .ci/run scripts/* packaging/compat/* packaging/debian/p* packaging/tests/* \
+		examples/*.sh ctests/*.sh benches/*.sh
+	scripts/check-reference
 	scripts/python-tests --lint
 	rm -rf "$(TARGET)/include" && mkdir -p "$(TARGET)/include"
 	$(CARGO) run --locked --quiet --package atmiq-headers -- "$(TARGET)/include"

@@ -1,0 +1,27 @@
+#!/usr/bin/env bash
+# Usage: cargo-install.sh TARGET
+# Installs the program with cargo, from a packaged crate and from the last commit, and tries it.
+set -euo pipefail
+export CARGO_TARGET_DIR=$1
+project=$(realpath "$(dirname "$0")/../..")
+# shellcheck source=packaging/tests/common.sh
+source "$project/packaging/tests/common.sh"
+name=atmiq-$("$project/scripts/version")
+unset MAKEFLAGS
+enter_scratch
+
+try() {
+    local root=$scratch/$1
+    shift
+    cargo install --quiet --locked --debug --root "$root" "$@"
+    PATH=$root/bin:$PATH
+    start_daemon --data "$root/data"
+    prints hello bash -ec "$(code_block "$project/README.md" "atmiq put")"
+    stop_jobs
+    echo "cargo install $* ... ok"
+}
+
+cargo package --quiet --locked --no-verify --allow-dirty --manifest-path "$project/Cargo.toml"
+tar -xf "$CARGO_TARGET_DIR/package/$name.crate"
+try from-crate --path "$name"
+try from-git --git "file://$project" --rev "$(git -C "$project" rev-parse HEAD)" atmiq

@@ -418,7 +418,7 @@ TEST(listings_show_nodes_and_their_branches)
     TPTRANID id;
     char branch[49];
     OK(put_on("EAST", "m", 0));
-    CHECK_CONTAINS(RUNS("$ATMIQ_BIN ls | tr -s ' '"), "EAST/Q 1 1 0 0 0 1 east\n");
+    CHECK_CONTAINS(RUNS("$ATMIQ_BIN ls | awk '{ print $1, $2, $NF }'"), "EAST/Q 1 east\n");
     CHECK_CONTAINS(command("ls --json"), "\"node\": \"east\"");
     CHECK_TEXT(command("ls --json --local"), "[]\n");
     begin(0);

@@ -4,7 +4,7 @@ mod common;
 
 use std::{fs, process::Stdio};
 
-use common::{Site, fails, succeeds, wait_until};
+use common::{Site, fails, queues::await_reader, succeeds};
 
 fn get(site: &Site, options: &[&str]) -> std::process::Output {
     site.run(&[&["get", "QSPACE/Q"], options].concat(), b"")
@@ -47,13 +47,7 @@ fn get_waits_for_a_put() {
     let mut command = site.command(&["get", "QSPACE/Q", "--wait", "1m"]);
     let reader = command.stdout(Stdio::piped()).spawn().unwrap();
     let mut client = site.client();
-    wait_until(|| {
-        client
-            .queues()
-            .unwrap()
-            .iter()
-            .any(|queue| queue.waiting == 1)
-    });
+    await_reader(&mut client);
     put(&site, "hello", &[]);
     assert_eq!(succeeds(reader.wait_with_output().unwrap()), "hello");
 }
@@ -73,11 +67,12 @@ fn ls_shows_what_each_queue_holds() {
     let site = Site::running();
     put(&site, "12345", &[]);
     put(&site, "678", &["--delay", "1h"]);
-    assert_eq!(
-        succeeds(site.run(&["ls"], b"")),
-        "QUEUE     DEPTH  READY  DELAYED  LOCKED  WAITING  BYTES\n\
-         QSPACE/Q      2      1        1       0        0      8\n"
-    );
+    let table = succeeds(site.run(&["ls"], b""));
+    let (titles, row) = table.split_once('\n').unwrap();
+    let counts = "QUEUE     DEPTH  READY  DELAYED  LOCKED  WAITING  SIZE";
+    assert_eq!(titles, format!("{counts}  OLDEST  IN/S  OUT/S"));
+    let counts = "QSPACE/Q      2      1        1       0        0   8 B";
+    assert!(row.starts_with(counts), "{table}");
     let json = succeeds(site.run(&["ls", "--json"], b""));
     let queues: serde_json::Value = serde_json::from_str(&json).unwrap();
     assert_eq!(queues[0]["queue"], "Q");

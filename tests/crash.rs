@@ -9,15 +9,15 @@ use std::{
     time::Duration,
 };
 
-use atmiq::{Client, Dequeue, ErrorKind, NewMessage, QueuePath};
-use common::{Site, wait_until};
+use atmiq::{Client, Dequeue, ErrorKind, NewMessage};
+use common::{
+    Site,
+    queues::{drain, queue},
+    wait_until,
+};
 use nix::sys::signal::Signal;
 
 const KILLS: usize = 25;
-
-fn queue(name: &str) -> QueuePath {
-    format!("QSPACE/{name}").parse().unwrap()
-}
 
 #[derive(Default)]
 struct Load {
@@ -44,20 +44,6 @@ impl Load {
         }
         (done, unknown)
     }
-}
-
-fn drain(client: &mut Client, name: &str) -> Vec<String> {
-    let drained = client.transact(None, |client| {
-        let mut bodies = Vec::new();
-        loop {
-            match client.dequeue(&queue(name), Dequeue::default()) {
-                Ok(message) => bodies.push(String::from_utf8(message.content.data.into()).unwrap()),
-                Err(error) if error.kind() == ErrorKind::NoMessage => return Ok(bodies),
-                Err(error) => return Err(error),
-            }
-        }
-    });
-    drained.unwrap()
 }
 
 /// Moves one message from IN to both LEFT and RIGHT. Its outcome is always known.

@@ -8,7 +8,7 @@ use std::{
 use serde_json::json;
 
 use self::partial::Partial;
-use super::{Failure, progress, table};
+use super::{Failure, Form, progress, table};
 use crate::{
     Client,
     model::ErrorKind,
@@ -30,9 +30,8 @@ pub(super) struct Args {
     /// Leave out messages and topic entries that are damaged in the store, rather than fail
     #[arg(long)]
     skip_damaged: bool,
-    /// Print what the backup holds as JSON
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    form: Form,
 }
 
 pub(super) fn run(args: Args) -> Result<(), Failure> {
@@ -45,10 +44,8 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
     for what in left_out {
         eprintln!("atmiq: left out {what}, which is damaged");
     }
-    super::print(&match args.json {
-        true => table::json(&to_json(&args.file, &contents))?,
-        false => format!("saved and verified {file}\n{}", describe(&contents)),
-    })
+    let text = format!("saved and verified {file}\n{}", describe(&contents));
+    args.form.print(&to_json(&args.file, &contents), &text)
 }
 
 fn save(args: &Args) -> Result<(Contents, BTreeSet<String>), Failure> {

@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{Failure, table};
+use super::{Failure, Form};
 use crate::store::{self, Report, StoreError};
 
 const STORE_FILE: &str = "atmiq.db";
@@ -21,9 +21,8 @@ pub(super) struct Args {
     /// The store's folder
     #[arg(long, value_name = "DIR")]
     data: PathBuf,
-    /// Print the report as JSON
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    form: Form,
     /// Also copy all that can be read to a new store in this folder, which must not exist
     #[arg(long, value_name = "NEW_DIR")]
     salvage: Option<PathBuf>,
@@ -43,10 +42,7 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
             ))
         })?,
     };
-    super::print(&match args.json {
-        true => table::json(&report)?,
-        false => describe(&report),
-    })?;
+    args.form.print(&report, &describe(&report))?;
     match (report.damage.is_empty(), args.salvage) {
         (true, _) => Ok(()),
         (false, None) => Err(Failure::new(format!(

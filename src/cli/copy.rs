@@ -1,16 +1,10 @@
-use std::{
-    fs,
-    io::{self, IsTerminal},
-    path::Path,
-    rc::Rc,
-    time::{Duration, Instant},
-};
+use std::{fs, io, path::Path, rc::Rc};
 
-use bytesize::ByteSize;
+use serde_json::json;
 
-use super::Failure;
+use super::{Failure, Form, logging, progress, table};
 use crate::{
-    config::StoreUrl,
+    config::{LogFormat, StoreUrl},
     server::{Folder, Home},
     store::{
         self, Candidate, PostgresStore, Progress, Purpose, SqliteStore, Store, StoreError, Tenure,
@@ -32,6 +26,8 @@ pub(super) struct Args {
     from: String,
     /// A folder or a URL's schema that is missing or empty
     to: String,
+    #[command(flatten)]
+    form: Form,
 }
 
 /// An open store that nobody else can use. The store closes first.
@@ -107,16 +103,21 @@ fn home(text: &str) -> Result<Home, Failure> {
 }
 
 pub(super) fn run(args: Args) -> Result<(), Failure> {
-    super::start_logging()?;
+    logging::start(LogFormat::Text)?;
     let (from, to) = (home(&args.from)?, home(&args.to)?);
     let mut source = Held::open(&from, Purpose::CopyFrom)
         .map_err(|cause| Failure::new(format!("cannot copy from {from}: {cause}")))?;
     let mut target = Held::open(&to, Purpose::CopyTo(UNFINISHED))
         .map_err(|cause| Failure::new(format!("cannot copy to {to}: {cause}")))?;
 
-    let mut meter = Meter::new();
-    let copied = store::copy(source.store(), target.store(), &mut |at| meter.show(at));
-    meter.clear();
+    let bar = progress::of_bytes("copying", None);
+    let copied = store::copy(source.store(), target.store(), &mut |at| {
+        if at.is_verifying {
+            bar.set_message("verifying");
+        }
+        bar.set_position(at.bytes);
+    });
+    drop(bar);
     let copied = copied.map_err(|cause| {
         Failure::new(format!(
             "the copy failed: {cause}. {from} can still be served; remove {to} before another try"
@@ -142,10 +143,17 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
     })?;
     // A failure leaves only a log for the next start to read.
     let _ = target.store().close(0);
-    super::print(&format!(
-        "copied and verified {}\n{from} is sealed; serve {to}\n",
-        describe(&copied)
-    ))
+    let facts = json!({
+        "from": from.to_string(),
+        "to": to.to_string(),
+        "messages": copied.messages,
+        "entries": copied.entries,
+        "branches": copied.branches,
+        "bytes": copied.bytes,
+    });
+    let held = describe(&copied);
+    let text = format!("copied and verified {held}\n{from} is sealed; serve {to}\n");
+    args.form.print(&facts, &text)
 }
 
 fn describe(progress: &Progress) -> String {
@@ -154,43 +162,6 @@ fn describe(progress: &Progress) -> String {
         progress.messages,
         progress.entries,
         progress.branches,
-        ByteSize(progress.bytes)
+        table::size(progress.bytes)
     )
-}
-
-/// One line that is rewritten on a terminal, and a line now and then elsewhere.
-struct Meter {
-    is_terminal: bool,
-    shown_at: Instant,
-}
-
-impl Meter {
-    fn new() -> Self {
-        Self {
-            is_terminal: io::stderr().is_terminal(),
-            shown_at: Instant::now(),
-        }
-    }
-
-    fn show(&mut self, progress: &Progress) {
-        let (interval, end) = match self.is_terminal {
-            true => (Duration::from_millis(200), ""),
-            false => (Duration::from_secs(5), "\n"),
-        };
-        if self.shown_at.elapsed() >= interval {
-            self.shown_at = Instant::now();
-            self.clear();
-            let verb = match progress.is_verifying {
-                true => "verifying",
-                false => "copying",
-            };
-            eprint!("{verb}: {}{end}", describe(progress));
-        }
-    }
-
-    fn clear(&self) {
-        if self.is_terminal {
-            eprint!("\r\x1b[K");
-        }
-    }
 }

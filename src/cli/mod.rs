@@ -162,10 +162,6 @@ fn print(report: &str) -> Result<(), Failure> {
     }
 }
 
-fn start_logging() -> Result<(), Failure> {
-    logging::start(crate::config::LogFormat::Text)
-}
-
 /// Runs the command line of this process.
 pub fn run() -> ExitCode {
     let matches = help::grouped(Command::command()).get_matches();

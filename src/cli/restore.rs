@@ -6,9 +6,9 @@ use std::{
 use nix::sys::signal::{SigSet, Signal};
 
 use super::{
-    Failure, backup,
+    Failure, Form, backup,
     copy::{Held, is_vacant},
-    progress, table,
+    progress,
 };
 use crate::{
     client::stores,
@@ -34,9 +34,8 @@ pub(super) struct Args {
     file: PathBuf,
     #[command(flatten)]
     target: Target,
-    /// Print what the backup holds, and the new store's id, as JSON
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    form: Form,
 }
 
 #[derive(clap::Args)]
@@ -81,19 +80,17 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
     let made = (home.as_ref()).map(|home| make(&file, &contents, home));
     let id = made.transpose()?.map(|id| hex::encode(id.0));
 
-    if args.json {
-        let mut report = backup::to_json(&args.file, &contents);
-        report["new_store"] = id.into();
-        return super::print(&table::json(&report)?);
-    }
+    let mut facts = backup::to_json(&args.file, &contents);
+    facts["new_store"] = id.clone().into();
     let held = backup::describe(&contents);
-    super::print(&match home.zip(id) {
+    let text = match home.zip(id) {
         None => format!("verified {name}\n{held}"),
         Some((home, id)) => format!(
             "restored {name}\n{held}{home} is ready to serve, as store {id}\n{}",
             advice(&contents)
         ),
-    })
+    };
+    args.form.print(&facts, &text)
 }
 
 fn make(file: &BackupFile, contents: &Contents, home: &Home) -> Result<StoreId, Failure> {

@@ -20,9 +20,8 @@ pub(super) enum Args {
         after_help = "Example:\n  atmiq tx list --json | jq '.[] | select(.state == \"prepared\")'"
     )]
     List {
-        /// Print a JSON array with every field
-        #[arg(long)]
-        json: bool,
+        #[command(flatten)]
+        form: Form,
         /// Leave out the branches on other nodes
         #[arg(long)]
         local: bool,
@@ -68,9 +67,9 @@ type Entry = (Option<Node>, TransactionStatus);
 pub(super) fn run(args: Args) -> Result<(), Failure> {
     let mut client = Client::connect()?;
     let (target, word) = match args {
-        Args::List { json, local } => {
+        Args::List { form, local } => {
             let (entries, completeness) = gather(&mut client, local)?;
-            list(&entries, json)?;
+            list(&entries, form.json)?;
             return Ok(completeness?);
         }
         Args::Commit(target) => (target, Force::Commit),

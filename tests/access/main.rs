@@ -27,6 +27,7 @@ macro_rules! site_or_skip {
 
 mod attaching;
 mod network;
+mod operating;
 mod queues;
 mod sequencers;
 mod topics;
@@ -34,8 +35,8 @@ mod transactions;
 
 use std::{fmt::Debug, fs, os::unix::fs::PermissionsExt};
 
-use atmiq::{Client, Dequeue, ErrorKind, NewMessage, QueuePath, Stream, StreamOptions};
-use common::{Site, succeeds, topics::options, wait_until};
+use atmiq::{Client, Dequeue, ErrorKind, NewMessage, Stream, StreamOptions};
+use common::{Site, queues::queue, succeeds, topics::options, wait_until};
 
 #[derive(Clone, Copy)]
 struct User {
@@ -106,13 +107,6 @@ fn shared_site(config: &str) -> Site {
 fn reload(site: &Site, config: &str) {
     fs::write(site.path("atmiq.toml"), config).unwrap();
     succeeds(site.run(&["reload"], b""));
-}
-
-/// In the default space, unless it names one.
-fn queue(name: &str) -> QueuePath {
-    name.parse()
-        .or_else(|_| format!("QSPACE/{name}").parse())
-        .unwrap()
 }
 
 fn put(client: &mut Client, name: &str) -> atmiq::Result<atmiq::Enqueued> {

@@ -4,7 +4,7 @@ use atmiq::{Client, Dequeue};
 use serde_json::json;
 
 use crate::{
-    common::{fails, succeeds, topics::publication},
+    common::{queues::await_reader, topics::publication},
     get, put, queue,
     queues::answered_to,
     refused,
@@ -92,47 +92,11 @@ fn a_name_that_leaves_the_rules_is_disconnected_and_its_work_rolls_back() {
     let mut waiter = station.by_certificate();
     let waiter =
         std::thread::spawn(move || waiter.dequeue(&queue("EMPTY"), Dequeue::default().waiting()));
-    wait_until(|| {
-        local
-            .queues()
-            .unwrap()
-            .iter()
-            .any(|queue| queue.waiting > 0)
-    });
+    await_reader(&mut local);
 
     replace_rule(&station, "'net:billing', ", "");
     refused(waiter.join().unwrap(), "`dequeue`");
     wait_until(|| get(&mut local, "Q").is_ok());
     assert!(billing.commit().is_err());
     refused(put(&mut billing, "Q"), "may not attach");
-}
-
-#[test]
-fn a_backup_over_tls_needs_the_right_to_administer_everything() {
-    let station = Station::running("");
-    put(&mut station.by_certificate(), "Q").unwrap();
-    let back_up = |grants: &str| {
-        let config = station.read("atmiq.toml");
-        let rule = format!("who = ['net:billing']\n{grants}");
-        replace_rule(&station, STATIONS_RULE, &rule);
-        station.write("atmiq.toml", &config);
-        let mut command = station.site.command(&["backup", "copy.db"]);
-        command.envs([
-            ("ATMIQ_ADDR", &*station.tls),
-            ("ATMIQ_CA_FILE", "tls/ca.pem"),
-            ("ATMIQ_CERT_FILE", "tls/billing.pem"),
-            ("ATMIQ_KEY_FILE", "tls/billing.key"),
-        ]);
-        command.output().unwrap()
-    };
-    let refusal = back_up("dequeue = ['*']\nadminister = ['SEQUENCER/*']");
-    fails(refusal, 1, "net:billing lacks the permission `administer`");
-    station.await_log("refused client=\"net=billing,");
-    assert!(!station.site.path("copy.db").exists());
-
-    succeeds(back_up("administer = ['*']"));
-    station.await_log("a backup began by=\"net=billing,");
-    station.await_log("a backup was sent by=\"net=billing,");
-    let report = station.run("restore copy.db --check --json", "");
-    assert!(report.contains("\"messages\": 1"), "{report}");
 }

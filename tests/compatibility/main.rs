@@ -7,13 +7,9 @@ mod common;
 mod raw;
 mod store;
 
-use atmiq::{ErrorKind, MessageId, NewMessage, QueuePath};
-use common::{Site, wait_until};
+use atmiq::{ErrorKind, MessageId, NewMessage};
+use common::{Site, queues::queue, wait_until};
 use raw::{BEGIN, Raw, STREAM, enqueue, frame};
-
-fn queue(name: &str) -> QueuePath {
-    format!("QSPACE/{name}").parse().unwrap()
-}
 
 /// Gives the version that the daemon chose.
 fn greet(client: &mut Raw, version: u32) -> atmiq::Result<u32> {

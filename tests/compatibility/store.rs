@@ -9,7 +9,7 @@ use std::{
 use atmiq::{BufferType, Dequeue, Disposition, Durability, Message, Start, TransactionState::*};
 use nix::sys::signal::Signal;
 
-use crate::common::{Site, succeeds, topics::name, wait_until};
+use crate::common::{Site, queues::report, succeeds, topics::name, wait_until};
 
 fn serve_format_1() -> Site {
     let (mut site, recorded) = (
@@ -56,8 +56,16 @@ fn format_1_opens_whole() {
     transactions(&site);
     topics(&site);
     sequencer(&site);
+    definition(&site);
     site.stop(Signal::SIGTERM);
     succeeds(site.run(&["check", "--data", "data"], b""));
+}
+
+fn definition(site: &Site) {
+    let shown = report(site, "queue show BANK/DEFINED");
+    assert_eq!(shown["paused"], true);
+    assert_eq!(shown["settings"]["mode"], "lifo");
+    assert_eq!(shown["settings"]["high_depth"], "7");
 }
 
 fn messages(site: &Site) {

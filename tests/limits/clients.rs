@@ -14,6 +14,7 @@ use nix::{
     unistd::Pid,
 };
 
+use crate::common::queues::await_reader;
 use crate::{
     Footprint, MEMORY_CAP, MESSAGE_SIZE, MIB, assert_serves, capped,
     common::wait_until,
@@ -46,13 +47,7 @@ fn a_stopped_process_waits_alone_and_its_death_frees_its_message() {
     let before = Footprint::of(&site);
     let mut reader = site.command(&["get", "QSPACE/Q", "--wait", "60s"]);
     let mut reader = reader.stdout(Stdio::piped()).spawn().unwrap();
-    wait_until(|| {
-        site.client()
-            .queues()
-            .unwrap()
-            .iter()
-            .any(|queue| queue.waiting == 1)
-    });
+    await_reader(&mut site.client());
     kill(Pid::from_raw(reader.id() as i32), Signal::SIGSTOP).unwrap();
     site.client()
         .enqueue(&queue("Q"), NewMessage::new(vec![1; MIB]))

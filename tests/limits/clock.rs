@@ -9,6 +9,7 @@ use std::{
 
 use atmiq::{Dequeue, ErrorKind, Expiry, NewMessage, Start, Timestamp, When};
 
+use crate::common::queues::await_reader;
 use crate::{
     common::{
         Site, fails, succeeds,
@@ -109,13 +110,7 @@ fn timeouts_survive(step: i64) {
     let site = &stepped.site;
     let mut patient = stepped.spawn(&["get", "QSPACE/AWAITED", "--wait", "1h"]);
     let mut client = site.client();
-    wait_until(|| {
-        client
-            .queues()
-            .unwrap()
-            .iter()
-            .any(|queue| queue.waiting == 1)
-    });
+    await_reader(&mut client);
 
     let began = Instant::now();
     let impatient = stepped.spawn(&["get", "QSPACE/NEVER", "--wait", "1500ms"]);

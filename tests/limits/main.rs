@@ -16,8 +16,8 @@ mod sizes;
 
 use std::fs;
 
-use atmiq::{Dequeue, NewMessage, QueuePath, QueueStatus};
-use common::{Site, wait_until};
+use atmiq::{Dequeue, NewMessage, QueueStatus};
+use common::{Site, queues::queue, wait_until};
 
 const MIB: usize = 1 << 20;
 
@@ -41,10 +41,6 @@ fn capped(config: &str) -> Site {
     };
     assert_eq!(result, 0);
     site
-}
-
-fn queue(name: &str) -> QueuePath {
-    format!("QSPACE/{name}").parse().unwrap()
 }
 
 fn status(site: &Site, name: &str) -> QueueStatus {

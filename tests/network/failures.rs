@@ -35,7 +35,7 @@ fn a_lost_reply_doubles_nothing() {
         .enqueue(&queue(), NewMessage::new("once"))
         .unwrap_err();
     assert_eq!(lost.kind(), ErrorKind::DaemonLost);
-    assert_eq!(drain(&mut client), ["once"]);
+    assert_eq!(drain(&mut client, "Q"), ["once"]);
 
     put(&mut client, "perhaps read");
     relay.cut_at_next_reply();
@@ -46,7 +46,7 @@ fn a_lost_reply_doubles_nothing() {
     put(&mut client, "committed");
     relay.cut_at_next_reply();
     client.commit().unwrap();
-    assert_eq!(drain(&mut client), ["committed"]);
+    assert_eq!(drain(&mut client, "Q"), ["committed"]);
 }
 
 #[test]
@@ -110,7 +110,7 @@ fn a_restart_costs_an_idle_client_nothing() {
         station.start();
         put(&mut client, "after");
     }
-    assert_eq!(drain(&mut client), ["after", "after"]);
+    assert_eq!(drain(&mut client, "Q"), ["after", "after"]);
 }
 
 /// Two daemons with stores of their own, and one pair of credentials.
@@ -155,7 +155,7 @@ fn clients_leave_a_paused_daemon() {
         scope.spawn(|| put(&mut first.by_password(&network), "newcomer"));
         scope.spawn(|| put(&mut first.by_password(&local), "newcomer"));
     });
-    let mut moved = drain(&mut second.site.client());
+    let mut moved = drain(&mut second.site.client(), "Q");
     moved.sort();
     assert_eq!(moved, ["near", "newcomer", "newcomer", "remote"]);
 }
@@ -225,5 +225,5 @@ fn a_dead_peer_is_noticed_on_both_sides() {
     });
     loopback("up");
     assert_eq!(holder.commit().unwrap_err().kind(), ErrorKind::RolledBack);
-    assert_eq!(drain(&mut idler), ["held"]);
+    assert_eq!(drain(&mut idler, "Q"), ["held"]);
 }

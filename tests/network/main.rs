@@ -11,7 +11,7 @@ mod station;
 use std::{io::Read, net::TcpStream, thread, time::Duration};
 
 use atmiq::{Client, Dequeue, ErrorKind, NewMessage, QueuePath, Timeout};
-use common::{succeeds, wait_until};
+use common::{queues::drain, succeeds, wait_until};
 use station::Station;
 
 fn queue() -> QueuePath {
@@ -20,14 +20,6 @@ fn queue() -> QueuePath {
 
 fn put(client: &mut Client, text: &'static str) {
     client.enqueue(&queue(), NewMessage::new(text)).unwrap();
-}
-
-fn drain(client: &mut Client) -> Vec<String> {
-    let next = || match client.dequeue(&queue(), Dequeue::default()) {
-        Err(error) if error.kind() == ErrorKind::NoMessage => None,
-        message => Some(String::from_utf8_lossy(&message.unwrap().content.data).into_owned()),
-    };
-    std::iter::from_fn(next).collect()
 }
 
 #[test]
@@ -92,7 +84,7 @@ fn a_wait_outlasts_the_silence_limit_and_ends_cleanly() {
     let error = client.dequeue_with(&other, wait, options).unwrap_err();
     assert!(!error.kind().outcome_is_unknown(), "{error}");
     client.commit().unwrap();
-    assert_eq!(drain(&mut client), ["kept"]);
+    assert_eq!(drain(&mut client, "Q"), ["kept"]);
 }
 
 #[test]
@@ -135,5 +127,5 @@ fn many_clients_at_once_each_get_their_answers() {
             });
         }
     });
-    assert_eq!(drain(&mut station.by_certificate()).len(), 160);
+    assert_eq!(drain(&mut station.by_certificate(), "Q").len(), 160);
 }

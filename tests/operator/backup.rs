@@ -15,12 +15,17 @@ use std::{
     thread,
 };
 
-use atmiq::{Client, Dequeue, NewMessage, QueuePath, TransactionId, TransactionState};
+use atmiq::{Client, Dequeue, NewMessage, TransactionId, TransactionState};
 use nix::sys::signal::Signal;
-use serde_json::Value;
 
 use self::raw::{Raw, frame};
-use crate::common::{Site, fails, succeeds, topics::numbered, wait_until};
+use crate::common::{
+    Site, fails,
+    queues::{drain, put, queue, report, run},
+    succeeds,
+    topics::numbered,
+    wait_until,
+};
 
 // Places in the enums of requests and of a branch's calls.
 const COMMIT: u32 = 5;
@@ -30,33 +35,6 @@ const END: u32 = 3;
 const PREPARE: u32 = 6;
 const COMMIT_BRANCH: u32 = 7;
 const ROLL_BACK_BRANCH: u32 = 9;
-
-fn queue(name: &str) -> QueuePath {
-    let path = name.parse().or_else(|_| format!("QSPACE/{name}").parse());
-    path.unwrap()
-}
-
-fn run(site: &Site, words: &str) -> std::process::Output {
-    site.run(&words.split(' ').collect::<Vec<_>>(), b"")
-}
-
-fn report(site: &Site, words: &str) -> Value {
-    serde_json::from_str(&succeeds(run(site, &format!("{words} --json")))).unwrap()
-}
-
-fn put(client: &mut Client, name: &str, body: impl Into<Vec<u8>>) {
-    let message = NewMessage::new(body.into());
-    client.enqueue(&queue(name), message).unwrap();
-}
-
-fn drain(site: &Site, name: &str) -> Vec<Vec<u8>> {
-    let all: atmiq::Result<_> = site.client().transact(None, |client| {
-        let next = || client.dequeue(&queue(name), Dequeue::default()).ok();
-        let messages = std::iter::from_fn(next);
-        Ok(messages.map(|m| m.content.data.to_vec()).collect())
-    });
-    all.unwrap()
-}
 
 /// The names in the site's folder, but for the daemon's own.
 fn leftovers(site: &Site) -> Vec<String> {
@@ -89,9 +67,11 @@ fn prepare(site: &Site, xid: &str, from: Option<&str>, to: &str) {
 #[test]
 fn a_backup_taken_under_load_restores_whole_with_its_prepared_branches() {
     let mut site = Site::running();
-    let token = |number: usize| format!("{number:04}").repeat(4000).into_bytes();
+    let token = |number: usize| format!("{number:04}").repeat(4000);
     let mut client = site.client();
-    (0..300).for_each(|number| put(&mut client, "RING", token(number)));
+    for number in 0..300 {
+        put(&mut client, "RING", token(number));
+    }
     for (xid, body) in [("7:01:01", "taken"), ("7:02:01", "given back")] {
         put(&mut client, "HELD", body);
         prepare(&site, xid, Some("HELD"), "DONE");
@@ -137,23 +117,23 @@ fn a_backup_taken_under_load_restores_whole_with_its_prepared_branches() {
     assert!(told.contains("  7:02:01\n"), "{told}");
     succeeds(run(&site, "check --data new"));
     site.start_on_sqlite(&["--data", "new"]);
-    let mut ring = drain(&site, "RING");
+    let mut ring = drain(&mut site.client(), "RING");
     ring.sort();
     assert!(ring.into_iter().eq((0..300).map(token)));
-    let counted = drain(&site, "TURNS").len() as u64;
+    let counted = drain(&mut site.client(), "TURNS").len() as u64;
     assert!((before..turns.into_inner()).contains(&counted));
     assert_eq!(saved["messages"], 300 + 4 + counted);
     assert!(
         ["HELD", "DONE", "LATE"]
             .iter()
-            .all(|name| drain(&site, name).is_empty())
+            .all(|name| drain(&mut site.client(), name).is_empty())
     );
 
     let mut coordinator = Raw::greeted(&site);
     branch_call(&mut coordinator, "7:01:01", COMMIT_BRANCH);
     branch_call(&mut coordinator, "7:02:01", ROLL_BACK_BRANCH);
-    assert_eq!(drain(&site, "HELD"), [b"given back"]);
-    assert_eq!(drain(&site, "DONE"), [b"7:01:01"]);
+    assert_eq!(drain(&mut site.client(), "HELD"), ["given back"]);
+    assert_eq!(drain(&mut site.client(), "DONE"), ["7:01:01"]);
     let fresh = site
         .client()
         .enqueue(&queue("LATE"), NewMessage::new("new"));
@@ -200,12 +180,12 @@ fn a_restored_coordinator_finishes_its_decisions_and_leaves_the_rest_to_the_oper
 
     home.start_on_sqlite(&["--data", "third", "--config", "atmiq.toml"]);
     wait_until(|| home.client().transactions().unwrap().is_empty());
-    assert_eq!(drain(&node, "BANK/PAID"), [decided.as_bytes()]);
+    assert_eq!(drain(&mut node.client(), "BANK/PAID"), [decided]);
     // A scan that has rolled back a branch of the new store has seen the old one too.
     drop(begin(&home));
     wait_until(|| node.client().transactions().unwrap().len() == 1);
     succeeds(run(&home, &format!("tx commit {undecided}")));
-    assert_eq!(drain(&node, "BANK/PAID"), [undecided.as_bytes()]);
+    assert_eq!(drain(&mut node.client(), "BANK/PAID"), [undecided]);
 }
 
 #[test]

@@ -4,8 +4,10 @@
 mod common;
 
 mod backup;
-mod console;
+mod browsing;
 mod messages;
 mod overview;
 mod queues;
 mod service;
+mod terminal;
+mod transfer;

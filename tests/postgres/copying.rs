@@ -84,7 +84,9 @@ fn a_store_comes_back_the_same_and_only_the_last_copy_is_served() {
     fails(run(&["copy", url, "stale"]), 1, "Never serve the copy");
     fails(run(&["serve", "--data", "stale"]), 1, "not finished");
     server.sql("ALTER TABLE atmiq.holder DROP CONSTRAINT unsealed");
-    succeeds(run(&["copy", url, "back"]));
+    let facts = succeeds(run(&["copy", url, "back", "--json"]));
+    let facts: serde_json::Value = serde_json::from_str(&facts).unwrap();
+    assert!(facts["messages"].as_u64().unwrap() > 10, "{facts}");
 
     fails(run(&["serve", "--store", url]), 1, "SET seal = NULL");
     fails(run(&["copy", "back", url]), 1, "holds a store already");

@@ -5,12 +5,13 @@ use std::{
     process::{Child, ExitStatus},
 };
 
-use atmiq::{Client, Credentials, Dequeue, ErrorKind, QueuePath};
+use atmiq::{Client, Credentials};
 use nix::{
     sys::signal::{Signal, kill},
     unistd::Pid,
 };
 
+pub use crate::common::queues::{drain, queue};
 use crate::{
     cluster::{Cluster, free_port},
     common::{Site, succeeds, wait_until},
@@ -141,22 +142,4 @@ pub fn network_pair(servers: &[&Cluster]) -> ([Daemon; 2], impl Fn() -> Client +
 pub fn client_of(daemons: &[Daemon; 2]) -> Client {
     let addresses = daemons.each_ref().map(|daemon| daemon.site.address());
     Client::connect_to(&addresses.join(",")).unwrap()
-}
-
-pub fn queue(name: &str) -> QueuePath {
-    format!("QSPACE/{name}").parse().unwrap()
-}
-
-pub fn drain(client: &mut Client, name: &str) -> Vec<String> {
-    let drained = client.transact(None, |client| {
-        let mut bodies = Vec::new();
-        loop {
-            match client.dequeue(&queue(name), Dequeue::default()) {
-                Ok(message) => bodies.push(String::from_utf8(message.content.data.into()).unwrap()),
-                Err(error) if error.kind() == ErrorKind::NoMessage => return Ok(bodies),
-                Err(error) => return Err(error),
-            }
-        }
-    });
-    drained.unwrap()
 }

@@ -23,7 +23,7 @@ use self::{
     tally::{Measurement, Tally},
     workload::Workload,
 };
-use super::{Failure, table};
+use super::{Failure, Form, table};
 use crate::{
     client::Client,
     config::{self, parse_duration},
@@ -70,9 +70,8 @@ pub(super) struct Args {
     /// How long each measurement lasts
     #[arg(long, value_name = "TIME", default_value = "2s", value_parser = parse_duration)]
     time: Duration,
-    /// Print JSON
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    form: Form,
     /// Become the private daemon, which ends when its parent does
     #[arg(long, hide = true)]
     be_daemon: bool,
@@ -113,13 +112,9 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
     if is_interrupted() {
         return Err(Failure::new("interrupted"));
     }
-    super::print(&match args.json {
-        true => table::json(&report)?,
-        false => {
-            let rows = report.sync_floor.iter().chain(&report.results);
-            table::render(Measurement::TITLES, rows.map(Measurement::cells))
-        }
-    })
+    let rows = report.sync_floor.iter().chain(&report.results);
+    let text = table::render(Measurement::TITLES, rows.map(Measurement::cells));
+    args.form.print(&report, &text)
 }
 
 /// The first signal ends the measurements, so that all is cleaned up. A second does not wait.

@@ -108,6 +108,61 @@ fn queues(tape: &mut Recorder) {
     tape.send(0, Request::ListQueues { after: None });
 }
 
+fn operator(tape: &mut Recorder) {
+    let mut about = |call| {
+        let queue = "S/Q".parse().unwrap();
+        tape.send(
+            0,
+            Request::Messages(Box::new(MessageRequest { queue, call })),
+        )
+    };
+    let past = Past {
+        failed_in: Some(name("R")),
+        failure_reason: Some("why".to_owned()),
+        ..Past::default()
+    };
+    let imported = about(MessageCall::Import(vec![(NewMessage::new("a"), past); 3]));
+    let Some(Reply::AboutMessages(reply)) = imported else {
+        panic!("{imported:?}");
+    };
+    let MessageReply::Imported(ids, None) = *reply else {
+        panic!("{reply:?}");
+    };
+    let (choice, from, most) = (Choice::default(), Cursor::Ready(None), 2);
+    about(MessageCall::List { choice, from, most });
+    about(MessageCall::Read {
+        ids: ids.clone(),
+        largest_body: 1,
+    });
+    about(MessageCall::Failures(ids.clone()));
+    let elsewhere = Treatment::MoveTo("S/R".parse().unwrap());
+    for (id, treatment) in ids
+        .into_iter()
+        .zip([Treatment::Replay, elsewhere, Treatment::Remove])
+    {
+        about(MessageCall::Change(vec![id], treatment));
+    }
+    for call in [
+        QueueCall::Create([("high_depth".to_owned(), "1".to_owned())].into()),
+        QueueCall::Set([("mode".to_owned(), Some("lifo".to_owned()))].into()),
+        QueueCall::SetPaused(true),
+        QueueCall::Show,
+        QueueCall::Delete { for_real: true },
+    ] {
+        let queue = "S/NEW".parse().unwrap();
+        tape.send(0, Request::Queue(Box::new(QueueRequest { queue, call })));
+    }
+    for request in [
+        OverviewRequest::Summary,
+        OverviewRequest::Clients { after: None },
+        OverviewRequest::Services { after: None },
+        OverviewRequest::Topics { after: None },
+        OverviewRequest::Subscriptions { after: None },
+    ] {
+        tape.send(0, Request::Overview(request));
+    }
+}
+
 fn branches(tape: &mut Recorder) {
     let branch = |call| Request::Branch("1:ab:cd".parse().unwrap(), call);
     let Some(Reply::Begun(transaction)) = tape.send(0, branch(BranchCall::Start)) else {
@@ -291,7 +346,7 @@ fn record(conversation: fn(&mut Recorder)) -> Recorder {
 }
 
 pub(in crate::fuzz) fn seeds() -> Vec<Vec<u8>> {
-    [queues, branches, services, topics, broker]
+    [queues, branches, services, topics, broker, operator]
         .map(|conversation| record(conversation).frames)
         .into()
 }

@@ -128,6 +128,6 @@ fn damage_in_the_store_fails_a_backup_unless_it_is_to_be_left_out() {
     succeeds(run(&site, "restore some.db --data new"));
     succeeds(run(&site, "check --data new"));
     site.start_on_sqlite(&["--data", "new"]);
-    assert_eq!(drain(&site, "Q"), [b"sound"]);
+    assert_eq!(drain(&mut site.client(), "Q"), ["sound"]);
     assert_eq!(site.replay("news", atmiq::Start::Epoch).len(), 1);
 }

@@ -1,0 +1,129 @@
+//! `atmiq export` and `atmiq import`.
+
+use std::{fs, os::unix::fs::PermissionsExt};
+
+use atmiq::{NewMessage, Placement};
+use serde_json::{Value, json};
+
+use crate::common::{
+    Site, fails,
+    queues::{drain, put, queue, report, run},
+    succeeds,
+};
+
+fn exported(site: &Site, name: &str) -> Vec<Value> {
+    let text = succeeds(run(site, &format!("export QSPACE/{name}")));
+    let records = text.lines().map(|line| serde_json::from_str(line).unwrap());
+    records.collect()
+}
+
+#[test]
+fn every_field_survives_a_round_trip_and_a_crash() {
+    let mut site = Site::configured("");
+    let record = json!({
+        "state": "delayed", "type": "CARRAY", "sender": "uid=7,pid=8,name=teller",
+        "enqueued_at": "2024-02-29T01:02:03.000004Z", "priority": 90, "durability": "persistent",
+        "corrid_hex": "01".repeat(32), "not_before": "2990-01-01T00:00:00.000000Z",
+        "expires_at": "2991-01-01T00:00:00.000000Z", "reply_queue": "R", "failure_queue": "F",
+        "reply_durability": "volatile", "user_code": i64::MIN, "app_key": i64::MAX,
+        "annex_base64": "AQI=", "failures": 2, "failure_reason": "no \"funds\"", "failed_in": "PAY",
+        "body_base64": "AP8=",
+    });
+    succeeds(site.run(&["import", "QSPACE/A"], record.to_string().as_bytes()));
+    assert_eq!(report(&site, "export QSPACE/A a.jsonl")["exported"], 1);
+    assert_eq!(report(&site, "import QSPACE/B a.jsonl")["imported"], 1);
+    site.crash_and_restart();
+    for name in ["A", "B"] {
+        let mut copy = exported(&site, name).remove(0);
+        copy.as_object_mut().unwrap().remove("id").unwrap();
+        assert_eq!(copy, record);
+    }
+    let file = fs::metadata(site.path("a.jsonl")).unwrap();
+    assert_eq!(file.permissions().mode() & 0o777, 0o600);
+    fails(run(&site, "export QSPACE/B a.jsonl"), 1, "exists already");
+}
+
+#[test]
+fn the_order_of_delivery_survives() {
+    for mode in ["fifo", "lifo"] {
+        let site = Site::configured(&format!("[space.QSPACE.queue.'@']\nmode = '{mode}'"));
+        let (mut client, mut random) = (site.client(), fastrand::Rng::with_seed(3));
+        let mut ids = vec![put(&mut client, "A", "first")];
+        for number in 0..80 {
+            let mut message = NewMessage::new(number.to_string());
+            message.priority = random.i64(49..52).try_into().unwrap();
+            message.placement = match random.u8(..5) {
+                0 => Placement::Top,
+                1 => Placement::Before(ids[random.usize(..ids.len())]),
+                _ => Placement::InOrder,
+            };
+            ids.push(client.enqueue(&queue("A"), message).unwrap().id);
+        }
+        succeeds(run(&site, "export QSPACE/A a.jsonl"));
+        succeeds(run(&site, "import QSPACE/B a.jsonl"));
+        assert_eq!(drain(&mut client, "B"), drain(&mut client, "A"), "{mode}");
+    }
+}
+
+#[test]
+fn a_file_as_people_save_it_gives_the_same_messages() {
+    let site = Site::running();
+    let clean = "{\"body\": \"Zoë\"}\n{\"body\": \"a\\r\\nb\"}\n";
+    let marked = format!("\u{feff}{}", clean.replace('\n', "\r\n"));
+    let utf16 = marked.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let spaced = format!("\n  {}\n", clean.replace('\n', " \n\n"));
+    let texts = [
+        clean,
+        clean.trim_end(),
+        &marked,
+        &spaced,
+        &clean.replace('\n', "\r"),
+    ];
+    for bytes in texts.map(Vec::from).into_iter().chain([utf16]) {
+        fs::write(site.path("in.jsonl"), &bytes).unwrap();
+        succeeds(run(&site, "import QSPACE/FILE in.jsonl"));
+        succeeds(site.run(&["import", "QSPACE/PIPE"], &bytes));
+        for name in ["FILE", "PIPE"] {
+            assert_eq!(drain(&mut site.client(), name), ["Zoë", "a\r\nb"]);
+        }
+    }
+}
+
+#[test]
+fn one_bad_line_is_named_and_nothing_is_loaded() {
+    let site = Site::running();
+    let cases: [(&[u8], &str); 8] = [
+        (b"[]", "a whole object"),
+        (b"{\"body\": \"cut", "EOF"),
+        (b"{\"bdoy\": \"x\"}", "unknown key `bdoy`"),
+        (b"{}", "either `body` or `body_base64`"),
+        (b"{\"body\": \"x\", \"priority\": 0}", "priority"),
+        (b"{\"body\": \"x\", \"not_before\": \"soon\"}", "in UTC"),
+        (b"{\"body\": \"x\", \"type\": \"ubf\"}", "UBF"),
+        (b"{\"body\": \"Zo\xeb\"}", "not UTF-8"),
+    ];
+    for (line, cause) in cases {
+        let output = site.run(
+            &["import", "QSPACE/Q"],
+            &[b"{\"body\": \"a\"}\n", line].concat(),
+        );
+        fails(output.clone(), 1, "standard input:2");
+        fails(output, 1, cause);
+    }
+    assert_eq!(site.client().queues().unwrap(), []);
+}
+
+#[test]
+fn an_import_that_stops_says_where_to_go_on() {
+    let site = Site::configured("[space.QSPACE.queue.Q]\nmax_messages = 2");
+    let lines = r#"{"body": "a"}
+        {"body": "stale", "expires_at": "2001-01-01T00:00:00Z"}
+        {"body": "b"}
+        {"body": "c"}"#;
+    fs::write(site.path("in.jsonl"), lines).unwrap();
+    let advice = "imported 2 messages; go on with --from-line 4";
+    fails(run(&site, "import QSPACE/Q in.jsonl"), 1, advice);
+    assert_eq!(drain(&mut site.client(), "Q"), ["a", "b"]);
+    succeeds(run(&site, "import QSPACE/Q in.jsonl --from-line 4"));
+    assert_eq!(drain(&mut site.client(), "Q"), ["c"]);
+}

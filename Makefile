@@ -40,7 +40,8 @@ demo: stage
 	@examples/demo.sh "$(STAGE)"
 
 test:
-	scripts/need g++ iproute2 pkg-config valgrind libpq-dev postgresql libdb5.3-dev cmake gnucobol dpkg-dev
+	scripts/need g++ iproute2 pkg-config valgrind libpq-dev postgresql libdb5.3-dev cmake gnucobol dpkg-dev \
+		chromium chromium-driver
 	$(MAKE) stage
 ifdef ONLY
 	$(MAKE) test-c

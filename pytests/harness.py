@@ -1,5 +1,6 @@
 """Runs the daemon and the command that ATMIQ_BIN names."""
 
+import json
 import os
 import re
 import subprocess
@@ -72,6 +73,17 @@ class Daemon:
             capture_output=True,
             timeout=PATIENCE,
         )
+
+    def report(self, *arguments, stdin=b""):
+        """What a verb that must succeed prints with --json."""
+        result = self.run(*arguments, "--json", stdin=stdin)
+        assert result.returncode == 0, result.stderr
+        return json.loads(result.stdout)
+
+    def load(self, queue, *records):
+        """Imports messages, which can so have any field."""
+        lines = "".join(json.dumps(record) + "\n" for record in records)
+        assert self.report("import", queue, stdin=lines.encode())["imported"] == len(records)
 
     def put(self, queue, *bodies):
         for body in bodies:

@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{Failure, Form};
+use super::{Failure, Form, table};
 use crate::store::{self, Report, StoreError};
 
 const STORE_FILE: &str = "atmiq.db";

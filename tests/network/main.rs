@@ -10,7 +10,7 @@ mod station;
 
 use std::{io::Read, net::TcpStream, thread, time::Duration};
 
-use atmiq::{Client, Dequeue, ErrorKind, NewMessage, QueuePath, Timeout};
+use atmiq::{Client, Dequeue, NewMessage, QueuePath, Timeout};
 use common::{queues::drain, succeeds, wait_until};
 use station::Station;
 

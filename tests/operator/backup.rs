@@ -101,7 +101,7 @@ fn a_backup_taken_under_load_restores_whole_with_its_prepared_branches() {
         is_done.store(true, SeqCst);
         taken
     });
-    let saved: Value = serde_json::from_str(&succeeds(output)).unwrap();
+    let saved: serde_json::Value = serde_json::from_str(&succeeds(output)).unwrap();
     assert_eq!(saved["prepared"], serde_json::json!(["7:01:01", "7:02:01"]));
     let mode = site.path("all.db").metadata().unwrap().permissions().mode();
     assert_eq!(

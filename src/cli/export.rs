@@ -7,7 +7,12 @@ use std::{
 
 use serde_json::json;
 
-use super::{Failure, Form, choice::Conditions, progress, table::counted};
+use super::{
+    Failure, Form,
+    choice::Conditions,
+    progress,
+    table::{counted, json_line},
+};
 use crate::{
     client::Client,
     model::{MessageId, QueuePath},
@@ -121,9 +126,8 @@ fn write(
             Some(browsed) if browsed.state == MessageState::Damaged => tally.damaged += 1,
             Some(browsed) => {
                 tally.exported += 1;
-                let written = serde_json::to_writer(&mut output, &Record::from(&browsed));
-                return (written.map_err(Into::into).and_then(|()| writeln!(output)))
-                    .map_err(failed);
+                let line = json_line(&Record::from(&browsed))?;
+                return writeln!(output, "{line}").map_err(failed);
             }
         }
         Ok(())

@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use super::Failure;
+use super::{Failure, table};
 use crate::{
     client::{Client, Timeout},
     config::parse_duration,
@@ -75,7 +75,7 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
             _ => error,
         })?;
         if args.json {
-            let line = serde_json::to_string(&Record::from(&message)).map_err(Failure::new)? + "\n";
+            let line = table::json_line(&Record::from(&message))? + "\n";
             return write_body(line.as_bytes()).map_err(Failure::output);
         }
         write_body(&message.content.data).map_err(Failure::output)

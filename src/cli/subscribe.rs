@@ -10,7 +10,7 @@ use crate::{
         Ack, Acks, Bookmark, BufferType, Delivery, ErrorKind, Event, Name, Start, Subscription,
         Timestamp, Topics,
     },
-    report::{Reader, listings},
+    report::{Reader, escape_json, listings},
 };
 
 /// The daemon's bookmark store for `--resume`.
@@ -116,7 +116,8 @@ impl Printer {
     /// Line breaks in a body become blanks, which leaves JSON the same JSON.
     pub fn append(&self, output: &mut Vec<u8>, message: &Delivery) {
         if self.as_json {
-            return output.extend(format!("{}\n", listings::delivery(message)).bytes());
+            let line = escape_json(listings::delivery(message).to_string()) + "\n";
+            return output.extend(line.bytes());
         }
         let is_ubf = message.buffer_type == BufferType::Ubf;
         let text = is_ubf

@@ -6,9 +6,17 @@ use unicode_width::UnicodeWidthStr;
 
 use super::Failure;
 pub(super) use crate::report::escape;
+use crate::report::escape_json;
 
 pub(super) fn json(value: &impl serde::Serialize) -> Result<String, Failure> {
-    Ok(serde_json::to_string_pretty(value).map_err(Failure::new)? + "\n")
+    let text = serde_json::to_string_pretty(value).map_err(Failure::new)?;
+    Ok(escape_json(text) + "\n")
+}
+
+/// On one line, without its end.
+pub(super) fn json_line(value: &impl serde::Serialize) -> Result<String, Failure> {
+    let text = serde_json::to_string(value).map_err(Failure::new)?;
+    Ok(escape_json(text))
 }
 
 pub(super) fn or_dash(value: Option<impl ToString>) -> String {

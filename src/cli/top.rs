@@ -10,6 +10,7 @@ use super::{
     ls::{Entry, Patterns},
     status,
     subscribe::write_lines,
+    table,
 };
 use crate::{
     client::{Client, Timeout},
@@ -105,7 +106,7 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
     for done in 1.. {
         let report = Report::gather(&mut client, &args, may_sum_up)?;
         let text = match args.form.json {
-            true => serde_json::to_string(&report).map_err(Failure::new)?,
+            true => table::json_line(&report)?,
             false => report.describe(),
         };
         if !write_lines(&mut (text + "\n").into_bytes())? || args.count == NonZeroU64::new(done) {

@@ -7,6 +7,6 @@ mod record;
 
 pub(crate) use self::{
     page::{Page, Shown, parse_cursor},
-    readable::{Reader, escape},
+    readable::{Reader, escape, escape_json},
     record::{Record, correlation_text},
 };

@@ -137,12 +137,30 @@ fn hex_dump(data: &[u8]) -> String {
     text
 }
 
-/// Spells out whatever would move the cursor, command the terminal or reorder the line.
+/// Whether it would move the cursor, command the terminal or reorder the line.
+fn is_active(c: char) -> bool {
+    c.is_control()
+        || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// The same value, safe on a terminal. JSON itself escapes only what is below a blank.
+pub(crate) fn escape_json(json: String) -> String {
+    let is_left = |c: char| c > ' ' && is_active(c);
+    if !json.contains(is_left) {
+        return json;
+    }
+    let mut escaped = String::new();
+    for c in json.chars() {
+        match is_left(c) {
+            true => _ = write!(escaped, "\\u{:04x}", u32::from(c)),
+            false => escaped.push(c),
+        }
+    }
+    escaped
+}
+
+/// Spells out each character that is active.
 pub(crate) fn escape(text: &str) -> Cow<'_, str> {
-    let is_active = |c: char| {
-        c.is_control()
-            || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-    };
     if !text.contains(is_active) {
         return text.into();
     }

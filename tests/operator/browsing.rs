@@ -59,9 +59,9 @@ fn each_format_is_readable_and_no_control_character_reaches_the_terminal() {
         (
             "a\x1b[2Jb\u{202e}c".as_bytes(),
             "text",
-            "a\\u{1b}[2Jb\\u{202e}c",
+            "a\\x1b[2Jb\\u{202e}c",
         ),
-        (&[0, 1, 2, 0xff], "binary", "00 01 02 ff"),
+        (&[0, 1, 2, 0xff], "binary", "0001 02ff"),
     ];
     for (body, format, text) in cases {
         let id = put(&mut site.client(), "Q", body);
@@ -70,9 +70,18 @@ fn each_format_is_readable_and_no_control_character_reaches_the_terminal() {
         assert_eq!(readable["format"], format);
         assert!(readable["text"].as_str().unwrap().contains(text), "{page}");
     }
-    let shown = succeeds(run(&site, "browse QSPACE/Q"));
+    put(&mut site.client(), "Q", "\u{9b}2J\x7f");
     let is_active = |c: char| c != '\n' && c.is_control() || c == '\u{202e}';
-    assert!(!shown.contains(is_active), "{shown:?}");
+    for words in [
+        "browse QSPACE/Q",
+        "browse QSPACE/Q --json",
+        "export QSPACE/Q",
+    ] {
+        let shown = succeeds(run(&site, words));
+        assert!(!shown.contains(is_active), "{shown:?}");
+    }
+    let page = report(&site, "browse QSPACE/Q");
+    assert_eq!(page["messages"][4]["body"], "\u{9b}2J\x7f");
 }
 
 #[test]
@@ -84,7 +93,10 @@ fn ubf_fields_get_the_names_in_the_tables() {
         command.envs([("FIELDTBLS", "bank.fd"), ("FLDTBLDIR", ".")]);
         succeeds(command.output().unwrap())
     };
-    fs::write(site.path("order"), "AMOUNT\t125\n").unwrap();
+    // The header, the value 125, and its entry in the index.
+    let words: [u32; 9] = [1, 40, !40, 40, 1, 125, 0, 1 << 25 | 1, 32];
+    let buffer = [b"AUBF", words.map(u32::to_le_bytes).as_flattened()].concat();
+    fs::write(site.path("order"), buffer).unwrap();
     named(&["put", "QSPACE/Q", "order", "--type", "ubf"]);
     assert!(named(&["browse", "QSPACE/Q"]).contains("| AMOUNT  125\n"));
     assert!(succeeds(run(&site, "browse QSPACE/Q")).contains("  125\n"));

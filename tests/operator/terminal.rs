@@ -124,7 +124,7 @@ fn top_follows_keys_outlasts_the_daemon_and_gives_the_terminal_back() {
     terminal.press("q");
     terminal.expect("\x1b[?1049l");
     assert_eq!(terminal.exit_code(), Some(0));
-    let fresh = openpty(None, None).unwrap().slave;
+    let fresh = openpty(None, None).unwrap();
     let modes = |device| tcgetattr(device).unwrap().local_flags;
-    assert_eq!(modes(&terminal.device), modes(&fresh));
+    assert_eq!(modes(&terminal.device), modes(&fresh.slave));
 }

@@ -34,7 +34,9 @@ def page(chromium, daemon, request):
     yield chromium
     chromium.photograph(request.node.name.removeprefix("test_"))
     assert chromium.script_errors() == []
-    elsewhere = [u for u in chromium.requested() if not u.startswith(("http://127.0.0.1:", "data:"))]
+    elsewhere = [
+        u for u in chromium.requested() if not u.startswith(("http://127.0.0.1:", "data:"))
+    ]
     assert elsewhere == []
     chromium.driver.get("about:blank")
 
@@ -126,7 +128,12 @@ def test_messages_are_browsed_in_pages_and_none_is_taken(page, daemon):
 
 def test_an_error_queue_is_replayed_by_cause_by_message_or_whole(page, daemon):
     daemon.start(CONSOLE)
-    causes = [("a", "PAY", "code 1"), ("b", "PAY", "code 12"), ("c", "SHIP", "x"), ("d", "SHIP", "y")]
+    causes = [
+        ("a", "PAY", "code 1"),
+        ("b", "PAY", "code 12"),
+        ("c", "SHIP", "x"),
+        ("d", "SHIP", "y"),
+    ]
     daemon.load("QSPACE/ERRORQ", *(failed(*cause) for cause in causes))
     enter(page, daemon)
     page.click("Errors")

@@ -28,7 +28,9 @@ def test_all_but_metrics_and_health_needs_the_token(daemon):
     web = Web(daemon)
     assert "address=127.0.0.1:" in daemon.log() and web.token not in daemon.log()
     wrong = [{}, {"Cookie": f"token={web.token}"}, {"Authorization": web.token}]
-    wrong += [{"Authorization": f"Bearer {token}"} for token in ("", web.token[:-1], web.token + "0")]
+    wrong += [
+        {"Authorization": f"Bearer {token}"} for token in ("", web.token[:-1], web.token + "0")
+    ]
     for headers in wrong:
         for path in ["/", "/other", "/metrics/../api/status", *(f"/api/{read}" for read in READS)]:
             answer = web.ask(path, headers)
@@ -55,7 +57,7 @@ def test_bad_requests_are_told_why_and_harm_nothing(daemon):
         ("queue?queue=QSPACE/NONE", 404, "NONE"),
         ("messages?queue=NOWHERE/A", 404, "NOWHERE"),
         ("messages?queue=QSPACE", 400, "SPACE/QUEUE"),
-        ("messages?queue=QSPACE/A&after=zz", 400, "zz"),
+        ("messages?queue=QSPACE/A&after=zz", 400, "the page before"),
     ]:
         answer = web.api(path)
         assert answer[0] == status and cause in answer[1]["error"], answer

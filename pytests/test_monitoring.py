@@ -43,7 +43,9 @@ def test_the_manual_lists_exactly_the_metrics(daemon):
     assert daemon.run("publish", "orders", stdin=b"{}\n").returncode == 0
     served = {name.removeprefix("atmiq_") for name, *_ in Web(daemon).metrics()}
     manual = (Path(__file__).parent.parent / "docs/monitoring.md").read_text()
-    first_cells = re.findall(r"^\| ([^|]+)\|", manual.split("## Metrics")[1].split("\n## ")[0], re.M)
+    first_cells = re.findall(
+        r"^\| ([^|]+)\|", manual.split("## Metrics")[1].split("\n## ")[0], re.M
+    )
     assert set(re.findall(r"`(\w+)`", "".join(first_cells))) == served
 
 

@@ -26,7 +26,7 @@ function chart(title, history, series) {
   const tones = ["first", "second"];
   const legend = series.length > 1 && series.map(([name], i) => h("span", { class: tones[i] }, `${i ? "┅" : "━"} ${name}`));
   const heading = [h("h2", {}, title), legend];
-  if (history.length < 2) return card(heading, remark("The chart starts once the queue has been in use for ten seconds."));
+  if (history.length < 2) return card(heading, remark("The chart starts once the queue has been in use for fifteen seconds."));
   const [width, height, left, above, below] = [580, 160, 56, 8, 138];
   const span = Math.max(60, Math.ceil(history[0].seconds_ago / 60) * 60);
   const top = roundTop(Math.max(...series.flatMap(([, key]) => history.map((point) => point[key]))));

@@ -43,7 +43,8 @@ function age(seconds) {
 
 function size(bytes) {
   const power = Math.min(4, Math.floor(Math.log2(Math.max(bytes, 1)) / 10));
-  return `${(bytes / 1024 ** power).toFixed(power ? 1 : 0)} ${["B", "KiB", "MiB", "GiB", "TiB"][power]}`;
+  const units = bytes / 1024 ** power;
+  return `${units.toFixed(power && units < 100 ? 1 : 0)} ${["B", "KiB", "MiB", "GiB", "TiB"][power]}`;
 }
 
 const badge = (text, tone = "") => h("span", { class: `badge ${tone}` }, text);

@@ -59,7 +59,7 @@ function sequencersPage(main) {
       ["#Missing", missing],
       ["#Held", (gap) => gap.held],
       ["Waiting since", (gap) => gap.waiting_since ?? "–"],
-      ["Gives up at", (gap) => gap.deadline ?? "never"],
+      ["Wait ends", (gap) => gap.deadline ?? "never"],
     ], "No stream is waiting."),
     sequencer.gaps.length > 0 && remark("Give up a gap with ", command("atmiq sequencer skip NAME STREAM"), "."));
   return async () => {

@@ -18,8 +18,8 @@ function queuesPage(main) {
     const sum = (key) => queues.reduce((all, queue) => all + queue[key], 0);
     show(tiles,
       tile("Messages", count(sum("depth"))),
-      tile("In a second", rate(sum("enqueued_per_second"))),
-      tile("Out a second", rate(sum("dequeued_per_second"))),
+      tile("In per second", rate(sum("enqueued_per_second"))),
+      tile("Out per second", rate(sum("dequeued_per_second"))),
       tile("Failed", count(sum("given_up")), sum("given_up") > 0),
       tile("In doubt", count(status.in_doubt), status.in_doubt > 0));
     show(list, table(queues, [
@@ -97,14 +97,14 @@ function queuePage(main, queue) {
       if (status.paused || confirm(`Stop deliveries from ${queue}?`)) await order("pause", { queue, paused: !status.paused });
     };
     show(live,
-      h("div", { class: "bar" }, h("h1", {}, queue, queueBadges(status)), button(status.paused ? "Resume" : "Pause", toggle)),
+      h("div", { class: "bar" }, h("h1", {}, h("span", {}, queue), queueBadges(status)), button(status.paused ? "Resume" : "Pause", toggle)),
       h("div", { class: "tiles" },
         tile("Depth", count(status.depth)), tile("Ready", count(status.ready)), tile("Delayed", count(status.delayed)),
         tile("Locked", count(status.locked)), tile("Oldest", age(status.oldest_seconds)), tile("Size", size(status.bytes)),
         tile("Readers waiting", count(status.waiting))),
       h("div", { class: "pair" },
         chart("Depth", history, [["depth", "depth"]]),
-        chart("Messages a second", history, [["in", "enqueued_per_second"], ["out", "dequeued_per_second"]])));
+        chart("Messages per second", history, [["in", "enqueued_per_second"], ["out", "dequeued_per_second"]])));
     show(settings, table(all, [
       ["Key", (setting) => h("code", {}, setting.key)],
       ["Value", (setting) => [h("span", {}, setting.value), setting.is_stored && badge("set by command")]],

@@ -6,9 +6,10 @@ use crate::{
         Client, Stream, StreamOptions,
         stores::{BookmarkStore, DaemonBookmarks},
     },
+    config::parse_time,
     model::{
         Ack, Acks, Bookmark, BufferType, Delivery, ErrorKind, Event, Name, Start, Subscription,
-        Timestamp, Topics,
+        Topics,
     },
     report::{Reader, escape_json, listings},
 };
@@ -89,13 +90,12 @@ fn parse_start(text: &str) -> Result<Start, &'static str> {
         ),
         _ => text.to_owned(),
     };
-    let time =
-        || humantime::parse_rfc3339_weak(&spelled).map(|time| Start::Time(Timestamp::from(time)));
     match text.to_lowercase().as_str() {
         "epoch" | "0" => Ok(Start::Epoch),
         "now" => Ok(Start::Now),
-        _ => (text.parse().map(Start::After).or_else(|_| time()))
-            .map_err(|_| "write epoch, now, a bookmark, or a UTC time such as 2026-01-31T09:00:00"),
+        _ => (text.parse().ok().map(Start::After))
+            .or_else(|| parse_time(&spelled).map(Start::Time))
+            .ok_or("write epoch, now, a bookmark, or a UTC time such as 2026-01-31T09:00:00"),
     }
 }
 

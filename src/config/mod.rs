@@ -21,8 +21,10 @@ mod values;
 use std::{
     collections::BTreeMap,
     path::{Path, PathBuf},
-    time::Duration,
+    time::{Duration, SystemTime},
 };
+
+use time::{OffsetDateTime, format_description::well_known::Rfc3339};
 
 pub(crate) use self::access::{Glob, OWN_RESOURCE, Object, Permission, Rights, Rules, Who};
 pub(crate) use self::broker::{BrokerConfig, Group};
@@ -39,7 +41,7 @@ pub(crate) use self::store::{StoreUrl, Verification, describe_host};
 pub(crate) use self::topic::TopicConfig;
 use crate::{
     format::text::{FileError, TextFile},
-    model::Name,
+    model::{Name, Timestamp},
     wire::Feed,
     xa::Resource,
 };
@@ -257,6 +259,13 @@ impl SpaceConfig {
         let mut queues = self.queues.values().chain([&self.default_queue]);
         *name == self.error_queue || queues.any(|queue| queue.error_queue.as_ref() == Some(name))
     }
+}
+
+/// Reads RFC 3339, and takes a time with no offset for UTC.
+pub(crate) fn parse_time(text: &str) -> Option<Timestamp> {
+    let read = |text: &str| OffsetDateTime::parse(text, &Rfc3339).ok();
+    let time = read(text).or_else(|| read(&format!("{text}Z")))?;
+    Some(SystemTime::from(time).into())
 }
 
 /// Reads `5s`, `1h 30m` or a bare number of seconds.

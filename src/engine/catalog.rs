@@ -5,8 +5,6 @@ use std::{
     ops::Bound,
 };
 
-use crate::engine::hash::HashMap;
-
 use super::{
     Change, Engine, QueueId, QueueRecord, SpaceRecord,
     disk::Disk,
@@ -15,6 +13,7 @@ use super::{
 };
 use crate::{
     config::{Automation, SpaceConfig, is_held_queue},
+    engine::hash::HashMap,
     model::{Durability, ErrorKind, Name, QueuePath, QueueStatus, Result, Space},
 };
 

@@ -44,8 +44,6 @@ use std::{
     sync::Arc,
 };
 
-use crate::engine::hash::HashMap;
-
 pub(crate) use self::{
     access::{Caller, check_overview_request},
     batch::{Batch, Output, Receipt},
@@ -66,6 +64,7 @@ use self::{
 };
 use crate::{
     config::Config,
+    engine::hash::HashMap,
     model::{ErrorKind, MessageId, Result, Serial},
     wire::{CallId, Reply, Request},
     xa::Xid,

@@ -2,14 +2,13 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use crate::engine::hash::HashMap;
-
 use super::{
     Change, Engine, Meta, Now, PassedOver, Record, SpaceRecord, StateRecord, Timer,
     catalog::Lookup, lifecycle::State,
 };
 use crate::{
     config::{Config, SpaceConfig},
+    engine::hash::HashMap,
     model::{ErrorKind, Result, Serial},
 };
 

@@ -6,6 +6,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use crate::{
+    config::parse_time,
     format::ubf::Ubf,
     model::{
         BufferType, Content, CorrelationId, Durability, Expiry, Message, MessageId, Name,
@@ -222,12 +223,12 @@ impl Serialize for Time {
 impl<'de> Deserialize<'de> for Time {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
         let value = serde_json::Value::deserialize(input)?;
-        let written = value
-            .as_str()
-            .and_then(|text| humantime::parse_rfc3339_weak(text).ok());
-        let time =
-            (written.map(Timestamp::from)).or(value.as_i64().map(Timestamp::from_unix_micros));
-        time.map(Self)
-            .ok_or_else(|| de::Error::custom("write a time in UTC, such as 2026-01-31T09:00:00Z"))
+        let written = value.as_str().and_then(parse_time);
+        let time = written.or(value.as_i64().map(Timestamp::from_unix_micros));
+        time.map(Self).ok_or_else(|| {
+            de::Error::custom(
+                "write a time such as 2026-01-31T09:00:00Z or 2026-01-31T10:00:00+01:00",
+            )
+        })
     }
 }

@@ -3,8 +3,6 @@
 
 use std::{sync::Arc, time::Duration};
 
-use crate::engine::hash::HashMap;
-
 use super::{
     backup::Backups,
     fencing::Fence,
@@ -15,7 +13,7 @@ use crate::{
     config::{Config, Object, Permission},
     engine::{
         Caller, Engine, Now, Output, Receipt, ReplyTo, Restorer, SessionId, Tick,
-        check_overview_request,
+        check_overview_request, hash::HashMap,
     },
     format::text::FileError,
     model::{ErrorKind, Principal, Result},

@@ -66,6 +66,21 @@ fn the_order_of_delivery_survives() {
 }
 
 #[test]
+fn a_time_may_have_any_offset_or_none() {
+    let site = Site::running();
+    let times = [
+        "T09:00:00Z",
+        "T14:30:00+05:30",
+        "T05:00:00-04:00",
+        " 09:00:00",
+    ];
+    let line = |time| format!("{{\"body\": \"\", \"enqueued_at\": \"2026-01-31{time}\"}}\n");
+    succeeds(site.run(&["import", "QSPACE/Q"], times.map(line).concat().as_bytes()));
+    let exported = succeeds(run(&site, "export QSPACE/Q"));
+    assert_eq!(exported.matches("2026-01-31T09:00:00.000000Z").count(), 4);
+}
+
+#[test]
 fn a_file_as_people_save_it_gives_the_same_messages() {
     let site = Site::running();
     let clean = "{\"body\": \"Zoë\"}\n{\"body\": \"a\\r\\nb\"}\n";
@@ -98,7 +113,10 @@ fn one_bad_line_is_named_and_nothing_is_loaded() {
         (b"{\"bdoy\": \"x\"}", "unknown key `bdoy`"),
         (b"{}", "either `body` or `body_base64`"),
         (b"{\"body\": \"x\", \"priority\": 0}", "priority"),
-        (b"{\"body\": \"x\", \"not_before\": \"soon\"}", "in UTC"),
+        (
+            b"{\"body\": \"x\", \"not_before\": \"soon\"}",
+            "write a time",
+        ),
         (b"{\"body\": \"x\", \"type\": \"ubf\"}", "UBF"),
         (b"{\"body\": \"Zo\xeb\"}", "not UTF-8"),
     ];

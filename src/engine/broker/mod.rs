@@ -12,7 +12,6 @@ use std::{
     sync::Arc,
 };
 
-use crate::engine::hash::HashMap;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
@@ -20,7 +19,8 @@ use self::subscriptions::Subscribed;
 use super::{Answer, BodySource, Caller, Change, Engine, QueueId, ReplyTo, SessionId, StateRecord};
 use crate::{
     config::Rights,
-    format::event::{Code, Event, Queued, Verdict},
+    engine::hash::HashMap,
+    format::event::{Code, Event, Verdict},
     model::{Name, Principal, Result, Serial, TransactionId},
     wire::{
         Attachment, BrokerReply, BrokerRequest, EventSubscription, NewClient, Operation, Reply,
@@ -248,19 +248,5 @@ impl Engine {
         change(client);
         let record = StateRecord::BrokerClient(client.record.clone());
         self.batch.push(Change::PutState(Arc::new(record)));
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_layout_of_a_queued_event_is_fixed() {
-        let queued = Queued {
-            subscription_ids: vec![0, 7],
-            event: Bytes::from_static(b"ev"),
-        };
-        assert_eq!(postcard::to_stdvec(&queued).unwrap(), b"\x02\x00\x0e\x02ev");
     }
 }

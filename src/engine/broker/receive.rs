@@ -2,13 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use crate::engine::hash::HashSet;
-
 use super::reply;
-use crate::format::event::Queued;
 use crate::{
-    engine::{BodySource, Engine, ReplyTo, lifecycle::State},
-    format::event::{Code, Event, Refusal, Verdict},
+    engine::{BodySource, Engine, ReplyTo, hash::HashSet, lifecycle::State},
+    format::event::{Code, Event, Queued, Refusal, Verdict},
     model::{CorrelationId, Durability, ErrorKind, Serial},
     wire::{Acknowledgement, BrokerReply, Incoming},
 };

@@ -5,14 +5,13 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::{BrokerClient, PublishNumber, SPACE, clients::client_id};
-use crate::format::event::{Queued, mark_of};
 use crate::{
     config::{Object, Permission},
     engine::{Caller, Change, Engine, StateRecord},
-    format::event::{Code, Date, Event, TypeDef, Value, Verdict},
+    format::event::{Code, Date, Event, Queued, TypeDef, Value, Verdict, mark_of},
     model::{
-        BufferType, CorrelationId, Durability, Expiry, Name, NewMessage, Publication, QueuePath,
-        Serial, Space, When,
+        BufferType, Durability, Expiry, Name, NewMessage, Publication, QueuePath, Serial, Space,
+        When,
     },
     wire::Outgoing,
     xa::abi::XA_RBROLLBACK,

@@ -20,8 +20,6 @@ use std::{
     sync::Arc,
 };
 
-use crate::engine::hash::HashMap;
-
 pub(crate) use self::stored::{
     Entry, EntryKind, LogSource, Mark, StateRecord, TopicId, TopicRecord, TopicWork,
 };
@@ -33,6 +31,7 @@ use self::{
 use super::{Answer, BodySource, Caller, Change, Engine, QueueId, ReplyTo, SessionId, Tick};
 use crate::{
     config::{Object, Permission, Rights},
+    engine::hash::HashMap,
     format::record::{Condition, Document, TopicPattern},
     model::{Bookmark, Filter, Name, Result, Serial, Timestamp, Topics},
     wire::{Reply, StreamReply, StreamRequest, VaultKey},

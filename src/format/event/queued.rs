@@ -24,3 +24,17 @@ pub(crate) fn mark_of(publisher: &Name) -> Option<CorrelationId> {
 pub(crate) fn is_mark(correlation: Option<CorrelationId>) -> bool {
     correlation.is_some_and(|id| id.0.starts_with(MARK.as_bytes()))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_layout_of_a_queued_event_is_fixed() {
+        let queued = Queued {
+            subscription_ids: vec![0, 7],
+            event: Bytes::from_static(b"ev"),
+        };
+        assert_eq!(postcard::to_stdvec(&queued).unwrap(), b"\x02\x00\x0e\x02ev");
+    }
+}

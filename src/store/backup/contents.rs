@@ -3,8 +3,8 @@
 use super::{Result, TABLES};
 use crate::{
     engine::{
-        Body, BranchRecord, DecisionRecord, Entry, Header, Meta, QueueRecord, SpaceRecord,
-        StateRecord, StoredState,
+        Body, BranchRecord, DecisionRecord, Entry, Meta, QueueRecord, SpaceRecord, StateRecord,
+        StoredState,
     },
     model::{Serial, StoreId, Timestamp},
     store::rows::{self, Row},
@@ -19,7 +19,7 @@ pub(super) enum Item {
     Branch(BranchRecord),
     Decision(DecisionRecord),
     Outcome,
-    Header(Header),
+    Header,
     Body(Serial, Body),
     Entry(Entry),
     /// With the position at which it was replaced.
@@ -36,7 +36,7 @@ impl Item {
             "branch" => rows::branch(row).map(Self::Branch),
             "decision" => rows::decision(row).map(Self::Decision),
             "outcome" => rows::outcome(row).map(|_| Self::Outcome),
-            "message" => rows::header(row).map(Self::Header),
+            "message" => rows::header(row).map(|_| Self::Header),
             "body" => rows::body(row).map(|(serial, body)| Self::Body(serial, body)),
             "log" => rows::entry(row).map(Self::Entry),
             "record" => rows::record(row).map(|(record, until)| Self::Record(record, until)),
@@ -71,7 +71,7 @@ impl Contents {
                 self.prepared.push(branch.xid.clone());
             }
             Item::Decision(_) => self.decisions += 1,
-            Item::Header(_) => self.messages += 1,
+            Item::Header => self.messages += 1,
             Item::Entry(_) => self.entries += 1,
             Item::Record(_, None) => self.records += 1,
             _ => {}

@@ -65,7 +65,7 @@ pub(crate) fn restore(
             }
             // A header goes with its body. An outcome answers for the old id alone, and a
             // replaced record was kept for a query that is over.
-            Item::Header(_) | Item::Outcome | Item::Record(_, Some(_)) => return Ok(None),
+            Item::Header | Item::Outcome | Item::Record(_, Some(_)) => return Ok(None),
         }))
     };
     let source = |keep: &mut dyn FnMut(Change) -> Result<()>| {

@@ -71,7 +71,7 @@ fn ls_shows_what_each_queue_holds() {
     let (titles, row) = table.split_once('\n').unwrap();
     let counts = "QUEUE     DEPTH  READY  DELAYED  LOCKED  WAITING  SIZE";
     assert_eq!(titles, format!("{counts}  OLDEST  IN/S  OUT/S"));
-    let counts = "QSPACE/Q      2      1        1       0        0   8 B";
+    let counts = "QSPACE/Q      2      1        1       0        0    8B";
     assert!(row.starts_with(counts), "{table}");
     let json = succeeds(site.run(&["ls", "--json"], b""));
     let queues: serde_json::Value = serde_json::from_str(&json).unwrap();

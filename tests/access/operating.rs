@@ -11,8 +11,9 @@ use crate::{
 fn as_billing(station: &Station, grants: &str, words: &str) -> Output {
     let config = station.read("atmiq.toml");
     let (head, _) = config.split_once("[[allow]]").unwrap();
+    let (_, network) = config.split_once("[network]").unwrap();
     let rule = format!("[[allow]]\nwho = ['net:billing']\n{grants}");
-    station.write("atmiq.toml", &format!("{head}{rule}"));
+    station.write("atmiq.toml", &format!("{head}{rule}\n[network]{network}"));
     station.run("reload", "");
     let mut command = station.site.command(&words.split(' ').collect::<Vec<_>>());
     command.envs([

@@ -438,8 +438,8 @@ TEST(listings_show_nodes_and_their_branches)
     CHECK_CONTAINS(command("ls"), "EAST/Q");
     CHECK_CONTAINS(command("ls"), "node west did not answer");
     CHECK_EQ(command_status, 4);
-    CHECK_CONTAINS(command("ls --nodes"), "east  up     2       EAST");
-    CHECK_CONTAINS(command("ls --nodes"), "west  down   -       WEST");
+    CHECK_CONTAINS(command("ls --nodes"), "east  up          2  EAST");
+    CHECK_CONTAINS(command("ls --nodes"), "west  down        -  WEST");
     CHECK_TEXT(command("tx forget %s", id.tmxid), "");
 }
 

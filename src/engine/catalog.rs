@@ -265,8 +265,7 @@ impl Engine {
             uncommitted: queue.count(State::Uncommitted),
             bytes: queue.usage.bytes,
             waiting: self.waiters.count(id),
-            oldest_seconds: (queue.arrivals.oldest_seconds(self.now.wall))
-                .filter(|_| queue.depth() > 0),
+            oldest_seconds: queue.arrivals.oldest_seconds(self.now.wall),
             given_up: queue.given_up,
             paused: queue.definition.is_paused,
             high: queue.definition.is_high,

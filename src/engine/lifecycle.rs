@@ -174,7 +174,6 @@ impl Engine {
         let slot = Slot::new(header, now);
         let (queue, space) = self.catalog.queue_and_space(slot.queue);
         queue.usage.add(slot.size);
-        queue.arrivals.add(slot.enqueued_at);
         queue.given_up += u64::from(slot.was_moved());
         space.usage.add(slot.size);
         if slot.durability == Durability::Volatile {
@@ -275,7 +274,15 @@ impl Engine {
 
     pub(super) fn set_state(&mut self, serial: Serial, state: State) {
         self.unindex(serial);
-        self.messages.get_mut(&serial).expect("just indexed").state = state;
+        let slot = self.messages.get_mut(&serial).expect("just indexed");
+        let arrivals = &mut self.catalog.queue_and_space(slot.queue).0.arrivals;
+        match (slot.state, state) {
+            (State::Uncommitted, State::Uncommitted) => {}
+            (State::Uncommitted, _) => arrivals.add(slot.enqueued_at),
+            (_, State::Uncommitted) => arrivals.subtract(slot.enqueued_at),
+            _ => {}
+        }
+        slot.state = state;
         self.index(serial);
     }
 
@@ -309,7 +316,9 @@ impl Engine {
         self.sequencers.note_room();
         self.broker.note_change_in(slot.queue);
         queue.usage.subtract(slot.size);
-        queue.arrivals.subtract(slot.enqueued_at);
+        if slot.state != State::Uncommitted {
+            queue.arrivals.subtract(slot.enqueued_at);
+        }
         queue.given_up -= u64::from(slot.was_moved());
         space.usage.subtract(slot.size);
         if slot.durability == Durability::Volatile {

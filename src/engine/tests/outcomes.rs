@@ -143,3 +143,16 @@ fn no_completion_is_confirmed_for_another_store() {
     let refusal = rig.call(2, request).result.unwrap_err();
     assert_eq!(refusal.kind(), ErrorKind::Hazard);
 }
+
+#[test]
+fn a_message_counts_for_its_queues_age_once_it_is_committed() {
+    let mut rig = Rig::with_defaults();
+    let oldest = |rig: &Rig| rig.engine.list_queues(None)[0].oldest_seconds;
+    let id = begin_and_enqueue(&mut rig);
+    rig.pass(std::time::Duration::from_secs(7));
+    assert_eq!(oldest(&rig), None);
+    rig.call(2, enqueue(None));
+    assert_eq!(oldest(&rig), Some(0));
+    rig.call(1, Request::Commit(id, Vec::new()));
+    assert_eq!(oldest(&rig), Some(7));
+}

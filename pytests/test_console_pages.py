@@ -77,6 +77,7 @@ def test_queues_are_listed_live_and_charted(page, daemon):
     wait_for(lambda: page.row("QSPACE/ORDERS")[2] == "3")
     page.find("input[type=search]").send_keys("ord")
     wait_for(lambda: page.texts("tbody a") == ["QSPACE/ORDERS"])
+    assert page.texts(".tiles > *")[0] == "Messages4"
     page.click("QSPACE/ORDERS")
     page.find("svg.chart")
     lines = page.driver.execute_script(

@@ -123,6 +123,10 @@ fn an_operator_sees_a_gap_skips_it_resends_the_latecomer_and_resets_the_stream()
     let cells: Vec<_> = table.lines().nth(1).unwrap().split_whitespace().collect();
     assert_eq!(cells[..5], [STREAM, "main", "2", "2", "2-3"]);
     assert_eq!(ask(&["streams", "adt"])[0]["waiting_since"], cells[5]);
+    let held = succeeds(site.run(&["browse", "SEQUENCER/adt.held"], b""));
+    assert!(held.contains("|c4|") && held.contains("|c6|"), "{held}");
+    let purge = site.run(&["purge", "SEQUENCER/adt.held", "--yes"], b"");
+    fails(purge, 1, "a sequencer's own");
     assert_eq!(succeeds(run(&["skip", "adt", STREAM])), "released 1\n");
 
     put(3);

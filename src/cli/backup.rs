@@ -1,5 +1,3 @@
-mod partial;
-
 use std::{
     collections::BTreeSet,
     path::{Path, PathBuf},
@@ -7,8 +5,7 @@ use std::{
 
 use serde_json::json;
 
-use self::partial::Partial;
-use super::{Failure, Form, progress, table};
+use super::{Failure, Form, partial::Partial, progress, table};
 use crate::{
     Client,
     model::ErrorKind,
@@ -35,6 +32,11 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: Args) -> Result<(), Failure> {
+    if args.file == Path::new("-") {
+        return Err(Failure::usage(
+            "a backup is a database, and cannot go to a stream; name a file",
+        ));
+    }
     let file = args.file.display();
     let saved = save(&args).map_err(|failure| Failure {
         message: format!("cannot back up to {file}: {}", failure.message),

@@ -26,7 +26,7 @@ pub(super) struct Args {
     #[arg(value_name = "SPACE/QUEUE")]
     queue: QueuePath,
     /// How many a page has
-    #[arg(long, value_name = "N", default_value = "10")]
+    #[arg(long, value_name = "N", default_value = "10", conflicts_with = "ids")]
     #[arg(value_parser = clap::value_parser!(u16).range(1..=1000))]
     limit: u16,
     /// Go on from the end of an earlier page

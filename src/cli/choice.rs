@@ -6,6 +6,8 @@ use std::{
     time::{Duration, SystemTime, UNIX_EPOCH},
 };
 
+use clap::builder::NonEmptyStringValueParser;
+
 use super::{Failure, progress};
 use crate::{
     client::Client,
@@ -23,18 +25,39 @@ pub(super) struct Conditions {
     /// Only those with this correlation id
     #[arg(long, value_name = "ID")]
     corrid: Option<CorrelationId>,
+    /// The same, for one that is not text
+    #[arg(long, value_name = "DIGITS", value_parser = parse_hex, conflicts_with = "corrid")]
+    corrid_hex: Option<CorrelationId>,
     /// Only those enqueued at least this long ago, such as 2h
-    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    #[arg(long, value_name = "TIME", value_parser = parse_age)]
     older_than: Option<Duration>,
     /// Only those that this queue gave up on
     #[arg(long, value_name = "QUEUE")]
     failed_in: Option<Name>,
     /// Only those whose last failure has this text in its reason
-    #[arg(long, value_name = "TEXT")]
+    #[arg(long, value_name = "TEXT", value_parser = NonEmptyStringValueParser::new())]
     reason: Option<String>,
     /// Just this message; may be repeated
-    #[arg(long = "msgid", value_name = "ID", conflicts_with_all = ["state", "corrid", "older_than", "failed_in", "reason"])]
+    #[arg(long = "msgid", value_name = "ID", conflicts_with_all = ["state", "corrid", "corrid_hex", "older_than", "failed_in", "reason"])]
     pub ids: Vec<MessageId>,
+}
+
+/// As `browse` shows it. Zeros at the end may be left out.
+fn parse_hex(text: &str) -> Result<CorrelationId, &'static str> {
+    let digits = text.strip_prefix("0x").unwrap_or(text);
+    let bytes = hex::FromHex::from_hex(format!("{digits:0<64}")).ok();
+    let is_whole = !digits.is_empty() && digits.len().is_multiple_of(2);
+    (bytes.filter(|_| is_whole).map(CorrelationId)).ok_or("write up to 32 pairs of hex digits")
+}
+
+/// Whoever meant 30 days must not purge all that is older than 30 seconds.
+fn parse_age(text: &str) -> Result<Duration, String> {
+    match text.trim().parse::<u64>() {
+        Ok(count) => Err(format!(
+            "give its unit, such as {count}s, {count}h or {count}d"
+        )),
+        Err(_) => parse_duration(text),
+    }
 }
 
 impl Conditions {
@@ -60,7 +83,7 @@ impl Conditions {
         };
         Choice {
             state: self.state,
-            correlation: self.corrid,
+            correlation: self.corrid.or(self.corrid_hex),
             enqueued_before: self.older_than.map(ago),
             failed_in: self.failed_in.as_ref().map(within_space),
             reason: self.reason.clone(),

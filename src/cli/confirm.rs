@@ -8,7 +8,7 @@ use super::{Failure, table};
 pub(super) struct Confirmation {
     /// Do it without asking
     #[arg(long, short)]
-    yes: bool,
+    pub yes: bool,
 }
 
 impl Confirmation {

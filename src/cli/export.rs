@@ -1,8 +1,8 @@
 use std::{
-    fs::{self, File},
+    fs::File,
     io::{self, BufWriter, Write},
-    os::{fd::AsFd, unix::fs::OpenOptionsExt},
-    path::{Path, PathBuf},
+    os::fd::AsFd,
+    path::PathBuf,
 };
 
 use serde_json::json;
@@ -10,19 +10,16 @@ use serde_json::json;
 use super::{
     Failure, Form,
     choice::Conditions,
+    partial::Partial,
     progress,
     table::{counted, json_line},
 };
-use crate::{
-    client::Client,
-    model::{MessageId, QueuePath},
-    report::Record,
-    wire::MessageState,
-};
+use crate::{client::Client, model::QueuePath, report::Record, wire::MessageState};
 
 /// Copy a queue's messages to JSON Lines, with every field, and take none
 ///
-/// They are written in order of arrival. Pause the queue first if it must not change meanwhile.
+/// They are written in order of arrival. To purge just what was exported, first move it to a
+/// queue that nothing else uses.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   atmiq export BANK/ERRORQ errors.jsonl
@@ -47,15 +44,13 @@ struct Tally {
 }
 
 pub(super) fn run(args: Args) -> Result<(), Failure> {
-    let (mut client, queue) = (Client::connect()?, &args.queue);
-    let choice = args.conditions.to_choice(queue);
-    let mut ids = args.conditions.list(&mut client, queue, &choice, None)?;
-    ids.sort_unstable_by_key(|id| id.0);
+    let queue = &args.queue;
     let tally = match args.file.as_deref().filter(|&path| path != "-") {
         Some(path) => {
-            let tally = write_file(path, |file, failed| {
-                write(&mut client, queue, &ids, file, failed)
-            })?;
+            let failed = |cause| Failure::new(format!("cannot write {}: {cause}", path.display()));
+            let partial = Partial::create(path).map_err(failed)?;
+            let tally = write(&args, &partial.file, &failed)?;
+            partial.publish().map_err(failed)?;
             let facts =
                 json!({ "exported": tally.exported, "gone": tally.gone, "damaged": tally.damaged });
             let count = counted(tally.exported, "message");
@@ -65,7 +60,7 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
         None => {
             let output = io::stdout().as_fd().try_clone_to_owned();
             let output = File::from(output.map_err(Failure::output)?);
-            write(&mut client, queue, &ids, &output, &Failure::output)?
+            write(&args, &output, &Failure::output)?
         }
     };
     let missing = tally.damaged
@@ -85,41 +80,14 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
 
 type Failed<'a> = &'a dyn Fn(io::Error) -> Failure;
 
-/// The name appears only once the file is whole, as a purge may follow.
-fn write_file(
-    path: &Path,
-    fill: impl FnOnce(&File, Failed) -> Result<Tally, Failure>,
-) -> Result<Tally, Failure> {
-    let failed = |cause| Failure::new(format!("cannot write {}: {cause}", path.display()));
-    if path.symlink_metadata().is_ok() {
-        return Err(failed(io::Error::other("it exists already")));
-    }
-    let draft = path.with_added_extension(format!("{}.part", std::process::id()));
-    let file = File::options()
-        .write(true)
-        .create_new(true)
-        .mode(0o600)
-        .open(&draft);
-    let written = fill(&file.map_err(failed)?, &failed).and_then(|tally| {
-        let folder = std::path::absolute(path)
-            .map_err(failed)?
-            .with_file_name("");
-        (fs::rename(&draft, path).and_then(|()| File::open(folder)?.sync_all())).map_err(failed)?;
-        Ok(tally)
-    });
-    written.inspect_err(|_| drop(fs::remove_file(&draft)))
-}
-
-fn write(
-    client: &mut Client,
-    queue: &QueuePath,
-    ids: &[MessageId],
-    file: &File,
-    failed: Failed,
-) -> Result<Tally, Failure> {
+fn write(args: &Args, file: &File, failed: Failed) -> Result<Tally, Failure> {
+    let (mut client, queue) = (Client::connect()?, &args.queue);
+    let choice = args.conditions.to_choice(queue);
+    let mut ids = args.conditions.list(&mut client, queue, &choice, None)?;
+    ids.sort_unstable_by_key(|id| id.0);
     let (mut output, mut tally) = (BufWriter::with_capacity(1 << 16, file), Tally::default());
     let bar = progress::counting("exporting", Some(ids.len() as u64));
-    client.read_messages(queue, ids, u64::MAX, |found| {
+    client.read_messages(queue, &ids, u64::MAX, |found| {
         bar.inc(1);
         match found {
             None => tally.gone += 1,

@@ -20,8 +20,8 @@ const GROUPS: [(&str, &[&str]); 7] = [
     (
         "Queues",
         &[
-            "put", "get", "browse", "remove", "move", "purge", "replay", "export", "import",
-            "queue",
+            "put", "get", "browse", "remove", "move", "purge", "replay", "retry", "export",
+            "import", "queue",
         ],
     ),
     ("Topics", &["publish", "subscribe", "query"]),

@@ -3,10 +3,11 @@ mod lines;
 use std::{collections::HashMap, path::PathBuf};
 
 use indicatif::ProgressBar;
+use nix::sys::signalfd::{SfdFlags, SignalFd};
 use serde_json::json;
 
 use self::lines::Lines;
-use super::{Failure, Form, progress, table::counted};
+use super::{Failure, Form, progress, signals::endings, table::counted};
 use crate::{
     client::Client,
     model::{ErrorKind, Expiry, MessageId, NewMessage, Placement, QueuePath, Timestamp, When},
@@ -46,6 +47,7 @@ struct Loader {
     queue: QueuePath,
     batch_bytes: u64,
     bar: ProgressBar,
+    interruptions: SignalFd,
     /// The new id of each message that another stands before.
     anchors: HashMap<MessageId, Option<MessageId>>,
     batch: Vec<(usize, Line)>,
@@ -70,13 +72,27 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
     });
     let total = bar.position();
     drop(bar);
-    checked.map_err(|failure| Failure::new(failure.message + "; nothing was imported"))?;
+    let last_line =
+        checked.map_err(|failure| Failure::new(failure.message + "; nothing was imported"))?;
+    if args.from_line > last_line.max(1) {
+        let name = lines.name.display();
+        let length = counted(last_line as u64, "line");
+        return Err(Failure::usage(format!(
+            "--from-line is past the end: {name} has {length}"
+        )));
+    }
+
+    // They are taken between batches, when it is known how far the import has come.
+    let (endings, flags) = (endings(), SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC);
+    let interruptions =
+        (endings.thread_block()).and_then(|()| SignalFd::with_flags(&endings, flags));
 
     let mut loader = Loader {
         client,
         queue: args.queue.clone(),
         batch_bytes: BATCH_BYTES.min(max_size),
         bar: progress::counting("importing", Some(total)),
+        interruptions: interruptions.map_err(Failure::new)?,
         anchors,
         batch: Vec::new(),
         bytes: 0,
@@ -124,9 +140,25 @@ impl Loader {
         Ok(())
     }
 
+    fn state_before(&self, line: usize) -> String {
+        match self.imported {
+            0 => "nothing was imported".to_owned(),
+            count => format!(
+                "imported {}; go on with --from-line {line}",
+                counted(count, "message")
+            ),
+        }
+    }
+
     fn send(&mut self) -> Result<(), Failure> {
         self.bytes = 0;
-        while !self.batch.is_empty() {
+        while let Some(&(number, _)) = self.batch.first() {
+            if let Ok(Some(_)) = self.interruptions.read_signal() {
+                return Err(Failure::new(format!(
+                    "interrupted; {}",
+                    self.state_before(number)
+                )));
+            }
             let messages =
                 (self.batch.iter()).map(|(_, (_, message, past))| (message.clone(), past.clone()));
             let (ids, obstacle) = self.client.import(&self.queue, messages.collect());
@@ -150,11 +182,10 @@ impl Loader {
                 message.placement = Placement::InOrder;
                 continue;
             }
-            let before = counted(self.imported, "message");
+            let (number, before) = (*number, counted(self.imported, "message"));
             let state = match last.filter(|_| cause.kind().outcome_is_unknown()) {
                 Some(last) => format!("imported {before}, and perhaps lines {number} to {last}"),
-                None if self.imported == 0 => "nothing was imported".to_owned(),
-                None => format!("imported {before}; go on with --from-line {number}"),
+                None => self.state_before(number),
             };
             return Err(cause
                 .kind()

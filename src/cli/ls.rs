@@ -113,7 +113,11 @@ fn add(
 }
 
 fn print(mut entries: Vec<Entry>, args: &Args) -> Result<(), Failure> {
+    let has_queues = !entries.is_empty();
     entries.retain(|entry| args.patterns.cover(&entry.queue));
+    if has_queues && entries.is_empty() && !args.form.json {
+        eprintln!("atmiq: no queue matches; a pattern is SPACE or SPACE/QUEUE, such as '*/PAY*'");
+    }
     args.form.print(&entries, &render(&entries))
 }
 

@@ -23,6 +23,7 @@ mod ls;
 mod man;
 mod mkfldhdr;
 mod r#move;
+mod partial;
 mod passwd;
 mod progress;
 mod publish;
@@ -35,9 +36,11 @@ mod remove;
 mod replay;
 mod resolve;
 mod restore;
+mod retry;
 mod sequencer;
 mod serve;
 mod services;
+mod signals;
 mod status;
 mod subscribe;
 mod subscriptions;
@@ -82,6 +85,7 @@ enum Command {
     Move(r#move::Args),
     Purge(purge::Args),
     Replay(replay::Args),
+    Retry(retry::Args),
     Export(export::Args),
     Import(import::Args),
     Queue(queue::Args),
@@ -181,6 +185,7 @@ pub fn run() -> ExitCode {
         Command::Move(args) => r#move::run(args),
         Command::Purge(args) => purge::run(args),
         Command::Replay(args) => replay::run(args),
+        Command::Retry(args) => retry::run(args),
         Command::Export(args) => export::run(args),
         Command::Import(args) => import::run(args),
         Command::Queue(args) => queue::run(args),

@@ -39,7 +39,7 @@ pub(super) struct Args {
     /// Discard the message if nobody has taken it after this long
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     expire: Option<Duration>,
-    /// The buffer type that a C reader gets: carray, string, json or ubf
+    /// The buffer type that a C reader gets: carray, string, json, or ubf in its binary form
     #[arg(long = "type", value_name = "TYPE", default_value = "carray", value_parser = parse_type)]
     buffer_type: BufferType,
     /// Keep the message in memory only

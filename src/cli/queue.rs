@@ -5,6 +5,7 @@ use serde_json::json;
 use super::{Failure, Form, confirm::Confirmation, progress, table};
 use crate::{
     client::Client,
+    config::setting_to_json,
     model::QueuePath,
     wire::{Choice, QueueCall, QueueReply, Treatment},
 };
@@ -81,7 +82,15 @@ fn parse_setting(text: &str) -> Result<(String, String), &'static str> {
     let (key, value) = text
         .split_once('=')
         .ok_or("write it as KEY=VALUE, such as tries=3")?;
-    Ok((key.trim().to_owned(), value.trim().to_owned()))
+    // As it would be copied from the file.
+    let unquoted = value
+        .trim()
+        .strip_prefix('"')
+        .and_then(|rest| rest.strip_suffix('"'));
+    Ok((
+        key.trim().to_owned(),
+        unquoted.unwrap_or(value.trim()).to_owned(),
+    ))
 }
 
 fn by_key<V>(pairs: impl IntoIterator<Item = (String, V)>) -> Result<BTreeMap<String, V>, Failure> {
@@ -121,13 +130,23 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
     let reply = Client::connect()?.about_queue(&queue, call)?;
     let mut facts = json!(reply.status);
     let settings = reply.settings.iter();
-    facts["settings"] = (settings.clone().map(|s| (s.key.clone(), json!(s.value)))).collect();
+    facts["settings"] = (settings
+        .clone()
+        .map(|s| (s.key.clone(), setting_to_json(&s.key, &s.value))))
+    .collect();
     facts["set_by_command"] = (settings.filter(|s| s.is_stored).map(|s| json!(s.key))).collect();
+    facts["ignored"] = json!(reply.ignored);
     let text = done.map_or_else(|| describe(&reply), |done| format!("{done} {queue}\n"));
     form.print(&facts, &text)
 }
 
-fn describe(QueueReply { status, settings }: &QueueReply) -> String {
+fn describe(
+    QueueReply {
+        status,
+        settings,
+        ignored,
+    }: &QueueReply,
+) -> String {
     let oldest = status.oldest_seconds.map(table::seconds);
     let counts = format!(
         "{}/{}{}\n\
@@ -157,7 +176,16 @@ fn describe(QueueReply { status, settings }: &QueueReply) -> String {
             source.to_owned(),
         ]
     });
-    counts + &table::render(["KEY", "VALUE", "SET_BY"], rows)
+    let mut text = counts + &table::render(["KEY", "VALUE", "SET_BY"], rows);
+    if !ignored.is_empty() {
+        text += "\nSet by command, but not used, since the file contradicts them:\n";
+        text.extend(
+            ignored
+                .iter()
+                .map(|(key, value)| format!("  {key}={}\n", table::escape(value))),
+        );
+    }
+    text
 }
 
 fn delete(Target { queue, form }: Target, confirmation: &Confirmation) -> Result<(), Failure> {

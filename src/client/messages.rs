@@ -163,6 +163,29 @@ impl Client {
         queue: &QueuePath,
         ids: &[MessageId],
         treatment: &Treatment,
+        show_progress: impl FnMut(u64),
+    ) -> Changed {
+        let call = |some| MessageCall::Change(some, treatment.clone());
+        self.in_steps(queue, ids, call, show_progress)
+    }
+
+    /// What [`Client::change_messages`] would do now, if it found room.
+    pub(crate) fn preview_change(
+        &mut self,
+        queue: &QueuePath,
+        ids: &[MessageId],
+        treatment: &Treatment,
+    ) -> Result<Changed> {
+        let call = |some| MessageCall::Preview(some, treatment.clone());
+        let mut foreseen = self.in_steps(queue, ids, call, drop);
+        foreseen.obstacle.take().map_or(Ok(foreseen), Err)
+    }
+
+    fn in_steps(
+        &mut self,
+        queue: &QueuePath,
+        ids: &[MessageId],
+        call: impl Fn(Vec<MessageId>) -> MessageCall,
         mut show_progress: impl FnMut(u64),
     ) -> Changed {
         let mut changed = Changed::default();
@@ -170,8 +193,7 @@ impl Client {
             && let Some(rest) = ids.get(changed.handled() as usize..)
             && let Some(some) = rest.chunks(IDS_PER_REQUEST).next()
         {
-            match self.about_messages(queue, MessageCall::Change(some.to_vec(), treatment.clone()))
-            {
+            match self.about_messages(queue, call(some.to_vec())) {
                 Ok(MessageReply::Changed(step)) => changed.add(step),
                 Ok(_) => changed.obstacle = Some(unexpected_reply()),
                 Err(cause) => changed.obstacle = Some(cause),

@@ -233,12 +233,26 @@ pub(super) fn deserialize<T: DeserializeOwned>(file: &TextFile) -> Result<T, Fil
         let path = error.path().iter().map(ToString::to_string);
         // `Spanned` adds steps of its own to the path, and an unreadable key shows as "?".
         let steps: Vec<_> = path.filter(|s| !s.starts_with("$__") && s != "?").collect();
-        let problem = error
-            .inner()
-            .message()
-            .replace("unknown field", "unknown key");
+        let problem = in_plain_words(error.inner().message());
         file.error(line_of(error.inner()), Some(&steps.join(".")), problem)
     })
+}
+
+/// Serde names Rust's types.
+fn in_plain_words(problem: &str) -> String {
+    let mut problem = problem.replace("unknown field", "unknown key");
+    for name in ["u8", "u16", "u32", "u64", "usize"] {
+        problem = problem
+            .replace(
+                &format!("expected a nonzero {name}"),
+                "expected a whole number above zero",
+            )
+            .replace(
+                &format!("expected {name}"),
+                "expected a whole number, zero or more",
+            );
+    }
+    problem
 }
 
 /// A path starts at the file's folder, or with `~` at the user's home.
@@ -341,7 +355,13 @@ impl SpaceTable {
         space.auto_create = self.auto_create.unwrap_or(has_default || !lists_queues);
 
         let last_stop = space.queue(&space.error_queue);
-        if let Err(problem) = space.check_error_queue(&space.error_queue, &last_stop) {
+        let queues = space.queues.values().chain([&space.default_queue]);
+        let error_queues = queues
+            .flat_map(|queue| &queue.error_queue)
+            .chain([&space.error_queue]);
+        let checked = super::check_is_bare(key.strip_prefix("space.").unwrap_or(key), error_queues)
+            .and_then(|()| space.check_error_queue(&space.error_queue, &last_stop));
+        if let Err(problem) = checked {
             let line = file
                 .text
                 .lines()

@@ -32,7 +32,7 @@ pub(crate) use self::console::{ConsoleConfig, parse_console_address};
 pub(crate) use self::mllp::{ListenerConfig, SenderConfig};
 pub(crate) use self::network::{NetworkConfig, Passwords, Port};
 pub(crate) use self::queue::{Automation, Limits, Mode, Order, Ordering, QueueConfig};
-pub(crate) use self::queue_settings::Settings;
+pub(crate) use self::queue_settings::{Settings, setting_to_json};
 pub(crate) use self::sequencer::{
     Cycle, Field, Form, LARGEST_NUMBER, OnGap, Rewrite, SEQUENCER_SPACE, SequencerConfig, Siding,
     is_held_queue,
@@ -259,6 +259,19 @@ impl SpaceConfig {
         let mut queues = self.queues.values().chain([&self.default_queue]);
         *name == self.error_queue || queues.any(|queue| queue.error_queue.as_ref() == Some(name))
     }
+}
+
+/// Most places take SPACE/QUEUE, which as an error queue's name would make a stray queue.
+pub(crate) fn check_is_bare<'a>(
+    space: &str,
+    mut error_queues: impl Iterator<Item = &'a Name>,
+) -> Result<(), String> {
+    let bare = error_queues.find_map(|name| name.as_str().strip_prefix(space)?.strip_prefix('/'));
+    bare.map_or(Ok(()), |name| {
+        Err(format!(
+            "error_queue is a name within the space; write {name}"
+        ))
+    })
 }
 
 /// Reads RFC 3339, and takes a time with no offset for UTC.

@@ -20,11 +20,19 @@ const ALIASES: [(&str, &str); 5] = [
 
 /// A command line has no types, so a value is a number or a flag if it reads as one.
 fn typed(key: &str, value: &str) -> toml::Value {
-    match (value.parse::<i64>(), value.parse::<bool>()) {
+    match (value.replace('_', "").parse::<i64>(), value.parse::<bool>()) {
         _ if matches!(key, "forward_to" | "error_queue") => value.into(),
         (Ok(number), _) => number.into(),
         (_, Ok(flag)) => flag.into(),
         _ => value.into(),
+    }
+}
+
+/// A value from [`QueueConfig::settings`], with its type.
+pub(crate) fn setting_to_json(key: &str, value: &str) -> serde_json::Value {
+    match value {
+        "none" if key != "sync" => serde_json::Value::Null,
+        _ => serde_json::json!(typed(key, value)),
     }
 }
 

@@ -103,7 +103,7 @@ pub(crate) fn normalize(bytes: &[u8]) -> Vec<u8> {
         [0xfe, 0xff, rest @ ..] => Some(utf16(rest, u16::from_be_bytes)),
         _ => None,
     };
-    let mut rest = decoded.as_ref().map_or(bytes, String::as_bytes);
+    let mut rest = decoded.as_deref().unwrap_or(bytes);
     while let [0xef, 0xbb, 0xbf, inner @ ..] | [inner @ .., 0x1a] = rest {
         rest = inner;
     }
@@ -123,9 +123,16 @@ pub(crate) fn numbered_lines(text: &[u8]) -> impl Iterator<Item = (usize, &[u8])
     (1..).zip(text.split(|&byte| byte == b'\n'))
 }
 
-fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> String {
-    let units: Vec<u16> = bytes.as_chunks().0.iter().copied().map(unit).collect();
-    String::from_utf16_lossy(&units)
+/// Half a surrogate pair becomes a byte that is not UTF-8, so that readers refuse it as such.
+fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Vec<u8> {
+    let mut text = Vec::with_capacity(bytes.len() / 2);
+    for decoded in char::decode_utf16(bytes.as_chunks().0.iter().copied().map(unit)) {
+        match decoded {
+            Ok(letter) => text.extend(letter.encode_utf8(&mut [0; 4]).bytes()),
+            Err(_) => text.push(0xff),
+        }
+    }
+    text
 }
 
 fn without_comment(line: &str) -> &str {

@@ -25,7 +25,7 @@ pub(crate) struct Readable {
 
 /// Reads the field tables of the environment when it first meets UBF.
 #[derive(Default)]
-pub(crate) struct Reader(OnceCell<FieldNames>);
+pub(crate) struct Reader(OnceCell<(FieldNames, Option<String>)>);
 
 impl Reader {
     pub fn read(&self, message: &Message) -> Readable {
@@ -49,15 +49,29 @@ impl Reader {
 
     /// As `Bprint` gives it.
     pub fn ubf_text(&self, data: &[u8]) -> Option<String> {
-        let names = self.0.get_or_init(|| {
+        text_form::print(Ubf::from_message(data).ok()?, &self.tables().0).ok()
+    }
+
+    /// The names, and why there are none if a table cannot be read.
+    fn tables(&self) -> &(FieldNames, Option<String>) {
+        self.0.get_or_init(|| {
             let files = TableVariables::from_environment().files();
-            FieldNames::load(&files.unwrap_or_default()).unwrap_or_default()
-        });
-        text_form::print(Ubf::from_message(data).ok()?, names).ok()
+            let files = files.map_err(|cause| cause.to_string());
+            match files
+                .and_then(|files| FieldNames::load(&files).map_err(|cause| cause.to_string()))
+            {
+                Ok(names) => (names, None),
+                Err(cause) => (FieldNames::default(), Some(cause)),
+            }
+        })
     }
 
     fn ubf(&self, data: &[u8]) -> Option<String> {
-        Some(self.ubf_text(data)?.replace('\t', "  "))
+        let fields = self.ubf_text(data)?.replace('\t', "  ");
+        Some(match &self.tables().1 {
+            Some(cause) => format!("# no names: {cause}\n{fields}"),
+            None => fields,
+        })
     }
 }
 

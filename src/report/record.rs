@@ -204,7 +204,8 @@ impl Record {
     }
 }
 
-/// In UTC, or as microseconds since 1970 if it is before then or after the year 9999.
+/// In UTC, or as microseconds since 1970, such as `-5us`, if it is before then or after the year
+/// 9999. A bare number is refused, since its unit would be a guess.
 #[derive(Clone, Copy, PartialEq)]
 struct Time(Timestamp);
 
@@ -215,7 +216,7 @@ impl Serialize for Time {
             micros @ 0..YEAR_10000 => out.collect_str(&humantime::format_rfc3339_micros(
                 UNIX_EPOCH + Duration::from_micros(micros.unsigned_abs()),
             )),
-            micros => out.serialize_i64(micros),
+            micros => out.collect_str(&format_args!("{micros}us")),
         }
     }
 }
@@ -223,8 +224,12 @@ impl Serialize for Time {
 impl<'de> Deserialize<'de> for Time {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
         let value = serde_json::Value::deserialize(input)?;
-        let written = value.as_str().and_then(parse_time);
-        let time = written.or(value.as_i64().map(Timestamp::from_unix_micros));
+        let time = value
+            .as_str()
+            .and_then(|text| match text.strip_suffix("us") {
+                Some(micros) => micros.parse().ok().map(Timestamp::from_unix_micros),
+                None => parse_time(text),
+            });
         time.map(Self).ok_or_else(|| {
             de::Error::custom(
                 "write a time such as 2026-01-31T09:00:00Z or 2026-01-31T10:00:00+01:00",

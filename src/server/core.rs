@@ -292,6 +292,10 @@ impl Core {
             Some(key) => Err(format!("a change to `{key}` needs a restart")),
             None => Ok(Arc::new(config)),
         });
+        let checked = checked.and_then(|config| match self.running() {
+            Some(running) => running.engine.check_definitions(&config).map(|()| config),
+            None => Ok(config),
+        });
         let config = checked.map_err(|cause| {
             tracing::error!(by, "the configuration was not reloaded: {cause}");
             ErrorKind::InvalidArgument

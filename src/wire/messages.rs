@@ -29,6 +29,8 @@ pub(crate) enum MessageCall {
     Failures(Vec<MessageId>),
     Change(Vec<MessageId>, Treatment),
     Import(Vec<(NewMessage, Past)>),
+    /// Counts as `Change` would, if there is room, and changes nothing.
+    Preview(Vec<MessageId>, Treatment),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -37,6 +39,8 @@ pub(crate) enum Treatment {
     MoveTo(QueuePath),
     /// Back to the queue that gave up on it.
     Replay,
+    /// Ends the wait for the next try.
+    Retry,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -131,15 +135,17 @@ pub(crate) struct Changed {
     pub locked: u64,
     /// Only removal is open to these.
     pub damaged: u64,
-    /// Not replayed, as no queue gave up on them.
+    /// Not replayed, as they failed in no queue that can be opened.
     pub without_origin: u64,
+    /// Not retried, as they were not waiting for a try.
+    pub not_waiting: u64,
     /// Why the next message, and those after it, were left.
     pub obstacle: Option<Error>,
 }
 
 impl Changed {
     pub fn handled(&self) -> u64 {
-        self.done + self.gone + self.locked + self.damaged + self.without_origin
+        self.done + self.gone + self.locked + self.damaged + self.without_origin + self.not_waiting
     }
 
     pub fn add(&mut self, later: Self) {
@@ -148,6 +154,7 @@ impl Changed {
         self.locked += later.locked;
         self.damaged += later.damaged;
         self.without_origin += later.without_origin;
+        self.not_waiting += later.not_waiting;
         self.obstacle = later.obstacle;
     }
 }

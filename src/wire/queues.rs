@@ -38,4 +38,6 @@ pub(crate) struct Setting {
 pub(crate) struct QueueReply {
     pub status: QueueStatus,
     pub settings: Vec<Setting>,
+    /// Stored settings that are not used, since the file contradicts them.
+    pub ignored: BTreeMap<String, String>,
 }

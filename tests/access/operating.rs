@@ -30,7 +30,7 @@ fn each_verb_needs_every_one_of_its_permissions_and_no_more() {
     const READ: (&str, &str) = ("dequeue", "QSPACE/Q");
     const MANAGE: (&str, &str) = ("administer", "QSPACE/Q");
     const ALL: (&str, &str) = ("administer", "*");
-    let cases: [(&str, &[(&str, &str)]); 14] = [
+    let cases: [(&str, &[(&str, &str)]); 16] = [
         ("browse QSPACE/Q", &[READ]),
         ("export QSPACE/Q", &[READ]),
         ("import QSPACE/Q in.jsonl", &[ALL, ("enqueue", "QSPACE/Q")]),
@@ -39,6 +39,8 @@ fn each_verb_needs_every_one_of_its_permissions_and_no_more() {
             &[READ, MANAGE, ("administer", "QSPACE/R")],
         ),
         ("replay QSPACE/Q -y", &[MANAGE]),
+        ("retry QSPACE/Q -y", &[MANAGE]),
+        ("purge QSPACE/Q -n", &[MANAGE]),
         ("purge QSPACE/Q -y", &[MANAGE]),
         ("queue show QSPACE/Q", &[READ]),
         ("queue pause QSPACE/Q", &[MANAGE]),

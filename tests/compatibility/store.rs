@@ -65,7 +65,7 @@ fn definition(site: &Site) {
     let shown = report(site, "queue show BANK/DEFINED");
     assert_eq!(shown["paused"], true);
     assert_eq!(shown["settings"]["mode"], "lifo");
-    assert_eq!(shown["settings"]["high_depth"], "7");
+    assert_eq!(shown["settings"]["high_depth"], 7);
 }
 
 fn messages(site: &Site) {

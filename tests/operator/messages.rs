@@ -1,4 +1,4 @@
-//! `atmiq remove`, `purge`, `move` and `replay`.
+//! `atmiq remove`, `purge`, `move`, `replay` and `retry`.
 
 use std::time::Duration;
 
@@ -43,10 +43,9 @@ fn nothing_changes_without_consent() {
         let words: Vec<_> = words.split(' ').collect();
         fails(site.run(&words, b"y\n"), 2, "pass --yes");
     }
-    assert_eq!(
-        report(&site, "purge QSPACE/Q --dry-run --yes"),
-        json!({ "chosen": 1, "ids": [id.to_string()] })
-    );
+    let plan = report(&site, "purge QSPACE/Q --dry-run --yes");
+    assert_eq!([&plan["chosen"], &plan["done"]], [1, 1]);
+    assert_eq!(plan["ids"], json!([id.to_string()]));
     assert_eq!(drain(&mut site.client(), "Q"), ["kept"]);
 }
 
@@ -79,19 +78,108 @@ fn conditions_choose_what_goes() {
     let lines = br#"{"body": "old", "enqueued_at": "2020-01-01T00:00:00Z"}
         {"body": "marked", "corrid": "c"}
         {"body": "first"}
+        {"body": "binary", "corrid_hex": "6100ff0000000000000000000000000000000000000000000000000000000000"}
         {"body": "named"}
         {"body": "kept"}"#;
     succeeds(site.run(&["import", "QSPACE/Q"], lines));
-    let named = field(&report(&site, "browse QSPACE/Q"), "id").remove(3);
+    let named = field(&report(&site, "browse QSPACE/Q"), "id").remove(4);
     for words in [
         "purge QSPACE/Q --older-than 1d",
         "purge QSPACE/Q --corrid c",
+        "purge QSPACE/Q --corrid-hex 0x6100ff",
         "purge QSPACE/Q --limit 1",
         &format!("remove QSPACE/Q {named} {named}"),
     ] {
         assert_eq!(report(&site, &format!("{words} -y"))["done"], 1, "{words}");
     }
+    fails(run(&site, "purge QSPACE/Q -y --older-than 0"), 2, "unit");
+    fails(run(&site, "purge QSPACE/Q -y --reason="), 2, "--reason");
     assert_eq!(drain(&mut site.client(), "Q"), ["kept"]);
+}
+
+#[test]
+fn a_dry_run_says_what_the_real_one_does() {
+    let site = Site::configured("[space.QSPACE]\n[space.STRICT.queue.LISTED]");
+    let mut holder = site.client();
+    let elsewhere = put(&mut holder, "OTHER", "a");
+    for body in ["held", "free"] {
+        put(&mut holder, "Q", body);
+    }
+    holder.begin(None).unwrap();
+    holder.dequeue(&queue("Q"), Dequeue::default()).unwrap();
+
+    fails(run(&site, "move QSPACE/Q STRICT/TYPO -n"), 1, "TYPO");
+    let plan = report(&site, &format!("purge QSPACE/Q --msgid {elsewhere} -n"));
+    assert_eq!([&plan["done"], &plan["gone"]], [0, 1]);
+    let fate =
+        "1 message from QSPACE/Q to a new queue, QSPACE/R; 1 held by a transaction, and left\n";
+    for (option, verb) in [("-n", "would move"), ("-n", "would move"), ("-y", "moved")] {
+        let told = succeeds(run(&site, &format!("move QSPACE/Q QSPACE/R {option}")));
+        assert_eq!(told, format!("{verb} {fate}"));
+    }
+}
+
+/// With no server, so that each try fails at once and the next is an hour later.
+fn site_with_a_failed_message() -> Site {
+    let site = Site::configured(
+        "server_grace = 0\n[space.QSPACE.queue.'@']\n\
+         [space.QSPACE.queue.PAY]\nforward_to = 'ABSENT'\ntries = 5\nretry_wait = '1h'",
+    );
+    put(&mut site.client(), "PAY", "failed");
+    await_failures(&site, 1);
+    site
+}
+
+fn await_failures(site: &Site, count: u64) {
+    wait_until(|| report(site, "queue show QSPACE/PAY")["failures"] == count);
+}
+
+#[test]
+fn a_retry_ends_the_wait_after_a_failure_and_no_senders_delay() {
+    let site = site_with_a_failed_message();
+    let later = NewMessage::new("later").delayed(Duration::from_secs(60));
+    let later = site.client().enqueue(&queue("PAY"), later).unwrap().id;
+    let told = succeeds(run(&site, "retry QSPACE/PAY --yes"));
+    assert_eq!(told, "retried 1 message in QSPACE/PAY\n");
+    await_failures(&site, 2);
+    assert!(succeeds(run(&site, "browse QSPACE/PAY")).contains("failed 2 times"));
+    let plan = report(&site, &format!("retry QSPACE/PAY --msgid {later} -n"));
+    assert_eq!([&plan["done"], &plan["not_waiting"]], [0, 1]);
+}
+
+#[test]
+fn a_message_parked_between_tries_is_ready_and_can_be_replayed() {
+    let site = site_with_a_failed_message();
+    succeeds(run(&site, "move QSPACE/PAY QSPACE/PARKED -y"));
+    assert_eq!(succeeds(run(&site, "get QSPACE/PARKED --peek")), "failed");
+    assert_eq!(report(&site, "replay QSPACE/PARKED -y")["done"], 1);
+    await_failures(&site, 2);
+}
+
+#[test]
+fn a_replay_passes_over_a_lost_origin_and_names_a_full_one() {
+    let site = Site::configured("[space.QSPACE.queue.A]\nmax_messages = 1");
+    let line = |origin| {
+        format!(
+            "{}\n",
+            json!({ "body": origin, "failed_in": origin, "failure_reason": "no" })
+        )
+    };
+    let lines = ["GONE", "A", "A"].map(line).concat();
+    succeeds(site.run(&["import", "QSPACE/ERRORQ"], lines.as_bytes()));
+    let told = report(&site, "replay QSPACE/ERRORQ --limit 2 -y");
+    assert_eq!([&told["done"], &told["without_origin"]], [1, 1]);
+
+    let output = run(&site, "replay QSPACE/ERRORQ --failed-in A -y --json");
+    let told: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap();
+    assert!(
+        told["obstacle"]
+            .as_str()
+            .unwrap()
+            .contains("QSPACE/A is full")
+    );
+    assert!(String::from_utf8_lossy(&output.stderr).contains("--failed-in"));
+    assert_eq!(output.status.code(), Some(1));
 }
 
 #[test]

@@ -46,13 +46,52 @@ fn a_command_goes_ahead_of_the_file_until_its_key_is_unset() {
     succeeds(run(&site, "reload"));
     let shown = report(&site, "queue show QSPACE/LISTED");
     assert_eq!(shown["set_by_command"], json!(["max_messages"]));
-    assert_eq!(shown["settings"]["tries"], "4");
+    assert_eq!(shown["settings"]["tries"], 4);
+    assert_eq!(shown["settings"]["max_bytes"], json!(null));
+    assert_eq!(shown["settings"]["transactional"], true);
     put(&mut site.client(), "LISTED", "fits");
     fails(run(&site, "put QSPACE/LISTED"), 1, "max_messages");
 
     let shown = report(&site, "queue set QSPACE/LISTED --unset max_messages");
-    assert_eq!(shown["settings"]["max_messages"], "50");
+    assert_eq!(shown["settings"]["max_messages"], 50);
     put(&mut site.client(), "LISTED", "fits too");
+}
+
+#[test]
+fn a_value_may_be_spelled_as_in_the_file() {
+    let site = Site::running();
+    let made = report(
+        &site,
+        r#"queue create QSPACE/Q max_messages=1_000 forward_to="0_7""#,
+    );
+    assert_eq!(made["settings"]["max_messages"], 1000);
+    assert_eq!(made["settings"]["forward_to"], "0_7");
+}
+
+#[test]
+fn a_file_that_contradicts_stored_settings_is_refused_or_at_a_start_shown_to() {
+    let mut site = Site::configured("[space.QSPACE.queue.Q]\nhigh_depth = 100");
+    succeeds(run(&site, "queue set QSPACE/Q low_depth=50"));
+    let write = |keys| {
+        fs::write(
+            site.path("atmiq.toml"),
+            format!("[space.QSPACE.queue.Q]\n{keys}"),
+        )
+    };
+    write("error_queue = 'QSPACE/LOST'").unwrap();
+    fails(run(&site, "reload"), 1, "write LOST");
+    write("high_depth = 10").unwrap();
+    fails(run(&site, "reload"), 1, "QSPACE/Q would not fit: low_depth");
+    assert_eq!(
+        report(&site, "queue show QSPACE/Q")["settings"]["low_depth"],
+        50
+    );
+
+    site.crash_and_restart();
+    let shown = report(&site, "queue show QSPACE/Q");
+    assert_eq!(shown["ignored"], json!({ "low_depth": "50" }));
+    assert_eq!(shown["set_by_command"], json!([]));
+    succeeds(run(&site, "reload"));
 }
 
 #[test]
@@ -63,6 +102,8 @@ fn a_bad_setting_is_named_and_changes_nothing() {
         ("colour=red", 1, "colour"),
         ("mode=random", 1, "fifo"),
         ("high_depth=5 low_depth=9", 1, "low_depth"),
+        ("workers=0", 1, "a whole number above zero"),
+        ("error_queue=QSPACE/LOST", 1, "within the space; write LOST"),
         ("workers", 2, "KEY=VALUE"),
         ("tries=3", 2, "twice"),
     ] {

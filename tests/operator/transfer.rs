@@ -1,14 +1,18 @@
 //! `atmiq export` and `atmiq import`.
 
-use std::{fs, os::unix::fs::PermissionsExt};
+use std::{fs, os::unix::fs::PermissionsExt, process::Stdio};
 
 use atmiq::{NewMessage, Placement};
+use nix::{
+    sys::signal::{Signal, kill},
+    unistd::Pid,
+};
 use serde_json::{Value, json};
 
 use crate::common::{
     Site, fails,
     queues::{drain, put, queue, report, run},
-    succeeds,
+    succeeds, wait_until,
 };
 
 fn exported(site: &Site, name: &str) -> Vec<Value> {
@@ -24,7 +28,7 @@ fn every_field_survives_a_round_trip_and_a_crash() {
         "state": "delayed", "type": "CARRAY", "sender": "uid=7,pid=8,name=teller",
         "enqueued_at": "2024-02-29T01:02:03.000004Z", "priority": 90, "durability": "persistent",
         "corrid_hex": "01".repeat(32), "not_before": "2990-01-01T00:00:00.000000Z",
-        "expires_at": "2991-01-01T00:00:00.000000Z", "reply_queue": "R", "failure_queue": "F",
+        "expires_at": "999000000000000000us", "reply_queue": "R", "failure_queue": "F",
         "reply_durability": "volatile", "user_code": i64::MIN, "app_key": i64::MAX,
         "annex_base64": "AQI=", "failures": 2, "failure_reason": "no \"funds\"", "failed_in": "PAY",
         "body_base64": "AP8=",
@@ -107,7 +111,7 @@ fn a_file_as_people_save_it_gives_the_same_messages() {
 #[test]
 fn one_bad_line_is_named_and_nothing_is_loaded() {
     let site = Site::running();
-    let cases: [(&[u8], &str); 8] = [
+    let cases: [(&[u8], &str); 9] = [
         (b"[]", "a whole object"),
         (b"{\"body\": \"cut", "EOF"),
         (b"{\"bdoy\": \"x\"}", "unknown key `bdoy`"),
@@ -118,6 +122,10 @@ fn one_bad_line_is_named_and_nothing_is_loaded() {
             "write a time",
         ),
         (b"{\"body\": \"x\", \"type\": \"ubf\"}", "UBF"),
+        (
+            b"{\"body\": \"x\", \"expires_at\": 4000000000}",
+            "write a time",
+        ),
         (b"{\"body\": \"Zo\xeb\"}", "not UTF-8"),
     ];
     for (line, cause) in cases {
@@ -128,6 +136,12 @@ fn one_bad_line_is_named_and_nothing_is_loaded() {
         fails(output.clone(), 1, "standard input:2");
         fails(output, 1, cause);
     }
+    let half_a_pair = [0xfeff]
+        .into_iter()
+        .chain("{\"body\": \"".encode_utf16())
+        .chain([0xd800, 0x22, 0x7d]);
+    let bytes: Vec<_> = half_a_pair.flat_map(u16::to_le_bytes).collect();
+    fails(site.run(&["import", "QSPACE/Q"], &bytes), 1, "not UTF-8");
     assert_eq!(site.client().queues().unwrap(), []);
 }
 
@@ -144,4 +158,44 @@ fn an_import_that_stops_says_where_to_go_on() {
     assert_eq!(drain(&mut site.client(), "Q"), ["a", "b"]);
     succeeds(run(&site, "import QSPACE/Q in.jsonl --from-line 4"));
     assert_eq!(drain(&mut site.client(), "Q"), ["c"]);
+    fails(
+        run(&site, "import QSPACE/Q in.jsonl --from-line 5"),
+        2,
+        "has 4 lines",
+    );
+}
+
+#[test]
+fn an_interrupted_import_says_where_to_go_on() {
+    const LINES: u64 = 20_000;
+    let site = Site::running();
+    fs::write(
+        site.path("in.jsonl"),
+        "{\"body\": \"a\"}\n".repeat(LINES as usize),
+    )
+    .unwrap();
+    let mut client = site.client();
+    let mut depth = || {
+        client
+            .queues()
+            .unwrap()
+            .first()
+            .map_or(0, |queue| queue.depth)
+    };
+    let mut command = site.command(&["import", "QSPACE/Q", "in.jsonl"]);
+    let import = command
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    wait_until(|| depth() > 0);
+    kill(Pid::from_raw(import.id() as i32), Signal::SIGTERM).unwrap();
+    let output = import.wait_with_output().unwrap();
+    // On a busy machine it can finish first.
+    if !output.status.success() {
+        let rest = format!("--from-line {}", depth() + 1);
+        fails(output, 1, &rest);
+        succeeds(run(&site, &format!("import QSPACE/Q in.jsonl {rest}")));
+    }
+    assert_eq!(depth(), LINES);
 }

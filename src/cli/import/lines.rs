@@ -76,13 +76,13 @@ impl Lines {
         }
     }
 
-    /// Visits each line from `first` on that is not blank, with its number.
+    /// Visits each line from `first` on that is not blank, with its number. Counts the lines.
     pub fn for_each<T>(
         &mut self,
         first: usize,
         convert: impl Fn(Record) -> Result<T, String>,
         mut visit: impl FnMut(usize, T) -> Result<(), Failure>,
-    ) -> Result<(), Failure> {
+    ) -> Result<usize, Failure> {
         let failed = |cause| Failure::new(format!("cannot read {}: {cause}", self.name.display()));
         self.source.rewind().map_err(failed)?;
         let (mut raw, mut number) = (Vec::new(), 0);
@@ -102,6 +102,6 @@ impl Lines {
             }
             raw.clear();
         }
-        Ok(())
+        Ok(number)
     }
 }

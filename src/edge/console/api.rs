@@ -99,6 +99,12 @@ async fn queues(site: Shared, Query(search): Query<Search>) -> Response {
     let shared = Arc::clone(&site);
     answer(site, move |client| {
         let (mut all, part) = (client.queues()?, search.containing.to_lowercase());
+        let sums = json!({
+            "depth": all.iter().map(|one| one.depth).sum::<u64>(),
+            "given_up": all.iter().map(|one| one.given_up).sum::<u64>(),
+            "enqueued_per_second": all.iter().map(|one| one.enqueued_per_second).sum::<f64>(),
+            "dequeued_per_second": all.iter().map(|one| one.dequeued_per_second).sum::<f64>(),
+        });
         all.retain(|status| path_of(status).to_string().to_lowercase().contains(&part));
         let total = all.len();
         if total > QUEUES_SHOWN {
@@ -110,7 +116,7 @@ async fn queues(site: Shared, Query(search): Query<Search>) -> Response {
             entry["trend"] = json!(history.recent_depths(&path_of(status)));
             entry
         });
-        Ok(json!({ "total": total, "queues": entries.collect::<Vec<_>>() }))
+        Ok(json!({ "total": total, "sums": sums, "queues": entries.collect::<Vec<_>>() }))
     })
     .await
 }

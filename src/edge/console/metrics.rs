@@ -146,7 +146,7 @@ fn render(site: &Site) -> String {
         is_up.into()
     });
     add(&mut all, &[up], &[is_up], |_| Vec::new());
-    let build: Metric<()> = ("build", "Always 1, with the daemon's version", |()| 1);
+    let build: Metric<()> = ("build_info", "Always 1, with the daemon's version", |()| 1);
     add(&mut all, &[build], &[()], |()| {
         vec![("version", env!("CARGO_PKG_VERSION").to_owned())]
     });

@@ -19,11 +19,15 @@ impl Engine {
         match call {
             MessageCall::List { .. } | MessageCall::Failures(_) => may(Administer).or(may(Dequeue)),
             MessageCall::Read { .. } => may(Dequeue),
-            MessageCall::Change(_, Treatment::Remove | Treatment::Replay) => may(Administer),
-            // Without `dequeue`, a move to a queue of one's own would be a way to read.
-            MessageCall::Change(_, Treatment::MoveTo(destination)) => may(Administer)
-                .and(may(Dequeue))
-                .and(self.check_queue(rights, Administer, destination)),
+            MessageCall::Change(_, treatment) | MessageCall::Preview(_, treatment) => {
+                match treatment {
+                    Treatment::Remove | Treatment::Replay | Treatment::Retry => may(Administer),
+                    // Without `dequeue`, a move to a queue of one's own would be a way to read.
+                    Treatment::MoveTo(destination) => may(Administer)
+                        .and(may(Dequeue))
+                        .and(self.check_queue(rights, Administer, destination)),
+                }
+            }
             // It says who sent each message, and which queue a replay leads to.
             MessageCall::Import(messages) => {
                 rights.check(Administer, Object::Daemon)?;

@@ -13,7 +13,7 @@ use super::{
     sequencer::SPACE as SEQUENCER_SPACE,
 };
 use crate::{
-    config::{QueueConfig, Settings},
+    config::{Config, QueueConfig, Settings, check_is_bare},
     model::{ErrorKind, Name, QueuePath, Result, invalid},
     wire::{QueueCall, QueueReply, QueueRequest, Reply, Setting},
 };
@@ -42,6 +42,12 @@ pub(crate) struct DefinitionRecord {
     definition: Definition,
 }
 
+/// For the log. A key that was unset has no value.
+fn spell<'a>(settings: impl Iterator<Item = (&'a String, Option<&'a String>)>) -> String {
+    let pairs = settings.map(|(key, value)| format!("{key}={}", value.map_or("", String::as_str)));
+    pairs.collect::<Vec<_>>().join(" ")
+}
+
 impl Engine {
     pub(super) fn queue_request(
         &mut self,
@@ -51,15 +57,16 @@ impl Engine {
         let QueueRequest { queue: path, call } = request;
         let (queue, by) = (path.to_string(), &*caller.label);
         let id = match call {
-            QueueCall::Show => self.existing_queue(&path)?,
+            QueueCall::Show => self.visible_queue(&path)?,
             QueueCall::Create(settings) => {
-                let written = format!("{settings:?}");
+                let written = spell(settings.iter().map(|(key, value)| (key, Some(value))));
                 let id = self.create_queue(&path, settings)?;
                 tracing::info!(queue, settings = written, by, "an operator made a queue");
                 id
             }
             QueueCall::Set(changes) => {
-                let (id, written) = (self.existing_queue(&path)?, format!("{changes:?}"));
+                let id = self.existing_queue(&path)?;
+                let written = spell(changes.iter().map(|(key, value)| (key, value.as_ref())));
                 self.change_settings(id, changes)?;
                 tracing::info!(queue, settings = written, by, "an operator changed a queue");
                 id
@@ -89,14 +96,21 @@ impl Engine {
 
     fn queue_reply(&self, id: QueueId) -> Reply {
         let queue = self.catalog.queue(id);
+        let stored = &queue.definition.settings;
+        let fits = (self.laid_over_file(queue.space, &queue.name, stored)).is_ok();
         let setting = |(key, value): (&str, String)| Setting {
-            is_stored: queue.definition.settings.contains_key(key),
+            is_stored: fits && stored.contains_key(key),
             key: key.to_owned(),
             value,
         };
         Reply::Queue(Box::new(QueueReply {
             status: self.queue_status(id),
             settings: queue.config.settings().into_iter().map(setting).collect(),
+            ignored: if fits {
+                Settings::new()
+            } else {
+                stored.clone()
+            },
         }))
     }
 
@@ -169,7 +183,31 @@ impl Engine {
         };
         let config = base.with(settings)?;
         space.config.check_error_queue(queue, &config)?;
+        check_is_bare(space.record.name.as_str(), config.error_queue.iter())?;
         Ok(config)
+    }
+
+    /// Refuses a configuration under which stored settings would stop being used.
+    pub fn check_definitions(&self, config: &Config) -> std::result::Result<(), String> {
+        for (&id, queue) in &self.catalog.queues {
+            let (name, stored) = (&queue.name, &queue.definition.settings);
+            let space = config
+                .spaces
+                .get(&self.catalog.spaces[queue.space].record.name);
+            let Some(space) = space.filter(|_| !stored.is_empty()) else {
+                continue;
+            };
+            let laid = space.queue(name).with(stored);
+            if let Err(cause) = laid.and_then(|laid| space.check_error_queue(name, &laid))
+                && self.laid_over_file(queue.space, name, stored).is_ok()
+            {
+                return Err(format!(
+                    "what `atmiq queue set` stored for {} would not fit: {cause}",
+                    self.catalog.describe(id)
+                ));
+            }
+        }
+        Ok(())
     }
 
     fn is_in_file(&self, id: QueueId) -> bool {

@@ -3,6 +3,7 @@
 use std::{ops::Bound, sync::Arc};
 
 use crate::{
+    config::is_held_queue,
     engine::{
         Body, BodySource, Engine, QueueId, Tick, Timer,
         lifecycle::{Slot, State},
@@ -136,10 +137,14 @@ impl Engine {
         let Some(mut state) = shown_state(&self.messages[&serial]) else {
             return Ok(None);
         };
+        let queue = self.catalog.queue(self.messages[&serial].queue);
+        let is_held = is_held_queue(&self.catalog.spaces[queue.space].record.name, &queue.name);
         let body = match state {
             MessageState::Damaged => Err(ErrorKind::Damaged.because("")),
-            // It is its transaction's, and must not be set aside.
-            MessageState::Locked if !self.resident.contains_key(&serial) => {
+            // It is its transaction's or its sequencer's, and must not be set aside.
+            _ if (state == MessageState::Locked || is_held)
+                && !self.resident.contains_key(&serial) =>
+            {
                 bodies.body(serial).map(Arc::new)
             }
             _ => self.load_body(serial, bodies),

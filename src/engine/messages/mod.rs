@@ -21,14 +21,17 @@ impl Engine {
     ) -> Result<Reply> {
         let reply = match call {
             MessageCall::List { choice, from, most } => {
-                self.list_messages(self.existing_queue(&queue)?, &choice, from, most)
+                self.list_messages(self.visible_queue(&queue)?, &choice, from, most)
             }
             MessageCall::Read { ids, largest_body } => {
-                self.read_messages(self.existing_queue(&queue)?, &ids, largest_body, bodies)?
+                self.read_messages(self.visible_queue(&queue)?, &ids, largest_body, bodies)?
             }
             MessageCall::Failures(ids) => self.last_failures(self.existing_queue(&queue)?, &ids),
             MessageCall::Change(ids, treatment) => {
                 self.change_messages(caller, self.existing_queue(&queue)?, &ids, &treatment)?
+            }
+            MessageCall::Preview(ids, treatment) => {
+                self.preview_change(self.existing_queue(&queue)?, &ids, &treatment)?
             }
             MessageCall::Import(messages) => self.import(caller, &queue, messages)?,
         };
@@ -45,6 +48,13 @@ impl Engine {
             _ => {}
         }
         Err(ErrorKind::UnknownQueue.because(format!("there is no queue {path}; see `atmiq ls`")))
+    }
+
+    /// To be looked at, so also one that holds a sequencer's messages.
+    pub(super) fn visible_queue(&self, path: &QueuePath) -> Result<QueueId> {
+        let space = &self.catalog.spaces[self.catalog.find_space(&path.space)?];
+        let found = space.queues.get(&path.queue).copied();
+        found.map_or_else(|| self.existing_queue(path), Ok)
     }
 
     fn import(

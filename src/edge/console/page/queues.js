@@ -14,13 +14,12 @@ function queuesPage(main) {
   const [tiles, list] = [h("div", { class: "tiles" }), h("div")];
   main.append(tiles, card([h("h1", {}, "Queues"), search], list));
   return async (status) => {
-    const { queues, total } = await ask("queues", { containing: search.value });
-    const sum = (key) => queues.reduce((all, queue) => all + queue[key], 0);
+    const { queues, total, sums } = await ask("queues", { containing: search.value });
     show(tiles,
-      tile("Messages", count(sum("depth"))),
-      tile("In per second", rate(sum("enqueued_per_second"))),
-      tile("Out per second", rate(sum("dequeued_per_second"))),
-      tile("Failed", count(sum("given_up")), sum("given_up") > 0),
+      tile("Messages", count(sums.depth)),
+      tile("In per second", rate(sums.enqueued_per_second)),
+      tile("Out per second", rate(sums.dequeued_per_second)),
+      tile("Failed", count(sums.given_up), sums.given_up > 0),
       tile("In doubt", count(status.in_doubt), status.in_doubt > 0));
     show(list, table(queues, [
       ["Queue", (queue) => [queueLink(queue), queueBadges(queue)]],

@@ -10,11 +10,13 @@ use std::{
 
 use nix::{
     fcntl::{PosixFadviseAdvice, posix_fadvise},
-    sys::signal::{SigSet, Signal, raise},
+    sys::signal::{Signal, raise},
 };
 
+use super::signals::endings;
+
 pub(super) struct Partial {
-    file: File,
+    pub file: File,
     pub path: PathBuf,
     target: PathBuf,
 }
@@ -76,14 +78,4 @@ fn refuse_if_taken(path: &Path) -> io::Result<()> {
         Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(()),
         Err(cause) => Err(cause),
     }
-}
-
-/// Without those that are ignored, as under `nohup`: once blocked, they would arrive.
-fn endings() -> SigSet {
-    let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let ignored = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
-    let ignored = ignored.and_then(|mask| u64::from_str_radix(mask.trim(), 16).ok());
-    let is_heeded = |signal: &Signal| ignored.unwrap_or(0) >> (*signal as i32 - 1) & 1 == 0;
-    let all = [Signal::SIGHUP, Signal::SIGINT, Signal::SIGTERM];
-    all.into_iter().filter(is_heeded).collect()
 }

@@ -99,7 +99,10 @@ fn ubf_fields_get_the_names_in_the_tables() {
     fs::write(site.path("order"), buffer).unwrap();
     named(&["put", "QSPACE/Q", "order", "--type", "ubf"]);
     assert!(named(&["browse", "QSPACE/Q"]).contains("| AMOUNT  125\n"));
-    assert!(succeeds(run(&site, "browse QSPACE/Q")).contains("  125\n"));
+    fs::remove_file(site.path("bank.fd")).unwrap();
+    let unnamed = named(&["browse", "QSPACE/Q"]);
+    let says_why = unnamed.contains("# no names: ") && unnamed.contains("bank.fd");
+    assert!(says_why && unnamed.contains("  125\n"), "{unnamed}");
 }
 
 #[test]

@@ -1,13 +1,16 @@
-//! What remove, purge, move, replay and retry share: ask, do it in steps, and say what became of each.
+//! What remove, purge, move, replay and retry share: choose, ask, do it in steps, and say what
+//! became of each.
+
+use std::num::NonZeroUsize;
 
 use serde_json::{Value, json};
 
-use super::{Failure, Form, confirm::Confirmation, progress, table::counted};
+use super::{Failure, Form, choice::Conditions, confirm::Confirmation, progress, table::counted};
 use crate::{
     client::Client,
     model::{ErrorKind, MessageId, QueuePath},
     report::listings,
-    wire::{Changed, QueueCall, Treatment},
+    wire::{Changed, Choice, MessageState, QueueCall, Treatment},
 };
 
 #[derive(clap::Args)]
@@ -21,22 +24,66 @@ pub(super) struct Manner {
     pub form: Form,
 }
 
+#[derive(clap::Args)]
+pub(super) struct Options {
+    /// At most this many, from the head of the queue
+    #[arg(long, value_name = "N")]
+    pub limit: Option<NonZeroUsize>,
+    #[command(flatten)]
+    pub manner: Manner,
+    #[command(flatten)]
+    pub conditions: Conditions,
+}
+
+impl Options {
+    pub fn apply(&self, queue: &QueuePath, treatment: Treatment) -> Result<(), Failure> {
+        let mut client = Client::connect()?;
+        let change = self.choose(&mut client, queue, treatment)?;
+        change.run(&mut client, json!({}))
+    }
+
+    pub fn choose<'a>(
+        &'a self,
+        client: &mut Client,
+        queue: &'a QueuePath,
+        treatment: Treatment,
+    ) -> Result<Change<'a>, Failure> {
+        let asked = self.conditions.to_choice(queue);
+        let choice = match treatment {
+            Treatment::Retry => Choice {
+                state: asked.state.or(Some(MessageState::Delayed)),
+                // Only a message that has failed has a reason to match.
+                reason: Some(asked.reason.unwrap_or_default()),
+                ..asked
+            },
+            // Damaged messages may be all that is left of something, so they must be asked for.
+            _ => Choice {
+                skips_damaged: asked.state.is_none(),
+                ..asked
+            },
+        };
+        Ok(Change {
+            options: self,
+            queue,
+            ids: self.conditions.list(client, queue, &choice, self.limit)?,
+            treatment,
+        })
+    }
+}
+
 pub(super) struct Change<'a> {
-    pub queue: &'a QueuePath,
-    pub ids: &'a [MessageId],
-    /// Whether the operator gave the ids, so that leaving any is a failure.
-    pub are_named: bool,
-    pub treatment: Treatment,
+    options: &'a Options,
+    queue: &'a QueuePath,
+    pub ids: Vec<MessageId>,
+    treatment: Treatment,
 }
 
 impl Change<'_> {
     /// `facts` are more for the JSON.
-    pub fn run(
-        self,
-        client: &mut Client,
-        manner: &Manner,
-        mut facts: Value,
-    ) -> Result<(), Failure> {
+    pub fn run(self, client: &mut Client, mut facts: Value) -> Result<(), Failure> {
+        let manner = &self.options.manner;
+        // To leave a message that the operator named is a failure.
+        let are_named = !self.options.conditions.ids.is_empty();
         let (verb, doing, done) = match &self.treatment {
             Treatment::Remove => ("Remove", "removing", "removed"),
             Treatment::MoveTo(_) => ("Move", "moving", "moved"),
@@ -54,7 +101,7 @@ impl Change<'_> {
             manner.form.print(&facts, &text)
         };
         if manner.dry_run || !manner.confirmation.yes {
-            let foreseen = client.preview_change(self.queue, self.ids, &self.treatment)?;
+            let foreseen = client.preview_change(self.queue, &self.ids, &self.treatment)?;
             if manner.dry_run {
                 facts["ids"] = self.ids.iter().map(MessageId::to_string).collect();
                 return report(facts, &format!("would {}", verb.to_lowercase()), &foreseen);
@@ -69,7 +116,7 @@ impl Change<'_> {
             }
         }
         let bar = progress::counting(doing, Some(chosen));
-        let changed = client.change_messages(self.queue, self.ids, &self.treatment, |count| {
+        let changed = client.change_messages(self.queue, &self.ids, &self.treatment, |count| {
             bar.set_position(count)
         });
         bar.finish_and_clear();
@@ -90,7 +137,7 @@ impl Change<'_> {
                     .because(format!("stopped early: {cause}{advice}"))
                     .into())
             }
-            None if self.are_named && changed.done < chosen => Err(Failure::new(format!(
+            None if are_named && changed.done < chosen => Err(Failure::new(format!(
                 "{} of the {chosen} named could not be {done}",
                 chosen - changed.done
             ))),

@@ -91,20 +91,6 @@ impl Conditions {
         }
     }
 
-    /// Damaged messages may be all that is left of something, so they must be asked for.
-    pub fn to_change(
-        &self,
-        client: &mut Client,
-        queue: &QueuePath,
-        limit: Option<NonZeroUsize>,
-    ) -> Result<Vec<MessageId>, Failure> {
-        let choice = Choice {
-            skips_damaged: self.state.is_none(),
-            ..self.to_choice(queue)
-        };
-        self.list(client, queue, &choice, limit)
-    }
-
     pub fn list(
         &self,
         client: &mut Client,

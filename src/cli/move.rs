@@ -1,13 +1,5 @@
-use std::num::NonZeroUsize;
-
-use serde_json::json;
-
-use super::{
-    Failure,
-    change::{Change, Manner},
-    choice::Conditions,
-};
-use crate::{client::Client, model::QueuePath, wire::Treatment};
+use super::{Failure, change::Options};
+use crate::{model::QueuePath, wire::Treatment};
 
 /// Move messages to another queue of the same daemon
 ///
@@ -21,25 +13,13 @@ pub(super) struct Args {
     from: QueuePath,
     /// The queue that gets them, as SPACE/QUEUE
     to: QueuePath,
-    /// At most this many, from the head of the queue
-    #[arg(long, value_name = "N")]
-    limit: Option<NonZeroUsize>,
     #[command(flatten)]
-    manner: Manner,
-    #[command(flatten)]
-    conditions: Conditions,
+    options: Options,
 }
 
 pub(super) fn run(args: Args) -> Result<(), Failure> {
     if args.from == args.to {
         return Err(Failure::usage("the two queues are the same"));
     }
-    let mut client = Client::connect()?;
-    let change = Change {
-        queue: &args.from,
-        ids: &(args.conditions).to_change(&mut client, &args.from, args.limit)?,
-        are_named: !args.conditions.ids.is_empty(),
-        treatment: Treatment::MoveTo(args.to),
-    };
-    change.run(&mut client, &args.manner, json!({}))
+    args.options.apply(&args.from, Treatment::MoveTo(args.to))
 }

@@ -1,13 +1,5 @@
-use std::num::NonZeroUsize;
-
-use serde_json::json;
-
-use super::{
-    Failure,
-    change::{Change, Manner},
-    choice::Conditions,
-};
-use crate::{client::Client, model::QueuePath, wire::Treatment};
+use super::{Failure, change::Options};
+use crate::{model::QueuePath, wire::Treatment};
 
 /// Discard a queue's messages, or those that meet some conditions
 ///
@@ -21,22 +13,10 @@ pub(super) struct Args {
     /// The queue
     #[arg(value_name = "SPACE/QUEUE")]
     queue: QueuePath,
-    /// At most this many, from the head of the queue
-    #[arg(long, value_name = "N")]
-    limit: Option<NonZeroUsize>,
     #[command(flatten)]
-    manner: Manner,
-    #[command(flatten)]
-    conditions: Conditions,
+    options: Options,
 }
 
 pub(super) fn run(args: Args) -> Result<(), Failure> {
-    let mut client = Client::connect()?;
-    let change = Change {
-        queue: &args.queue,
-        ids: &(args.conditions).to_change(&mut client, &args.queue, args.limit)?,
-        are_named: !args.conditions.ids.is_empty(),
-        treatment: Treatment::Remove,
-    };
-    change.run(&mut client, &args.manner, json!({}))
+    args.options.apply(&args.queue, Treatment::Remove)
 }

@@ -1,12 +1,9 @@
-use serde_json::json;
-
 use super::{
     Failure,
-    change::{Change, Manner},
+    change::{Manner, Options},
     choice::Conditions,
 };
 use crate::{
-    client::Client,
     model::{MessageId, QueuePath},
     wire::Treatment,
 };
@@ -29,12 +26,10 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: Args) -> Result<(), Failure> {
-    let mut client = Client::connect()?;
-    let change = Change {
-        queue: &args.queue,
-        ids: &Conditions::of_ids(args.ids).to_change(&mut client, &args.queue, None)?,
-        are_named: true,
-        treatment: Treatment::Remove,
+    let options = Options {
+        limit: None,
+        manner: args.manner,
+        conditions: Conditions::of_ids(args.ids),
     };
-    change.run(&mut client, &args.manner, json!({}))
+    options.apply(&args.queue, Treatment::Remove)
 }

@@ -1,13 +1,6 @@
-use std::num::NonZeroUsize;
-
 use serde_json::json;
 
-use super::{
-    Failure,
-    change::{Change, Manner},
-    choice::Conditions,
-    table,
-};
+use super::{Failure, change::Options, table};
 use crate::{
     client::Client,
     model::QueuePath,
@@ -29,21 +22,16 @@ pub(super) struct Args {
     /// The error queue
     #[arg(value_name = "SPACE/QUEUE")]
     queue: QueuePath,
-    /// At most this many, from the head of the queue
-    #[arg(long, value_name = "N")]
-    limit: Option<NonZeroUsize>,
     #[command(flatten)]
-    manner: Manner,
-    #[command(flatten)]
-    conditions: Conditions,
+    options: Options,
 }
 
 pub(super) fn run(args: Args) -> Result<(), Failure> {
     let mut client = Client::connect()?;
-    let ids = (args.conditions).to_change(&mut client, &args.queue, args.limit)?;
-    let failures = client.last_failures(&args.queue, &ids)?;
+    let change = (args.options).choose(&mut client, &args.queue, Treatment::Replay)?;
+    let failures = client.last_failures(&args.queue, &change.ids)?;
     let mut facts = json!({});
-    if args.manner.form.json {
+    if args.options.manner.form.json {
         let entry = |LastFailure {
                          id,
                          failed_in,
@@ -53,15 +41,9 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
         };
         facts["failures"] = failures.iter().map(entry).collect();
     } else if !failures.is_empty() {
-        super::print(&explain(&failures, args.manner.dry_run))?;
+        super::print(&explain(&failures, args.options.manner.dry_run))?;
     }
-    let change = Change {
-        queue: &args.queue,
-        ids: &ids,
-        are_named: !args.conditions.ids.is_empty(),
-        treatment: Treatment::Replay,
-    };
-    change.run(&mut client, &args.manner, facts)
+    change.run(&mut client, facts)
 }
 
 fn explain(failures: &[LastFailure], wants_each: bool) -> String {

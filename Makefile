@@ -7,8 +7,8 @@ TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
 OUT := $(TARGET)/$(if $(filter dev,$(PROFILE)),debug,$(PROFILE))
 # An installation inside the build folder, which the tests, the demo and the benchmark use.
 STAGE := $(OUT)/stage
-STATIC_LIBRARY = $(CARGO) rustc --locked --profile $(PROFILE) --lib --crate-type staticlib \
-	--no-default-features --features
+SCRIPTS := packaging/scripts
+ABI := crates/capi/abi
 
 # Tests that need root are marked as ignored, so that they never pass without running.
 ROOT_TESTS := $(if $(filter 0,$(shell id -u)),--include-ignored --skip sim::tests::simulate)
@@ -18,34 +18,33 @@ ROOT_TESTS := $(if $(filter 0,$(shell id -u)),--include-ignored --skip sim::test
 .NOTPARALLEL:
 
 all:
-	$(CARGO) build --locked --profile $(PROFILE) --bin atmiq
-	$(STATIC_LIBRARY) xatmi
-	scripts/link-library atmiq "$(OUT)/libatmiq.a" "$(OUT)/lib" abi/*.symbols
-	scripts/link-library atmiq-embed "$(OUT)/libatmiq.a" "$(OUT)/lib" abi/native.symbols
+	$(CARGO) build --locked --profile $(PROFILE) --package atmiq --package atmiq-capi
+	$(SCRIPTS)/link-library atmiq "$(OUT)/libatmiq_capi.a" "$(OUT)/lib" $(ABI)/*.symbols
+	$(SCRIPTS)/link-library atmiq-embed "$(OUT)/libatmiq_capi.a" "$(OUT)/lib" $(ABI)/native.symbols
 	@$(MAKE) --no-print-directory -f packaging/libraries.mk LIB="$(OUT)/lib"
 
 install: all
-	scripts/install "$(OUT)" "$(PREFIX)" "$(DESTDIR)"
+	$(SCRIPTS)/install "$(OUT)" "$(PREFIX)" "$(DESTDIR)"
 
 uninstall: all
-	scripts/uninstall "$(OUT)" "$(PREFIX)" "$(DESTDIR)"
+	$(SCRIPTS)/uninstall "$(OUT)" "$(PREFIX)" "$(DESTDIR)"
 
 deb: all
-	@scripts/make-deb "$(OUT)" "$(OUT)/packages"
+	@$(SCRIPTS)/make-deb "$(OUT)" "$(OUT)/packages"
 
 dist: all
-	@scripts/make-dist "$(OUT)" "$(OUT)/packages"
+	@$(SCRIPTS)/make-dist "$(OUT)" "$(OUT)/packages"
 
 stage: all
-	scripts/install "$(OUT)" "$(STAGE)"
+	$(SCRIPTS)/install "$(OUT)" "$(STAGE)"
 
 demo:
-	scripts/need pkg-config libpq-dev postgresql python3
+	$(SCRIPTS)/need pkg-config libpq-dev postgresql python3
 	$(MAKE) stage
-	@scripts/with-postgres sh -c 'examples/demo.sh "$(STAGE)" "$$ATMIQ_TEST_STORE"'
+	@$(SCRIPTS)/with-postgres sh -c 'examples/demo.sh "$(STAGE)" "$$ATMIQ_TEST_STORE"'
 
 test:
-	scripts/need g++ iproute2 pkg-config valgrind libpq-dev postgresql libdb5.3-dev cmake gnucobol dpkg-dev \
+	$(SCRIPTS)/need g++ iproute2 pkg-config valgrind libpq-dev postgresql libdb5.3-dev cmake gnucobol dpkg-dev \
 		chromium chromium-driver openssl pgbouncer xfsprogs bindfs
 	$(MAKE) stage
 ifdef ONLY
@@ -56,8 +55,8 @@ else
 	$(MAKE) test-c >"$(OUT)/ctests.log" 2>&1 & \
 		$(CARGO) test --locked -- $(ROOT_TESTS); rust=$$?; wait $$!; c=$$?; cat "$(OUT)/ctests.log"; exit $$((rust | c))
 	$(MAKE) test-examples test-packages
-	ATMIQ_BIN="$(STAGE)/bin/atmiq" scripts/python-tests
-	scripts/with-postgres $(MAKE) test-on-postgres
+	ATMIQ_BIN="$(STAGE)/bin/atmiq" $(SCRIPTS)/python-tests
+	$(SCRIPTS)/with-postgres $(MAKE) test-on-postgres
 endif
 
 test-c:
@@ -65,14 +64,14 @@ test-c:
 
 test-examples:
 	$(CARGO) build --locked --examples
-	scripts/with-postgres packaging/tests/examples.sh "$(STAGE)" "$(TARGET)/debug/examples"
+	$(SCRIPTS)/with-postgres packaging/tests/examples.sh "$(STAGE)" "$(TARGET)/debug/examples"
 
 test-packages:
 	packaging/tests/archives.sh "$(OUT)"
 
 # Slow, and it needs root: the packages on a fresh Debian under systemd, and `cargo install`.
 test-install: all
-	scripts/need debootstrap systemd-container dpkg-dev
+	$(SCRIPTS)/need debootstrap systemd-container dpkg-dev
 	packaging/tests/machine.sh "$(OUT)" "$(TARGET)/debian-machine"
 	packaging/tests/cargo-install.sh "$(TARGET)"
 
@@ -88,21 +87,21 @@ bench: stage
 
 simulate:
 	ATMIQ_SIM_FAULTS=$(FAULTS) ATMIQ_SIM_FIRST_SEED=$(SEED) ATMIQ_SIM_REPLAY=$(REPLAY) \
-		$(CARGO) test --locked --profile $(PROFILE) --lib sim::tests::simulate -- --ignored --nocapture
+		$(CARGO) test --locked --profile $(PROFILE) --package atmiq-testing sim::tests::simulate -- --ignored --nocapture
 
 lint:
-	scripts/need shellcheck pkg-config libpq-dev
+	$(SCRIPTS)/need shellcheck pkg-config libpq-dev
 	$(CARGO) fmt --all --check
-	$(CARGO) fmt --check --manifest-path fuzz/Cargo.toml
-	$(CARGO) clippy --locked --workspace --all-targets --all-features -- -D warnings
-	$(CARGO) clippy --locked --no-default-features -- -D warnings
-	RUSTDOCFLAGS="-D warnings" $(CARGO) doc --locked --no-deps
+	$(CARGO) fmt --check --manifest-path tests/fuzz/Cargo.toml
+	$(CARGO) clippy --locked --workspace --all-targets -- -D warnings
+	$(CARGO) clippy --locked --package atmiq --no-default-features -- -D warnings
+	RUSTDOCFLAGS="-D warnings" $(CARGO) doc --locked --package atmiq --no-deps
 	$(CC) -fsyntax-only -Wall -Wextra -Werror -Iinclude $$(pkg-config --cflags libpq) \
-		src/capi/*.c pg/*.c packaging/*.c packaging/server/*.c
-	shellcheck .ci/run scripts/* packaging/compat/* packaging/debian/p* packaging/tests/* \
+		crates/capi/src/*.c crates/capi/pg/*.c packaging/*.c packaging/server/*.c
+	shellcheck .ci/run $(SCRIPTS)/* packaging/compat/* packaging/debian/p* packaging/tests/* \
 		examples/*.sh ctests/*.sh benches/*.sh
-	scripts/check-reference
-	scripts/python-tests --lint
+	$(SCRIPTS)/check-reference
+	$(SCRIPTS)/python-tests --lint
 	rm -rf "$(TARGET)/include" && mkdir -p "$(TARGET)/include"
 	$(CARGO) run --locked --quiet --package atmiq-headers -- "$(TARGET)/include"
 	diff -ru include "$(TARGET)/include" || { echo "Run 'make headers'." >&2; exit 1; }

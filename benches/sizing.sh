@@ -40,7 +40,7 @@ for (size, clients), row in itertools.groupby(results, lambda r: (r["size"], r["
     daemon=
 }
 
-# The script calls itself under scripts/with-postgres, with the name of the store in SIZING_STORE.
+# The script calls itself under with-postgres, with the name of the store in SIZING_STORE.
 atmiq=$(realpath "$(command -v "${1:?give the path of atmiq}")")
 options=("${@:2}")
 folder=$(mktemp -d)
@@ -58,6 +58,6 @@ echo "| Store and clients | Bytes | Clients | Enqueues a second (p99) | Dequeues
 echo "|---|---|---|---|---|---|"
 measure "SQLite, local" local --data local
 measure "SQLite, TLS" tls --data remote
-with_postgres=$(dirname "$self")/../scripts/with-postgres
+with_postgres=$(dirname "$self")/../packaging/scripts/with-postgres
 SIZING_STORE=PostgreSQL "$with_postgres" "$self" "$atmiq" "${options[@]}"
 SIZING_STORE="PostgreSQL with standby" "$with_postgres" --standby "$self" "$atmiq" "${options[@]}"

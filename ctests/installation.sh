@@ -3,7 +3,7 @@
 # Checks the installed headers and libraries as a linker and a compiler see them.
 set -euo pipefail
 prefix=$1
-abi=$(dirname "$0")/../abi
+abi=$(dirname "$0")/../crates/capi/abi
 strict=(-fsyntax-only -pedantic -Wall -Wextra -Werror -I"$prefix/include/atmiq")
 
 for header in "$prefix"/include/atmiq/*.h; do

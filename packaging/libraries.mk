@@ -18,5 +18,5 @@ $(LIB)/server/%.o: packaging/server/%.c
 $(LIB)/libatmiq-endurox.so.1: packaging/endurox-driver.c
 	$(SHARED) $< -L$(LIB) -latmiq-embed -Wl,-rpath,'$$ORIGIN'
 
-$(LIB)/libatmiq-pg.so.1: $(wildcard pg/*)
-	$(SHARED) pg/*.c -Wl,--version-script=pg/exports.map $(LIBPQ)
+$(LIB)/libatmiq-pg.so.1: $(wildcard crates/capi/pg/*)
+	$(SHARED) crates/capi/pg/*.c -Wl,--version-script=crates/capi/pg/exports.map $(LIBPQ)

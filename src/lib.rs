@@ -22,62 +22,13 @@
 //! The default feature `daemon` builds the server and the `atmiq` command. A program that only
 //! needs [`Client`] can turn it off.
 
-// The shared layers hold code for the daemon and for the C library, and few builds have both.
-#![cfg_attr(
-    not(all(feature = "daemon", feature = "xatmi")),
-    allow(dead_code, unused_imports)
-)]
+#![warn(missing_docs)]
 
-// In order of layer: each imports only from those above it.
-mod model;
-
-mod format;
-
-mod xa;
-
-mod wire;
-
-#[cfg(feature = "daemon")]
-mod config;
-
-#[cfg(feature = "daemon")]
-mod engine;
-
-#[cfg(feature = "daemon")]
-mod store;
-
-mod transport;
-
-#[cfg(feature = "daemon")]
-mod server;
-
-mod client;
-
-#[cfg(feature = "daemon")]
-mod report;
-
-#[cfg(feature = "daemon")]
-mod edge;
-
-#[cfg(all(test, feature = "daemon"))]
-mod sim;
-
-#[cfg(all(test, feature = "daemon"))]
-mod compatibility;
-
-#[cfg(feature = "xatmi")]
-mod capi;
-
-#[cfg(feature = "daemon")]
-#[doc(hidden)]
-pub mod cli;
-
-#[cfg(all(any(test, fuzzing), feature = "daemon"))]
-#[doc(hidden)]
-pub mod fuzz;
-
-pub use client::{CallOptions, Client, FailedWrite, Stream, StreamOptions, Timeout, stores};
-pub use model::{
+pub use atmiq_client::{
+    CallOptions, Client, FailedWrite, Stream, StreamOptions, Timeout, stores,
+    transport::Credentials,
+};
+pub use atmiq_proto::model::{
     Ack, Acks, Bookmark, BufferType, Cause, Command, Content, CorrelationId, Deletion, Delivery,
     Dequeue, Disposition, Durability, Enqueued, Error, ErrorKind, Event, Expiry, Filter,
     FirstNumber, Holding, Incident, IncidentKind, Message, MessageId, Name, NewMessage,
@@ -86,4 +37,3 @@ pub use model::{
     Subscription, Thread, Timestamp, Topics, TransactionId, TransactionState, TransactionStatus,
     When,
 };
-pub use transport::Credentials;

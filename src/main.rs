@@ -1,5 +1,7 @@
 //! The `atmiq` command.
 
+mod cli;
+
 /// Rust's runtime puts `/dev/null` in the place of a closed standard stream, where a message
 /// would vanish. Ahead of that, this opens it the wrong way round, so that its use still fails.
 #[allow(unsafe_code, reason = "it must run before the runtime starts")]
@@ -20,5 +22,5 @@ static KEEP_CLOSED_STREAMS_USELESS: extern "C" fn() = {
 };
 
 fn main() -> std::process::ExitCode {
-    atmiq::cli::run()
+    cli::run()
 }

@@ -38,7 +38,7 @@ class Site:
 
 
 def need(*packages: str) -> None:
-    subprocess.run([ROOT / "scripts/need", *packages], check=True, stdout=2)
+    subprocess.run([ROOT / "packaging/scripts/need", *packages], check=True, stdout=2)
 
 
 class System:

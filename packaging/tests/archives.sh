@@ -8,8 +8,8 @@ project=$(realpath "$(dirname "$0")/../..")
 source "$project/packaging/tests/common.sh"
 unset MAKEFLAGS
 enter_scratch
-tarball=$(cd "$project" && GZIP_LEVEL=1 scripts/make-dist "$built" "$scratch")
-deb=$(cd "$project" && DPKG_DEB_COMPRESSOR_TYPE=none scripts/make-deb "$built" "$scratch")
+tarball=$(cd "$project" && GZIP_LEVEL=1 packaging/scripts/make-dist "$built" "$scratch")
+deb=$(cd "$project" && DPKG_DEB_COMPRESSOR_TYPE=none packaging/scripts/make-deb "$built" "$scratch")
 
 mkdir -p home/.local debian
 tar -xf "$tarball" -C home/.local --strip-components=1
@@ -36,7 +36,7 @@ rm "$prefix"/lib/*.so*
 stop_jobs
 
 # The default store is among the installed files.
-(cd "$project" && scripts/uninstall "$built" "$prefix")
+(cd "$project" && packaging/scripts/uninstall "$built" "$prefix")
 left=$(find "$prefix" ! -type d ! -path "$prefix/share/atmiq/*" ! -name NOTICES)
 [ -z "$left" ] || fail "uninstalling left $left"
 [ -s "$prefix/share/atmiq/atmiq.db" ] || fail "uninstalling removed the store"

@@ -6,7 +6,7 @@ export CARGO_TARGET_DIR=$1
 project=$(realpath "$(dirname "$0")/../..")
 # shellcheck source=packaging/tests/common.sh
 source "$project/packaging/tests/common.sh"
-name=atmiq-$("$project/scripts/version")
+name=atmiq-$("$project/packaging/scripts/version")
 unset MAKEFLAGS
 enter_scratch
 

@@ -23,9 +23,9 @@ if [ "$(cat "$machine/made-from" 2>/dev/null)" != "$release $packages" ]; then
 fi
 
 export DPKG_DEB_COMPRESSOR_LEVEL=1 GZIP_LEVEL=1
-DEB_REVISION=1 scripts/make-deb "$built" "$work/first" >/dev/null
-DEB_REVISION=2 scripts/make-deb "$built" "$work/upgrade" >/dev/null
-scripts/make-dist "$built" "$work" >/dev/null
+DEB_REVISION=1 packaging/scripts/make-deb "$built" "$work/first" >/dev/null
+DEB_REVISION=2 packaging/scripts/make-deb "$built" "$work/upgrade" >/dev/null
+packaging/scripts/make-dist "$built" "$work" >/dev/null
 cp packaging/tests/{common,on-machine}.sh "$work"
 chmod -R a+rX "$work"
 : >"$work/log"

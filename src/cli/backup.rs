@@ -3,14 +3,12 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use atmiq_client::Client;
+use atmiq_proto::model::ErrorKind;
+use atmiq_store::{BackupFile, BackupWriter, Contents, StoreError};
 use serde_json::json;
 
 use super::{Failure, Form, partial::Partial, progress, table};
-use crate::{
-    Client,
-    model::ErrorKind,
-    store::{BackupFile, BackupWriter, Contents, StoreError},
-};
 
 /// Save the store of a running daemon in a new file
 ///
@@ -64,7 +62,7 @@ fn save(args: &Args) -> Result<(Contents, BTreeSet<String>), Failure> {
 /// Names what was left out.
 fn fetch(client: &mut Client, path: &Path, skips: bool) -> Result<BTreeSet<String>, Failure> {
     // A backup changes nothing, so no outcome is unknown.
-    let from_daemon = |cause: crate::Error| match cause.kind() {
+    let from_daemon = |cause: atmiq::Error| match cause.kind() {
         ErrorKind::NoDaemon => cause.into(),
         ErrorKind::DaemonLost => Failure::new("the daemon died or stopped answering"),
         _ => Failure::new(cause),

@@ -1,12 +1,13 @@
 use std::fmt::Write;
 
-use super::{Failure, Form, choice::Conditions, table};
-use crate::{
-    client::Client,
+use atmiq_client::Client;
+use atmiq_proto::{
     model::{Durability, ErrorKind, Priority, QueuePath},
-    report::{Page, Shown, correlation_text, escape, parse_cursor},
     wire::{Browsed, Cursor, MessageState},
 };
+use atmiq_server::report::{Page, Shown, correlation_text, escape, parse_cursor};
+
+use super::{Failure, Form, choice::Conditions, table};
 
 const BRIEF_BYTES: u64 = 1 << 20;
 const BRIEF_LINES: usize = 12;

@@ -6,6 +6,11 @@ use std::{
     time::{Duration, SystemTime},
 };
 
+use atmiq_engine::config::{Passwords, parse_duration};
+use atmiq_proto::{
+    format::{text::TextFile, tls},
+    model::Name,
+};
 use rcgen::{
     BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa,
     Issuer, KeyPair, KeyUsagePurpose,
@@ -13,11 +18,6 @@ use rcgen::{
 use rustls::pki_types::ServerName;
 
 use super::{Failure, Form};
-use crate::{
-    config::{Passwords, parse_duration},
-    format::{text::TextFile, tls},
-    model::Name,
-};
 
 const AUTHORITY: &str = "ca";
 const SERVER: &str = "server";

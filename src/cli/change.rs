@@ -3,15 +3,15 @@
 
 use std::num::NonZeroUsize;
 
+use atmiq_client::Client;
+use atmiq_proto::{
+    model::{ErrorKind, MessageId, QueuePath},
+    wire::{Changed, Choice, MessageState, QueueCall, Treatment},
+};
+use atmiq_server::report::listings;
 use serde_json::{Value, json};
 
 use super::{Failure, Form, choice::Conditions, confirm::Confirmation, progress, table::counted};
-use crate::{
-    client::Client,
-    model::{ErrorKind, MessageId, QueuePath},
-    report::listings,
-    wire::{Changed, Choice, MessageState, QueueCall, Treatment},
-};
 
 #[derive(clap::Args)]
 pub(super) struct Manner {

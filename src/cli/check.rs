@@ -5,11 +5,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use atmiq_engine::config::StoreUrl;
+use atmiq_store::{self as store, Report, StoreError};
+
 use super::{Failure, Form, table};
-use crate::{
-    config::StoreUrl,
-    store::{self, Report, StoreError},
-};
 
 const STORE_FILE: &str = "atmiq.db";
 

@@ -6,21 +6,22 @@ use std::{
     time::{Duration, SystemTime, UNIX_EPOCH},
 };
 
-use clap::builder::NonEmptyStringValueParser;
-
-use super::{Failure, progress};
-use crate::{
-    client::Client,
-    config::parse_duration,
+use atmiq_client::Client;
+use atmiq_engine::config::parse_duration;
+use atmiq_proto::{
     model::{CorrelationId, MessageId, Name, QueuePath, Timestamp},
     wire::{Choice, MessageState},
 };
+use clap::builder::NonEmptyStringValueParser;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+
+use super::{Failure, progress};
 
 #[derive(Default, clap::Args)]
 #[command(next_help_heading = "Which messages")]
 pub(super) struct Conditions {
     /// Only those in this state
-    #[arg(long)]
+    #[arg(long, value_parser = states())]
     state: Option<MessageState>,
     /// Only those with this correlation id
     #[arg(long, value_name = "ID")]
@@ -54,6 +55,11 @@ fn parse_hex(text: &str) -> Result<CorrelationId, &'static str> {
 pub(super) fn ago(age: Duration) -> Timestamp {
     let time = SystemTime::now().checked_sub(age);
     time.unwrap_or(UNIX_EPOCH).into()
+}
+
+fn states() -> impl TypedValueParser<Value = MessageState> {
+    PossibleValuesParser::new(["ready", "delayed", "locked", "damaged"])
+        .try_map(|name| serde_json::from_value(name.into()))
 }
 
 pub(super) fn parse_age(text: &str) -> Result<Duration, String> {

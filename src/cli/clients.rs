@@ -1,7 +1,7 @@
+use atmiq_client::Client;
 use serde_json::json;
 
 use super::{Failure, Form, table};
-use crate::client::Client;
 
 /// List the clients that are attached, and what each is doing
 #[derive(clap::Args)]

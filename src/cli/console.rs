@@ -1,7 +1,8 @@
+use atmiq_client::{Client, transport::Address};
+use atmiq_server::edge::console_link;
 use serde_json::json;
 
 use super::{Failure, Form};
-use crate::{client::Client, edge::console_link, transport::Address};
 
 /// Print a link to the web console, with its token
 ///

@@ -1,15 +1,14 @@
 use std::{fs, io, path::Path, rc::Rc};
 
+use atmiq_engine::config::{LogFormat, StoreUrl};
+use atmiq_server::{Folder, Home};
+use atmiq_store::{
+    self as store, Candidate, PostgresStore, Progress, Purpose, SqliteStore, Store, StoreError,
+    Tenure,
+};
 use serde_json::json;
 
 use super::{Failure, Form, logging, progress, table};
-use crate::{
-    config::{LogFormat, StoreUrl},
-    server::{Folder, Home},
-    store::{
-        self, Candidate, PostgresStore, Progress, Purpose, SqliteStore, Store, StoreError, Tenure,
-    },
-};
 
 const UNFINISHED: &str = "it is a copy that was not finished";
 

@@ -5,6 +5,9 @@ use std::{
     path::PathBuf,
 };
 
+use atmiq_client::Client;
+use atmiq_proto::{model::QueuePath, wire::MessageState};
+use atmiq_server::report::Record;
 use serde_json::json;
 
 use super::{
@@ -14,7 +17,6 @@ use super::{
     progress,
     table::{counted, json_line},
 };
-use crate::{client::Client, model::QueuePath, report::Record, wire::MessageState};
 
 /// Copy a queue's messages to JSON Lines, with every field, and take none
 ///

@@ -5,13 +5,12 @@ use std::{
     time::Duration,
 };
 
+use atmiq_client::{Client, Timeout};
+use atmiq_engine::config::parse_duration;
+use atmiq_proto::model::{CorrelationId, Dequeue, ErrorKind, MessageId, QueuePath, Selector};
+use atmiq_server::report::Record;
+
 use super::{Failure, table};
-use crate::{
-    client::{Client, Timeout},
-    config::parse_duration,
-    model::{CorrelationId, Dequeue, ErrorKind, MessageId, QueuePath, Selector},
-    report::Record,
-};
 
 /// Take one message from a queue and write its body to standard output
 ///

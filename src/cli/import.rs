@@ -2,18 +2,18 @@ mod lines;
 
 use std::{collections::HashMap, path::PathBuf};
 
+use atmiq_client::Client;
+use atmiq_proto::{
+    model::{ErrorKind, Expiry, MessageId, NewMessage, Placement, QueuePath, Timestamp, When},
+    wire::Past,
+};
+use atmiq_server::report::Record;
 use indicatif::ProgressBar;
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use serde_json::json;
 
 use self::lines::{Lines, Place};
 use super::{Failure, Form, progress, signals::endings, table::counted};
-use crate::{
-    client::Client,
-    model::{ErrorKind, Expiry, MessageId, NewMessage, Placement, QueuePath, Timestamp, When},
-    report::Record,
-    wire::Past,
-};
 
 const BATCH_LEN: usize = 256;
 const BATCH_BYTES: u64 = 4 << 20;

@@ -5,15 +5,16 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{Failure, Form, progress};
-use crate::{
-    client::Client,
+use atmiq_client::Client;
+use atmiq_proto::{
     format::{
         hl7::{Batch, Message},
         text::{self, FileError},
     },
     model::{ErrorKind, Name, Sequenced},
 };
+
+use super::{Failure, Form, progress};
 
 /// Give the HL7 messages in some files to a sequencer
 ///

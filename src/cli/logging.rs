@@ -5,8 +5,9 @@ use std::{
     sync::atomic::{AtomicBool, Ordering},
 };
 
+use atmiq_engine::config::LogFormat;
+
 use super::Failure;
-use crate::config::LogFormat;
 
 static IS_JSON: AtomicBool = AtomicBool::new(false);
 

@@ -1,15 +1,15 @@
 use std::collections::BTreeSet;
 
+use atmiq_client::{Client, Survey};
+use atmiq_engine::config::Glob;
+use atmiq_proto::{
+    model::{Name, QueueStatus, Space},
+    xa::Node,
+};
 use serde::Serialize;
 use serde_json::json;
 
 use super::{Failure, Form, table};
-use crate::{
-    client::{Client, Survey},
-    config::Glob,
-    model::{Name, QueueStatus, Space},
-    xa::Node,
-};
 
 /// List the queues: what they hold, for how long, and how fast it moves
 ///

@@ -5,8 +5,9 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use atmiq_proto::format::ubf::{FieldTable, TableLine, TableVariables};
+
 use super::{Failure, Form};
-use crate::format::ubf::{FieldTable, TableLine, TableVariables};
 
 /// Write C headers from UBF field tables
 #[derive(clap::Args)]

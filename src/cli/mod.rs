@@ -32,6 +32,7 @@ mod purge;
 mod put;
 mod query;
 mod queue;
+mod registration;
 mod reload;
 mod remove;
 mod replay;
@@ -53,13 +54,13 @@ mod tx;
 
 use std::{io, process::ExitCode};
 
-use clap::{CommandFactory, FromArgMatches, Parser};
-
-use self::form::Form;
-use crate::{
+use atmiq_proto::{
     format::text::ini::globals_of_environment,
     model::{Error, ErrorKind},
 };
+use clap::{CommandFactory, FromArgMatches, Parser};
+
+use self::form::Form;
 
 const AFTER_HELP: &str = "\
 `atmiq VERB --help` has each verb's options, and examples.

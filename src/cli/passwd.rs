@@ -5,8 +5,11 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use atmiq_client::transport::Password;
+use atmiq_engine::config::Passwords;
+use atmiq_proto::{format::text::TextFile, model::Name};
+
 use super::{Failure, Form};
-use crate::{config::Passwords, format::text::TextFile, model::Name, transport::Password};
 
 /// More than the longest password takes in any encoding.
 const MAX_INPUT: u64 = 8192;

@@ -4,17 +4,18 @@ use std::{
     time::Duration,
 };
 
+use atmiq_client::{FailedWrite, Stream, StreamOptions};
+use atmiq_engine::config::parse_duration;
+use atmiq_proto::{
+    format::text,
+    model::{BufferType, ErrorKind, LARGEST_MESSAGE, Name, Publication},
+};
+
 use super::{
     Failure, Form,
     json_lines::{Joiner, Value, is_utf16, lines_of},
     progress,
     put::parse_type,
-};
-use crate::{
-    client::{FailedWrite, Stream, StreamOptions},
-    config::parse_duration,
-    format::text,
-    model::{BufferType, ErrorKind, LARGEST_MESSAGE, Name, Publication},
 };
 
 const INPUT_BUFFER: usize = 256 << 10;

@@ -1,5 +1,6 @@
+use atmiq_proto::{model::QueuePath, wire::Treatment};
+
 use super::{Failure, change::Options};
-use crate::{model::QueuePath, wire::Treatment};
 
 /// Discard a queue's messages, or those that meet some conditions
 ///

@@ -6,15 +6,14 @@ use std::{
     time::Duration,
 };
 
-use super::{Failure, Form};
-use crate::{
-    client::Client,
-    config::parse_duration,
-    model::{
-        BufferType, Content, CorrelationId, Durability, Expiry, LARGEST_MESSAGE, NewMessage,
-        Priority, QueuePath, When,
-    },
+use atmiq_client::Client;
+use atmiq_engine::config::parse_duration;
+use atmiq_proto::model::{
+    BufferType, Content, CorrelationId, Durability, Expiry, LARGEST_MESSAGE, NewMessage, Priority,
+    QueuePath, When,
 };
+
+use super::{Failure, Form};
 
 /// Put one message on a queue, and print its id once it is on disk
 #[derive(clap::Args)]

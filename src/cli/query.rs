@@ -1,10 +1,9 @@
+use atmiq_client::{Stream, StreamOptions};
+use atmiq_proto::model::{Acks, Event, Query, Start, Subscription};
+
 use super::{
     Failure, Form,
     subscribe::{Printer, Selection, write_lines},
-};
-use crate::{
-    client::{Stream, StreamOptions},
-    model::{Acks, Event, Query, Start, Subscription},
 };
 
 /// Print the latest message of each key of a keyed topic, one body a line

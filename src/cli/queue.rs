@@ -1,14 +1,14 @@
 use std::collections::BTreeMap;
 
-use serde_json::json;
-
-use super::{Failure, Form, confirm::Confirmation, progress, table};
-use crate::{
-    client::Client,
-    config::setting_to_json,
+use atmiq_client::Client;
+use atmiq_engine::config::setting_to_json;
+use atmiq_proto::{
     model::QueuePath,
     wire::{Choice, QueueCall, QueueReply, Treatment},
 };
+use serde_json::json;
+
+use super::{Failure, Form, confirm::Confirmation, progress, table};
 
 /// Show, create, change, pause and delete queues
 ///

@@ -1,7 +1,7 @@
+use atmiq_client::Client;
 use serde_json::json;
 
 use super::{Failure, Form, table};
-use crate::client::Client;
 
 /// Have the daemon read its configuration and q.conf files again, as SIGHUP does
 ///

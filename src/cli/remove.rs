@@ -1,11 +1,12 @@
+use atmiq_proto::{
+    model::{MessageId, QueuePath},
+    wire::Treatment,
+};
+
 use super::{
     Failure,
     change::{Manner, Options},
     choice::Conditions,
-};
-use crate::{
-    model::{MessageId, QueuePath},
-    wire::Treatment,
 };
 
 /// Discard messages, by id

@@ -1,12 +1,12 @@
+use atmiq_client::Client;
+use atmiq_proto::{
+    model::QueuePath,
+    wire::{LastFailure, Treatment},
+};
+use atmiq_server::report::listings;
 use serde_json::json;
 
 use super::{Failure, change::Options, table};
-use crate::{
-    client::Client,
-    model::QueuePath,
-    report::listings,
-    wire::{LastFailure, Treatment},
-};
 
 /// More than this are shown by reason, and not one by one.
 const LISTED_SINGLY: usize = 20;

@@ -1,13 +1,11 @@
 use std::time::Duration;
 
+use atmiq_client::{self as client};
+use atmiq_engine::config::{LogFormat, parse_duration};
+use atmiq_proto::model::Name;
 use nix::sys::signal::{SigSet, Signal};
 
 use super::Failure;
-use crate::{
-    client,
-    config::{LogFormat, parse_duration},
-    model::Name,
-};
 
 /// Finish branches in doubt in one resource or node. The daemon runs this itself
 #[derive(clap::Args)]

@@ -3,19 +3,17 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use atmiq_client::stores;
+use atmiq_engine::config::StoreUrl;
+use atmiq_proto::model::StoreId;
+use atmiq_server::{Folder, Home};
+use atmiq_store::{self as store, BackupFile, Contents, Purpose, StoreError};
 use nix::sys::signal::{SigSet, Signal};
 
 use super::{
     Failure, Form, backup,
     copy::{Held, is_vacant},
     progress,
-};
-use crate::{
-    client::stores,
-    config::StoreUrl,
-    model::StoreId,
-    server::{Folder, Home},
-    store::{self, BackupFile, Contents, Purpose, StoreError},
 };
 
 const UNFINISHED: &str = "it is a restore that was not finished";

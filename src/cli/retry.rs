@@ -1,5 +1,6 @@
+use atmiq_proto::{model::QueuePath, wire::Treatment};
+
 use super::{Failure, change::Options};
-use crate::{model::QueuePath, wire::Treatment};
 
 /// End the wait of messages that have failed, so that their next try is now
 ///

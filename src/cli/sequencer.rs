@@ -1,5 +1,11 @@
 use std::{path::PathBuf, time::Duration};
 
+use atmiq_client::Client;
+use atmiq_proto::model::{
+    BufferType, Content, FirstNumber, Incident, IncidentKind, MessageId, Name, SequencerStatus,
+    StreamStatus, Thread, Timestamp,
+};
+use atmiq_server::report::listings;
 use serde_json::{Value, json};
 
 use super::{
@@ -7,14 +13,6 @@ use super::{
     confirm::Confirmation,
     load, put,
     table::{self, or_dash},
-};
-use crate::{
-    client::Client,
-    model::{
-        BufferType, Content, FirstNumber, Incident, IncidentKind, MessageId, Name, SequencerStatus,
-        StreamStatus, Thread, Timestamp,
-    },
-    report::listings,
 };
 
 /// Watch sequencers, and move their streams on

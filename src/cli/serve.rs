@@ -1,17 +1,16 @@
 use std::{env, net::SocketAddr, path::PathBuf};
 
+use atmiq_client::transport::Address;
+use atmiq_engine::config::{self, Config, LogFormat, StoreUrl};
+use atmiq_proto::{format::text::FileError, model::Name};
+use atmiq_server::{
+    Daemon, Ending, Home,
+    edge::{self, Console, Edges},
+};
+use atmiq_store::LARGEST_POSTGRES_MESSAGE;
 use nix::sys::signal::{self, Signal};
 
 use super::Failure;
-use crate::{
-    config::{self, Config, LogFormat, StoreUrl},
-    edge::{self, Console, Edges},
-    format::text::FileError,
-    model::Name,
-    server::{Daemon, Ending, Home},
-    store::LARGEST_POSTGRES_MESSAGE,
-    transport::Address,
-};
 
 /// Run the daemon until SIGTERM or SIGINT
 ///

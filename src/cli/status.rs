@@ -1,8 +1,7 @@
+use atmiq_client::Client;
+use atmiq_proto::wire::{Summary, Wait};
+
 use super::{Failure, Form, table};
-use crate::{
-    client::Client,
-    wire::{Summary, Wait},
-};
 
 /// Say in a few lines how the daemon is
 #[derive(clap::Args)]

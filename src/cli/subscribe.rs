@@ -1,18 +1,16 @@
 use std::io;
 
-use super::{Failure, Form, get::write_body};
-use crate::{
-    client::{
-        Client, Stream, StreamOptions,
-        stores::{BookmarkStore, DaemonBookmarks},
-    },
-    config::parse_time,
-    model::{
-        Ack, Acks, Bookmark, BufferType, Delivery, ErrorKind, Event, Name, Start, Subscription,
-        Topics,
-    },
-    report::{Reader, escape_json, listings},
+use atmiq_client::{
+    Client, Stream, StreamOptions,
+    stores::{BookmarkStore, DaemonBookmarks},
 };
+use atmiq_engine::config::parse_time;
+use atmiq_proto::model::{
+    Ack, Acks, Bookmark, BufferType, Delivery, ErrorKind, Event, Name, Start, Subscription, Topics,
+};
+use atmiq_server::report::{Reader, escape_json, listings};
+
+use super::{Failure, Form, get::write_body};
 
 /// The daemon's bookmark store for `--resume`.
 const STORE: &str = "atmiq subscribe";

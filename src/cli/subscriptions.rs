@@ -1,5 +1,7 @@
+use atmiq_client::Client;
+use atmiq_server::report::listings;
+
 use super::{Failure, Form, table};
-use crate::{client::Client, report::listings};
 
 /// List subscriptions, queue consumers and Broker clients, and how far behind each is
 ///

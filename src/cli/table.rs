@@ -2,11 +2,11 @@
 
 use std::{borrow::Cow, time::Duration};
 
+pub(super) use atmiq_server::report::escape;
+use atmiq_server::report::escape_json;
 use unicode_width::UnicodeWidthStr;
 
 use super::Failure;
-pub(super) use crate::report::escape;
-use crate::report::escape_json;
 
 pub(super) fn json(value: &impl serde::Serialize) -> Result<String, Failure> {
     let text = serde_json::to_string_pretty(value).map_err(Failure::new)?;

@@ -2,6 +2,12 @@ mod screen;
 
 use std::{cmp::Reverse, num::NonZeroU64, thread, time::Duration};
 
+use atmiq_client::{Client, Timeout};
+use atmiq_engine::config::parse_duration;
+use atmiq_proto::{
+    model::{self, ErrorKind, Timestamp},
+    wire::Summary,
+};
 use serde::Serialize;
 
 use self::screen::{Input, Screen};
@@ -11,12 +17,6 @@ use super::{
     status,
     subscribe::write_lines,
     table,
-};
-use crate::{
-    client::{Client, Timeout},
-    config::parse_duration,
-    model::{self, ErrorKind, Timestamp},
-    wire::Summary,
 };
 
 const PATIENCE: Duration = Duration::from_secs(3);

@@ -1,5 +1,10 @@
 use std::time::Duration;
 
+use atmiq_client::Client;
+use atmiq_proto::{
+    model::{Name, Result, Timestamp},
+    wire::{TopicCall, TopicStep},
+};
 use serde_json::json;
 
 use super::{
@@ -7,11 +12,6 @@ use super::{
     choice::{ago, parse_age},
     confirm::Confirmation,
     progress, table,
-};
-use crate::{
-    client::Client,
-    model::{Name, Result, Timestamp},
-    wire::{TopicCall, TopicStep},
 };
 
 /// Purge and delete topics

@@ -1,5 +1,8 @@
+use atmiq_client::Client;
+use atmiq_proto::model::Timestamp;
+use atmiq_server::report::listings;
+
 use super::{Failure, Form, table};
-use crate::{client::Client, model::Timestamp, report::listings};
 
 /// List the topics, how much each retains, and how long it has been quiet
 #[derive(clap::Args)]

@@ -1,13 +1,13 @@
-use serde_json::json;
-
-use super::{Failure, Form, confirm::Confirmation, table};
-use crate::{
-    client::{Client, Survey},
+use atmiq_client::{Client, Survey};
+use atmiq_proto::{
     model::{self, TransactionId, TransactionStatus},
-    report::listings::{self, parent},
     wire::Force,
     xa::{Node, Xid},
 };
+use atmiq_server::report::listings::{self, parent};
+use serde_json::json;
+
+use super::{Failure, Form, confirm::Confirmation, table};
 
 /// List transactions, and settle those in doubt
 #[derive(clap::Subcommand)]

@@ -1,4 +1,4 @@
-//! What `src/compatibility/fixture/script.rs` left in the store of format 1.
+//! What `crates/testing/src/compatibility/fixture/script.rs` left in the store of format 1.
 
 use atmiq::{BufferType, Dequeue, Disposition, Durability, Message, Start, TransactionState::*};
 

@@ -43,7 +43,7 @@ pub fn program(name: &str) -> PathBuf {
 
 #[track_caller]
 fn text(output: std::io::Result<Output>) -> String {
-    let output = output.expect("these tests need PostgreSQL: scripts/need postgresql");
+    let output = output.expect("these tests need PostgreSQL: packaging/scripts/need postgresql");
     assert!(output.status.success(), "{output:?}");
     String::from_utf8(output.stdout).unwrap().trim().to_owned()
 }

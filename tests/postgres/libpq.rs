@@ -57,7 +57,7 @@ impl Trial {
         command
             .args(words.split(' '))
             .current_dir(self.site.path(""));
-        succeeds(command.output().expect("scripts/need openssl"));
+        succeeds(command.output().expect("packaging/scripts/need openssl"));
     }
 
     /// Signs `request.csr`. With no extensions, OpenSSL before 3.2 makes version 1.

@@ -31,7 +31,7 @@ impl Pooler {
         command.env("PATH", "/usr/sbin:/usr/bin:/usr/local/bin");
         command.arg("data/pgbouncer.ini").stderr(Stdio::null());
         let pooler = Self {
-            process: command.spawn().expect("scripts/need pgbouncer"),
+            process: command.spawn().expect("packaging/scripts/need pgbouncer"),
             url: format!("postgres://tester@127.0.0.1:{port}/postgres"),
         };
         wait_until(|| TcpStream::connect(("127.0.0.1", port)).is_ok());

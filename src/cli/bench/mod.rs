@@ -11,6 +11,9 @@ use std::{
     time::Duration,
 };
 
+use atmiq_client::Client;
+use atmiq_engine::config::{self, parse_duration};
+use atmiq_proto::model::{LARGEST_MESSAGE, Name, QueuePath, Space};
 use bytesize::ByteSize;
 use nix::sys::{
     signal::Signal,
@@ -24,11 +27,6 @@ use self::{
     workload::Workload,
 };
 use super::{Failure, Form, table};
-use crate::{
-    client::Client,
-    config::{self, parse_duration},
-    model::{LARGEST_MESSAGE, Name, QueuePath, Space},
-};
 
 const QUEUE: &str = "ATMIQ.BENCH";
 const PAGE: usize = 4096;
@@ -162,7 +160,7 @@ fn measure_sync(path: &Path, time: Duration) -> io::Result<Measurement> {
 fn measure(
     args: &Args,
     space: Name,
-    connect: impl Fn() -> crate::Result<Client>,
+    connect: impl Fn() -> atmiq::Result<Client>,
 ) -> Result<Vec<Measurement>, Failure> {
     let queue = QueuePath {
         space: Space::Named(space),

@@ -6,13 +6,14 @@ use std::{
     time::Duration,
 };
 
+use atmiq_client::Client;
+use atmiq_proto::model::{
+    CorrelationId, Dequeue, Durability, ErrorKind, NewMessage, QueuePath, Selector,
+};
+
 use super::{
     Failure,
     tally::{Measurement, Tally},
-};
-use crate::{
-    client::Client,
-    model::{CorrelationId, Dequeue, Durability, ErrorKind, NewMessage, QueuePath, Selector},
 };
 
 pub(super) struct Workload<'a> {
@@ -66,7 +67,7 @@ impl<'a> Workload<'a> {
         work: &'static str,
         clients: &mut [Client],
         max_calls: isize,
-        call: impl Fn(&mut Client) -> crate::Result<()> + Sync,
+        call: impl Fn(&mut Client) -> atmiq::Result<()> + Sync,
     ) -> Result<Measurement, Failure> {
         let calls_left = AtomicIsize::new(max_calls);
         let has_work = || calls_left.fetch_sub(1, Ordering::Relaxed) > 0;
@@ -89,7 +90,7 @@ impl<'a> Workload<'a> {
         Ok(Measurement::of(work, size, tallies))
     }
 
-    fn drain(&self, client: &mut Client) -> crate::Result<()> {
+    fn drain(&self, client: &mut Client) -> atmiq::Result<()> {
         loop {
             match client.dequeue_batch(self.queue, self.own, usize::MAX, u64::MAX) {
                 Ok(_) => {}

@@ -7,18 +7,16 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use atmiq_proto::format::text::{self, FileError};
+use atmiq_server::report::Record;
 use serde::{
     Deserialize,
     de::{DeserializeOwned, IgnoredAny},
 };
 
-use crate::{
-    cli::{
-        Failure,
-        json_lines::{Joiner, Value, is_utf16, lines_of},
-    },
-    format::text::{self, FileError},
-    report::Record,
+use crate::cli::{
+    Failure,
+    json_lines::{Joiner, Value, is_utf16, lines_of},
 };
 
 /// Where a message is in the file. An array, or a page of `browse`, has several that start on one line.

@@ -1,0 +1,102 @@
+//! Dates on the heap, and as `time_t`.
+
+use std::{ffi::c_int, ptr::null_mut};
+
+use atmiq_proto::format::event::{Code, Date};
+use libc::time_t;
+
+use super::{
+    error::guard,
+    handles::{c_array, null, out},
+    types::{BrokerDate, BrokerError},
+};
+
+/// The end of the year 9999.
+const LATEST: time_t = 253_402_300_799;
+
+/// `None` unless the calendar has that day, and the clock that time.
+fn unix_seconds(date: BrokerDate) -> Option<time_t> {
+    let mut date = Date::from(date);
+    if !date.has_time {
+        (date.hour, date.minute, date.second, date.millisecond) = (0, 0, 0, 0);
+        date.has_time = true;
+    }
+    // SAFETY: zeroes are valid for each member.
+    let mut parts: libc::tm = unsafe { std::mem::zeroed() };
+    parts.tm_year = c_int::from(date.year) - 1900;
+    parts.tm_mon = c_int::from(date.month) - 1;
+    parts.tm_mday = date.day.into();
+    parts.tm_hour = date.hour.into();
+    parts.tm_min = date.minute.into();
+    parts.tm_sec = date.second.into();
+    // SAFETY: `parts` is writable.
+    let seconds = unsafe { libc::timegm(&mut parts) };
+    // timegm carries what overflows, so such a date comes back different.
+    let again = Date::from_unix_millis(seconds * 1000 + i64::from(date.millisecond));
+    (again == date).then_some(seconds)
+}
+
+/// NULL if there is no such date and time. Release it with awDeleteDate.
+#[unsafe(no_mangle)]
+pub extern "C" fn awNewBrokerDate(
+    year: c_int,
+    month: c_int,
+    day: c_int,
+    hour: c_int,
+    min: c_int,
+    sec: c_int,
+    msec: c_int,
+) -> *mut BrokerDate {
+    let make = || {
+        let date = BrokerDate {
+            year: year.try_into().ok()?,
+            month: month.try_into().ok()?,
+            day: day.try_into().ok()?,
+            hour: hour.try_into().ok()?,
+            min: min.try_into().ok()?,
+            sec: sec.try_into().ok()?,
+            msec: msec.try_into().ok()?,
+            is_date_and_time: 1,
+        };
+        unix_seconds(date)?;
+        c_array(&[date]).ok()
+    };
+    make().unwrap_or(null_mut())
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn awNewEmptyBrokerDate() -> *mut BrokerDate {
+    c_array(&[BrokerDate::default()]).unwrap_or(null_mut())
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn awDeleteDate(date: *mut BrokerDate) {
+    // SAFETY: null, or from one of the two calls above.
+    unsafe { libc::free(date.cast()) }
+}
+
+/// Takes the years 1970 to 9999.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn awGetDateCtime(date: *const BrokerDate, time: *mut time_t) -> BrokerError {
+    guard(|| {
+        // SAFETY: by the contract in `pointer`.
+        let (date, time) = unsafe { (date.as_ref().ok_or_else(null)?, out(time)?) };
+        let seconds = unix_seconds(*date).filter(|seconds| (0..=LATEST).contains(seconds));
+        let problem = "that is not a date in the years 1970 to 9999";
+        time.set(seconds.ok_or_else(|| Code::OutOfRange.because(problem))?);
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn awSetDateCtime(date: *mut BrokerDate, time: time_t) -> BrokerError {
+    guard(|| {
+        // SAFETY: by the contract in `pointer`.
+        let date = unsafe { out(date) }?;
+        if !(0..=LATEST).contains(&time) {
+            return Err(Code::OutOfRange.because("the time is outside the years 1970 to 9999"));
+        }
+        date.set(Date::from_unix_millis(time * 1000).into());
+        Ok(())
+    })
+}

@@ -1,0 +1,111 @@
+//! Connection descriptors: the options that a client is opened with.
+
+use std::{ffi::c_char, ptr::null_mut, sync::Mutex};
+
+use atmiq_proto::format::event::{Code, Verdict};
+
+use super::{
+    client::{lock, value_or},
+    error::guard,
+    handles::{Registry, text},
+    types::*,
+};
+
+#[derive(Clone, Copy)]
+pub(super) struct Options {
+    pub shares_state: bool,
+    pub keeps_publisher_order: bool,
+    pub reconnects: bool,
+}
+
+const DEFAULTS: Options = Options {
+    shares_state: false,
+    keeps_publisher_order: true,
+    reconnects: false,
+};
+
+static DESCRIPTORS: Registry<Mutex<Options>> = Registry::new(Code::InvalidDescriptor);
+
+pub(super) fn options(descriptor: BrokerConnectionDescriptor) -> Verdict<Options> {
+    match descriptor.is_null() {
+        true => Ok(DEFAULTS),
+        false => change(descriptor, |options| *options),
+    }
+}
+
+fn change<T>(
+    descriptor: BrokerConnectionDescriptor,
+    action: impl FnOnce(&mut Options) -> T,
+) -> Verdict<T> {
+    let options = DESCRIPTORS.get(descriptor)?;
+    Ok(action(&mut lock(&options)))
+}
+
+/// It starts with state not shared, order by publisher, and no automatic reconnection.
+#[unsafe(no_mangle)]
+pub extern "C" fn awNewBrokerConnectionDescriptor() -> BrokerConnectionDescriptor {
+    value_or(null_mut(), || Ok(DESCRIPTORS.insert(DEFAULTS.into())))
+}
+
+/// Gives NULL for a dead descriptor.
+#[unsafe(no_mangle)]
+pub extern "C" fn awCopyDescriptor(
+    descriptor: BrokerConnectionDescriptor,
+) -> BrokerConnectionDescriptor {
+    value_or(null_mut(), || {
+        let options = change(descriptor, |options| *options)?;
+        Ok(DESCRIPTORS.insert(options.into()))
+    })
+}
+
+/// Clients that were opened with it are not affected.
+#[unsafe(no_mangle)]
+pub extern "C" fn awDeleteDescriptor(descriptor: BrokerConnectionDescriptor) -> BrokerError {
+    guard(|| DESCRIPTORS.remove(descriptor).map(drop))
+}
+
+/// Lets other handles reconnect to the client while this one is attached. Counts only at creation.
+#[unsafe(no_mangle)]
+pub extern "C" fn awSetDescriptorStateShare(
+    descriptor: BrokerConnectionDescriptor,
+    on: BrokerBoolean,
+) -> BrokerError {
+    guard(|| change(descriptor, |options| options.shares_state = on != 0))
+}
+
+/// Takes AW_SHARED_ORDER_NONE or AW_SHARED_ORDER_BY_PUBLISHER. Any other word keeps the order.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn awSetDescriptorSharedEventOrdering(
+    descriptor: BrokerConnectionDescriptor,
+    ordering: *const c_char,
+) -> BrokerError {
+    guard(|| {
+        // SAFETY: by the contract in `pointer`.
+        let ordering = unsafe { text(ordering) }?;
+        if ordering.is_empty() || !ordering.bytes().all(|byte| byte.is_ascii_graphic()) {
+            return Err(Code::OutOfRange.because("an ordering is one printable word"));
+        }
+        change(descriptor, |options| {
+            options.keeps_publisher_order = !ordering.eq_ignore_ascii_case(AW_SHARED_ORDER_NONE)
+        })
+    })
+}
+
+/// Has no effect: each handle has a connection of its own.
+#[unsafe(no_mangle)]
+pub extern "C" fn awSetDescriptorConnectionShare(
+    descriptor: BrokerConnectionDescriptor,
+    on: BrokerBoolean,
+) -> BrokerError {
+    let _ = on;
+    guard(|| change(descriptor, |_| ()))
+}
+
+/// Has the next call after a lost connection make it again. A call in flight is not repeated.
+#[unsafe(no_mangle)]
+pub extern "C" fn awSetDescriptorAutomaticReconnect(
+    descriptor: BrokerConnectionDescriptor,
+    on: BrokerBoolean,
+) -> BrokerError {
+    guard(|| change(descriptor, |options| options.reconnects = on != 0))
+}

@@ -1,0 +1,247 @@
+//! Events as wholes.
+
+use std::{
+    collections::BTreeSet,
+    ffi::{CString, c_char, c_int},
+    ptr::null_mut,
+    sync::{Arc, Mutex},
+};
+
+use atmiq_proto::format::event::{Code, Event, TypeDef, Verdict, check_type_name};
+
+use super::{
+    client::type_access,
+    error::{guard, guard_or},
+    handles::{Registry, c_array, c_string, lock, null, out, text},
+    types::{BrokerClient, BrokerError, BrokerEvent, BrokerLong},
+};
+
+#[derive(Clone)]
+pub(super) struct LiveEvent {
+    pub event: Event,
+    /// `None` for an unchecked event.
+    pub definition: Option<Arc<TypeDef>>,
+    pub publish_number: i64,
+    pub receipt: i64,
+    /// `None` for one that did not come from the Broker.
+    pub subscription_ids: Option<Vec<i32>>,
+}
+
+impl LiveEvent {
+    pub fn local(event: Event, definition: Option<Arc<TypeDef>>) -> Self {
+        Self {
+            event,
+            definition,
+            publish_number: 0,
+            receipt: 0,
+            subscription_ids: None,
+        }
+    }
+}
+
+static EVENTS: Registry<Mutex<LiveEvent>> = Registry::new(Code::InvalidEvent);
+
+pub(super) fn new_event(event: LiveEvent) -> BrokerEvent {
+    EVENTS.insert(Mutex::new(event))
+}
+
+/// The event is locked meanwhile, so `body` must not use another handle, which may be the same.
+pub(super) fn with_event<R>(
+    event: BrokerEvent,
+    body: impl FnOnce(&mut LiveEvent) -> Verdict<R>,
+) -> Verdict<R> {
+    let event = EVENTS.get(event)?;
+    body(&mut lock(&event))
+}
+
+pub(super) fn delete_event(event: BrokerEvent) {
+    EVENTS.remove(event).ok();
+}
+
+/// A definition that the client may publish or subscribe to.
+pub(super) fn visible_definition(client: BrokerClient, name: &str) -> Verdict<Arc<TypeDef>> {
+    check_type_name(name)?;
+    match type_access(client, name)? {
+        (_, false, false) => Err(Code::NoPermission.because(format!(
+            "the client's group may neither publish nor subscribe to {name}"
+        ))),
+        (definition, ..) => Ok(definition),
+    }
+}
+
+pub(super) fn definition_if_checked(
+    client: BrokerClient,
+    name: &str,
+) -> Verdict<Option<Arc<TypeDef>>> {
+    let definition = (!client.is_null()).then(|| visible_definition(client, name));
+    definition.transpose()
+}
+
+/// With a NULL client the event is unchecked: it takes any field.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn awNewBrokerEvent(
+    client: BrokerClient,
+    type_name: *const c_char,
+    event: *mut BrokerEvent,
+) -> BrokerError {
+    guard(|| {
+        // SAFETY: by the contract in `pointer`.
+        let (name, event) = unsafe { (text(type_name)?, out(event)?) };
+        check_type_name(name)?;
+        let definition = definition_if_checked(client, name)?;
+        event.set(new_event(LiveEvent::local(Event::new(name), definition)));
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn awDeleteEvent(event: BrokerEvent) -> BrokerError {
+    guard(|| EVENTS.remove(event).map(drop))
+}
+
+/// NULL for an invalid event. A copy of a request can be replied to.
+#[unsafe(no_mangle)]
+pub extern "C" fn awCopyEvent(event: BrokerEvent) -> BrokerEvent {
+    guard_or(null_mut(), || {
+        with_event(event, |live| Ok(live.clone())).map(new_event)
+    })
+}
+
+/// Names are kept for good, since programs use them after deleting the event.
+fn name_part(event: BrokerEvent, part: impl FnOnce(&str) -> &str) -> *mut c_char {
+    static NAMES: Mutex<BTreeSet<CString>> = Mutex::new(BTreeSet::new());
+    guard_or(null_mut(), || {
+        let name = with_event(event, |live| Ok(CString::new(part(&live.event.type_name))))?;
+        let name = name.unwrap_or_default();
+        let mut names = lock(&NAMES);
+        names.insert(name.clone());
+        let kept = names.get(&name);
+        Ok(kept.map_or(null_mut(), |name| name.as_ptr().cast_mut()))
+    })
+}
+
+/// NULL for an invalid event. Do not free this name, nor the next two.
+#[unsafe(no_mangle)]
+pub extern "C" fn awGetEventTypeName(event: BrokerEvent) -> *mut c_char {
+    name_part(event, |name| name)
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn awGetEventTypeBaseName(event: BrokerEvent) -> *mut c_char {
+    name_part(event, |name| {
+        name.rsplit_once("::").map_or(name, |(_, base)| base)
+    })
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn awGetEventTypeScopeName(event: BrokerEvent) -> *mut c_char {
+    name_part(event, |name| {
+        name.rsplit_once("::").map_or("", |(scope, _)| scope)
+    })
+}
+
+/// Text for display: the type's name, then a line for each field. The caller frees it.
+#[unsafe(no_mangle)]
+pub extern "C" fn awEventToString(event: BrokerEvent) -> *mut c_char {
+    guard_or(null_mut(), || {
+        with_event(event, |LiveEvent { event, .. }| {
+            c_string(event.to_string().as_bytes())
+        })
+    })
+}
+
+/// 0 turns off the check for duplicates.
+#[unsafe(no_mangle)]
+pub extern "C" fn awSetEventPublishSequenceNumber(
+    event: BrokerEvent,
+    number: BrokerLong,
+) -> BrokerError {
+    guard(|| {
+        with_event(event, |live| {
+            if number < 0 {
+                return Err(Code::OutOfRange.because("a publish sequence number is negative"));
+            }
+            live.publish_number = number;
+            Ok(())
+        })
+    })
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn awGetEventPublishSequenceNumber(event: BrokerEvent) -> BrokerLong {
+    guard_or(0, || with_event(event, |live| Ok(live.publish_number)))
+}
+
+/// 0 for a local, volatile or invalid event.
+#[unsafe(no_mangle)]
+pub extern "C" fn awGetEventReceiptSequenceNumber(event: BrokerEvent) -> BrokerLong {
+    guard_or(0, || with_event(event, |live| Ok(live.receipt)))
+}
+
+/// The caller frees the ids. NULL with `n` 0 for a delivered event, and -1 for a local one.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn awGetSubscriptionIds(event: BrokerEvent, n: *mut c_int) -> *mut c_int {
+    guard_or(null_mut(), || {
+        // SAFETY: by the contract in `pointer`.
+        let n = unsafe { out(n) }?;
+        let ids = with_event(event, |live| Ok(live.subscription_ids.clone()));
+        let ids = ids.unwrap_or_default();
+        n.set(ids.as_ref().map_or(-1, |ids| ids.len() as c_int));
+        let ids = ids.filter(|ids| !ids.is_empty());
+        ids.map_or(Ok(null_mut()), |ids| c_array(&ids))
+    })
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn awValidateEvent(client: BrokerClient, event: BrokerEvent) -> BrokerError {
+    guard(|| {
+        let name = with_event(event, |live| Ok(live.event.type_name.clone()))?;
+        let definition = visible_definition(client, &name)?;
+        with_event(event, |live| live.event.validate(&definition))
+    })
+}
+
+/// The caller frees the data. Later versions of atmiq will read it; a Broker will not.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn awEventToBinData(
+    event: BrokerEvent,
+    data: *mut *mut c_char,
+    size: *mut c_int,
+) -> BrokerError {
+    guard(|| {
+        // SAFETY: by the contract in `pointer`.
+        let (data, size) = unsafe { (out(data)?, out(size)?) };
+        let bytes = with_event(event, |live| Ok(live.event.to_bytes()))?;
+        let length = c_int::try_from(bytes.len())
+            .map_err(|_| Code::OutOfRange.because("the event's size does not fit an int"))?;
+        data.set(c_array(&bytes)?.cast());
+        size.set(length);
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn awEventFromBinData(
+    client: BrokerClient,
+    data: *const c_char,
+    size: c_int,
+    event: *mut BrokerEvent,
+) -> BrokerError {
+    guard(|| {
+        if data.is_null() {
+            return Err(null());
+        }
+        let size =
+            usize::try_from(size).map_err(|_| Code::OutOfRange.because("size is negative"))?;
+        // SAFETY: `data` is not null and holds `size` bytes, by the contract in `pointer`.
+        let (bytes, event) =
+            unsafe { (std::slice::from_raw_parts(data.cast(), size), out(event)?) };
+        let decoded = Event::from_bytes(bytes)?;
+        let definition = definition_if_checked(client, &decoded.type_name)?;
+        if let Some(definition) = &definition {
+            decoded.validate(definition)?;
+        }
+        event.set(new_event(LiveEvent::local(decoded, definition)));
+        Ok(())
+    })
+}

@@ -1,0 +1,275 @@
+//! Moving field values between C and an event.
+
+use std::{
+    ffi::{CStr, c_char, c_int},
+    ptr::null_mut,
+};
+
+use atmiq_proto::format::event::{Code, Event, Kind, MAX_ELEMENTS, TypeDef, Value, Verdict};
+
+use super::{
+    error::guard,
+    event::{LiveEvent, new_event, with_event},
+    handles::{c_array, c_string, c_string_list, null, out, text},
+    types::*,
+};
+
+/// The C type of one kind of field.
+pub(super) trait CValue: Copy {
+    const KIND: Kind;
+
+    /// A pointer must be null or lead to a terminated string.
+    unsafe fn import(self) -> Verdict<Value>;
+
+    /// Takes a value of `KIND`.
+    fn export(value: Value) -> Verdict<Self>;
+
+    fn export_all(values: Vec<Value>) -> Verdict<*mut Self> {
+        let exported: Verdict<Vec<_>> = values.into_iter().map(Self::export).collect();
+        c_array(&exported?)
+    }
+}
+
+/// Tells a byte from a char, which C does not.
+#[repr(transparent)]
+#[derive(Clone, Copy)]
+pub(super) struct Byte(pub c_char);
+
+#[repr(transparent)]
+#[derive(Clone, Copy)]
+pub(super) struct Char(pub c_char);
+
+macro_rules! plain {
+    ($($kind:ident: $c:ty, $import:expr, $export:expr;)*) => {$(
+        impl CValue for $c {
+            const KIND: Kind = Kind::$kind;
+
+            unsafe fn import(self) -> Verdict<Value> {
+                Ok(Value::$kind($import(self)))
+            }
+
+            fn export(value: Value) -> Verdict<Self> {
+                match value {
+                    Value::$kind(inner) => Ok($export(inner)),
+                    _ => unreachable!("the event has checked the kind"),
+                }
+            }
+        }
+    )*};
+}
+
+plain! {
+    Boolean: BrokerBoolean, |flag| flag != 0, From::from;
+    Byte: Byte, |Byte(c)| i8::from_ne_bytes(c.to_ne_bytes()), |byte| Byte(byte as c_char);
+    Char: Char, |Char(c)| u8::from_ne_bytes(c.to_ne_bytes()), |byte| Char(byte as c_char);
+    Short: i16, From::from, From::from;
+    Int: i32, From::from, From::from;
+    Long: i64, From::from, From::from;
+    Float: f32, From::from, From::from;
+    Double: f64, From::from, From::from;
+    Date: BrokerDate, From::from, From::from;
+    UnicodeChar: charUC, From::from, From::from;
+}
+
+fn bytes(value: Value) -> Vec<u8> {
+    match value {
+        Value::String(bytes) => bytes,
+        _ => unreachable!("the event has checked the kind"),
+    }
+}
+
+fn terminated_units(value: Value) -> Vec<charUC> {
+    match value {
+        Value::UnicodeString(units) => [&units[..], &[0]].concat(),
+        _ => unreachable!("the event has checked the kind"),
+    }
+}
+
+impl CValue for *mut c_char {
+    const KIND: Kind = Kind::String;
+
+    unsafe fn import(self) -> Verdict<Value> {
+        if self.is_null() {
+            return Err(null());
+        }
+        // SAFETY: not null, and terminated by this function's contract.
+        Ok(Value::String(
+            unsafe { CStr::from_ptr(self) }.to_bytes().to_vec(),
+        ))
+    }
+
+    fn export(value: Value) -> Verdict<Self> {
+        c_string(&bytes(value))
+    }
+
+    fn export_all(values: Vec<Value>) -> Verdict<*mut Self> {
+        c_string_list(&values.into_iter().map(bytes).collect::<Vec<_>>())
+    }
+}
+
+impl CValue for *mut charUC {
+    const KIND: Kind = Kind::UnicodeString;
+
+    unsafe fn import(self) -> Verdict<Value> {
+        if self.is_null() {
+            return Err(null());
+        }
+        // SAFETY: reading stops at the terminator, which this function's contract promises.
+        let units = (0..).map(|index| unsafe { self.add(index).read() });
+        Ok(Value::UnicodeString(
+            units.take_while(|unit| *unit != 0).collect(),
+        ))
+    }
+
+    fn export(value: Value) -> Verdict<Self> {
+        c_array(&terminated_units(value))
+    }
+
+    fn export_all(values: Vec<Value>) -> Verdict<*mut Self> {
+        // As bytes, to share the one-allocation list. Its own terminator completes the last
+        // unit, so every string has an even size and the next one stays aligned.
+        let as_bytes = |value| {
+            let units = terminated_units(value).into_iter();
+            let mut bytes: Vec<u8> = units.flat_map(charUC::to_ne_bytes).collect();
+            bytes.pop();
+            bytes
+        };
+        c_string_list(&values.into_iter().map(as_bytes).collect::<Vec<_>>()).map(|list| list.cast())
+    }
+}
+
+/// A struct travels as an unchecked event without a type name.
+impl CValue for BrokerEvent {
+    const KIND: Kind = Kind::Struct;
+
+    unsafe fn import(self) -> Verdict<Value> {
+        with_event(self, |live| Ok(live.event.to_struct()))
+    }
+
+    fn export(value: Value) -> Verdict<Self> {
+        let mut event = Event::new("");
+        event.set_struct(value, None)?;
+        Ok(new_event(LiveEvent::local(event, None)))
+    }
+
+    fn export_all(values: Vec<Value>) -> Verdict<*mut Self> {
+        // The array comes first, so that no event is stranded if there is no memory for it.
+        let array: *mut Self = c_array(&vec![null_mut(); values.len()])?;
+        for (index, value) in values.into_iter().enumerate() {
+            let event = Self::export(value)?;
+            // SAFETY: the array has a place for each value.
+            unsafe { array.add(index).write(event) };
+        }
+        Ok(array)
+    }
+}
+
+pub(super) fn with_fields<R>(
+    event: BrokerEvent,
+    body: impl FnOnce(&mut Event, Option<&TypeDef>) -> Verdict<R>,
+) -> Verdict<R> {
+    with_event(event, |live| {
+        body(&mut live.event, live.definition.as_deref())
+    })
+}
+
+pub(super) fn unsigned(number: c_int, what: &str) -> Verdict<usize> {
+    usize::try_from(number).map_err(|_| Code::OutOfRange.because(format!("{what} is negative")))
+}
+
+pub(super) unsafe fn set<T: CValue>(
+    event: BrokerEvent,
+    field: *const c_char,
+    value: T,
+) -> BrokerError {
+    guard(|| {
+        // SAFETY: the caller's contract is this function's.
+        let (field, value) = unsafe { (text(field)?, value.import()?) };
+        with_fields(event, |event, definition| {
+            event.set(field, value, definition)
+        })
+    })
+}
+
+pub(super) unsafe fn get<T: CValue>(
+    event: BrokerEvent,
+    field: *const c_char,
+    value: *mut T,
+) -> BrokerError {
+    guard(|| {
+        // SAFETY: the caller's contract is this function's.
+        let (field, result) = unsafe { (text(field)?, out(value)?) };
+        let value = with_fields(event, |event, definition| {
+            event.get(field, Some(T::KIND), definition)
+        })?;
+        result.set(T::export(value)?);
+        Ok(())
+    })
+}
+
+pub(super) unsafe fn set_sequence<T: CValue>(
+    event: BrokerEvent,
+    field: *const c_char,
+    src_offset: c_int,
+    dest_offset: c_int,
+    n: c_int,
+    values: *const T,
+) -> BrokerError {
+    guard(|| {
+        let (from, to) = (
+            unsigned(src_offset, "src_offset")?,
+            unsigned(dest_offset, "dest_offset")?,
+        );
+        let n = unsigned(n, "n")?;
+        if n > MAX_ELEMENTS {
+            return Err(Code::OutOfRange.because(format!("n is above {MAX_ELEMENTS}")));
+        }
+        if values.is_null() && n > 0 {
+            return Err(null());
+        }
+        // SAFETY: the array holds `n` values from `src_offset`, by the contract in `pointer`.
+        let imported = (from..from + n).map(|index| unsafe { values.add(index).read().import() });
+        let values = imported.collect::<Verdict<_>>()?;
+        // SAFETY: the caller's contract is this function's.
+        let field = unsafe { text(field) }?;
+        with_fields(event, |event, definition| {
+            event.set_elements(field, T::KIND, to, values, definition)
+        })
+    })
+}
+
+pub(super) fn elements(
+    event: BrokerEvent,
+    field: &str,
+    wanted: Option<Kind>,
+    offset: c_int,
+    max_n: c_int,
+) -> Verdict<(Option<Kind>, Vec<Value>)> {
+    let offset = unsigned(offset, "offset")?;
+    let limit = match max_n {
+        AW_ENTIRE_SEQUENCE => usize::MAX,
+        _ => unsigned(max_n, "max_n")?,
+    };
+    with_fields(event, |event, definition| {
+        event.get_elements(field, wanted, offset, limit, definition)
+    })
+}
+
+pub(super) unsafe fn get_sequence<T: CValue>(
+    event: BrokerEvent,
+    field: *const c_char,
+    offset: c_int,
+    max_n: c_int,
+    n: *mut c_int,
+    values: *mut *mut T,
+) -> BrokerError {
+    guard(|| {
+        // SAFETY: the caller's contract is this function's.
+        let (field, n, result) = unsafe { (text(field)?, out(n)?, out(values)?) };
+        let (_, values) = elements(event, field, Some(T::KIND), offset, max_n)?;
+        let count = values.len() as c_int;
+        result.set(T::export_all(values)?);
+        n.set(count);
+        Ok(())
+    })
+}

@@ -1,0 +1,70 @@
+//! Filters that a program applies itself.
+
+use std::{ffi::c_char, sync::Arc};
+
+use atmiq_proto::format::{
+    event::{Code, TypeDef, check_type_name},
+    expression::broker::EventFilter,
+};
+
+use super::{
+    error::guard,
+    event::{definition_if_checked, with_event},
+    handles::{Registry, out, text},
+    types::{BrokerBoolean, BrokerClient, BrokerError, BrokerEvent, BrokerFilter},
+};
+
+struct LocalFilter {
+    type_name: String,
+    definition: Option<Arc<TypeDef>>,
+    expression: EventFilter,
+}
+
+static FILTERS: Registry<LocalFilter> = Registry::new(Code::InvalidFilter);
+
+/// With a NULL client the type need not be defined.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn awNewBrokerFilter(
+    client: BrokerClient,
+    type_name: *const c_char,
+    expression: *const c_char,
+    filter: *mut BrokerFilter,
+) -> BrokerError {
+    guard(|| {
+        // SAFETY: by the contract in `pointer`.
+        let (name, source, filter) = unsafe { (text(type_name)?, text(expression)?, out(filter)?) };
+        check_type_name(name)?;
+        filter.set(FILTERS.insert(LocalFilter {
+            type_name: name.into(),
+            definition: definition_if_checked(client, name)?,
+            expression: EventFilter::parse(source)?,
+        }));
+        Ok(())
+    })
+}
+
+/// An event of another type does not match.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn awMatchFilter(
+    filter: BrokerFilter,
+    event: BrokerEvent,
+    matches: *mut BrokerBoolean,
+) -> BrokerError {
+    guard(|| {
+        // SAFETY: by the contract in `pointer`.
+        let matches = unsafe { out(matches) }?;
+        let filter = FILTERS.get(filter)?;
+        with_event(event, |live| {
+            let definition = filter.definition.as_deref().or(live.definition.as_deref());
+            let is_match = live.event.type_name == filter.type_name
+                && filter.expression.matches(&live.event, definition)?;
+            matches.set(is_match.into());
+            Ok(())
+        })
+    })
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn awDeleteFilter(filter: BrokerFilter) -> BrokerError {
+    guard(|| FILTERS.remove(filter).map(drop))
+}

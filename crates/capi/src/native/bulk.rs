@@ -1,0 +1,113 @@
+use std::ffi::{c_char, c_int, c_uint};
+
+use atmiq_proto::model::{CorrelationId, Dequeue, Message, NewMessage, Result, Selector};
+
+use super::{
+    arguments, check_message_len,
+    message::atmiq_message,
+    queues::{ATMIQ_BY_CORRID, ATMIQ_UBF_AS_TEXT, ATMIQ_WAIT, atmiq_free, path, queue_call},
+    status,
+};
+use crate::pointer::{self, invalid};
+
+/// The most messages that atmiq_enqueue_batch takes.
+pub const ATMIQ_MAX_BATCH: usize = 1024;
+const _: () = assert!(ATMIQ_MAX_BATCH == NewMessage::MAX_BATCH);
+
+/// Enqueues all of `messages` in order, or none, with one sync, and sets each `id`. Together
+/// their bodies must fit the daemon's max_message_size. Its flags are atmiq_enqueue's.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn atmiq_enqueue_batch(
+    space: *const c_char,
+    queue: *const c_char,
+    messages: *mut atmiq_message,
+    count: usize,
+    flags: c_uint,
+) -> c_int {
+    status(|| {
+        NewMessage::check_batch_len(count)?;
+        // SAFETY: by the contract in `pointer`.
+        let (path, given) = unsafe {
+            let path = path(space, queue)?;
+            (path, arguments::array(messages, count, "messages")?)
+        };
+        let lengths = given.iter().map(|message| message.length);
+        check_message_len(lengths.fold(0, usize::saturating_add))?;
+        let new = given.iter().enumerate().map(|(index, message)| {
+            // SAFETY: as above.
+            unsafe { message.to_new_message() }.map_err(|cause| cause.in_batch(index))
+        });
+        let new = new.collect::<Result<Vec<_>>>()?;
+        let all = queue_call(flags, |client, call| {
+            client.enqueue_batch_with(&path, new.clone(), call)
+        })?;
+        for (index, enqueued) in all.iter().enumerate() {
+            // SAFETY: the client gives one for each of the `count` messages.
+            unsafe { (*messages.add(index)).id = enqueued.id.0 };
+        }
+        Ok(())
+    })
+}
+
+/// Takes the next message and those that are ready behind it, with one sync, and sets `*count`;
+/// on failure that is 0. It stops at `capacity`, before the bodies would pass `max_bytes` unless
+/// that is 0, or sooner. The first comes whatever its size. Free each `data` with atmiq_free.
+/// Its flags are atmiq_dequeue's, less ATMIQ_PEEK and ATMIQ_BY_ID. ATMIQ_WAIT waits only for
+/// the first, and ATMIQ_BY_CORRID reads `messages[0].corrid`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn atmiq_dequeue_batch(
+    space: *const c_char,
+    queue: *const c_char,
+    messages: *mut atmiq_message,
+    capacity: usize,
+    max_bytes: usize,
+    count: *mut usize,
+    flags: c_uint,
+) -> c_int {
+    status(|| {
+        // SAFETY: by the contract in `pointer`.
+        let count = unsafe { pointer::required(count, "count") }?;
+        *count = 0;
+        // SAFETY: as above.
+        let path = unsafe { path(space, queue) }?;
+        if messages.is_null() || capacity == 0 {
+            return Err(invalid("messages is NULL, or its capacity is 0"));
+        }
+        let options = Dequeue {
+            wait: flags & ATMIQ_WAIT != 0,
+            ..Dequeue::of(match flags & ATMIQ_BY_CORRID {
+                0 => Selector::Next,
+                // SAFETY: the array has a first message.
+                _ => Selector::Correlation(CorrelationId(unsafe { (*messages).corrid })),
+            })
+        };
+        let max_bytes = match max_bytes {
+            0 => u64::MAX,
+            bytes => bytes as u64,
+        };
+        let call_flags = flags & !(ATMIQ_WAIT | ATMIQ_BY_CORRID | ATMIQ_UBF_AS_TEXT);
+        let all = queue_call(call_flags, |client, call| {
+            client.dequeue_batch_into(&path, options.up_to(capacity, max_bytes), call, |taken| {
+                convert(&taken, flags & ATMIQ_UBF_AS_TEXT != 0)
+            })
+        })?;
+        // SAFETY: the client gives at most `capacity`, for which the caller has room.
+        unsafe { messages.copy_from_nonoverlapping(all.as_ptr(), all.len()) };
+        *count = all.len();
+        Ok(())
+    })
+}
+
+fn convert(taken: &[Message], ubf_as_text: bool) -> Result<Vec<atmiq_message>> {
+    let mut all: Vec<atmiq_message> = Vec::with_capacity(taken.len());
+    for message in taken {
+        // One with no text form comes as bytes, rather than cost the caller all the others.
+        let converted = atmiq_message::from_message(message, ubf_as_text)
+            .or_else(|_| atmiq_message::from_message(message, false));
+        all.push(converted.inspect_err(|_| {
+            // SAFETY: these were allocated just now, and the caller never sees them.
+            all.iter().for_each(|made| unsafe { atmiq_free(made.data) });
+        })?);
+    }
+    Ok(all)
+}

@@ -1,0 +1,242 @@
+use std::{
+    ffi::{c_char, c_void},
+    time::Duration,
+};
+
+use atmiq_proto::model::{
+    BufferType, Content, CorrelationId, Durability, Error, Expiry, Message, MessageId, Name,
+    NewMessage, Placement, Result, Timestamp, When,
+};
+
+use super::{body, ubf_text};
+use crate::{
+    annex::Annex,
+    pointer::{self, invalid},
+};
+
+/// Bits of atmiq_message.options.
+pub const ATMIQ_HAS_CORRID: u32 = 0x1;
+/// Goes ahead of all others.
+pub const ATMIQ_TOP: u32 = 0x2;
+/// Goes just ahead of the message in `id`.
+pub const ATMIQ_BEFORE_ID: u32 = 0x4;
+/// Overrides the queue's expire_after.
+pub const ATMIQ_NEVER_EXPIRES: u32 = 0x8;
+/// The message is UBF, and `data` is its text form, with ((BFLDID32)id) for each name.
+pub const ATMIQ_UBF_TEXT: u32 = 0x10;
+/// The field has no effect, and only reaches tpdequeue, as one of a TPQCTL does without its flag.
+pub const ATMIQ_UNFLAGGED_CORRID: u32 = 0x20;
+pub const ATMIQ_UNFLAGGED_REPLY_QUEUE: u32 = 0x40;
+pub const ATMIQ_UNFLAGGED_FAILURE_QUEUE: u32 = 0x80;
+
+/// What Enduro/X's TPQCTL holds.
+const MAX_UNFLAGGED_LEN: usize = 15;
+
+/// Values of atmiq_message.durability. 0 leaves it to the queue.
+pub const ATMIQ_PERSISTENT: i32 = 1;
+pub const ATMIQ_VOLATILE: i32 = 2;
+
+/// A message. Start from all zeroes, which is the default for every field.
+/// One that was dequeued can be enqueued as it is. Times are milliseconds.
+#[repr(C)]
+pub struct atmiq_message {
+    /// After a dequeue this has a NUL after its end, and is the caller's to atmiq_free.
+    pub data: *mut c_void,
+    pub length: usize,
+    /// The XATMI buffer type, such as "STRING"; empty means "CARRAY".
+    pub buffer_type: [c_char; 16],
+    /// Set by an enqueue or a dequeue.
+    pub id: [u8; 32],
+    /// All 32 bytes count. It is sent only with ATMIQ_HAS_CORRID.
+    pub corrid: [u8; 32],
+    pub reply_queue: [c_char; 128],
+    pub failure_queue: [c_char; 128],
+    /// Set by a dequeue.
+    pub sender: [c_char; 96],
+    pub options: u32,
+    /// 1 to 100; 0 means 50.
+    pub priority: i32,
+    pub durability: i32,
+    pub reply_durability: i32,
+    pub user_code: i64,
+    pub app_key: i64,
+    /// Hidden for this long, or until this Unix time.
+    pub delay: i64,
+    pub not_before: i64,
+    /// Discarded after this long, or at this Unix time.
+    pub lifetime: i64,
+    pub expires_at: i64,
+    /// Set by a dequeue.
+    pub enqueued_at: i64,
+    /// For later versions; must be zero.
+    pub reserved: [i64; 8],
+}
+
+fn name(field: &[c_char], argument: &str) -> Result<Option<Name>> {
+    let text = Some(pointer::field_text(field, argument)?).filter(|text| !text.is_empty());
+    text.map(str::parse).transpose()
+}
+
+fn durability(value: i32) -> Result<Option<Durability>> {
+    match value {
+        0 => Ok(None),
+        ATMIQ_PERSISTENT => Ok(Some(Durability::Persistent)),
+        ATMIQ_VOLATILE => Ok(Some(Durability::Volatile)),
+        _ => Err(invalid(format!("{value} is not a durability"))),
+    }
+}
+
+fn durability_value(durability: Durability) -> i32 {
+    match durability {
+        Durability::Persistent => ATMIQ_PERSISTENT,
+        Durability::Volatile => ATMIQ_VOLATILE,
+    }
+}
+
+fn when(span: i64, time: i64, fields: &str) -> Result<Option<When>> {
+    match (u64::try_from(span), time) {
+        (Ok(0), 0) => Ok(None),
+        (Ok(0), _) => Ok(Some(When::At(Timestamp::from_unix_micros(
+            time.saturating_mul(1000),
+        )))),
+        (Ok(span), 0) => Ok(Some(When::After(Duration::from_millis(span)))),
+        _ => Err(invalid(format!(
+            "give one of {fields}, and no negative length of time"
+        ))),
+    }
+}
+
+pub(super) fn millis(time: Timestamp) -> i64 {
+    time.unix_micros().div_euclid(1000)
+}
+
+impl atmiq_message {
+    fn with_control(&self, body: Content) -> Result<Content> {
+        let queue = |option, field: &[c_char], argument| match self.options & option {
+            0 => name(field, argument).map(|name| (name, Vec::new())),
+            _ => match pointer::until_nul(field) {
+                bytes if bytes.len() <= MAX_UNFLAGGED_LEN => Ok((None, bytes.to_vec())),
+                _ => Err(invalid(format!(
+                    "an unflagged {argument} has at most {MAX_UNFLAGGED_LEN} bytes"
+                ))),
+            },
+        };
+        let reply = queue(
+            ATMIQ_UNFLAGGED_REPLY_QUEUE,
+            &self.reply_queue,
+            "reply_queue",
+        )?;
+        let failure = queue(
+            ATMIQ_UNFLAGGED_FAILURE_QUEUE,
+            &self.failure_queue,
+            "failure_queue",
+        )?;
+        let mut content = Content {
+            reply_queue: reply.0,
+            failure_queue: failure.0,
+            reply_durability: durability(self.reply_durability)?,
+            user_code: self.user_code,
+            app_key: self.app_key,
+            ..body
+        };
+        Annex::edit(&mut content, |Annex { unflagged, .. }| {
+            (unflagged.replyqueue, unflagged.failurequeue) = (reply.1, failure.1);
+            if self.options & ATMIQ_UNFLAGGED_CORRID != 0 {
+                unflagged.corrid = self.corrid;
+            }
+        });
+        Ok(content)
+    }
+
+    pub(super) unsafe fn to_new_message(&self) -> Result<NewMessage> {
+        let known = ATMIQ_HAS_CORRID
+            | ATMIQ_TOP
+            | ATMIQ_BEFORE_ID
+            | ATMIQ_NEVER_EXPIRES
+            | ATMIQ_UBF_TEXT
+            | ATMIQ_UNFLAGGED_CORRID
+            | ATMIQ_UNFLAGGED_REPLY_QUEUE
+            | ATMIQ_UNFLAGGED_FAILURE_QUEUE;
+        if self.options & !known != 0 || self.reserved != [0; 8] {
+            return Err(invalid(
+                "the message has unknown options; start from all zeroes",
+            ));
+        }
+        // SAFETY: the caller says that `data` has `length` bytes.
+        let (buffer_type, body) =
+            unsafe { body::read(&self.buffer_type, self.data, self.length, self.options) }?;
+        let expiry = when(self.lifetime, self.expires_at, "lifetime and expires_at")?;
+        Ok(NewMessage {
+            content: self.with_control(Content::new(buffer_type, body))?,
+            correlation: (self.options & ATMIQ_HAS_CORRID != 0)
+                .then_some(CorrelationId(self.corrid)),
+            priority: match self.priority {
+                0 => Default::default(),
+                priority => i64::from(priority).try_into()?,
+            },
+            placement: match self.options & (ATMIQ_TOP | ATMIQ_BEFORE_ID) {
+                0 => Placement::InOrder,
+                ATMIQ_TOP => Placement::Top,
+                ATMIQ_BEFORE_ID => Placement::Before(MessageId(self.id)),
+                _ => return Err(invalid("give one of ATMIQ_TOP and ATMIQ_BEFORE_ID")),
+            },
+            not_before: when(self.delay, self.not_before, "delay and not_before")?,
+            expiry: match (expiry, self.options & ATMIQ_NEVER_EXPIRES) {
+                (None, 0) => Expiry::QueueDefault,
+                (None, _) => Expiry::Never,
+                (Some(when), 0) => Expiry::When(when),
+                (Some(_), _) => {
+                    return Err(invalid("the message has an expiry and ATMIQ_NEVER_EXPIRES"));
+                }
+            },
+            durability: durability(self.durability)?,
+        })
+    }
+
+    pub(super) fn from_message(message: &Message, ubf_as_text: bool) -> Result<Self> {
+        let content = &message.content;
+        let text = (ubf_as_text && content.buffer_type == BufferType::Ubf)
+            .then(|| ubf_text::from_body(&content.data))
+            .transpose()?;
+        let body = text.as_ref().map_or(&*content.data, String::as_bytes);
+        let length = body.len();
+        // SAFETY: no conditions.
+        let data = unsafe { libc::malloc(length + 1) }.cast::<u8>();
+        if data.is_null() {
+            return Err(Error::os(
+                &format!("allocate {length} bytes"),
+                nix::Error::ENOMEM,
+            ));
+        }
+        // SAFETY: `data` has room for the bytes and the terminator.
+        unsafe {
+            data.copy_from_nonoverlapping(body.as_ptr(), length);
+            data.add(length).write(0);
+        }
+        let queue =
+            |name: &Option<Name>| pointer::text_array(name.as_ref().map_or("", Name::as_str));
+        Ok(Self {
+            data: data.cast(),
+            length,
+            buffer_type: pointer::text_array(content.buffer_type.name()),
+            id: message.id.0,
+            corrid: message.correlation.map_or([0; 32], |id| id.0),
+            reply_queue: queue(&content.reply_queue),
+            failure_queue: queue(&content.failure_queue),
+            sender: pointer::text_array(&message.sender),
+            options: message.correlation.map_or(0, |_| ATMIQ_HAS_CORRID)
+                | text.map_or(0, |_| ATMIQ_UBF_TEXT),
+            priority: message.priority.get().into(),
+            durability: durability_value(message.durability),
+            reply_durability: content.reply_durability.map_or(0, durability_value),
+            user_code: content.user_code,
+            app_key: content.app_key,
+            delay: 0,
+            not_before: message.not_before.map_or(0, millis),
+            lifetime: 0,
+            expires_at: message.expires_at.map_or(0, millis),
+            enqueued_at: millis(message.enqueued_at),
+            reserved: [0; 8],
+        })
+    }
+}

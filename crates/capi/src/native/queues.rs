@@ -1,0 +1,183 @@
+use std::{
+    ffi::{c_char, c_int, c_uint, c_void},
+    time::Duration,
+};
+
+use atmiq_client::{CallOptions, Client, Timeout};
+use atmiq_proto::model::{
+    CorrelationId, Dequeue, ErrorKind, MessageId, QueuePath, Result, Selector, Space,
+};
+
+use super::{arguments, message::atmiq_message, status};
+use crate::{
+    context::with_context,
+    participant,
+    pointer::{self, invalid},
+};
+
+/// Flags of both queue calls and of atmiq_publish. This one makes the call commit by itself.
+pub const ATMIQ_NO_TRANSACTION: c_uint = 0x1;
+/// A failure leaves the transaction able to commit.
+pub const ATMIQ_NO_ABORT: c_uint = 0x2;
+/// A signal handler ends the call, with ATMIQ_INTERRUPTED.
+pub const ATMIQ_INTERRUPTIBLE: c_uint = 0x4;
+/// Gives ATMIQ_INVALID where the call would otherwise commit by itself.
+pub const ATMIQ_NEEDS_TRANSACTION: c_uint = 0x8;
+
+/// Flags of atmiq_dequeue. This one sleeps until there is a message, or the timeout.
+pub const ATMIQ_WAIT: c_uint = 0x100;
+/// Leaves the message queued.
+pub const ATMIQ_PEEK: c_uint = 0x200;
+/// Takes the message with the given `id`, or the first with the given `corrid`.
+pub const ATMIQ_BY_ID: c_uint = 0x400;
+pub const ATMIQ_BY_CORRID: c_uint = 0x800;
+/// Gives a UBF message in its text form, with numbers unrounded, and sets ATMIQ_UBF_TEXT.
+pub const ATMIQ_UBF_AS_TEXT: c_uint = 0x1000;
+
+const CALL_FLAGS: c_uint =
+    ATMIQ_NO_TRANSACTION | ATMIQ_NO_ABORT | ATMIQ_INTERRUPTIBLE | ATMIQ_NEEDS_TRANSACTION;
+const DEQUEUE_FLAGS: c_uint =
+    ATMIQ_WAIT | ATMIQ_PEEK | ATMIQ_BY_ID | ATMIQ_BY_CORRID | ATMIQ_UBF_AS_TEXT;
+
+pub(super) unsafe fn path(space: *const c_char, queue: *const c_char) -> Result<QueuePath> {
+    // SAFETY: by the contract in `pointer`.
+    let (space, queue) = unsafe {
+        (
+            pointer::text(space, "space")?,
+            pointer::text(queue, "queue")?,
+        )
+    };
+    Ok(QueuePath {
+        space: Space::Named(space.parse()?),
+        queue: queue.parse()?,
+    })
+}
+
+pub(super) fn queue_call<T>(
+    flags: c_uint,
+    mut call: impl FnMut(&mut Client, CallOptions) -> Result<T>,
+) -> Result<T> {
+    pointer::check_flags(flags.into(), CALL_FLAGS.into())?;
+    with_context(|context| {
+        let options = CallOptions {
+            timeout: context.native_timeout,
+            outside_transaction: flags & ATMIQ_NO_TRANSACTION != 0,
+            no_abort: flags & ATMIQ_NO_ABORT != 0,
+            interruptible: flags & ATMIQ_INTERRUPTIBLE != 0,
+            no_block: false,
+        };
+        context.client.set_timeout(Timeout::Default);
+        participant::route(&mut context.client, context.is_open, |client| {
+            let commits_alone = options.outside_transaction || !client.in_transaction();
+            if commits_alone && flags & ATMIQ_NEEDS_TRANSACTION != 0 {
+                let problem =
+                    "the call needs a transaction, and is in no branch or transaction of atmiq's";
+                return Err(ErrorKind::WrongState.because(problem));
+            }
+            call(client, options)
+        })
+    })
+}
+
+fn with_client(action: impl FnOnce(&mut Client) -> Result<()>) -> c_int {
+    status(|| {
+        with_context(|context| {
+            context.client.set_timeout(context.native_timeout);
+            action(&mut context.client)
+        })
+    })
+}
+
+/// Puts a message on a queue, and sets its `id`. It belongs to this thread's XA branch or
+/// transaction; with neither, it is on disk when the call returns.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn atmiq_enqueue(
+    space: *const c_char,
+    queue: *const c_char,
+    message: *mut atmiq_message,
+    flags: c_uint,
+) -> c_int {
+    status(|| {
+        // SAFETY: by the contract in `pointer`.
+        let (path, message) =
+            unsafe { (path(space, queue)?, pointer::required(message, "message")?) };
+        // SAFETY: as above.
+        let new = unsafe { message.to_new_message() }?;
+        let enqueued = queue_call(flags, |client, call| {
+            client.enqueue_with(&path, new.clone(), call)
+        })?;
+        message.id = enqueued.id.0;
+        Ok(())
+    })
+}
+
+/// Takes a message and overwrites all of `*message` with it. On failure that is unchanged.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn atmiq_dequeue(
+    space: *const c_char,
+    queue: *const c_char,
+    message: *mut atmiq_message,
+    flags: c_uint,
+) -> c_int {
+    status(|| {
+        // SAFETY: by the contract in `pointer`.
+        let (path, message) =
+            unsafe { (path(space, queue)?, pointer::required(message, "message")?) };
+        let options = Dequeue {
+            wait: flags & ATMIQ_WAIT != 0,
+            peek: flags & ATMIQ_PEEK != 0,
+            ..Dequeue::of(match flags & (ATMIQ_BY_ID | ATMIQ_BY_CORRID) {
+                0 => Selector::Next,
+                ATMIQ_BY_ID => Selector::Id(MessageId(message.id)),
+                ATMIQ_BY_CORRID => Selector::Correlation(CorrelationId(message.corrid)),
+                _ => return Err(invalid("give one of ATMIQ_BY_ID and ATMIQ_BY_CORRID")),
+            })
+        };
+        *message = queue_call(flags & !DEQUEUE_FLAGS, |client, call| {
+            client.dequeue_into(&path, options, call, |message| {
+                atmiq_message::from_message(message, flags & ATMIQ_UBF_AS_TEXT != 0)
+            })
+        })?;
+        Ok(())
+    })
+}
+
+/// Frees the data of a dequeued message. NULL is fine.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn atmiq_free(data: *mut c_void) {
+    // SAFETY: the caller passes what a dequeue got from `malloc`, once.
+    unsafe { libc::free(data) };
+}
+
+/// Starts a transaction, for a thread that has no coordinator. A timeout of 0 means none.
+#[unsafe(no_mangle)]
+pub extern "C" fn atmiq_begin(timeout_ms: u64) -> c_int {
+    with_client(|client| {
+        participant::require_unassociated()?;
+        client.begin((timeout_ms > 0).then(|| Duration::from_millis(timeout_ms)))
+    })
+}
+
+/// Commits it: ATMIQ_OK, ATMIQ_ROLLED_BACK or ATMIQ_UNKNOWN.
+#[unsafe(no_mangle)]
+pub extern "C" fn atmiq_commit() -> c_int {
+    with_client(Client::commit)
+}
+
+/// Rolls it back.
+#[unsafe(no_mangle)]
+pub extern "C" fn atmiq_rollback() -> c_int {
+    with_client(Client::rollback)
+}
+
+/// Sets how long this thread's atmiq_ calls may take. 0 restores the default; -1 means no limit.
+#[unsafe(no_mangle)]
+pub extern "C" fn atmiq_set_timeout(timeout_ms: i64) -> c_int {
+    status(|| {
+        let timeout = arguments::timeout(timeout_ms)?;
+        with_context(|context| {
+            context.native_timeout = timeout;
+            Ok(())
+        })
+    })
+}

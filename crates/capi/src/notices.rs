@@ -1,0 +1,116 @@
+//! Where atmiq gives another result than a program's own product and no call fails, the program's
+//! ULOG says so, once for each process.
+
+use std::{
+    env,
+    sync::atomic::{AtomicU32, Ordering::Relaxed},
+};
+
+use atmiq_proto::model::Rules;
+
+use super::xatmi::userlog;
+
+/// Set to "off" once the differences have been looked into.
+const SWITCH: &str = "ATMIQ_NOTICES";
+
+#[derive(Clone, Copy)]
+pub(super) enum Difference {
+    Order,
+    Expiry,
+    Volatile,
+    FailureQueue,
+    ClientId,
+    Wait,
+    FlagsAfterDequeue,
+    SelectionCleared,
+    QueuedEvents,
+    PatternSyntax,
+    PatternUnit,
+    Overflow,
+    ServiceSettings,
+    ThreadHooks,
+    SharedTransaction,
+    Password,
+}
+
+impl Difference {
+    fn text(self) -> &'static str {
+        match self {
+            Self::Order => {
+                "tpenqueue: Enduro/X ignores TPQPRIORITY, TPQTOP and TPQBEFOREMSGID; \
+                 here they can change the order of messages"
+            }
+            Self::Expiry => {
+                "tpenqueue: Enduro/X ignores TPQEXPTIME_ABS and TPQEXPTIME_REL; \
+                 here the message expires"
+            }
+            Self::Volatile => {
+                "tpenqueue: Enduro/X ignores TPQQOSNONPERSISTENT; \
+                 here a restart of the daemon loses the message or its reply"
+            }
+            Self::FailureQueue => {
+                "tpenqueue: if a forwarded call fails with no reply, Enduro/X puts nothing on \
+                 the failure queue; here the request goes there"
+            }
+            Self::ClientId => {
+                "tpenqueue: Enduro/X hands ctl.cltid to the reader; \
+                 here the reader gets the sending process's own id"
+            }
+            Self::Wait => "tpdequeue: Enduro/X ignores TPQWAIT; here the call waits for a message",
+            Self::FlagsAfterDequeue => {
+                "tpdequeue: Enduro/X sets ctl.flags and ctl.cltid to what the enqueue had; here \
+                 flags has a bit for each field with a value, and cltid names the sender"
+            }
+            Self::SelectionCleared => {
+                "tpdequeue: TPQWAIT, TPQPEEK and TPQGETBY* are cleared from ctl.flags, where \
+                 Tuxedo may leave them; set them before each call"
+            }
+            Self::QueuedEvents => {
+                "tpsubscribe: Enduro/X ignores TPEVQUEUE; here the events are enqueued"
+            }
+            Self::PatternSyntax => {
+                "tpsubscribe: a pattern has a form, such as \\d or +?, that POSIX reads \
+                 otherwise; here it has the meaning that Perl gives it"
+            }
+            Self::PatternUnit => {
+                "tpsubscribe: in a pattern, . and [...] match one UTF-8 character, \
+                 where a C library may match one byte of it"
+            }
+            Self::Overflow => {
+                "Bboolev: a result does not fit a long; here it is exact, and does not wrap"
+            }
+            Self::ServiceSettings => {
+                "UBBCONFIG and ndrxconfig.xml are not read: this server's services have no \
+                 AUTOTRAN, SVCTIMEOUT, PRIO or routing"
+            }
+            Self::ThreadHooks => {
+                "this server was built with -t, but has no dispatch threads: tpsvrthrinit, or \
+                 the tpopen of its default, runs only if the server's own tpsvrinit calls it"
+            }
+            Self::SharedTransaction => {
+                "a call commits by itself while another thread is in a transaction; Tuxedo would \
+                 add it to that transaction, unless tpinit had TPMULTICONTEXTS"
+            }
+            Self::Password => {
+                "tpinit: a password is checked only over the network; \
+                 on a local socket the process's user is the client"
+            }
+        }
+    }
+
+    /// Costs one load after the first time.
+    pub fn note(self, rules: &Rules) {
+        static NOTED: AtomicU32 = AtomicU32::new(0);
+        let bit = 1 << self as u32;
+        if NOTED.load(Relaxed) & bit != 0 || NOTED.fetch_or(bit, Relaxed) & bit != 0 {
+            return;
+        }
+        let is_set = |name: &&str| env::var_os(name).is_some();
+        let has_moved = (rules.site_variables).is_none_or(|names| names.iter().any(is_set));
+        if has_moved && env::var_os(SWITCH).is_none_or(|value| value != "off") {
+            let line = format!("atmiq differs: {} ({SWITCH}=off hides this)", self.text());
+            // If the ULOG cannot be written, the line goes to standard error.
+            let _ = userlog(line.as_bytes());
+        }
+    }
+}

@@ -1,0 +1,20 @@
+//! UBF. Constants and symbols equal Enduro/X 8's. The FML and FML32 names are macros for these, or
+//! in Tuxedo's sources for the forms in `tuxedo`.
+
+mod arguments;
+mod compare;
+mod constants;
+mod errors;
+mod expressions;
+mod memory;
+mod names;
+mod read;
+mod text;
+mod tuxedo;
+mod whole;
+mod write;
+
+pub(crate) use names::{id_of, names};
+
+// Bfind hands C a pointer to a stored value.
+const _: () = assert!(cfg!(target_endian = "little") && size_of::<std::ffi::c_long>() == 8);

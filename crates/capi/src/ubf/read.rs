@@ -1,0 +1,239 @@
+//! Reading fields.
+
+use std::{
+    cell::RefCell,
+    ffi::{c_char, c_int},
+    ptr::null_mut,
+};
+
+use atmiq_proto::format::ubf::{ErrorKind, MAX_SIZE, Result, Value};
+
+use super::{
+    arguments::{CType, copy_out, field, not_null, report, unsigned, view},
+    constants::*,
+    errors::{export, status},
+    memory::no_memory,
+};
+use crate::pointer::{self, invalid};
+
+thread_local! {
+    /// The last value that CBfind converted, in words so that it is aligned for any type.
+    static CONVERTED: RefCell<Vec<u64>> = const { RefCell::new(Vec::new()) };
+}
+
+unsafe fn lookup<'a>(buffer: *const UBFH, id: BFLDID, occ: BFLDOCC) -> Result<Value<'a>> {
+    // SAFETY: the caller's contract is this function's.
+    unsafe { view(buffer) }?.get(field(id)?, unsigned(occ, "occ")?)
+}
+
+/// Copies an occurrence to `value`. `*len` gives the room there, and gets the value's length.
+/// With a NULL `len` the room is taken on trust, but a buffer that takes a nested one keeps its
+/// size. With a NULL `value` nothing is copied.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn Bget(
+    buffer: *const UBFH,
+    id: BFLDID,
+    occ: BFLDOCC,
+    value: *mut c_char,
+    len: *mut BFLDLEN,
+) -> c_int {
+    // SAFETY: by the contract in `arguments`.
+    status(|| unsafe { copy_out(&lookup(buffer, id, occ)?, value, len) })
+}
+
+/// Bget, converted to the given BFLD_* type.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn CBget(
+    buffer: *const UBFH,
+    id: BFLDID,
+    occ: BFLDOCC,
+    value: *mut c_char,
+    len: *mut BFLDLEN,
+    r#type: c_int,
+) -> c_int {
+    let wanted = CType::Given(r#type);
+    // SAFETY: by the contract in `arguments`.
+    status(|| unsafe { copy_out(&wanted.present(lookup(buffer, id, occ)?)?, value, len) })
+}
+
+/// Bget, converted to a string. The room for it is taken on trust.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn Bgets(
+    buffer: *const UBFH,
+    id: BFLDID,
+    occ: BFLDOCC,
+    value: *mut c_char,
+) -> c_int {
+    // SAFETY: by the contract in `arguments`.
+    unsafe { CBget(buffer, id, occ, value, null_mut(), BFLD_STRING) }
+}
+
+/// Bget of the last occurrence, whose number goes to `*occ` unless that is NULL.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn Bgetlast(
+    buffer: *const UBFH,
+    id: BFLDID,
+    occ: *mut BFLDOCC,
+    value: *mut c_char,
+    len: *mut BFLDLEN,
+) -> c_int {
+    // SAFETY: by the contract in `arguments`.
+    status(|| unsafe {
+        let (buffer, id) = (view(buffer)?, field(id)?);
+        let last = buffer.occurrences(id).saturating_sub(1);
+        copy_out(&buffer.get(id, last)?, value, len).map(|()| report(occ, last))
+    })
+}
+
+/// Gives a copy to release with free(). Unless `extra` is NULL, the copy has `*extra` more bytes
+/// of room, and `*extra` gets the value's length.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn Bgetalloc(
+    buffer: *const UBFH,
+    id: BFLDID,
+    occ: BFLDOCC,
+    extra: *mut BFLDLEN,
+) -> *mut c_char {
+    export(null_mut(), || {
+        // SAFETY: by the contract in `arguments`.
+        let (value, spare) = unsafe { (lookup(buffer, id, occ)?, extra.as_ref().copied()) };
+        let len = value.bytes().len();
+        let size = len + unsigned(spare.unwrap_or(0), "*extra")?;
+        if size > MAX_SIZE {
+            return Err(invalid(format!("a copy cannot have {size} bytes")).into());
+        }
+        // SAFETY: no conditions.
+        let copy = unsafe { libc::calloc(1, size.max(1)) }.cast::<c_char>();
+        if copy.is_null() {
+            return Err(no_memory(size));
+        }
+        // SAFETY: `copy` has `size` bytes and is ours; `extra` is null or valid.
+        unsafe {
+            copy_out(&value, copy, &mut (size as BFLDLEN))
+                .inspect_err(|_| libc::free(copy.cast()))?;
+            report(extra, len);
+        }
+        Ok(copy)
+    })
+}
+
+unsafe fn find(
+    buffer: *const UBFH,
+    id: BFLDID,
+    occ: BFLDOCC,
+    len: *mut BFLDLEN,
+    wanted: CType,
+) -> *mut c_char {
+    export(null_mut(), || {
+        // SAFETY: the caller's contract is this function's.
+        let stored = unsafe { lookup(buffer, id, occ) }?;
+        let inside = stored.bytes().as_ptr();
+        let value = wanted.present(stored)?;
+        let start = match value.bytes() {
+            unconverted if unconverted.as_ptr() == inside => inside,
+            converted => keep(converted)?,
+        };
+        // SAFETY: as above.
+        unsafe { report(len, value.bytes().len()) };
+        Ok(start.cast_mut().cast())
+    })
+}
+
+fn keep(bytes: &[u8]) -> Result<*const u8> {
+    let kept = CONVERTED.try_with(|words| {
+        let mut words = words.borrow_mut();
+        words.clear();
+        words.resize(bytes.len() / size_of::<u64>() + 1, 0);
+        let start = words.as_mut_ptr().cast::<u8>();
+        // SAFETY: the words have more bytes than that, and `bytes` is a value just made.
+        unsafe { start.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
+        start.cast_const()
+    });
+    kept.map_err(|_| ErrorKind::NoMemory.because("the thread is ending; use CBget"))
+}
+
+/// Points at an occurrence inside the buffer, until the buffer changes. Sets `*len` unless NULL.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn Bfind(
+    buffer: *const UBFH,
+    id: BFLDID,
+    occ: BFLDOCC,
+    len: *mut BFLDLEN,
+) -> *mut c_char {
+    // SAFETY: by the contract in `arguments`.
+    unsafe { find(buffer, id, occ, len, CType::Own) }
+}
+
+/// Bfind, converted to the given BFLD_* type. A converted value lasts until this thread's next
+/// CBfind or Bfinds.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn CBfind(
+    buffer: *const UBFH,
+    id: BFLDID,
+    occ: BFLDOCC,
+    len: *mut BFLDLEN,
+    r#type: c_int,
+) -> *mut c_char {
+    // SAFETY: by the contract in `arguments`.
+    unsafe { find(buffer, id, occ, len, CType::Given(r#type)) }
+}
+
+/// CBfind of a string.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn Bfinds(buffer: *const UBFH, id: BFLDID, occ: BFLDOCC) -> *mut c_char {
+    // SAFETY: by the contract in `arguments`.
+    unsafe { find(buffer, id, occ, null_mut(), CType::STRING) }
+}
+
+/// Gives 1 if the occurrence is there, and otherwise 0, also on an error.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn Bpres(buffer: *const UBFH, id: BFLDID, occ: BFLDOCC) -> c_int {
+    // SAFETY: by the contract in `arguments`.
+    (0..unsafe { Boccur(buffer, id) }).contains(&occ).into()
+}
+
+/// Gives the number of a field's occurrences.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn Boccur(buffer: *const UBFH, id: BFLDID) -> BFLDOCC {
+    export(-1, || {
+        // SAFETY: by the contract in `arguments`.
+        Ok(unsafe { view(buffer) }?.occurrences(field(id)?) as BFLDOCC)
+    })
+}
+
+/// Gives an occurrence's length, which for a string counts the NUL.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn Blen(buffer: *const UBFH, id: BFLDID, occ: BFLDOCC) -> BFLDLEN {
+    export(-1, || {
+        // SAFETY: by the contract in `arguments`.
+        Ok(unsafe { lookup(buffer, id, occ) }?.bytes().len() as BFLDLEN)
+    })
+}
+
+/// Moves `*id` and `*occ` to the next occurrence, copies it as Bget does, and gives 1; or gives 0
+/// at the end. Start with BFIRSTFLDID in `*id`. Those two are all the state that a walk has.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn Bnext(
+    buffer: *const UBFH,
+    id: *mut BFLDID,
+    occ: *mut BFLDOCC,
+    value: *mut c_char,
+    len: *mut BFLDLEN,
+) -> c_int {
+    // SAFETY: by the contract in `arguments`. At the start `*occ` may be unset, and is not read.
+    export(-1, || unsafe {
+        let buffer = view(buffer)?;
+        not_null(occ, "occ")?;
+        let previous = match *pointer::required(id, "id")? {
+            BFIRSTFLDID => None,
+            id => Some((field(id)?, unsigned(occ.read(), "*occ")?)),
+        };
+        let Some((next, occurrence)) = buffer.after(previous)? else {
+            return Ok(0);
+        };
+        copy_out(&buffer.get(next, occurrence)?, value, len)?;
+        id.write(next.code() as BFLDID);
+        occ.write(occurrence as BFLDOCC);
+        Ok(1)
+    })
+}

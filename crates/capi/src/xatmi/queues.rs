@@ -1,0 +1,228 @@
+use std::ffi::{c_char, c_int, c_long, c_short};
+
+use atmiq_client::{CallOptions, Client};
+use atmiq_proto::model::{Content, ErrorKind, Name, QueuePath, Result, Space};
+
+use super::{
+    buffers::Buffer,
+    calls,
+    constants::*,
+    control::{Control, ControlBlock},
+    errors::{TpError, status},
+    timeouts,
+    types::TPQCTL,
+};
+use crate::{
+    annex::{Annex, Stamp},
+    context::with_context,
+    participant,
+    pointer::{self, invalid},
+};
+
+const QUEUE_CALL_FLAGS: c_long =
+    TPNOTRAN | TPNOBLOCK | TPNOTIME | TPSIGRSTRT | TPNOCHANGE | TPNOABORT | TPTRANSUSPEND;
+
+/// The first arguments of a queue call.
+#[derive(Clone, Copy)]
+pub(super) enum SpaceArgument {
+    Named(*const c_char),
+    Numbered(c_short, c_short),
+}
+
+impl SpaceArgument {
+    unsafe fn path(self, qname: *const c_char) -> Result<QueuePath> {
+        // SAFETY: by the contract in `pointer`.
+        let queue = unsafe { pointer::text(qname, "qname") }?.parse();
+        let queue = queue.map_err(|cause| invalid(format!("qname: {cause}")))?;
+        let space = match self {
+            Self::Numbered(0, 0) => return Err(invalid("nodeid and srvid are both 0")),
+            Self::Numbered(nodeid, srvid) => Space::Numbered { nodeid, srvid },
+            Self::Named(qspace) => {
+                // SAFETY: as above.
+                let name = unsafe { pointer::text(qspace, "qspace") }?;
+                let kind = match name.len() > Name::MAX_LEN {
+                    true => ErrorKind::UnknownSpace,
+                    false => ErrorKind::InvalidArgument,
+                };
+                Space::Named(
+                    name.parse()
+                        .map_err(|e| kind.because(format!("qspace: {e}")))?,
+                )
+            }
+        };
+        Ok(QueuePath { space, queue })
+    }
+}
+
+/// What the queue calls share: arguments, call flags, and the diagnostic.
+unsafe fn queue_call(
+    space: SpaceArgument,
+    qname: *const c_char,
+    ctl: *mut impl ControlBlock,
+    flags: c_long,
+    mut call: impl FnMut(&mut Client, &QueuePath, &mut Control, CallOptions, Stamp) -> Result<()>,
+) -> c_int {
+    status(|| {
+        // SAFETY: by the contract in `pointer`. `qname` may point into `*ctl`, as it does for
+        // a reply, so it is copied before `ctl` is borrowed.
+        let (path, ctl) = unsafe { (space.path(qname), pointer::required(ctl, "ctl")?) };
+        let ctl = &mut ctl.fields();
+        let result = with_context(|context| {
+            pointer::check_flags(flags, QUEUE_CALL_FLAGS)?;
+            let path = path?;
+            let options = timeouts::call_options(context, flags)?;
+            if ctl.dialect.rules().queue_calls_spend_priority {
+                calls::spend_priority(context);
+            }
+            participant::route(&mut context.client, context.is_open, |client| {
+                call(client, &path, ctl, options, context.stamp)
+            })
+        });
+        let result = result.map_err(TpError::of_queue_call);
+        ctl.report_outcome(result.as_ref().err());
+        result
+    })
+}
+
+pub(super) unsafe fn enqueue(
+    space: SpaceArgument,
+    qname: *const c_char,
+    ctl: *mut impl ControlBlock,
+    data: *const c_char,
+    len: c_long,
+    flags: c_long,
+) -> c_int {
+    let call = |client: &mut Client, path: &QueuePath, ctl: &mut Control, options, stamp| {
+        if data.is_null() && !ctl.dialect.rules().has_empty_messages {
+            return Err(invalid("data is NULL"));
+        }
+        let mut message = ctl.new_message(Buffer::find(data, "data")?.content(len)?)?;
+        if ctl.dialect.rules().client_id_is_numbers {
+            Annex::edit(&mut message.content, |annex| annex.notes.stamp = stamp);
+        }
+        ctl.note_differences();
+        ctl.report_enqueued(client.enqueue_with(path, message, options)?);
+        Ok(())
+    };
+    // SAFETY: the caller's contract is this function's.
+    unsafe { queue_call(space, qname, ctl, flags, call) }
+}
+
+/// A STRING with no text is not empty: it has its terminator.
+fn is_empty(content: &Content) -> bool {
+    content.data.is_empty() && !content.buffer_type.is_text()
+}
+
+pub(super) unsafe fn dequeue(
+    space: SpaceArgument,
+    qname: *const c_char,
+    ctl: *mut impl ControlBlock,
+    data: *mut *mut c_char,
+    len: *mut c_long,
+    flags: c_long,
+) -> c_int {
+    let call = |client: &mut Client, path: &QueuePath, ctl: &mut Control, call_options, _| {
+        // SAFETY: by the contract in `pointer`.
+        let (data, len) = unsafe {
+            (
+                pointer::required(data, "data")?,
+                pointer::required(len, "len")?,
+            )
+        };
+        let buffer = Buffer::find(*data, "*data")?;
+        let mut options = ctl.dequeue_options();
+        if flags & TPNOCHANGE != 0 {
+            options.require_type = Some(buffer.buffer_type()?);
+        }
+        client.dequeue_into(path, options, call_options, |message| {
+            let (buffer, length) = match ctl.dialect.rules().has_empty_messages {
+                true if is_empty(&message.content) => (buffer, 0),
+                _ => buffer.receive(&message.content)?,
+            };
+            (*data, *len) = (buffer.start, length);
+            ctl.report_message(message);
+            Ok(())
+        })
+    };
+    // SAFETY: the caller's contract is this function's.
+    unsafe { queue_call(space, qname, ctl, flags, call) }
+}
+
+/// Puts the buffer `data` on a queue, and sets ctl->msgid. `len` counts only for CARRAY.
+/// Outside a transaction the message is on disk when the call returns.
+/// Flags: TPNOTRAN, TPNOBLOCK, TPNOTIME, TPSIGRSTRT, TPNOABORT.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tpenqueue(
+    qspace: *const c_char,
+    qname: *const c_char,
+    ctl: *mut TPQCTL,
+    data: *const c_char,
+    len: c_long,
+    flags: c_long,
+) -> c_int {
+    // SAFETY: by the contract in `pointer`.
+    unsafe { enqueue(SpaceArgument::Named(qspace), qname, ctl, data, len, flags) }
+}
+
+/// Takes a message into `*data`, which is NULL or a buffer, and may be moved or retyped.
+/// Fills in `*ctl` and sets its flags anew. Flags: those of tpenqueue, and TPNOCHANGE.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tpdequeue(
+    qspace: *const c_char,
+    qname: *const c_char,
+    ctl: *mut TPQCTL,
+    data: *mut *mut c_char,
+    len: *mut c_long,
+    flags: c_long,
+) -> c_int {
+    // SAFETY: by the contract in `pointer`.
+    unsafe { dequeue(SpaceArgument::Named(qspace), qname, ctl, data, len, flags) }
+}
+
+/// tpenqueue, with the space given by its numbers.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tpenqueueex(
+    nodeid: c_short,
+    srvid: c_short,
+    qname: *const c_char,
+    ctl: *mut TPQCTL,
+    data: *const c_char,
+    len: c_long,
+    flags: c_long,
+) -> c_int {
+    // SAFETY: by the contract in `pointer`.
+    unsafe {
+        enqueue(
+            SpaceArgument::Numbered(nodeid, srvid),
+            qname,
+            ctl,
+            data,
+            len,
+            flags,
+        )
+    }
+}
+
+/// tpdequeue, with the space given by its numbers.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tpdequeueex(
+    nodeid: c_short,
+    srvid: c_short,
+    qname: *const c_char,
+    ctl: *mut TPQCTL,
+    data: *mut *mut c_char,
+    len: *mut c_long,
+    flags: c_long,
+) -> c_int {
+    // SAFETY: by the contract in `pointer`.
+    unsafe {
+        dequeue(
+            SpaceArgument::Numbered(nodeid, srvid),
+            qname,
+            ctl,
+            data,
+            len,
+            flags,
+        )
+    }
+}

@@ -1,0 +1,174 @@
+//! The blocking timeout: for the next call, else for the context, else for the process.
+
+use std::{
+    ffi::{c_int, c_long},
+    num::NonZeroU32,
+    sync::atomic::{AtomicU32, Ordering},
+    time::Duration,
+};
+
+use atmiq_client::{CallOptions, Client, Timeout};
+use atmiq_proto::model::Result;
+
+use super::{
+    constants::*,
+    errors::{TpResult, export, status},
+};
+use crate::{
+    context::{Context, with_context},
+    pointer::invalid,
+    single_context,
+};
+
+const VARIABLE: &str = "NDRX_TOUT";
+
+/// Seconds; 0 if nobody has set it.
+static PROCESS_TIMEOUT: AtomicU32 = AtomicU32::new(NOT_READ);
+const NOT_READ: u32 = u32::MAX;
+
+fn positive(seconds: c_int) -> Option<NonZeroU32> {
+    NonZeroU32::new(seconds.try_into().ok()?)
+}
+
+fn process_timeout() -> Result<Option<Duration>> {
+    if PROCESS_TIMEOUT.load(Ordering::Relaxed) == NOT_READ {
+        let text = std::env::var(VARIABLE).unwrap_or_default();
+        let seconds = match text.trim() {
+            "" => 0,
+            text => {
+                (text.parse().ok().and_then(positive).map(NonZeroU32::get)).ok_or_else(|| {
+                    invalid(format!(
+                        "{VARIABLE} is {text:?}, not a number of seconds above 0"
+                    ))
+                })?
+            }
+        };
+        let relaxed = Ordering::Relaxed;
+        let _ = PROCESS_TIMEOUT.compare_exchange(NOT_READ, seconds, relaxed, relaxed);
+    }
+    Ok(Unit::Second.setting(PROCESS_TIMEOUT.load(Ordering::Relaxed) as c_int))
+}
+
+/// What a caller counts its timeouts in.
+#[derive(Clone, Copy)]
+pub(super) enum Unit {
+    Second,
+    Millisecond,
+}
+
+impl Unit {
+    fn setting(self, count: c_int) -> Option<Duration> {
+        positive(count).map(|count| match self {
+            Self::Second => Duration::from_secs(count.get().into()),
+            Self::Millisecond => Duration::from_millis(count.get().into()),
+        })
+    }
+
+    /// Rounds up, because 0 would say that nothing is set.
+    fn count(self, span: Duration) -> c_int {
+        let count = match self {
+            Self::Second => span.as_millis().div_ceil(1000),
+            Self::Millisecond => span.as_millis(),
+        };
+        count.try_into().unwrap_or(c_int::MAX)
+    }
+}
+
+fn timeout(setting: Option<Duration>) -> Timeout {
+    setting.map_or(Timeout::Default, Timeout::After)
+}
+
+fn or_default(setting: Option<Duration>) -> Duration {
+    setting.unwrap_or(Client::DEFAULT_TIMEOUT)
+}
+
+/// The context's client, with the timeout that is now in force.
+pub(super) fn client(context: &mut Context) -> Result<&mut Client> {
+    context
+        .client
+        .set_timeout(timeout(context.timeout.or(process_timeout()?)));
+    Ok(&mut context.client)
+}
+
+/// Reads the call flags, and spends the timeout that was set for the next call.
+pub(super) fn call_options(context: &mut Context, flags: c_long) -> Result<CallOptions> {
+    context.client.set_timeout(Timeout::Default);
+    let has = |flag| flags & flag != 0;
+    if !has(TPNOTRAN) {
+        single_context::check_work(context)?;
+    }
+    let next = timeout(
+        context
+            .next_timeout
+            .take()
+            .or(context.timeout)
+            .or(process_timeout()?),
+    );
+    Ok(CallOptions {
+        timeout: if has(TPNOTIME) { Timeout::Never } else { next },
+        outside_transaction: has(TPNOTRAN),
+        no_abort: has(TPNOABORT),
+        no_block: has(TPNOBLOCK),
+        interruptible: !has(TPSIGRSTRT),
+    })
+}
+
+fn setting(context: &mut Context, flags: c_long) -> TpResult<&mut Option<Duration>> {
+    match flags {
+        TPBLK_NEXT => Ok(&mut context.next_timeout),
+        TPBLK_ALL => Ok(&mut context.timeout),
+        _ => Err(invalid("flags must be TPBLK_NEXT or TPBLK_ALL").into()),
+    }
+}
+
+/// Sets the process's blocking timeout, in seconds above 0.
+#[unsafe(no_mangle)]
+pub extern "C" fn tptoutset(seconds: c_int) -> c_int {
+    status(|| {
+        let seconds = positive(seconds).ok_or_else(|| invalid("the timeout must be above 0"))?;
+        PROCESS_TIMEOUT.store(seconds.get(), Ordering::Relaxed);
+        Ok(())
+    })
+}
+
+/// Gives the process's blocking timeout: tptoutset's, else NDRX_TOUT, else 30.
+#[unsafe(no_mangle)]
+pub extern "C" fn tptoutget() -> c_int {
+    export(
+        -1,
+        || Ok(Unit::Second.count(or_default(process_timeout()?))),
+    )
+}
+
+/// Sets this context's timeout for its next call (TPBLK_NEXT) or all (TPBLK_ALL). 0 clears it.
+#[unsafe(no_mangle)]
+pub extern "C" fn tpsblktime(seconds: c_int, flags: c_long) -> c_int {
+    set_blocking_time(seconds, Unit::Second, flags)
+}
+
+pub(super) fn set_blocking_time(count: c_int, unit: Unit, flags: c_long) -> c_int {
+    status(|| {
+        if count < 0 {
+            return Err(invalid("the timeout is negative").into());
+        }
+        with_context(|context| setting(context, flags).map(|slot| *slot = unit.setting(count)))
+    })
+}
+
+/// Gives what tpsblktime set, or 0. With flags 0, gives the timeout that the next call will have.
+#[unsafe(no_mangle)]
+pub extern "C" fn tpgblktime(flags: c_long) -> c_int {
+    blocking_time(Unit::Second, flags)
+}
+
+pub(super) fn blocking_time(unit: Unit, flags: c_long) -> c_int {
+    export(-1, || {
+        with_context(|context| match flags {
+            0 => {
+                let own = context.next_timeout.or(context.timeout);
+                Ok(unit.count(or_default(own.or(process_timeout()?))))
+            }
+            _ => Ok(setting(context, flags)?.map_or(0, |set| unit.count(set))),
+        })
+    })
+}

@@ -1,0 +1,69 @@
+use std::ffi::{c_char, c_int, c_long};
+
+use crate::xatmi::{
+    queues::{SpaceArgument::Named, dequeue, enqueue},
+    types::CLIENTID,
+};
+
+/// TPQCTL, with names of up to 127 bytes and no diagmsg. An enqueue reads urcode, and each other
+/// field only if its flag is set.
+#[repr(C)]
+pub struct atmiq_tuxedo_qctl {
+    pub flags: c_long,
+    pub deq_time: c_long,
+    pub priority: c_long,
+    pub diagnostic: c_long,
+    pub msgid: [c_char; 32],
+    pub corrid: [c_char; 32],
+    pub replyqueue: [c_char; 128],
+    pub failurequeue: [c_char; 128],
+    pub cltid: CLIENTID,
+    pub urcode: c_long,
+    pub appkey: c_long,
+    pub delivery_qos: c_long,
+    pub reply_qos: c_long,
+    pub exp_time: c_long,
+}
+
+fn with_defaults_if_null(
+    ctl: *mut atmiq_tuxedo_qctl,
+    call: impl FnOnce(*mut atmiq_tuxedo_qctl) -> c_int,
+) -> c_int {
+    match ctl.is_null() {
+        // SAFETY: the block holds only integers.
+        true => call(&mut unsafe { std::mem::zeroed() }),
+        false => call(ctl),
+    }
+}
+
+/// tpenqueue. A NULL `ctl` means the defaults, and NULL `data` an empty message. It sets
+/// ctl->msgid if ctl->flags has TPQMSGID, and leaves the flags as they were.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn atmiq_tuxedo_tpenqueue(
+    qspace: *const c_char,
+    qname: *const c_char,
+    ctl: *mut atmiq_tuxedo_qctl,
+    data: *const c_char,
+    len: c_long,
+    flags: c_long,
+) -> c_int {
+    // SAFETY: by the contract in `pointer`.
+    let call = |ctl| unsafe { enqueue(Named(qspace), qname, ctl, data, len, flags) };
+    with_defaults_if_null(ctl, call)
+}
+
+/// tpdequeue. `ctl` may be NULL. Its flags keep the bits that asked for a field which has a
+/// value. An empty message sets `*len` to 0 and leaves the buffer alone.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn atmiq_tuxedo_tpdequeue(
+    qspace: *const c_char,
+    qname: *const c_char,
+    ctl: *mut atmiq_tuxedo_qctl,
+    data: *mut *mut c_char,
+    len: *mut c_long,
+    flags: c_long,
+) -> c_int {
+    // SAFETY: by the contract in `pointer`.
+    let call = |ctl| unsafe { dequeue(Named(qspace), qname, ctl, data, len, flags) };
+    with_defaults_if_null(ctl, call)
+}

@@ -1,0 +1,27 @@
+use std::ffi::{c_char, c_int};
+
+use atmiq_proto::model::Dialect;
+
+use crate::xatmi::server::{TPSVCINFO, advertise, start_generated, tmsvrargs_t};
+
+/// tpadvertise_full, for a function that reads Tuxedo's CLIENTID.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn atmiq_tuxedo_tpadvertise_full(
+    name: *const c_char,
+    function: Option<unsafe extern "C" fn(*mut TPSVCINFO)>,
+    function_name: *const c_char,
+) -> c_int {
+    // SAFETY: by the contract in `pointer`.
+    unsafe { advertise(name, function, function_name, Dialect::Tuxedo) }
+}
+
+/// _tmstartserver, with Tuxedo's server options.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn atmiq_tuxedo_tmstartserver(
+    argc: c_int,
+    argv: *mut *mut c_char,
+    args: *mut tmsvrargs_t,
+) -> c_int {
+    // SAFETY: by the contract in `pointer`.
+    unsafe { start_generated(argc, argv, args, Dialect::Tuxedo) }
+}

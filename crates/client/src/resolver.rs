@@ -1,0 +1,215 @@
+//! Finishes, in one resource or node, the branches that no client will. The daemon runs this in
+//! a process of its own, so that a vendor's library cannot crash or stall the daemon.
+
+use std::time::{Duration, Instant};
+
+use atmiq_proto::{
+    model::{Error, ErrorKind, Name, Result, TransactionId},
+    wire::{Coordination, Order, Orders, Reply, Request},
+    xa::{Code, Compliance, Xid, abi::XAER_RMFAIL},
+};
+
+use super::{
+    Client, completion::Obeyed, connection::Patience, manager::Manager, node::NodeLink,
+    unexpected_reply,
+};
+use crate::switch::Switch;
+
+/// Before the first retry, and before the second look after a client's death, since the
+/// resource may still have been preparing for it at the first.
+const SHORT_PAUSE: Duration = Duration::from_millis(500);
+const LONGEST_RETRY_PAUSE: Duration = Duration::from_secs(5);
+
+/// For a resource that is down, and so has mostly ended those branches itself.
+const MAX_EVICTIONS: usize = 1000;
+
+struct Resolver {
+    client: Client,
+    name: Name,
+    /// The last trouble that was logged, so that a long outage is logged once.
+    logged: Option<Error>,
+    evictions: Vec<(TransactionId, TransactionId)>,
+}
+
+/// Runs until the daemon goes away.
+pub fn resolve(name: Name, interval: Duration) -> Result<()> {
+    let mut client = Client::connect()?;
+    // A later daemon starts its own.
+    client.addresses = Some(Vec::new());
+    let configured = (1..)
+        .zip(client.configured_resources()?)
+        .find(|(_, r)| r.name == name);
+    match configured {
+        Some((rmid, resource)) => client.resources.switches = vec![Switch::load(resource, rmid)?],
+        None => {
+            let node = client.nodes()?.into_iter().find(|node| node.name == name);
+            let link = NodeLink::new(node.ok_or_else(unexpected_reply)?, true, &client);
+            client.resources.nodes.links = vec![link];
+        }
+    }
+    let mut resolver = Resolver {
+        client,
+        name,
+        logged: None,
+        evictions: Vec::new(),
+    };
+    resolver.run(interval.max(SHORT_PAUSE));
+    resolver.client.close_resources()
+}
+
+impl Resolver {
+    fn run(&mut self, interval: Duration) {
+        let mut next_scan = Some(Instant::now());
+        let mut retry_pause = SHORT_PAUSE;
+        loop {
+            let is_due = next_scan.is_some_and(|at| at <= Instant::now());
+            let patience = Patience::until(next_scan.filter(|_| !is_due));
+            let request = Coordination::Orders {
+                resource: self.name.clone(),
+                repeat: is_due,
+            };
+            let work = match self.ask(request, patience) {
+                Ok(answer) => answer,
+                Err(error) if error.kind() == ErrorKind::TimedOut => continue,
+                Err(_) if self.client.connection.is_none() => return,
+                Err(_) => {
+                    std::thread::sleep(SHORT_PAUSE);
+                    continue;
+                }
+            };
+            let is_asked = work.scan;
+            let mut result = self.carry_out(work.orders, false);
+            result = result.and(self.evict(work.evictions));
+            if is_due || is_asked {
+                result = result.and(self.scan());
+            }
+            // Last, so that a client that starts finds its predecessor's branches finished.
+            for (applicant, identity) in work.applicants {
+                self.vet(applicant, &identity);
+            }
+            let pause = match result {
+                Err(trouble) => {
+                    self.log(trouble);
+                    let longer = (retry_pause * 2).min(LONGEST_RETRY_PAUSE);
+                    std::mem::replace(&mut retry_pause, longer)
+                }
+                Ok(()) if is_asked => SHORT_PAUSE,
+                Ok(()) if is_due => {
+                    (self.logged, retry_pause) = (None, SHORT_PAUSE);
+                    interval
+                }
+                Ok(()) => continue,
+            };
+            let later = Instant::now().checked_add(pause);
+            next_scan = next_scan.filter(|_| !is_due).into_iter().chain(later).min();
+        }
+    }
+
+    fn ask(&mut self, request: Coordination, patience: Patience) -> Result<Orders> {
+        match self.client.call(&Request::Coordinate(request), patience)? {
+            Reply::Orders(orders) => Ok(*orders),
+            _ => Err(unexpected_reply()),
+        }
+    }
+
+    fn manager(&mut self) -> Result<&dyn Manager> {
+        self.client.resources.open_here()?;
+        let manager = self.client.resources.manager(&self.name);
+        Ok(manager.expect("set up before the first order"))
+    }
+
+    /// `None` for a node.
+    fn switch(&mut self) -> Result<Option<&Switch>> {
+        self.client.resources.open_here()?;
+        Ok(self.client.resources.switches.first())
+    }
+
+    /// Ends the unprepared branches of transactions that are over. What fails is tried again.
+    fn evict(&mut self, more: Vec<(TransactionId, TransactionId)>) -> Result<()> {
+        self.evictions.extend(more);
+        let excess = self.evictions.len().saturating_sub(MAX_EVICTIONS);
+        self.evictions.drain(..excess);
+        while let Some(&(first, last)) = self.evictions.last() {
+            if let Some(switch) = self.switch()? {
+                switch.evict(&Xid::ours(first, 0), &Xid::ours(last, 0))?;
+            }
+            self.evictions.pop();
+        }
+        Ok(())
+    }
+
+    fn vet(&mut self, applicant: u64, identity: &str) {
+        let verdict = (self.switch()).and_then(|switch| switch.map_or(Ok(()), |s| s.vet(identity)));
+        let request = Request::Coordinate(Coordination::Vetted {
+            resource: self.name.clone(),
+            applicant,
+            refusal: verdict.err().map(|cause| {
+                format!("the daemon's resolver could not finish this client's branches: {cause}")
+            }),
+        });
+        // The client gives up by itself.
+        let _ = self.client.call(&request, self.client.steady_patience());
+    }
+
+    fn scan(&mut self) -> Result<()> {
+        let found = self.manager()?.recover();
+        let mut found = found.inspect_err(|_| self.client.resources.is_open_here = false)?;
+        found.retain(|xid| xid.as_ours().is_some());
+        let mut result = Ok(());
+        for page in found.chunks(100) {
+            let request = Coordination::Verdicts {
+                resource: self.name.clone(),
+                found: page.into(),
+            };
+            let orders = self.ask(request, self.client.steady_patience())?.orders;
+            result = result.and(self.carry_out(orders, true));
+        }
+        result
+    }
+
+    /// Fails if any order must be given again.
+    fn carry_out(&mut self, orders: Vec<Order>, were_in_doubt: bool) -> Result<()> {
+        let mut result = Ok(());
+        if orders.is_empty() {
+            return result;
+        }
+        let manager = self.manager();
+        let mut obey = |order: Order| {
+            let manager = match &manager {
+                Ok(manager) => *manager,
+                Err(unreachable) => {
+                    result = Err(unreachable.clone());
+                    let code = Code(XAER_RMFAIL);
+                    return Obeyed {
+                        order,
+                        code,
+                        compliance: Compliance::Pending(code),
+                    };
+                }
+            };
+            let call = if order.commit {
+                "xa_commit"
+            } else {
+                "xa_rollback"
+            };
+            let obeyed = Obeyed::carry_out(manager, order, || false);
+            if let Compliance::Pending(code) = obeyed.compliance {
+                result = Err(manager.failure(call, code));
+            } else if were_in_doubt {
+                let (resource, xid) = (manager.name().as_str(), obeyed.order.xid());
+                tracing::info!(resource, %xid, "a branch was in doubt: {call} gave {}", obeyed.code);
+            }
+            obeyed
+        };
+        let answers = orders.into_iter().map(&mut obey).collect();
+        self.client.report(answers);
+        result
+    }
+
+    fn log(&mut self, trouble: Error) {
+        if self.logged.as_ref() != Some(&trouble) && self.client.connection.is_some() {
+            tracing::warn!("the resolver will keep trying: {trouble}");
+            self.logged = Some(trouble);
+        }
+    }
+}

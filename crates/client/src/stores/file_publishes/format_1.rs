@@ -1,0 +1,50 @@
+//! The writes that a publish store of format 1 holds. Variants and fields go by position.
+
+use atmiq_proto::model::{self, BufferType, Filter, Name, Publication};
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+#[derive(Serialize, Deserialize)]
+pub(super) enum Command {
+    Publish(Publication),
+    Delete(Name, Deletion),
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) enum Deletion {
+    Keys(Vec<String>),
+    Like(BufferType, Bytes),
+    Where {
+        text: String,
+        is_for_events: bool,
+        fields: Vec<(String, u32)>,
+    },
+}
+
+impl From<Command> for model::Command {
+    fn from(old: Command) -> Self {
+        match old {
+            Command::Publish(publication) => Self::Publish(publication),
+            Command::Delete(topic, deletion) => Self::Delete(topic, deletion.into()),
+        }
+    }
+}
+
+impl From<Deletion> for model::Deletion {
+    fn from(old: Deletion) -> Self {
+        match old {
+            Deletion::Keys(keys) => Self::Keys(keys),
+            Deletion::Like(buffer_type, data) => Self::Like(buffer_type, data),
+            Deletion::Where {
+                text,
+                is_for_events,
+                fields,
+            } => Self::Where(Filter {
+                text,
+                is_for_events,
+                fields,
+                dialect: None,
+            }),
+        }
+    }
+}

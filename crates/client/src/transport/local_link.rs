@@ -1,0 +1,225 @@
+//! The client's end of a connection on one machine.
+
+use std::{
+    os::fd::{AsFd, AsRawFd},
+    sync::{Arc, atomic::Ordering::SeqCst},
+    time::{Duration, Instant},
+};
+
+use atmiq_proto::model::{Error, ErrorKind, Result};
+use nix::{
+    errno::Errno,
+    sys::socket::{
+        AddressFamily, SockFlag, SockType, connect, getsockopt, socket, sockopt::PeerCredentials,
+    },
+    unistd::Uid,
+};
+
+use super::{
+    Address,
+    fork::PrivateFd,
+    greeting,
+    link::{Wake, silent, sleep_on},
+    memory::{ASLEEP_ON_FUTEX, ASLEEP_ON_SOCKET, AWAKE, Direction, Memory},
+    notice,
+    overflow::overflow_uid,
+    ring::{Reader, Writer},
+};
+
+/// A notice can be stolen, and a futex cannot tell that the daemon died. So this long after
+/// a notice, the client rings on its socket and sleeps there instead.
+const NOTICE_PATIENCE: Duration = Duration::from_millis(50);
+
+const BACKLOG_PAUSE: Duration = Duration::from_millis(2);
+
+pub struct LocalLink {
+    socket: PrivateFd,
+    notices: Option<PrivateFd>,
+    token: u64,
+    memory: Arc<Memory>,
+    requests: Writer,
+    replies: Reader,
+    noticed_at: Option<Instant>,
+    /// While set, the daemon sees no reply as read whole before [`LocalLink::admit`].
+    pub is_tentative: bool,
+}
+
+impl LocalLink {
+    /// Fails with `TimedOut` at `deadline`, or `Interrupted` on a signal.
+    pub fn attach(address: &Address, deadline: Option<Instant>) -> Result<Self> {
+        let socket = connect_to(address, deadline)?;
+        match sleep_on(socket.as_fd(), false, deadline) {
+            Wake::TimedOut => return Err(silent(address)),
+            Wake::Interrupted => return Err(ErrorKind::Interrupted.because("a signal arrived")),
+            Wake::Stirred | Wake::Closed => {}
+        }
+        let greeting = greeting::receive(socket.as_raw_fd()).map_err(|cause| {
+            cause
+                .kind()
+                .because(format!("cannot use {address}: {cause}"))
+        })?;
+        let (offer, files) = greeting.ok_or_else(|| no_daemon(address, "it is stopping"))?;
+        let mut files = files.into_iter();
+        let memory = files.next().ok_or(Errno::EBADF);
+        let memory = memory.and_then(|file| Memory::map(&file, offer.ring_capacity as usize));
+        let memory = memory.map_err(|cause| Error::os("map the connection's memory", cause))?;
+        address.keep_to();
+        Ok(Self {
+            socket,
+            notices: PrivateFd::open(|| files.next().ok_or(())).ok(),
+            token: offer.token,
+            requests: Writer::new(&memory, Direction::Requests),
+            replies: Reader::new(&memory, Direction::Replies),
+            memory,
+            noticed_at: None,
+            is_tentative: false,
+        })
+    }
+
+    /// Sends what fits, and says how much that was.
+    pub fn write(&mut self, bytes: &[u8]) -> Result<usize> {
+        let len = self.requests.write(bytes)?;
+        if len > 0 {
+            match self.memory.control().is_expected.load(SeqCst) {
+                0 => self.notify(),
+                _ => self.noticed_at = Some(Instant::now()),
+            }
+        }
+        Ok(len)
+    }
+
+    /// Takes back the last write, of `len` bytes, unless the daemon has claimed it.
+    pub fn withdraw(&mut self, len: usize) -> bool {
+        self.requests.withdraw(len)
+    }
+
+    pub fn sent(&self) -> u64 {
+        self.requests.position()
+    }
+
+    /// How much of what was sent the daemon has read. It acts on nothing before saying so here.
+    pub fn taken(&self) -> u64 {
+        self.requests.taken()
+    }
+
+    pub fn input_len(&self) -> usize {
+        self.replies.input_len()
+    }
+
+    pub fn read(&mut self, out: &mut Vec<u8>) -> Result<()> {
+        if self.replies.read_admitting(out, !self.is_tentative)? {
+            self.notify();
+        }
+        Ok(())
+    }
+
+    pub fn admit(&self) {
+        self.replies.admit();
+    }
+
+    /// Sleeps until there is input or, if `wants_room`, room to write.
+    pub fn wait(&mut self, wants_room: bool, deadline: Option<Instant>) -> Wake {
+        let now = Instant::now();
+        if deadline.is_some_and(|deadline| deadline <= now) {
+            return Wake::TimedOut;
+        }
+        let futex_until = self.noticed_at.map(|at| at + NOTICE_PATIENCE);
+        if futex_until.is_some_and(|until| until <= now) {
+            self.noticed_at = None;
+            greeting::ring(&self.socket);
+        }
+        let futex_until = futex_until.filter(|&until| until > now);
+        let sleep = &self.memory.control().client_sleep;
+        sleep.store(
+            futex_until.map_or(ASLEEP_ON_SOCKET, |_| ASLEEP_ON_FUTEX),
+            SeqCst,
+        );
+        if wants_room {
+            self.requests.ask_for_room();
+        }
+        let wake = if self.replies.has_input() || (wants_room && self.requests.room() != Ok(0)) {
+            Wake::Stirred
+        } else if let Some(until) = futex_until {
+            let until = deadline.map_or(until, |deadline| deadline.min(until));
+            match self.memory.futex_wait(until - now) {
+                Err(Errno::EINTR) => Wake::Interrupted,
+                _ => Wake::Stirred,
+            }
+        } else {
+            match sleep_on(self.socket.as_fd(), false, deadline) {
+                Wake::Stirred if !greeting::drain(&self.socket) => Wake::Closed,
+                wake => wake,
+            }
+        };
+        sleep.store(AWAKE, SeqCst);
+        wake
+    }
+
+    /// Whether the daemon runs as this user or as root.
+    pub fn daemon_is_trusted(&self) -> bool {
+        daemons_user(&self.socket).is_some_and(|uid| [0, Uid::effective().as_raw()].contains(&uid))
+    }
+
+    /// Whether the daemon's end has closed.
+    pub fn is_closed(&self) -> bool {
+        !greeting::drain(&self.socket)
+    }
+
+    fn notify(&mut self) {
+        self.noticed_at = Some(Instant::now());
+        let queue = self.notices.as_ref();
+        if queue.is_none_or(|queue| notice::send(queue.as_fd(), self.token).is_err()) {
+            greeting::ring(&self.socket);
+        }
+    }
+}
+
+fn no_daemon(address: &Address, why: &str) -> Error {
+    let text = address.to_string();
+    let has_port = (text.rsplit_once(':')).is_some_and(|(_, port)| port.parse::<u16>().is_ok());
+    let advice = match has_port && !text.contains('/') {
+        true => format!("for a network address, write tls://{text}"),
+        false => address.remedy(),
+    };
+    ErrorKind::NoDaemon.because(format!("no atmiq daemon at {address} ({why}); {advice}"))
+}
+
+fn connect_to(address: &Address, deadline: Option<Instant>) -> Result<PrivateFd> {
+    let target = address.socket().map_err(|why| no_daemon(address, why))?;
+    let flags = SockFlag::SOCK_CLOEXEC | SockFlag::SOCK_NONBLOCK;
+    let socket = PrivateFd::open(|| socket(AddressFamily::Unix, SockType::Stream, flags, None))
+        .map_err(|cause| Error::os("make a socket", cause))?;
+    let denied = |why: &str| ErrorKind::PermissionDenied.because(format!("{address}: {why}"));
+    while let Err(cause) = connect(socket.as_raw_fd(), &target) {
+        match cause {
+            Errno::EAGAIN if deadline.is_some_and(|end| end <= Instant::now()) => {
+                return Err(silent(address));
+            }
+            // The daemon's backlog is full, and nothing signals when it is not.
+            Errno::EAGAIN => std::thread::sleep(BACKLOG_PAUSE),
+            Errno::EACCES => {
+                return Err(denied(
+                    "its socket is closed to this user: no [[allow]] rule names other local users, \
+                     or a folder is in the way",
+                ));
+            }
+            _ => return Err(no_daemon(address, cause.desc())),
+        }
+    }
+    match address.is_default.then(|| daemons_user(&socket)) {
+        Some(None) => Err(denied(
+            "this user namespace does not show who is listening on the default address; set \
+             ATMIQ_ADDR",
+        )),
+        Some(Some(uid)) if uid != Uid::effective().as_raw() => Err(denied(
+            "another user is listening on this user's default address",
+        )),
+        _ => Ok(socket),
+    }
+}
+
+/// `None` if it could be anyone.
+fn daemons_user(socket: &PrivateFd) -> Option<u32> {
+    let uid = getsockopt(socket, PeerCredentials).ok()?.uid();
+    (Some(uid) != overflow_uid()).then_some(uid)
+}

@@ -1,0 +1,113 @@
+//! The daemon's end of a connection on one machine.
+
+use std::{
+    os::{
+        fd::{AsFd, BorrowedFd},
+        unix::net::UnixStream,
+    },
+    sync::{Arc, atomic::Ordering::SeqCst},
+};
+
+use atmiq_proto::model::{Principal, Result};
+use nix::sys::socket::UnixCredentials;
+
+use super::{
+    greeting,
+    memory::{Direction, Memory},
+    ring::{Reader, Writer},
+};
+
+pub struct LocalPeer {
+    /// From the kernel, not from the client.
+    pub principal: Principal,
+    pub uid: u32,
+    pub pid: i32,
+    socket: UnixStream,
+    memory: Arc<Memory>,
+    requests: Reader,
+    replies: Writer,
+    is_expected: bool,
+}
+
+impl LocalPeer {
+    pub(super) fn new(
+        socket: UnixStream,
+        memory: Arc<Memory>,
+        principal: Principal,
+        process: UnixCredentials,
+    ) -> Self {
+        Self {
+            principal,
+            uid: process.uid(),
+            pid: process.pid(),
+            socket,
+            requests: Reader::new(&memory, Direction::Requests),
+            replies: Writer::new(&memory, Direction::Replies),
+            memory,
+            is_expected: false,
+        }
+    }
+
+    /// Readable when the client rings or leaves.
+    pub fn socket(&self) -> BorrowedFd<'_> {
+        self.socket.as_fd()
+    }
+
+    /// Clears a readable socket. Says whether the client is still there.
+    pub fn answer_ring(&self) -> bool {
+        greeting::drain(&self.socket)
+    }
+
+    pub fn has_input(&self) -> bool {
+        self.requests.has_input()
+    }
+
+    /// While it is expected, the client sends no notice. So after ending that, look for input.
+    /// Says whether it was expected before.
+    pub fn set_expected(&mut self, is_expected: bool) -> bool {
+        self.memory
+            .control()
+            .is_expected
+            .store(is_expected.into(), SeqCst);
+        std::mem::replace(&mut self.is_expected, is_expected)
+    }
+
+    pub fn input_len(&self) -> usize {
+        self.requests.input_len()
+    }
+
+    pub fn read(&mut self, out: &mut Vec<u8>) -> Result<()> {
+        if self.requests.read(out)? {
+            self.wake();
+        }
+        Ok(())
+    }
+
+    /// Sends what fits, and says how much that was. The client gives notice of more room.
+    pub fn write(&mut self, bytes: &[u8]) -> Result<usize> {
+        let mut len = self.replies.write(bytes)?;
+        if len < bytes.len() {
+            self.replies.ask_for_room();
+            len += self.replies.write(&bytes[len..])?;
+        }
+        if len > 0 {
+            self.wake();
+        }
+        Ok(len)
+    }
+
+    pub fn sent(&self) -> u64 {
+        self.replies.position()
+    }
+
+    /// How much of what was sent the client has read.
+    pub fn taken(&self) -> u64 {
+        self.replies.taken().min(self.sent())
+    }
+
+    fn wake(&self) {
+        if self.memory.wake_client() {
+            greeting::ring(&self.socket);
+        }
+    }
+}

@@ -1,0 +1,35 @@
+//! How bytes travel between a client and the daemon.
+//!
+//! On one machine, a client attaches over a Unix socket and is handed shared memory, with a ring each way, and
+//! the write end of the daemon's one POSIX message queue. It puts a request in its ring and a
+//! notice in the queue. The socket stays open so that each side learns when the other dies.
+
+#![allow(unsafe_code, reason = "shared memory, futexes and message queues")]
+
+mod address;
+mod credentials;
+pub mod fork;
+mod greeting;
+mod link;
+mod listener;
+mod local_link;
+mod local_peer;
+mod memory;
+pub mod network;
+mod notice;
+mod overflow;
+mod peer;
+mod place;
+mod ring;
+mod socket_file;
+
+pub use address::Address;
+pub use credentials::Credentials;
+pub use credentials::Password;
+pub use link::{Link, Wake};
+pub use local_link::LocalLink;
+pub use network::NetworkLink;
+pub use {
+    listener::Listener, local_peer::LocalPeer, network::NetworkPeer, overflow::overflow_uid,
+    peer::Peer, place::Place, socket_file::knock,
+};

@@ -1,0 +1,57 @@
+//! `console`, and the keys that begin with `console_`.
+
+use std::{
+    net::{Ipv4Addr, SocketAddr},
+    path::PathBuf,
+};
+
+use atmiq_proto::format::tls::Identity;
+use serde::{Deserialize, Deserializer, de::Error};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ConsoleConfig {
+    /// `None` leaves the console off.
+    pub address: Option<SocketAddr>,
+    pub token_file: Option<PathBuf>,
+    pub certificate: Option<PathBuf>,
+    pub key: Option<PathBuf>,
+}
+
+impl ConsoleConfig {
+    /// `None` if it speaks plain HTTP, or is off.
+    pub fn identity(&self) -> Result<Option<Identity<'_>>, String> {
+        match (self.certificate.as_deref(), self.key.as_deref()) {
+            (Some(certificate), Some(key)) => {
+                Ok(self.address.and(Some(Identity { certificate, key })))
+            }
+            (None, None) => Ok(None),
+            _ => Err("console_certificate and console_key go together".to_owned()),
+        }
+    }
+}
+
+/// A port alone is on loopback.
+pub fn parse_console_address(text: &str) -> Result<SocketAddr, String> {
+    let text = text.trim();
+    let port = text.strip_prefix("localhost:").or(text.strip_prefix(':'));
+    match port.unwrap_or(text).parse() {
+        Ok(port) => Ok((Ipv4Addr::LOCALHOST, port).into()),
+        Err(_) => (text.parse()).map_err(|_| {
+            "write a port, or an IP address and a port, such as 127.0.0.1:7434".into()
+        }),
+    }
+}
+
+pub(super) struct ConsoleAddress(pub SocketAddr);
+
+impl<'de> Deserialize<'de> for ConsoleAddress {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        let text = match toml::Value::deserialize(input)? {
+            toml::Value::String(text) => text,
+            other => other.to_string(),
+        };
+        parse_console_address(&text)
+            .map(Self)
+            .map_err(D::Error::custom)
+    }
+}

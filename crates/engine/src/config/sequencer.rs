@@ -1,0 +1,229 @@
+//! The settings of a sequencer, and the queues that it needs.
+
+mod table;
+#[cfg(test)]
+mod tests;
+
+use std::{collections::BTreeSet, time::Duration};
+
+use atmiq_proto::{
+    format::{
+        hl7::FieldPath,
+        record::KeyFields,
+        text::{FileError, TextFile},
+    },
+    model::{FirstNumber, Name, QueuePath, Space},
+};
+use serde::Deserialize;
+
+pub(super) use self::table::SequencerTable;
+use super::{Config, DEFAULT_MAX_MESSAGES, ListenerConfig, Order, QueueConfig};
+
+/// Where each sequencer takes messages in and keeps them.
+pub const SEQUENCER_SPACE: &str = "SEQUENCER";
+
+/// Leaves room to count on, and to count laps, in 64 bits.
+pub const LARGEST_NUMBER: u64 = 999_999_999_999_999_999;
+
+const HELD: &str = ".held";
+
+/// Whether it is where a sequencer keeps held messages, which nothing else may touch.
+pub fn is_held_queue(space: &Name, queue: &Name) -> bool {
+    space.as_str() == SEQUENCER_SPACE && queue.as_str().ends_with(HELD)
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct SequencerConfig {
+    pub mllp: Option<ListenerConfig>,
+    pub fields: Fields,
+    pub check_duplicates: bool,
+    /// Whether a message that repeats a control id or number is a duplicate only if the rest
+    /// is the same too.
+    pub compares_content: bool,
+    pub first_sequence: FirstNumber,
+    pub cycle: Option<Cycle>,
+    pub large_gap: u64,
+    pub wait: Duration,
+    pub on_gap: OnGap,
+    pub resend_window: Duration,
+    pub pass_through: Vec<String>,
+    pub rewrite: Option<Rewrite>,
+    pub resend_skips_checks: bool,
+    pub max_streams: usize,
+    pub max_held: usize,
+    pub max_remembered: usize,
+    pub intake: QueuePath,
+    pub held: QueuePath,
+    pub errors: QueuePath,
+    pub to: Vec<QueuePath>,
+    pub duplicates: Siding,
+    pub out_of_sequence: Siding,
+    pub notices_to: Option<QueuePath>,
+}
+
+/// Where in a message the sequencer looks.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Fields {
+    pub is_hl7: bool,
+    /// `None` turns the order check off.
+    pub stream: Option<Vec<Field>>,
+    /// Within which a control id is unique.
+    pub sender: Vec<Field>,
+    pub number: Option<Field>,
+    pub control_id: Option<Field>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Field {
+    Hl7(FieldPath),
+    /// Of JSON or UBF.
+    Record(KeyFields),
+    Constant(&'static str),
+}
+
+/// A counter that follows `last` with `first`.
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, Deserialize)]
+pub struct Cycle {
+    pub first: u64,
+    pub last: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum OnGap {
+    Release,
+    Hold,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Rewrite {
+    /// Written beside MSH-13.
+    pub values: Vec<(FieldPath, String)>,
+    /// Picks the outbound counter, from the message with those values.
+    pub counter: Vec<Field>,
+}
+
+/// Where messages are set aside, and in what form.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Siding {
+    pub queue: QueuePath,
+    pub form: Form,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Form {
+    Message,
+    Notice,
+}
+
+impl SequencerConfig {
+    fn targets(&self) -> impl Iterator<Item = &QueuePath> {
+        let sidings = [&self.duplicates.queue, &self.out_of_sequence.queue];
+        self.to.iter().chain(sidings).chain(&self.notices_to)
+    }
+}
+
+/// Defines every queue that a sequencer or an MLLP sender names, once all spaces are known.
+pub(super) fn define_queues(config: &mut Config, file: &TextFile) -> Result<(), FileError> {
+    let mistake = |table: &str, name: &dyn std::fmt::Display, problem: String| {
+        let key = format!("{table}.{name}");
+        let line = file.text.lines().position(|line| line.contains(&key));
+        file.error(line.unwrap_or(0) + 1, Some(&key), problem)
+    };
+    if !config.sequencers.is_empty() {
+        let name = SEQUENCER_SPACE.parse().expect("a valid name");
+        let space = config.spaces.entry(name).or_default();
+        // Held messages could fill it, and then none would have room to leave.
+        let is_low = |most| most < DEFAULT_MAX_MESSAGES;
+        if space.limits.max_bytes.is_some() || space.limits.max_messages.is_some_and(is_low) {
+            let problem = "limit its queues, not the whole space".to_owned();
+            return Err(mistake("space", &SEQUENCER_SPACE, problem));
+        }
+        space.auto_create = false;
+    }
+    for (name, sequencer) in config.sequencers.clone() {
+        define_sequencer(config, &sequencer).map_err(|why| mistake("sequencer", &name, why))?;
+    }
+    let mut drained = Vec::new();
+    for (name, sender) in config.mllp_senders.clone() {
+        let mistake = |problem| mistake("mllp_sender", &name, problem);
+        if drained.contains(&sender.from) {
+            return Err(mistake(format!("another sender drains {}", sender.from)));
+        }
+        for path in sender.park_to.iter().chain([&sender.from]) {
+            define(config, path).map_err(mistake)?;
+        }
+        drained.push(sender.from);
+    }
+    Ok(())
+}
+
+fn define_sequencer(config: &mut Config, sequencer: &SequencerConfig) -> Result<(), String> {
+    if leads_back(config, sequencer) {
+        return Err(format!("its messages would return to {}", sequencer.intake));
+    }
+    for path in sequencer.targets() {
+        define(config, path)?;
+    }
+    let space = config.spaces.get_mut(SEQUENCER_SPACE).expect("just added");
+    let plain = QueueConfig {
+        order: Order::Arrival,
+        ..QueueConfig::default()
+    };
+    let intake = space.queues.get(&sequencer.intake.queue);
+    let limits = intake.map(|queue| queue.limits).unwrap_or_default();
+    let limited = QueueConfig {
+        limits,
+        ..plain.clone()
+    };
+    let own = [
+        (
+            &sequencer.intake,
+            limited,
+            "only max_messages and max_bytes",
+        ),
+        (&sequencer.held, plain.clone(), "no settings"),
+        (&sequencer.errors, plain, "no settings"),
+    ];
+    for (path, settings, allowed) in own {
+        let written = space.queues.insert(path.queue.clone(), settings.clone());
+        let order = Order::Arrival;
+        if written.is_some_and(|written| QueueConfig { order, ..written } != settings) {
+            return Err(format!("queue {path} takes {allowed}"));
+        }
+    }
+    Ok(())
+}
+
+fn define(config: &mut Config, path: &QueuePath) -> Result<(), String> {
+    let found = match &path.space {
+        Space::Named(name) if is_held_queue(name, &path.queue) => {
+            return Err(format!("{path} is for held messages alone"));
+        }
+        Space::Named(name) => config.spaces.get_mut(name),
+        Space::Numbered { .. } => None,
+    };
+    let space = found.ok_or_else(|| format!("{path}: there is no [space.{}]", path.space))?;
+    let settings = space.queue(&path.queue);
+    space.queues.insert(path.queue.clone(), settings);
+    Ok(())
+}
+
+/// Whether it feeds itself, directly or through other sequencers.
+fn leads_back(config: &Config, start: &SequencerConfig) -> bool {
+    let mut visited = BTreeSet::new();
+    let mut paths: Vec<_> = start.targets().collect();
+    while let Some(path) = paths.pop() {
+        if *path == start.intake {
+            return true;
+        }
+        let next = config.sequencers.get(&path.queue);
+        if let Some(next) = next.filter(|next| next.intake == *path)
+            && visited.insert(&path.queue)
+        {
+            paths.extend(next.targets());
+        }
+    }
+    false
+}

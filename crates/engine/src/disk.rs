@@ -1,0 +1,220 @@
+//! Room on disk. It is secured before work is accepted, so that no commit fails for want of it.
+
+use std::{rc::Rc, time::Duration};
+
+use atmiq_proto::{
+    model::{Error, ErrorKind, Publication, Result, Serial},
+    wire::{BrokerRequest, Operation, Request, StreamRequest},
+};
+
+use super::{Engine, Timer, catalog::Lookup, transaction::Work};
+
+/// How much is secured at a time, so that few requests have to ask.
+const STEP: u64 = 1 << 20;
+
+/// How often work that waits for a full disk looks again.
+pub(super) const RETRY: Duration = Duration::from_secs(1);
+
+/// How many messages one batch can remove out of a store's own reserve.
+pub(super) const RESERVED_REMOVALS: usize = 256;
+
+const PAGE: u64 = 4096;
+const PAGES_PER_RUN: u64 = 6;
+const ROW_OVERHEAD: u64 = 512;
+
+/// Disk space that a store holds for itself, where no other program can take it.
+pub trait Room {
+    /// Makes sure that `bytes` can be added to what is committed, beside the store's reserve.
+    fn secure(&self, bytes: u64) -> bool;
+}
+
+/// The most that a row with `size` bytes of data takes: it may have a page to itself.
+pub(super) fn cost_of_row(size: usize) -> u64 {
+    let size = size as u64;
+    size + size.min(PAGE) + size / 64 + 1024
+}
+
+/// A keyed one is stored as an entry and as a record, and again when it is replaced.
+pub(super) fn cost_of_publication(publication: &Publication) -> u64 {
+    match &publication.key {
+        Some(key) => 3 * cost_of_row(publication.data.len() + 2 * key.len()),
+        None => cost_of_row(publication.data.len()),
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Disk {
+    /// `None` for a store that cannot hold room.
+    room: Option<Rc<dyn Room>>,
+    /// What is secured and not yet promised to anyone.
+    allowance: u64,
+    /// Set from a refusal until a whole step can be secured again.
+    is_full: bool,
+    has_timer: bool,
+    /// Expired messages that are still stored. A few leave with each batch.
+    pub expired: Vec<Serial>,
+}
+
+impl Disk {
+    pub fn is_full(&self) -> bool {
+        self.is_full
+    }
+
+    /// Whether room has just been refused, and will be looked for again.
+    pub fn is_short(&self) -> bool {
+        self.has_timer
+    }
+
+    pub fn spend(&mut self, bytes: u64) {
+        self.allowance = self.allowance.saturating_sub(bytes);
+    }
+}
+
+fn full() -> Error {
+    ErrorKind::Full.because(
+        "the daemon's disk is full; messages can still be taken, and service resumes by itself \
+         once there is room",
+    )
+}
+
+impl Engine {
+    pub fn use_room(&mut self, room: Option<Rc<dyn Room>>) {
+        self.catalog.disk.room = room;
+        for serial in self.branches.values().copied().collect::<Vec<_>>() {
+            let work = &self.transactions[&serial].work;
+            let publications = work.topics.publications.iter().map(cost_of_publication);
+            let cost = publications.sum::<u64>() + self.cost_of_removing(work.messages());
+            self.transaction_mut(serial).work.cost_to_end = cost;
+        }
+    }
+
+    /// Lets go of room that is only secured, and says how much is promised.
+    pub fn yield_room(&mut self) -> u64 {
+        self.catalog.disk.allowance = 0;
+        self.promised_room()
+    }
+
+    /// The caller must go on to add what costs this much to the batch or to a transaction.
+    pub(super) fn check_disk_room(&mut self, cost: u64) -> Result<()> {
+        if let Some(left) = self.catalog.disk.allowance.checked_sub(cost) {
+            self.catalog.disk.allowance = left;
+            return Ok(());
+        }
+        let Some(room) = &self.catalog.disk.room else {
+            return Ok(());
+        };
+        let needed = self.promised_room() + cost;
+        if room.secure(needed + STEP) {
+            if std::mem::take(&mut self.catalog.disk.is_full) {
+                tracing::info!("there is room on the disk again");
+            }
+            self.catalog.disk.allowance = STEP;
+            return Ok(());
+        }
+        self.catalog.disk.allowance = 0;
+        if room.secure(needed) {
+            return Ok(());
+        }
+        // Room for one large message may be lacking on a disk that is not full.
+        if (cost < STEP || !room.secure(needed - cost + STEP))
+            && !std::mem::replace(&mut self.catalog.disk.is_full, true)
+        {
+            tracing::error!("the disk is full: new messages are refused until there is room");
+        }
+        if !std::mem::replace(&mut self.catalog.disk.has_timer, true) {
+            self.timers
+                .insert((self.now.tick.after(RETRY), Timer::DiskRoom));
+        }
+        Err(full())
+    }
+
+    /// Keeps definitions from eating the reserve, which is for taking messages out.
+    pub(super) fn check_disk_room_for(&mut self, request: &Request) -> Result<()> {
+        let size = match request {
+            Request::Dequeue { queue, .. } if self.catalog.disk.is_full => {
+                match self.catalog.look_up(queue)? {
+                    Lookup::Existing(_) => return Ok(()),
+                    Lookup::Creatable(_) => 0,
+                }
+            }
+            Request::Stream(request) => match &**request {
+                StreamRequest::AddFeed(_) => PAGE as usize,
+                // A reader's progress fits the reserve, and may be what frees the disk.
+                StreamRequest::SaveBookmarks { value, version, .. }
+                    if *version == 0 || value.len() > PAGE as usize =>
+                {
+                    value.len()
+                }
+                _ => return Ok(()),
+            },
+            Request::Broker(request) => match &**request {
+                BrokerRequest::Attach {
+                    new: Some(_),
+                    may_reconnect: false,
+                    ..
+                }
+                | BrokerRequest::Call(_, _, Operation::Subscribe(_)) => PAGE as usize,
+                BrokerRequest::Call(_, _, Operation::SetInfoset(infoset)) => infoset.len(),
+                _ => return Ok(()),
+            },
+            _ => return Ok(()),
+        };
+        // JSON takes up to four characters for a byte.
+        self.check_disk_room(cost_of_row(4 * size))
+    }
+
+    /// Secures what it takes to end a transaction that holds more than the reserve can remove.
+    pub(super) fn secure_ending(&mut self, serial: Serial, is_preparing: bool) -> Result<()> {
+        let work = &self.transactions[&serial].work;
+        let cost = match is_preparing {
+            true => self.cost_of_removing(work.messages()),
+            false => self.cost_of_removing(work.dequeued.iter()),
+        };
+        if cost > 0 {
+            self.check_disk_room(cost)?;
+            self.transaction_mut(serial).work.cost_to_end += cost;
+        }
+        Ok(())
+    }
+
+    pub(super) fn look_for_disk_room(&mut self) {
+        self.catalog.disk.has_timer = false;
+        self.topics.note_room();
+        self.sequencers.note_room();
+        self.stir_all_forwarders();
+        self.check_all_depths();
+        // So that the summary does not say "full" until somebody next enqueues.
+        if self.catalog.disk.is_full {
+            _ = self.check_disk_room(1);
+        }
+    }
+
+    /// Removing a row writes the page that held it to the log. One that lies apart from the others
+    /// writes a page of each table by itself, and perhaps their neighbours.
+    fn cost_of_removing<'a>(&self, messages: impl Iterator<Item = &'a Serial>) -> u64 {
+        let mut stored: Vec<_> = messages
+            .filter(|message| self.is_persistent(message))
+            .collect();
+        let size = |message: &&Serial| u64::from(self.messages[*message].size);
+        // The list of free pages takes a page for every thousand.
+        let listing = stored.iter().map(size).sum::<u64>() / 256;
+        if stored.len() <= RESERVED_REMOVALS {
+            return listing.saturating_sub(STEP);
+        }
+        stored.sort_unstable();
+        let runs = stored.chunk_by(|a, b| a.0 + 1 == b.0).count() as u64;
+        let sizes = stored.iter().map(size);
+        let rows: u64 = sizes.map(|size| (2 * size).min(PAGE) + ROW_OVERHEAD).sum();
+        // No page is written twice.
+        let usages = self.catalog.spaces.iter().map(|space| space.usage);
+        let all = usages.map(|usage| {
+            (2 * usage.bytes).min(PAGE * usage.messages) + ROW_OVERHEAD * usage.messages
+        });
+        (rows + runs * PAGES_PER_RUN * PAGE).min(all.sum()) + listing
+    }
+
+    fn promised_room(&self) -> u64 {
+        let open = self.pending_work().map(Work::disk_cost);
+        open.sum::<u64>() + self.batch.disk_cost()
+    }
+}

@@ -1,0 +1,276 @@
+//! What the engine keeps in a store.
+
+use std::sync::Arc;
+
+use atmiq_proto::{
+    model::{
+        Account, Content, CorrelationId, DeliveryId, Durability, Name, Priority, Result, Serial,
+        StoreId, Timestamp,
+    },
+    xa::{Compliance, Participant, Xid},
+};
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Entry, LogSource, PassedOver, Place, StateRecord, TopicId,
+    disk::{cost_of_publication, cost_of_row},
+    topics::TopicWork,
+};
+
+pub type QueueId = u32;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Meta {
+    pub store: StoreId,
+    /// Raised at each start, so that no serial is given twice.
+    pub epoch: u32,
+    /// Up to this transaction, a missing outcome no longer proves a rollback.
+    pub forgotten_through: Serial,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct SpaceRecord {
+    pub name: Name,
+    pub nodeid: i16,
+    pub srvid: i16,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct QueueRecord {
+    pub id: QueueId,
+    pub space: Name,
+    pub name: Name,
+}
+
+/// All that is needed to index a message. A restart reads no more than this.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Header {
+    pub serial: Serial,
+    pub queue: QueueId,
+    pub size: u32,
+    pub priority: Priority,
+    pub durability: Durability,
+    pub enqueued_at: Timestamp,
+    pub correlation: Option<CorrelationId>,
+    pub not_before: Option<Timestamp>,
+    pub expires_at: Option<Timestamp>,
+    /// Set only for a message put out of order.
+    pub place: Option<Place>,
+    /// Set only for a message that has failed, or is on its way to a reader.
+    pub history: Option<History>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct History {
+    /// Failures in its present queue.
+    pub attempts: u32,
+    pub reason: String,
+    /// The queue that first gave up on it.
+    pub origin: Option<Name>,
+    /// When it was first due, if a sender or a queue delayed it. Its age counts from then.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub first_due: Option<Timestamp>,
+    /// Set only in the store, from a dequeue until its reader is known to have the message.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub delivery: Option<DeliveryId>,
+}
+
+/// The part of a message that never changes.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Body {
+    pub content: Content,
+    pub sender: Arc<str>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum StoredState {
+    Prepared,
+    ForcedCommit,
+    ForcedRollback,
+}
+
+/// A branch of another coordinator's transaction, from prepare on.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct BranchRecord {
+    pub serial: Serial,
+    pub xid: Xid,
+    pub state: StoredState,
+    pub owner: String,
+    #[serde(default, skip_serializing_if = "Account::is_daemon")]
+    pub account: Account,
+    pub began_at: Timestamp,
+    /// Stored messages that stay hidden until it commits.
+    pub enqueued: Vec<Serial>,
+    /// Stored messages that it has locked.
+    pub dequeued: Vec<Serial>,
+    #[serde(default, skip_serializing_if = "TopicWork::is_empty")]
+    pub topics: TopicWork,
+}
+
+/// How one of our transactions ended, for as long as a participant has not followed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct DecisionRecord {
+    pub serial: Serial,
+    pub commit: bool,
+    pub owner: String,
+    #[serde(default, skip_serializing_if = "Account::is_daemon")]
+    pub account: Account,
+    pub began_at: Timestamp,
+    pub participants: Vec<Standing>,
+    /// After a restore, the store whose id is in the participants' XIDs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub store: Option<StoreId>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub withheld: Option<WithheldRecord>,
+    /// Whether an operator has said that its branches on other nodes need not wait.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_released: bool,
+}
+
+/// What a committed transaction does once its participants have confirmed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct WithheldRecord {
+    /// Its place in the order of commits.
+    pub decided: Serial,
+    /// Stored messages that stay hidden until then.
+    pub enqueued: Vec<Serial>,
+    /// Stored messages that stay locked until then.
+    pub dequeued: Vec<Serial>,
+    #[serde(default, skip_serializing_if = "TopicWork::is_empty")]
+    pub topics: TopicWork,
+    /// The automatic queue whose worker it occupies.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub forward_of: Option<QueueId>,
+}
+
+impl DecisionRecord {
+    pub fn new(serial: Serial, commit: bool, began_at: Timestamp) -> Self {
+        Self {
+            serial,
+            commit,
+            owner: String::new(),
+            account: Account::Daemon,
+            began_at,
+            participants: Vec::new(),
+            store: None,
+            withheld: None,
+            is_released: false,
+        }
+    }
+
+    pub(super) fn answers(&self) -> Vec<(Name, Compliance)> {
+        let answer = |s: &Standing| Some((s.participant.resource.clone(), s.answer?));
+        self.participants.iter().filter_map(answer).collect()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Standing {
+    pub participant: Participant,
+    /// `None` until it has been given its order.
+    pub answer: Option<Compliance>,
+}
+
+impl Standing {
+    pub(super) fn new(participant: Participant) -> Self {
+        Self {
+            participant,
+            answer: None,
+        }
+    }
+}
+
+/// One stored thing, as a store gives it back at start: each kind after the kinds above it.
+#[derive(Clone, Debug)]
+pub enum Record {
+    Space(SpaceRecord),
+    Queue(QueueRecord),
+    Branch(BranchRecord),
+    Message(Header),
+    /// A header that cannot be read. These come among the sound ones.
+    DamagedMessage(PassedOver),
+    Outcome(Serial),
+    Decision(DecisionRecord),
+    State(StateRecord),
+}
+
+/// One step of a batch. A store applies them in order, all or none.
+#[derive(Clone, Debug)]
+pub enum Change {
+    Meta(Meta),
+    PutSpace(SpaceRecord),
+    DeleteSpace(Name),
+    InsertQueue(QueueRecord),
+    DeleteQueue(QueueId),
+    InsertMessage(Header, Arc<Body>),
+    /// Replaces a header, and keeps the body.
+    UpdateMessage(Header),
+    DeleteMessage(Serial),
+    /// This transaction committed.
+    InsertOutcome(Serial),
+    DeleteOutcome(Serial),
+    PutBranch(Arc<BranchRecord>),
+    DeleteBranch(Serial),
+    PutDecision(Arc<DecisionRecord>),
+    DeleteDecision(Serial),
+    PutState(Arc<StateRecord>),
+    /// By [`StateRecord::key`].
+    DeleteState(String),
+    AppendEntry(Arc<Entry>),
+    TrimLog {
+        topic: TopicId,
+        from: Serial,
+        through: Serial,
+    },
+    InsertRecord(Arc<Entry>),
+    /// Deletes a record, or keeps it for queries from before a position.
+    EndRecord {
+        serial: Serial,
+        kept_until: Option<Serial>,
+    },
+    /// Deletes the records that were kept until this position or an earlier one.
+    PurgeRecords(Serial),
+}
+
+impl Change {
+    /// How many messages a batch may remove without having secured room.
+    pub const RESERVED_REMOVALS: usize = super::disk::RESERVED_REMOVALS;
+
+    /// About the most by which it makes a store grow.
+    pub fn disk_cost(&self) -> u64 {
+        match self {
+            Self::InsertMessage(_, body) => {
+                cost_of_row(body.content.data.len() + body.content.annex.len())
+            }
+            Self::AppendEntry(entry) | Self::InsertRecord(entry) => {
+                cost_of_row(entry.size() as usize)
+            }
+            Self::PutBranch(branch) => cost_of_listing(
+                branch.enqueued.len() + branch.dequeued.len(),
+                &branch.topics,
+            ),
+            Self::PutDecision(decision) => (decision.withheld.as_ref())
+                .map_or(cost_of_row(0), |work| {
+                    cost_of_listing(work.enqueued.len() + work.dequeued.len(), &work.topics)
+                }),
+            Self::PutSpace(_)
+            | Self::InsertQueue(_)
+            | Self::UpdateMessage(_)
+            | Self::PutState(_) => cost_of_row(0),
+            _ => 0,
+        }
+    }
+}
+
+/// Of a record that names `messages`, and has its publications as text.
+fn cost_of_listing(messages: usize, topics: &TopicWork) -> u64 {
+    let publications = topics.publications.iter().map(cost_of_publication);
+    cost_of_row(20 * messages) + 4 * publications.sum::<u64>()
+}
+
+/// Where the engine gets a body that is no longer in memory.
+pub trait BodySource: LogSource {
+    /// Fails with `Damaged` if this body is lost, or `Storage` if a later try may work.
+    fn body(&mut self, message: Serial) -> Result<Body>;
+}

@@ -1,0 +1,146 @@
+//! Short names, for reply and failure queues whose own do not fit a reader's `TPQCTL`.
+//!
+//! A short name is a hash, so every daemon makes the same one. It leads back to a queue that
+//! exists, or else to a name that was stored when a reader was first given it. Requests are
+//! rewritten before anything else sees them, so rights and stored messages have only real names.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use atmiq_proto::{
+    model::{Content, ErrorKind, Name, QueuePath, Result, Serial},
+    wire::{FeedTarget, MessageCall, Request, StreamRequest},
+};
+
+use super::{Change, Engine, StateRecord, hash::HashMap};
+
+/// Beyond this many, the name that has gone longest without a reader is forgotten.
+const MAX_REMEMBERED: usize = if cfg!(test) { 3 } else { 100_000 };
+
+#[derive(Default)]
+pub(super) struct ShortNames {
+    given: HashMap<Name, Given>,
+    /// The keys of `given`, by when a reader last got them.
+    by_age: BTreeMap<Serial, Name>,
+}
+
+struct Given {
+    long: Name,
+    when: Serial,
+    is_stored: bool,
+}
+
+impl ShortNames {
+    pub fn restore(&mut self, long: Name, when: Serial) {
+        if let Some(short) = long.shortened() {
+            self.insert(short, long, when, true);
+        }
+    }
+
+    fn insert(&mut self, short: Name, long: Name, when: Serial, is_stored: bool) {
+        self.by_age.insert(when, short.clone());
+        let given = Given {
+            long,
+            when,
+            is_stored,
+        };
+        if let Some(former) = self.given.insert(short, given) {
+            self.by_age.remove(&former.when);
+        }
+    }
+
+    fn remove_excess(&mut self) -> Option<Given> {
+        if self.given.len() <= MAX_REMEMBERED {
+            return None;
+        }
+        self.given.remove(&self.by_age.pop_first()?.1)
+    }
+}
+
+fn named_queues(content: &mut Content) -> impl Iterator<Item = &mut Name> {
+    (content.reply_queue.iter_mut()).chain(&mut content.failure_queue)
+}
+
+impl Engine {
+    /// The reply that carries them waits for the batch, so no reader has one that a crash forgets.
+    pub(super) fn shorten_names(&mut self, content: &mut Content) {
+        for name in named_queues(content) {
+            if let Some(short) = name.shortened() {
+                let long = std::mem::replace(name, short.clone());
+                self.remember_long_name(short, long);
+            }
+        }
+    }
+
+    fn remember_long_name(&mut self, short: Name, long: Name) {
+        let when = self.new_serial();
+        let known = self.catalog.short_names.given.get(&short);
+        let was_stored = known.is_some_and(|given| given.is_stored);
+        // A full disk's reserve is for taking messages out.
+        let stores = !was_stored && !self.catalog.disk.is_full();
+        if stores {
+            let record = StateRecord::LongName(long.clone(), when);
+            self.batch.push(Change::PutState(Arc::new(record)));
+        }
+        let names = &mut self.catalog.short_names;
+        names.insert(short, long, when, was_stored || stores);
+        if let Some(oldest) = names.remove_excess().filter(|oldest| oldest.is_stored) {
+            let key = StateRecord::LongName(oldest.long, oldest.when).key();
+            self.batch.push(Change::DeleteState(key));
+        }
+    }
+
+    /// Replaces each short name in `request` with the name that it stands for.
+    pub(super) fn expand_short_names(&self, request: &mut Request) -> Result<()> {
+        match request {
+            Request::Enqueue { queue, message, .. } => self.expand(queue, [&mut message.content]),
+            Request::EnqueueBatch {
+                queue, messages, ..
+            } => self.expand(queue, messages.iter_mut().map(|new| &mut new.content)),
+            Request::Dequeue { queue, .. } => self.expand(queue, []),
+            Request::Queue(request) => self.expand(&mut request.queue, []),
+            Request::Messages(request) => match &mut request.call {
+                MessageCall::Import(all) => {
+                    let contents = all.iter_mut().map(|(new, _)| &mut new.content);
+                    self.expand(&mut request.queue, contents)
+                }
+                _ => self.expand(&mut request.queue, []),
+            },
+            Request::Stream(request) => match &mut **request {
+                StreamRequest::AddFeed(feed) => match &mut feed.target {
+                    FeedTarget::Queue(queue, new) => self.expand(queue, [&mut new.content]),
+                    FeedTarget::Service { .. } => Ok(()),
+                },
+                _ => Ok(()),
+            },
+            _ => Ok(()),
+        }
+    }
+
+    fn expand<'a>(
+        &self,
+        path: &'a mut QueuePath,
+        contents: impl IntoIterator<Item = &'a mut Content>,
+    ) -> Result<()> {
+        let named = contents.into_iter().flat_map(named_queues);
+        for name in named.chain([&mut path.queue]).filter(|n| n.is_shortened()) {
+            // The request is refused later, in words that suit the caller's rights.
+            let Ok(index) = self.catalog.find_space(&path.space) else {
+                return Ok(());
+            };
+            let space = &self.catalog.spaces[index];
+            let given = self.catalog.short_names.given.get(name);
+            match (space.long_names.get(name)).or(given.map(|given| &given.long)) {
+                Some(long) => *name = long.clone(),
+                None if space.queues.contains_key(name) => {}
+                None => return Err(unknown(name)),
+            }
+        }
+        Ok(())
+    }
+}
+
+pub(super) fn unknown(short: &Name) -> atmiq_proto::model::Error {
+    ErrorKind::UnknownQueue.because(format!(
+        "{short} has the form of a short name, and stands for no queue that this daemon knows"
+    ))
+}

@@ -1,0 +1,544 @@
+//! The engine against a model in which a queue is a list, over random work and restarts.
+
+use std::time::Duration;
+
+use atmiq_proto::model::{
+    CorrelationId, Dequeue, Durability, Expiry, NewMessage, Placement, QueuePath, Selector,
+    TransactionId, When,
+};
+use proptest::{
+    prelude::*,
+    test_runner::{Config as RunConfig, RngSeed},
+};
+
+use super::rig::Rig;
+use crate::{
+    config::{Config, Limits, Mode, Order, QueueConfig},
+    *,
+};
+
+const SESSIONS: usize = 4;
+const CAPACITY: usize = 12;
+const QUEUES: [(Mode, Order); 3] = [
+    (Mode::Fifo, Order::Priority),
+    (Mode::Lifo, Order::Priority),
+    (Mode::Fifo, Order::Arrival),
+];
+
+/// A message is named by how many of its queue's enqueues ago it was, so it is often still there.
+type Age = usize;
+
+#[derive(Clone, Copy, Debug)]
+enum Position {
+    InOrder,
+    Top,
+    Before(Age),
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Pick {
+    Next,
+    Correlation(u8),
+    Id(Age),
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Put {
+    priority: u8,
+    position: Position,
+    correlation: Option<u8>,
+    delay: Option<u64>,
+    lifetime: Option<u64>,
+    volatile: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Step {
+    Put(usize, Put),
+    Get {
+        queue: usize,
+        pick: Pick,
+        peek: bool,
+        wait: bool,
+    },
+    Begin(Option<u64>),
+    Commit,
+    Rollback,
+    Disconnect,
+    Pass(u64),
+    Restart,
+}
+
+fn step() -> impl Strategy<Value = Step> {
+    use prop::{bool::weighted, option::weighted as maybe};
+    let position = prop_oneof![
+        4 => Just(Position::InOrder),
+        1 => Just(Position::Top),
+        3 => (0..5usize).prop_map(Position::Before),
+    ];
+    let pick = prop_oneof![
+        3 => Just(Pick::Next),
+        1 => (0..2u8).prop_map(Pick::Correlation),
+        1 => (0..5usize).prop_map(Pick::Id),
+    ];
+    let (delay, lifetime) = (maybe(0.2, 0..6u64), maybe(0.2, 0..9u64));
+    let put = (
+        1..4u8,
+        position,
+        maybe(0.5, 0..2u8),
+        delay,
+        lifetime,
+        weighted(0.2),
+    )
+        .prop_map(
+            |(priority, position, correlation, delay, lifetime, volatile)| Put {
+                priority,
+                position,
+                correlation,
+                delay,
+                lifetime,
+                volatile,
+            },
+        );
+    prop_oneof![
+        14 => (0..QUEUES.len(), put).prop_map(|(queue, put)| Step::Put(queue, put)),
+        11 => (0..QUEUES.len(), pick, weighted(0.2), weighted(0.4))
+            .prop_map(|(queue, pick, peek, wait)| Step::Get { queue, pick, peek, wait }),
+        4 => maybe(0.4, 1..6u64).prop_map(Step::Begin),
+        3 => Just(Step::Commit),
+        1 => Just(Step::Rollback),
+        1 => Just(Step::Disconnect),
+        3 => (1..3u64).prop_map(Step::Pass),
+        1 => Just(Step::Restart),
+    ]
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Holder {
+    Nobody,
+    Writer(usize),
+    Reader(usize),
+}
+
+struct Entry {
+    id: MessageId,
+    /// Lower goes first. A message put before another takes that one's.
+    band: u8,
+    correlation: Option<CorrelationId>,
+    due: u64,
+    expiry: u64,
+    volatile: bool,
+    holder: Holder,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Said {
+    Done,
+    Got(MessageId),
+    Failed(ErrorKind),
+}
+
+#[derive(Clone, Copy)]
+struct Open {
+    id: TransactionId,
+    /// `None` once it has been rolled back behind its client's back.
+    deadline: Option<u64>,
+}
+
+#[derive(Default)]
+struct Model {
+    now: u64,
+    queues: [Vec<Entry>; QUEUES.len()],
+    history: [Vec<MessageId>; QUEUES.len()],
+    transactions: [Option<Open>; SESSIONS],
+    waiting: Vec<(usize, usize, Dequeue)>,
+    said: Vec<(usize, Said)>,
+}
+
+impl Model {
+    fn id(&self, queue: usize, age: Age) -> MessageId {
+        let found = self.history[queue].iter().rev().nth(age);
+        found.copied().unwrap_or(MessageId([0; 32]))
+    }
+
+    fn has_ended(&self, session: usize) -> bool {
+        self.transactions[session].is_some_and(|open| open.deadline.is_none())
+    }
+
+    fn put(&mut self, session: usize, queue: usize, put: Put, id: MessageId) -> Said {
+        let (mode, order) = QUEUES[queue];
+        let entries = &self.queues[queue];
+        if self.has_ended(session) {
+            return Said::Failed(ErrorKind::TransactionEnded);
+        } else if entries.len() >= CAPACITY {
+            return Said::Failed(ErrorKind::Full);
+        } else if (put.delay.zip(put.lifetime)).is_some_and(|(due, end)| due > 0 && end <= due) {
+            return Said::Failed(ErrorKind::InvalidOption);
+        }
+        let band = if order == Order::Priority {
+            10 - put.priority
+        } else {
+            1
+        };
+        let (index, band) = match put.position {
+            Position::Top => (0, 0),
+            Position::InOrder if mode == Mode::Lifo => {
+                (entries.partition_point(|e| e.band < band), band)
+            }
+            Position::InOrder => (entries.partition_point(|e| e.band <= band), band),
+            Position::Before(age) => match entries.iter().position(|e| e.id == self.id(queue, age))
+            {
+                Some(index) => (index, entries[index].band),
+                None => return Said::Failed(ErrorKind::UnknownMessage),
+            },
+        };
+        let entry = Entry {
+            id,
+            band,
+            correlation: put.correlation.map(correlation),
+            due: self.now + put.delay.unwrap_or(0),
+            expiry: put
+                .lifetime
+                .map_or(u64::MAX, |lifetime| self.now + lifetime),
+            volatile: put.volatile,
+            holder: self.transactions[session].map_or(Holder::Nobody, |_| Holder::Writer(session)),
+        };
+        self.queues[queue].insert(index, entry);
+        assert!(
+            !self.history.concat().contains(&id),
+            "an id was given twice"
+        );
+        self.history[queue].push(id);
+        Said::Done
+    }
+
+    fn take(&mut self, session: usize, queue: usize, options: Dequeue) -> Option<Said> {
+        let entries = &mut self.queues[queue];
+        let index = entries.iter().position(|entry| {
+            let is_due = entry.due <= self.now;
+            entry.holder == Holder::Nobody
+                && match options.selector {
+                    Selector::Next => is_due,
+                    Selector::Correlation(id) => is_due && entry.correlation == Some(id),
+                    Selector::Id(id) => entry.id == id,
+                }
+        })?;
+        let id = entries[index].id;
+        match self.transactions[session] {
+            _ if options.peek => {}
+            Some(_) => entries[index].holder = Holder::Reader(session),
+            None => drop(entries.remove(index)),
+        }
+        Some(Said::Got(id))
+    }
+
+    fn end(&mut self, session: usize, commit: bool) {
+        let leaving = if commit {
+            Holder::Reader(session)
+        } else {
+            Holder::Writer(session)
+        };
+        for entries in &mut self.queues {
+            entries.retain(|entry| entry.holder != leaving);
+            for entry in entries {
+                if [Holder::Reader(session), Holder::Writer(session)].contains(&entry.holder) {
+                    entry.holder = Holder::Nobody;
+                }
+            }
+        }
+        if let Some(open) = &mut self.transactions[session] {
+            open.deadline = None;
+        }
+    }
+
+    /// Says whether the session was waiting.
+    fn stop_waiting(&mut self, session: usize) -> bool {
+        self.waiting
+            .extract_if(.., |waiter| waiter.0 == session)
+            .count()
+            > 0
+    }
+
+    /// Times out, expires, and serves those who wait.
+    fn settle(&mut self) {
+        for session in 0..SESSIONS {
+            let deadline = self.transactions[session].and_then(|open| open.deadline);
+            if deadline.is_some_and(|deadline| deadline <= self.now) {
+                self.end(session, false);
+                if self.stop_waiting(session) {
+                    self.said.push((session, Said::Failed(ErrorKind::TimedOut)));
+                }
+            }
+        }
+        for entries in &mut self.queues {
+            entries.retain(|entry| entry.holder != Holder::Nobody || entry.expiry > self.now);
+        }
+        for (session, queue, options) in std::mem::take(&mut self.waiting) {
+            match self.take(session, queue, options) {
+                Some(said) => self.said.push((session, said)),
+                None => self.waiting.push((session, queue, options)),
+            }
+        }
+    }
+}
+
+fn correlation(label: u8) -> CorrelationId {
+    CorrelationId([label; 32])
+}
+
+fn path(queue: usize) -> QueuePath {
+    format!("QSPACE/{queue}").parse().unwrap()
+}
+
+fn config() -> Config {
+    let mut config = Config::load(None, &[]).unwrap();
+    for (index, (mode, order)) in QUEUES.into_iter().enumerate() {
+        let limits = Limits {
+            max_messages: Some(CAPACITY as u64),
+            max_bytes: None,
+        };
+        let queue = QueueConfig {
+            mode,
+            order,
+            limits,
+            ..QueueConfig::default()
+        };
+        let space = config.spaces.get_mut("QSPACE").unwrap();
+        space.queues.insert(path(index).queue, queue);
+    }
+    config
+}
+
+struct Trial {
+    rig: Rig,
+    model: Model,
+}
+
+impl Trial {
+    fn request(&mut self, session: usize, request: Request, expected: Option<Said>) {
+        self.rig.send(session as SessionId, request);
+        self.model.said.extend(expected.map(|said| (session, said)));
+    }
+
+    fn put(&mut self, session: usize, queue: usize, put: Put) {
+        let id = self.rig.engine.message_id(self.rig.engine.next_serial);
+        let after = |seconds| When::After(Duration::from_secs(seconds));
+        let message = NewMessage {
+            priority: i64::from(put.priority).try_into().unwrap(),
+            placement: match put.position {
+                Position::InOrder => Placement::InOrder,
+                Position::Top => Placement::Top,
+                Position::Before(age) => Placement::Before(self.model.id(queue, age)),
+            },
+            correlation: put.correlation.map(correlation),
+            not_before: put.delay.map(after),
+            expiry: put
+                .lifetime
+                .map_or(Expiry::Never, |seconds| Expiry::When(after(seconds))),
+            durability: put.volatile.then_some(Durability::Volatile),
+            ..NewMessage::new(id.0.to_vec())
+        };
+        let request = Request::Enqueue {
+            transaction: self.model.transactions[session].map(|open| open.id),
+            queue: path(queue),
+            message: Box::new(message),
+        };
+        let expected = self.model.put(session, queue, put, id);
+        self.request(session, request, Some(expected));
+    }
+
+    fn get(&mut self, session: usize, queue: usize, options: Dequeue) {
+        let expected = match self.model.has_ended(session) {
+            true => Some(Said::Failed(ErrorKind::TransactionEnded)),
+            false => (self.model.take(session, queue, options))
+                .or((!options.wait).then_some(Said::Failed(ErrorKind::NoMessage))),
+        };
+        if expected.is_none() {
+            self.model.waiting.push((session, queue, options));
+        }
+        let transaction = self.model.transactions[session].map(|open| open.id);
+        self.request(
+            session,
+            Request::Dequeue {
+                transaction,
+                queue: path(queue),
+                options,
+            },
+            expected,
+        );
+    }
+
+    fn run(&mut self, session: usize, step: Step) {
+        let open = self.model.transactions[session];
+        match (step, open) {
+            (Step::Pass(seconds), _) => {
+                // A reply that is not read in time leaves its message in doubt.
+                self.check_answers();
+                self.rig.pass(Duration::from_secs(seconds));
+                self.model.now += seconds;
+            }
+            (Step::Restart, _) => {
+                self.check_answers();
+                self.rig.restart();
+                self.model.waiting.clear();
+                (0..SESSIONS).for_each(|session| self.model.end(session, false));
+                self.model
+                    .queues
+                    .iter_mut()
+                    .for_each(|queue| queue.retain(|e| !e.volatile));
+            }
+            (Step::Disconnect, _) => {
+                self.rig.disconnect(session as SessionId);
+                self.model.stop_waiting(session);
+                self.model.end(session, false);
+                self.model.transactions[session] = None;
+            }
+            _ if self.model.stop_waiting(session) => {
+                self.request(session, Request::Cancel, Some(Said::Done))
+            }
+            (Step::Put(queue, put), _) => self.put(session, queue, put),
+            (
+                Step::Get {
+                    queue,
+                    pick,
+                    peek,
+                    wait,
+                },
+                _,
+            ) => {
+                let selector = match pick {
+                    Pick::Next => Selector::Next,
+                    Pick::Correlation(label) => Selector::Correlation(correlation(label)),
+                    Pick::Id(age) => Selector::Id(self.model.id(queue, age)),
+                };
+                self.get(
+                    session,
+                    queue,
+                    Dequeue {
+                        peek,
+                        wait,
+                        ..Dequeue::of(selector)
+                    },
+                );
+            }
+            (Step::Begin(seconds), None) => {
+                let engine = &self.rig.engine;
+                self.model.transactions[session] = Some(Open {
+                    id: TransactionId {
+                        store: engine.meta.store,
+                        serial: engine.next_serial,
+                    },
+                    deadline: Some(seconds.map_or(u64::MAX, |seconds| self.model.now + seconds)),
+                });
+                let timeout = seconds.map(Duration::from_secs);
+                self.request(
+                    session,
+                    Request::Begin {
+                        timeout,
+                        has_resources: false,
+                    },
+                    Some(Said::Done),
+                );
+            }
+            (Step::Commit | Step::Rollback, Some(Open { id, deadline })) => {
+                let (request, expected) = match (step, deadline) {
+                    (Step::Commit, None) => (
+                        Request::Commit(id, Vec::new()),
+                        Said::Failed(ErrorKind::RolledBack),
+                    ),
+                    (Step::Commit, _) => (Request::Commit(id, Vec::new()), Said::Done),
+                    _ => (Request::Rollback(id), Said::Done),
+                };
+                self.model.end(session, matches!(step, Step::Commit));
+                self.model.transactions[session] = None;
+                self.request(session, request, Some(expected));
+            }
+            (Step::Begin(_) | Step::Commit | Step::Rollback, _) => {}
+        }
+        self.model.settle();
+    }
+
+    /// Ends the batch, and compares its answers, the queues' counts and the store.
+    fn check_answers(&mut self) {
+        let said = |output: Output| match output.result {
+            Ok(Reply::Message(message)) => {
+                assert_eq!(message.content.data, message.id.0[..]);
+                (output.to.session as usize, Said::Got(message.id))
+            }
+            Ok(_) => (output.to.session as usize, Said::Done),
+            Err(error) => (output.to.session as usize, Said::Failed(error.kind())),
+        };
+        let mut outputs = self.rig.commit();
+        for receipt in outputs
+            .iter_mut()
+            .filter_map(|output| output.receipt.take())
+        {
+            self.rig.engine.reply_was_read(receipt);
+        }
+        self.rig.engine.wind_down();
+        self.rig.commit();
+        let mut actual: Vec<_> = outputs.into_iter().map(said).collect();
+        let mut expected = std::mem::take(&mut self.model.said);
+        actual.sort_by_key(|answer| answer.0);
+        expected.sort_by_key(|answer| answer.0);
+        assert_eq!(actual, expected);
+
+        let is_committed = |entry: &&Entry| !matches!(entry.holder, Holder::Writer(_));
+        for (status, entries) in self
+            .rig
+            .engine
+            .list_queues(None)
+            .iter()
+            .zip(&self.model.queues)
+        {
+            let is_ready = |e: &&Entry| e.holder == Holder::Nobody && e.due <= self.model.now;
+            assert_eq!(
+                status.depth as usize,
+                entries.iter().filter(is_committed).count()
+            );
+            assert_eq!(
+                status.ready as usize,
+                entries.iter().filter(is_ready).count()
+            );
+            assert_eq!(status.bytes as usize, entries.len() * 32);
+        }
+        let entries = self.model.queues.iter().flatten();
+        let stored = entries
+            .clone()
+            .filter(is_committed)
+            .filter(|e| !e.volatile)
+            .count();
+        assert_eq!(self.rig.disk.messages.len(), stored);
+        assert_eq!(self.rig.engine.resident.len(), entries.count() - stored);
+    }
+}
+
+proptest! {
+    #![proptest_config(RunConfig {
+        cases: 400,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..RunConfig::default()
+    })]
+
+    #[test]
+    fn the_engine_does_what_the_model_does(
+        steps in prop::collection::vec((0..SESSIONS, step(), any::<bool>()), 1..250),
+    ) {
+        let mut trial = Trial { rig: Rig::new(config()), model: Model::default() };
+        for (session, step, ends_batch) in steps {
+            trial.run(session, step);
+            if ends_batch {
+                trial.check_answers();
+            }
+        }
+        trial.run(0, Step::Restart);
+        trial.run(0, Step::Disconnect);
+        trial.run(0, Step::Pass(10));
+        for queue in (0..QUEUES.len()).cycle().take(QUEUES.len() * CAPACITY) {
+            trial.get(0, queue, Dequeue::default());
+        }
+        trial.check_answers();
+        prop_assert!(trial.rig.engine.messages.is_empty());
+    }
+}

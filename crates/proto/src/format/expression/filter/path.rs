@@ -1,0 +1,73 @@
+//! Paths to the fields of JSON and UBF bodies.
+
+use std::fmt;
+
+use super::cursor::{Cursor, is_in_word, mistake};
+use crate::{
+    format::{expression::MAX_DEPTH, ubf::FieldId},
+    model::Result,
+};
+
+/// Looks up the name of a UBF field.
+pub type IdOf<'a> = &'a dyn Fn(&str) -> Option<FieldId>;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Path {
+    written: String,
+    pub steps: Vec<Step>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Step {
+    /// A JSON member, and the UBF field of that name or id if there is one.
+    Field(String, Option<FieldId>),
+    Index(usize),
+}
+
+impl Path {
+    pub fn parse(cursor: &mut Cursor, id_of: IdOf) -> Result<Self> {
+        let start = cursor.ahead();
+        if !start.starts_with('/') {
+            return Err(cursor.expected("a path such as /name"));
+        }
+        cursor.rest = start;
+        let mut steps = Vec::new();
+        while cursor.rest.starts_with(['/', '[']) {
+            if steps.len() == MAX_DEPTH {
+                let problem = format!("a path has at most {MAX_DEPTH} steps");
+                return Err(mistake(cursor.offset(), problem));
+            }
+            steps.push(match cursor.take(1) {
+                "/" => field(cursor, id_of)?,
+                _ => index(cursor)?,
+            });
+        }
+        let written = start[..start.len() - cursor.rest.len()].to_owned();
+        Ok(Self { written, steps })
+    }
+}
+
+fn field(cursor: &mut Cursor, id_of: IdOf) -> Result<Step> {
+    if !(cursor.rest).starts_with(|next| is_in_word(next) || matches!(next, '\'' | '"')) {
+        return Err(cursor.expected("a name right after / (to divide, put spaces around it)"));
+    }
+    let name = (cursor.quoted()?).unwrap_or_else(|| cursor.take(cursor.word().len()).to_owned());
+    let id = match name.parse() {
+        Ok(code) => FieldId::from_code(code).ok(),
+        Err(_) => id_of(&name),
+    };
+    Ok(Step::Field(name, id))
+}
+
+fn index(cursor: &mut Cursor) -> Result<Step> {
+    let digits = cursor.word();
+    let index = digits.parse().map_err(|_| cursor.expected("an index"))?;
+    cursor.take(digits.len());
+    cursor.expect("]").map(|()| Step::Index(index))
+}
+
+impl fmt::Display for Path {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.written)
+    }
+}

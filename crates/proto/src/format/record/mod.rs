@@ -1,0 +1,28 @@
+//! Bodies as records: filters, keys, ordering and deltas over JSON and UBF.
+
+mod condition;
+mod delta;
+mod document;
+mod json;
+mod key;
+mod names;
+mod ordering;
+#[cfg(test)]
+mod tests;
+mod text;
+
+pub use condition::{Condition, TopicPattern};
+pub use delta::{Difference, difference, merge};
+pub use document::Document;
+pub use key::KeyFields;
+pub use names::resolve_fields;
+pub use ordering::{Ordering, SortKey};
+
+use crate::model::{Error, ErrorKind};
+
+/// The most paths in a key or an ordering.
+const MAX_PATHS: usize = 16;
+
+fn invalid(problem: impl std::fmt::Display) -> Error {
+    ErrorKind::InvalidArgument.because(problem.to_string())
+}

@@ -1,0 +1,9 @@
+//! What clients and the daemon agree on: the vocabulary, the formats of bodies and filters, and
+//! the wire protocol.
+//!
+//! It uses no other crate of atmiq. Programs use the crate `atmiq`, which re-exports what is stable.
+
+pub mod format;
+pub mod model;
+pub mod wire;
+pub mod xa;

@@ -1,0 +1,35 @@
+//! The vocabulary that every other layer shares: names, ids, messages and errors.
+
+mod dialect;
+mod error;
+mod id;
+mod message;
+mod name;
+mod principal;
+mod sequencer;
+mod status;
+mod stream;
+mod time;
+
+pub use dialect::{Dialect, Rules};
+pub use error::{Error, ErrorKind, Result};
+pub use id::{CorrelationId, MessageId, TransactionId};
+pub use id::{Serial, StoreId};
+pub use message::{
+    BufferType, Content, Dequeue, Durability, Enqueued, Expiry, Message, NewMessage, Placement,
+    Priority, Selector,
+};
+pub use message::{DeliveryId, LARGEST_MESSAGE, MAX_REASON_CHARS};
+pub use name::{Name, QueuePath, Space};
+pub use principal::{Account, Principal};
+pub use sequencer::{
+    Disposition, FirstNumber, Incident, IncidentKind, Sequenced, SequencerCounters,
+    SequencerStatus, StreamStatus, Thread,
+};
+pub use status::{Holding, ParticipantStatus, QueueStatus, TransactionState, TransactionStatus};
+pub use stream::invalid;
+pub use stream::{
+    Ack, Acks, Bookmark, Cause, Command, Deletion, Delivery, Event, Filter, Publication, Query,
+    Start, Stats, Subscription, Topics,
+};
+pub use time::{Timestamp, When};

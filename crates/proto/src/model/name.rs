@@ -1,0 +1,139 @@
+use std::{borrow::Borrow, fmt, str::FromStr};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Error, ErrorKind, Result};
+
+/// The name of a queue or a queue space: 1 to 127 bytes of UTF-8 with no control characters.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Name(String);
+
+impl Name {
+    /// The longest name, in bytes.
+    pub const MAX_LEN: usize = 127;
+
+    const SHORT_LEN: usize = 15;
+
+    /// A service's name, which XATMI holds to 30 bytes and keeps some characters out of.
+    pub fn for_service(text: &str) -> Result<Self> {
+        if text.len() > 30 || text.starts_with('.') || text.contains(['@', ',', '/']) {
+            return Err(ErrorKind::InvalidArgument.because(
+                "a service's name has at most 30 bytes, no leading dot, and none of @ , /",
+            ));
+        }
+        text.parse()
+    }
+
+    /// For a name that does not fit Enduro/X's `TPQCTL`, one that does: a tilde, and 83 bits of
+    /// its SHA-256. Programs keep these, so the recipe may not change.
+    pub fn shortened(&self) -> Option<Self> {
+        const DIGITS: &[u8] = b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz";
+        (self.0.len() > Self::SHORT_LEN).then(|| {
+            let hash = ring::digest::digest(&ring::digest::SHA256, self.0.as_bytes());
+            let digits = hash.as_ref()[..Self::SHORT_LEN - 1].iter();
+            let digits = digits.map(|&byte| char::from(DIGITS[usize::from(byte) % DIGITS.len()]));
+            Self(std::iter::once('~').chain(digits).collect())
+        })
+    }
+
+    /// Whether it has the form of what [`Name::shortened`] gives.
+    pub fn is_shortened(&self) -> bool {
+        let is_hash = |rest: &str| rest.bytes().all(|byte| byte.is_ascii_alphanumeric());
+        self.0.len() == Self::SHORT_LEN && self.0.strip_prefix('~').is_some_and(is_hash)
+    }
+
+    /// The name as text.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl TryFrom<String> for Name {
+    type Error = Error;
+
+    fn try_from(text: String) -> Result<Self> {
+        let problem = if text.is_empty() {
+            "the name is empty".to_owned()
+        } else if text.len() > Self::MAX_LEN {
+            format!("the name is longer than {} bytes", Self::MAX_LEN)
+        } else if text.contains(char::is_control) {
+            format!("the name {text:?} has a control character")
+        } else {
+            return Ok(Self(text));
+        };
+        Err(ErrorKind::InvalidArgument.because(problem))
+    }
+}
+
+impl FromStr for Name {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        text.to_owned().try_into()
+    }
+}
+
+impl Borrow<str> for Name {
+    fn borrow(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Display for Name {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.0)
+    }
+}
+
+/// A way to name a queue space.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Space {
+    /// By its name.
+    Named(Name),
+    /// By the two numbers that `tpenqueueex` takes.
+    Numbered {
+        /// The space's `nodeid`.
+        nodeid: i16,
+        /// The space's `srvid`.
+        srvid: i16,
+    },
+}
+
+impl fmt::Display for Space {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Named(name) => name.fmt(f),
+            Self::Numbered { nodeid, srvid } => write!(f, "(nodeid {nodeid}, srvid {srvid})"),
+        }
+    }
+}
+
+/// A queue within a space, written `SPACE/QUEUE`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct QueuePath {
+    /// The queue space.
+    pub space: Space,
+    /// The queue's name in that space.
+    pub queue: Name,
+}
+
+impl FromStr for QueuePath {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let (space, queue) = text.split_once('/').ok_or_else(|| {
+            ErrorKind::InvalidArgument.because("write it as SPACE/QUEUE, such as QSPACE/ORDERS")
+        })?;
+        Ok(Self {
+            space: Space::Named(space.parse()?),
+            queue: queue.parse()?,
+        })
+    }
+}
+
+impl fmt::Display for QueuePath {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.space, self.queue)
+    }
+}

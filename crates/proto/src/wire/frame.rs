@@ -1,0 +1,236 @@
+//! A frame is a little-endian 32-bit length, then that many bytes of postcard.
+
+use postcard::de_flavors::{Flavor, Slice};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+
+use super::{CallId, Request, VERSION};
+use crate::model::{Error, ErrorKind, Result};
+
+/// The call id of frames that are about the connection itself.
+///
+/// From a client, `Cancel` is a ping. From the daemon, `Done` answers a ping, `Retry` says that it
+/// is closing with no request unanswered, and an error says why it turns the client away.
+pub const CONNECTION: CallId = 0;
+
+const PREFIX_LEN: usize = 4;
+
+/// A buffer that grew past this for one large frame is given back afterwards.
+pub const KEPT_CAPACITY: usize = 32 << 10;
+
+/// The most that a request may have besides its bodies and texts. An item of a list takes a byte
+/// in a frame, and a hundred times that once it is decoded.
+const MAX_STRUCTURE_LEN: usize = 1 << 20;
+
+/// `side` is "client" or "daemon".
+pub fn unsupported(side: &str, version: u32) -> Error {
+    ErrorKind::Protocol.because(format!(
+        "the {side} speaks protocol version {version}, and the other side protocol version \
+         {VERSION}; upgrade the older of the two"
+    ))
+}
+
+/// Makes room for `additional` bytes, or fails where a `Vec` would abort the process.
+pub fn reserve(buffer: &mut Vec<u8>, additional: usize) -> Result<()> {
+    buffer.try_reserve_exact(additional).map_err(|_| {
+        let len = buffer.len().saturating_add(additional);
+        Error::os(&format!("allocate {len} bytes"), nix::Error::ENOMEM)
+    })
+}
+
+/// `to_vec` for a body, which may be larger than the memory that is left.
+pub fn try_copy(bytes: &[u8]) -> Result<Vec<u8>> {
+    let mut copy = Vec::new();
+    reserve(&mut copy, bytes.len())?;
+    copy.extend_from_slice(bytes);
+    Ok(copy)
+}
+
+/// The length of `value` in a frame.
+pub fn encoded_len(value: &impl Serialize) -> usize {
+    postcard::serialize_with_flavor(value, postcard::ser_flavors::Size::default())
+        .expect("wire types serialize")
+}
+
+/// [`encode`] for a value that may hold a body.
+pub fn try_encode(value: &impl Serialize, out: &mut Vec<u8>) -> Result<()> {
+    reserve(out, PREFIX_LEN + encoded_len(value))?;
+    encode(value, out);
+    Ok(())
+}
+
+/// Appends `value` to `out` as one frame.
+pub fn encode(value: &impl Serialize, out: &mut Vec<u8>) {
+    let start = out.len();
+    out.extend([0; PREFIX_LEN]);
+    postcard::to_io(value, &mut *out).expect("wire types serialize, and a Vec takes any write");
+    let length = u32::try_from(out.len() - start - PREFIX_LEN).expect("sizes were checked");
+    out[start..start + PREFIX_LEN].copy_from_slice(&length.to_le_bytes());
+}
+
+/// Cuts a stream of bytes into frames.
+#[derive(Default)]
+pub struct Decoder {
+    buffer: Vec<u8>,
+    consumed: usize,
+}
+
+impl Decoder {
+    /// The buffer to append received bytes to.
+    pub fn input(&mut self) -> &mut Vec<u8> {
+        self.buffer.drain(..self.consumed);
+        self.consumed = 0;
+        &mut self.buffer
+    }
+
+    /// The length of the next frame, once its prefix has arrived.
+    pub fn announced_len(&self) -> Option<usize> {
+        let prefix = self.buffer[self.consumed..].first_chunk()?;
+        Some(u32::from_le_bytes(*prefix) as usize)
+    }
+
+    /// How much of the announced frame has yet to arrive.
+    pub fn missing_len(&self) -> usize {
+        let end = self
+            .announced_len()
+            .map(|len| self.consumed + PREFIX_LEN + len);
+        end.unwrap_or(0).saturating_sub(self.buffer.len())
+    }
+
+    /// Makes room for `len` more bytes. It doubles the buffer, but not past the end of the frame.
+    pub fn make_room(&mut self, len: usize) -> Result<()> {
+        let frame_end = PREFIX_LEN + self.announced_len().unwrap_or(0);
+        let buffer = self.input();
+        let needed = buffer.len() + len;
+        if needed <= buffer.capacity() {
+            return Ok(());
+        }
+        let capacity = (2 * buffer.capacity()).min(frame_end).max(needed);
+        reserve(buffer, capacity - buffer.len())
+    }
+
+    /// The memory that is taken by bytes that have yet to be decoded.
+    pub fn held(&self) -> usize {
+        match self.buffer.is_empty() {
+            true => 0,
+            false => self.buffer.capacity(),
+        }
+    }
+
+    /// The next frame, once all of it has arrived.
+    pub fn next<T: DeserializeOwned>(&mut self, max_length: u64) -> Result<Option<T>> {
+        self.next_with(max_length, |frame| postcard::from_bytes(frame))
+    }
+
+    /// The next frame from a client. A request that cannot be used comes as its refusal.
+    pub fn next_request(&mut self, max_length: u64) -> Result<Option<(CallId, Result<Request>)>> {
+        self.next_with(max_length, |frame| {
+            let (call, rest) = postcard::take_from_bytes(frame)?;
+            Ok((call, decode_request(rest)))
+        })
+    }
+
+    fn next_with<T>(
+        &mut self,
+        max_length: u64,
+        decode: impl FnOnce(&[u8]) -> postcard::Result<T>,
+    ) -> Result<Option<T>> {
+        let Some(length) = self.announced_len() else {
+            return Ok(None);
+        };
+        if length as u64 > max_length {
+            return Err(ErrorKind::Protocol.because(format!(
+                "a frame of {length} bytes is over the limit of {max_length}"
+            )));
+        }
+        let Some(frame) = self.buffer[self.consumed + PREFIX_LEN..].get(..length) else {
+            return Ok(None);
+        };
+        let value = decode(frame)
+            .map_err(|cause| ErrorKind::Protocol.because(format!("malformed frame: {cause}")))?;
+        self.consumed += PREFIX_LEN + length;
+        if self.consumed == self.buffer.len() || length > KEPT_CAPACITY {
+            self.input().shrink_to(KEPT_CAPACITY);
+        }
+        Ok(Some(value))
+    }
+}
+
+fn decode_request(bytes: &[u8]) -> Result<Request> {
+    let mut decoding = postcard::Deserializer::from_flavor(Metered {
+        frame: Slice::new(bytes),
+        structure_left: MAX_STRUCTURE_LEN,
+    });
+    match (Request::deserialize(&mut decoding), decoding.finalize()) {
+        (Ok(request), Ok((_, []))) => Ok(request),
+        (_, Ok((0, _))) => Err(ErrorKind::InvalidArgument.because(format!(
+            "the request has too many items: besides bodies and texts, it may have \
+             {MAX_STRUCTURE_LEN} bytes"
+        ))),
+        // One with more to it than we know may be a newer client's.
+        _ => Err(ErrorKind::Protocol.because(format!(
+            "this daemon (atmiq {}, protocol {VERSION}) does not understand the request, so \
+             nothing was done; if the client is newer, upgrade the daemon",
+            env!("CARGO_PKG_VERSION")
+        ))),
+    }
+}
+
+/// Counts the bytes that are read one at a time, as all are but those of bodies and texts.
+struct Metered<'a> {
+    frame: Slice<'a>,
+    structure_left: usize,
+}
+
+impl<'a> Flavor<'a> for Metered<'a> {
+    type Remainder = (usize, &'a [u8]);
+    type Source = &'a [u8];
+
+    fn pop(&mut self) -> postcard::Result<u8> {
+        let left = self.structure_left.checked_sub(1);
+        self.structure_left = left.ok_or(postcard::Error::DeserializeUnexpectedEnd)?;
+        self.frame.pop()
+    }
+
+    fn size_hint(&self) -> Option<usize> {
+        self.frame.size_hint()
+    }
+
+    fn try_take_n(&mut self, len: usize) -> postcard::Result<&'a [u8]> {
+        self.frame.try_take_n(len)
+    }
+
+    fn finalize(self) -> postcard::Result<Self::Remainder> {
+        Ok((self.structure_left, self.frame.finalize()?))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn frames_come_out_whole_however_the_stream_is_cut() {
+        let sent = ["", "one", &"x".repeat(300)].map(String::from);
+        let mut stream = Vec::new();
+        sent.iter().for_each(|text| encode(text, &mut stream));
+        for chunk_len in 1..=stream.len() {
+            let mut decoder = Decoder::default();
+            let mut received = Vec::new();
+            for chunk in stream.chunks(chunk_len) {
+                decoder.input().extend(chunk);
+                while let Some(text) = decoder.next::<String>(1024).unwrap() {
+                    received.push(text);
+                }
+            }
+            assert_eq!(received, sent);
+        }
+    }
+
+    #[test]
+    fn an_oversized_frame_is_refused_from_its_prefix() {
+        let mut decoder = Decoder::default();
+        decoder.input().extend(1025u32.to_le_bytes());
+        let error = decoder.next::<String>(1024).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Protocol);
+    }
+}

@@ -1,0 +1,172 @@
+//! An operator's requests about the messages in a queue. Each does a bounded amount of work.
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::{
+    CorrelationId, Error, MAX_REASON_CHARS, Message, MessageId, Name, NewMessage, Placement,
+    QueuePath, Result, Timestamp, invalid,
+};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct MessageRequest {
+    pub queue: QueuePath,
+    pub call: MessageCall,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum MessageCall {
+    /// The ids of the next messages in the part of the queue that `from` is in.
+    List {
+        choice: Choice,
+        from: Cursor,
+        most: u32,
+    },
+    /// Takes nothing. A longer body is cut to `largest_body`.
+    Read {
+        ids: Vec<MessageId>,
+        largest_body: u64,
+    },
+    Failures(Vec<MessageId>),
+    Change(Vec<MessageId>, Treatment),
+    Import(Vec<(NewMessage, Past)>),
+    /// Counts as `Change` would, if there is room, and changes nothing.
+    Preview(Vec<MessageId>, Treatment),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Treatment {
+    Remove,
+    MoveTo(QueuePath),
+    /// Back to the queue that gave up on it.
+    Replay,
+    /// Ends the wait for the next try.
+    Retry,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum MessageState {
+    Ready,
+    Delayed,
+    Locked,
+    Damaged,
+}
+
+/// A message must meet every condition that is set.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Choice {
+    pub state: Option<MessageState>,
+    pub correlation: Option<CorrelationId>,
+    pub enqueued_before: Option<Timestamp>,
+    pub failed_in: Option<Name>,
+    /// Part of the reason for its last failure.
+    pub reason: Option<String>,
+    pub skips_damaged: bool,
+}
+
+/// A part of a queue, and the last place in it that has been looked at.
+#[derive(Clone, Debug, PartialEq, PartialOrd, Serialize, Deserialize)]
+pub enum Cursor {
+    /// Locked and damaged messages, by serial.
+    Aside(Option<i64>),
+    /// By rank.
+    Ready(Option<(u8, i64, Vec<i64>)>),
+    /// By timer: its time, whether it is for a delay and not an expiry, and its message's serial.
+    Delayed(Option<(u64, bool, i64)>),
+}
+
+/// What the daemon itself notes of a message, as an export gave it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Past {
+    pub sender: Option<String>,
+    pub enqueued_at: Option<Timestamp>,
+    pub failures: u32,
+    pub failure_reason: Option<String>,
+    pub failed_in: Option<Name>,
+}
+
+impl Past {
+    /// The longest that the daemon writes: a topic's name or a queue's, and a few words.
+    const MAX_SENDER_LEN: usize = 300;
+
+    pub fn check(&self) -> Result<()> {
+        let sender = self.sender.as_deref().unwrap_or_default();
+        if sender.len() > Self::MAX_SENDER_LEN || sender.contains(char::is_control) {
+            let most = Self::MAX_SENDER_LEN;
+            return Err(invalid(format!(
+                "a sender has at most {most} bytes, all printable"
+            )));
+        }
+        let reason = self.failure_reason.as_deref().unwrap_or_default();
+        if reason.chars().count() > MAX_REASON_CHARS {
+            return Err(invalid(format!(
+                "a reason has at most {MAX_REASON_CHARS} characters"
+            )));
+        }
+        Ok(())
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Browsed {
+    pub message: Message,
+    pub state: MessageState,
+    /// Of the whole body.
+    pub size: u32,
+    /// What puts it where it stands, if the queue is filled again in order of arrival.
+    pub placement: Placement,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LastFailure {
+    pub id: MessageId,
+    pub failed_in: Option<Name>,
+    pub reason: String,
+}
+
+/// What became of the messages of a change.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Changed {
+    pub done: u64,
+    /// No longer in the queue.
+    pub gone: u64,
+    /// Held by a transaction.
+    pub locked: u64,
+    /// Only removal is open to these.
+    pub damaged: u64,
+    /// Not replayed, as they failed in no queue that can be opened.
+    pub without_origin: u64,
+    /// Not retried, as they were not waiting for a try.
+    pub not_waiting: u64,
+    /// Why the next message, and those after it, were left.
+    pub obstacle: Option<Error>,
+}
+
+impl Changed {
+    pub fn handled(&self) -> u64 {
+        self.done + self.gone + self.locked + self.damaged + self.without_origin + self.not_waiting
+    }
+
+    pub fn add(&mut self, later: Self) {
+        self.done += later.done;
+        self.gone += later.gone;
+        self.locked += later.locked;
+        self.damaged += later.damaged;
+        self.without_origin += later.without_origin;
+        self.not_waiting += later.not_waiting;
+        self.obstacle = later.obstacle;
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum MessageReply {
+    /// With where to go on, unless the part has ended.
+    Listed(Vec<MessageId>, Option<Cursor>),
+    /// One for each of the first ids: `None` if the queue does not have it.
+    Read(Vec<Option<Browsed>>),
+    Failures(Vec<LastFailure>),
+    /// It may cover only the first ids.
+    Changed(Changed),
+    /// The new ids of the first messages, and why the next was refused.
+    Imported(Vec<MessageId>, Option<Error>),
+}

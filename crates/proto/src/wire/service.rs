@@ -1,0 +1,153 @@
+//! The requests of services and their callers.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::{Content, Error, Name, Priority, TransactionId};
+
+/// The caller's name for a reply that it will collect later.
+pub type Descriptor = u32;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum ReplyMode {
+    Wait,
+    Collect(Descriptor),
+    None,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ServiceCall {
+    pub service: Name,
+    pub content: Content,
+    pub priority: Priority,
+    pub transaction: Option<TransactionId>,
+    /// Whether the transaction can still commit if the service fails.
+    pub no_abort: bool,
+    /// Whether it waits for room, if too many calls are queued.
+    pub may_wait: bool,
+    pub reply: ReplyMode,
+}
+
+/// A call, as its server gets it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Job {
+    pub service: Name,
+    pub content: Content,
+    pub sender: String,
+    pub priority: Priority,
+    /// With the time that it has left.
+    pub transaction: Option<(TransactionId, Option<Duration>)>,
+    pub expects_reply: bool,
+    /// Whether this server holds branches of the transaction, from an earlier call.
+    pub is_continued: bool,
+    /// Whether its return ends the transaction, so that the server prepares without being asked.
+    pub is_last: bool,
+}
+
+/// Why a server finds that its caller's transaction cannot commit.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Doom {
+    pub cause: String,
+    pub fault: Fault,
+}
+
+impl From<Error> for Doom {
+    fn from(cause: Error) -> Self {
+        Self {
+            cause: cause.to_string(),
+            fault: Fault::Work,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum Fault {
+    #[default]
+    Work,
+    /// A resource would not start a branch, or had no room to prepare it.
+    ResourceDown,
+    /// The connection to a resource broke while the service ran.
+    ResourceLost,
+}
+
+/// How a call ended. A content's `user_code` is the service's return code.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Response {
+    Success(Content),
+    Failure(Content),
+    /// The service chose the caller's `tperrno`.
+    SoftError(i32, Content),
+    /// There is no reply.
+    Error(Error),
+}
+
+impl Response {
+    pub fn content(&self) -> Option<&Content> {
+        match self {
+            Self::Success(content) | Self::Failure(content) | Self::SoftError(_, content) => {
+                Some(content)
+            }
+            Self::Error(_) => None,
+        }
+    }
+}
+
+/// How a server finishes its job.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Ending {
+    Return(Response),
+    Forward(Name, Content, Priority),
+}
+
+impl Ending {
+    pub fn content(&self) -> Option<&Content> {
+        match self {
+            Self::Return(response) => response.content(),
+            Self::Forward(_, content, _) => Some(content),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum ServiceRequest {
+    Call(Box<ServiceCall>),
+    /// Without a descriptor, any reply will do.
+    Collect {
+        descriptor: Option<Descriptor>,
+        wait: bool,
+    },
+    Discard(Descriptor),
+    /// All the services that this session now offers.
+    Advertise(Vec<Name>),
+    /// Waits for a job, or for word of a transaction whose branches this server holds.
+    Next {
+        has_resources: bool,
+        holding: Vec<TransactionId>,
+    },
+    Finish {
+        ending: Box<Ending>,
+        doom: Option<Doom>,
+        /// Whether the server keeps unprepared branches of the caller's transaction.
+        holds: bool,
+    },
+}
+
+impl ServiceRequest {
+    pub fn can_wait(&self) -> bool {
+        match self {
+            Self::Call(call) => call.may_wait || call.reply == ReplyMode::Wait,
+            Self::Collect { wait, .. } => *wait,
+            Self::Next { .. } => true,
+            _ => false,
+        }
+    }
+
+    pub fn content(&self) -> Option<&Content> {
+        match self {
+            Self::Call(call) => Some(&call.content),
+            Self::Finish { ending, .. } => ending.content(),
+            _ => None,
+        }
+    }
+}

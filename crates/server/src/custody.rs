@@ -1,0 +1,77 @@
+//! Serving a SQLite store only while its files are where the next start will look for them.
+
+use std::{
+    cell::OnceCell,
+    fs::{File, OpenOptions},
+    io,
+    os::{fd::AsRawFd, unix::fs::OpenOptionsExt},
+    path::Path,
+    rc::Rc,
+};
+
+use atmiq_client::transport::Place;
+use atmiq_store::{Keeper, SqliteStore, StoreError};
+
+use super::Folder;
+
+pub(super) struct Custody {
+    folder: Rc<Folder>,
+    /// The database and its log as first opened. They stay open through a failure, since one that
+    /// was removed exists nowhere else.
+    files: OnceCell<[(File, Place); 2]>,
+}
+
+impl Custody {
+    pub fn new(folder: Rc<Folder>) -> Rc<Self> {
+        let files = OnceCell::new();
+        Rc::new(Self { folder, files })
+    }
+
+    /// After the first time, it opens those very files or none.
+    pub fn open(self: &Rc<Self>) -> Result<SqliteStore, StoreError> {
+        self.check()?;
+        self.folder.check_seal()?;
+        let store = SqliteStore::open(&self.folder.database(), None)?;
+        if self.files.get().is_none() {
+            let [database, log] = store.files();
+            let _ = self.files.set([hold(&database)?, hold(&log)?]);
+        }
+        Ok(store.watched(Rc::clone(self) as _))
+    }
+
+    /// How to save a database that is no longer at its path.
+    fn rescue(&self) -> Option<String> {
+        let [(database, place), _] = self.files.get()?;
+        let (process, descriptor) = (std::process::id(), database.as_raw_fd());
+        place.loss().map(|_| {
+            format!(". Until it stops, its database is at /proc/{process}/fd/{descriptor}")
+        })
+    }
+}
+
+impl Keeper for Custody {
+    fn check(&self) -> Result<(), StoreError> {
+        let files = self.files.get().into_iter().flatten();
+        let mut places = (self.folder.places()).chain(files.map(|(_, place)| place));
+        match places.find_map(|place| Some((place.path().display(), place.loss()?))) {
+            None => Ok(()),
+            Some((path, fate)) => Err(StoreError::Gone(format!(
+                "{path} was {fate}, so the daemon acknowledges nothing; put it back, or restart \
+                 the daemon{}",
+                self.rescue().unwrap_or_default()
+            ))),
+        }
+    }
+
+    fn seal(&self, reason: &str) -> io::Result<()> {
+        self.folder.set_seal(Some(reason))
+    }
+}
+
+/// With `O_PATH`, since closing any other descriptor of a file drops SQLite's locks on it.
+fn hold(path: &Path) -> io::Result<(File, Place)> {
+    let mut options = OpenOptions::new();
+    let file = options.read(true).custom_flags(libc::O_PATH).open(path)?;
+    let place = Place::new(path, &file.metadata()?);
+    Ok((file, place))
+}

@@ -1,0 +1,271 @@
+//! What the page asks for. Each request is an ordinary client of the daemon, on a worker thread.
+
+use std::sync::Arc;
+
+use atmiq_client::Client;
+use atmiq_proto::{
+    model::{ErrorKind, MessageId, Name, QueuePath, QueueStatus, Result, Space, invalid},
+    wire::{Choice, Force, MessageState, QueueCall, Treatment},
+};
+use axum::{
+    Json, Router,
+    extract::{Query, State},
+    http::StatusCode,
+    response::{IntoResponse, Response},
+    routing::{get, post},
+};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::Site;
+use crate::report::{Page, listings, parse_cursor};
+
+const PAGE_LEN: usize = 20;
+const LARGEST_BODY: u64 = 256 << 10;
+/// Of each error queue, to say why its messages failed.
+const FAILURES_EXAMINED: usize = 10_000;
+const ERROR_QUEUES_SHOWN: usize = 50;
+const QUEUES_SHOWN: usize = 500;
+
+type Shared = State<Arc<Site>>;
+
+pub(super) fn routes() -> Router<Arc<Site>> {
+    Router::new()
+        .route(
+            "/status",
+            get(|site| answer(site, |client| Ok(json!(client.summary()?)))),
+        )
+        .route("/queues", get(queues))
+        .route("/queue", get(queue))
+        .route("/messages", get(messages))
+        .route("/errors", get(|site| answer(site, errors)))
+        .route("/transactions", get(|site| answer(site, transactions)))
+        .route("/topics", get(|site| answer(site, topics)))
+        .route("/sequencers", get(|site| answer(site, sequencers)))
+        .route("/clients", get(|site| answer(site, clients)))
+        .route("/replay", post(replay))
+        .route("/pause", post(pause))
+        .route("/release", post(release))
+}
+
+pub(super) fn problem(status: StatusCode, cause: &str) -> Response {
+    (status, Json(json!({ "error": cause }))).into_response()
+}
+
+async fn answer(
+    State(site): Shared,
+    work: impl FnOnce(&mut Client) -> Result<Value> + Send + 'static,
+) -> Response {
+    let cause = match tokio::task::spawn_blocking(move || work(&mut site.client()?)).await {
+        Ok(Ok(value)) => return Json(value).into_response(),
+        Ok(Err(cause)) => cause,
+        Err(cause) => return problem(StatusCode::INTERNAL_SERVER_ERROR, &cause.to_string()),
+    };
+    let status = match cause.kind() {
+        ErrorKind::UnknownSpace | ErrorKind::UnknownQueue => StatusCode::NOT_FOUND,
+        ErrorKind::InvalidArgument => StatusCode::BAD_REQUEST,
+        ErrorKind::PermissionDenied => StatusCode::FORBIDDEN,
+        _ => StatusCode::SERVICE_UNAVAILABLE,
+    };
+    problem(status, &cause.to_string())
+}
+
+/// It needs no token, so it tells no more than one word.
+pub(super) async fn health(State(site): Shared) -> (StatusCode, &'static str) {
+    let summary = tokio::task::spawn_blocking(move || site.client()?.summary()).await;
+    match summary {
+        Ok(Ok(summary)) if summary.disk_full => (StatusCode::OK, "disk full\n"),
+        Ok(Ok(_)) => (StatusCode::OK, "ok\n"),
+        Ok(Err(cause)) if cause.kind() == ErrorKind::NoDaemon => {
+            (StatusCode::SERVICE_UNAVAILABLE, "not serving\n")
+        }
+        _ => (StatusCode::SERVICE_UNAVAILABLE, "failing\n"),
+    }
+}
+
+pub(super) fn path_of(status: &QueueStatus) -> QueuePath {
+    QueuePath {
+        space: Space::Named(status.space.clone()),
+        queue: status.queue.clone(),
+    }
+}
+
+#[derive(Deserialize)]
+struct Search {
+    #[serde(default)]
+    containing: String,
+}
+
+async fn queues(site: Shared, Query(search): Query<Search>) -> Response {
+    let shared = Arc::clone(&site);
+    answer(site, move |client| {
+        let (mut all, part) = (client.queues()?, search.containing.to_lowercase());
+        let sums = json!({
+            "depth": all.iter().map(|one| one.depth).sum::<u64>(),
+            "given_up": all.iter().map(|one| one.given_up).sum::<u64>(),
+            "enqueued_per_second": all.iter().map(|one| one.enqueued_per_second).sum::<f64>(),
+            "dequeued_per_second": all.iter().map(|one| one.dequeued_per_second).sum::<f64>(),
+        });
+        all.retain(|status| path_of(status).to_string().to_lowercase().contains(&part));
+        let total = all.len();
+        if total > QUEUES_SHOWN {
+            all.sort_by_key(|status| std::cmp::Reverse(status.depth));
+        }
+        let history = shared.history();
+        let entries = all.iter().take(QUEUES_SHOWN).map(|status| {
+            let mut entry = json!(status);
+            entry["trend"] = json!(history.recent_depths(&path_of(status)));
+            entry
+        });
+        Ok(json!({ "total": total, "sums": sums, "queues": entries.collect::<Vec<_>>() }))
+    })
+    .await
+}
+
+#[derive(Deserialize)]
+struct Place {
+    queue: String,
+    state: Option<MessageState>,
+    after: Option<String>,
+}
+
+async fn queue(site: Shared, Query(place): Query<Place>) -> Response {
+    let shared = Arc::clone(&site);
+    answer(site, move |client| {
+        let path = place.queue.parse()?;
+        let reply = client.about_queue(&path, QueueCall::Show)?;
+        let history = shared.history().of(&path);
+        Ok(json!({ "status": reply.status, "settings": reply.settings, "history": history }))
+    })
+    .await
+}
+
+async fn messages(site: Shared, Query(place): Query<Place>) -> Response {
+    answer(site, move |client| {
+        let from = place.after.as_deref().map(parse_cursor).transpose();
+        let choice = Choice {
+            state: place.state,
+            ..Choice::default()
+        };
+        let (queue, size) = (place.queue.parse()?, (PAGE_LEN, LARGEST_BODY));
+        Ok(json!(Page::starting(
+            client,
+            &queue,
+            &choice,
+            from.map_err(invalid)?,
+            size
+        )?))
+    })
+    .await
+}
+
+fn errors(client: &mut Client) -> Result<Value> {
+    let mut holders = client.queues()?;
+    holders.retain(|status| status.given_up > 0);
+    let entries = holders.iter().take(ERROR_QUEUES_SHOWN).map(|status| {
+        let path = path_of(status);
+        let ids = client.chosen_ids(&path, &Choice::default(), FAILURES_EXAMINED)?;
+        let mut failures = client.last_failures(&path, &ids)?;
+        failures.retain(|failure| failure.failed_in.is_some());
+        let causes = listings::causes(&failures);
+        Ok(json!({ "status": status, "causes": causes, "examined": failures.len() }))
+    });
+    Ok(json!({ "total": holders.len(), "queues": entries.collect::<Result<Vec<_>>>()? }))
+}
+
+fn transactions(client: &mut Client) -> Result<Value> {
+    let all = client.transactions()?;
+    Ok(all
+        .iter()
+        .map(|one| listings::transaction(one, None))
+        .collect())
+}
+
+fn topics(client: &mut Client) -> Result<Value> {
+    let topics: Value = client.topics()?.iter().map(listings::topic).collect();
+    let subscriptions: Value = client
+        .subscriptions()?
+        .iter()
+        .map(listings::subscription)
+        .collect();
+    Ok(json!({ "topics": topics, "subscriptions": subscriptions }))
+}
+
+fn sequencers(client: &mut Client) -> Result<Value> {
+    let entries = client.sequencers()?.into_iter().map(|sequencer| {
+        let streams = client.sequencer_streams(&sequencer.name)?;
+        let mut entry = listings::sequencer(&sequencer);
+        entry["gaps"] = (streams.iter().filter(|s| s.held > 0).map(listings::stream)).collect();
+        Ok(entry)
+    });
+    entries.collect()
+}
+
+fn clients(client: &mut Client) -> Result<Value> {
+    Ok(json!({ "services": client.services()?, "clients": client.clients()? }))
+}
+
+/// One message, those that failed in one queue for one reason, or all.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Replay {
+    queue: String,
+    id: Option<String>,
+    failed_in: Option<Name>,
+    reason: Option<String>,
+}
+
+async fn replay(site: Shared, Json(asked): Json<Replay>) -> Response {
+    answer(site, move |client| {
+        let queue = asked.queue.parse()?;
+        let choice = Choice {
+            failed_in: asked.failed_in,
+            ..Choice::default()
+        };
+        let mut ids: Vec<MessageId> = match asked.id {
+            Some(id) => vec![id.parse()?],
+            None => client.chosen_ids(&queue, &choice, usize::MAX)?,
+        };
+        // The whole reason, where a `Choice` would take "code 1" to cover "code 12".
+        if let Some(reason) = asked.reason {
+            let failures = client.last_failures(&queue, &ids)?.into_iter();
+            ids = failures
+                .filter(|f| f.reason == reason)
+                .map(|f| f.id)
+                .collect();
+        }
+        let changed = client.change_messages(&queue, &ids, &Treatment::Replay, drop);
+        Ok(listings::changed(&changed))
+    })
+    .await
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Pause {
+    queue: String,
+    paused: bool,
+}
+
+async fn pause(site: Shared, Json(asked): Json<Pause>) -> Response {
+    answer(site, move |client| {
+        let reply =
+            client.about_queue(&asked.queue.parse()?, QueueCall::SetPaused(asked.paused))?;
+        Ok(json!(reply.status))
+    })
+    .await
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Release {
+    transaction: String,
+}
+
+async fn release(site: Shared, Json(asked): Json<Release>) -> Response {
+    answer(site, move |client| {
+        client.force(asked.transaction.parse()?, Force::Release)?;
+        Ok(json!({ "released": true }))
+    })
+    .await
+}

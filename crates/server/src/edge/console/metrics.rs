@@ -1,0 +1,208 @@
+//! `/metrics`, in the OpenMetrics text format. Dashboards rest on these names, so they stay.
+
+use std::{sync::Arc, time::SystemTime};
+
+use atmiq_client::Client;
+use atmiq_engine::config::NetworkConfig;
+use atmiq_proto::{
+    format::tls::Lifetime,
+    model::{QueueStatus, Result, SequencerStatus},
+    wire::{ServiceEntry, SubscriptionEntry, Summary, TopicEntry, Wait},
+};
+use axum::{
+    extract::State,
+    http::{StatusCode, header::CONTENT_TYPE},
+    response::{IntoResponse, Response},
+};
+use prometheus_client::{
+    encoding::text,
+    metrics::{counter::Counter, family::Family, gauge::Gauge},
+    registry::Registry,
+};
+
+use super::Site;
+use crate::report::listings;
+
+const FORMAT: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+type Labels = Vec<(&'static str, String)>;
+
+/// A name, its help, and its value for one thing. A name that ends in `_total` is a counter's.
+type Metric<T> = (&'static str, &'static str, fn(&T) -> u64);
+
+#[rustfmt::skip]
+const DAEMON: &[Metric<Summary>] = &[
+    ("uptime_seconds", "Time since the daemon began to serve", |s| s.uptime_seconds),
+    ("clients", "Clients that are attached", |s| s.clients),
+    ("commits_total", "Commits to the store", |s| s.commits),
+    ("disk_full", "Whether new messages are refused for want of disk", |s| s.disk_full.into()),
+    ("transactions_open", "Transactions that are not prepared", |s| s.open_transactions),
+    ("transactions_in_doubt", "Transactions that are prepared, or not finished everywhere", |s| s.in_doubt),
+    ("oldest_in_doubt_seconds", "Age of the oldest of those", |s| s.oldest_in_doubt_seconds.unwrap_or(0)),
+    ("dropped_calls_total", "Calls and events that wanted no reply, and did not run to their end", |s| s.dropped_calls),
+    ("possibly_delivered_total", "Messages set aside because their reader was lost", |s| s.possibly_delivered),
+];
+
+#[rustfmt::skip]
+const WAIT: &[Metric<Wait>] = &[
+    ("queue_held_up", "1 for an automatic queue whose backlog waits for this cause", |_| 1),
+];
+
+#[rustfmt::skip]
+const QUEUE: &[Metric<QueueStatus>] = &[
+    ("queue_depth", "Committed messages", |q| q.depth),
+    ("queue_ready", "Messages that are due and not locked", |q| q.ready),
+    ("queue_delayed", "Messages that are not yet due", |q| q.delayed),
+    ("queue_locked", "Messages that a transaction has taken", |q| q.locked),
+    ("queue_damaged", "Messages that cannot be read", |q| q.damaged),
+    ("queue_given_up", "Messages that another queue gave up on", |q| q.given_up),
+    ("queue_bytes", "Size of all bodies", |q| q.bytes),
+    ("queue_waiting", "Dequeues that wait for a message", |q| q.waiting),
+    ("queue_oldest_seconds", "Age of the oldest message", |q| q.oldest_seconds.unwrap_or(0)),
+    ("queue_paused", "Whether deliveries are stopped", |q| q.paused.into()),
+    ("queue_high", "Whether the depth has reached high_depth and not fallen to low_depth", |q| q.high.into()),
+    ("queue_enqueued_total", "Messages that arrived", |q| q.enqueued),
+    ("queue_dequeued_total", "Messages that were consumed", |q| q.dequeued),
+    ("queue_expired_total", "Messages that expired", |q| q.expired),
+    ("queue_failures_total", "Tries that failed", |q| q.failures),
+];
+
+#[rustfmt::skip]
+const SERVICE: &[Metric<ServiceEntry>] = &[
+    ("service_servers", "Servers that offer the service", |s| s.servers),
+    ("service_busy", "Those of them that are in a call", |s| s.busy),
+    ("service_queued", "Calls that wait for a server", |s| s.queued),
+];
+
+const TOPIC: &[Metric<TopicEntry>] = &[("topic_bytes", "Size of what is retained", |t| t.bytes)];
+
+#[rustfmt::skip]
+const SUBSCRIPTION: &[Metric<SubscriptionEntry>] = &[
+    ("subscription_lag", "Messages that have yet to be given", |s| s.lag.messages),
+    ("subscription_lag_seconds", "Age of the oldest of those", |s| s.lag.seconds),
+];
+
+#[rustfmt::skip]
+const SEQUENCER: &[Metric<SequencerStatus>] = &[
+    ("sequencer_held", "Messages that wait for a lower number, or for room", |s| s.held),
+    ("sequencer_streams", "Streams that are known", |s| s.streams),
+    ("sequencer_blocked", "Whether it cannot go on", |s| s.obstacle.is_some().into()),
+    ("sequencer_accepted_total", "Messages that were accepted", |s| s.counters.total),
+    ("sequencer_duplicated_total", "Duplicates", |s| s.counters.duplicated),
+    ("sequencer_reused_total", "Messages taken although a different one had their control id or number", |s| s.counters.reused),
+    ("sequencer_expired_total", "Messages released because a wait ran out", |s| s.counters.expired),
+    ("sequencer_out_of_sequence_total", "Messages that came too late", |s| s.counters.out_of_sequence),
+    ("sequencer_failed_total", "Messages moved to the error queue", |s| s.counters.failed),
+];
+
+/// Its key in the configuration, and its dates if they can be read.
+type Certificate<'a> = (&'a str, Option<Lifetime>);
+
+fn seconds_left((_, lifetime): &Certificate) -> u64 {
+    let now = SystemTime::now();
+    let valid = lifetime.filter(|lifetime| lifetime.from <= now);
+    let left = valid.and_then(|lifetime| lifetime.until.duration_since(now).ok());
+    left.map_or(0, |left| left.as_secs())
+}
+
+fn certificates(site: &Site) -> Vec<Certificate<'_>> {
+    let network = NetworkConfig::lifetime_in_force().map(|it| ("network", Some(it)));
+    let in_use = site.tls.as_ref().and_then(|tls| tls.files.current().ok());
+    let console = in_use.map(|it| ("console", it.lifetime));
+    let files = site.mllp_certificates.iter();
+    let mllp = files.map(|(key, file)| (&**key, Lifetime::of_file(file).ok()));
+    network.into_iter().chain(console).chain(mllp).collect()
+}
+
+/// Of things with the same labels, a gauge shows the greatest.
+fn add<T>(
+    registry: &mut Registry,
+    metrics: &[Metric<T>],
+    things: &[T],
+    labels: impl Fn(&T) -> Labels,
+) {
+    let labelled: Vec<_> = things.iter().map(|thing| (labels(thing), thing)).collect();
+    for &(name, help, value) in metrics.iter().filter(|_| !things.is_empty()) {
+        if let Some(name) = name.strip_suffix("_total") {
+            let family = Family::<Labels, Counter>::default();
+            for (labels, thing) in &labelled {
+                family.get_or_create(labels).inc_by(value(thing));
+            }
+            registry.register(name, help, family);
+        } else {
+            let family = Family::<Labels, Gauge>::default();
+            for (labels, thing) in &labelled {
+                let gauge = family.get_or_create(labels);
+                gauge.set(gauge.get().max(value(thing).cast_signed()));
+            }
+            registry.register(name, help, family);
+        }
+    }
+}
+
+fn gather(client: &mut Client) -> Result<Registry> {
+    let mut all = Registry::with_prefix("atmiq");
+    let summary = client.summary()?;
+    add(&mut all, WAIT, &summary.waits, |wait| {
+        let (space, queue) = wait.queue.split_once('/').unwrap_or_default();
+        let labels = [("space", space), ("queue", queue), ("cause", &wait.cause)];
+        labels.map(|(name, value)| (name, value.to_owned())).into()
+    });
+    add(&mut all, DAEMON, &[summary], |_| Vec::new());
+    add(&mut all, QUEUE, &client.queues()?, |q| {
+        vec![
+            ("space", q.space.to_string()),
+            ("queue", q.queue.to_string()),
+        ]
+    });
+    add(&mut all, SERVICE, &client.services()?, |s| {
+        vec![("service", s.service.to_string())]
+    });
+    add(&mut all, TOPIC, &client.topics()?, |t| {
+        vec![("topic", t.topic.to_string())]
+    });
+    add(&mut all, SUBSCRIPTION, &client.subscriptions()?, |s| {
+        vec![
+            ("kind", listings::kind_of(s).to_owned()),
+            ("name", s.name.clone()),
+        ]
+    });
+    add(&mut all, SEQUENCER, &client.sequencers()?, |s| {
+        vec![("sequencer", s.name.to_string())]
+    });
+    Ok(all)
+}
+
+fn render(site: &Site) -> String {
+    let gathered = site.client().and_then(|mut client| gather(&mut client));
+    let is_up = gathered.is_ok();
+    let mut all = gathered.unwrap_or_else(|_| Registry::with_prefix("atmiq"));
+    let up: Metric<bool> = ("up", "Whether this daemon serves its store", |&is_up| {
+        is_up.into()
+    });
+    add(&mut all, &[up], &[is_up], |_| Vec::new());
+    let build: Metric<()> = ("build_info", "Always 1, with the daemon's version", |()| 1);
+    add(&mut all, &[build], &[()], |()| {
+        vec![("version", env!("CARGO_PKG_VERSION").to_owned())]
+    });
+    let help = "Time until a certificate of the daemon expires";
+    let left: Metric<Certificate> = ("certificate_remaining_seconds", help, seconds_left);
+    add(&mut all, &[left], &certificates(site), |(key, _)| {
+        vec![("key", (*key).to_owned())]
+    });
+    let mut page = String::new();
+    text::encode(&mut page, &all).expect("a string takes any text");
+    page
+}
+
+pub(super) async fn serve(State(site): State<Arc<Site>>) -> Response {
+    let turn = Arc::clone(&site.scrapes).acquire_owned().await;
+    let work = move || {
+        let _turn = turn;
+        render(&site)
+    };
+    match tokio::task::spawn_blocking(work).await {
+        Ok(page) => ([(CONTENT_TYPE, FORMAT)], page).into_response(),
+        Err(_) => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
+    }
+}

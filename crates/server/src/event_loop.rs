@@ -1,0 +1,362 @@
+//! Each turn gathers all the work that is waiting, commits once, and replies.
+
+mod admission;
+mod expecting;
+mod gate;
+mod serving;
+mod upkeep;
+
+use std::{
+    collections::{BTreeMap, VecDeque},
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use atmiq_client::transport::{Listener, Peer};
+use atmiq_engine::{Now, Output, Receipt, SessionId, Tick, config::Config};
+use atmiq_proto::{
+    model::{Result, Timestamp},
+    wire::Reply,
+};
+use foldhash::{HashMap, HashSet};
+use nix::{
+    errno::Errno,
+    sys::{
+        epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags, EpollTimeout},
+        eventfd::{EfdFlags, EventFd},
+        signalfd::SignalFd,
+    },
+};
+
+use self::{gate::Gate, upkeep::Upkeep};
+use super::{
+    budget::{Budget, LOOK_INTERVAL},
+    connection::Connection,
+    core::Core,
+    resolvers::Resolvers,
+};
+
+// Epoll keys. All others are session ids.
+const SIGNALS: u64 = 0;
+const LISTENER: u64 = 1;
+const NOTICES: u64 = 2;
+const GATE: u64 = u64::MAX;
+const BACKUP: u64 = u64::MAX - 1;
+
+const BY_EDGE: EpollFlags = EpollFlags::EPOLLIN.union(EpollFlags::EPOLLET);
+
+const EVENTS_PER_POLL: usize = 256;
+const NOTICES_PER_POLL: usize = 64;
+
+/// How often a turn looks again for work that came while it was busy, before it syncs.
+const EXTRA_POLLS: usize = 4;
+
+/// So that a dequeue is known to have arrived without waiting for its client's next call.
+const RECEIPT_SWEEP: Duration = Duration::from_millis(100);
+
+pub(super) struct Clock(Instant);
+
+impl Clock {
+    pub fn start() -> Self {
+        Self(Instant::now())
+    }
+
+    pub fn now(&self) -> Now {
+        Now {
+            tick: Tick::default().after(self.0.elapsed()),
+            wall: Timestamp::now(),
+        }
+    }
+}
+
+/// By edge, so that an accept that keeps failing does not spin.
+fn listen_to(epoll: &Epoll, listener: &Listener) -> nix::Result<()> {
+    epoll.add(listener.socket(), EpollEvent::new(BY_EDGE, LISTENER))
+}
+
+pub(super) struct EventLoop {
+    core: Core,
+    /// The one that the listener and the gate go by.
+    config: Arc<Config>,
+    listener: Listener,
+    upkeep: Upkeep,
+    gate: Option<Gate>,
+    resolvers: Resolvers,
+    signals: SignalFd,
+    clock: Clock,
+    epoll: Epoll,
+    max_clients: usize,
+    connections: HashMap<SessionId, Connection>,
+    last_session: SessionId,
+    /// Connections that may have work, first come first.
+    runnable: VecDeque<SessionId>,
+    /// Clients that will send no notice, and for how many more turns.
+    expected: Vec<(SessionId, u8)>,
+    /// Clients that have not greeted, and since when.
+    strangers: BTreeMap<SessionId, Instant>,
+    /// For requests that have arrived in part.
+    requests: Budget,
+    /// For replies that have not been read.
+    replies: Budget,
+    more_to_accept: bool,
+    awaiting_reads: HashSet<SessionId>,
+    stopping: bool,
+}
+
+impl EventLoop {
+    pub fn new(
+        mut core: Core,
+        mut listener: Listener,
+        resolvers: Resolvers,
+        signals: SignalFd,
+        clock: Clock,
+        max_clients: usize,
+    ) -> nix::Result<Self> {
+        let epoll = Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?;
+        epoll.add(&signals, EpollEvent::new(EpollFlags::EPOLLIN, SIGNALS))?;
+        listen_to(&epoll, &listener)?;
+        if let Some(queue) = listener.notice_queue() {
+            epoll.add(queue, EpollEvent::new(EpollFlags::EPOLLIN, NOTICES))?;
+        }
+        let bell = EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK)?;
+        epoll.add(&bell, EpollEvent::new(BY_EDGE, BACKUP))?;
+        core.set_wake(Arc::new(move || {
+            let _ = bell.write(1);
+        }));
+        let (requests, replies) = serving::budgets(core.max_frame_len());
+        listener.set_shared(core.admits_other_users());
+        Ok(Self {
+            config: Arc::clone(core.config()),
+            core,
+            listener,
+            upkeep: Upkeep::new(),
+            gate: None,
+            resolvers,
+            signals,
+            clock,
+            epoll,
+            max_clients,
+            connections: HashMap::default(),
+            last_session: NOTICES,
+            runnable: VecDeque::new(),
+            expected: Vec::new(),
+            strangers: BTreeMap::new(),
+            requests,
+            replies,
+            more_to_accept: false,
+            awaiting_reads: HashSet::default(),
+            stopping: false,
+        })
+    }
+
+    /// Says whether a signal asked for the stop.
+    pub fn run(mut self, on_upkeep: &dyn Fn()) -> nix::Result<bool> {
+        let mut events = [EpollEvent::empty(); EVENTS_PER_POLL];
+        while !self.stopping && !self.core.is_deposed() {
+            self.resolvers.start_due();
+            self.look_at_expected(true);
+            self.poll(&mut events, self.patience())?;
+            for _ in 0..EXTRA_POLLS {
+                if !self.core.has_changes()
+                    || self.core.batch_is_full()
+                    || !(self.look_at_expected(false)
+                        | self.poll(&mut events, EpollTimeout::ZERO)?)
+                {
+                    break;
+                }
+            }
+            self.cut_off_laggards();
+            self.follow_reload();
+            self.commit_and_reply();
+            if self.expel() {
+                self.commit_and_reply();
+            }
+            self.sweep_receipts();
+            self.release_waiting();
+            self.keep_socket(on_upkeep)?;
+        }
+        let was_asked = self.stopping;
+        self.stop();
+        Ok(was_asked)
+    }
+
+    /// How long the loop may sleep.
+    fn patience(&self) -> EpollTimeout {
+        if !self.runnable.is_empty() || self.more_to_accept {
+            return EpollTimeout::ZERO;
+        }
+        let deadline = self.core.next_deadline();
+        let until_deadline = deadline.map(|tick| tick.since(self.clock.now().tick));
+        let until_sweep = (!self.awaiting_reads.is_empty()).then_some(RECEIPT_SWEEP);
+        let is_pressed = self.requests.is_spent() || self.replies.is_spent();
+        let until_look = is_pressed.then_some(LOOK_INTERVAL);
+        let spans = [
+            until_deadline,
+            until_sweep,
+            until_look,
+            self.resolvers.patience(),
+        ];
+        let span = (spans.into_iter().flatten()).fold(self.upkeep.patience(), Duration::min);
+        (span.as_micros().div_ceil(1000).try_into()).unwrap_or(EpollTimeout::MAX)
+    }
+
+    /// Takes in what is waiting. Says whether there was anything.
+    fn poll(&mut self, events: &mut [EpollEvent], timeout: EpollTimeout) -> nix::Result<bool> {
+        let count = match self.epoll.wait(events, timeout) {
+            Err(Errno::EINTR) => 0,
+            count => count?,
+        };
+        for event in &events[..count] {
+            match event.data() {
+                SIGNALS => self.take_signals()?,
+                LISTENER => self.more_to_accept = true,
+                GATE => self.accept_from_gate(),
+                // The turn's commit finds the part.
+                BACKUP => {}
+                NOTICES => {
+                    for _ in 0..NOTICES_PER_POLL {
+                        let Some(session) = self.listener.next_notice() else {
+                            break;
+                        };
+                        self.make_runnable(session);
+                    }
+                }
+                session => match self.connections.get(&session) {
+                    Some(connection) if connection.peer.has_left() => self.close(session, true),
+                    _ => self.make_runnable(session),
+                },
+            }
+        }
+        if self.more_to_accept {
+            self.accept();
+        }
+        self.serve_runnable();
+        Ok(count > 0)
+    }
+
+    fn take_signals(&mut self) -> nix::Result<()> {
+        while let Some(signal) = self.signals.read_signal()? {
+            match signal.ssi_signo as i32 {
+                // A failure has been logged.
+                libc::SIGHUP => drop(self.core.reload()),
+                libc::SIGCHLD => self.resolvers.reap(),
+                _ => self.stopping = true,
+            }
+        }
+        Ok(())
+    }
+
+    fn commit_and_reply(&mut self) {
+        // Closing a connection can add to the next batch, which must not wait for an event.
+        loop {
+            let open = self.connections.len();
+            let mut lost = false;
+            for output in self.core.commit(self.clock.now()) {
+                lost |= !self.reply(output);
+            }
+            if !lost && self.connections.len() == open && !self.core.has_changes() {
+                return;
+            }
+        }
+    }
+
+    /// Says whether the client was still there.
+    fn reply(&mut self, output: Output) -> bool {
+        let session = output.to.session;
+        // A message that has gone to the network cannot be taken back, so look once more.
+        let takes_messages = output
+            .receipt
+            .as_ref()
+            .is_some_and(|r| !matches!(r, Receipt::Outcome(_)));
+        let peer = self
+            .connections
+            .get(&session)
+            .map(|connection| &connection.peer);
+        if takes_messages && peer.is_some_and(|peer| !peer.is_local() && peer.has_left()) {
+            self.close(session, true);
+        }
+        let Some(connection) = self.connections.get_mut(&session) else {
+            if let Some(receipt) = output.receipt {
+                self.core.reply_was_lost(receipt, self.clock.now());
+            }
+            return false;
+        };
+        if takes_messages && connection.peer.is_local() {
+            self.awaiting_reads.insert(session);
+        }
+        connection.queue_reply(output);
+        self.expect(session);
+        let flushed = self.flush(session);
+        self.cut_off_on_error(session, flushed);
+        true
+    }
+
+    fn sweep_receipts(&mut self) {
+        self.awaiting_reads.retain(|session| {
+            self.connections.get_mut(session).is_some_and(|connection| {
+                connection
+                    .read_receipts()
+                    .for_each(|receipt| self.core.reply_was_read(receipt));
+                connection.has_receipts()
+            })
+        });
+    }
+
+    fn cut_off_on_error(&mut self, session: SessionId, result: Result<()>) {
+        if let Err(cause) = result {
+            self.cut_off(session, &cause.to_string());
+        }
+    }
+
+    fn cut_off(&mut self, session: SessionId, cause: &str) {
+        if let Some(connection) = self.connections.get(&session) {
+            tracing::warn!(client = %connection.peer, "cut off a client: {cause}");
+            self.close(session, false);
+        }
+    }
+
+    fn close(&mut self, session: SessionId, client_left: bool) {
+        let Some(mut connection) = self.connections.remove(&session) else {
+            return;
+        };
+        connection.hear_out();
+        match &connection.peer {
+            peer @ Peer::Network(remote) if remote.has_vanished() => {
+                tracing::warn!(client = %peer, "lost a client: its machine stopped answering");
+            }
+            _ => tracing::debug!(session, "a client left"),
+        }
+        if !client_left {
+            connection.say_farewell(Ok(Reply::Retry));
+        }
+        self.strangers.remove(&session);
+        self.requests.forget(session);
+        self.replies.forget(session);
+        let now = self.clock.now();
+        self.core.disconnect(session, now);
+        connection
+            .read_receipts()
+            .for_each(|receipt| self.core.reply_was_read(receipt));
+        for receipt in connection.close(client_left) {
+            self.core.reply_was_lost(receipt, now);
+        }
+    }
+
+    fn stop(mut self) {
+        self.gate = None;
+        self.core.dismiss_waiters();
+        self.commit_and_reply();
+        let sessions = self.connections.iter();
+        let sessions: Vec<_> = sessions.map(|(&id, c)| (id, c.peer.has_left())).collect();
+        for (session, client_left) in sessions {
+            // Each client that goes leaves room for the last replies of the next.
+            if let Some(connection) = self.connections.get_mut(&session) {
+                let _ = connection.flush(atmiq_proto::wire::KEPT_CAPACITY);
+            }
+            self.close(session, client_left);
+        }
+        drop(self.listener);
+        self.core.stop(self.clock.now());
+        self.resolvers.await_exit();
+    }
+}

@@ -1,0 +1,133 @@
+//! The network ports. Handshakes and logons happen on other threads, so the commit loop sees
+//! only clients that have proved who they are.
+
+mod lobby;
+mod stranger;
+
+use std::{
+    io,
+    net::TcpListener,
+    os::fd::{AsFd, BorrowedFd},
+    sync::{
+        Arc, Mutex, PoisonError,
+        atomic::{AtomicBool, Ordering::SeqCst},
+        mpsc::{Receiver, sync_channel},
+    },
+    thread::{self, JoinHandle},
+    time::SystemTime,
+};
+
+use atmiq_client::transport::NetworkPeer;
+use atmiq_engine::config::{NetworkConfig, Port};
+use nix::sys::{
+    eventfd::{EfdFlags, EventFd},
+    socket::{Backlog, listen},
+};
+
+use self::lobby::Lobby;
+
+/// Clients that have logged on, and wait for the commit loop to take them.
+const MAX_ARRIVALS: usize = 256;
+
+/// The descriptors that a gate takes besides those of clients, for this many strangers.
+pub(super) fn descriptors(max_strangers: usize) -> usize {
+    max_strangers + max_strangers.min(MAX_ARRIVALS)
+}
+
+/// Dropping it closes the ports.
+pub(super) struct Gate {
+    shared: Arc<Shared>,
+    arrivals: Receiver<NetworkPeer>,
+    thread: Option<JoinHandle<()>>,
+}
+
+struct Shared {
+    config: Mutex<NetworkConfig>,
+    is_closing: AtomicBool,
+    lobby_bell: EventFd,
+    arrival_bell: EventFd,
+}
+
+impl Shared {
+    fn config(&self) -> std::sync::MutexGuard<'_, NetworkConfig> {
+        self.config.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Gate {
+    /// Call it once the daemon's signals are blocked, or its threads might take one.
+    pub fn open(config: &NetworkConfig, max_strangers: usize) -> io::Result<Self> {
+        let ports = config
+            .ports
+            .iter()
+            .map(|port| Ok((bind(port)?, port.is_tls)));
+        let ports = ports.collect::<io::Result<_>>()?;
+        put_in_force(config);
+        let bell = || EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK);
+        let shared = Arc::new(Shared {
+            config: config.clone().into(),
+            is_closing: false.into(),
+            lobby_bell: bell()?,
+            arrival_bell: bell()?,
+        });
+        let (admitted, arrivals) = sync_channel(max_strangers.min(MAX_ARRIVALS));
+        let lobby = Lobby::new(ports, Arc::clone(&shared), admitted, max_strangers);
+        let thread = thread::Builder::new().name("logons".to_owned());
+        Ok(Self {
+            shared,
+            arrivals,
+            thread: Some(thread.spawn(|| lobby.run())?),
+        })
+    }
+
+    /// Readable when a client has logged on.
+    pub fn bell(&self) -> BorrowedFd<'_> {
+        self.shared.arrival_bell.as_fd()
+    }
+
+    pub fn take_arrivals(&self) -> Vec<NetworkPeer> {
+        let _ = self.shared.arrival_bell.read();
+        self.arrivals.try_iter().collect()
+    }
+
+    /// For the logons that follow. The ports stay as they are.
+    pub fn reconfigure(&self, config: &NetworkConfig) {
+        put_in_force(config);
+        *self.shared.config() = config.clone();
+    }
+}
+
+impl Drop for Gate {
+    fn drop(&mut self) {
+        self.shared.is_closing.store(true, SeqCst);
+        let _ = self.shared.lobby_bell.write(1);
+        let _ = self.thread.take().map(JoinHandle::join);
+    }
+}
+
+/// A standby may take over long after it read its certificate.
+fn put_in_force(config: &NetworkConfig) {
+    config.put_in_force();
+    if let Some(tls) = &config.tls
+        && let Err(why) = tls.lifetime.check(SystemTime::now())
+    {
+        let file = tls.file.display();
+        tracing::error!("the certificate that was read from {file} {why}; renew it, and reload");
+    }
+}
+
+fn bind(port: &Port) -> io::Result<TcpListener> {
+    let scheme = if port.is_tls { "tls" } else { "tcp" };
+    let socket = TcpListener::bind(port.address).map_err(|cause| {
+        io::Error::other(format!(
+            "cannot listen at {scheme}://{}: {cause}",
+            port.address
+        ))
+    })?;
+    // After a failover all clients come at once.
+    listen(&socket, Backlog::MAXCONN)?;
+    socket.set_nonblocking(true)?;
+    let address = format!("{scheme}://{}", socket.local_addr()?);
+    tracing::info!(%address, "listening for clients");
+    Ok(socket)
+}

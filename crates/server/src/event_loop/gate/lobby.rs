@@ -1,0 +1,302 @@
+//! The thread that holds every connection that has not logged on. It waits on none of them.
+
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, HashMap},
+    io,
+    net::{IpAddr, SocketAddr, TcpListener},
+    os::fd::AsFd,
+    sync::{
+        Arc,
+        atomic::Ordering::SeqCst,
+        mpsc::{Receiver, Sender, SyncSender, channel},
+    },
+    thread,
+    time::{Duration, Instant},
+};
+
+use atmiq_client::transport::NetworkPeer;
+use atmiq_engine::config::NetworkConfig;
+use atmiq_proto::model::Name;
+use nix::poll::{PollFd, PollFlags, ppoll};
+
+use super::{
+    Shared,
+    stranger::{Stage, Step, Stranger},
+};
+
+const ACCEPTS_PER_POLL: usize = 32;
+
+/// Keeps an accept that fails for want of descriptors from spinning.
+const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+
+/// Each check of a password takes a thread, and with the usual hashes 19 MiB.
+const MAX_CHECKS: usize = 2;
+
+/// After a wrong password, its answer and the next try for that user from that source wait.
+const PENALTY: Duration = Duration::from_secs(1);
+
+const WRONG_PASSWORD: &str = "the user or the password is wrong";
+
+const REFUSALS_LOGGED_PER_SECOND: u32 = 20;
+
+struct Checked {
+    id: u64,
+    from: SocketAddr,
+    source: IpAddr,
+    user: Name,
+    is_known: bool,
+    is_right: bool,
+}
+
+pub(super) struct Lobby {
+    /// Each with whether it speaks TLS.
+    ports: Vec<(TcpListener, bool)>,
+    shared: Arc<Shared>,
+    config: NetworkConfig,
+    admitted: SyncSender<NetworkPeer>,
+    /// In order of arrival.
+    strangers: BTreeMap<u64, Stranger>,
+    max_strangers: usize,
+    last_id: u64,
+    accept_at: Option<Instant>,
+    /// The sources of the passwords that are being checked.
+    checking: Vec<IpAddr>,
+    checked: (Sender<Checked>, Receiver<Checked>),
+    /// Kept apart from the connection, which a guesser would not wait on.
+    penalties: HashMap<(IpAddr, Name), Instant>,
+    /// When the current second began, and the refusals in it.
+    refusals: (Instant, u32),
+}
+
+impl Lobby {
+    pub fn new(
+        ports: Vec<(TcpListener, bool)>,
+        shared: Arc<Shared>,
+        admitted: SyncSender<NetworkPeer>,
+        max_strangers: usize,
+    ) -> Self {
+        let config = shared.config().clone();
+        Self {
+            ports,
+            shared,
+            config,
+            admitted,
+            strangers: BTreeMap::new(),
+            max_strangers,
+            last_id: 0,
+            accept_at: None,
+            checking: Vec::new(),
+            checked: channel(),
+            penalties: HashMap::new(),
+            refusals: (Instant::now(), 0),
+        }
+    }
+
+    pub fn run(mut self) {
+        while !self.shared.is_closing.load(SeqCst) {
+            let stirred = self.wait();
+            self.config = self.shared.config().clone();
+            stirred.into_iter().for_each(|id| self.advance(id));
+            self.take_checks();
+            self.keep_time();
+            self.accept();
+            while self.checking.len() < MAX_CHECKS && self.start_check().is_some() {}
+        }
+    }
+
+    /// Gives the strangers that have something new.
+    fn wait(&self) -> Vec<u64> {
+        let mut watched: Vec<_> = self.strangers.values().map(Stranger::interest).collect();
+        let ports = self.ports.iter().filter(|_| self.accept_at.is_none());
+        let others = ports
+            .map(|(port, _)| port.as_fd())
+            .chain([self.shared.lobby_bell.as_fd()]);
+        watched.extend(others.map(|descriptor| PollFd::new(descriptor, PollFlags::POLLIN)));
+        let times = self.strangers.values().map(|stranger| stranger.leave_at);
+        let next = times
+            .chain(self.penalties.values().copied())
+            .chain(self.accept_at)
+            .min();
+        let timeout = next.map(|at| at.saturating_duration_since(Instant::now()).into());
+        let _ = ppoll(&mut watched, timeout, None);
+        let _ = self.shared.lobby_bell.read();
+        let all = self.strangers.keys().zip(&watched);
+        all.filter(|(_, watched)| watched.any() != Some(false))
+            .map(|(&id, _)| id)
+            .collect()
+    }
+
+    fn accept(&mut self) {
+        for port in 0..self.ports.len() {
+            for _ in 0..ACCEPTS_PER_POLL {
+                let (socket, is_tls) = &self.ports[port];
+                match socket
+                    .accept()
+                    .and_then(|new| Stranger::new(new, *is_tls, &self.config))
+                {
+                    Ok(stranger) => self.let_in(stranger),
+                    Err(cause) if cause.kind() == io::ErrorKind::WouldBlock => break,
+                    Err(cause) if cause.kind() == io::ErrorKind::ConnectionAborted => {}
+                    Err(cause) => {
+                        if self.accept_at.is_none() {
+                            tracing::warn!("cannot accept a network client: {cause}");
+                        }
+                        self.accept_at.get_or_insert(Instant::now() + ACCEPT_PAUSE);
+                        break;
+                    }
+                }
+            }
+        }
+    }
+
+    /// When the lobby is full, the source with the most connections loses its oldest.
+    fn let_in(&mut self, stranger: Stranger) {
+        if self.strangers.len() >= self.max_strangers {
+            let counts = self.counts();
+            let rank = |&(&id, stranger): &(&u64, &Stranger)| {
+                (
+                    counts[&stranger.source()],
+                    !stranger.waits_for_daemon(),
+                    Reverse(id),
+                )
+            };
+            if let Some((&id, _)) = self.strangers.iter().max_by_key(rank) {
+                let why = "it has not logged on, and others need its place";
+                self.conclude(id, Step::Refused(why.to_owned()));
+            }
+        }
+        self.last_id += 1;
+        self.strangers.insert(self.last_id, stranger);
+        self.advance(self.last_id);
+    }
+
+    fn counts(&self) -> HashMap<IpAddr, usize> {
+        let mut counts = HashMap::new();
+        for stranger in self.strangers.values() {
+            *counts.entry(stranger.source()).or_default() += 1;
+        }
+        counts
+    }
+
+    fn advance(&mut self, id: u64) {
+        if let Some(stranger) = self.strangers.get_mut(&id) {
+            let step = stranger.advance(&self.config);
+            self.conclude(id, step);
+        }
+    }
+
+    fn conclude(&mut self, id: u64, step: Step) {
+        if matches!(step, Step::Pending) {
+            return;
+        }
+        let Some(stranger) = self.strangers.remove(&id) else {
+            return;
+        };
+        let from = stranger.from;
+        match step {
+            Step::Pending | Step::Left => {}
+            Step::Refused(why) => self.log_refusal(from, &why),
+            Step::Known(name) => match stranger.admit(name, &self.config) {
+                Ok(peer) => match self.admitted.try_send(peer) {
+                    Ok(()) => drop(self.shared.arrival_bell.write(1)),
+                    Err(_) => self.log_refusal(from, "too many clients wait for the daemon"),
+                },
+                Err(cause) => self.log_refusal(from, &cause.to_string()),
+            },
+        }
+    }
+
+    fn keep_time(&mut self) {
+        let now = Instant::now();
+        self.accept_at.take_if(|at| *at <= now);
+        self.penalties.retain(|_, until| *until > now);
+        let late = self
+            .strangers
+            .extract_if(.., |_, stranger| stranger.leave_at <= now);
+        for (_, mut stranger) in late.collect::<Vec<_>>() {
+            match stranger.stage {
+                Stage::WrongPassword => drop(stranger.refuse(WRONG_PASSWORD)),
+                _ => self.log_refusal(stranger.from, "it did not log on in time"),
+            }
+        }
+    }
+
+    /// One at a time for each source, and first for the source that asks least.
+    fn start_check(&mut self) -> Option<()> {
+        let counts = self.counts();
+        let ready = self.strangers.iter_mut().filter(|(_, stranger)| {
+            let source = stranger.source();
+            matches!(&stranger.stage, Stage::InLine(user, _)
+                if !self.checking.contains(&source)
+                    && !self.penalties.contains_key(&(source, user.clone())))
+        });
+        let (&id, stranger) = ready.min_by_key(|(_, stranger)| counts[&stranger.source()])?;
+        let Stage::InLine(user, password) = std::mem::replace(&mut stranger.stage, Stage::Checking)
+        else {
+            return None;
+        };
+        let (from, source) = (stranger.from, stranger.source());
+        let passwords = self.config.passwords.clone().unwrap_or_default();
+        let (done, shared) = (self.checked.0.clone(), Arc::clone(&self.shared));
+        let check = move || {
+            let (is_known, is_right) =
+                (passwords.knows(&user), passwords.verify(&user, &password.0));
+            let _ = done.send(Checked {
+                id,
+                from,
+                source,
+                user,
+                is_known,
+                is_right,
+            });
+            let _ = shared.lobby_bell.write(1);
+        };
+        match thread::Builder::new()
+            .name("password".to_owned())
+            .spawn(check)
+        {
+            Ok(_) => self.checking.push(source),
+            Err(cause) => {
+                self.conclude(id, Step::Refused(format!("cannot start a thread: {cause}")))
+            }
+        }
+        Some(())
+    }
+
+    fn take_checks(&mut self) {
+        while let Ok(check) = self.checked.1.try_recv() {
+            self.checking.retain(|&source| source != check.source);
+            if check.is_right {
+                self.conclude(check.id, Step::Known(check.user));
+                continue;
+            }
+            let why = match check.is_known {
+                true => format!("the password of {} is wrong", check.user),
+                // Not named, as it may be a password in the wrong place.
+                false => "there is no such user".to_owned(),
+            };
+            self.log_refusal(check.from, &why);
+            let until = Instant::now() + PENALTY;
+            self.penalties.insert((check.source, check.user), until);
+            if let Some(stranger) = self.strangers.get_mut(&check.id) {
+                (stranger.stage, stranger.leave_at) = (Stage::WrongPassword, until);
+            }
+        }
+    }
+
+    fn log_refusal(&mut self, from: SocketAddr, why: &str) {
+        let (since, count) = &mut self.refusals;
+        if since.elapsed() >= Duration::from_secs(1) {
+            (*since, *count) = (Instant::now(), 0);
+        }
+        *count += 1;
+        if *count <= REFUSALS_LOGGED_PER_SECOND {
+            tracing::warn!(%from, "refused a network client: {why}");
+        } else if *count == REFUSALS_LOGGED_PER_SECOND + 1 {
+            tracing::warn!(
+                "further network clients that are refused in this second are not logged"
+            );
+        }
+    }
+}

@@ -1,0 +1,105 @@
+//! Where a daemon's store is, and holding it against other daemons.
+
+use std::{fmt, os::fd::AsFd, path::PathBuf, rc::Rc};
+
+use atmiq_engine::config::StoreUrl;
+use atmiq_store::{Candidate, Purpose, SqliteStore, Store, StoreError, Tenure};
+use nix::{
+    poll::{PollFd, PollFlags, PollTimeout, poll},
+    sys::{
+        signal::Signal,
+        signalfd::{SfdFlags, SignalFd},
+    },
+};
+
+use super::{Folder, ServeError, core::OpenStore, custody::Custody, supervisor};
+
+#[derive(Clone)]
+pub enum Home {
+    Folder(PathBuf),
+    Postgres(Box<StoreUrl>),
+}
+
+impl Home {
+    pub(super) fn failure(&self, cause: StoreError) -> ServeError {
+        ServeError::Store(self.to_string(), cause)
+    }
+}
+
+impl fmt::Display for Home {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Folder(path) => Folder::database_in(path).display().fmt(f),
+            Self::Postgres(url) => url.fmt(f),
+        }
+    }
+}
+
+/// The right to serve. It passes on when this and the stores that it opened are dropped.
+pub enum Turn {
+    Folder(Rc<Folder>),
+    Postgres(Rc<Tenure>),
+}
+
+impl Turn {
+    pub(super) fn opener(&self) -> OpenStore {
+        match self {
+            Self::Folder(folder) => {
+                let custody = Custody::new(Rc::clone(folder));
+                Box::new(move || Ok(Box::new(custody.open()?) as Box<dyn Store>))
+            }
+            Self::Postgres(tenure) => {
+                let tenure = Rc::clone(tenure);
+                Box::new(move || Ok(Box::new(tenure.open()?) as Box<dyn Store>))
+            }
+        }
+    }
+}
+
+pub(super) enum Claimant {
+    Folder(PathBuf),
+    /// The same from one turn to the next, so that it knows a store that is still its own.
+    Postgres(Candidate),
+}
+
+impl Claimant {
+    pub fn new(home: &Home) -> Result<Self, ServeError> {
+        match home {
+            Home::Folder(path) => {
+                SqliteStore::skip_memory_statistics();
+                Ok(Self::Folder(path.clone()))
+            }
+            Home::Postgres(url) => {
+                let candidate =
+                    Candidate::new(StoreUrl::clone(url), Purpose::Serve, watch_stops()?);
+                let candidate = candidate.map_err(|cause| home.failure(cause))?;
+                Ok(Self::Postgres(candidate.reporting(supervisor::waiting)))
+            }
+        }
+    }
+
+    /// Gives `None` if the daemon was told to stop first.
+    pub fn await_turn(&mut self, home: &Home) -> Result<Option<Turn>, ServeError> {
+        let turn = match self {
+            Self::Folder(path) => {
+                let folder = Folder::claim(path).map_err(|e| ServeError::Data(path.clone(), e))?;
+                folder.check_seal().map(|()| Turn::Folder(Rc::new(folder)))
+            }
+            Self::Postgres(candidate) => candidate.await_turn().map(Rc::new).map(Turn::Postgres),
+        };
+        match turn.inspect(|_| supervisor::opening()) {
+            Err(StoreError::Stopped) => Ok(None),
+            turn => turn.map(Some).map_err(|cause| home.failure(cause)),
+        }
+    }
+}
+
+/// Says whether SIGTERM or SIGINT is pending, and leaves it for the event loop.
+fn watch_stops() -> nix::Result<Rc<dyn Fn() -> bool>> {
+    let stops = Signal::SIGTERM | Signal::SIGINT;
+    let pending = SignalFd::with_flags(&stops, SfdFlags::SFD_CLOEXEC)?;
+    Ok(Rc::new(move || {
+        let mut watched = [PollFd::new(pending.as_fd(), PollFlags::POLLIN)];
+        poll(&mut watched, PollTimeout::ZERO).is_ok_and(|ready| ready > 0)
+    }))
+}

@@ -1,0 +1,124 @@
+//! Keeping other daemons out. The kernel lets go of each claim if the process dies.
+
+use std::{
+    fs::{self, File, OpenOptions, TryLockError},
+    hash::{DefaultHasher, Hash, Hasher},
+    io::{self, Write},
+    os::{
+        linux::net::SocketAddrExt,
+        unix::{
+            fs::{MetadataExt, OpenOptionsExt},
+            net::{SocketAddr, UnixListener},
+        },
+    },
+    path::{Path, PathBuf},
+    time::{Duration, Instant},
+};
+
+use atmiq_client::transport::knock;
+use nix::{
+    sys::socket::{UnixAddr, getsockopt, sockopt::PeerCredentials},
+    unistd::Uid,
+};
+
+/// A daemon that was just killed may hold its lock a moment longer.
+const PATIENCE: Duration = Duration::from_secs(1);
+const PAUSE: Duration = Duration::from_millis(10);
+
+/// Locks `path` until the file is dropped.
+pub(super) fn claim(path: &Path) -> io::Result<File> {
+    claim_within(path, PATIENCE)
+}
+
+pub(super) fn claim_at_once(path: &Path) -> io::Result<File> {
+    claim_within(path, Duration::ZERO)
+}
+
+fn claim_within(path: &Path, patience: Duration) -> io::Result<File> {
+    let mut options = OpenOptions::new();
+    options.read(true).write(true).create(true).mode(0o600);
+    let mut file = options.custom_flags(libc::O_NOFOLLOW).open(path)?;
+    if !lock(&file, patience)? {
+        let holder = io::read_to_string(&file).unwrap_or_default();
+        return Err(taken_by(holder.trim().parse().ok()));
+    }
+    // The pid only improves a message, so a full disk must not stop the start here.
+    let _ = file
+        .set_len(0)
+        .and_then(|()| writeln!(file, "{}", std::process::id()));
+    Ok(file)
+}
+
+/// A lock on the folder itself holds when a lock file in it has been removed.
+pub(super) fn claim_folder(path: &Path) -> io::Result<File> {
+    let folder = File::open(path)?;
+    match lock(&folder, PATIENCE)? {
+        true => Ok(folder),
+        false => Err(taken_by(None)),
+    }
+}
+
+/// Claims a path whatever becomes of the files there, among the processes that see the same
+/// mounts. The claim is a socket with an abstract name, which nobody can remove. It only adds to
+/// the locks, so one that cannot be had is done without.
+pub(super) fn claim_path(path: &Path) -> io::Result<Option<UnixListener>> {
+    let Ok(name) = name_of(path) else {
+        return Ok(None);
+    };
+    let address = SocketAddr::from_abstract_name(&name)?;
+    let claim = persist(PATIENCE, || match UnixListener::bind_addr(&address) {
+        Err(cause) if cause.kind() == io::ErrorKind::AddrInUse => None,
+        bound => Some(bound.ok()),
+    });
+    if let Some(claim) = claim {
+        return Ok(claim);
+    }
+    // Any user can take any name, and must not keep a daemon from starting by that.
+    let holder = knock(&UnixAddr::new_abstract(name.as_bytes())?);
+    match holder.and_then(|holder| getsockopt(&holder, PeerCredentials)) {
+        Ok(holder) if [0, Uid::effective().as_raw()].contains(&holder.uid()) => {
+            Err(taken_by(Some(holder.pid()).filter(|&pid| pid > 0)))
+        }
+        _ => Ok(None),
+    }
+}
+
+fn name_of(path: &Path) -> io::Result<String> {
+    let mounts = fs::metadata("/proc/self/ns/mnt")?.ino();
+    let mut hasher = DefaultHasher::new();
+    resolve(&std::path::absolute(path)?).hash(&mut hasher);
+    Ok(format!("atmiq/{mounts}/{:016x}", hasher.finish()))
+}
+
+/// Follows the links in as much of a path as exists.
+fn resolve(path: &Path) -> PathBuf {
+    (path.canonicalize()).unwrap_or_else(|_| match path.parent().zip(path.file_name()) {
+        Some((parent, name)) => resolve(parent).join(name),
+        None => path.into(),
+    })
+}
+
+/// Says false if another holds it.
+fn lock(file: &File, patience: Duration) -> io::Result<bool> {
+    let locked = persist(patience, || match file.try_lock() {
+        Ok(()) => Some(Ok(true)),
+        Err(TryLockError::Error(cause)) => Some(Err(cause)),
+        Err(TryLockError::WouldBlock) => None,
+    });
+    locked.unwrap_or(Ok(false))
+}
+
+fn persist<T>(patience: Duration, attempt: impl Fn() -> Option<T>) -> Option<T> {
+    let deadline = Instant::now() + patience;
+    loop {
+        match attempt() {
+            None if Instant::now() < deadline => std::thread::sleep(PAUSE),
+            result => return result,
+        }
+    }
+}
+
+fn taken_by(pid: Option<i32>) -> io::Error {
+    let pid = pid.map(|pid| format!(" (pid {pid})")).unwrap_or_default();
+    io::Error::other(format!("another atmiq daemon{pid} is using it"))
+}

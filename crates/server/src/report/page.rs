@@ -1,0 +1,82 @@
+//! One page of a queue's messages.
+
+use atmiq_client::Client;
+use atmiq_proto::{
+    model::{Error, MessageId, QueuePath, Result, Timestamp},
+    wire::{Browsed, Choice, Cursor},
+};
+use serde::Serialize;
+
+use super::{Reader, Record, readable::Readable};
+
+#[derive(Serialize)]
+pub struct Page {
+    pub messages: Vec<Shown>,
+    /// Where the next page starts.
+    pub next: Option<String>,
+}
+
+#[derive(Serialize)]
+pub struct Shown {
+    #[serde(skip)]
+    pub browsed: Browsed,
+    #[serde(flatten)]
+    record: Record,
+    size: u32,
+    pub age_seconds: u64,
+    /// Whether only the start of the body is here.
+    pub cut: bool,
+    pub readable: Readable,
+}
+
+pub fn parse_cursor(text: &str) -> std::result::Result<Cursor, &'static str> {
+    let cursor = hex::decode(text).ok();
+    (cursor.and_then(|bytes| postcard::from_bytes(&bytes).ok()))
+        .ok_or("write it as the page before gave it")
+}
+
+impl Page {
+    pub fn starting(
+        client: &mut Client,
+        queue: &QueuePath,
+        choice: &Choice,
+        from: Option<Cursor>,
+        (count, largest_body): (usize, u64),
+    ) -> Result<Self> {
+        let (ids, next) = client.page_of_ids(queue, choice, from, count)?;
+        let next = next.and_then(|cursor| postcard::to_stdvec(&cursor).ok());
+        Ok(Self {
+            next: next.map(hex::encode),
+            ..Self::of(client, queue, &ids, largest_body)?
+        })
+    }
+
+    /// Leaves out those that the queue does not have.
+    pub fn of(
+        client: &mut Client,
+        queue: &QueuePath,
+        ids: &[MessageId],
+        largest_body: u64,
+    ) -> Result<Self> {
+        let (mut messages, reader) = (Vec::new(), Reader::default());
+        client.read_messages(queue, ids, largest_body, |found| {
+            messages.extend(found.map(|browsed| {
+                Shown {
+                    record: Record::from(&browsed),
+                    size: browsed.size,
+                    age_seconds: Timestamp::now()
+                        .since(browsed.message.enqueued_at)
+                        .as_secs(),
+                    cut: u64::from(browsed.size) > largest_body,
+                    readable: reader.read(&browsed.message),
+                    browsed,
+                }
+            }));
+            Ok::<_, Error>(())
+        })?;
+        Ok(Self {
+            messages,
+            next: None,
+        })
+    }
+}

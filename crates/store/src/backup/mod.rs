@@ -1,0 +1,39 @@
+//! Backups. A thread of the daemon reads the rows of one snapshot, and the client puts them in a
+//! SQLite file. So both kinds of store give the same file, and the daemon needs no room for it.
+
+mod contents;
+mod export;
+mod reader;
+mod restore;
+mod stream;
+mod writer;
+
+pub(super) use self::export::Sink;
+pub use self::{
+    contents::Contents,
+    export::{Export, Wake},
+    reader::BackupFile,
+    restore::restore,
+    writer::BackupWriter,
+};
+use super::StoreError;
+
+type Result<T> = std::result::Result<T, StoreError>;
+
+/// In the order in which they are sent and read. The log comes before the topics that total it.
+pub(super) const TABLES: [&str; 11] = [
+    "meta", "space", "queue", "branch", "decision", "outcome", "message", "body", "log", "record",
+    "state",
+];
+
+/// The one table that a store lacks. With it a missing row shows, which no row's checksum can.
+const MANIFEST: &str = "CREATE TABLE backup (
+    taken_at INTEGER NOT NULL,
+    left_out INTEGER NOT NULL,
+    digest   INTEGER NOT NULL
+) STRICT";
+
+/// `sum` is over the fingerprints of all other rows.
+fn digest(sum: i64, taken_at: i64, left_out: i64) -> i64 {
+    sum.wrapping_add(taken_at).wrapping_add(left_out)
+}

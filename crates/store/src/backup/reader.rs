@@ -1,0 +1,173 @@
+//! Reading a backup's file, of which nothing is trusted.
+
+use std::{fs::File, io::Read, path::Path};
+
+use atmiq_engine::Header;
+use atmiq_proto::model::{Serial, StoreId, Timestamp};
+use rusqlite::{Connection, ErrorCode};
+
+use super::{
+    Result, TABLES,
+    contents::{Contents, Item},
+    digest,
+    stream::Values,
+};
+use crate::{
+    StoreError,
+    rows::{self, Row, Value, damaged},
+    sqlite::{self, APPLICATION_ID, BACKUP_ID, FORMAT_VERSION, OLDEST_FORMAT},
+};
+
+const MAGIC: &[u8] = b"SQLite format 3\0";
+const HEADER_LEN: usize = 100;
+
+pub struct BackupFile {
+    db: Connection,
+    len: u64,
+}
+
+impl BackupFile {
+    /// Looks at the header alone. Nothing is written, in the file or beside it.
+    pub fn open(path: &Path) -> Result<Self> {
+        let metadata = path.metadata()?;
+        if !metadata.is_file() {
+            return Err(unfit("it is not a regular file"));
+        }
+        let (len, mut header) = (metadata.len(), Vec::new());
+        (File::open(path)?.take(HEADER_LEN as u64)).read_to_end(&mut header)?;
+        check_header(&header, len)?;
+        let db = sqlite::open_read_only(path, "immutable=1")?;
+        Ok(Self { db, len })
+    }
+
+    pub fn len(&self) -> u64 {
+        self.len
+    }
+
+    /// Checks the file's structure, each row, and that no row is missing.
+    /// `advance` is told of the bytes that have been read.
+    pub fn verify(&self, advance: &mut dyn FnMut(u64)) -> Result<Contents> {
+        let verified = self.walk(advance, &mut |_| Ok(())).and_then(|contents| {
+            let sql = "PRAGMA integrity_check(1)";
+            match &*self.db.query_row(sql, [], |row| row.get::<_, String>(0))? {
+                "ok" => Ok(contents),
+                problem => Err(damaged(problem.lines().last().unwrap_or_default())),
+            }
+        });
+        verified.map_err(blame_file)
+    }
+
+    /// Gives every row. Whether they were all there is known only at the end.
+    pub(super) fn walk(
+        &self,
+        advance: &mut dyn FnMut(u64),
+        visit: &mut dyn FnMut(Item) -> Result<()>,
+    ) -> Result<Contents> {
+        sqlite::verify_schema(&self.db)?;
+        let sql = "SELECT taken_at, left_out, digest FROM backup";
+        let (taken_at, left_out, stored): (i64, i64, i64) =
+            self.db.query_row(sql, [], |row| row.try_into())?;
+        let mut contents = Contents {
+            store: StoreId([0; 16]),
+            taken_at: Timestamp::from_unix_micros(taken_at),
+            bytes: self.len,
+            messages: 0,
+            entries: 0,
+            records: 0,
+            prepared: Vec::new(),
+            decisions: 0,
+            left_out: left_out.unsigned_abs(),
+        };
+        let mut sum = 0_i64;
+        for (table, name) in TABLES.into_iter().enumerate() {
+            let mut statement = self.db.prepare(&format!("SELECT * FROM {name}"))?;
+            let columns = statement.column_count();
+            let mut found = statement.query([])?;
+            while let Some(row) = found.next()? {
+                let row = Values::of(row, columns);
+                let item = Item::decode(table, &row).map_err(|error| match error {
+                    StoreError::Damaged(cause) => {
+                        damaged(format!("the {name} table: row {}: {cause}", row.key()))
+                    }
+                    other => other,
+                })?;
+                sum = sum.wrapping_add(row.fingerprint(table));
+                advance(row.0.iter().map(stored_len).sum());
+                contents.count(&item);
+                visit(item)?;
+            }
+        }
+        match digest(sum, taken_at, left_out) == stored {
+            true => Ok(contents),
+            false => Err(damaged("its rows are not those that it was made with")),
+        }
+    }
+
+    pub(super) fn header(&self, serial: Serial) -> Result<Header> {
+        let mut statement = (self.db).prepare_cached("SELECT * FROM message WHERE serial = ?")?;
+        sqlite::by_serial(&mut statement, serial, |row| rows::header(row))
+    }
+}
+
+/// Near enough for a progress bar.
+fn stored_len(value: &Value) -> u64 {
+    match value {
+        Value::Text(bytes) | Value::Blob(bytes) => bytes.len() as u64,
+        _ => 4,
+    }
+}
+
+fn unfit(cause: impl Into<String>) -> StoreError {
+    StoreError::Unfit(cause.into())
+}
+
+/// Our statements are sound, so whatever SQLite says of them but a failed read is the file's fault.
+fn blame_file(error: StoreError) -> StoreError {
+    match error {
+        StoreError::Sqlite(cause)
+            if !matches!(
+                cause.sqlite_error_code(),
+                Some(ErrorCode::SystemIoFailure | ErrorCode::OutOfMemory)
+            ) =>
+        {
+            damaged(cause)
+        }
+        other => other,
+    }
+}
+
+/// See "The Database Header" in SQLite's file format.
+fn check_header(header: &[u8], len: u64) -> Result<()> {
+    let foreign = || unfit("it is not an atmiq backup");
+    if header.is_empty() {
+        return Err(unfit("it is empty"));
+    }
+    if !MAGIC.starts_with(&header[..header.len().min(MAGIC.len())]) {
+        return Err(foreign());
+    }
+    if header.len() < HEADER_LEN {
+        return Err(unfit(format!("it is cut short: it has {len} bytes")));
+    }
+    let word = |at| sqlite::word(header, at);
+    match (i64::from(word(68)), i64::from(word(60))) {
+        (BACKUP_ID, OLDEST_FORMAT..=FORMAT_VERSION) => {}
+        (BACKUP_ID, found) if found > FORMAT_VERSION => {
+            let supported = FORMAT_VERSION;
+            return Err(StoreError::TooNew { found, supported });
+        }
+        (APPLICATION_ID, _) => {
+            return Err(unfit(
+                "it is the database of a store, which may lack its last commits, and not a file \
+                 that `atmiq backup` made",
+            ));
+        }
+        _ => return Err(foreign()),
+    }
+    let whole = u64::from(word(16) >> 16) * u64::from(word(28));
+    match len < whole {
+        true => Err(unfit(format!(
+            "it is cut short: it has {len} of {whole} bytes"
+        ))),
+        false => Ok(()),
+    }
+}

@@ -1,0 +1,174 @@
+//! Copying one store to another of any kind, and proving that the copy is the same.
+
+use std::sync::Arc;
+
+use atmiq_engine::{Change, Entry, PassedOver, Record, StateRecord};
+use atmiq_proto::model::{self, ErrorKind, Serial};
+
+use super::{Store, StoreError, checksum, rows::damaged};
+
+type Result<T> = std::result::Result<T, StoreError>;
+
+const CHANGES_PER_COMMIT: usize = 10_000;
+const BYTES_PER_COMMIT: u64 = 16 << 20;
+
+/// How far a pass over a store has come.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Progress {
+    pub is_verifying: bool,
+    pub messages: u64,
+    /// Of topics: their log, and keyed records.
+    pub entries: u64,
+    pub branches: u64,
+    pub bytes: u64,
+    /// A sum over every row's checksum.
+    digest: u64,
+}
+
+impl Progress {
+    fn add(&mut self, change: &Change) -> Result<()> {
+        let sum = match change {
+            Change::Meta(meta) => checksum::of_meta(meta),
+            Change::PutSpace(space) => checksum::of_space(space),
+            Change::InsertQueue(queue) => checksum::of_queue(queue),
+            Change::InsertMessage(header, body) => {
+                self.messages += 1;
+                self.bytes += u64::from(header.size);
+                let rest = json(&(&header.place, &header.history))?;
+                checksum::of_header(header, None, Some(&rest))
+                    ^ checksum::of_body(header.serial, body)
+            }
+            Change::InsertOutcome(serial) => checksum::of_outcome(*serial),
+            Change::PutBranch(branch) => {
+                self.branches += 1;
+                checksum::of_json(branch.serial, &json(&**branch)?)
+            }
+            Change::PutDecision(decision) => {
+                checksum::of_json(decision.serial, &json(&**decision)?)
+            }
+            Change::PutState(state) => checksum::of_json(Serial(0), &json(&**state)?),
+            Change::AppendEntry(entry) | Change::InsertRecord(entry) => {
+                self.entries += 1;
+                self.bytes += entry.size();
+                checksum::of_entry(entry, entry.previous.as_ref())
+            }
+            _ => 0,
+        };
+        self.digest = self.digest.wrapping_add(sum.into());
+        Ok(())
+    }
+}
+
+fn json(value: &impl serde::Serialize) -> Result<String> {
+    Ok(serde_json::to_string(value).map_err(std::io::Error::other)?)
+}
+
+/// `target` must be new. Nothing else may change either store meanwhile.
+pub fn copy(
+    source: &mut dyn Store,
+    target: &mut dyn Store,
+    show: &mut dyn FnMut(&Progress),
+) -> Result<Progress> {
+    fill(|keep| walk(source, keep), target, show)
+}
+
+/// Commits the changes that `source` gives to a new store, and reads them back.
+pub(super) fn fill(
+    source: impl FnOnce(&mut dyn FnMut(Change) -> Result<()>) -> Result<()>,
+    target: &mut dyn Store,
+    show: &mut dyn FnMut(&Progress),
+) -> Result<Progress> {
+    let (mut written, mut batch, mut committed) = (Progress::default(), Vec::new(), 0);
+    source(&mut |change| {
+        written.add(&change)?;
+        batch.push(change);
+        if batch.len() >= CHANGES_PER_COMMIT || written.bytes - committed >= BYTES_PER_COMMIT {
+            committed = written.bytes;
+            target.commit(&std::mem::take(&mut batch))?;
+        }
+        show(&written);
+        Ok(())
+    })?;
+    target.commit(&batch)?;
+    target.forget_cached();
+
+    let mut read = Progress {
+        is_verifying: true,
+        ..Progress::default()
+    };
+    walk(target, &mut |change| {
+        read.add(&change).map(|()| show(&read))
+    })?;
+    written.is_verifying = true;
+    match read == written {
+        true => target.commit(&[]).map(|()| written),
+        false => Err(damaged("the copy does not read back as it was written")),
+    }
+}
+
+/// Gives the changes that would build `store` anew. Any damage is an error.
+fn walk(store: &mut dyn Store, visit: &mut dyn FnMut(Change) -> Result<()>) -> Result<()> {
+    visit(Change::Meta(store.meta()?))?;
+    let (mut records, mut topics) = (Vec::new(), Vec::new());
+    store.load(&mut |record| {
+        records.push(record);
+        Ok(())
+    })?;
+    for record in records {
+        if let Record::State(StateRecord::Topic(topic)) = &record {
+            topics.push(topic.id);
+        }
+        visit(match record {
+            Record::Space(space) => Change::PutSpace(space),
+            Record::Queue(queue) => Change::InsertQueue(queue),
+            Record::Branch(branch) => Change::PutBranch(Arc::new(branch)),
+            Record::Message(header) => {
+                let body = store.body(header.serial).map_err(|e| match e.kind() {
+                    ErrorKind::Damaged => damaged(format!("message {}: {e}", header.serial.0)),
+                    _ => e.into(),
+                })?;
+                Change::InsertMessage(header, Arc::new(body))
+            }
+            Record::DamagedMessage(row) => return Err(lost("message", &row)),
+            Record::Outcome(serial) => Change::InsertOutcome(serial),
+            Record::Decision(decision) => Change::PutDecision(Arc::new(decision)),
+            Record::State(state) => Change::PutState(Arc::new(state)),
+        })?;
+    }
+    pages(
+        store,
+        |store, after| store.entries(None, after),
+        |entry| visit(Change::AppendEntry(entry)),
+    )?;
+    for topic in topics {
+        pages(
+            store,
+            |store, after| store.records(topic, after, Serial(i64::MAX)),
+            |record| visit(Change::InsertRecord(record)),
+        )?;
+    }
+    Ok(())
+}
+
+fn pages(
+    store: &mut dyn Store,
+    read: impl Fn(&mut dyn Store, Serial) -> model::Result<Vec<Entry>>,
+    mut visit: impl FnMut(Arc<Entry>) -> Result<()>,
+) -> Result<()> {
+    let mut after = Serial(0);
+    loop {
+        let page = read(store, after)?;
+        if let Some(row) = store.take_passed_over().first() {
+            return Err(lost("entry", row));
+        }
+        let Some(last) = page.last() else {
+            return Ok(());
+        };
+        after = last.serial;
+        page.into_iter().map(Arc::new).try_for_each(&mut visit)?;
+    }
+}
+
+fn lost(what: &str, row: &PassedOver) -> StoreError {
+    damaged(format!("{what} {}: {}", row.serial.0, row.cause))
+}

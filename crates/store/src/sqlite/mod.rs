@@ -1,0 +1,211 @@
+//! The default store: one SQLite database in WAL mode, synced at each commit.
+
+mod checkpointer;
+mod file;
+mod guard;
+mod heap;
+mod inspect;
+mod log;
+mod log_file;
+mod log_image;
+mod open;
+mod pages;
+mod read;
+mod reserve;
+mod snapshot;
+mod unshare;
+mod vfs;
+mod wal;
+mod watch;
+mod write;
+
+use std::{
+    path::{Path, PathBuf},
+    rc::Rc,
+    sync::Arc,
+};
+
+use atmiq_engine::{Body, BodySource, Change, Meta, PassedOver, Record, Room};
+use atmiq_proto::model::{self, ErrorKind, Serial};
+use rusqlite::Connection;
+
+pub use self::watch::Keeper;
+pub(super) use self::{
+    inspect::{inspect, open_read_only},
+    open::{APPLICATION_ID, BACKUP_ID, FORMAT_VERSION, OLDEST_FORMAT, PAGE_SIZE, SCHEMA},
+    read::{by_serial, verify_schema},
+    wal::word,
+};
+use self::{reserve::Reserve, watch::Watch};
+use super::{Export, Store, StoreError, Tidying, Wake};
+
+/// What removing a message writes if it lies apart from all the others.
+const LOG_PER_REMOVAL: u64 = 6 * open::PAGE_SIZE;
+
+pub struct SqliteStore {
+    path: PathBuf,
+    db: Rc<Connection>,
+    reserve: Rc<Reserve>,
+    passed_over: Vec<PassedOver>,
+    /// Set once moving pages has met damage.
+    is_past_tidying: bool,
+    /// It rises with the first change, so a store that is only read or is refused keeps its own.
+    format: i64,
+    /// Last, since its files must close after the connections.
+    watch: Option<Box<Watch>>,
+}
+
+fn fatal(error: impl Into<StoreError>) -> StoreError {
+    read::classify(error.into()).with_advice()
+}
+
+impl SqliteStore {
+    /// Opens or makes the database. All that it shows afterwards is on disk.
+    /// `vfs` names a SQLite file system to use in place of the real one.
+    pub fn open(path: &Path, vfs: Option<&str>) -> Result<Self, StoreError> {
+        let (db, sizes) = open::open(path, vfs).map_err(fatal)?;
+        let db = Rc::new(db);
+        let reserve = Rc::new(Reserve::new(Rc::clone(&db), sizes).map_err(fatal)?);
+        Ok(Self {
+            path: std::path::absolute(path)?,
+            format: open::format_of(&db).map_err(fatal)?,
+            db,
+            reserve,
+            passed_over: Vec::new(),
+            is_past_tidying: false,
+            watch: None,
+        })
+    }
+
+    pub fn database(&self) -> &Connection {
+        &self.db
+    }
+
+    fn reading<T>(
+        &self,
+        read: impl FnOnce(&Connection) -> Result<T, StoreError>,
+    ) -> model::Result<T> {
+        let result = self
+            .begin()
+            .map_err(StoreError::from)
+            .and_then(|()| read(&self.db));
+        result.map_err(|error| match read::classify(error) {
+            StoreError::Damaged(cause) => ErrorKind::Damaged.because(cause),
+            cause => {
+                ErrorKind::Storage.because(format!("the daemon cannot read its store: {cause}"))
+            }
+        })
+    }
+
+    /// A batch's reads and writes share one transaction, to take SQLite's locks only once.
+    fn begin(&self) -> rusqlite::Result<()> {
+        if self.db.is_autocommit() {
+            self.db.prepare_cached("BEGIN IMMEDIATE")?.execute([])?;
+        }
+        Ok(())
+    }
+
+    fn end_backup(&self) {
+        let reason = "the daemon closed its store during the backup; see its log";
+        self.reserve.end_backup(ErrorKind::Storage, reason);
+    }
+
+    fn end(&self) -> rusqlite::Result<()> {
+        if !self.db.is_autocommit() {
+            self.db.prepare_cached("COMMIT")?.execute([])?;
+        }
+        Ok(())
+    }
+}
+
+impl Store for SqliteStore {
+    fn meta(&mut self) -> Result<Meta, StoreError> {
+        read::meta(&self.db).map_err(fatal)
+    }
+
+    fn load(
+        &mut self,
+        visit: &mut dyn FnMut(Record) -> model::Result<()>,
+    ) -> Result<(), StoreError> {
+        read::records(&self.db, visit).map_err(fatal)
+    }
+
+    fn commit(&mut self, changes: &[Change]) -> Result<(), StoreError> {
+        self.look_at_files()?;
+        let removals = changes
+            .iter()
+            .filter(|change| matches!(change, Change::DeleteMessage(_)));
+        let unreserved = removals.count().saturating_sub(Change::RESERVED_REMOVALS) as u64;
+        let cost =
+            changes.iter().map(Change::disk_cost).sum::<u64>() + unreserved * LOG_PER_REMOVAL;
+        if !changes.is_empty()
+            && !self.reserve.puts_off_checkpoint(cost)?
+            && self.reserve.needs_checkpoint(cost)?
+        {
+            // So far the batch has only read.
+            self.end()?;
+            self.reserve.checkpoint()?;
+        }
+        if changes.is_empty() {
+            return Ok(self.end()?);
+        }
+        self.begin()?;
+        write::apply_all(&self.db, changes).map_err(fatal)?;
+        let found = std::mem::replace(&mut self.format, FORMAT_VERSION);
+        if found != FORMAT_VERSION {
+            open::set_format(&self.db, FORMAT_VERSION)?;
+        }
+        self.end()?;
+        if found != FORMAT_VERSION {
+            tracing::info!("migrated the store from format {found} to {FORMAT_VERSION}");
+        }
+        self.stamp()
+    }
+
+    fn room(&self) -> Option<Rc<dyn Room>> {
+        Some(self.reserve.clone())
+    }
+
+    fn tidy(&mut self, promised: u64) -> Result<Tidying, StoreError> {
+        self.end()?;
+        if self.is_past_tidying {
+            return Ok(Tidying::Done);
+        }
+        self.reserve.tidy(promised).or_else(|error| {
+            let cause = read::cause_of_damage(error.into())?;
+            tracing::error!(
+                "the store is damaged, so idle disk space is kept; run `atmiq check`: {cause}"
+            );
+            self.is_past_tidying = true;
+            Ok(Tidying::Done)
+        })
+    }
+
+    fn back_up(&mut self, wake: Wake) -> Result<Arc<Export>, StoreError> {
+        if !self.reserve.allows_backup() {
+            return Err(StoreError::no_backups());
+        }
+        let path = self.path.clone();
+        let read = move |sink: &mut _| snapshot::read(&path, sink).map_err(read::classify);
+        Export::start(wake, read).inspect(|export| self.reserve.note_backup(export))
+    }
+
+    fn close(&mut self, promised: u64) -> Result<(), StoreError> {
+        self.end()?;
+        self.end_backup();
+        Ok(self.reserve.close(promised)?)
+    }
+}
+
+/// A backup's snapshot would keep the store from being opened again.
+impl Drop for SqliteStore {
+    fn drop(&mut self) {
+        self.end_backup();
+    }
+}
+
+impl BodySource for SqliteStore {
+    fn body(&mut self, message: Serial) -> model::Result<Body> {
+        self.reading(|db| read::body(db, message))
+    }
+}

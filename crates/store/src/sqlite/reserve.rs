@@ -1,0 +1,253 @@
+//! Disk space: taken before it is needed, and given back once it has been idle.
+//!
+//! Both files are longer than what they hold. The database's free pages and tail, and the log
+//! beyond its last frame, are room that a full disk cannot take away.
+
+mod backup;
+mod tidy;
+
+use std::{
+    cell::{Cell, RefCell},
+    rc::Rc,
+    sync::Arc,
+};
+
+use atmiq_engine::Room;
+use rusqlite::{Connection, Result};
+
+use super::{
+    checkpointer::{self, Checkpointer},
+    file::StoreFile,
+    heap,
+    open::PAGE_SIZE,
+};
+use crate::Export;
+
+#[derive(Clone, Copy)]
+pub(super) struct Sizes {
+    /// Kept free in the log, for a batch that takes messages out.
+    log_reserve: u64,
+    /// Kept free in the database, for the records of such work.
+    database_reserve: u64,
+    /// How much log is written between checkpoints, on a disk that has room to spare.
+    log_cycle: u64,
+    /// Files grow by at least this much if they can, and shrink for no less than twice it.
+    step: u64,
+    /// Whether most of a checkpoint is done on another thread.
+    has_thread: bool,
+}
+
+impl Sizes {
+    pub const REAL: Self = Self {
+        log_reserve: 6 << 20,
+        database_reserve: 1 << 20,
+        log_cycle: 16 << 20,
+        step: 4 << 20,
+        has_thread: true,
+    };
+
+    /// So that a simulation meets every case with little data.
+    pub const SIMULATED: Self = Self {
+        log_reserve: 256 << 10,
+        database_reserve: 64 << 10,
+        log_cycle: 128 << 10,
+        step: 64 << 10,
+        has_thread: false,
+    };
+
+    pub fn for_small_disk(self) -> Self {
+        Self {
+            log_cycle: self.log_cycle / 8,
+            step: self.step / 4,
+            ..self
+        }
+    }
+}
+
+pub(super) struct Reserve {
+    checkpointer: Option<Checkpointer>,
+    /// How far the log was written when the checkpointer last started.
+    handed_over: Cell<u64>,
+    /// How far it was written at the last look for idle space, and at how many before that.
+    quiet: Cell<(u64, u32)>,
+    /// Set while another program's read keeps the log from starting over.
+    is_log_held: Cell<bool>,
+    backup: RefCell<Option<Arc<Export>>>,
+    /// Above zero from a backup's start until the log that it held has been worked off.
+    rounds_left: Cell<u32>,
+    db: Rc<Connection>,
+    sizes: Sizes,
+    log_len: Cell<u64>,
+    /// The most that each file has had to hold since the last look for idle space.
+    peaks: Cell<(u64, u64)>,
+}
+
+impl Reserve {
+    /// Takes what room there is. A full disk must not keep a store from opening.
+    pub fn new(db: Rc<Connection>, sizes: Sizes) -> Result<Self> {
+        let checkpointer = if sizes.has_thread {
+            Checkpointer::beside(&db)?
+        } else {
+            None
+        };
+        let reserve = Self {
+            checkpointer,
+            handed_over: Cell::new(0),
+            quiet: Cell::default(),
+            is_log_held: Cell::new(false),
+            backup: RefCell::default(),
+            rounds_left: Cell::new(0),
+            db,
+            sizes,
+            log_len: Cell::new(0),
+            peaks: Cell::default(),
+        };
+        let log = StoreFile::log(&reserve.db)?;
+        let found = log.len()?;
+        if sizes.has_thread {
+            heap::keep_warm();
+        }
+        // A copy of a store may have holes where room was held.
+        let database = StoreFile::database(&reserve.db)?;
+        if database.grow(database.len()?).is_err() {
+            database.truncate(database.in_use()?)?;
+        }
+        if !reserve.secure(0) {
+            tracing::warn!("the disk is too full to hold room in reserve");
+        }
+
+        // Syncing an overwrite costs about half of syncing an append, so the log is written out
+        // once. SQLite ignores what follows its last valid frame.
+        let len = reserve.extend(log, sizes.log_reserve + sizes.log_cycle, 0)?;
+        if len > found {
+            log.rewrite(found)?;
+        }
+        reserve.log_len.set(len);
+        Ok(reserve)
+    }
+
+    /// Whether the log should start over before a batch of this cost is written.
+    /// As that comes near, the checkpointer is set to work more often, to leave little for it.
+    pub fn needs_checkpoint(&self, cost: u64) -> Result<bool> {
+        let Sizes {
+            log_reserve,
+            log_cycle,
+            ..
+        } = self.sizes;
+        let written = StoreFile::log(&self.db)?.in_use()?;
+        let room = self.log_len.get().saturating_sub(log_reserve);
+        let limit = room.saturating_sub(cost).min(log_cycle.max(log_reserve));
+        let Some(left) = limit.checked_sub(written).filter(|_| cost <= room) else {
+            return Ok(true);
+        };
+        let fresh = written
+            .checked_sub(self.handed_over.get())
+            .unwrap_or(written);
+        // With few commits to a log, the sync at its end would be much of their time.
+        let is_large = cost >= log_cycle / 64;
+        if fresh > left.clamp(log_cycle / 32, log_cycle / 4)
+            && let Some(checkpointer) = &self.checkpointer
+            && checkpointer.start(is_large)?
+        {
+            self.handed_over.set(written);
+        }
+        Ok(false)
+    }
+
+    /// Makes room for a small write outside a batch.
+    pub fn checkpoint_if_needed(&self) -> Result<()> {
+        if self.needs_checkpoint(0)? {
+            self.checkpoint()?;
+        }
+        Ok(())
+    }
+
+    /// Says whether all of the log is now in the database. Another reader can prevent that.
+    pub fn checkpoint(&self) -> Result<bool> {
+        self.await_checkpointer()?;
+        self.handed_over.set(0);
+        checkpointer::checkpoint(&self.db).inspect(|is_whole| self.is_log_held.set(!is_whole))
+    }
+
+    fn await_checkpointer(&self) -> Result<()> {
+        self.checkpointer
+            .as_ref()
+            .map_or(Ok(()), Checkpointer::wait)
+    }
+
+    /// All the database's pages, and the free ones among them.
+    fn pages(&self) -> Result<(u64, u64)> {
+        let count = |sql| {
+            self.db
+                .prepare_cached(sql)?
+                .query_row([], |row| row.get::<_, u32>(0))
+        };
+        let pages = count("PRAGMA page_count")?;
+        Ok((
+            pages.into(),
+            count("PRAGMA freelist_count")?.min(pages).into(),
+        ))
+    }
+
+    /// Grows a file to `needed`, and if it can by `spare` more. Gives its length.
+    fn extend(&self, file: StoreFile, needed: u64, spare: u64) -> Result<u64> {
+        let len = file.len()?;
+        if len >= needed {
+            return Ok(len);
+        }
+        let whole_pages = |len: u64| len.next_multiple_of(PAGE_SIZE);
+        let grown = file
+            .grow(whole_pages(needed + spare))
+            .or_else(|_| file.grow(whole_pages(needed)));
+        if grown.is_err() {
+            // What an attempt took is of more use to a smaller message, or to the other file.
+            self.await_checkpointer()?;
+            file.truncate(len.max(file.in_use()?))?;
+        }
+        file.len()
+    }
+
+    fn try_to_secure(&self, bytes: u64) -> Result<bool> {
+        let Sizes {
+            log_reserve,
+            database_reserve,
+            step,
+            ..
+        } = self.sizes;
+        let (database, log) = (StoreFile::database(&self.db)?, StoreFile::log(&self.db)?);
+        let (pages, free) = self.pages()?;
+        let used = (pages - free) * PAGE_SIZE;
+        // A reader may come at any time. If it has, the log's room begins at its end.
+        let held = if self.is_log_held.get() {
+            log.in_use()?
+        } else {
+            0
+        };
+        let needs = (used + bytes + database_reserve, held + bytes + log_reserve);
+        let log_len = log.len()?;
+        let log_fits = self.extend(log, needs.1, 0)? >= needs.1
+            && database.grow_log_index(log.len()? / PAGE_SIZE).is_ok();
+        let spare = (used / 16).clamp(step, 16 * step);
+        let fits = log_fits && self.extend(database, needs.0, spare)? >= needs.0;
+        if fits {
+            let peaks = self.peaks.get();
+            self.peaks.set((peaks.0.max(needs.0), peaks.1.max(needs.1)));
+        } else if log.len()? > log_len.max(log_reserve) {
+            log.truncate(log_len.max(log_reserve))?;
+        }
+        self.log_len.set(log.len()?);
+        if !fits {
+            self.give_way_if_costly()?;
+        }
+        Ok(fits)
+    }
+}
+
+impl Room for Reserve {
+    fn secure(&self, bytes: u64) -> bool {
+        self.try_to_secure(bytes).unwrap_or_else(|cause| {
+            tracing::warn!("cannot take room on the disk: {cause}");
+            false
+        })
+    }
+}

@@ -1,0 +1,158 @@
+//! Giving back disk space and memory that have been idle.
+
+use rusqlite::Result;
+
+use super::{PAGE_SIZE, Reserve, Sizes, StoreFile};
+use crate::{
+    Tidying,
+    sqlite::{heap, log_image::FRAME_HEADER, open},
+};
+
+/// Moving a page searches the list of free ones, so a step moves fewer when that is long.
+const VACUUM_EFFORT: u64 = 16 << 20;
+
+/// Memory is slow to get back, so it is kept through this many looks that find no new commit.
+const QUIET_LOOKS: u32 = 2;
+
+/// Cutting a file takes time by the length that goes, and a backup may leave a very long log.
+const STEPS_PER_CUT: u64 = 8;
+
+const LOG_HEADER: u64 = 32;
+
+impl Reserve {
+    pub fn tidy(&self, promised: u64) -> Result<Tidying> {
+        if self.is_behind()? {
+            return Ok(Tidying::Later);
+        }
+        let tidying = self.shrink(promised)?;
+        let written = StoreFile::log(&self.db)?.in_use()?;
+        let (before, looks) = self.quiet.get();
+        let looks = if written == before { looks + 1 } else { 0 };
+        self.quiet.set((written, looks));
+        match tidying {
+            Tidying::Done if looks < QUIET_LOOKS => Ok(Tidying::Later),
+            Tidying::Done => {
+                // The next commit then starts a new log, and a new image of it.
+                self.checkpoint()?;
+                StoreFile::database(&self.db)?.release_log_image();
+                self.db.release_memory()?;
+                heap::give_back();
+                Ok(Tidying::Done)
+            }
+            _ => Ok(tidying),
+        }
+    }
+
+    fn shrink(&self, promised: u64) -> Result<Tidying> {
+        let Sizes {
+            log_reserve,
+            database_reserve,
+            log_cycle,
+            step,
+            ..
+        } = self.sizes;
+        let (database, log) = (StoreFile::database(&self.db)?, StoreFile::log(&self.db)?);
+        let (pages, free) = self.pages()?;
+        let needs = (
+            (pages - free) * PAGE_SIZE + promised + database_reserve,
+            log_reserve + log_cycle.max(promised),
+        );
+        let lens = (database.len()?, log.len()?);
+        let has_excess = |(database, log): (u64, u64)| {
+            (
+                lens.0 > database + database / 4 + 2 * step,
+                lens.1 > log + 2 * step,
+            )
+        };
+        let peaks = self.peaks.take();
+        let (in_database, in_log) = has_excess((needs.0.max(peaks.0), needs.1.max(peaks.1)));
+        if !(in_database || in_log) {
+            return Ok(match has_excess(needs) {
+                (false, false) => Tidying::Done,
+                _ => Tidying::Later,
+            });
+        }
+        if in_database && free > 0 {
+            let most = log_reserve / PAGE_SIZE / 4;
+            self.vacuum((VACUUM_EFFORT / free).clamp(16.min(most), most))?;
+
+            if self.pages()?.1 > 0 {
+                self.peaks.set(peaks);
+                return Ok(Tidying::Underway);
+            }
+        }
+        // The database may be cut only when the log holds nothing for it, and the log only once
+        // it has started over: part of an old log would undo what came after it.
+        if !self.checkpoint()? {
+            return Ok(Tidying::Later);
+        }
+        if in_database {
+            database.truncate(
+                lens.0.min(
+                    needs
+                        .0
+                        .max(self.pages()?.0 * PAGE_SIZE)
+                        .next_multiple_of(step),
+                ),
+            )?;
+        }
+        if in_log {
+            self.start_log_over()?;
+            let wanted = lens.1.min(needs.1.max(log.in_use()?));
+            // The last cut takes the rest, which alone might not count as excess.
+            let is_last = lens.1 - wanted <= (STEPS_PER_CUT + 2) * step;
+            self.log_len.set(match is_last {
+                true => wanted,
+                false => lens.1 - STEPS_PER_CUT * step,
+            });
+            log.truncate(self.log_len.get())?;
+            if !is_last {
+                self.peaks.set(peaks);
+                return Ok(Tidying::Underway);
+            }
+        }
+        Ok(Tidying::Done)
+    }
+
+    /// Leaves the database whole in itself, and the log empty but with its room.
+    pub fn close(&self, promised: u64) -> Result<()> {
+        if !self.checkpoint()? {
+            return Ok(());
+        }
+        self.start_log_over()?;
+        let (log, frame_end) = (
+            StoreFile::log(&self.db)?,
+            LOG_HEADER + FRAME_HEADER as u64 + PAGE_SIZE,
+        );
+        self.db.busy_timeout(std::time::Duration::ZERO)?;
+        let is_busy: bool = self
+            .db
+            .query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))?;
+        if is_busy || log.in_use()? != frame_end {
+            return Ok(());
+        }
+        let len = log
+            .len()?
+            .min((self.sizes.log_reserve + promised).next_multiple_of(PAGE_SIZE));
+        log.truncate(len)?;
+        // From the back, so that a power cut never leaves what looks like a damaged log.
+        log.erase(frame_end..len)?;
+        log.erase(LOG_HEADER..frame_end)?;
+        log.erase(0..LOG_HEADER)
+    }
+
+    /// After a whole checkpoint, any commit does it.
+    fn start_log_over(&self) -> Result<()> {
+        open::set_format(&self.db, open::format_of(&self.db)?)
+    }
+
+    fn vacuum(&self, pages: u64) -> Result<()> {
+        self.checkpoint_if_needed()?;
+        let mut vacuum = self
+            .db
+            .prepare(&format!("PRAGMA incremental_vacuum({pages})"))?;
+        let mut steps = vacuum.raw_query();
+        while steps.next()?.is_some() {}
+        Ok(())
+    }
+}

@@ -1,0 +1,126 @@
+//! Noticing that other programs have removed, swapped or overwritten the files of an open store.
+
+use std::{
+    io,
+    path::PathBuf,
+    rc::Rc,
+    time::{Duration, Instant},
+};
+
+use super::{SqliteStore, file::StoreFile, guard, unshare::Unsharer};
+use crate::StoreError;
+
+/// A look takes a few system calls, which a run of fast commits should not pay for each time.
+const LOOK_INTERVAL: Duration = Duration::from_millis(10);
+
+/// Where the database's header has its schema cookie.
+const STAMP_AT: u64 = 40;
+
+/// Whoever holds the store's folder.
+pub trait Keeper {
+    /// Fails unless each path still leads to the file that is in use.
+    fn check(&self) -> Result<(), StoreError>;
+
+    /// Keeps daemons from serving the folder.
+    fn seal(&self, reason: &str) -> io::Result<()>;
+}
+
+/// A number in the database's header that is new with each opening. A copy over the file leaves
+/// its identity as it was, but not this.
+#[derive(Clone, Copy)]
+enum Stamp {
+    Unwritten,
+    InLog(i32),
+    InDatabase(i32),
+}
+
+pub(super) struct Watch {
+    keeper: Rc<dyn Keeper>,
+    look_at: Instant,
+    stamp: Stamp,
+    _unsharer: Option<Unsharer>,
+}
+
+impl SqliteStore {
+    /// The database and its log.
+    pub fn files(&self) -> [PathBuf; 2] {
+        [self.path.clone(), guard::wal_path(&self.path)]
+    }
+
+    /// For a store that is served. Once its files are not its own, every commit fails.
+    pub fn watched(mut self, keeper: Rc<dyn Keeper>) -> Self {
+        self.watch = Some(Box::new(Watch {
+            keeper,
+            look_at: Instant::now(),
+            stamp: Stamp::Unwritten,
+            _unsharer: Unsharer::start(&self.path),
+        }));
+        self
+    }
+
+    /// Call it after a commit with changes: a store that is refused must stay as it was.
+    pub(super) fn stamp(&mut self) -> Result<(), StoreError> {
+        if let Some(watch) = &mut self.watch
+            && let Stamp::Unwritten = watch.stamp
+        {
+            let random = getrandom::u32().map_err(|cause| io::Error::other(cause.to_string()))?;
+            // Positive, and with room for SQLite to count on.
+            let stamp = (random >> 2) as i32 + 1;
+            self.reserve.checkpoint_if_needed()?;
+            self.db.pragma_update(None, "schema_version", stamp)?;
+            watch.stamp = match self.reserve.checkpoint()? {
+                true => Stamp::InDatabase(stamp),
+                false => Stamp::InLog(stamp),
+            };
+        }
+        Ok(())
+    }
+
+    /// Call it before a batch writes.
+    pub(super) fn look_at_files(&mut self) -> Result<(), StoreError> {
+        let now = Instant::now();
+        let Some(watch) = self.watch.as_mut().filter(|watch| watch.look_at <= now) else {
+            return Ok(());
+        };
+        watch.look_at = now + LOOK_INTERVAL;
+        let (keeper, database) = (Rc::clone(&watch.keeper), StoreFile::database(&self.db)?);
+        let found = database.read_at(STAMP_AT)?.map(i32::from_be_bytes);
+        let spoiled = match watch.stamp {
+            Stamp::InLog(stamp) if found == Some(stamp) => {
+                watch.stamp = Stamp::InDatabase(stamp);
+                None
+            }
+            Stamp::InDatabase(stamp) if found != Some(stamp) => Some("database"),
+            _ => (!database.has_whole_log(StoreFile::log(&self.db)?)?).then_some("write-ahead log"),
+        };
+        match (keeper.check(), spoiled) {
+            (Ok(()), None) => Ok(()),
+            (Ok(()), Some(file)) => {
+                let reason = format!(
+                    "another program overwrote its {file} while a daemon was using it, so commits \
+                     may be lost; restore a backup, or see what `atmiq check` finds"
+                );
+                keeper.seal(&reason)?;
+                Err(StoreError::Gone(reason))
+            }
+            (gone, None) => gone.inspect_err(|_| {
+                if let Err(cause) = self.gather() {
+                    tracing::error!("cannot copy the log into the database: {cause}");
+                }
+            }),
+            (gone, Some(_)) => gone,
+        }
+    }
+
+    /// Puts all that was acknowledged in the database, wherever that now is. A log that stayed
+    /// full would be replayed on a database that has taken its place.
+    fn gather(&self) -> rusqlite::Result<()> {
+        self.end()?;
+        self.end_backup();
+        match self.path.exists() {
+            true => self.reserve.close(0),
+            // A salvage can still use it.
+            false => self.reserve.checkpoint().map(drop),
+        }
+    }
+}

@@ -1,0 +1,399 @@
+//! Takes stock of a store's rows, in any order: says what is damaged, and gives the changes that
+//! would build a sound store from the rest.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use atmiq_engine::{
+    Body, Change, Entry, Header, History, Meta, QueueId, QueueRecord, SpaceRecord, StateRecord,
+    TopicId, TopicRecord,
+    hash::{HashMap, HashSet},
+};
+use atmiq_proto::model::{Durability, MessageId, Name, Serial, StoreId, Timestamp};
+use serde::Serialize;
+
+use super::{
+    StoreError,
+    rows::{self, Row, Value},
+};
+
+type Result<T> = std::result::Result<T, StoreError>;
+
+pub(super) const TABLES: [&str; 11] = [
+    "meta", "space", "queue", "branch", "decision", "outcome", "state", "message", "body", "log",
+    "record",
+];
+
+/// Holds the messages whose place is not known.
+const SPACE: &str = "SALVAGED";
+
+/// Lost commits may have raised the epoch.
+const EPOCH_MARGIN: u32 = 16;
+
+const MAX_REMAINS_LEN: usize = 2000;
+
+#[derive(Debug, Default, Serialize)]
+pub struct Report {
+    /// How many sound rows each table has.
+    pub rows: BTreeMap<&'static str, u64>,
+    pub damage: Vec<Finding>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Finding {
+    pub what: String,
+    pub problem: String,
+}
+
+#[derive(Default)]
+struct Totals {
+    bytes: u64,
+    last: Option<(Serial, Timestamp)>,
+}
+
+pub(super) struct Survey<'a> {
+    keep: &'a mut dyn FnMut(Change) -> Result<()>,
+    report: Report,
+    meta: Option<Meta>,
+    highest: Serial,
+    spaces: BTreeSet<Name>,
+    queues: BTreeMap<QueueId, QueueRecord>,
+    headers: HashMap<Serial, Header>,
+    body_sizes: HashMap<Serial, u32>,
+    topics: BTreeMap<TopicId, TopicRecord>,
+    totals: BTreeMap<TopicId, Totals>,
+    state_keys: HashSet<String>,
+    /// The rows of other tables.
+    seen: HashSet<(&'static str, Serial)>,
+    has_refused: bool,
+    /// Why rows of `message` and `body` were refused.
+    flaws: BTreeMap<Serial, String>,
+    /// The numbers in what is left of damaged branches. Some are the messages that they held.
+    in_doubt: BTreeSet<Serial>,
+}
+
+fn name(text: &str) -> Name {
+    text.parse().expect("a valid name")
+}
+
+impl<'a> Survey<'a> {
+    pub fn new(keep: &'a mut dyn FnMut(Change) -> Result<()>) -> Self {
+        Self {
+            keep,
+            report: Report {
+                rows: TABLES.into_iter().map(|table| (table, 0)).collect(),
+                damage: Vec::new(),
+            },
+            meta: None,
+            highest: Serial(0),
+            spaces: Default::default(),
+            queues: Default::default(),
+            headers: Default::default(),
+            body_sizes: Default::default(),
+            topics: Default::default(),
+            totals: Default::default(),
+            state_keys: Default::default(),
+            seen: Default::default(),
+            has_refused: false,
+            flaws: Default::default(),
+            in_doubt: Default::default(),
+        }
+    }
+
+    pub fn note(&mut self, what: impl Into<String>, problem: impl Into<String>) {
+        let (what, problem) = (what.into(), problem.into());
+        self.report.damage.push(Finding { what, problem });
+    }
+
+    /// Whether a table's tree may have led to the wrong pages.
+    pub fn may_lack_rows(&self) -> bool {
+        self.has_refused || self.headers.len() != self.body_sizes.len()
+    }
+
+    pub fn add(&mut self, table: &'static str, row: &impl Row) -> Result<()> {
+        match self.take(table, row) {
+            Err(StoreError::Damaged(cause)) => self.refuse(table, row, cause),
+            result => return result,
+        }
+        Ok(())
+    }
+
+    /// Adds a row whose table is not known, if it passes for a row of any.
+    pub fn add_stray(&mut self, row: &impl Row) -> Result<()> {
+        let mut tries = TABLES.into_iter().map(|table| self.take(table, row));
+        let taken = tries.find(|result| !matches!(result, Err(StoreError::Damaged(_))));
+        taken.unwrap_or(Ok(()))
+    }
+
+    /// Of two rows with one key, the first stands.
+    fn take(&mut self, table: &'static str, row: &impl Row) -> Result<()> {
+        let change = match table {
+            "meta" => {
+                self.meta.get_or_insert(rows::meta(row)?);
+                None
+            }
+            "space" => Some(rows::space(row)?)
+                .filter(|space| self.spaces.insert(space.name.clone()))
+                .map(Change::PutSpace),
+            "queue" => {
+                let queue = rows::queue(row)?;
+                self.queues.entry(queue.id).or_insert(queue);
+                None
+            }
+            "branch" => Some(rows::branch(row)?)
+                .filter(|branch| self.is_new(table, branch.serial))
+                .map(|branch| Change::PutBranch(Arc::new(branch))),
+            "decision" => Some(rows::decision(row)?)
+                .filter(|decision| self.is_new(table, decision.serial))
+                .map(|decision| Change::PutDecision(Arc::new(decision))),
+            "outcome" => Some(rows::outcome(row)?)
+                .filter(|&serial| self.is_new(table, serial))
+                .map(Change::InsertOutcome),
+            "state" => match rows::state(row)? {
+                record if !self.state_keys.insert(record.key()) => None,
+                StateRecord::Topic(topic) => self.topics.insert(topic.id, topic).and(None),
+                record => Some(Change::PutState(Arc::new(record))),
+            },
+            "message" => self.take_header(rows::header(row)?),
+            "body" => {
+                let (serial, body) = rows::body(row)?;
+                self.take_body(serial, body)
+            }
+            "log" => Some(rows::entry(row)?)
+                .filter(|entry| self.is_new(table, entry.serial) && self.count(entry, true))
+                .map(|entry| Change::AppendEntry(Arc::new(entry))),
+            _ => Some(rows::record(row)?)
+                .filter(|(record, until)| until.is_none() && self.is_new(table, record.serial))
+                .filter(|(record, _)| self.count(record, false))
+                .map(|(record, _)| Change::InsertRecord(Arc::new(record))),
+        };
+        *self.report.rows.entry(table).or_default() += 1;
+        change.map_or(Ok(()), &mut self.keep)
+    }
+
+    fn is_new(&mut self, table: &'static str, serial: Serial) -> bool {
+        self.highest = self.highest.max(serial);
+        self.seen.insert((table, serial))
+    }
+
+    fn take_header(&mut self, header: Header) -> Option<Change> {
+        let serial = header.serial;
+        if self.headers.contains_key(&serial) {
+            return None;
+        }
+        let follows_its_body = self.body_sizes.contains_key(&serial);
+        let update = follows_its_body.then(|| Change::UpdateMessage(header.clone()));
+        self.headers.insert(serial, header);
+        update
+    }
+
+    fn take_body(&mut self, serial: Serial, body: Body) -> Option<Change> {
+        self.highest = self.highest.max(serial);
+        let size = body.content.data.len() as u32;
+        let is_new = self.body_sizes.insert(serial, size).is_none();
+        let header = self.headers.get(&serial).cloned();
+        let header = header.unwrap_or_else(|| bare_header(serial, size));
+        is_new.then(|| Change::InsertMessage(header, Arc::new(body)))
+    }
+
+    /// Says whether to keep it: retention may have gone past an entry that it could not read.
+    fn count(&mut self, entry: &Entry, is_in_log: bool) -> bool {
+        let topic = self.topics.get(&entry.topic);
+        if is_in_log && topic.is_some_and(|topic| entry.serial <= topic.trimmed_through) {
+            return false;
+        }
+        let totals = self.totals.entry(entry.topic).or_default();
+        totals.bytes += if is_in_log { entry.size() } else { 0 };
+        totals.last = totals.last.max(Some((entry.serial, entry.at)));
+        true
+    }
+
+    fn refuse(&mut self, table: &str, row: &impl Row, cause: String) {
+        self.has_refused = true;
+        let remains = match row.value(1) {
+            Value::Text(bytes) | Value::Blob(bytes) => String::from_utf8_lossy(bytes),
+            _ => "".into(),
+        };
+        let shown: String = remains.chars().take(MAX_REMAINS_LEN).collect();
+        let shown = shown.replace(char::is_control, "?");
+        let topic = row.number(1).ok().and_then(|id| self.topics.get(&id));
+        let topic = topic.map_or("unknown", |topic| topic.name.as_str());
+        let key = row.key();
+        let (what, consequence) = match (table, row.serial(0)) {
+            ("message" | "body", Ok(serial)) => return drop(self.flaws.insert(serial, cause)),
+            ("log", _) => (format!("entry {key} of topic {topic}"), String::new()),
+            ("record", _) => (format!("record {key} of topic {topic}"), String::new()),
+            ("branch", _) => {
+                let numbers = remains.split(|c: char| !c.is_ascii_digit());
+                let numbers = numbers.filter_map(|number| number.parse().ok());
+                self.in_doubt.extend(numbers.map(Serial));
+                let advice = "; its coordinator will not find it, so settle its work by hand";
+                (
+                    format!("branch {key}"),
+                    format!("{advice}. It reads: {shown}"),
+                )
+            }
+            ("decision", _) => {
+                let advice = "; commit its participants' prepared branches by hand before \
+                    serving a salvaged store, or they will be rolled back";
+                (
+                    format!("decision {key}"),
+                    format!("{advice}. It reads: {shown}"),
+                )
+            }
+            ("state", _) => (format!("state {key}"), format!(". It reads: {shown}")),
+            _ => (format!("{table} {key}"), String::new()),
+        };
+        self.note(what, cause + &consequence);
+    }
+
+    /// Makes up for what is missing. `fresh` is the id to use if the store's own is lost.
+    pub fn finish(mut self, fresh: StoreId) -> Result<Report> {
+        if self.meta.is_none() {
+            let problem = "it is lost, so a salvaged store has a new one: earlier message ids and \
+                bookmarks will not fit it, and branches in other resources must be ended by hand";
+            self.note("the store's id", problem);
+        }
+        let mut meta = self.meta.unwrap_or(Meta {
+            store: fresh,
+            epoch: 0,
+            forgotten_through: Serial(0),
+        });
+        self.mend_messages(meta.store)?;
+        self.mend_topics()?;
+        for queue in std::mem::take(&mut self.queues).into_values() {
+            if self.spaces.insert(queue.space.clone()) {
+                if queue.space.as_str() != SPACE {
+                    let problem = "its row is lost, so a salvaged store may give it another srvid";
+                    self.note(format!("space {}", queue.space), problem);
+                }
+                (self.keep)(Change::PutSpace(SpaceRecord {
+                    name: queue.space.clone(),
+                    nodeid: 0,
+                    srvid: 0,
+                }))?;
+            }
+            (self.keep)(Change::InsertQueue(queue))?;
+        }
+        meta.epoch = meta.epoch.max(self.highest.epoch()) + EPOCH_MARGIN;
+        if !self.report.damage.is_empty() {
+            // An outcome may be among what is lost.
+            meta.forgotten_through = Serial::first_of(meta.epoch);
+        }
+        (self.keep)(Change::Meta(meta))?;
+        Ok(self.report)
+    }
+
+    fn mend_messages(&mut self, store: StoreId) -> Result<()> {
+        let owners: BTreeSet<_> = self.headers.values().map(|header| header.queue).collect();
+        for id in owners {
+            if !self.queues.contains_key(&id) {
+                let home = self.add_queue(id, &format!("queue.{id}"));
+                let problem = format!("its name is lost; a salvage puts its messages in {home}");
+                self.note(format!("queue {id}"), problem);
+            }
+        }
+        let unmatched = (self
+            .headers
+            .keys()
+            .filter(|s| !self.body_sizes.contains_key(s)))
+        .chain(
+            self.body_sizes
+                .keys()
+                .filter(|s| !self.headers.contains_key(s)),
+        )
+        .chain(
+            self.in_doubt
+                .iter()
+                .filter(|s| self.headers.contains_key(s)),
+        )
+        .chain(self.flaws.keys());
+        for serial in unmatched.copied().collect::<BTreeSet<_>>() {
+            let header = self.headers.get(&serial).cloned();
+            let mut what = format!("message {}", MessageId::new(store, serial));
+            if let Some(queue) = header.as_ref().map(|header| &self.queues[&header.queue]) {
+                what += &format!(" in {}/{}", queue.space, queue.name);
+            }
+            let flaw = self.flaws.remove(&serial);
+            let flaw = flaw.as_deref().unwrap_or("it is missing");
+            let problem = match (header, self.body_sizes.get(&serial).copied()) {
+                (Some(_), None) => format!("its body: {flaw}"),
+                (None, Some(size)) => {
+                    let problem = format!("its header: {flaw}");
+                    self.put_aside(bare_header(serial, size), "no-header", problem)?
+                }
+                (Some(header), Some(_)) if self.in_doubt.contains(&serial) => {
+                    self.put_aside(header, "in-doubt", "a damaged branch held it".to_owned())?
+                }
+                _ => format!("a row that claims to be its: {flaw}"),
+            };
+            self.note(what, problem);
+        }
+        Ok(())
+    }
+
+    fn put_aside(&mut self, header: Header, queue: &str, reason: String) -> Result<String> {
+        let is_it = |q: &&QueueRecord| q.space.as_str() == SPACE && q.name.as_str() == queue;
+        let existing = self.queues.values().find(is_it).map(|queue| queue.id);
+        let id = existing.unwrap_or_else(|| self.queues.keys().last().map_or(1, |id| id + 1));
+        let problem = format!(
+            "{reason}; a salvage puts it in {}",
+            self.add_queue(id, queue)
+        );
+        let history = History {
+            reason,
+            origin: self
+                .queues
+                .get(&header.queue)
+                .map(|queue| queue.name.clone()),
+            ..History::default()
+        };
+        (self.keep)(Change::UpdateMessage(Header {
+            queue: id,
+            expires_at: None,
+            history: Some(history),
+            ..header
+        }))?;
+        Ok(problem)
+    }
+
+    fn add_queue(&mut self, id: QueueId, queue: &str) -> String {
+        let (space, name) = (name(SPACE), name(queue));
+        self.queues.insert(id, QueueRecord { id, space, name });
+        format!("{SPACE}/{queue}")
+    }
+
+    fn mend_topics(&mut self) -> Result<()> {
+        for (id, totals) in std::mem::take(&mut self.totals) {
+            let Some((head, last_at)) = totals.last else {
+                continue;
+            };
+            let stand_in = format!("salvaged.{id}");
+            if !self.topics.contains_key(&id) {
+                let problem = format!("its name is lost; a salvage calls it {stand_in}");
+                self.note(format!("topic {id}"), problem);
+            }
+            let topic = self
+                .topics
+                .entry(id)
+                .or_insert_with(|| TopicRecord::empty(id, name(&stand_in), last_at));
+            topic.bytes = totals.bytes;
+            (topic.head, topic.last_at) = (topic.head.max(head), topic.last_at.max(last_at));
+        }
+        for topic in std::mem::take(&mut self.topics).into_values() {
+            self.highest = self.highest.max(topic.head);
+            (self.keep)(Change::PutState(Arc::new(StateRecord::Topic(topic))))?;
+        }
+        Ok(())
+    }
+}
+
+/// No queue has the id 0.
+fn bare_header(serial: Serial, size: u32) -> Header {
+    Header {
+        size,
+        ..Header::bare(serial, 0, Durability::Persistent, Timestamp::now())
+    }
+}

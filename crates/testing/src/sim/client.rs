@@ -1,0 +1,209 @@
+//! What a workload has: a connection, a clock and the ledger.
+
+use std::{
+    cell::{Cell, RefCell, RefMut},
+    future::poll_fn,
+    rc::Rc,
+    task::Poll,
+    time::Duration,
+};
+
+use atmiq_engine::{Now, Tick};
+use atmiq_proto::{
+    model::{Result, Timestamp},
+    wire::{Reply, Request},
+};
+
+use super::{ledger::Ledger, skewed};
+
+const RECHECK_PATIENCE: Duration = Duration::from_secs(3);
+const RETRY_PAUSE: Duration = Duration::from_millis(300);
+
+#[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
+pub enum Phase {
+    #[default]
+    Storm,
+    /// Faults have stopped. Each writer must get one more piece of work done.
+    Calm,
+    /// Readers have found nothing for a long time.
+    Drained,
+}
+
+/// A delay is stored as wall time, so it is exact unless both of these have changed.
+#[derive(Clone, Copy, Default)]
+pub struct Era {
+    clock_steps: u32,
+    recoveries: u32,
+}
+
+/// What all clients share.
+#[derive(Default)]
+pub struct Scene {
+    pub tick: Cell<Tick>,
+    pub phase: Cell<Phase>,
+    pub ledger: RefCell<Ledger>,
+    wall_error_micros: Cell<i64>,
+    era: Cell<Era>,
+    recovered_at: Cell<Tick>,
+}
+
+impl Scene {
+    pub const MAX_WALL_ERROR: Duration = Duration::from_secs(30);
+    const FIRST_WALL_MICROS: i64 = 1_800_000_000_000_000;
+
+    pub fn now(&self) -> Now {
+        let tick = self.tick.get();
+        let micros = Self::FIRST_WALL_MICROS + tick.0 as i64 + self.wall_error_micros.get();
+        let wall = Timestamp::from_unix_micros(micros);
+        Now { tick, wall }
+    }
+
+    pub fn step_wall_clock(&self) {
+        let most = Self::MAX_WALL_ERROR.as_micros() as i64;
+        self.wall_error_micros.set(fastrand::i64(-most..=most));
+        self.era.update(|era| Era {
+            clock_steps: era.clock_steps + 1,
+            ..era
+        });
+    }
+
+    /// Whether readers may still be waiting for the resolver.
+    pub fn has_just_recovered(&self) -> bool {
+        self.tick.get() <= self.recovered_at.get().after(RECHECK_PATIENCE)
+    }
+
+    pub fn note_recovery(&self) {
+        self.recovered_at.set(self.tick.get());
+        self.era.update(|era| Era {
+            recoveries: era.recoveries + 1,
+            ..era
+        });
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Moment {
+    pub tick: Tick,
+    era: Era,
+}
+
+impl Moment {
+    pub fn after(self, span: Duration) -> Self {
+        let tick = self.tick.after(span);
+        Self { tick, ..self }
+    }
+
+    /// `None` if the daemon may rightly think either.
+    pub fn has_reached(self, due: Self) -> Option<bool> {
+        (self.era.clock_steps == due.era.clock_steps || self.era.recoveries == due.era.recoveries)
+            .then_some(self.tick >= due.tick)
+    }
+}
+
+pub enum Wish {
+    /// With how long it may wait before it is cancelled.
+    Call(Request, Option<Duration>),
+    Sleep(Duration),
+    HangUp,
+}
+
+/// Between one client and the world.
+#[derive(Default)]
+pub struct Line {
+    pub wish: Cell<Option<Wish>>,
+    pub answer: Cell<Option<Result<Reply>>>,
+}
+
+/// It connects when it needs to. It resumes as each reply is given, so the ledger learns of
+/// events in the engine's order.
+pub struct Client {
+    pub scene: Rc<Scene>,
+    pub line: Rc<Line>,
+}
+
+impl Client {
+    pub fn ledger(&self) -> RefMut<'_, Ledger> {
+        self.scene.ledger.borrow_mut()
+    }
+
+    pub fn now(&self) -> Moment {
+        Moment {
+            tick: self.scene.tick.get(),
+            era: self.scene.era.get(),
+        }
+    }
+
+    pub fn is_reading(&self) -> bool {
+        self.scene.phase.get() < Phase::Drained
+    }
+
+    async fn wish(&self, wish: Wish) -> Result<Reply> {
+        self.line.wish.set(Some(wish));
+        poll_fn(|_| self.line.answer.take().map_or(Poll::Pending, Poll::Ready)).await
+    }
+
+    pub async fn call(&self, request: Request) -> Result<Reply> {
+        let patience = request.can_wait().then(|| match self.scene.phase.get() {
+            Phase::Storm => Duration::from_millis(skewed(13)),
+            _ => Duration::from_secs(60),
+        });
+        // After a start, these wait for the resolver.
+        let reads_queues = matches!(
+            request,
+            Request::Dequeue { .. } | Request::ListQueues { .. }
+        );
+        let patience = patience.or(reads_queues.then_some(RECHECK_PATIENCE));
+        loop {
+            match self.wish(Wish::Call(request.clone(), patience)).await {
+                Ok(Reply::Again) => {}
+                result => return result,
+            }
+        }
+    }
+
+    /// Repeats a request until its outcome is known.
+    pub async fn insist(&self, request: Request) -> Result<Reply> {
+        loop {
+            match self.call(request.clone()).await {
+                Err(error) if error.kind().outcome_is_unknown() => self.back_off().await,
+                result => return result,
+            }
+        }
+    }
+
+    pub async fn hang_up(&self) {
+        let _ = self.wish(Wish::HangUp).await;
+    }
+
+    pub async fn sleep(&self, span: Duration) {
+        let _ = self.wish(Wish::Sleep(span)).await;
+    }
+
+    pub async fn pause(&self) {
+        self.sleep(Duration::from_millis(skewed(8))).await;
+    }
+
+    pub async fn back_off(&self) {
+        self.sleep(RETRY_PAUSE).await;
+    }
+
+    /// Runs rounds until one that began after the storm gives `Some`.
+    pub async fn keep_writing(&self, mut round: impl AsyncFnMut() -> Option<()>) {
+        loop {
+            let is_calm = self.scene.phase.get() > Phase::Storm;
+            match round().await {
+                Some(()) if is_calm => return,
+                Some(()) => self.pause().await,
+                None => self.back_off().await,
+            }
+        }
+    }
+
+    pub async fn keep_reading(&self, mut round: impl AsyncFnMut() -> Option<()>) {
+        while self.is_reading() {
+            if round().await.is_none() {
+                self.back_off().await;
+            }
+        }
+    }
+}

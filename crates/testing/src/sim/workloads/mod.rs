@@ -1,0 +1,73 @@
+//! Clients that work at random, and tell the ledger all that they ask and see.
+
+/// A client that runs `$function(client, $argument...)`.
+macro_rules! script {
+    ($role:ident, $name:literal, $function:path $(, $argument:expr)*) => {
+        $crate::sim::workloads::Script {
+            name: $name,
+            role: $crate::sim::workloads::Role::$role,
+            start: |client| Box::pin(async move { $function(&client $(, $argument)*).await }),
+        }
+    };
+}
+
+mod branches;
+mod broker;
+mod forwarding;
+mod queues;
+mod records;
+mod sequencers;
+mod topics;
+mod transactions;
+
+use std::pin::Pin;
+
+use atmiq_proto::wire::{Reply, Request};
+
+use super::{client::Client, one_in};
+
+pub type Task = Pin<Box<dyn Future<Output = ()>>>;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Role {
+    /// It stops soon after the faults do.
+    Writer,
+    /// It goes on until all is drained.
+    Reader,
+}
+
+#[derive(Clone, Copy)]
+pub struct Script {
+    pub name: &'static str,
+    pub role: Role,
+    pub start: fn(Client) -> Task,
+}
+
+/// Queues always, since the others send their work there, and some of the rest.
+pub fn choose() -> Vec<Script> {
+    let others = [
+        transactions::SCRIPTS,
+        branches::SCRIPTS,
+        forwarding::SCRIPTS,
+        topics::SCRIPTS,
+        records::SCRIPTS,
+        broker::SCRIPTS,
+        sequencers::SCRIPTS,
+    ];
+    let chosen = others.into_iter().filter(|_| !one_in(3)).flatten();
+    queues::SCRIPTS.iter().chain(chosen).copied().collect()
+}
+
+/// Runs after the drain and one more power cut, which must bring nothing back.
+pub const INSPECTOR: Script = script!(Writer, "inspector", inspect);
+
+async fn inspect(client: &Client) {
+    let queues = client.call(Request::ListQueues { after: None }).await;
+    let Ok(Reply::Queues(mut queues)) = queues else {
+        broken!("queues cannot be listed: {queues:?}");
+    };
+    queues.retain(|queue| queue.depth + queue.uncommitted > 0);
+    require!(queues.is_empty(), "messages are left: {queues:?}");
+    let branches = branches::recover(client).await;
+    require!(branches.is_empty(), "branches are left: {branches:?}");
+}

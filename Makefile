@@ -77,8 +77,8 @@ test-install: all
 
 # Some of the same tests again, with the store that ATMIQ_TEST_STORE names.
 test-on-postgres:
-	$(CARGO) test --locked --test crash --test command --test sequencer --test topics_publish \
-		--test topics_query --test topics_queues
+	$(CARGO) test --locked --test daemon -- crash:: command:: sequencer:: topics::publish \
+		topics::query topics::queues --skip topics::crash --skip topics::command
 	set -e; for program in participant transactions coordinator broker_clients; do \
 		$(MAKE) -C ctests STAGE="$(STAGE)" BUILD="$(OUT)/ctests" ONLY=$$program; done
 

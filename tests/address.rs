@@ -1,9 +1,5 @@
 //! The daemon's socket, and which daemon a client finds, when folders are cleaned.
 
-mod common;
-#[path = "common/machine.rs"]
-mod machine;
-
 use std::{
     fs,
     os::unix::{fs::PermissionsExt, net::UnixListener},
@@ -12,8 +8,13 @@ use std::{
 };
 
 use atmiq::{Client, ErrorKind};
-use common::{Site, fails, queues::put, succeeds, wait_until};
-use machine::{Logged, empty_temporary_folders, take_own_mounts, tool};
+
+use crate::common::{
+    Process, Site, fails,
+    machine::{empty_temporary_folders, take_own_mounts, tool},
+    queues::put,
+    succeeds, wait_until,
+};
 
 fn serve_at(site: &Site, socket: &Path, data: &str) -> Command {
     let mut serve = site.command(&["serve", "--data", data, "--config", "atmiq.toml"]);
@@ -27,7 +28,7 @@ fn a_socket_is_made_again_with_its_folder_lock_and_mode() {
     fs::write(site.path("atmiq.toml"), "[[allow]]\nwho = ['user:61001']").unwrap();
     let (socket, lock) = (site.path("run/a/socket"), site.path("run/a/socket.lock"));
     let connect = || Client::connect_to(socket.to_str().unwrap());
-    let _daemon = Logged::start(&mut serve_at(&site, &socket, "data"));
+    let _daemon = Process::serving(&mut serve_at(&site, &socket, "data"));
     let mut attached = connect().unwrap();
     for (depth, removed) in (1..).zip([&socket, &lock, &site.path("run")]) {
         tool(&["rm", "-r", removed.to_str().unwrap()]);
@@ -47,7 +48,7 @@ fn a_socket_is_made_again_with_its_folder_lock_and_mode() {
 #[test]
 fn what_has_taken_the_sockets_place_is_left_alone() {
     let site = Site::new();
-    let daemon = Logged::start(&mut site.command(&["serve", "--data", "data"]));
+    let daemon = Process::serving(&mut site.command(&["serve", "--data", "data"]));
     let other = UnixListener::bind(site.path("other")).unwrap();
     fs::rename(site.path("other"), site.path("socket")).unwrap();
     daemon.await_log("another program is listening there");
@@ -78,14 +79,14 @@ fn a_cleaned_tmp_sends_no_client_to_the_systems_daemon() {
     };
     let list = || by_default(&["ls"]).output().unwrap();
     fs::write(site.path("atmiq.toml"), "[space.SYSTEM.queue.Q]").unwrap();
-    let _system = Logged::start(&mut serve_at(
+    let _system = Process::serving(&mut serve_at(
         &site,
         Path::new("/run/atmiq/socket"),
         "system",
     ));
     assert!(succeeds(list()).contains("SYSTEM"));
 
-    let own = Logged::start(&mut by_default(&["serve"]));
+    let own = Process::serving(&mut by_default(&["serve"]));
     put(&mut Client::connect_to("").unwrap(), "OWN", "x");
     fs::remove_dir_all("/tmp/atmiq-0").unwrap();
     wait_until(|| {

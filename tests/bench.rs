@@ -1,16 +1,15 @@
 //! `atmiq bench` measures, and leaves everything as it found it.
 
-mod common;
-
 use std::{fs, path::Path, process::Stdio};
 
 use atmiq::{Dequeue, NewMessage};
-use common::{Site, fails, succeeds, wait_until};
 use nix::{
     sys::signal::{Signal, kill},
     unistd::Pid,
 };
 use serde_json::Value;
+
+use crate::common::{Site, fails, succeeds, wait_until};
 
 const BRIEF: [&str; 5] = ["bench", "--time", "20ms", "--clients", "1,3"];
 

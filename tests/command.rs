@@ -1,10 +1,8 @@
 //! `atmiq put`, `get` and `ls`.
 
-mod common;
-
 use std::{fs, process::Stdio};
 
-use common::{Site, fails, queues::await_reader, succeeds};
+use crate::common::{Site, fails, queues::await_reader, succeeds};
 
 fn get(site: &Site, options: &[&str]) -> std::process::Output {
     site.run(&[&["get", "QSPACE/Q"], options].concat(), b"")

@@ -1,7 +1,5 @@
 //! The daemon is killed again and again under load.
 
-mod common;
-
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
@@ -10,12 +8,13 @@ use std::{
 };
 
 use atmiq::{Client, Dequeue, ErrorKind, NewMessage};
-use common::{
+use nix::sys::signal::Signal;
+
+use crate::common::{
     Site,
     queues::{drain, queue},
     wait_until,
 };
-use nix::sys::signal::Signal;
 
 const KILLS: usize = 25;
 

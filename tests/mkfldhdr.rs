@@ -1,10 +1,8 @@
 //! `atmiq mkfldhdr`.
 
-mod common;
-
 use std::{fs, process::Output};
 
-use common::{Site, fails, succeeds};
+use crate::common::{Site, fails, succeeds};
 
 const BANK: &str = "$#define BANK 1\n*base 1000\nNAME 1 string - who\nITEM 2 fml32 -\n";
 

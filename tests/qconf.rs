@@ -1,11 +1,10 @@
 //! Enduro/X's queue files in a real daemon.
 
-mod common;
-
 use std::fs;
 
 use atmiq::{Client, Dequeue, Message, NewMessage};
-use common::{Site, succeeds, wait_until};
+
+use crate::common::{Site, succeeds, wait_until};
 
 fn site(files: &[(&str, &[u8])], qconf: &str) -> Site {
     let mut site = Site::new();

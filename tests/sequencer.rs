@@ -1,13 +1,12 @@
 //! Sequencers in a real daemon: kills, and the operator's command.
 
-mod common;
-
 use std::time::Duration;
 
 use atmiq::{Client, Dequeue, Disposition, Name, NewMessage, Timestamp};
-use common::{Site, fails, succeeds, wait_until};
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
+
+use crate::common::{Site, fails, succeeds, wait_until};
 
 const SERVE: [&str; 2] = ["--config", "atmiq.toml"];
 const STREAM: &str = "sender/GENERAL/LAB";

@@ -5,8 +5,8 @@ use std::{fs, os::unix::fs::PermissionsExt};
 use atmiq::Client;
 
 use crate::{
-    ALICE, BOB, Site, User, common::fails, get, machine::Logged, put, raw::Raw, refused, reload,
-    shared_site, wait_until,
+    access::{ALICE, BOB, Site, User, get, put, refused, reload, shared_site, wait_until},
+    common::{Process, fails, raw::Raw},
 };
 
 fn attach(site: &Site, user: User) -> atmiq::Result<Client> {
@@ -153,7 +153,7 @@ fn a_rule_for_an_unknown_space_is_warned_of_at_start_and_reload() {
         String::from_utf8(output.stderr).unwrap()
     };
     write("'BNAK/PARKED'");
-    let daemon = Logged::start(&mut site.command(&["serve", "--config", "atmiq.toml"]));
+    let daemon = Process::serving(&mut site.command(&["serve", "--config", "atmiq.toml"]));
     daemon.await_log("`dequeue` on BNAK/PARKED, but this daemon has no space BNAK");
 
     write("'BANK/NEW', 'B*/*', '*', '*/Q', 'BROKER/*'");

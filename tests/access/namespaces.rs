@@ -5,10 +5,11 @@ use std::{fs, os::unix::fs::PermissionsExt, process::Command};
 use atmiq::Client;
 
 use crate::{
-    ALICE, Site, User,
-    common::fails,
-    machine::{Logged, empty_temporary_folders, take_own_mounts},
-    put, refused, shared_site,
+    access::{ALICE, Site, User, put, refused, shared_site},
+    common::{
+        Process, fails,
+        machine::{empty_temporary_folders, take_own_mounts},
+    },
 };
 
 const NOBODY: u32 = 65534;
@@ -48,7 +49,7 @@ fn a_daemon_that_could_take_anyone_for_itself_does_not_start() {
 fn no_rule_admits_a_user_who_is_not_mapped() {
     let who = format!("who = ['user:*', 'user:{NOBODY}', 'group:{NOBODY}', 'group:7']");
     let (site, serve) = site_with(&format!("[[allow]]\n{who}\nall = true"));
-    let _daemon = Logged::start(&mut inside(7, 7, &serve));
+    let _daemon = Process::serving(&mut inside(7, 7, &serve));
     for user in [ALICE, User { gid: 0, ..ALICE }] {
         let attached = user.acts(|| Client::connect_to(&site.address()));
         refused(attached, "every user that it does not map");
@@ -72,7 +73,7 @@ fn groups_that_are_not_mapped_match_no_rule() {
     let mut shell = Command::new("sh");
     shell.args(["-c", &script, "-"]).current_dir(site.path(""));
     shell.arg(serve.get_program()).args(serve.get_args());
-    let _daemon = Logged::start(shell.env("ATMIQ_ADDR", site.address()));
+    let _daemon = Process::serving(shell.env("ATMIQ_ADDR", site.address()));
     let groups = &[62001];
     let mut alice = User { groups, ..ALICE }.client(&site);
     put(&mut alice, "OWN").unwrap();
@@ -98,7 +99,7 @@ fn a_client_takes_no_unknown_user_for_itself_at_the_default_address() {
     empty_temporary_folders();
     let site = Site::new();
     let mut serve = site.command(&["serve"]);
-    let _daemon = Logged::start(serve.env("ATMIQ_ADDR", format!("/tmp/atmiq-{NOBODY}/socket")));
+    let _daemon = Process::serving(serve.env("ATMIQ_ADDR", format!("/tmp/atmiq-{NOBODY}/socket")));
     let output = inside(NOBODY, NOBODY, site.command(&["ls"]).env("ATMIQ_ADDR", "")).output();
     fails(output.unwrap(), 1, "does not show who is listening");
 }

@@ -4,12 +4,12 @@ use atmiq::{Client, Dequeue};
 use serde_json::json;
 
 use crate::{
-    common::{queues::await_reader, topics::publication},
-    get, put, queue,
-    queues::answered_to,
-    refused,
-    station::{PASSWORD, Station},
-    wait_until,
+    access::{get, put, queue, queues::answered_to, refused, wait_until},
+    common::{
+        queues::await_reader,
+        station::{PASSWORD, Station},
+        topics::publication,
+    },
 };
 
 const STATIONS_RULE: &str = "who = ['net:billing', 'net:ann']\nall = true";

@@ -3,9 +3,8 @@
 use std::process::Output;
 
 use crate::{
-    common::{fails, succeeds},
-    put,
-    station::Station,
+    access::put,
+    common::{fails, station::Station, succeeds},
 };
 
 fn as_billing(station: &Station, grants: &str, words: &str) -> Output {

@@ -3,8 +3,8 @@
 use atmiq::{Client, Dequeue, ErrorKind, NewMessage, Placement, QueuePath, Selector, Space};
 
 use crate::{
-    ALICE, BOB, common::topics::name, fails_as, get, put, queue, refused, reload, shared_site,
-    wait_until,
+    access::{ALICE, BOB, fails_as, get, put, queue, refused, reload, shared_site, wait_until},
+    common::topics::name,
 };
 
 fn listed(client: &mut Client) -> Vec<String> {

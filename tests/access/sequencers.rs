@@ -3,7 +3,8 @@
 use atmiq::{Dequeue, Thread};
 
 use crate::{
-    ALICE, BOB, CAROL, common::topics::name, get, queue, queues::answered_to, refused, shared_site,
+    access::{ALICE, BOB, CAROL, get, queue, queues::answered_to, refused, shared_site},
+    common::topics::name,
 };
 
 const SEQUENCERS: &str = "[sequencer.adt]\nto = ['QSPACE/ADT']\nduplicates_to = 'QSPACE/DUP'\n\

@@ -7,11 +7,10 @@ use atmiq::{
 use serde_json::json;
 
 use crate::{
-    ALICE, BOB, CAROL,
+    access::{ALICE, BOB, CAROL, get, put, queue, refused, reload, shared_site},
     common::topics::{
         assert_quiet, following, name, next_event, next_message, publication, until_ack,
     },
-    get, put, queue, refused, reload, shared_site,
 };
 
 const KEYED: &str = "[topic.'@']\nkey = ['/id']\n";

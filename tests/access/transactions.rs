@@ -5,9 +5,10 @@ use atmiq::{Dequeue, ErrorKind, NewMessage, TransactionId};
 use serde::Serialize;
 
 use crate::{
-    ALICE, BOB, CAROL, Site, User, fails_as, get, put,
-    raw::{self, Raw, frame},
-    refused, reload, shared_site, wait_until,
+    access::{
+        ALICE, BOB, CAROL, Site, User, fails_as, get, put, refused, reload, shared_site, wait_until,
+    },
+    common::raw::{self, Raw, frame},
 };
 
 // Places in the enums of requests and of coordination.

@@ -1,27 +1,30 @@
 //! A real daemon in a folder of its own.
 
-#![allow(dead_code, reason = "each test program uses a part")]
-
+pub mod contents;
+pub mod machine;
+mod process;
 pub mod queues;
+pub mod raw;
+pub mod station;
 pub mod topics;
 
 use std::{
-    io::{BufRead, BufReader, Write},
+    io::Write,
     path::PathBuf,
-    process::{Child, Command, ExitStatus, Output, Stdio},
+    process::{Command, ExitStatus, Output, Stdio},
     time::{Duration, Instant},
 };
 
 use atmiq::Client;
-use nix::{
-    sys::signal::{Signal, kill},
-    unistd::Pid,
-};
+use nix::{sys::signal::Signal, unistd::Pid};
 use tempfile::TempDir;
 
+pub use self::process::Process;
+
 pub struct Site {
+    // Ahead of the folder, so that it ends first.
+    daemon: Option<Process>,
     folder: TempDir,
-    daemon: Option<Child>,
 }
 
 impl Site {
@@ -91,34 +94,26 @@ impl Site {
     }
 
     pub fn start_on_sqlite(&mut self, arguments: &[&str]) {
-        let mut command = self.command(&["serve"]);
-        let daemon = command
-            .args(arguments)
-            .stdout(Stdio::piped())
-            .spawn()
-            .unwrap();
-        let output = self.daemon.insert(daemon).stdout.take().unwrap();
-        assert_eq!(
-            BufReader::new(output).lines().next().unwrap().unwrap(),
-            "atmiq ready"
-        );
+        self.daemon = Some(Process::serving(self.command(&["serve"]).args(arguments)));
+    }
+
+    /// Starts a daemon with `atmiq.toml`, and does not wait for it.
+    pub fn spawn(&mut self, log_level: &str) -> &mut Process {
+        let mut command = self.command(&["serve", "--config", "atmiq.toml"]);
+        (self.daemon).insert(Process::spawn(command.env("ATMIQ_LOG", log_level)))
+    }
+
+    /// The one that was last started.
+    pub fn daemon(&self) -> &Process {
+        self.daemon.as_ref().unwrap()
     }
 
     pub fn pid(&self) -> Pid {
-        Pid::from_raw(self.daemon.as_ref().unwrap().id() as i32)
+        self.daemon().pid()
     }
 
     pub fn stop(&mut self, signal: Signal) -> ExitStatus {
-        kill(self.pid(), signal).unwrap();
-        self.daemon.take().unwrap().wait().unwrap()
-    }
-}
-
-impl Drop for Site {
-    fn drop(&mut self) {
-        if self.daemon.is_some() {
-            self.stop(Signal::SIGKILL);
-        }
+        self.daemon.as_mut().unwrap().stop(signal)
     }
 }
 

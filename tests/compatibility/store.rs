@@ -9,13 +9,12 @@ use std::{
 use nix::sys::signal::Signal;
 use rusqlite::{Connection, OpenFlags};
 
-use crate::{
-    common::{
-        Site, fails,
-        queues::{report, run},
-        succeeds,
-    },
+use crate::common::{
+    Site,
     contents::{self, bodies, take},
+    fails,
+    queues::{report, run},
+    succeeds,
 };
 
 const DATABASE: &str = "data/atmiq.db";

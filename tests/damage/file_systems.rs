@@ -10,11 +10,12 @@ use atmiq::NewMessage;
 use nix::sys::{signal::Signal, statvfs::statvfs};
 
 use crate::{
-    Site,
-    common::queues::{queue, run},
-    fails,
-    machine::{Logged, take_own_mounts, tool},
-    succeeds, wait_until,
+    common::{
+        Process,
+        machine::{take_own_mounts, tool},
+        queues::{queue, run},
+    },
+    damage::{Site, fails, succeeds, wait_until},
 };
 
 const SERVE: [&str; 2] = ["--data", "disk/data"];
@@ -156,7 +157,7 @@ fn with_no_room_for_blocks_of_its_own_it_warns_and_takes_them_later() {
     File::create(xfs.path("disk/data/atmiq.db-spare")).unwrap();
     let half = (MESSAGES * BODY_LEN / 2) as u64;
     xfs.leave_free(half);
-    let daemon = Logged::start(&mut xfs.0.command(&["serve", SERVE[0], SERVE[1]]));
+    let daemon = Process::serving(&mut xfs.0.command(&["serve", SERVE[0], SERVE[1]]));
     daemon.await_log("shares disk blocks with a copy");
     assert!(xfs.free() > half / 2);
     fs::remove_file(xfs.path("disk/other")).unwrap();

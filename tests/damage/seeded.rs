@@ -1,21 +1,14 @@
 //! Damage at places that a seed chooses. `ATMIQ_DAMAGE_SEEDS=500` runs more.
 
-use std::{
-    collections::BTreeMap,
-    fs,
-    io::{BufRead, BufReader},
-    process::Stdio,
-};
+use std::{collections::BTreeMap, fs};
 
 use atmiq::{Acks, Dequeue, ErrorKind, Event, Start};
 use fastrand::Rng;
 use nix::sys::signal::Signal;
 use serde_json::json;
 
-use super::{
-    DATABASE, LOG, SERVE,
-    common::{Site, topics::*},
-};
+use super::{DATABASE, LOG, SERVE};
+use crate::common::{Process, Site, topics::*};
 
 const CONFIG: &str = "[topic.K]\nkey = ['/n']\n";
 const PAGE: usize = 4096;
@@ -180,22 +173,11 @@ fn assert_nothing_wrong(reading: &Reading, whole: &Reading, seed: u64) -> bool {
 
 /// Gives `None` if the daemon refuses the store.
 fn serve_and_read(site: &Site) -> Option<Reading> {
-    let mut command = site.command(&["serve"]);
-    command
-        .args(SERVE)
-        .stdout(Stdio::piped())
-        .stderr(Stdio::null());
-    let mut daemon = command.spawn().unwrap();
-    let is_ready = BufReader::new(daemon.stdout.take().unwrap())
-        .lines()
-        .next()
-        .is_some();
-    let reading =
-        is_ready.then(|| std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| read_all(site))));
-    let _ = is_ready && daemon.kill().is_ok();
-    let status = daemon.wait().unwrap();
-    assert_eq!(status.code(), (!is_ready).then_some(1));
-    reading.map(Result::unwrap)
+    let mut daemon = Process::spawn(site.command(&["serve"]).args(SERVE));
+    let reading = daemon.becomes_ready().then(|| read_all(site));
+    let ending = daemon.stop(Signal::SIGKILL);
+    assert_eq!(ending.code(), reading.is_none().then_some(1));
+    reading
 }
 
 #[test]

@@ -6,18 +6,19 @@ use atmiq::{ErrorKind, NewMessage};
 use nix::sys::signal::Signal;
 
 use crate::{
-    DATABASE, LOG, Site,
-    common::queues::{queue, run},
-    fails,
-    machine::{Logged, tool},
-    wait_until,
+    common::{
+        Process,
+        machine::tool,
+        queues::{queue, run},
+    },
+    damage::{DATABASE, LOG, Site, fails, wait_until},
 };
 
 const KEPT: [&str; 2] = ["first", "second"];
 
 impl Site {
-    fn serve_logged(&self) -> Logged {
-        Logged::start(&mut self.command(&["serve", "--data", "data"]))
+    fn serve_logged(&self) -> Process {
+        Process::serving(&mut self.command(&["serve", "--data", "data"]))
     }
 
     fn copy(&self, from: &str, to: &str) {
@@ -45,7 +46,7 @@ impl Site {
     }
 
     /// With a copy in `old` of the store as an earlier run left it.
-    fn with_messages() -> (Self, Logged) {
+    fn with_messages() -> (Self, Process) {
         let mut site = Self::new();
         site.start_on_sqlite(&["--data", "data"]);
         site.put("QSPACE/Q", &["old"]);

@@ -14,13 +14,16 @@ use nix::{
     unistd::Pid,
 };
 
-use crate::common::queues::await_reader;
 use crate::{
-    Footprint, MEMORY_CAP, MESSAGE_SIZE, MIB, assert_serves, capped,
-    common::wait_until,
-    memory, queue,
-    raw::{self, Raw},
-    status, volatile,
+    common::{
+        queues::await_reader,
+        raw::{self, Raw},
+        wait_until,
+    },
+    limits::{
+        Footprint, MEMORY_CAP, MESSAGE_SIZE, MIB, assert_serves, capped, memory, queue, status,
+        volatile,
+    },
 };
 
 /// Between them they ask for more memory than the daemon may have.

@@ -2,21 +2,21 @@
 
 use std::{
     fs,
-    io::{BufRead, BufReader},
     process::{Child, Command, Stdio},
     time::{Duration, Instant},
 };
 
 use atmiq::{Dequeue, ErrorKind, Expiry, NewMessage, Start, Timestamp, When};
 
-use crate::common::queues::await_reader;
 use crate::{
     common::{
-        Site, fails, succeeds,
+        Process, Site, fails,
+        queues::await_reader,
+        succeeds,
         topics::{numbered, numbers},
         wait_until,
     },
-    queue, status,
+    limits::{queue, status},
 };
 
 const YEAR: i64 = 365 * 24 * 3600;
@@ -24,8 +24,8 @@ const HOUR: Duration = Duration::from_secs(3600);
 const SOON: Duration = Duration::from_millis(1500);
 
 struct Stepped {
+    daemon: Option<Process>,
     site: Site,
-    daemon: Option<Child>,
 }
 
 impl Stepped {
@@ -43,37 +43,26 @@ impl Stepped {
         ]);
         succeeds(compile.arg(site.path("step.so")).output().unwrap());
         let mut stepped = Self { site, daemon: None };
-        let daemon = stepped.spawn(&["serve", "--data", "data", "--config", "atmiq.toml"]);
-        let output = stepped.daemon.insert(daemon).stdout.take().unwrap();
-        assert_eq!(
-            BufReader::new(output).lines().next().unwrap().unwrap(),
-            "atmiq ready"
-        );
+        let serve = ["serve", "--data", "data", "--config", "atmiq.toml"];
+        stepped.daemon = Some(Process::serving(&mut stepped.command(&serve)));
         stepped
     }
 
-    fn spawn(&self, arguments: &[&str]) -> Child {
+    fn command(&self, arguments: &[&str]) -> Command {
         let mut command = self.site.command(arguments);
         command.env("LD_PRELOAD", self.site.path("step.so"));
         command
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .spawn()
-            .unwrap()
+    }
+
+    fn spawn(&self, arguments: &[&str]) -> Child {
+        let mut command = self.command(arguments);
+        command.stdout(Stdio::piped()).stderr(Stdio::piped());
+        command.spawn().unwrap()
     }
 
     fn step(&self, seconds: i64) {
         std::os::unix::fs::symlink(seconds.to_string(), self.site.path("next")).unwrap();
         fs::rename(self.site.path("next"), self.site.path("clock")).unwrap();
-    }
-}
-
-impl Drop for Stepped {
-    fn drop(&mut self) {
-        if let Some(mut daemon) = self.daemon.take() {
-            let _ = daemon.kill();
-            let _ = daemon.wait();
-        }
     }
 }
 

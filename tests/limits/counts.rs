@@ -3,10 +3,11 @@
 use atmiq::{Acks, BufferType, Command, ErrorKind, Publication, Topics};
 
 use crate::{
-    assert_serves, capped,
-    common::topics::name,
-    raw::{self, Raw},
-    sizes::refused,
+    common::{
+        raw::{self, Raw},
+        topics::name,
+    },
+    limits::{assert_serves, capped, sizes::refused},
 };
 
 /// Sends many requests at a time, none of which may be refused.

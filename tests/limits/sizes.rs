@@ -8,14 +8,12 @@ use atmiq::{
 };
 
 use crate::{
-    MESSAGE_SIZE, MIB, assert_serves, capped,
     common::{
         Site, fails,
+        raw::{self, Raw},
         topics::{following, name, next_event},
     },
-    queue,
-    raw::{self, Raw},
-    status, volatile,
+    limits::{MESSAGE_SIZE, MIB, assert_serves, capped, queue, status, volatile},
 };
 
 #[track_caller]

@@ -11,10 +11,12 @@ use atmiq::{Client, Dequeue, Durability, ErrorKind, NewMessage, Timeout};
 use nix::sys::signal::Signal;
 
 use crate::{
-    common::{queues::await_reader, succeeds, wait_until},
-    drain, put, queue,
-    relay::Relay,
-    station::{Station, reserve_port},
+    common::{
+        queues::await_reader,
+        station::{Station, reserve_port},
+        succeeds, wait_until,
+    },
+    network::{drain, put, queue, relay::Relay},
 };
 
 fn has_message(station: &Station) -> bool {
@@ -235,7 +237,10 @@ fn a_dead_peer_is_noticed_on_both_sides() {
         again
             .args(["--map-root-user", "--net"])
             .arg(env::current_exe().unwrap());
-        again.args(["--exact", "failures::a_dead_peer_is_noticed_on_both_sides"]);
+        again.args([
+            "--exact",
+            "network::failures::a_dead_peer_is_noticed_on_both_sides",
+        ]);
         assert!(succeeds(again.env(INSIDE, "1").output().unwrap()).contains("1 passed"));
         return;
     }

@@ -10,9 +10,11 @@ use std::{
 use atmiq::{Client, Credentials, ErrorKind};
 
 use crate::{
-    common::wait_until,
-    put,
-    station::{PASSWORD, Station},
+    common::{
+        station::{PASSWORD, Station},
+        wait_until,
+    },
+    network::put,
 };
 
 #[track_caller]

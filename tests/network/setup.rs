@@ -3,9 +3,11 @@
 use std::{fs, os::unix::fs::PermissionsExt};
 
 use crate::{
-    common::fails,
-    put,
-    station::{PASSWORD, Station},
+    common::{
+        fails,
+        station::{PASSWORD, Station},
+    },
+    network::put,
 };
 
 #[test]

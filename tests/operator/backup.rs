@@ -1,12 +1,7 @@
 //! `atmiq backup` and `atmiq restore`.
 
-#![allow(unsafe_code, reason = "the raw client takes descriptors")]
-
 mod files;
 mod mishaps;
-#[allow(dead_code, reason = "the tests of limits use the rest")]
-#[path = "../limits/raw.rs"]
-mod raw;
 
 use std::{
     fs,
@@ -18,10 +13,10 @@ use std::{
 use atmiq::{Client, Dequeue, NewMessage, TransactionId, TransactionState};
 use nix::sys::signal::Signal;
 
-use self::raw::{Raw, frame};
 use crate::common::{
     Site, fails,
     queues::{drain, put, queue, report, run},
+    raw::{self, Raw, frame},
     succeeds,
     topics::numbered,
     wait_until,

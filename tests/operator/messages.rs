@@ -7,12 +7,12 @@ use nix::sys::signal::Signal;
 use serde_json::json;
 
 use crate::{
-    browsing::field,
     common::{
         Site, fails,
         queues::{drain, put, queue, report, run},
         succeeds, wait_until,
     },
+    operator::browsing::field,
 };
 
 const FRAGILE: &str = "[space.QSPACE.queue.'@']\n[space.QSPACE.queue.A]\nmax_rollbacks = 2\n\

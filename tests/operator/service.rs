@@ -1,17 +1,12 @@
 //! What a service manager, a shell and `man` get from the program.
 
-use std::{
-    fs,
-    os::unix::net::UnixDatagram,
-    process::{Child, Command, Stdio},
-    time::Duration,
-};
+use std::{fs, os::unix::net::UnixDatagram, process::Command, time::Duration};
 
-use crate::common::{Site, fails, succeeds, wait_until};
+use crate::common::{Process, Site, fails, succeeds, wait_until};
 
 /// A daemon, and the socket at which it reports as it would to systemd.
 struct Supervised {
-    daemon: Child,
+    daemon: Process,
     notices: UnixDatagram,
 }
 
@@ -21,9 +16,9 @@ impl Supervised {
         let patience = Some(Duration::from_secs(60));
         notices.set_read_timeout(patience).unwrap();
         let mut command = site.command(&["serve"]);
-        command.args(arguments).stdout(Stdio::null());
+        command.args(arguments);
         command.env("NOTIFY_SOCKET", site.path("notices"));
-        let daemon = command.spawn().unwrap();
+        let daemon = Process::spawn(&mut command);
         Self { daemon, notices }
     }
 
@@ -31,13 +26,6 @@ impl Supervised {
         let mut bytes = [0; 4096];
         let len = self.notices.recv(&mut bytes)?;
         Ok(String::from_utf8_lossy(&bytes[..len]).into_owned())
-    }
-}
-
-impl Drop for Supervised {
-    fn drop(&mut self) {
-        let _ = self.daemon.kill();
-        let _ = self.daemon.wait();
     }
 }
 
@@ -57,7 +45,7 @@ fn a_daemon_that_cannot_open_its_store_is_never_ready() {
     fs::create_dir(site.path("data")).unwrap();
     fs::write(site.path("data/atmiq.db"), [b'x'; 4096]).unwrap();
     let mut service = Supervised::start(&site, &["--data", "data"]);
-    assert_eq!(service.daemon.wait().unwrap().code(), Some(1));
+    assert_eq!(service.daemon.wait().code(), Some(1));
     service.notices.set_nonblocking(true).unwrap();
     while let Ok(notice) = service.notice() {
         assert!(!notice.contains("READY"), "{notice}");

@@ -10,10 +10,12 @@ use atmiq::{Dequeue, NewMessage, TransactionState};
 use nix::sys::signal::Signal;
 
 use crate::{
-    cluster::Cluster,
     common::{Site, fails, succeeds},
-    copying::{recorded, rows_of, unpack_store},
-    daemon::queue,
+    postgres::{
+        cluster::Cluster,
+        copying::{recorded, rows_of, unpack_store},
+        daemon::queue,
+    },
 };
 
 #[test]

@@ -1,7 +1,5 @@
 //! A PostgreSQL server of the test's own, on a loopback port.
 
-#![allow(dead_code, reason = "each test program uses a part")]
-
 use std::{
     fs,
     io::Write,

@@ -11,9 +11,11 @@ use nix::sys::signal::Signal;
 use rusqlite::{Connection, types::Value};
 
 use crate::{
-    cluster::Cluster,
     common::{Site, fails, succeeds},
-    daemon::{Daemon, queue},
+    postgres::{
+        cluster::Cluster,
+        daemon::{Daemon, queue},
+    },
 };
 
 pub fn recorded(name: &str) -> std::path::PathBuf {

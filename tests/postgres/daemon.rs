@@ -1,28 +1,23 @@
 //! A daemon that may stand by, with a network of its own to the database.
 
-use std::{
-    fs::{self, File},
-    process::{Child, ExitStatus},
-};
+use std::{fs, process::ExitStatus};
 
 use atmiq::{Client, Credentials};
-use nix::{
-    sys::signal::{Signal, kill},
-    unistd::Pid,
-};
+use nix::sys::signal::{Signal, kill};
 
 pub use crate::common::queues::{drain, queue};
 use crate::{
-    cluster::{Cluster, free_port},
     common::{Site, succeeds, wait_until},
-    proxy::Network,
+    postgres::{
+        cluster::{Cluster, free_port},
+        proxy::Network,
+    },
 };
 
 pub struct Daemon {
     pub site: Site,
     pub network: Network,
     url: String,
-    process: Option<Child>,
 }
 
 impl Daemon {
@@ -34,12 +29,7 @@ impl Daemon {
         let url = format!("postgres://tester@{}/postgres?{options}", hosts.join(","));
         let config = format!("store = '{url}'\n{settings}");
         fs::write(site.path("atmiq.toml"), config).unwrap();
-        Self {
-            site,
-            network,
-            url,
-            process: None,
-        }
+        Self { site, network, url }
     }
 
     /// One that serves, and one that stands by.
@@ -54,28 +44,19 @@ impl Daemon {
         &self.url
     }
 
-    fn start(&mut self) {
-        let mut command = self.site.command(&["serve", "--config", "atmiq.toml"]);
-        command.env("ATMIQ_LOG", "info");
-        command.stdout(File::create(self.site.path("output")).unwrap());
-        command.stderr(File::create(self.site.path("log")).unwrap());
-        self.process = Some(command.spawn().unwrap());
-    }
-
     pub fn serve(&mut self) {
-        self.start();
+        self.site.spawn("info");
         self.await_turn(1);
     }
 
     pub fn stand_by(&mut self) {
-        self.start();
+        self.site.spawn("info");
         self.await_log("standing by", 1);
     }
 
     /// How often it has said that it is ready.
     pub fn turns(&self) -> usize {
-        let output = fs::read_to_string(self.site.path("output")).unwrap();
-        output.matches("atmiq ready\n").count()
+        self.site.daemon().turns()
     }
 
     #[track_caller]
@@ -84,7 +65,7 @@ impl Daemon {
     }
 
     pub fn log(&self) -> String {
-        fs::read_to_string(self.site.path("log")).unwrap_or_default()
+        self.site.daemon().log()
     }
 
     #[track_caller]
@@ -93,24 +74,11 @@ impl Daemon {
     }
 
     pub fn signal(&self, signal: Signal) {
-        let pid = self.process.as_ref().unwrap().id();
-        kill(Pid::from_raw(pid as i32), signal).unwrap();
+        kill(self.site.pid(), signal).unwrap();
     }
 
     pub fn stop(&mut self, signal: Signal) -> ExitStatus {
-        self.signal(signal);
-        self.process.take().unwrap().wait().unwrap()
-    }
-}
-
-impl Drop for Daemon {
-    fn drop(&mut self) {
-        if self.process.is_some() {
-            self.stop(Signal::SIGKILL);
-        }
-        if std::thread::panicking() {
-            eprintln!("--- a daemon's log\n{}", self.log());
-        }
+        self.site.stop(signal)
     }
 }
 

@@ -10,10 +10,12 @@ use atmiq::{Client, Dequeue, ErrorKind, NewMessage};
 use nix::sys::signal::Signal;
 
 use crate::{
-    cluster::{Cluster, free_port},
     common::wait_until,
-    daemon::{Daemon, client_of, drain, queue},
-    proxy::Line,
+    postgres::{
+        cluster::{Cluster, free_port},
+        daemon::{Daemon, client_of, drain, queue},
+        proxy::Line,
+    },
 };
 
 const QUICK: &str = "lease=2s";

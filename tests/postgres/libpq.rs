@@ -3,8 +3,8 @@
 use std::{fs, os::unix::fs::PermissionsExt, process::Command};
 
 use crate::{
-    cluster::{Cluster, program},
     common::{Site, succeeds},
+    postgres::cluster::{Cluster, program},
 };
 
 const SECRET: &str = r"s3:cr\et";

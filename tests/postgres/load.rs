@@ -11,10 +11,12 @@ use atmiq::{Client, Dequeue, ErrorKind, NewMessage};
 use nix::sys::signal::Signal;
 
 use crate::{
-    cluster::Cluster,
     common::wait_until,
-    daemon::{Daemon, drain, network_pair, queue},
-    proxy::Line,
+    postgres::{
+        cluster::Cluster,
+        daemon::{Daemon, drain, network_pair, queue},
+        proxy::Line,
+    },
 };
 
 const PROMISE: Duration = Duration::from_secs(10);

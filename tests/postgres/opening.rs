@@ -7,9 +7,11 @@ use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair}
 use tokio::net::TcpSocket;
 
 use crate::{
-    cluster::{Cluster, free_port},
     common::{Site, fails, succeeds},
-    daemon::Daemon,
+    postgres::{
+        cluster::{Cluster, free_port},
+        daemon::Daemon,
+    },
 };
 
 const SECRET: &str = "s3cret";
@@ -170,15 +172,10 @@ fn a_chosen_application_name_does_not_hide_a_daemon_from_its_standby() {
 fn a_daemon_waits_for_its_database_and_can_be_stopped_meanwhile() {
     let site = Site::new();
     let url = format!("postgres://me:{SECRET}@127.0.0.1:{}/db", free_port());
-    let mut command = site.command(&configure(&site, &url));
-    let log = fs::File::create(site.path("log")).unwrap();
-    let mut daemon = command.stderr(log).spawn().unwrap();
-    let log = || fs::read_to_string(site.path("log")).unwrap();
-    crate::common::wait_until(|| log().contains("will keep trying"));
-    let pid = nix::unistd::Pid::from_raw(daemon.id() as i32);
-    nix::sys::signal::kill(pid, Signal::SIGTERM).unwrap();
-    assert!(daemon.wait().unwrap().success());
-    assert!(!log().contains(SECRET));
+    let mut daemon = crate::common::Process::spawn(&mut site.command(&configure(&site, &url)));
+    daemon.await_log("will keep trying");
+    assert!(daemon.stop(Signal::SIGTERM).success());
+    assert!(!daemon.log().contains(SECRET));
 }
 
 fn authority() -> CertifiedIssuer<'static, KeyPair> {

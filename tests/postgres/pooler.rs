@@ -8,8 +8,8 @@ use std::{
 use nix::sys::signal::Signal;
 
 use crate::{
-    cluster::{Cluster, free_port, program},
     common::{Site, fails, succeeds, wait_until},
+    postgres::cluster::{Cluster, free_port, program},
 };
 
 struct Pooler {

@@ -3,9 +3,8 @@
 use nix::sys::signal::Signal;
 
 use crate::{
-    cluster::Cluster,
     common::{Site, fails, succeeds},
-    daemon::Daemon,
+    postgres::{cluster::Cluster, daemon::Daemon},
 };
 
 const PUBLISH: &str = "CREATE PUBLICATION everything FOR ALL TABLES";
@@ -123,5 +122,5 @@ fn a_new_store_works_under_a_publication() {
 fn format_1_opens_whole_under_a_publication() {
     let server = with_format_1();
     let daemon = work_under_a_publication(&server);
-    crate::contents::check(&daemon.site);
+    crate::common::contents::check(&daemon.site);
 }

@@ -1,16 +1,13 @@
 //! The real daemon against a store that an earlier build wrote, and clients of other versions.
 
-#[path = "../common/mod.rs"]
-mod common;
-mod contents;
-#[allow(dead_code, unsafe_code, reason = "shared with the tests of limits")]
-#[path = "../limits/raw.rs"]
-mod raw;
 mod store;
 
 use atmiq::{ErrorKind, MessageId, NewMessage};
-use common::{Site, queues::queue, wait_until};
-use raw::{BEGIN, Raw, STREAM, enqueue, frame};
+
+use crate::common::{
+    Site,
+    raw::{BEGIN, Raw, STREAM, enqueue, frame},
+};
 
 #[test]
 fn a_client_of_any_other_version_is_refused_and_told_both() {

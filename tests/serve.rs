@@ -1,12 +1,11 @@
 //! Starting, stopping and refusing to start.
 
-mod common;
-
 use std::{fs, os::unix::fs::PermissionsExt};
 
 use atmiq::{Client, Dequeue, NewMessage, QueuePath};
-use common::{Site, fails, succeeds};
 use nix::sys::signal::Signal;
+
+use crate::common::{Site, fails, succeeds};
 
 #[test]
 fn it_starts_with_no_set_up_and_stops_cleanly() {
@@ -120,11 +119,11 @@ fn requests_arrive_through_one_message_queue() {
     };
     // Until it sleeps, the daemon looks for this client's next request without a notice.
     let status = format!("/proc/{}/status", site.pid());
-    common::wait_until(|| fs::read_to_string(&status).unwrap().contains("(sleeping)"));
+    crate::common::wait_until(|| fs::read_to_string(&status).unwrap().contains("(sleeping)"));
     nix::sys::signal::kill(site.pid(), Signal::SIGSTOP).unwrap();
     nix::sys::wait::waitpid(site.pid(), Some(nix::sys::wait::WaitPidFlag::WUNTRACED)).unwrap();
     let call = std::thread::spawn(move || client.dequeue(&queue, Dequeue::default()));
-    common::wait_until(|| !queued_bytes().starts_with("QSIZE:0"));
+    crate::common::wait_until(|| !queued_bytes().starts_with("QSIZE:0"));
     nix::sys::signal::kill(site.pid(), Signal::SIGCONT).unwrap();
     assert_eq!(call.join().unwrap().unwrap().content.data, "x");
 }

@@ -1,15 +1,14 @@
 //! What a publish store has left after its publisher's crash, when others have used the name.
 
-mod common;
-
 use std::fs;
 
 use atmiq::{
     Command, ErrorKind, Start, Stream,
     stores::{FilePublishStore, MemoryPublishStore, PublishStore},
 };
-use common::{Site, topics::*};
 use serde_json::json;
+
+use crate::common::{Site, topics::*};
 
 /// The messages 1 to 3, under those sequence ids.
 fn fill(store: &mut dyn PublishStore) {

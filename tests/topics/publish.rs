@@ -1,13 +1,12 @@
 //! Publishers: acks, duplicates, eviction and transactions.
 
-mod common;
-
 use atmiq::{
     Acks, Command, ErrorKind, Event, Start, Stream,
     stores::{MemoryPublishStore, PublishStore},
 };
-use common::{Site, topics::*};
 use serde_json::json;
+
+use crate::common::{Site, topics::*};
 
 #[test]
 fn duplicates_are_dropped_across_a_restart() {

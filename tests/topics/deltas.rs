@@ -1,10 +1,9 @@
 //! Deltas in transactions: each merges, or is refused when it is published.
 
-mod common;
-
 use atmiq::{Acks, BufferType, Client, ErrorKind, Publication, Query, Subscription, Topics};
-use common::{Site, topics::*};
 use serde_json::{Map, Value, json};
+
+use crate::common::{Site, topics::*};
 
 const CONFIG: &str = "max_message_size = 1024\n[topic.acct]\nkey = []";
 

@@ -1,8 +1,6 @@
 //! `atmiq publish`, `subscribe` and `query`.
 
-mod common;
-
-use common::{Site, fails, succeeds};
+use crate::common::{Site, fails, succeeds};
 
 const KEYED: &str = "[topic.stock]\nkey = ['/n']";
 

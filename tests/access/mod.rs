@@ -1,22 +1,6 @@
 //! Access rules in a real daemon, against real other users. `ctests/access.c` has those of the
 //! calls that only C has: services, feeds, XA and the Broker.
 
-#![allow(
-    unsafe_code,
-    reason = "a thread's own user and groups, and descriptors"
-)]
-
-#[path = "../common/mod.rs"]
-mod common;
-#[path = "../common/machine.rs"]
-mod machine;
-#[allow(dead_code, reason = "the tests of limits use the rest")]
-#[path = "../limits/raw.rs"]
-mod raw;
-#[allow(dead_code, reason = "the tests of the network use the rest")]
-#[path = "../network/station.rs"]
-mod station;
-
 mod attaching;
 mod namespaces;
 mod network;
@@ -29,7 +13,8 @@ mod transactions;
 use std::{fmt::Debug, fs, os::unix::fs::PermissionsExt};
 
 use atmiq::{Client, Dequeue, ErrorKind, NewMessage, Stream, StreamOptions};
-use common::{Site, queues::queue, succeeds, topics::options, wait_until};
+
+use crate::common::{Site, queues::queue, succeeds, topics::options, wait_until};
 
 #[derive(Clone, Copy)]
 struct User {

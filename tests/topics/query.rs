@@ -1,14 +1,13 @@
 //! Keyed topics: queries, deletes, deltas, out-of-focus notices and expiry.
 
-mod common;
-
 use std::{cmp::Reverse, collections::BTreeMap, thread, time::Duration};
 
 use atmiq::{
     Acks, Cause, Command, Deletion, ErrorKind, Query, Start, Stats, Stream, Subscription, Topics,
 };
-use common::{Site, topics::*};
 use serde_json::{Value, json};
+
+use crate::common::{Site, topics::*};
 
 const KEYED: &str = "[topic.stock]\nkey = ['/id']";
 

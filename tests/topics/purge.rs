@@ -1,16 +1,15 @@
 //! `atmiq topic purge` and `atmiq topic delete`.
 
-mod common;
-
 use atmiq::{Acks, ErrorKind, Event, Start};
-use common::{
+use serde_json::json;
+
+use crate::common::{
     Site, fails,
     queues::{drain, report, run},
     succeeds,
     topics::*,
     wait_until,
 };
-use serde_json::json;
 
 const KEYED: &str = "[topic.stock]\nkey = ['/n']";
 

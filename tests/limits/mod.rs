@@ -1,23 +1,15 @@
 //! A real daemon under a memory cap, against clients that misbehave, limits, and clock steps.
 
-#![allow(
-    unsafe_code,
-    reason = "descriptors, message queues and resource limits"
-)]
-
-#[path = "../common/mod.rs"]
-mod common;
-
 mod clients;
 mod clock;
 mod counts;
-mod raw;
 mod sizes;
 
 use std::fs;
 
 use atmiq::{Dequeue, NewMessage, QueueStatus};
-use common::{Site, queues::queue, wait_until};
+
+use crate::common::{Site, queues::queue, wait_until};
 
 const MIB: usize = 1 << 20;
 

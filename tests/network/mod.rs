@@ -1,18 +1,15 @@
 //! Clients over TLS and TCP, against real daemons on loopback.
 
-#[path = "../common/mod.rs"]
-mod common;
 mod failures;
 mod logons;
 mod relay;
 mod setup;
-mod station;
 
 use std::{io::Read, net::TcpStream, thread, time::Duration};
 
 use atmiq::{Client, Dequeue, NewMessage, QueuePath, Timeout};
-use common::{queues::drain, succeeds, wait_until};
-use station::Station;
+
+use crate::common::{queues::drain, station::Station, succeeds, wait_until};
 
 fn queue() -> QueuePath {
     "QSPACE/Q".parse().unwrap()
@@ -50,7 +47,10 @@ fn the_command_logs_on_as_its_environment_says() {
         succeeds(command.envs(variables.iter().copied()).output().unwrap())
     };
     station.write("body", "hello");
-    station.write("secret", &format!("\u{feff}{}\r\n", station::PASSWORD));
+    station.write(
+        "secret",
+        &format!("\u{feff}{}\r\n", crate::common::station::PASSWORD),
+    );
     let certificate = [
         ("ATMIQ_CERT_FILE", "tls/billing.pem"),
         ("ATMIQ_KEY_FILE", "tls/billing.key"),

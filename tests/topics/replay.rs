@@ -1,12 +1,11 @@
 //! Where a subscription starts, how it turns live, and what retention does to it.
 
-mod common;
-
 use std::{thread, time::Duration};
 
 use atmiq::{Acks, Bookmark, ErrorKind, Event, Start, Timestamp, Topics};
-use common::{Site, topics::*, wait_until};
 use serde_json::json;
+
+use crate::common::{Site, topics::*, wait_until};
 
 fn refusal(site: &Site, bookmark: Bookmark) -> Option<ErrorKind> {
     let subscribed = site

@@ -1,19 +1,16 @@
 //! Real stores with bits flipped and files cut short, under the daemon and `atmiq check`.
 
-#[path = "../common/mod.rs"]
-mod common;
 mod file_systems;
-#[path = "../common/machine.rs"]
-mod machine;
 mod seeded;
 mod vanishing;
 
 use std::{collections::BTreeMap, fs, path::PathBuf};
 
 use atmiq::{Acks, Dequeue, ErrorKind, Event, NewMessage, Start};
-use common::{Site, fails, succeeds, topics::*, wait_until};
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
+
+use crate::common::{Site, fails, succeeds, topics::*, wait_until};
 
 const SERVE: [&str; 4] = ["--data", "data", "--config", "atmiq.toml"];
 const DATABASE: &str = "data/atmiq.db";

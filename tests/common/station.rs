@@ -1,22 +1,15 @@
 //! A daemon with a TLS port and a plain one, a certificate for `billing` and a password for `ann`.
 
-use std::{
-    fs::{self, File},
-    io::{BufRead, BufReader},
-    process::{Child, Stdio},
-};
+use std::fs;
 
 use atmiq::{Client, Credentials, Error};
-use nix::{
-    sys::{
-        signal::{Signal, kill},
-        wait::{WaitPidFlag, waitpid},
-    },
-    unistd::Pid,
+use nix::sys::{
+    signal::{Signal, kill},
+    wait::{WaitPidFlag, waitpid},
 };
 use tokio::net::TcpSocket;
 
-use crate::common::{Site, succeeds, wait_until};
+use crate::common::{Site, succeeds};
 
 pub const PASSWORD: &str = "correct horse";
 
@@ -24,7 +17,6 @@ pub struct Station {
     pub site: Site,
     pub tls: String,
     pub tcp: String,
-    daemon: Option<Child>,
     _reserved: [TcpSocket; 2],
 }
 
@@ -55,7 +47,6 @@ impl Station {
             site: Site::new(),
             tls: format!("tls://127.0.0.1:{tls}"),
             tcp: format!("tcp://127.0.0.1:{tcp}"),
-            daemon: None,
             _reserved: [first, second],
         };
         station.run("cert tls --client billing --client nobody", "");
@@ -72,32 +63,16 @@ impl Station {
     }
 
     pub fn start(&mut self) {
-        let mut command = self.site.command(&["serve", "--config", "atmiq.toml"]);
-        command.env("ATMIQ_LOG", "debug").stdout(Stdio::piped());
-        command.stderr(File::create(self.site.path("log")).unwrap());
-        let output = self
-            .daemon
-            .insert(command.spawn().unwrap())
-            .stdout
-            .take()
-            .unwrap();
-        let line = BufReader::new(output).lines().next().map(Result::unwrap);
-        assert_eq!(line.as_deref(), Some("atmiq ready"), "{}", self.log());
-    }
-
-    fn signal(&self, signal: Signal) -> Pid {
-        let pid = Pid::from_raw(self.daemon.as_ref().unwrap().id() as i32);
-        kill(pid, signal).unwrap();
-        pid
+        assert!(self.site.spawn("debug").becomes_ready());
     }
 
     pub fn stop(&mut self, signal: Signal) {
-        self.signal(signal);
-        self.daemon.take().unwrap().wait().unwrap();
+        self.site.stop(signal);
     }
 
     pub fn pause(&self) {
-        waitpid(self.signal(Signal::SIGSTOP), Some(WaitPidFlag::WUNTRACED)).unwrap();
+        kill(self.site.pid(), Signal::SIGSTOP).unwrap();
+        waitpid(self.site.pid(), Some(WaitPidFlag::WUNTRACED)).unwrap();
     }
 
     #[track_caller]
@@ -117,12 +92,12 @@ impl Station {
     }
 
     pub fn log(&self) -> String {
-        self.read("log")
+        self.site.daemon().log()
     }
 
     #[track_caller]
     pub fn await_log(&self, words: &str) {
-        wait_until(|| self.log().contains(words));
+        self.site.daemon().await_log(words);
     }
 
     pub fn anonymous(&self) -> Credentials {
@@ -151,14 +126,5 @@ impl Station {
         Client::connect_as(Some(&self.tls), credentials)
             .err()
             .expect("a refusal")
-    }
-}
-
-impl Drop for Station {
-    fn drop(&mut self) {
-        if self.daemon.is_some() {
-            self.stop(Signal::SIGKILL);
-            eprintln!("{}", self.log());
-        }
     }
 }

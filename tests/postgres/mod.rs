@@ -2,10 +2,6 @@
 
 mod backup;
 mod cluster;
-#[path = "../common/mod.rs"]
-mod common;
-#[path = "../compatibility/contents.rs"]
-mod contents;
 mod copying;
 mod daemon;
 mod fencing;

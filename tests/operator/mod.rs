@@ -1,8 +1,5 @@
 //! The operator's verbs, against a real daemon.
 
-#[path = "../common/mod.rs"]
-mod common;
-
 mod backup;
 mod browsing;
 mod messages;

@@ -1,11 +1,10 @@
 //! Topics that feed queues, and queues that are consumed under leases.
 
-mod common;
-
 use std::time::Duration;
 
 use atmiq::{Acks, Client, Command, Delivery, Dequeue, NewMessage, QueuePath, Start, Stream};
-use common::{Site, topics::*, wait_until};
+
+use crate::common::{Site, topics::*, wait_until};
 
 const FEED: &str =
     "[subscription.billing]\ntopic = 'news'\nfilter = '/n % 2 = 0'\nto = 'QSPACE/JOBS'\n";

@@ -13,7 +13,7 @@ use atmiq::{Dequeue, NewMessage, TransactionId};
 use nix::sys::socket::{ControlMessageOwned, MsgFlags, recvmsg};
 use serde::{Serialize, de::DeserializeOwned};
 
-use super::{Site, queue, wait_until};
+use super::{Site, queues::queue, wait_until};
 
 // Offsets in the shared memory.
 pub const REQUESTS_WRITTEN: u64 = 0;

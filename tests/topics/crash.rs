@@ -1,7 +1,5 @@
 //! A publisher, a subscriber and the daemon are killed at random.
 
-mod common;
-
 use std::{
     env,
     hash::{BuildHasher, RandomState},
@@ -12,12 +10,13 @@ use atmiq::{
     Acks, Client, Dequeue, Event, NewMessage, QueuePath, Start, Stream,
     stores::{BookmarkStore, DaemonBookmarks, FilePublishStore, PublishStore},
 };
-use common::{Site, topics::*, wait_until};
+
+use crate::common::{Site, topics::*, wait_until};
 
 const MESSAGES: u64 = 100_000;
 const MESSAGES_PER_TRANSACTION: usize = 100;
 const ROLE: &str = "TOPICS_CRASH_ROLE";
-const TEST: &str = "each_message_is_processed_exactly_once_and_in_order";
+const TEST: &str = "topics::crash::each_message_is_processed_exactly_once_and_in_order";
 
 fn results() -> QueuePath {
     "QSPACE/RESULTS".parse().unwrap()

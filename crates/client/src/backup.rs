@@ -2,7 +2,7 @@
 
 use atmiq_proto::{
     model::{Result, Timestamp},
-    wire::{BackupReply, BackupRequest, Reply, Request},
+    wire::{BackupReply, request},
 };
 use bytes::Bytes;
 
@@ -19,7 +19,7 @@ pub struct Backup<'a> {
 
 impl Client {
     pub fn begin_backup(&mut self) -> Result<Backup<'_>> {
-        match self.backup_call(BackupRequest::Begin)? {
+        match self.backup_call(request::Backup::Begin)? {
             BackupReply::Begun {
                 format,
                 taken_at,
@@ -34,18 +34,15 @@ impl Client {
         }
     }
 
-    fn backup_call(&mut self, request: BackupRequest) -> Result<BackupReply> {
-        match self.call(&Request::Backup(request), self.steady_patience())? {
-            Reply::Backup(reply) => Ok(*reply),
-            _ => Err(unexpected_reply()),
-        }
+    fn backup_call(&mut self, step: request::Backup) -> Result<BackupReply> {
+        self.ask(step, self.steady_patience())
     }
 }
 
 impl Backup<'_> {
     /// Gives `None` once all has come.
     pub fn next_part(&mut self) -> Result<Option<Bytes>> {
-        match self.client.backup_call(BackupRequest::Next)? {
+        match self.client.backup_call(request::Backup::Next)? {
             BackupReply::Part(part) => Ok(Some(part)),
             BackupReply::End => Ok(None),
             BackupReply::Begun { .. } => Err(unexpected_reply()),

@@ -6,22 +6,12 @@ use atmiq_proto::{
     format::event::{Code, Verdict},
     model::{ErrorKind, LARGEST_MESSAGE},
     wire::{
-        Acknowledgement, Attachment, BrokerReply, BrokerRequest, ClientStatus, Incoming, NewClient,
-        Operation, Reply, Request,
+        Acknowledgement, Attachment, BrokerReply, ClientStatus, Incoming, NewClient, Operation,
+        request,
     },
 };
 
 use super::{CallOptions, Client, connection::Patience, unexpected_reply};
-
-fn verdict(reply: Reply) -> Verdict<BrokerReply> {
-    match reply {
-        Reply::Broker(reply) => match *reply {
-            BrokerReply::Refused(refusal) => Err(refusal),
-            reply => Ok(reply),
-        },
-        _ => Err(unexpected_reply().into()),
-    }
-}
 
 impl Client {
     pub fn broker_attach(
@@ -30,16 +20,13 @@ impl Client {
         new: Option<NewClient>,
         may_reconnect: bool,
     ) -> Verdict<(Attachment, ClientStatus)> {
-        let request = BrokerRequest::Attach {
+        let request = request::Attach {
             id,
             new,
             may_reconnect,
         };
         self.check_broker_size(&request)?;
-        match verdict(self.call(&Request::Broker(Box::new(request)), self.steady_patience())?)? {
-            BrokerReply::Attached(attachment, status) => Ok((attachment, status)),
-            _ => Err(unexpected_reply().into()),
-        }
+        self.ask(request, self.steady_patience())?
     }
 
     /// What sends or acknowledges belongs to the current transaction, if there is one.
@@ -53,17 +40,15 @@ impl Client {
             operation,
             Operation::Send { .. } | Operation::Get { .. } | Operation::Absorb(_)
         );
-        let request = |transaction| {
-            Request::Broker(Box::new(BrokerRequest::Call(
-                attachment,
-                transaction,
-                operation,
-            )))
+        let request = |transaction| request::Operate {
+            attachment,
+            transaction,
+            operation,
         };
-        verdict(match is_work {
+        match is_work {
             true => self.work(request, CallOptions::default())?,
-            false => self.call(&request(None), self.steady_patience())?,
-        })
+            false => self.ask(request(None), self.steady_patience())?,
+        }
     }
 
     /// Acknowledges nothing. Gives no events if none comes within `wait`.
@@ -81,15 +66,19 @@ impl Client {
                 max,
                 wait: waits,
             };
-            let request = Request::Broker(Box::new(BrokerRequest::Call(attachment, None, get)));
+            let request = request::Operate {
+                attachment,
+                transaction: None,
+                operation: get,
+            };
             let patience = if waits {
                 Patience::until(deadline)
             } else {
                 self.steady_patience()
             };
-            let reply = match self.call(&request, patience) {
+            let reply = match self.ask(request, patience) {
                 Err(error) if waits && error.kind() == ErrorKind::TimedOut => break,
-                reply => verdict(reply?)?,
+                reply => reply??,
             };
             match reply {
                 BrokerReply::Events(events) if events.is_empty() && !wait.is_zero() => {}

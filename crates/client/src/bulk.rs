@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use atmiq_proto::{
     model::{Dequeue, Enqueued, ErrorKind, Message, NewMessage, QueuePath, Result},
-    wire::{Reply, Request},
+    wire::request,
 };
 
 use super::{CallOptions, Client, connection::Patience, unexpected_reply};
@@ -36,13 +36,13 @@ impl Client {
             call,
         )
         .inspect_err(|error| self.note_failure(error, call))?;
-        let request = |transaction| Request::EnqueueBatch {
+        let request = |transaction| request::EnqueueBatch {
             transaction,
             queue: queue.clone(),
             messages,
         };
         match self.queue_work(&queue.space, request, call)? {
-            Reply::EnqueuedBatch(all) if all.len() == count => Ok(all),
+            all if all.len() == count => Ok(all),
             _ => Err(unexpected_reply()),
         }
     }

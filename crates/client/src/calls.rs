@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use atmiq_proto::{
     model::{Content, ErrorKind, Name, Priority, Result, TransactionId},
-    wire::{Descriptor, Reply, ReplyMode, Request, Response, ServiceCall, ServiceRequest},
+    wire::{Descriptor, ReplyMode, Response, request},
 };
 
 use super::{CallOptions, Client, unexpected_reply};
@@ -63,10 +63,8 @@ pub struct Invocation {
 
 impl Client {
     pub fn call_service(&mut self, what: Invocation, call: CallOptions) -> Result<Response> {
-        match self.send_call(what, ReplyMode::Wait, call)? {
-            Reply::Response(_, response) => self.take_response(*response, call),
-            _ => Err(unexpected_reply()),
-        }
+        let response = self.send_call(what, ReplyMode::Wait, call)?;
+        self.take_response(response.ok_or_else(unexpected_reply)?, call)
     }
 
     /// Calls a service, and leaves its reply for [`Client::collect`].
@@ -114,10 +112,10 @@ impl Client {
         let is_outside = |pending: &Pending| current.is_none() || pending.transaction != current;
         call.outside_transaction = candidates.iter().all(|(_, pending)| is_outside(pending));
         let wait = !std::mem::take(&mut call.no_block);
-        let request = Request::Service(ServiceRequest::Collect {
+        let request = request::Collect {
             descriptor: wanted,
             wait,
-        });
+        };
         let answer = match candidates.iter().any(|(_, pending)| pending.is_lost) {
             true => Err(unexpected_reply()),
             false => self.work(|_| request, call),
@@ -126,7 +124,7 @@ impl Client {
             .into_iter()
             .find(|(_, pending)| pending.is_lost);
         let (descriptor, response) = match (answer, lost) {
-            (Ok(Reply::Response(Some(descriptor), response)), _) => (descriptor, *response),
+            (Ok(collected), _) => collected,
             (_, Some((descriptor, _))) => {
                 let cause = "the daemon went away before the reply came; the outcome is unknown";
                 (
@@ -142,7 +140,7 @@ impl Client {
                     Response::Error(ErrorKind::DaemonLost.because(cause)),
                 )
             }
-            (answer, None) => return Err(answer.err().unwrap_or_else(unexpected_reply)),
+            (Err(error), None) => return Err(error),
         };
         let pending = self
             .expected
@@ -167,8 +165,8 @@ impl Client {
         let pending =
             pending.ok_or_else(|| ErrorKind::BadDescriptor.because("no such reply is expected"))?;
         if !pending.is_lost {
-            let request = Request::Service(ServiceRequest::Discard(descriptor));
-            let _ = self.call(&request, self.steady_patience());
+            let request = request::Discard(descriptor);
+            let _ = self.ask(request, self.steady_patience());
         }
         Ok(())
     }
@@ -197,17 +195,15 @@ impl Client {
         what: Invocation,
         reply: ReplyMode,
         call: CallOptions,
-    ) -> Result<Reply> {
-        let request = |transaction| {
-            Request::Service(ServiceRequest::Call(Box::new(ServiceCall {
-                service: what.service,
-                content: what.content,
-                priority: what.priority,
-                transaction,
-                no_abort: call.no_abort,
-                may_wait: !call.no_block,
-                reply,
-            })))
+    ) -> Result<Option<Response>> {
+        let request = |transaction| request::CallService {
+            service: what.service,
+            content: what.content,
+            priority: what.priority,
+            transaction,
+            no_abort: call.no_abort,
+            may_wait: !call.no_block,
+            reply,
         };
         self.work(request, call)
     }

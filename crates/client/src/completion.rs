@@ -2,7 +2,7 @@
 
 use atmiq_proto::{
     model::{Durability, ErrorKind, Name, Result, TransactionId},
-    wire::{Coordination, Order, Reply, Request},
+    wire::{Committed, Order, request},
     xa::{Code, Compliance, Participant, abi::*},
 };
 
@@ -136,7 +136,7 @@ impl Client {
         let committed = answers.iter().filter(|answer| answer.code.0 == XA_HEURCOM);
         self.resources.last_rollback_committed = parts > 0 && committed.count() == parts;
         if self
-            .call(&Request::Rollback(id), self.steady_patience())
+            .ask(request::Rollback(id), self.steady_patience())
             .is_err()
         {
             self.drop_connection();
@@ -187,8 +187,8 @@ impl Client {
     fn decide(&mut self, id: TransactionId, prepared: Vec<Participant>) -> Result<Decided> {
         let is_volatile = prepared.is_empty()
             && (self.current()).is_some_and(|t| t.durability == Some(Durability::Volatile));
-        let cause = match self.call(&Request::Commit(id, prepared), self.steady_patience()) {
-            Ok(reply) => return Ok(Decided::new(&reply, false)),
+        let cause = match self.ask(request::Commit(id, prepared), self.steady_patience()) {
+            Ok(reply) => return Ok(Decided::new(reply, false)),
             Err(error) if error.kind() == ErrorKind::RolledBack => return Err(error),
             Err(e) if e.kind().outcome_is_unknown() || e.kind() == ErrorKind::Protocol => e,
             Err(error) => {
@@ -197,8 +197,8 @@ impl Client {
             }
         };
         let is_answer = |kind| matches!(kind, ErrorKind::RolledBack | ErrorKind::CommitUnknown);
-        match self.keep_asking(&Request::Outcome(id), self.steady_patience(), is_answer) {
-            Ok(reply) => Ok(Decided::new(&reply, true)),
+        match self.keep_asking(request::Outcome(id), self.steady_patience(), is_answer) {
+            Ok(reply) => Ok(Decided::new(reply, true)),
             Err(error) if error.kind() == ErrorKind::RolledBack && is_volatile => {
                 Err(ErrorKind::CommitUnknown.because(format!(
                     "the commit may have happened, as one of volatile messages alone leaves no \
@@ -277,9 +277,9 @@ impl Client {
         }
         let mut answers = self.report(answers);
         if waits && !decided.is_complete {
-            let request = Request::Coordinate(Coordination::AwaitCompletion(id));
-            match self.call(&request, self.steady_patience()) {
-                Ok(Reply::Disobedient(all)) => answers = all,
+            let request = request::AwaitCompletion(id);
+            match self.ask(request, self.steady_patience()) {
+                Ok(all) => answers = all,
                 _ => {
                     disobedience("committed", &answers)?;
                     return Err(ErrorKind::Hazard.because(
@@ -296,8 +296,8 @@ impl Client {
         let report = answers
             .iter()
             .map(|obeyed| (obeyed.order.clone(), obeyed.compliance));
-        let request = Request::Coordinate(Coordination::Report(report.collect()));
-        if !answers.is_empty() && self.call(&request, self.steady_patience()).is_ok() {
+        let request = request::Report(report.collect());
+        if !answers.is_empty() && self.ask(request, self.steady_patience()).is_ok() {
             for Obeyed { order, .. } in answers
                 .iter()
                 .filter(|obeyed| obeyed.code.is_heuristic() && obeyed.compliance.is_damage())
@@ -321,8 +321,7 @@ struct Decided {
 }
 
 impl Decided {
-    fn new(reply: &Reply, was_asked: bool) -> Self {
-        let is_complete = !matches!(reply, Reply::Committed { is_complete: false });
+    fn new(Committed { is_complete }: Committed, was_asked: bool) -> Self {
         Self {
             is_complete,
             was_asked,

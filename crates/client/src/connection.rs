@@ -143,8 +143,7 @@ impl Connection {
         }
 
         if let Link::Local(link) = &mut self.link {
-            link.is_tentative =
-                matches!(request, Request::Dequeue { options, .. } if options.delivery.is_some());
+            link.is_tentative = request.delivery().is_some();
         }
         let request_len = self.outbox.len();
         let mut exchange = Exchange::new(self, request, patience);

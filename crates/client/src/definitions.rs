@@ -2,21 +2,17 @@
 
 use atmiq_proto::{
     model::{QueuePath, Result},
-    wire::{QueueCall, QueueReply, QueueRequest, Reply, Request},
+    wire::{QueueCall, QueueReply, request},
 };
 
-use super::{CallOptions, Client, unexpected_reply};
+use super::{CallOptions, Client};
 
 impl Client {
     pub fn about_queue(&mut self, queue: &QueuePath, call: QueueCall) -> Result<QueueReply> {
-        let request = QueueRequest {
+        let request = request::AboutQueue {
             queue: queue.clone(),
             call,
         };
-        let request = |_| Request::Queue(Box::new(request));
-        match self.queue_work(&queue.space, request, CallOptions::default())? {
-            Reply::Queue(reply) => Ok(*reply),
-            _ => Err(unexpected_reply()),
-        }
+        self.queue_work(&queue.space, |_| request, CallOptions::default())
     }
 }

@@ -7,7 +7,7 @@ use std::{
 
 use atmiq_proto::{
     model::{DeliveryId, Dequeue, Error, ErrorKind, Message, QueuePath, Result, Timestamp},
-    wire::{Coordination, Reply, Request},
+    wire::{Reply, Request, request},
 };
 
 use super::{
@@ -36,11 +36,11 @@ struct Taken {
 }
 
 impl Taken {
-    fn request(self) -> Request {
-        Request::Coordinate(Coordination::Settle {
+    fn request(self) -> request::Settle {
+        request::Settle {
             last: self.id,
             received: self.received,
-        })
+        }
     }
 }
 
@@ -69,15 +69,13 @@ impl Client {
     ) -> std::result::Result<Result<Reply>, Failure> {
         let connection = self.connection.as_mut().ok_or(Failure::NotTaken)?;
         if let Some(last) = self.reader.last.filter(|last| last.must_tell) {
-            let told = connection.call(&last.request(), patience);
+            let told = connection.call(&last.request().into(), patience);
             if told.map_err(|_| Failure::NotTaken)?.is_ok() {
                 self.reader.last = None;
             }
         }
         let answer = connection.call(request, patience);
-        if let Request::Dequeue { options, .. } = request
-            && let Some(id) = options.delivery
-        {
+        if let Some(id) = request.delivery() {
             let received = match &answer {
                 Ok(Ok(Reply::Message(_) | Reply::Messages(_))) => true,
                 Ok(Err(error)) if error.kind().outcome_is_unknown() => false,
@@ -108,15 +106,13 @@ impl Client {
         let deadline = call.timeout.or(self.timeout).deadline(Instant::now());
         let messages = loop {
             options.delivery = is_final.then(|| self.reader.next_id());
-            let request = |transaction| Request::Dequeue {
+            let request = |transaction| request::Dequeue {
                 transaction,
                 queue: queue.clone(),
                 options,
             };
             match self.queue_work(&queue.space, request, call) {
-                Ok(Reply::Message(message)) => break vec![*message],
-                Ok(Reply::Messages(messages)) => break messages,
-                Ok(_) => return Err(unexpected_reply()),
+                Ok(messages) => break messages,
                 Err(error) if is_final => self.recover_from(error, deadline, call)?,
                 Err(error) => return Err(error),
             }
@@ -196,13 +192,9 @@ impl Client {
     fn disclaim(&mut self, patience: Patience) -> Result<bool> {
         let mut last = self.reader.last.take().ok_or_else(unexpected_reply)?;
         (last.received, last.must_tell) = (false, true);
-        match self.keep_asking(&last.request(), patience, |_| false) {
-            Ok(Reply::Settled { returned }) => Ok(returned),
-            other => {
-                self.reader.last = Some(last);
-                other.and(Err(unexpected_reply()))
-            }
-        }
+        let settled = self.keep_asking(last.request(), patience, |_| false);
+        self.reader.last = settled.is_err().then_some(last).or(self.reader.last);
+        Ok(settled?.returned)
     }
 }
 
@@ -214,7 +206,7 @@ impl Drop for Client {
             && (last.must_tell || !self.is_connected())
         {
             let patience = Patience::until(Some(Instant::now() + LAST_WORD_PATIENCE));
-            let _ = self.call(&last.request(), patience);
+            let _ = self.ask(last.request(), patience);
         }
     }
 }

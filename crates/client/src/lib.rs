@@ -35,8 +35,8 @@ pub mod transport;
 use std::time::{Duration, Instant};
 
 use atmiq_proto::{
-    model::{Error, ErrorKind, Name, Result},
-    wire::{Reply, Request},
+    model::{ErrorKind, Name, Result},
+    wire::{Call, FromReply, Reply, Request, unexpected_reply},
 };
 use nix::poll::poll;
 
@@ -219,6 +219,10 @@ impl Client {
             .for_each(|transaction| transaction.is_lost = true);
     }
 
+    fn ask<C: Call>(&mut self, request: C, patience: Patience) -> Result<C::Reply> {
+        C::Reply::from_reply(self.call(&request.into(), patience)?)
+    }
+
     /// Sends `request` and gives its one answer. It is sent again only where it is certain
     /// that the daemon did nothing with it.
     fn call(&mut self, request: &Request, patience: Patience) -> Result<Reply> {
@@ -255,18 +259,20 @@ impl Client {
     }
 
     /// Repeats a question until a daemon answers it, or fails in a way that `is_answer` accepts.
-    fn keep_asking(
+    fn keep_asking<C: Call>(
         &mut self,
-        question: &Request,
+        question: C,
         patience: Patience,
         is_answer: impl Fn(ErrorKind) -> bool,
-    ) -> Result<Reply> {
+    ) -> Result<C::Reply> {
+        let question: &Request = &question.into();
+        debug_assert!(question.may_repeat());
         while patience.deadline.is_none_or(|end| Instant::now() < end) {
             let interrupted = match self.call(question, patience) {
                 Err(error) if error.kind() == ErrorKind::Interrupted => true,
                 // Unlike a sleep, it ends at a signal.
                 Err(error) if !is_answer(error.kind()) => poll(&mut [], ASK_PAUSE_MS).is_err(),
-                answer => return answer,
+                answer => return C::Reply::from_reply(answer?),
             };
             if interrupted && patience.interruptible {
                 break;
@@ -274,10 +280,6 @@ impl Client {
         }
         Err(ErrorKind::TimedOut.because("no daemon answered in time"))
     }
-}
-
-fn unexpected_reply() -> Error {
-    ErrorKind::Protocol.because("the daemon's reply does not fit the request")
 }
 
 pub fn program_name() -> String {

@@ -5,8 +5,7 @@ use std::collections::HashSet;
 use atmiq_proto::{
     model::{Error, MessageId, NewMessage, QueuePath, Result},
     wire::{
-        Browsed, Changed, Choice, Cursor, LastFailure, MessageCall, MessageReply, MessageRequest,
-        MessageState, Past, Reply, Request, Treatment,
+        Browsed, Call, Changed, Choice, Cursor, LastFailure, MessageState, Past, Treatment, request,
     },
 };
 
@@ -31,16 +30,16 @@ fn parts(state: Option<MessageState>) -> Vec<Cursor> {
 }
 
 impl Client {
-    fn about_messages(&mut self, queue: &QueuePath, call: MessageCall) -> Result<MessageReply> {
-        let request = MessageRequest {
-            queue: queue.clone(),
-            call,
-        };
-        let request = |_| Request::Messages(Box::new(request));
-        match self.queue_work(&queue.space, request, CallOptions::default())? {
-            Reply::AboutMessages(reply) => Ok(*reply),
-            _ => Err(unexpected_reply()),
-        }
+    fn about_messages<C: Call>(
+        &mut self,
+        queue: &QueuePath,
+        request: impl FnOnce(QueuePath) -> C,
+    ) -> Result<C::Reply> {
+        self.queue_work(
+            &queue.space,
+            |_| request(queue.clone()),
+            CallOptions::default(),
+        )
     }
 
     /// Adds to `ids` from one part until there are `most`. Gives where it stopped, if not at the end.
@@ -58,10 +57,13 @@ impl Client {
         {
             let most = (most - ids.len()).try_into().unwrap_or(u32::MAX);
             let choice = choice.clone();
-            let call = MessageCall::List { choice, from, most };
-            let MessageReply::Listed(page, end) = self.about_messages(queue, call)? else {
-                return Err(unexpected_reply());
+            let list = |queue| request::ListMessages {
+                queue,
+                choice,
+                from,
+                most,
             };
+            let (page, end) = self.about_messages(queue, list)?;
             ids.extend(page);
             next = end;
         }
@@ -127,12 +129,13 @@ impl Client {
         mut visit: impl FnMut(Option<Browsed>) -> std::result::Result<(), E>,
     ) -> std::result::Result<(), E> {
         while let Some(some) = ids.chunks(IDS_PER_REQUEST).next() {
-            let call = MessageCall::Read {
+            let read = |queue| request::ReadMessages {
+                queue,
                 ids: some.to_vec(),
                 largest_body,
             };
-            match self.about_messages(queue, call)? {
-                MessageReply::Read(all) if (1..=some.len()).contains(&all.len()) => {
+            match self.about_messages(queue, read)? {
+                all if (1..=some.len()).contains(&all.len()) => {
                     ids = &ids[all.len()..];
                     all.into_iter().try_for_each(&mut visit)?;
                 }
@@ -150,10 +153,8 @@ impl Client {
     ) -> Result<Vec<LastFailure>> {
         let mut all = Vec::new();
         for some in ids.chunks(IDS_PER_REQUEST) {
-            match self.about_messages(queue, MessageCall::Failures(some.to_vec()))? {
-                MessageReply::Failures(page) => all.extend(page),
-                _ => return Err(unexpected_reply()),
-            }
+            let ids = some.to_vec();
+            all.extend(self.about_messages(queue, |queue| request::ListFailures { queue, ids })?);
         }
         Ok(all)
     }
@@ -166,8 +167,7 @@ impl Client {
         treatment: &Treatment,
         show_progress: impl FnMut(u64),
     ) -> Changed {
-        let call = |some| MessageCall::Change(some, treatment.clone());
-        self.in_steps(queue, ids, call, show_progress)
+        self.in_steps(queue, ids, treatment, true, show_progress)
     }
 
     /// What [`Client::change_messages`] would do now, if it found room.
@@ -177,8 +177,7 @@ impl Client {
         ids: &[MessageId],
         treatment: &Treatment,
     ) -> Result<Changed> {
-        let call = |some| MessageCall::Preview(some, treatment.clone());
-        let mut foreseen = self.in_steps(queue, ids, call, drop);
+        let mut foreseen = self.in_steps(queue, ids, treatment, false, drop);
         foreseen.obstacle.take().map_or(Ok(foreseen), Err)
     }
 
@@ -186,7 +185,8 @@ impl Client {
         &mut self,
         queue: &QueuePath,
         ids: &[MessageId],
-        call: impl Fn(Vec<MessageId>) -> MessageCall,
+        treatment: &Treatment,
+        for_real: bool,
         mut show_progress: impl FnMut(u64),
     ) -> Changed {
         let mut changed = Changed::default();
@@ -194,9 +194,15 @@ impl Client {
             && let Some(rest) = ids.get(changed.handled() as usize..)
             && let Some(some) = rest.chunks(IDS_PER_REQUEST).next()
         {
-            match self.about_messages(queue, call(some.to_vec())) {
-                Ok(MessageReply::Changed(step)) => changed.add(step),
-                Ok(_) => changed.obstacle = Some(unexpected_reply()),
+            let (ids, treatment) = (some.to_vec(), treatment.clone());
+            let change = |queue| request::ChangeMessages {
+                queue,
+                ids,
+                treatment,
+                for_real,
+            };
+            match self.about_messages(queue, change) {
+                Ok(step) => changed.add(step),
                 Err(cause) => changed.obstacle = Some(cause),
             }
             show_progress(changed.handled());
@@ -211,13 +217,10 @@ impl Client {
         messages: Vec<(NewMessage, Past)>,
     ) -> (Vec<MessageId>, Option<Error>) {
         let size = messages.iter().map(|(m, _)| m.content.data.len() as u64);
-        let reply = (self.check_batch_size(size.sum(), CallOptions::default()))
-            .and_then(|()| self.about_messages(queue, MessageCall::Import(messages)));
-        match reply {
-            Ok(MessageReply::Imported(ids, obstacle)) => (ids, obstacle),
-            Ok(_) => (Vec::new(), Some(unexpected_reply())),
-            Err(cause) => (Vec::new(), Some(cause)),
-        }
+        let reply = (self.check_batch_size(size.sum(), CallOptions::default())).and_then(|()| {
+            self.about_messages(queue, |queue| request::ImportMessages { queue, messages })
+        });
+        reply.unwrap_or_else(|cause| (Vec::new(), Some(cause)))
     }
 
     pub fn max_message_size(&mut self) -> Result<u64> {

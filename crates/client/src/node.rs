@@ -7,7 +7,7 @@ use std::{cell::RefCell, collections::BTreeMap, time::Duration};
 
 use atmiq_proto::{
     model::{Error, ErrorKind, Name, Result, TransactionId},
-    wire::{BranchCall, Reply, Request},
+    wire::{BranchCall, BranchReply, FromReply, Reply, Request, request},
     xa::{Code, Node, Xid, abi::*},
 };
 
@@ -64,10 +64,11 @@ impl NodeLink {
         patience: Patience,
     ) -> Result<()> {
         let start = time_left.map_or(BranchCall::Start, BranchCall::StartWithin);
-        let id = match self.call(&Request::Branch(xid.clone(), start), patience)? {
-            Reply::Begun(id) => id,
-            Reply::Xa(code) => return Err(self.failure("xa_start", code)),
-            _ => return Err(unexpected_reply()),
+        let id = match BranchReply::from_reply(
+            self.call(&request::Branch(xid.clone(), start).into(), patience)?,
+        )? {
+            BranchReply::Entered(id) => id,
+            BranchReply::Code(code) => return Err(self.failure("xa_start", code)),
         };
         let state = self.state.get_mut();
         let connection = state.client.connections_made;
@@ -148,9 +149,9 @@ impl State {
 
     fn send(&mut self, xid: &Xid, call: BranchCall) -> std::result::Result<Code, ErrorKind> {
         let patience = self.client.steady_patience();
-        let request = Request::Branch(xid.clone(), call);
-        let answer = match self.client.call(&request, patience) {
-            Ok(Reply::Xa(code)) => Ok(code),
+        let request = request::Branch(xid.clone(), call);
+        let answer = match self.client.ask(request, patience) {
+            Ok(BranchReply::Code(code)) => Ok(code),
             Ok(_) => Err(unexpected_reply()),
             Err(error) => Err(error),
         };

@@ -2,62 +2,39 @@
 
 use atmiq_proto::{
     model::Result,
-    wire::{
-        ClientEntry, OverviewReply, OverviewRequest, Reply, Request, ServiceEntry,
-        SubscriptionEntry, Summary, TopicEntry,
-    },
+    wire::{ClientEntry, ServiceEntry, SubscriptionEntry, Summary, TopicEntry, request},
 };
 
-use super::{Client, unexpected_reply};
-
-fn overview(reply: Reply) -> Option<OverviewReply> {
-    match reply {
-        Reply::Overview(reply) => Some(*reply),
-        _ => None,
-    }
-}
+use super::Client;
 
 impl Client {
     pub fn summary(&mut self) -> Result<Summary> {
-        let request = Request::Overview(OverviewRequest::Summary);
-        match overview(self.call(&request, self.steady_patience())?) {
-            Some(OverviewReply::Summary(summary)) => Ok(summary),
-            _ => Err(unexpected_reply()),
-        }
+        self.ask(request::Summarize, self.steady_patience())
     }
 
     pub fn clients(&mut self) -> Result<Vec<ClientEntry>> {
         let request = |last: Option<&ClientEntry>| {
             let after = last.map(|last| last.id);
-            Request::Overview(OverviewRequest::Clients { after })
+            request::ListClients { after }
         };
-        self.pages(request, |reply| match overview(reply)? {
-            OverviewReply::Clients(page) => Some(page),
-            _ => None,
-        })
+        self.pages(request)
     }
 
     pub fn services(&mut self) -> Result<Vec<ServiceEntry>> {
         let request = |last: Option<&ServiceEntry>| {
             let after = last.map(|last| last.service.clone());
-            Request::Overview(OverviewRequest::Services { after })
+            request::ListServices { after }
         };
-        self.pages(request, |reply| match overview(reply)? {
-            OverviewReply::Services(page) => Some(page),
-            _ => None,
-        })
+        self.pages(request)
     }
 
     /// In order of name.
     pub fn topics(&mut self) -> Result<Vec<TopicEntry>> {
         let request = |last: Option<&TopicEntry>| {
             let after = last.map(|last| last.id);
-            Request::Overview(OverviewRequest::Topics { after })
+            request::ListTopics { after }
         };
-        let mut all = self.pages(request, |reply| match overview(reply)? {
-            OverviewReply::Topics(page) => Some(page),
-            _ => None,
-        })?;
+        let mut all = self.pages(request)?;
         all.sort_unstable_by(|a, b| a.topic.cmp(&b.topic));
         Ok(all)
     }
@@ -65,11 +42,8 @@ impl Client {
     pub fn subscriptions(&mut self) -> Result<Vec<SubscriptionEntry>> {
         let request = |last: Option<&SubscriptionEntry>| {
             let after = last.map(|last| last.key.clone());
-            Request::Overview(OverviewRequest::Subscriptions { after })
+            request::ListSubscriptions { after }
         };
-        self.pages(request, |reply| match overview(reply)? {
-            OverviewReply::Subscriptions(page) => Some(page),
-            _ => None,
-        })
+        self.pages(request)
     }
 }

@@ -2,14 +2,13 @@
 
 use atmiq_proto::{
     model::{ErrorKind, Result},
-    wire::{BranchCall, Reply, Request},
+    wire::{BranchCall, BranchReply, request},
     xa::{Code, Xid, abi::*},
 };
 
 use super::{
     Client,
     transaction::{Director, Transaction},
-    unexpected_reply,
 };
 
 impl Client {
@@ -36,10 +35,9 @@ impl Client {
         let mut found = Vec::new();
         while found.len() < count {
             let count = (count - found.len()).try_into().unwrap_or(u32::MAX);
-            match self.call(&Request::Recover { after, count }, self.steady_patience())? {
-                Reply::Xids(page) if page.is_empty() => break,
-                Reply::Xids(page) => found.extend(page),
-                _ => return Err(unexpected_reply()),
+            match self.ask(request::Recover { after, count }, self.steady_patience())? {
+                page if page.is_empty() => break,
+                page => found.extend(page),
             }
             after = found.last().cloned();
         }
@@ -69,12 +67,12 @@ impl Client {
             call,
             BranchCall::Start | BranchCall::Join | BranchCall::Resume
         );
-        match self.call(&Request::Branch(xid.clone(), call), self.steady_patience()) {
-            Ok(Reply::Begun(id)) => {
+        match self.ask(request::Branch(xid.clone(), call), self.steady_patience()) {
+            Ok(BranchReply::Entered(id)) => {
                 self.transaction = Some(Transaction::new(id, Director::Foreign(xid.clone()), None));
                 Code(XA_OK)
             }
-            Ok(Reply::Xa(code)) => code,
+            Ok(BranchReply::Code(code)) => code,
             Err(error) if error.kind() == ErrorKind::Full => Code(XAER_RMERR),
             Err(error) if error.kind() == ErrorKind::PermissionDenied && is_entry => {
                 Code(XAER_RMERR)

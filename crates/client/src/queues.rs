@@ -2,7 +2,7 @@ use std::time::Instant;
 
 use atmiq_proto::{
     model::{Dequeue, Enqueued, Message, NewMessage, QueuePath, Result, TransactionId},
-    wire::{Reply, Request},
+    wire::{Call, FromReply, Reply, Request, Waits, request},
 };
 
 use super::{
@@ -28,15 +28,12 @@ impl Client {
         message: NewMessage,
         call: CallOptions,
     ) -> Result<Enqueued> {
-        let request = |transaction| Request::Enqueue {
+        let request = |transaction| request::Enqueue {
             transaction,
             queue: queue.clone(),
             message: Box::new(message),
         };
-        match self.queue_work(&queue.space, request, call)? {
-            Reply::Enqueued(enqueued) => Ok(enqueued),
-            _ => Err(unexpected_reply()),
-        }
+        self.queue_work(&queue.space, request, call)
     }
 
     /// Takes a message from a queue, or fails with [`NoMessage`](crate::ErrorKind::NoMessage).
@@ -70,15 +67,16 @@ impl Client {
     }
 
     /// Makes a call to the home daemon that belongs to the current transaction, if there is one.
-    pub(super) fn work(
+    pub(super) fn work<C: Call>(
         &mut self,
-        request: impl FnOnce(Option<TransactionId>) -> Request,
+        request: impl FnOnce(Option<TransactionId>) -> C,
         call: CallOptions,
-    ) -> Result<Reply> {
+    ) -> Result<C::Reply> {
         self.forget_parent();
-        let request = request(self.joined(call).map(|transaction| transaction.id));
+        let request = request(self.joined(call).map(|transaction| transaction.id)).into();
         self.work_at_home(&request, call, self.patience_for(&request, call))
             .inspect_err(|error| self.note_failure(error, call))
+            .and_then(C::Reply::from_reply)
     }
 
     pub(super) fn work_at_home(
@@ -103,8 +101,7 @@ impl Client {
 
     pub(super) fn patience_for(&self, request: &Request, call: CallOptions) -> Patience {
         let transaction = self.joined(call);
-        let is_waiting_dequeue =
-            matches!(request, Request::Dequeue { options, .. } if options.wait);
+        let is_waiting_dequeue = request.nature().waits == Waits::ForMessage;
         let own_deadline = match call.timeout.or(self.timeout) {
             Timeout::Default if is_waiting_dequeue && transaction.is_some() => None,
             timeout => timeout.deadline(Instant::now()),

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use atmiq_proto::{
     model::{Error, ErrorKind, Name, Result, TransactionId},
-    wire::{Coordination, Order, Orders, Reply, Request},
+    wire::{Order, request},
     xa::{Code, Compliance, Xid, abi::XAER_RMFAIL},
 };
 
@@ -64,11 +64,11 @@ impl Resolver {
         loop {
             let is_due = next_scan.is_some_and(|at| at <= Instant::now());
             let patience = Patience::until(next_scan.filter(|_| !is_due));
-            let request = Coordination::Orders {
+            let request = request::NextOrders {
                 resource: self.name.clone(),
                 repeat: is_due,
             };
-            let work = match self.ask(request, patience) {
+            let work = match self.client.ask(request, patience) {
                 Ok(answer) => answer,
                 Err(error) if error.kind() == ErrorKind::TimedOut => continue,
                 Err(_) if self.client.connection.is_none() => return,
@@ -105,13 +105,6 @@ impl Resolver {
         }
     }
 
-    fn ask(&mut self, request: Coordination, patience: Patience) -> Result<Orders> {
-        match self.client.call(&Request::Coordinate(request), patience)? {
-            Reply::Orders(orders) => Ok(*orders),
-            _ => Err(unexpected_reply()),
-        }
-    }
-
     fn manager(&mut self) -> Result<&dyn Manager> {
         self.client.resources.open_here()?;
         let manager = self.client.resources.manager(&self.name);
@@ -140,15 +133,15 @@ impl Resolver {
 
     fn vet(&mut self, applicant: u64, identity: &str) {
         let verdict = (self.switch()).and_then(|switch| switch.map_or(Ok(()), |s| s.vet(identity)));
-        let request = Request::Coordinate(Coordination::Vetted {
+        let request = request::Vetted {
             resource: self.name.clone(),
             applicant,
             refusal: verdict.err().map(|cause| {
                 format!("the daemon's resolver could not finish this client's branches: {cause}")
             }),
-        });
+        };
         // The client gives up by itself.
-        let _ = self.client.call(&request, self.client.steady_patience());
+        let _ = self.client.ask(request, self.client.steady_patience());
     }
 
     fn scan(&mut self) -> Result<()> {
@@ -157,11 +150,14 @@ impl Resolver {
         found.retain(|xid| xid.as_ours().is_some());
         let mut result = Ok(());
         for page in found.chunks(100) {
-            let request = Coordination::Verdicts {
+            let request = request::Verdicts {
                 resource: self.name.clone(),
                 found: page.into(),
             };
-            let orders = self.ask(request, self.client.steady_patience())?.orders;
+            let orders = self
+                .client
+                .ask(request, self.client.steady_patience())?
+                .orders;
             result = result.and(self.carry_out(orders, true));
         }
         result

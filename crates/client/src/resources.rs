@@ -8,7 +8,7 @@ use std::{
 
 use atmiq_proto::{
     model::{ErrorKind, Name, Result, TransactionId},
-    wire::{Coordination, Order, Reply, Request},
+    wire::{Order, request},
     xa::{Participant, Resource, Xid, abi::*},
 };
 
@@ -19,7 +19,6 @@ use super::{
     routing::Nodes,
     selection::select,
     transaction::{Director, Transaction},
-    unexpected_reply,
 };
 use crate::switch::Switch;
 
@@ -113,13 +112,7 @@ impl Resources {
 
 impl Client {
     pub(super) fn configured_resources(&mut self) -> Result<Vec<Resource>> {
-        match self.call(
-            &Request::Coordinate(Coordination::Resources),
-            self.steady_patience(),
-        )? {
-            Reply::Resources(resources) => Ok(resources),
-            _ => Err(unexpected_reply()),
-        }
+        self.ask(request::ListResources, self.steady_patience())
     }
 
     /// Loads and opens the configured resources, which later transactions then include.
@@ -155,9 +148,9 @@ impl Client {
             // Where a library cannot say more than that it opens, only a refusal counts.
             let is_strict = !identity.is_empty();
             let resource = name.clone();
-            let request = Request::Coordinate(Coordination::Vet { resource, identity });
+            let request = request::Vet { resource, identity };
             let wait = RESOLVER_PATIENCE / if is_strict { 1 } else { 5 };
-            match self.call(&request, Patience::until(Some(Instant::now() + wait))) {
+            match self.ask(request, Patience::until(Some(Instant::now() + wait))) {
                 Err(error) if error.kind() != ErrorKind::TimedOut => return Err(error),
                 Err(_) if is_strict => {
                     return Err(ErrorKind::Resource.because(format!(
@@ -299,7 +292,7 @@ impl Client {
             .collect();
         for transaction in discarded {
             // The daemon must not go on thinking that it could commit.
-            let _ = self.call(&Request::Outcome(transaction.id), self.steady_patience());
+            let _ = self.ask(request::Outcome(transaction.id), self.steady_patience());
             let _ = self.roll_back_branches(transaction);
         }
     }

@@ -10,7 +10,7 @@ use std::{
 
 use atmiq_proto::{
     model::{Error, ErrorKind, Result, Space, TransactionId},
-    wire::{Coordination, Reply, Request},
+    wire::{Call, FromReply, Reply, Request, request},
     xa::Node,
 };
 
@@ -21,7 +21,6 @@ use super::{
     node::NodeLink,
     resources::{LocalBranch, Progress},
     transaction::{self, Director},
-    unexpected_reply,
 };
 use crate::transport::Address;
 
@@ -67,16 +66,17 @@ fn from_afar(list: &str) -> String {
 
 impl Client {
     /// Makes a queue call at the daemon that serves `space`, in the current transaction if any.
-    pub(super) fn queue_work(
+    pub(super) fn queue_work<C: Call>(
         &mut self,
         space: &Space,
-        request: impl FnOnce(Option<TransactionId>) -> Request,
+        request: impl FnOnce(Option<TransactionId>) -> C,
         call: CallOptions,
-    ) -> Result<Reply> {
+    ) -> Result<C::Reply> {
         self.forget_parent();
-        let mut request = request(self.joined(call).map(|transaction| transaction.id));
+        let mut request = request(self.joined(call).map(|transaction| transaction.id)).into();
         self.route(space, &mut request, call)
             .inspect_err(|error| self.note_failure(error, call))
+            .and_then(C::Reply::from_reply)
     }
 
     fn route(&mut self, space: &Space, request: &mut Request, call: CallOptions) -> Result<Reply> {
@@ -279,10 +279,7 @@ impl Client {
 
     /// Leaves a node only the addresses that hold on this machine, which may be none.
     fn configured_nodes(&mut self, will_prepare: bool, patience: Patience) -> Result<Vec<Node>> {
-        let request = Request::Coordinate(Coordination::Nodes { will_prepare });
-        let Reply::Nodes(mut nodes) = self.call(&request, patience)? else {
-            return Err(unexpected_reply());
-        };
+        let mut nodes = self.ask(request::ListNodes { will_prepare }, patience)?;
         if !(self.connection.as_ref()).is_some_and(|home| home.is_on_this_machine()) {
             for node in &mut nodes {
                 node.address = from_afar(&node.address);

@@ -5,11 +5,11 @@ use atmiq_proto::{
         BufferType, Content, FirstNumber, Incident, MessageId, Name, Result, Sequenced,
         SequencerStatus, StreamStatus, Thread,
     },
-    wire::{Reply, Request, SequencerCall, SequencerReply, SequencerRequest},
+    wire::request,
 };
 use bytes::Bytes;
 
-use super::{Client, unexpected_reply};
+use super::Client;
 
 impl Client {
     /// Hands a message to a sequencer. It is on disk when this returns, whatever becomes of
@@ -23,54 +23,60 @@ impl Client {
 
     /// [`Client::sequence`] for a message of any buffer type.
     pub fn sequence_content(&mut self, sequencer: &Name, content: Content) -> Result<Sequenced> {
-        self.offer(sequencer, SequencerCall::Accept(content))
+        let sequencer = sequencer.clone();
+        self.ask(
+            request::Sequence { sequencer, content },
+            self.steady_patience(),
+        )
     }
 
     /// Fails with `InvalidArgument` if a field that the sequencer's checks use is empty or wrong.
     pub fn check_fields(&mut self, sequencer: &Name, message: &[u8]) -> Result<()> {
         let content = Content::new(BufferType::Carray, message.to_vec());
-        match self.call_sequencer(sequencer, SequencerCall::Check(content))? {
-            SequencerReply::Checked => Ok(()),
-            _ => Err(unexpected_reply()),
-        }
+        let sequencer = sequencer.clone();
+        self.ask(
+            request::CheckFields { sequencer, content },
+            self.steady_patience(),
+        )
     }
 
     /// Every sequencer, in order of name.
     pub fn sequencers(&mut self) -> Result<Vec<SequencerStatus>> {
         let request = |last: Option<&SequencerStatus>| {
             let after = last.map(|last| last.name.clone());
-            Request::Sequencer(Box::new(SequencerRequest::List { after }))
+            request::ListSequencers { after }
         };
-        self.pages(request, |reply| match unwrapped(reply)? {
-            SequencerReply::Sequencers(page) => Some(page),
-            _ => None,
-        })
+        self.pages(request)
     }
 
     /// A sequencer's streams, in order of name. A `resend` thread is listed while it is in use.
     pub fn sequencer_streams(&mut self, sequencer: &Name) -> Result<Vec<StreamStatus>> {
         let request = |last: Option<&StreamStatus>| {
             let after = last.map(|last| last.stream.clone());
-            addressed(sequencer, SequencerCall::Streams { after })
+            let sequencer = sequencer.clone();
+            request::ListStreams { sequencer, after }
         };
-        self.pages(request, |reply| match unwrapped(reply)? {
-            SequencerReply::Streams(page) => Some(page),
-            _ => None,
-        })
+        self.pages(request)
     }
 
     /// The latest duplicated, expired, out-of-sequence and reused messages, oldest first.
     pub fn sequencer_incidents(&mut self, sequencer: &Name) -> Result<Vec<Incident>> {
-        match self.call_sequencer(sequencer, SequencerCall::Recent)? {
-            SequencerReply::Recent(incidents) => Ok(incidents),
-            _ => Err(unexpected_reply()),
-        }
+        let sequencer = sequencer.clone();
+        self.ask(request::ListIncidents { sequencer }, self.steady_patience())
     }
 
     /// Gives up the gap that a stream waits on. Says how many held messages that let go.
     pub fn skip_gap(&mut self, sequencer: &Name, stream: &str, thread: Thread) -> Result<u64> {
         let stream = stream.to_owned();
-        self.let_go(sequencer, SequencerCall::Skip { stream, thread })
+        let sequencer = sequencer.clone();
+        self.ask(
+            request::SkipGap {
+                sequencer,
+                stream,
+                thread,
+            },
+            self.steady_patience(),
+        )
     }
 
     /// Lets go of all that a stream holds, says how many messages that was, and starts the
@@ -82,46 +88,32 @@ impl Client {
         next: Option<FirstNumber>,
     ) -> Result<u64> {
         let stream = stream.to_owned();
-        self.let_go(sequencer, SequencerCall::Reset { stream, next })
+        let sequencer = sequencer.clone();
+        self.ask(
+            request::ResetStream {
+                sequencer,
+                stream,
+                next,
+            },
+            self.steady_patience(),
+        )
     }
 
     /// Takes a message that the sequencer set aside, and sends it on past the checks.
     pub fn resend(&mut self, sequencer: &Name, message: MessageId) -> Result<Sequenced> {
-        self.offer(sequencer, SequencerCall::Resend(message))
+        let sequencer = sequencer.clone();
+        self.ask(
+            request::Resend { sequencer, message },
+            self.steady_patience(),
+        )
     }
 
     /// [`Client::resend`] for a message that is in no queue.
     pub fn resend_copy(&mut self, sequencer: &Name, content: Content) -> Result<Sequenced> {
-        self.offer(sequencer, SequencerCall::ResendCopy(content))
-    }
-
-    fn offer(&mut self, sequencer: &Name, call: SequencerCall) -> Result<Sequenced> {
-        match self.call_sequencer(sequencer, call)? {
-            SequencerReply::Accepted(sequenced) => Ok(sequenced),
-            _ => Err(unexpected_reply()),
-        }
-    }
-
-    fn let_go(&mut self, sequencer: &Name, call: SequencerCall) -> Result<u64> {
-        match self.call_sequencer(sequencer, call)? {
-            SequencerReply::Released(count) => Ok(count),
-            _ => Err(unexpected_reply()),
-        }
-    }
-
-    fn call_sequencer(&mut self, sequencer: &Name, call: SequencerCall) -> Result<SequencerReply> {
-        let reply = self.call(&addressed(sequencer, call), self.steady_patience())?;
-        unwrapped(reply).ok_or_else(unexpected_reply)
-    }
-}
-
-fn addressed(sequencer: &Name, call: SequencerCall) -> Request {
-    Request::Sequencer(Box::new(SequencerRequest::Call(sequencer.clone(), call)))
-}
-
-fn unwrapped(reply: Reply) -> Option<SequencerReply> {
-    match reply {
-        Reply::Sequencer(reply) => Some(*reply),
-        _ => None,
+        let sequencer = sequencer.clone();
+        self.ask(
+            request::ResendCopy { sequencer, content },
+            self.steady_patience(),
+        )
     }
 }

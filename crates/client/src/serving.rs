@@ -7,7 +7,7 @@ use std::{
 
 use atmiq_proto::{
     model::{Error, ErrorKind, Name, Result, TransactionId},
-    wire::{Coordination, Doom, Ending, Fault, Job, Reply, Request, Response, ServiceRequest},
+    wire::{Doom, Ending, Fault, Job, Response, Task, request},
     xa::abi::TMSUCCESS,
 };
 
@@ -15,7 +15,6 @@ use super::{
     Client,
     connection::Patience,
     transaction::{Director, Transaction},
-    unexpected_reply,
 };
 
 /// Set once a server is to stop. The signal that says so must not fail the service's own calls.
@@ -34,8 +33,8 @@ impl Client {
             if services.is_empty() && !self.in_transaction() {
                 self.hand_over_held();
             }
-            let request = Request::Service(ServiceRequest::Advertise(services.clone()));
-            self.call(&request, self.steady_patience())?;
+            let request = request::Advertise(services.clone());
+            self.ask(request, self.steady_patience())?;
             self.advertised = Some(services);
         }
         Ok(())
@@ -49,15 +48,15 @@ impl Client {
             ..Patience::until(Some(Instant::now() + timeout))
         };
         let job = loop {
-            let request = Request::Service(ServiceRequest::Next {
+            let request = request::NextJob {
                 has_resources: self.resources.may_prepare(),
                 holding: self.resources.held.iter().map(|held| held.id).collect(),
-            });
-            match self.call(&request, patience) {
-                Ok(Reply::Job(job)) => break *job,
-                Ok(Reply::Prepare(id)) => self.vote(id),
-                Ok(Reply::RollBack(id)) => self.roll_back_held(|held| held == id),
-                Ok(_) => return Err(unexpected_reply()),
+            };
+            match self.ask(request, patience) {
+                Ok(Task::Job(job)) => break *job,
+                Ok(Task::Prepare(id)) => self.vote(id),
+                Ok(Task::RollBack(id)) => self.roll_back_held(|held| held == id),
+
                 Err(error) => {
                     if !matches!(error.kind(), ErrorKind::TimedOut | ErrorKind::Interrupted) {
                         self.advertised = None;
@@ -120,12 +119,12 @@ impl Client {
         let doom = (transaction.as_mut())
             .map_or_else(|| Some(lost_branches().into()), Transaction::take_doom);
         let is_doomed = doom.is_some();
-        let vote = Request::Coordinate(Coordination::Vote {
+        let vote = request::Vote {
             transaction: id,
             prepared,
             doom,
-        });
-        let answer = self.call(&vote, self.steady_patience());
+        };
+        let answer = self.ask(vote, self.steady_patience());
         let is_refused = (answer.as_ref()).is_err_and(|e| e.kind() == ErrorKind::TransactionEnded);
         if answer.is_err() && !is_refused {
             // The vote may have decided a commit, so only the resolvers can tell what to do.
@@ -164,18 +163,18 @@ impl Client {
             ending = broken(&format!("the service's reply cannot be sent: {refusal}"));
         }
         let (doom, holds) = self.leave_job_transaction(&ending);
-        let request = Request::Service(ServiceRequest::Finish {
-            ending: Box::new(ending),
+        let request = request::Finish {
+            ending,
             doom,
             holds,
-        });
-        let finished = self.call(&request, self.steady_patience());
+        };
+        let finished = self.ask(request, self.steady_patience());
         if finished.is_err() {
             // So that the caller hears at once.
             self.drop_connection();
             self.roll_back_held(|_| true);
         }
-        finished.map(drop)
+        finished
     }
 
     /// Says why the transaction cannot commit, if so, and whether this server holds branches of it.

@@ -13,12 +13,11 @@ use atmiq_proto::{
         Ack, Acks, Bookmark, Command, Deletion, Error, ErrorKind, Event, Name, Publication, Result,
         Subscription,
     },
-    wire::{FRAME_OVERHEAD, Numbered, Request, StreamReply, StreamRequest},
+    wire::{FRAME_OVERHEAD, Numbered, request},
 };
 
 use super::{
     Client, Timeout,
-    connection::Patience,
     stores::{MemoryPublishStore, PublishStore},
     unexpected_reply,
 };
@@ -272,7 +271,7 @@ impl Stream {
         let mut waits = wait.is_none();
         while self.events.is_empty() {
             match self.exchange(
-                |_| StreamRequest::Fetch { wait: waits },
+                |_| request::Stream::Fetch { wait: waits },
                 waits.then_some(deadline),
             ) {
                 Err(error) if waits && error.kind() == ErrorKind::TimedOut => break,
@@ -287,7 +286,7 @@ impl Stream {
     }
 
     fn send_now(&mut self, numbered: Numbered) -> Result<()> {
-        let failures = self.exchange(|_| StreamRequest::Commands(vec![numbered.clone()]), None);
+        let failures = self.exchange(|_| request::Stream::Commands(vec![numbered.clone()]), None);
         let (failures, positions) = failures?;
         if let Some((_, error)) = failures.into_iter().next() {
             return Err(error);
@@ -313,7 +312,7 @@ impl Stream {
             let (failures, _) = self.exchange(
                 |unsent| {
                     count = batch_len(unsent);
-                    StreamRequest::Commands(unsent.iter().take(count).cloned().collect())
+                    request::Stream::Commands(unsent.iter().take(count).cloned().collect())
                 },
                 None,
             )?;
@@ -359,15 +358,4 @@ fn batch_len(unsent: &VecDeque<Numbered>) -> usize {
         bytes <= BATCH_BYTES && matches!(numbered.command, Command::Publish(_))
     });
     fitting.count().max(unsent.len().min(1))
-}
-
-impl Client {
-    pub(super) fn stream_call(
-        &mut self,
-        request: StreamRequest,
-        patience: Patience,
-    ) -> Result<StreamReply> {
-        self.call(&Request::Stream(Box::new(request)), patience)
-            .and_then(super::topics::stream_reply)
-    }
 }

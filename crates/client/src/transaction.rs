@@ -4,14 +4,14 @@ use std::time::{Duration, Instant};
 
 use atmiq_proto::{
     model::{Durability, Error, ErrorKind, Result, TransactionId},
-    wire::{Coordination, Doom, Fault, Reply, Request},
+    wire::{Doom, Fault, Reply, Request, request},
     xa::{
         Code, Xid,
         abi::{TMSUCCESS, TMSUSPEND, XA_RBCOMMFAIL, XA_RBOTHER, XAER_RMFAIL},
     },
 };
 
-use super::{CallOptions, Client, resources::LocalBranch, unexpected_reply};
+use super::{CallOptions, Client, resources::LocalBranch};
 
 /// Who ends a transaction.
 #[derive(Clone, PartialEq)]
@@ -138,13 +138,11 @@ impl Client {
     pub fn begin(&mut self, timeout: Option<Duration>) -> Result<()> {
         self.require_no_transaction()?;
         self.ready_resources()?;
-        let request = Request::Begin {
+        let request = request::Begin {
             timeout,
             has_resources: self.resources.may_prepare(),
         };
-        let Reply::Begun(id) = self.call(&request, self.steady_patience())? else {
-            return Err(unexpected_reply());
-        };
+        let id = self.ask(request, self.steady_patience())?;
         self.transaction = Some(Transaction::new(id, Director::Client, timeout));
         self.start_branches().inspect_err(|_| drop(self.rollback()))
     }
@@ -194,12 +192,12 @@ impl Client {
             Suspension::Prepare => self.enlist_branches(),
         }
         let transaction = self.require_own_transaction()?;
-        let request = Request::Suspend {
+        let request = request::Suspend {
             transaction: id,
             abort_only: transaction.abort_only.is_some(),
             may_migrate: transaction.branches.is_empty(),
         };
-        match self.call(&request, self.steady_patience()) {
+        match self.ask(request, self.steady_patience()) {
             // If it has ended, whoever resumes it will be told.
             Err(error) if error.kind() != ErrorKind::TransactionEnded => {
                 self.enter_thread().and(Err(error))
@@ -223,17 +221,13 @@ impl Client {
         if self.transaction.is_some() {
             return self.enter_thread();
         }
-        let request = Request::Resume {
+        let request = request::Resume {
             transaction: id,
             has_resources: self.resources.may_prepare(),
         };
-        let answer = self.call(&request, self.steady_patience());
+        let answer = self.ask(request, self.steady_patience());
         let (abort_only, time_left) = match answer {
-            Ok(Reply::Resumed {
-                abort_only,
-                time_left,
-            }) => (abort_only, time_left),
-            Ok(_) => return Err(unexpected_reply()),
+            Ok(resumed) => (resumed.abort_only, resumed.time_left),
             Err(error) => {
                 if error.kind() == ErrorKind::TransactionEnded {
                     self.discard_suspended(|transaction| transaction.id == id);
@@ -292,8 +286,8 @@ impl Client {
         };
         (transaction.involves_daemon, transaction.durability) =
             (true, Some(Durability::Persistent));
-        let request = Request::Coordinate(Coordination::Enlist(transaction.id, prepared));
-        let answer = self.call(&request, self.steady_patience());
+        let request = request::Enlist(transaction.id, prepared);
+        let answer = self.ask(request, self.steady_patience());
         if let Some(transaction) = &mut self.transaction {
             match answer {
                 Ok(_) => transaction.branches.clear(),

@@ -1,6 +1,6 @@
 use atmiq_proto::{
     model::{DeliveryId, Error, ErrorKind, Result, Serial},
-    wire::{BrokerReply, MessageReply, Reply, StreamReply},
+    wire::Reply,
 };
 
 use super::{Change, ReplyTo, disk::RESERVED_REMOVALS};
@@ -120,35 +120,7 @@ impl Batch {
     }
 
     pub(super) fn push_output(&mut self, output: Output) {
-        if let Ok(Reply::Stream(reply)) = &output.result
-            && let StreamReply::Events(events) = &**reply
-        {
-            self.body_bytes += events.size();
-        }
-        if let Ok(Reply::Broker(reply)) = &output.result
-            && let BrokerReply::Events(events) = &**reply
-        {
-            self.body_bytes += events.iter().map(|e| e.event.len()).sum::<usize>();
-        }
-        if let Ok(Reply::Messages(messages)) = &output.result {
-            self.body_bytes += messages.iter().map(|m| m.content.data.len()).sum::<usize>();
-        }
-        if let Ok(Reply::AboutMessages(reply)) = &output.result
-            && let MessageReply::Read(all) = &**reply
-        {
-            self.body_bytes += all
-                .iter()
-                .flatten()
-                .map(|one| one.size as usize)
-                .sum::<usize>();
-        }
-        let content = match &output.result {
-            Ok(Reply::Message(message)) => Some(&message.content),
-            Ok(Reply::Job(job)) => Some(&job.content),
-            Ok(Reply::Response(_, response)) => response.content(),
-            _ => None,
-        };
-        self.body_bytes += content.map_or(0, |content| content.data.len());
+        self.body_bytes += output.result.as_ref().map_or(0, Reply::body_len);
         self.outputs.push(output);
     }
 

@@ -10,7 +10,7 @@ use std::{cmp::Reverse, collections::BTreeMap, sync::Arc};
 
 use atmiq_proto::{
     model::{BufferType, Content, Error, ErrorKind, Name, Priority, Result, Serial},
-    wire::{Descriptor, Reply, ReplyMode, Response, ServiceCall, ServiceRequest},
+    wire::{Descriptor, Reply, ReplyMode, Response, ServiceRequest, request},
 };
 
 pub(super) use self::holders::{Conclusion, Holders};
@@ -107,32 +107,36 @@ impl Engine {
         to: ReplyTo,
         request: ServiceRequest,
     ) -> Result<Option<Answer>> {
-        request
-            .content()
-            .map(|content| self.check_content(content))
-            .transpose()?;
+        use ServiceRequest::*;
         let session = caller.session;
         match request {
-            ServiceRequest::Call(call) => return self.call(caller, to, *call),
-            ServiceRequest::Collect { descriptor, wait } => {
-                return self.collect(to, descriptor, wait);
+            CallService(call) => {
+                self.check_content(&call.content)?;
+                return self.call(caller, to, call);
             }
-            ServiceRequest::Discard(descriptor) => self.discard_reply(session, descriptor),
-            ServiceRequest::Advertise(services) if services.len() > MAX_SERVICES_PER_SERVER => {
+            Collect(r) => return self.collect(to, r.descriptor, r.wait),
+            Discard(request::Discard(descriptor)) => self.discard_reply(session, descriptor),
+            Advertise(request::Advertise(services)) if services.len() > MAX_SERVICES_PER_SERVER => {
                 return Err(ErrorKind::Busy.because(format!(
                     "a server may offer {MAX_SERVICES_PER_SERVER} services"
                 )));
             }
-            ServiceRequest::Advertise(services) => self.offer_services(caller, services),
-            ServiceRequest::Next {
-                has_resources,
-                holding,
-            } => return self.next_job(to, has_resources, &holding),
-            ServiceRequest::Finish {
-                ending,
-                doom,
-                holds,
-            } => self.finish_job(caller, *ending, doom, holds),
+            Advertise(request::Advertise(services)) => self.offer_services(caller, services),
+            NextJob(r) => return self.next_job(to, r.has_resources, &r.holding),
+            Finish(r) => {
+                if let Some(content) = r.ending.content() {
+                    self.check_content(content)?;
+                }
+                self.finish_job(caller, r.ending, r.doom, r.holds);
+            }
+            Vote(r) => {
+                let reply = self.take_vote(session, r.transaction, r.prepared, r.doom)?;
+                return Ok(Some(reply.into()));
+            }
+            ListServices(r) => {
+                let page = self.list_services(&caller.rights, r.after);
+                return Ok(Some(Reply::Services(page).into()));
+            }
         }
         Ok(Some(Reply::Done.into()))
     }
@@ -164,7 +168,12 @@ impl Engine {
         shares.check_room(payer, bytes, self.config.max_message_size)
     }
 
-    fn call(&mut self, caller: &Caller, to: ReplyTo, call: ServiceCall) -> Result<Option<Answer>> {
+    fn call(
+        &mut self,
+        caller: &Caller,
+        to: ReplyTo,
+        call: request::CallService,
+    ) -> Result<Option<Answer>> {
         let session = caller.session;
         // Just after a restart, its servers may be on their way back.
         if !self.is_expected(&call.service, Origin::Nobody) {

@@ -11,7 +11,7 @@ use std::{
 
 use atmiq_proto::{
     model::{ErrorKind, Name, Result, Serial, TransactionId},
-    wire::{Coordination, Order, Orders, Reply},
+    wire::{CoordinatorRequest, Order, Orders, Reply, request},
     xa::{Code, Compliance, Participant, Xid, abi::XAER_NOTA},
 };
 
@@ -164,22 +164,23 @@ impl Engine {
         &mut self,
         caller: &Caller,
         to: ReplyTo,
-        request: Coordination,
+        request: CoordinatorRequest,
     ) -> Result<Option<Answer>> {
+        use CoordinatorRequest::*;
         let reply = match request {
-            Coordination::Resources => Some(Reply::Resources(self.config.resources.clone())),
-            Coordination::Nodes { will_prepare } => {
+            ListResources(_) => Some(Reply::Resources(self.visible_resources(&caller.rights))),
+            ListNodes(request::ListNodes { will_prepare }) => {
                 let nodes: Vec<_> = self.config.nodes.iter().map(|n| n.route.clone()).collect();
                 self.note_resource_user(to.session, will_prepare && !nodes.is_empty());
                 Some(Reply::Nodes(nodes))
             }
-            Coordination::Enlist(id, participants) => {
+            Enlist(request::Enlist(id, participants)) => {
                 let serial = self.attached(to.session, id, ErrorKind::TransactionEnded)?;
                 self.require_ours(serial)?;
                 self.enlist(serial, participants)?;
                 Some(Reply::Done)
             }
-            Coordination::Report(answers) => {
+            Report(request::Report(answers)) => {
                 answers
                     .into_iter()
                     .for_each(|(order, answer)| self.record_answer(caller, order, answer));
@@ -187,35 +188,33 @@ impl Engine {
                 Some(Reply::Done)
             }
             // The client may have lost its home, and attached to another daemon in its list.
-            Coordination::AwaitCompletion(id) if id.store != self.meta.store => {
+            AwaitCompletion(request::AwaitCompletion(id)) if id.store != self.meta.store => {
                 return Err(ErrorKind::Hazard.because("the transaction is another store's"));
             }
-            Coordination::AwaitCompletion(id) => self.completion(id.serial).or_else(|| {
-                self.coordinator.decisions.get_mut(&id.serial)?.watcher = Some(to);
-                None
-            }),
-            Coordination::Orders { resource, repeat } => self.next_orders(to, &resource, repeat),
-            Coordination::Verdicts { resource, found } => {
+            AwaitCompletion(request::AwaitCompletion(id)) => {
+                self.completion(id.serial).or_else(|| {
+                    self.coordinator.decisions.get_mut(&id.serial)?.watcher = Some(to);
+                    None
+                })
+            }
+            NextOrders(request::NextOrders { resource, repeat }) => {
+                self.next_orders(to, &resource, repeat)
+            }
+            Verdicts(request::Verdicts { resource, found }) => {
                 let orders = found.iter().filter_map(|xid| self.verdict(&resource, xid));
                 Some(Reply::Orders(Box::new(Orders {
                     orders: orders.collect(),
                     ..Orders::default()
                 })))
             }
-            Coordination::Vote {
-                transaction,
-                prepared,
-                doom,
-            } => Some(self.take_vote(to.session, transaction, prepared, doom)?),
-            Coordination::Vet { resource, identity } => {
+            Vet(request::Vet { resource, identity }) => {
                 return self.vet_client(to, &resource, identity).map(|()| None);
             }
-            Coordination::Vetted {
+            Vetted(request::Vetted {
                 resource,
                 applicant,
                 refusal,
-            } => Some(self.finish_vetting(&resource, applicant, refusal)),
-            Coordination::Settle { last, received } => Some(self.settle_deliveries(last, received)),
+            }) => Some(self.finish_vetting(&resource, applicant, refusal)),
         };
         if reply.is_none() {
             self.park(to)?;

@@ -8,7 +8,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use atmiq_proto::{
     model::{DeliveryId, Durability, Serial},
-    wire::{Coordination, Reply, Request},
+    wire::{Reply, Request, Settled},
 };
 
 use super::{
@@ -138,12 +138,11 @@ impl Engine {
         if !self.deliveries.offers.is_empty() {
             self.end_offers(|other, _| other.session == to.session);
         }
-        match request {
-            Request::Coordinate(Coordination::Settle { .. }) => return,
-            Request::Dequeue { options, .. } => {
-                (options.delivery).inspect(|&next| self.confirm_before(next));
-            }
-            _ => {}
+        if request.is_settlement() {
+            return;
+        }
+        if let Some(next) = request.delivery() {
+            self.confirm_before(next);
         }
         let first = *ReplyTo::all_of(to.session).start();
         while let Some((_, &id)) = self.deliveries.sent.range(first..to).next() {
@@ -159,7 +158,7 @@ impl Engine {
             true => self.confirm_delivery(last),
             false => returned = self.return_delivery(last),
         }
-        Reply::Settled { returned }
+        Reply::Settled(Settled { returned })
     }
 
     fn confirm_before(&mut self, next: DeliveryId) {

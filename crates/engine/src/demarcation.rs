@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use atmiq_proto::{
     model::{Account, ErrorKind, Result, Serial, TransactionId},
-    wire::Reply,
+    wire::{Committed, Reply, Resumed},
     xa::{Participant, abi::XA_RBROLLBACK},
 };
 
@@ -164,10 +164,10 @@ impl Engine {
                 }),
             );
         }
-        Ok(Reply::Resumed {
+        Ok(Reply::Resumed(Resumed {
             abort_only: transaction.abort_only,
             time_left: transaction.deadline.map(|tick| tick.since(self.now.tick)),
-        })
+        }))
     }
 
     pub(super) fn remember_outcome(
@@ -239,9 +239,9 @@ impl Engine {
 
     fn committed(&self, serial: Serial) -> Answer {
         Answer {
-            reply: Reply::Committed {
+            reply: Reply::Committed(Committed {
                 is_complete: !self.coordinator.has_resolver_work(serial),
-            },
+            }),
             receipt: Some(Receipt::Outcome(serial)),
         }
     }

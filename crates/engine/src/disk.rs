@@ -4,7 +4,7 @@ use std::{rc::Rc, time::Duration};
 
 use atmiq_proto::{
     model::{Error, ErrorKind, Publication, Result, Serial},
-    wire::{BrokerRequest, Operation, Request, StreamRequest},
+    wire::Load,
 };
 
 use super::{Engine, Timer, catalog::Lookup, transaction::Work};
@@ -129,35 +129,14 @@ impl Engine {
     }
 
     /// Keeps definitions from eating the reserve, which is for taking messages out.
-    pub(super) fn check_disk_room_for(&mut self, request: &Request) -> Result<()> {
-        let size = match request {
-            Request::Dequeue { queue, .. } if self.catalog.disk.is_full => {
-                match self.catalog.look_up(queue)? {
-                    Lookup::Existing(_) => return Ok(()),
-                    Lookup::Creatable(_) => 0,
-                }
-            }
-            Request::Stream(request) => match &**request {
-                StreamRequest::AddFeed(_) => PAGE as usize,
-                // A reader's progress fits the reserve, and may be what frees the disk.
-                StreamRequest::SaveBookmarks { value, version, .. }
-                    if *version == 0 || value.len() > PAGE as usize =>
-                {
-                    value.len()
-                }
-                _ => return Ok(()),
+    pub(super) fn check_disk_room_for(&mut self, load: Load) -> Result<()> {
+        let size = match load {
+            Load::Record(size) => size,
+            Load::Queue(queue) if self.catalog.disk.is_full => match self.catalog.look_up(queue)? {
+                Lookup::Existing(_) => return Ok(()),
+                Lookup::Creatable(_) => 0,
             },
-            Request::Broker(request) => match &**request {
-                BrokerRequest::Attach {
-                    new: Some(_),
-                    may_reconnect: false,
-                    ..
-                }
-                | BrokerRequest::Call(_, _, Operation::Subscribe(_)) => PAGE as usize,
-                BrokerRequest::Call(_, _, Operation::SetInfoset(infoset)) => infoset.len(),
-                _ => return Ok(()),
-            },
-            _ => return Ok(()),
+            Load::Queue(_) | Load::Nothing | Load::Metered | Load::Content(_) => return Ok(()),
         };
         // JSON takes up to four characters for a byte.
         self.check_disk_room(cost_of_row(4 * size))

@@ -54,12 +54,12 @@ use std::{
 
 use atmiq_proto::{
     model::{ErrorKind, MessageId, Result, Serial},
-    wire::{CallId, Reply, Request},
+    wire::{AdminRequest, CallId, CoreRequest, Reply, Request, request},
     xa::Xid,
 };
 
 pub use self::{
-    access::{Caller, check_overview_request},
+    access::{Caller, check_right},
     batch::{Batch, Output, Receipt},
     clock::{Now, Tick},
     damage::PassedOver,
@@ -217,88 +217,112 @@ impl Engine {
         mut request: Request,
         bodies: &mut dyn BodySource,
     ) -> Result<Option<Answer>> {
-        let session = caller.session;
         self.hear_from_reader(to, &request);
         if self.awaits_recheck(to, &request)? {
             return Ok(None);
         }
         self.expand_short_names(&mut request)?;
         if !caller.rights.is_unlimited() {
-            self.authorize(caller, &request)
-                .inspect_err(|refusal| self.note_refusal(refusal))?;
-            if let Some(listing) = self.limited_listing(caller, &request, bodies) {
-                return Ok(Some(listing.into()));
-            }
+            let permitted = request.authorize(&|right| check_right(Some(self), caller, right));
+            permitted.inspect_err(|refusal| self.note_refusal(refusal))?;
         }
-        self.check_disk_room_for(&request)?;
+        self.check_disk_room_for(request.nature().load)?;
         self.note_indirect_work(request.indirect_work());
+        match request {
+            Request::Hello { .. } | Request::Daemon(_) => {
+                Err(ErrorKind::Protocol.because("that request is not the engine's"))
+            }
+            Request::Cancel => Ok(self.cancel(to)),
+            Request::Core(request) => self.core_request(caller, to, request, bodies),
+            Request::Admin(request) => {
+                Ok(Some(self.admin_request(caller, *request, bodies)?.into()))
+            }
+            Request::Coordinator(request) => self.coordinate(caller, to, request),
+            Request::Service(request) => self.service_request(caller, to, *request),
+            Request::Topic(request) => self.topic_request(caller, to, *request, bodies),
+            Request::Broker(request) => self.broker_request(caller, to, *request, bodies),
+            Request::Sequencer(request) => Ok(Some(
+                self.sequencer_request(caller, *request, bodies)?.into(),
+            )),
+        }
+    }
+
+    fn cancel(&mut self, to: ReplyTo) -> Option<Answer> {
+        let was_waiting = self.waiters.remove(to).is_some() || self.parked.remove(&to);
+        let reply = match self.abandon_call(to) {
+            true => Reply::Abandoned,
+            false => Reply::Cancelled,
+        };
+        was_waiting.then(|| reply.into())
+    }
+
+    fn core_request(
+        &mut self,
+        caller: &Caller,
+        to: ReplyTo,
+        request: CoreRequest,
+        bodies: &mut dyn BodySource,
+    ) -> Result<Option<Answer>> {
+        use CoreRequest::*;
+        let session = caller.session;
         let reply = match request {
-            Request::Hello { .. } | Request::Reload | Request::Backup(_) => {
-                return Err(ErrorKind::Protocol.because("that request is not the engine's"));
+            Enqueue(r) => self.enqueue(caller, r.transaction, &r.queue, *r.message)?,
+            EnqueueBatch(r) => self.enqueue_batch(caller, r.transaction, &r.queue, r.messages)?,
+            Dequeue(r) => {
+                return self.dequeue(caller, to, r.transaction, &r.queue, r.options, bodies);
             }
-            Request::Cancel => {
-                let was_waiting = self.waiters.remove(to).is_some() || self.parked.remove(&to);
-                let reply = if self.abandon_call(to) {
-                    Reply::Abandoned
-                } else {
-                    Reply::Cancelled
-                };
-                return Ok(was_waiting.then(|| reply.into()));
+            Settle(r) => self.settle_deliveries(r.last, r.received),
+            Begin(r) => {
+                self.note_resource_user(session, r.has_resources);
+                self.begin(caller, r.timeout)?
             }
-            Request::Enqueue {
-                transaction,
-                queue,
-                message,
-            } => self.enqueue(caller, transaction, &queue, *message)?,
-            Request::EnqueueBatch {
-                transaction,
-                queue,
-                messages,
-            } => self.enqueue_batch(caller, transaction, &queue, messages)?,
-            Request::Dequeue {
-                transaction,
-                queue,
-                options,
-            } => return self.dequeue(caller, to, transaction, &queue, options, bodies),
-            Request::Begin {
-                timeout,
-                has_resources,
-            } => {
-                self.note_resource_user(session, has_resources);
-                self.begin(caller, timeout)?
+            Commit(request::Commit(id, prepared)) => return self.commit(to, id, prepared),
+            Rollback(request::Rollback(id)) => self.rollback(session, id)?,
+            Outcome(request::Outcome(id)) => return self.outcome(caller, id).map(Some),
+            Suspend(r) => self.suspend(session, r.transaction, r.abort_only, r.may_migrate)?,
+            Resume(r) => {
+                self.note_resource_user(session, r.has_resources);
+                self.resume(session, r.transaction)?
             }
-            Request::Commit(id, prepared) => return self.commit(to, id, prepared),
-            Request::Rollback(id) => self.rollback(session, id)?,
-            Request::Outcome(id) => return self.outcome(caller, id).map(Some),
-            Request::Suspend {
-                transaction,
-                abort_only,
-                may_migrate,
-            } => self.suspend(session, transaction, abort_only, may_migrate)?,
-            Request::Resume {
-                transaction,
-                has_resources,
-            } => {
-                self.note_resource_user(session, has_resources);
-                self.resume(session, transaction)?
-            }
-            Request::ListQueues { after } => Reply::Queues(self.list_queues(after)),
-            Request::Branch(xid, call) => self.branch_call(caller, xid, call)?,
-            Request::Recover { after, count } => Reply::Xids(self.recover(after, count)),
-            Request::Coordinate(request) => return self.coordinate(caller, to, request),
-            Request::ListTransactions { after } => {
-                Reply::Transactions(self.list_transactions(after))
-            }
-            Request::Service(request) => return self.service_request(caller, to, request),
-            Request::Stream(request) => return self.stream_request(caller, to, *request, bodies),
-            Request::Broker(request) => return self.broker_request(caller, to, *request, bodies),
-            Request::Sequencer(request) => self.sequencer_request(caller, *request, bodies)?,
-            Request::Force(id, word) => self.force(caller, id, word)?,
-            Request::Messages(request) => self.message_request(caller, *request, bodies)?,
-            Request::Queue(request) => self.queue_request(caller, *request)?,
-            Request::Overview(request) => self.overview_request(caller, request, bodies)?,
+            Branch(request::Branch(xid, call)) => self.branch_call(caller, xid, call)?,
+            Recover(r) => Reply::Xids(self.visible_branches(&caller.rights, r.after, r.count)),
         };
         Ok(Some(reply.into()))
+    }
+
+    fn admin_request(
+        &mut self,
+        caller: &Caller,
+        request: AdminRequest,
+        bodies: &mut dyn BodySource,
+    ) -> Result<Reply> {
+        use AdminRequest::*;
+        let rights = &caller.rights;
+        Ok(match request {
+            ListQueues(r) => Reply::Queues(self.visible_queues(rights, r.after)),
+            ListTransactions(r) => Reply::Transactions(self.visible_transactions(rights, r.after)),
+            ListSubscriptions(r) => Reply::Subscriptions(self.list_subscriptions(r.after, bodies)?),
+            Force(request::Force(id, word)) => self.force(caller, id, word)?,
+            AboutQueue(r) => self.queue_request(caller, r)?,
+            ListMessages(r) => {
+                self.list_messages(self.visible_queue(&r.queue)?, &r.choice, r.from, r.most)
+            }
+            ReadMessages(r) => self.read_messages(
+                self.visible_queue(&r.queue)?,
+                &r.ids,
+                r.largest_body,
+                bodies,
+            )?,
+            ListFailures(r) => self.last_failures(self.existing_queue(&r.queue)?, &r.ids),
+            ChangeMessages(r) => {
+                let queue = self.existing_queue(&r.queue)?;
+                match r.for_real {
+                    true => self.change_messages(caller, queue, &r.ids, &r.treatment)?,
+                    false => self.preview_change(queue, &r.ids, &r.treatment)?,
+                }
+            }
+            ImportMessages(r) => self.import(caller, &r.queue, r.messages)?,
+        })
     }
 
     /// Does what has fallen due.

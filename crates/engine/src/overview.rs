@@ -3,14 +3,11 @@
 use std::collections::BTreeMap;
 
 use atmiq_proto::{
-    model::{ErrorKind, Name, Result},
-    wire::{
-        ClientEntry, Lag, OverviewReply, OverviewRequest, Reply, ServiceEntry, SubscriptionEntry,
-        SubscriptionKey, Summary,
-    },
+    model::{Name, Result},
+    wire::{ClientEntry, Lag, ServiceEntry, SubscriptionEntry, SubscriptionKey, Summary},
 };
 
-use super::{BodySource, Caller, Engine, QueueId, SessionId, branch::Branch};
+use super::{BodySource, Engine, QueueId, SessionId, branch::Branch};
 use crate::config::{Object, Permission, Rights};
 
 pub(super) const PAGE_LEN: usize = 1000;
@@ -22,28 +19,6 @@ pub(super) const LAG_READS_PER_PAGE: u64 = 8192;
 const MAX_FORWARDERS: usize = 100;
 
 impl Engine {
-    pub(super) fn overview_request(
-        &mut self,
-        caller: &Caller,
-        request: OverviewRequest,
-        source: &mut dyn BodySource,
-    ) -> Result<Reply> {
-        Ok(Reply::Overview(Box::new(match request {
-            OverviewRequest::Summary | OverviewRequest::Clients { .. } => {
-                return Err(ErrorKind::Protocol.because("that request is not the engine's"));
-            }
-            OverviewRequest::Services { after } => {
-                OverviewReply::Services(self.list_services(&caller.rights, after))
-            }
-            OverviewRequest::Topics { after } => {
-                OverviewReply::Topics(self.list_topics(&caller.rights, after))
-            }
-            OverviewRequest::Subscriptions { after } => {
-                OverviewReply::Subscriptions(self.list_subscriptions(after, source)?)
-            }
-        })))
-    }
-
     /// The engine does not know how many `clients` there are.
     pub fn summary(&self, clients: u64) -> Summary {
         let prepared = (self.transactions.values())
@@ -80,7 +55,7 @@ impl Engine {
     }
 
     /// With those that a queue forwards to and nobody offers, since that is why the queue is stuck.
-    fn list_services(&self, rights: &Rights, after: Option<Name>) -> Vec<ServiceEntry> {
+    pub(super) fn list_services(&self, rights: &Rights, after: Option<Name>) -> Vec<ServiceEntry> {
         let mut forwarders = BTreeMap::<&Name, Vec<QueueId>>::new();
         forwarders.extend(self.servers.names().map(|name| (name, Vec::new())));
         for (&id, queue) in &self.catalog.queues {
@@ -106,7 +81,7 @@ impl Engine {
         page.take(PAGE_LEN).map(entry).collect()
     }
 
-    fn list_subscriptions(
+    pub(super) fn list_subscriptions(
         &self,
         after: Option<SubscriptionKey>,
         source: &mut dyn BodySource,

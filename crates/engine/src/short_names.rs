@@ -7,8 +7,8 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use atmiq_proto::{
-    model::{Content, ErrorKind, Name, QueuePath, Result, Serial},
-    wire::{FeedTarget, MessageCall, Request, StreamRequest},
+    model::{Content, ErrorKind, Name, Result, Serial, Space},
+    wire::{Field, Request},
 };
 
 use super::{Change, Engine, StateRecord, hash::HashMap};
@@ -91,49 +91,29 @@ impl Engine {
 
     /// Replaces each short name in `request` with the name that it stands for.
     pub(super) fn expand_short_names(&self, request: &mut Request) -> Result<()> {
-        match request {
-            Request::Enqueue { queue, message, .. } => self.expand(queue, [&mut message.content]),
-            Request::EnqueueBatch {
-                queue, messages, ..
-            } => self.expand(queue, messages.iter_mut().map(|new| &mut new.content)),
-            Request::Dequeue { queue, .. } => self.expand(queue, []),
-            Request::Queue(request) => self.expand(&mut request.queue, []),
-            Request::Messages(request) => match &mut request.call {
-                MessageCall::Import(all) => {
-                    let contents = all.iter_mut().map(|(new, _)| &mut new.content);
-                    self.expand(&mut request.queue, contents)
-                }
-                _ => self.expand(&mut request.queue, []),
-            },
-            Request::Stream(request) => match &mut **request {
-                StreamRequest::AddFeed(feed) => match &mut feed.target {
-                    FeedTarget::Queue(queue, new) => self.expand(queue, [&mut new.content]),
-                    FeedTarget::Service { .. } => Ok(()),
-                },
-                _ => Ok(()),
-            },
-            _ => Ok(()),
-        }
+        let mut outcome = Ok(());
+        request.edit(&mut |field| {
+            if let Field::Queue(space, name) = field
+                && name.is_shortened()
+                && outcome.is_ok()
+            {
+                outcome = self.expand(space, name);
+            }
+        });
+        outcome
     }
 
-    fn expand<'a>(
-        &self,
-        path: &'a mut QueuePath,
-        contents: impl IntoIterator<Item = &'a mut Content>,
-    ) -> Result<()> {
-        let named = contents.into_iter().flat_map(named_queues);
-        for name in named.chain([&mut path.queue]).filter(|n| n.is_shortened()) {
-            // The request is refused later, in words that suit the caller's rights.
-            let Ok(index) = self.catalog.find_space(&path.space) else {
-                return Ok(());
-            };
-            let space = &self.catalog.spaces[index];
-            let given = self.catalog.short_names.given.get(name);
-            match (space.long_names.get(name)).or(given.map(|given| &given.long)) {
-                Some(long) => *name = long.clone(),
-                None if space.queues.contains_key(name) => {}
-                None => return Err(unknown(name)),
-            }
+    fn expand(&self, space: &Space, name: &mut Name) -> Result<()> {
+        // The request is refused later, in words that suit the caller's rights.
+        let Ok(index) = self.catalog.find_space(space) else {
+            return Ok(());
+        };
+        let space = &self.catalog.spaces[index];
+        let given = self.catalog.short_names.given.get(name);
+        match (space.long_names.get(name)).or(given.map(|given| &given.long)) {
+            Some(long) => *name = long.clone(),
+            None if space.queues.contains_key(name) => {}
+            None => return Err(unknown(name)),
         }
         Ok(())
     }

@@ -8,7 +8,7 @@ use std::{collections::BTreeSet, time::Duration};
 
 use atmiq_proto::{
     model::{Durability, Name, Result, Serial},
-    wire::{Reply, Request},
+    wire::{Reply, Request, Waits},
     xa::Compliance,
 };
 
@@ -184,16 +184,15 @@ impl Engine {
 
     /// Says whether `request` must wait for the resolvers' first answers.
     pub(super) fn awaits_recheck(&mut self, to: ReplyTo, request: &Request) -> Result<bool> {
-        let reads_queues = matches!(
-            request,
-            Request::Dequeue { .. } | Request::ListQueues { .. } | Request::Messages(_)
-        );
-        if !(reads_queues && self.recheck.is_underway()) {
+        if !self.recheck.is_underway() {
             return Ok(false);
         }
-        let transaction = match request {
-            Request::Dequeue { transaction, .. } => transaction.map(|id| id.serial),
-            _ => None,
+        let nature = request.nature();
+        let transaction = match nature.waits {
+            Waits::ForRecovery | Waits::ForMessage => {
+                nature.joins.transaction().map(|id| id.serial)
+            }
+            Waits::Never | Waits::ForJob | Waits::ForEvent => return Ok(false),
         };
         // It is about to be refused.
         if transaction.is_some_and(|serial| !self.transactions.contains_key(&serial)) {

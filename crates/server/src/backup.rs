@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use atmiq_engine::{Caller, Output, ReplyTo, SessionId, Tick};
 use atmiq_proto::{
     model::{Error, ErrorKind, Result},
-    wire::{BackupReply, BackupRequest, CallId, Reply},
+    wire::{BackupReply, CallId, Reply, request},
 };
 use atmiq_store::{Export, StoreError, Wake};
 
@@ -37,16 +37,16 @@ impl Backups {
         &mut self,
         caller: &Caller,
         call: CallId,
-        request: BackupRequest,
+        request: request::Backup,
         now: Tick,
         start: impl FnOnce(Wake) -> std::result::Result<Arc<Export>, StoreError>,
     ) -> Result<()> {
         match (request, &mut self.present) {
-            (BackupRequest::Begin, Some(other)) => Err(ErrorKind::Busy.because(format!(
+            (request::Backup::Begin, Some(other)) => Err(ErrorKind::Busy.because(format!(
                 "another backup is under way, for {}; try again when it is done",
                 other.by
             ))),
-            (BackupRequest::Begin, None) => {
+            (request::Backup::Begin, None) => {
                 let export = start(self.wake.clone().ok_or_else(unable)?).map_err(|cause| {
                     ErrorKind::Storage.because(format!("the daemon cannot begin a backup: {cause}"))
                 })?;
@@ -62,7 +62,7 @@ impl Backups {
                 });
                 Ok(())
             }
-            (BackupRequest::Next, Some(own)) if own.session == caller.session => {
+            (request::Backup::Next, Some(own)) if own.session == caller.session => {
                 match own.waiting {
                     Some(_) => Err(ErrorKind::Protocol.because("a part is asked for already")),
                     None => {
@@ -71,7 +71,7 @@ impl Backups {
                     }
                 }
             }
-            (BackupRequest::Next, _) => Err(ErrorKind::WrongState.because(format!(
+            (request::Backup::Next, _) => Err(ErrorKind::WrongState.because(format!(
                 "the daemon has given this backup up: the connection was lost, or nothing was \
                  asked for in {PATIENCE:?}"
             ))),
@@ -161,7 +161,7 @@ mod tests {
             })
         };
         let began = Tick::default();
-        (backups.handle(&caller, 1, BackupRequest::Begin, began, endless)).unwrap();
+        (backups.handle(&caller, 1, request::Backup::Begin, began, endless)).unwrap();
         woken.recv().unwrap();
         assert!(backups.advance(began).unwrap().result.is_ok());
 
@@ -173,7 +173,7 @@ mod tests {
         let late = backups.handle(
             &caller,
             2,
-            BackupRequest::Next,
+            request::Backup::Next,
             deadline,
             |_| unreachable!(),
         );

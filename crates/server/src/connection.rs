@@ -6,7 +6,7 @@ use atmiq_client::transport::Peer;
 use atmiq_engine::{Output, Receipt};
 use atmiq_proto::{
     model::Result,
-    wire::{self, CONNECTION, CallId, Coordination, Decoder, KEPT_CAPACITY, Reply, Request},
+    wire::{self, CONNECTION, CallId, Decoder, KEPT_CAPACITY, Reply, Request},
 };
 
 /// Enough for a ping or a cancellation.
@@ -83,10 +83,7 @@ impl Connection {
         let next = self.decoder.next_request(max_len)?;
         if let Some((call, request)) = &next {
             // This one is made when a reply has not arrived, too.
-            if !matches!(
-                request,
-                Ok(Request::Coordinate(Coordination::Settle { .. }))
-            ) {
+            if !request.as_ref().is_ok_and(Request::is_settlement) {
                 self.last_call = self.last_call.max(*call);
             }
             self.unanswered += usize::from(!matches!(request, Ok(Request::Cancel)));

@@ -5,15 +5,13 @@ use std::{sync::Arc, time::Duration};
 
 use atmiq_client::transport::overflow_uid;
 use atmiq_engine::{
-    Caller, Engine, Now, Output, Receipt, ReplyTo, Restorer, SessionId, Tick,
-    check_overview_request,
-    config::{Config, Object, Permission},
-    hash::HashMap,
+    Caller, Engine, Now, Output, Receipt, ReplyTo, Restorer, SessionId, Tick, check_right,
+    config::Config, hash::HashMap,
 };
 use atmiq_proto::{
     format::text::FileError,
-    model::{ErrorKind, Principal, Result},
-    wire::{self, BackupRequest, CallId, Reply, Request},
+    model::{Error, ErrorKind, Principal, Result},
+    wire::{self, CallId, DaemonRequest, Reply, Request, request},
 };
 use atmiq_store::{Store, StoreError, Tidying, Wake};
 
@@ -130,6 +128,10 @@ pub struct Core {
     overflow_uid: Option<u32>,
 }
 
+fn unusable(cause: &str) -> Error {
+    ErrorKind::Storage.because(format!("the daemon cannot use its store: {cause}"))
+}
+
 impl Core {
     pub fn start(
         config: Arc<Config>,
@@ -230,30 +232,16 @@ impl Core {
         let result = match (request, caller, &mut self.condition) {
             (Request::Hello { version, name }, ..) => self.greet(session, version, &name),
             (_, None, _) => Err(ErrorKind::Protocol.because("a client must greet first")),
-            (Request::Reload, Some(caller), _) => {
+            (Request::Daemon(request), Some(caller), _) => {
                 let caller = caller.clone();
-                self.reload_for(&caller)
-            }
-            (Request::Backup(request), Some(caller), _) => {
-                let caller = caller.clone();
-                match self.back_up_for(&caller, call, request, now) {
-                    Ok(()) => return,
-                    Err(refusal) => Err(refusal),
+                match self.daemon_request(&caller, call, request, now).transpose() {
+                    Some(result) => result,
+                    None => return,
                 }
             }
             (request, Some(caller), Condition::Running(running)) => {
                 running.fence.note(ReplyTo { session, call }, &request);
                 let Running { engine, store, .. } = &mut **running;
-                if let Request::Overview(asked) = &request
-                    && check_overview_request(&caller.rights, asked).is_ok()
-                {
-                    engine.advance(now, &mut **store);
-                    if let Some(reply) = sessions::overview(&self.sessions, engine, asked, now.tick)
-                    {
-                        return engine
-                            .send(ReplyTo { session, call }, Reply::Overview(Box::new(reply)));
-                    }
-                }
                 engine.handle(caller, call, request, now, &mut **store);
                 for cause in engine.take_refusals() {
                     self.refusals
@@ -262,20 +250,58 @@ impl Core {
                 return;
             }
             (Request::Cancel, ..) => return,
-            (_, _, Condition::Failed { cause, .. }) => {
-                Err(ErrorKind::Storage.because(format!("the daemon cannot use its store: {cause}")))
-            }
+            (_, _, Condition::Failed { cause, .. }) => Err(unusable(cause)),
         };
         self.direct
             .push(Output::new(ReplyTo { session, call }, result));
     }
 
-    fn check_administrator(&mut self, caller: &Caller) -> Result<()> {
-        let permitted = caller.rights.check(Permission::Administer, Object::Daemon);
-        permitted.inspect_err(|cause| {
-            self.refusals
-                .note(caller.rights.account(), &caller.label, &cause.to_string());
-        })
+    /// Gives `None` if the reply comes with a commit.
+    fn daemon_request(
+        &mut self,
+        caller: &Caller,
+        call: CallId,
+        request: DaemonRequest,
+        now: Now,
+    ) -> Result<Option<Reply>> {
+        let session = caller.session;
+        if let Err(refusal) = request.authorize(&|right| check_right(None, caller, right)) {
+            (self.refusals).note(caller.rights.account(), &caller.label, &refusal.to_string());
+            // A reload may have taken the permission away in the middle of a backup.
+            self.direct
+                .extend(self.backups.give_up_for(session, refusal.clone()));
+            return Err(refusal);
+        }
+        let to = ReplyTo { session, call };
+        match request {
+            DaemonRequest::Reload(_) => {
+                return Ok(Some(Reply::Reloaded(self.reload_by(&caller.label)?)));
+            }
+            DaemonRequest::Backup(step) => self.back_up_for(caller, call, step, now)?,
+            DaemonRequest::Summarize(_) => self.observe(to, now, |engine, sessions| {
+                Reply::Summary(Box::new(engine.summary(sessions.len() as u64)))
+            })?,
+            DaemonRequest::ListClients(r) => self.observe(to, now, |engine, sessions| {
+                Reply::Clients(sessions::list_clients(sessions, engine, r.after, now.tick))
+            })?,
+        }
+        Ok(None)
+    }
+
+    /// Answers through the batch, so that nothing is shown before it is durable.
+    fn observe(
+        &mut self,
+        to: ReplyTo,
+        now: Now,
+        look: impl FnOnce(&Engine, &HashMap<SessionId, Session>) -> Reply,
+    ) -> Result<()> {
+        let Running { engine, store, .. } = match &mut self.condition {
+            Condition::Running(running) => &mut **running,
+            Condition::Failed { cause, .. } => return Err(unusable(cause)),
+        };
+        engine.advance(now, &mut **store);
+        engine.send(to, look(engine, &self.sessions));
+        Ok(())
     }
 
     /// Allows backups. `wake` must lead to a call of [`Core::commit`].
@@ -287,15 +313,10 @@ impl Core {
         &mut self,
         caller: &Caller,
         call: CallId,
-        request: BackupRequest,
+        request: request::Backup,
         now: Now,
     ) -> Result<()> {
-        // For each part, since a reload may take the permission away.
-        self.check_administrator(caller).inspect_err(|refusal| {
-            let waiting = self.backups.give_up_for(caller.session, refusal.clone());
-            self.direct.extend(waiting);
-        })?;
-        if let (BackupRequest::Begin, Some(running)) = (&request, self.running()) {
+        if let (request::Backup::Begin, Some(running)) = (&request, self.running()) {
             // The snapshot must have what was waiting for a later commit to ride with.
             running.engine.write_deferred();
             self.direct = self.commit(now);
@@ -305,11 +326,6 @@ impl Core {
             Condition::Failed { cause, .. } => Err(StoreError::Unreachable(cause.clone())),
         };
         self.backups.handle(caller, call, request, now.tick, start)
-    }
-
-    fn reload_for(&mut self, caller: &Caller) -> Result<Reply> {
-        self.check_administrator(caller)?;
-        self.reload_by(&caller.label).map(Reply::Reloaded)
     }
 
     /// Reads the configuration again. On a mistake the old one stays in force.

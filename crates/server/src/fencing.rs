@@ -6,7 +6,7 @@
 use atmiq_engine::{Output, ReplyTo};
 use atmiq_proto::{
     model::ErrorKind,
-    wire::{BranchCall, Reply, Request},
+    wire::{Effect, Reply, Request},
     xa::{Code, abi::XA_OK},
 };
 use atmiq_store::{Store, StoreError};
@@ -19,20 +19,7 @@ pub(super) struct Fence {
 
 impl Fence {
     pub fn note(&mut self, to: ReplyTo, request: &Request) {
-        let is_step = match request {
-            Request::Begin { .. } => true,
-            Request::Branch(_, call) => matches!(
-                call,
-                BranchCall::Start | BranchCall::StartWithin(_) | BranchCall::End
-            ),
-            Request::Enqueue { transaction, .. } => transaction.is_some(),
-            Request::Dequeue {
-                transaction,
-                options,
-                ..
-            } => transaction.is_some() && !options.peek,
-            _ => false,
-        };
+        let is_step = request.nature().effect == Effect::Step;
         self.steps.extend(is_step.then_some(to));
     }
 
@@ -75,21 +62,34 @@ fn went_ahead(output: &Output) -> bool {
 mod tests {
     use std::time::Duration;
 
-    use super::{BranchCall::*, *};
+    use atmiq_proto::wire::{BranchCall::*, request};
+
+    use super::*;
+    use atmiq_proto::model::{Serial, StoreId, TransactionId};
+
+    fn is_step(request: impl Into<Request>) -> bool {
+        let (mut fence, session, call) = (Fence::default(), 1, 1);
+        fence.note(ReplyTo { session, call }, &request.into());
+        !fence.steps.is_empty()
+    }
+
+    #[test]
+    fn a_batch_is_fenced_unless_its_transaction_will_be() {
+        let id = TransactionId {
+            store: StoreId([0; 16]),
+            serial: Serial(1),
+        };
+        let batch = |transaction| request::EnqueueBatch {
+            transaction,
+            queue: "S/Q".parse().unwrap(),
+            messages: Vec::new(),
+        };
+        assert_eq!([Some(id), None].map(batch).map(is_step), [true, false]);
+    }
 
     #[test]
     fn a_branch_is_fenced_when_it_is_concluded_and_not_before() {
-        let is_step = |call| {
-            let (mut fence, to) = (
-                Fence::default(),
-                ReplyTo {
-                    session: 1,
-                    call: 1,
-                },
-            );
-            fence.note(to, &Request::Branch("7:61:62".parse().unwrap(), call));
-            fence.steps == [to]
-        };
+        let is_step = |call| is_step(request::Branch("7:61:62".parse().unwrap(), call));
         assert_eq!(
             [Start, StartWithin(Duration::MAX), End].map(is_step),
             [true; 3]

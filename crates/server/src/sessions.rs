@@ -1,10 +1,7 @@
 //! What is known of each client, and the listings that need it.
 
 use atmiq_engine::{Caller, Engine, SessionId, Tick, hash::HashMap};
-use atmiq_proto::{
-    model::Principal,
-    wire::{ClientEntry, OverviewReply, OverviewRequest},
-};
+use atmiq_proto::{model::Principal, wire::ClientEntry};
 
 const PAGE_LEN: usize = 1000;
 
@@ -35,22 +32,12 @@ impl Session {
     }
 }
 
-/// Gives `None` for a request that the engine can answer alone.
-pub(super) fn overview(
+pub(super) fn list_clients(
     sessions: &HashMap<SessionId, Session>,
     engine: &Engine,
-    request: &OverviewRequest,
+    after: Option<u64>,
     now: Tick,
-) -> Option<OverviewReply> {
-    let after = match *request {
-        OverviewRequest::Summary => {
-            return Some(OverviewReply::Summary(
-                engine.summary(sessions.len() as u64),
-            ));
-        }
-        OverviewRequest::Clients { after } => after,
-        _ => return None,
-    };
+) -> Vec<ClientEntry> {
     let mut later: Vec<_> = (sessions.iter().filter(|&(&id, _)| Some(id) > after)).collect();
     later.sort_unstable_by_key(|&(&id, _)| id);
     let page = later.into_iter().take(PAGE_LEN).map(|(&id, session)| {
@@ -70,5 +57,5 @@ pub(super) fn overview(
         engine.describe_client(id, &mut entry);
         entry
     });
-    Some(OverviewReply::Clients(page.collect()))
+    page.collect()
 }

@@ -9,7 +9,7 @@ use atmiq_proto::{
     model::{
         Acks, Bookmark, Command, Content, Error, ErrorKind, Event, Name, Publication, Result, Start,
     },
-    wire::{Events, Numbered, StreamReply, StreamRequest},
+    wire::{Events, Numbered, StreamReply, request},
 };
 
 use super::{BATCH_BYTES, Stream, batch_len, subscription_fed_by};
@@ -23,7 +23,7 @@ impl Stream {
     #[expect(clippy::type_complexity, reason = "two fields of `Events`")]
     pub(super) fn exchange(
         &mut self,
-        mut request: impl FnMut(&VecDeque<Numbered>) -> StreamRequest,
+        mut request: impl FnMut(&VecDeque<Numbered>) -> request::Stream,
         wait: Option<Option<Instant>>,
     ) -> Result<(Vec<(u32, Error)>, Vec<(Name, Option<Bookmark>)>)> {
         let mut give_up_at = None;
@@ -42,13 +42,13 @@ impl Stream {
             let mut last_sent = None;
             let answer = logon.and_then(|()| {
                 let request = request(&self.unsent);
-                if let StreamRequest::Commands(all) = &request {
+                if let request::Stream::Commands(all) = &request {
                     last_sent = all.iter().filter_map(|numbered| numbered.sequence).max();
                 }
                 if let Some(refusal) = self.refuse_oversized(&request) {
                     return Ok(StreamReply::Events(refusal));
                 }
-                self.client.stream_call(
+                self.client.ask(
                     request,
                     wait.map_or(self.client.steady_patience(), Patience::until),
                 )
@@ -104,8 +104,8 @@ impl Stream {
 
     /// Answers in the daemon's place for a publish whose frame would get the client cut off.
     /// Such a publish is always sent alone.
-    fn refuse_oversized(&self, request: &StreamRequest) -> Option<Events> {
-        let StreamRequest::Commands(commands) = request else {
+    fn refuse_oversized(&self, request: &request::Stream) -> Option<Events> {
+        let request::Stream::Commands(commands) = request else {
             return None;
         };
         let [
@@ -180,10 +180,10 @@ impl Stream {
     /// Gives the daemon's version.
     pub(super) fn log_on(&mut self) -> Result<String> {
         let logon = match (self.name.clone(), self.store.id()) {
-            (Some(name), Some(store)) => StreamRequest::LogonWithStore(name, store),
-            (name, _) => StreamRequest::Logon(name),
+            (Some(name), Some(store)) => request::Stream::LogonWithStore(name, store),
+            (name, _) => request::Stream::Logon(name),
         };
-        let reply = (self.client).stream_call(logon, self.client.steady_patience())?;
+        let reply = (self.client).ask(logon, self.client.steady_patience())?;
         let StreamReply::LoggedOn {
             sequence,
             bookmark,
@@ -230,8 +230,8 @@ impl Stream {
                     ErrorKind::DaemonLost
                         .because("the connection was lost in the middle of the query"),
                 ),
-                false => match self.client.stream_call(
-                    StreamRequest::Commands(vec![numbered]),
+                false => match self.client.ask(
+                    request::Stream::Commands(vec![numbered]),
                     self.client.steady_patience(),
                 )? {
                     StreamReply::Events(events) => {

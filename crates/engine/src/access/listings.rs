@@ -1,18 +1,15 @@
 //! Listings show a client only what it may use.
 
 use atmiq_proto::{
-    model::{QueueStatus, SequencerStatus, Serial, TransactionStatus},
-    wire::{Coordination, Reply, Request, SequencerReply, SequencerRequest},
-    xa::Xid,
+    model::{Name, QueueStatus, Serial, TransactionId, TransactionStatus},
+    xa::{Resource, Xid},
 };
 
-use crate::{
-    BodySource, Caller, Engine,
-    config::{Object, Permission::*, Rights},
-};
+use crate::Engine;
+use crate::config::{Object, Permission::*, Rights};
 
 /// An empty page ends a listing, so pages with nothing to show are passed over.
-fn first_visible_page<T, C>(
+pub(crate) fn first_visible_page<T, C>(
     mut after: Option<C>,
     mut page_after: impl FnMut(Option<C>) -> Vec<T>,
     cursor: impl Fn(&T) -> C,
@@ -29,91 +26,63 @@ fn first_visible_page<T, C>(
 }
 
 impl Engine {
-    /// Gives `None` if the request is no listing.
-    pub(crate) fn limited_listing(
-        &mut self,
-        caller: &Caller,
-        request: &Request,
-        bodies: &mut dyn BodySource,
-    ) -> Option<Reply> {
-        let rights = &caller.rights;
-        Some(match request {
-            Request::ListQueues { after } => Reply::Queues(first_visible_page(
-                after.clone(),
-                |after| self.list_queues(after),
-                |status: &QueueStatus| (status.space.clone(), status.queue.clone()),
-                |status| {
-                    let queue = Object::Queue(&status.space, &status.queue);
-                    let uses = [Enqueue, Dequeue, Administer];
-                    uses.into_iter()
-                        .any(|permission| rights.allow(permission, queue))
-                },
-            )),
-            Request::ListTransactions { after } => Reply::Transactions(first_visible_page(
-                *after,
-                |after| self.list_transactions(after),
-                |status: &TransactionStatus| status.id,
-                |status| {
-                    rights.allow(Administer, Object::Daemon)
-                        || self.is_own(rights, status.id.serial)
-                },
-            )),
-            Request::Recover { after, count } => {
-                let mut page = first_visible_page(
-                    after.clone(),
-                    |after| self.recover(after, u32::MAX),
-                    Xid::clone,
-                    |xid| self.is_own(rights, self.branches[xid]),
-                );
-                page.truncate(*count as usize);
-                Reply::Xids(page)
-            }
-            // Their open strings hold secrets.
-            Request::Coordinate(Coordination::Resources) => {
-                let resources = self.config.resources.iter().filter(|resource| {
-                    rights.allow(Coordinate, Object::Named(resource.name.as_str()))
-                });
-                Reply::Resources(resources.cloned().collect())
-            }
-            Request::Sequencer(request) => {
-                let SequencerRequest::List { after } = &**request else {
-                    return None;
-                };
-                let usable = self.config.sequencers.iter().filter(|(_, sequencer)| {
-                    let may = |permission| self.check_queue(rights, permission, &sequencer.intake);
-                    may(Enqueue).is_ok() || may(Administer).is_ok()
-                });
-                let usable: Vec<_> = usable.map(|(name, _)| name.clone()).collect();
-                let page = first_visible_page(
-                    after.clone(),
-                    |after| {
-                        self.page_of_sequencers(caller, SequencerRequest::List { after }, bodies)
-                    },
-                    |status: &SequencerStatus| status.name.clone(),
-                    |status| usable.contains(&status.name),
-                );
-                Reply::Sequencer(Box::new(SequencerReply::Sequencers(page)))
-            }
-            _ => return None,
-        })
+    pub(crate) fn visible_queues(
+        &self,
+        rights: &Rights,
+        after: Option<(Name, Name)>,
+    ) -> Vec<QueueStatus> {
+        first_visible_page(
+            after,
+            |after| self.list_queues(after),
+            |status| (status.space.clone(), status.queue.clone()),
+            |status| {
+                let queue = Object::Queue(&status.space, &status.queue);
+                let mut uses = [Enqueue, Dequeue, Administer].into_iter();
+                uses.any(|permission| rights.allow(permission, queue))
+            },
+        )
+    }
+
+    pub(crate) fn visible_transactions(
+        &self,
+        rights: &Rights,
+        after: Option<TransactionId>,
+    ) -> Vec<TransactionStatus> {
+        let sees_all = rights.allow(Administer, Object::Daemon);
+        first_visible_page(
+            after,
+            |after| self.list_transactions(after),
+            |status| status.id,
+            |status| sees_all || self.is_own(rights, status.id.serial),
+        )
+    }
+
+    pub(crate) fn visible_branches(
+        &self,
+        rights: &Rights,
+        after: Option<Xid>,
+        count: u32,
+    ) -> Vec<Xid> {
+        let mut page = first_visible_page(
+            after,
+            |after| self.recover(after, u32::MAX),
+            Xid::clone,
+            |xid| self.is_own(rights, self.branches[xid]),
+        );
+        page.truncate(count as usize);
+        page
+    }
+
+    /// Their open strings hold secrets.
+    pub(crate) fn visible_resources(&self, rights: &Rights) -> Vec<Resource> {
+        let resources = self.config.resources.iter();
+        let may_use =
+            |resource: &&Resource| rights.allow(Coordinate, Object::Named(resource.name.as_str()));
+        resources.filter(may_use).cloned().collect()
     }
 
     fn is_own(&self, rights: &Rights, transaction: Serial) -> bool {
         self.owner_of(transaction)
             .is_some_and(|owner| rights.act_for(owner))
-    }
-
-    fn page_of_sequencers(
-        &mut self,
-        caller: &Caller,
-        request: SequencerRequest,
-        bodies: &mut dyn BodySource,
-    ) -> Vec<SequencerStatus> {
-        if let Ok(Reply::Sequencer(reply)) = self.sequencer_request(caller, request, bodies)
-            && let SequencerReply::Sequencers(page) = *reply
-        {
-            return page;
-        }
-        Vec::new()
     }
 }

@@ -2,10 +2,8 @@
 //!
 //! None of it runs for the daemon's own user.
 
-mod definitions;
 mod listings;
-mod messages;
-mod overview;
+
 mod queues;
 mod requests;
 mod transactions;
@@ -14,7 +12,8 @@ use std::sync::Arc;
 
 use atmiq_proto::model::{Error, ErrorKind, Principal};
 
-pub use self::overview::check_overview_request;
+pub(crate) use self::listings::first_visible_page;
+pub use self::requests::check_right;
 use super::{BodySource, Engine, SessionId};
 use crate::config::{Permission, Rights};
 

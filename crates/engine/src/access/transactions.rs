@@ -2,31 +2,17 @@
 
 use atmiq_proto::{
     model::{Account, Name, Result, Serial, TransactionId},
-    wire::{BranchCall, Coordination},
-    xa::{Participant, Xid},
+    xa::Xid,
 };
 
 use crate::{
     Caller, Engine,
-    config::{OWN_RESOURCE, Object, Permission, Rights},
+    config::{Object, Permission, Rights},
 };
-
-fn check_resource(rights: &Rights, resource: &Name) -> Result<()> {
-    rights.check(Permission::Coordinate, Object::Named(resource.as_str()))
-}
-
-pub(super) fn check_participants(rights: &Rights, participants: &[Participant]) -> Result<()> {
-    let mut resources = participants.iter().map(|participant| &participant.resource);
-    resources.try_for_each(|resource| check_resource(rights, resource))
-}
-
-pub(super) fn check_coordinator(rights: &Rights) -> Result<()> {
-    rights.check(Permission::Coordinate, Object::Named(OWN_RESOURCE))
-}
 
 /// A resolver finishes everyone's branches.
 fn check_resolver(rights: &Rights, resource: &Name) -> Result<()> {
-    check_resource(rights, resource)?;
+    rights.check(Permission::Coordinate, Object::Named(resource.as_str()))?;
     rights.check(Permission::Administer, Object::Daemon)
 }
 
@@ -54,13 +40,7 @@ impl Engine {
         }
     }
 
-    pub(super) fn check_branch(&self, rights: &Rights, xid: &Xid, call: BranchCall) -> Result<()> {
-        use BranchCall::*;
-        match call {
-            Start | StartWithin(_) | Join | Resume | Prepare => check_coordinator(rights)?,
-            // No change of the rules keeps an owner from finishing what it began.
-            End | Fail | Suspend { .. } | Commit | CommitInOnePhase | Rollback | Forget => {}
-        }
+    pub(super) fn check_branch(&self, rights: &Rights, xid: &Xid) -> Result<()> {
         let owner = self
             .branches
             .get(xid)
@@ -68,40 +48,6 @@ impl Engine {
         owner.map_or(Ok(()), |owner| {
             rights.check_owner(owner, format_args!("branch {xid}"))
         })
-    }
-
-    pub(super) fn check_coordination(&self, caller: &Caller, request: &Coordination) -> Result<()> {
-        let rights = &caller.rights;
-        match request {
-            // A listing.
-            Coordination::Resources => Ok(()),
-            // Only where the spaces are. Each node has its own rules.
-            Coordination::Nodes { .. } => Ok(()),
-            Coordination::Enlist(id, participants) => {
-                self.check_member(caller, *id)?;
-                check_participants(rights, participants)
-            }
-            Coordination::Report(answers) => answers.iter().try_for_each(|(order, _)| {
-                let (id, resource) = (order.transaction, &order.participant.resource);
-                check_resource(rights, resource)?;
-                // A false report would erase a decision, and its branches would be rolled back.
-                // One about an open transaction, as from a service, has no effect.
-                match self.transactions.contains_key(&id.serial) {
-                    true => Ok(()),
-                    false => check_resolver(rights, resource)
-                        .or_else(|_| self.check_transaction(rights, id)),
-                }
-            }),
-            Coordination::AwaitCompletion(id) => self.check_transaction(rights, *id),
-            Coordination::Orders { resource, .. }
-            | Coordination::Verdicts { resource, .. }
-            | Coordination::Vetted { resource, .. } => check_resolver(rights, resource),
-            // Only a server that holds branches of the transaction has a vote.
-            Coordination::Vote { prepared, .. } => check_participants(rights, prepared),
-            Coordination::Vet { resource, .. } => check_resource(rights, resource),
-            // Only the reader knows its id.
-            Coordination::Settle { .. } => Ok(()),
-        }
     }
 
     pub(super) fn enforce_on_resolver(&mut self, caller: &Caller) {

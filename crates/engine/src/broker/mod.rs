@@ -18,6 +18,7 @@ use atmiq_proto::{
     model::{Name, Principal, Result, Serial, TransactionId},
     wire::{
         Attachment, BrokerReply, BrokerRequest, EventSubscription, NewClient, Operation, Reply,
+        request,
     },
 };
 use bytes::Bytes;
@@ -147,12 +148,14 @@ impl Engine {
         source: &mut dyn BodySource,
     ) -> Result<Option<Answer>> {
         let verdict = match request {
-            BrokerRequest::Attach {
-                id,
-                new,
-                may_reconnect,
-            } => self.attach_client(caller, id, new, may_reconnect).map(Some),
-            BrokerRequest::Call(attachment, transaction, operation) => {
+            BrokerRequest::Attach(r) => {
+                (self.attach_client(caller, r.id, r.new, r.may_reconnect)).map(Some)
+            }
+            BrokerRequest::Operate(request::Operate {
+                attachment,
+                transaction,
+                operation,
+            }) => {
                 self.joined(caller.session, transaction)?;
                 self.find_hold(caller, attachment)
                     .and_then(|hold| self.operate(caller, to, hold, transaction, operation, source))

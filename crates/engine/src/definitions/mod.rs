@@ -8,7 +8,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use atmiq_proto::{
     model::{ErrorKind, Name, QueuePath, Result, invalid},
-    wire::{QueueCall, QueueReply, QueueRequest, Reply, Setting},
+    wire::{QueueCall, QueueReply, Reply, Setting, request},
 };
 use serde::{Deserialize, Serialize};
 
@@ -52,9 +52,9 @@ impl Engine {
     pub(super) fn queue_request(
         &mut self,
         caller: &Caller,
-        request: QueueRequest,
+        request: request::AboutQueue,
     ) -> Result<Reply> {
-        let QueueRequest { queue: path, call } = request;
+        let request::AboutQueue { queue: path, call } = request;
         let (queue, by) = (path.to_string(), &*caller.label);
         let id = match call {
             QueueCall::Show => self.visible_queue(&path)?,

@@ -4,7 +4,7 @@ use std::{ops::Bound, sync::Arc};
 
 use atmiq_proto::{
     model::{Content, ErrorKind, MessageId, Placement, Result, Serial},
-    wire::{Browsed, Choice, Cursor, LastFailure, MessageReply, MessageState},
+    wire::{Browsed, Choice, Cursor, LastFailure, MessageState, Reply},
 };
 
 use crate::{
@@ -48,13 +48,13 @@ fn after<T>(last: Option<T>) -> (Bound<T>, Bound<T>) {
 }
 
 impl Engine {
-    pub(super) fn list_messages(
+    pub(crate) fn list_messages(
         &self,
         id: QueueId,
         choice: &Choice,
         from: Cursor,
         most: u32,
-    ) -> MessageReply {
+    ) -> Reply {
         let queue = self.catalog.queue(id);
         let places: Box<dyn Iterator<Item = (Serial, Cursor)>> = match from {
             Cursor::Aside(last) => Box::new(
@@ -89,13 +89,13 @@ impl Engine {
                 ids.push(self.message_id(serial));
             }
             if examined >= EXAMINED_PER_STEP || ids.len() >= most as usize {
-                return MessageReply::Listed(ids, Some(place));
+                return Reply::Listed(ids, Some(Box::new(place)));
             }
         }
-        MessageReply::Listed(ids, None)
+        Reply::Listed(ids, None)
     }
 
-    pub(super) fn last_failures(&self, queue: QueueId, ids: &[MessageId]) -> MessageReply {
+    pub(crate) fn last_failures(&self, queue: QueueId, ids: &[MessageId]) -> Reply {
         let failures = ids.iter().take(EXAMINED_PER_STEP).filter_map(|&id| {
             let history = self.messages[&self.find_by_id(queue, id)?].history()?;
             Some(LastFailure {
@@ -104,16 +104,16 @@ impl Engine {
                 reason: history.reason.clone(),
             })
         });
-        MessageReply::Failures(failures.collect())
+        Reply::Failures(failures.collect())
     }
 
-    pub(super) fn read_messages(
+    pub(crate) fn read_messages(
         &mut self,
         queue: QueueId,
         ids: &[MessageId],
         largest_body: u64,
         bodies: &mut dyn BodySource,
-    ) -> Result<MessageReply> {
+    ) -> Result<Reply> {
         let (mut all, mut bytes) = (Vec::new(), 0);
         for &id in ids.iter().take(READ_PER_STEP) {
             let found = self.find_by_id(queue, id);
@@ -126,7 +126,7 @@ impl Engine {
                 None => None,
             });
         }
-        Ok(MessageReply::Read(all))
+        Ok(Reply::Read(all))
     }
 
     fn read_message(

@@ -3,7 +3,7 @@
 
 use atmiq_proto::{
     model::{ErrorKind, MessageId, Name, QueuePath, Result, Serial, Space},
-    wire::{Changed, MessageReply, Treatment},
+    wire::{Changed, Reply, Treatment},
 };
 
 use crate::{
@@ -22,28 +22,28 @@ enum Step<'a> {
 }
 
 impl Engine {
-    pub(super) fn preview_change(
+    pub(crate) fn preview_change(
         &self,
         queue: QueueId,
         ids: &[MessageId],
         treatment: &Treatment,
-    ) -> Result<MessageReply> {
+    ) -> Result<Reply> {
         self.check_treatment(queue, treatment)?;
         let mut changed = Changed::default();
         for &id in ids.iter().take(RESERVED_REMOVALS) {
             let step = self.plan(queue, id, treatment, &mut changed);
             changed.done += u64::from(step.is_some());
         }
-        Ok(MessageReply::Changed(changed))
+        Ok(Reply::Changed(Box::new(changed)))
     }
 
-    pub(super) fn change_messages(
+    pub(crate) fn change_messages(
         &mut self,
         caller: &Caller,
         queue: QueueId,
         ids: &[MessageId],
         treatment: &Treatment,
-    ) -> Result<MessageReply> {
+    ) -> Result<Reply> {
         self.check_treatment(queue, treatment)?;
         let mut changed = Changed::default();
         for &id in ids.iter().take(RESERVED_REMOVALS) {
@@ -66,7 +66,7 @@ impl Engine {
             };
             tracing::info!(queue, to, count, by, "an operator {verb} messages");
         }
-        Ok(MessageReply::Changed(changed))
+        Ok(Reply::Changed(Box::new(changed)))
     }
 
     fn check_treatment(&self, queue: QueueId, treatment: &Treatment) -> Result<()> {

@@ -8,37 +8,12 @@ mod change;
 
 use atmiq_proto::{
     model::{ErrorKind, MessageId, NewMessage, QueuePath, Result},
-    wire::{MessageCall, MessageReply, MessageRequest, Past, Reply},
+    wire::{Past, Reply},
 };
 
-use super::{BodySource, Caller, Engine, QueueId, catalog::Lookup};
+use super::{Caller, Engine, QueueId, catalog::Lookup};
 
 impl Engine {
-    pub(super) fn message_request(
-        &mut self,
-        caller: &Caller,
-        MessageRequest { queue, call }: MessageRequest,
-        bodies: &mut dyn BodySource,
-    ) -> Result<Reply> {
-        let reply = match call {
-            MessageCall::List { choice, from, most } => {
-                self.list_messages(self.visible_queue(&queue)?, &choice, from, most)
-            }
-            MessageCall::Read { ids, largest_body } => {
-                self.read_messages(self.visible_queue(&queue)?, &ids, largest_body, bodies)?
-            }
-            MessageCall::Failures(ids) => self.last_failures(self.existing_queue(&queue)?, &ids),
-            MessageCall::Change(ids, treatment) => {
-                self.change_messages(caller, self.existing_queue(&queue)?, &ids, &treatment)?
-            }
-            MessageCall::Preview(ids, treatment) => {
-                self.preview_change(self.existing_queue(&queue)?, &ids, &treatment)?
-            }
-            MessageCall::Import(messages) => self.import(caller, &queue, messages)?,
-        };
-        Ok(Reply::AboutMessages(Box::new(reply)))
-    }
-
     /// A slip of an operator's finger must not make a queue.
     pub(super) fn existing_queue(&self, path: &QueuePath) -> Result<QueueId> {
         match self.catalog.look_up(path) {
@@ -58,12 +33,12 @@ impl Engine {
         found.map_or_else(|| self.existing_queue(path), Ok)
     }
 
-    fn import(
+    pub(super) fn import(
         &mut self,
         caller: &Caller,
         path: &QueuePath,
         messages: Vec<(NewMessage, Past)>,
-    ) -> Result<MessageReply> {
+    ) -> Result<Reply> {
         NewMessage::check_batch_len(messages.len())?;
         self.catalog.look_up(path)?;
         let mut ids: Vec<MessageId> = Vec::new();
@@ -73,6 +48,6 @@ impl Engine {
         });
         let (queue, count, by) = (path.to_string(), ids.len(), &*caller.label);
         tracing::info!(queue, count, by, "an operator imported messages");
-        Ok(MessageReply::Imported(ids, placed.err()))
+        Ok(Reply::Imported(ids, placed.err().map(Box::new)))
     }
 }

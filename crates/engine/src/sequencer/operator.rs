@@ -7,13 +7,14 @@ use atmiq_proto::{
         Content, Disposition, ErrorKind, FirstNumber, MessageId, Name, Result, Sequenced,
         SequencerStatus, invalid,
     },
-    wire::{Reply, SequencerCall, SequencerReply, SequencerRequest},
+    wire::{Reply, SequencerRequest},
 };
 
 use super::{delivery::Parcel, notice, record::Passage, stage::Stage, stream::THREADS};
 use crate::{
     Body, BodySource, Caller, Engine,
-    config::{Cycle, LARGEST_NUMBER},
+    access::first_visible_page,
+    config::{Cycle, LARGEST_NUMBER, Permission},
 };
 
 const PAGE_LEN: usize = 250;
@@ -54,22 +55,85 @@ impl Engine {
         request: SequencerRequest,
         bodies: &mut dyn BodySource,
     ) -> Result<Reply> {
-        let reply = match request {
-            SequencerRequest::List { after } => {
-                let stages = page(&self.sequencers.running, after);
-                SequencerReply::Sequencers(stages.map(|s| self.sequencer_status(s)).collect())
-            }
-            SequencerRequest::Call(name, call) => {
-                let mut stage = self.take_stage(&name)?;
-                let reply = self.call_sequencer(caller, &mut stage, call, bodies);
-                self.store_stage(&mut stage);
-                self.sequencers.running.insert(name, stage);
-                // The step that follows delivers what was let go, in the same batch.
-                self.sequencers.stir();
-                reply?
-            }
+        use SequencerRequest::*;
+        let by = &*caller.label;
+        match request {
+            ListSequencers(r) => Ok(Reply::Sequencers(self.visible_sequencers(caller, r.after))),
+            Sequence(r) => self.with_stage(r.sequencer, |engine, stage| {
+                let parcel = engine.parcel_from(caller, r.content)?;
+                engine.accept(stage, &parcel).map(Reply::Accepted)
+            }),
+            CheckFields(r) => self.with_stage(r.sequencer, |_, stage| {
+                super::reading::check(&stage.ledger.config, &r.content)?;
+                Ok(Reply::Done)
+            }),
+            ListStreams(r) => self.with_stage(r.sequencer, |_, stage| {
+                let threads = page(&stage.streams, r.after)
+                    .flat_map(|stream| THREADS.map(|thread| stream.status(thread, &stage.ledger)));
+                Ok(Reply::Streams(threads.flatten().collect()))
+            }),
+            ListIncidents(r) => self.with_stage(r.sequencer, |_, stage| {
+                let recent: BTreeMap<_, _> = stage.ledger.incidents.values().flatten().collect();
+                Ok(Reply::Recent(recent.into_values().cloned().collect()))
+            }),
+            SkipGap(r) => self.with_stage(r.sequencer, |engine, stage| {
+                let (stream, thread) = (r.stream, r.thread);
+                check_known(stage, &stream)?;
+                engine.check_room_to_let_go(stage, &stream)?;
+                let count = stage.change(&stream, |s, ledger| s.skip_first_gap(thread, ledger));
+                let count = count.ok_or_else(|| {
+                    let problem = format!("the {thread} thread of {stream} waits on no gap");
+                    ErrorKind::WrongState.because(problem)
+                })?;
+                tracing::info!(sequencer = %stage.ledger.name(), stream, by, "a gap was skipped");
+                Ok(Reply::Released(count))
+            }),
+            ResetStream(r) => self.with_stage(r.sequencer, |engine, stage| {
+                let stream = r.stream;
+                check_known(stage, &stream)?;
+                engine.check_room_to_let_go(stage, &stream)?;
+                check_start(stage, r.next)?;
+                tracing::info!(sequencer = %stage.ledger.name(), stream, by, "a stream was reset");
+                Ok(Reply::Released(stage.reset(&stream, r.next)))
+            }),
+            Resend(r) => self.with_stage(r.sequencer, |engine, stage| {
+                (engine.resend_set_aside(stage, r.message, by, bodies)).map(Reply::Accepted)
+            }),
+            ResendCopy(r) => self.with_stage(r.sequencer, |engine, stage| {
+                let parcel = engine.parcel_from(caller, r.content)?;
+                engine
+                    .resend_parcel(stage, &parcel, by)
+                    .map(Reply::Accepted)
+            }),
+        }
+    }
+
+    fn visible_sequencers(&self, caller: &Caller, after: Option<Name>) -> Vec<SequencerStatus> {
+        let page_after = |after| {
+            page(&self.sequencers.running, after)
+                .map(|stage| self.sequencer_status(stage))
+                .collect()
         };
-        Ok(Reply::Sequencer(Box::new(reply)))
+        let is_usable = |status: &SequencerStatus| {
+            let intake = &self.sequencers.running[&status.name].ledger.config.intake;
+            let may = |permission| self.check_queue(&caller.rights, permission, intake).is_ok();
+            may(Permission::Enqueue) || may(Permission::Administer)
+        };
+        first_visible_page(after, page_after, |status| status.name.clone(), is_usable)
+    }
+
+    fn with_stage(
+        &mut self,
+        name: Name,
+        work: impl FnOnce(&mut Self, &mut Stage) -> Result<Reply>,
+    ) -> Result<Reply> {
+        let mut stage = self.take_stage(&name)?;
+        let reply = work(self, &mut stage);
+        self.store_stage(&mut stage);
+        self.sequencers.running.insert(name, stage);
+        // The step that follows delivers what was let go, in the same batch.
+        self.sequencers.stir();
+        reply
     }
 
     fn take_stage(&mut self, name: &Name) -> Result<Box<Stage>> {
@@ -88,60 +152,6 @@ impl Engine {
         };
         stage.ledger.now = self.now;
         Ok(stage)
-    }
-
-    fn call_sequencer(
-        &mut self,
-        caller: &Caller,
-        stage: &mut Stage,
-        call: SequencerCall,
-        bodies: &mut dyn BodySource,
-    ) -> Result<SequencerReply> {
-        let by = &*caller.label;
-        Ok(match call {
-            SequencerCall::Accept(content) => {
-                let parcel = self.parcel_from(caller, content)?;
-                SequencerReply::Accepted(self.accept(stage, &parcel)?)
-            }
-            SequencerCall::Check(content) => {
-                super::reading::check(&stage.ledger.config, &content)?;
-                SequencerReply::Checked
-            }
-            SequencerCall::Streams { after } => {
-                let threads = page(&stage.streams, after)
-                    .flat_map(|stream| THREADS.map(|thread| stream.status(thread, &stage.ledger)));
-                SequencerReply::Streams(threads.flatten().collect())
-            }
-            SequencerCall::Recent => {
-                let recent: BTreeMap<_, _> = stage.ledger.incidents.values().flatten().collect();
-                SequencerReply::Recent(recent.into_values().cloned().collect())
-            }
-            SequencerCall::Skip { stream, thread } => {
-                check_known(stage, &stream)?;
-                self.check_room_to_let_go(stage, &stream)?;
-                let count = stage.change(&stream, |s, ledger| s.skip_first_gap(thread, ledger));
-                let count = count.ok_or_else(|| {
-                    let problem = format!("the {thread} thread of {stream} waits on no gap");
-                    ErrorKind::WrongState.because(problem)
-                })?;
-                tracing::info!(sequencer = %stage.ledger.name(), stream, by, "a gap was skipped");
-                SequencerReply::Released(count)
-            }
-            SequencerCall::Reset { stream, next } => {
-                check_known(stage, &stream)?;
-                self.check_room_to_let_go(stage, &stream)?;
-                check_start(stage, next)?;
-                tracing::info!(sequencer = %stage.ledger.name(), stream, by, "a stream was reset");
-                SequencerReply::Released(stage.reset(&stream, next))
-            }
-            SequencerCall::Resend(id) => {
-                SequencerReply::Accepted(self.resend_set_aside(stage, id, by, bodies)?)
-            }
-            SequencerCall::ResendCopy(content) => {
-                let parcel = self.parcel_from(caller, content)?;
-                SequencerReply::Accepted(self.resend_parcel(stage, &parcel, by)?)
-            }
-        })
     }
 
     fn parcel_from(&self, caller: &Caller, content: Content) -> Result<Parcel> {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use atmiq_proto::{
     model::{DeliveryId, Dequeue, Message, NewMessage, Principal},
-    wire::Coordination,
+    wire::{Reply, request},
 };
 
 use super::rig::Rig;
@@ -24,9 +24,9 @@ fn id(number: u64) -> DeliveryId {
     DeliveryId { reader: 7, number }
 }
 
-fn dequeue(queue: &str, number: u64, mut options: Dequeue) -> Request {
+fn dequeue(queue: &str, number: u64, mut options: Dequeue) -> request::Dequeue {
     options.delivery = Some(id(number));
-    Request::Dequeue {
+    request::Dequeue {
         transaction: None,
         queue: format!("QSPACE/{queue}").parse().unwrap(),
         options,
@@ -49,7 +49,7 @@ fn take(rig: &mut Rig, number: u64) -> Message {
 
 fn settle(rig: &mut Rig, number: u64, received: bool) {
     let last = id(number);
-    let word = Request::Coordinate(Coordination::Settle { last, received });
+    let word = request::Settle { last, received };
     rig.call(2, word).result.unwrap();
 }
 
@@ -136,7 +136,7 @@ fn a_silent_network_reader_swallows_no_message() {
     };
     let waiting = dequeue("Q", 1, Dequeue::default().waiting());
     rig.engine
-        .handle(&remote, 1, waiting, rig.now, &mut rig.disk);
+        .handle(&remote, 1, waiting.into(), rig.now, &mut rig.disk);
     rig.put(NewMessage::new("kept")).unwrap();
     assert_eq!(rig.status("Q").unwrap().locked, 1);
     rig.pass(Duration::from_secs(2));

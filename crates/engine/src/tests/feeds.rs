@@ -2,7 +2,7 @@
 
 use atmiq_proto::{
     model::{Filter, Topics},
-    wire::{Feed, FeedTarget, Request, StreamRequest},
+    wire::{Feed, FeedTarget, request},
 };
 
 use super::rig::Rig;
@@ -20,8 +20,8 @@ fn subscribe(rig: &mut Rig, filter: &str) -> Vec<String> {
             persists: true,
         },
     };
-    let request = StreamRequest::AddFeed(Box::new(feed));
-    rig.call(1, Request::Stream(Box::new(request)));
+    let request = request::AddFeed(feed);
+    rig.call(1, request);
     let feeds = (rig.disk.state.iter()).filter(|(key, _)| key.starts_with("feed "));
     feeds.map(|(_, json)| json.clone()).collect()
 }

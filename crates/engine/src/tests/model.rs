@@ -315,7 +315,7 @@ struct Trial {
 }
 
 impl Trial {
-    fn request(&mut self, session: usize, request: Request, expected: Option<Said>) {
+    fn request(&mut self, session: usize, request: impl Into<Request>, expected: Option<Said>) {
         self.rig.send(session as SessionId, request);
         self.model.said.extend(expected.map(|said| (session, said)));
     }
@@ -338,7 +338,7 @@ impl Trial {
             durability: put.volatile.then_some(Durability::Volatile),
             ..NewMessage::new(id.0.to_vec())
         };
-        let request = Request::Enqueue {
+        let request = request::Enqueue {
             transaction: self.model.transactions[session].map(|open| open.id),
             queue: path(queue),
             message: Box::new(message),
@@ -359,7 +359,7 @@ impl Trial {
         let transaction = self.model.transactions[session].map(|open| open.id);
         self.request(
             session,
-            Request::Dequeue {
+            request::Dequeue {
                 transaction,
                 queue: path(queue),
                 options,
@@ -433,7 +433,7 @@ impl Trial {
                 let timeout = seconds.map(Duration::from_secs);
                 self.request(
                     session,
-                    Request::Begin {
+                    request::Begin {
                         timeout,
                         has_resources: false,
                     },
@@ -441,13 +441,13 @@ impl Trial {
                 );
             }
             (Step::Commit | Step::Rollback, Some(Open { id, deadline })) => {
-                let (request, expected) = match (step, deadline) {
+                let (request, expected): (Request, _) = match (step, deadline) {
                     (Step::Commit, None) => (
-                        Request::Commit(id, Vec::new()),
+                        request::Commit(id, Vec::new()).into(),
                         Said::Failed(ErrorKind::RolledBack),
                     ),
-                    (Step::Commit, _) => (Request::Commit(id, Vec::new()), Said::Done),
-                    _ => (Request::Rollback(id), Said::Done),
+                    (Step::Commit, _) => (request::Commit(id, Vec::new()).into(), Said::Done),
+                    _ => (request::Rollback(id).into(), Said::Done),
                 };
                 self.model.end(session, matches!(step, Step::Commit));
                 self.model.transactions[session] = None;

@@ -5,8 +5,8 @@ use atmiq_proto::model::{NewMessage, TransactionId};
 use super::rig::Rig;
 use crate::{demarcation::OUTCOME_RETENTION, *};
 
-fn enqueue(transaction: Option<TransactionId>) -> Request {
-    Request::Enqueue {
+fn enqueue(transaction: Option<TransactionId>) -> request::Enqueue {
+    request::Enqueue {
         transaction,
         queue: "QSPACE/Q".parse().unwrap(),
         message: Box::new(NewMessage::new("body")),
@@ -17,7 +17,7 @@ fn begin(rig: &mut Rig) -> TransactionId {
     let Ok(Reply::Begun(id)) = rig
         .call(
             1,
-            Request::Begin {
+            request::Begin {
                 timeout: None,
                 has_resources: false,
             },
@@ -36,7 +36,7 @@ fn begin_and_enqueue(rig: &mut Rig) -> TransactionId {
 }
 
 fn ask(rig: &mut Rig, id: TransactionId) -> std::result::Result<Reply, ErrorKind> {
-    rig.call(2, Request::Outcome(id))
+    rig.call(2, request::Outcome(id))
         .result
         .map_err(|error| error.kind())
 }
@@ -49,7 +49,7 @@ fn a_transaction_costs_one_sync() {
     for _ in 0..3 {
         let id = begin_and_enqueue(&mut rig);
         let receipt = rig
-            .call(1, Request::Commit(id, Vec::new()))
+            .call(1, request::Commit(id, Vec::new()))
             .receipt
             .unwrap();
         rig.engine.reply_was_read(receipt);
@@ -62,13 +62,15 @@ fn a_transaction_costs_one_sync() {
 fn a_commit_can_be_asked_about_after_a_restart() {
     let mut rig = Rig::with_defaults();
     let durable = begin_and_enqueue(&mut rig);
-    rig.call(1, Request::Commit(durable, Vec::new()));
+    rig.call(1, request::Commit(durable, Vec::new()));
     let cut_short = begin_and_enqueue(&mut rig);
-    rig.send(1, Request::Commit(cut_short, Vec::new()));
+    rig.send(1, request::Commit(cut_short, Vec::new()));
     rig.restart();
     assert_eq!(
         ask(&mut rig, durable),
-        Ok(Reply::Committed { is_complete: true })
+        Ok(Reply::Committed(atmiq_proto::wire::Committed {
+            is_complete: true
+        }))
     );
     assert_eq!(ask(&mut rig, cut_short), Err(ErrorKind::RolledBack));
 }
@@ -77,11 +79,13 @@ fn a_commit_can_be_asked_about_after_a_restart() {
 fn a_commit_with_nothing_to_store_can_be_asked_about_too() {
     let mut rig = Rig::with_defaults();
     let id = begin(&mut rig);
-    rig.call(1, Request::Commit(id, Vec::new()));
+    rig.call(1, request::Commit(id, Vec::new()));
     assert!(rig.disk.outcomes.is_empty());
     assert_eq!(
         ask(&mut rig, id),
-        Ok(Reply::Committed { is_complete: true })
+        Ok(Reply::Committed(atmiq_proto::wire::Committed {
+            is_complete: true
+        }))
     );
 }
 
@@ -90,7 +94,7 @@ fn a_commit_cannot_arrive_after_it_was_said_not_to_have_happened() {
     let mut rig = Rig::with_defaults();
     let id = begin_and_enqueue(&mut rig);
     assert_eq!(ask(&mut rig, id), Err(ErrorKind::RolledBack));
-    assert!(rig.call(1, Request::Commit(id, Vec::new())).result.is_err());
+    assert!(rig.call(1, request::Commit(id, Vec::new())).result.is_err());
     assert!(rig.disk.messages.is_empty());
 }
 
@@ -98,7 +102,7 @@ fn a_commit_cannot_arrive_after_it_was_said_not_to_have_happened() {
 fn a_forgotten_commit_is_unknown_rather_than_rolled_back() {
     let mut rig = Rig::with_defaults();
     let id = begin_and_enqueue(&mut rig);
-    rig.call(1, Request::Commit(id, Vec::new()));
+    rig.call(1, request::Commit(id, Vec::new()));
     rig.pass(OUTCOME_RETENTION);
     rig.commit();
     rig.restart();
@@ -110,7 +114,7 @@ fn a_forgotten_commit_is_unknown_rather_than_rolled_back() {
 fn a_failed_write_makes_every_answer_of_its_batch_unknown() {
     let mut rig = Rig::with_defaults();
     rig.send(1, enqueue(None));
-    rig.send(2, Request::ListQueues { after: None });
+    rig.send(2, request::ListQueues { after: None });
     let (_, outputs) = rig
         .engine
         .take_batch()
@@ -138,7 +142,7 @@ fn no_completion_is_confirmed_for_another_store() {
     let mut rig = Rig::with_defaults();
     let mut id = begin(&mut rig);
     id.store.0[0] ^= 1;
-    let request = Request::Coordinate(atmiq_proto::wire::Coordination::AwaitCompletion(id));
+    let request = request::AwaitCompletion(id);
     let refusal = rig.call(2, request).result.unwrap_err();
     assert_eq!(refusal.kind(), ErrorKind::Hazard);
 }
@@ -152,6 +156,6 @@ fn a_message_counts_for_its_queues_age_once_it_is_committed() {
     assert_eq!(oldest(&rig), None);
     rig.call(2, enqueue(None));
     assert_eq!(oldest(&rig), Some(0));
-    rig.call(1, Request::Commit(id, Vec::new()));
+    rig.call(1, request::Commit(id, Vec::new()));
     assert_eq!(oldest(&rig), Some(7));
 }

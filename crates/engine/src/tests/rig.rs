@@ -159,7 +159,7 @@ impl Rig {
     }
 
     pub fn put(&mut self, message: NewMessage) -> Result<Reply> {
-        let request = Request::Enqueue {
+        let request = request::Enqueue {
             transaction: None,
             queue: "QSPACE/Q".parse().unwrap(),
             message: Box::new(message),
@@ -180,12 +180,12 @@ impl Rig {
         Self::new(Config::load(None, &[]).unwrap())
     }
 
-    pub fn send(&mut self, session: SessionId, request: Request) {
+    pub fn send(&mut self, session: SessionId, request: impl Into<Request>) {
         let label = "tester".into();
         self.engine.handle(
             &Caller::unlimited(session, label),
             0,
-            request,
+            request.into(),
             self.now,
             &mut self.disk,
         );
@@ -204,7 +204,7 @@ impl Rig {
     }
 
     /// Sends a request that is answered at once, and commits.
-    pub fn call(&mut self, session: SessionId, request: Request) -> Output {
+    pub fn call(&mut self, session: SessionId, request: impl Into<Request>) -> Output {
         self.send(session, request);
         let mut outputs = self.commit().into_iter();
         outputs.find(|output| output.to.session == session).unwrap()

@@ -1,6 +1,6 @@
 use atmiq_proto::{
     model::{Dequeue, ErrorKind, Name, NewMessage, Result},
-    wire::{Reply, Request},
+    wire::{Reply, request},
 };
 
 use super::rig::Rig;
@@ -8,7 +8,7 @@ use super::rig::Rig;
 fn enqueue(rig: &mut Rig, queue: &str, reply_queue: Option<&str>) -> Result<Reply> {
     let mut message = NewMessage::new("body");
     message.content.reply_queue = reply_queue.map(|name| name.parse().unwrap());
-    let request = Request::Enqueue {
+    let request = request::Enqueue {
         transaction: None,
         queue: format!("QSPACE/{queue}").parse().unwrap(),
         message: Box::new(message),
@@ -21,7 +21,7 @@ fn peek_at(rig: &mut Rig, long: &str) -> (String, usize) {
     let Ok(Reply::Enqueued(enqueued)) = enqueue(rig, "Q", Some(long)) else {
         panic!("the message was refused");
     };
-    let request = Request::Dequeue {
+    let request = request::Dequeue {
         transaction: None,
         queue: "QSPACE/Q".parse().unwrap(),
         options: Dequeue {

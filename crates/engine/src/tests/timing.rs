@@ -17,20 +17,20 @@ fn with_queue(settings: &str) -> Rig {
 
 /// Says whether there was a message to take.
 fn take_and_roll_back(rig: &mut Rig) -> bool {
-    let begin = Request::Begin {
+    let begin = request::Begin {
         timeout: None,
         has_resources: false,
     };
     let Ok(Reply::Begun(id)) = rig.call(1, begin).result else {
         panic!("no transaction");
     };
-    let dequeue = Request::Dequeue {
+    let dequeue = request::Dequeue {
         transaction: Some(id),
         queue: "QSPACE/Q".parse().unwrap(),
         options: Dequeue::default(),
     };
     let was_there = rig.call(1, dequeue).result.is_ok();
-    rig.call(1, Request::Rollback(id)).result.unwrap();
+    rig.call(1, request::Rollback(id)).result.unwrap();
     was_there
 }
 

@@ -29,7 +29,7 @@ use std::{
 use atmiq_proto::{
     format::record::{Condition, Document, TopicPattern},
     model::{Bookmark, Filter, Name, Result, Serial, Timestamp, Topics},
-    wire::{Author, Reply, StreamReply, StreamRequest, VaultKey},
+    wire::{Author, Reply, StreamReply, TopicRequest, VaultKey, request},
 };
 
 pub use self::stored::{
@@ -239,64 +239,66 @@ fn reply(reply: StreamReply) -> Reply {
 }
 
 impl Engine {
-    pub(super) fn stream_request(
+    pub(super) fn topic_request(
         &mut self,
         caller: &Caller,
         to: ReplyTo,
-        request: StreamRequest,
+        request: TopicRequest,
         source: &mut dyn BodySource,
     ) -> Result<Option<Answer>> {
         let session = caller.session;
-        let answer = match request {
-            StreamRequest::Logon(name) => Some(self.log_on(caller, name, Author::Unmarked)?),
-            StreamRequest::LogonWithStore(name, store) => {
-                Some(self.log_on(caller, Some(name), Author::Store(store))?)
+        let reply = match request {
+            TopicRequest::Stream(request) => {
+                let answer = self.stream_request(caller, to, request, source)?;
+                return Ok(answer.map(|answer| reply(answer).into()));
             }
-            StreamRequest::Commands(commands) => self.run_commands(caller, to, commands, source)?,
-            StreamRequest::Fetch { wait } => self.fetch(caller, to, wait, source)?,
-            StreamRequest::Post(transaction, publication) => Some(StreamReply::Number(
-                self.post_publication(session, transaction, publication, source)?,
-            )),
-            StreamRequest::PostEvent(transaction, event) => {
-                let transaction = self.joined(session, transaction)?;
-                let count = self.take_publication(transaction, event, true, source)?;
-                Some(StreamReply::Number(count))
-            }
-            StreamRequest::Topic(name, call) => Some(StreamReply::Topic(
-                self.topic_call(caller, &name, call, source)?,
-            )),
-            StreamRequest::AddFeed(feed) => {
-                Some(StreamReply::Number(self.add_feed(caller, *feed)?.0))
-            }
-            StreamRequest::RemoveFeed(handle) => Some(StreamReply::Number(
-                self.cancel_feed(caller, Serial(handle))?,
-            )),
-            StreamRequest::LoadBookmarks(key) => Some(self.load_bookmarks(&key)),
-            StreamRequest::SaveBookmarks {
-                transaction,
-                key,
-                version,
-                value,
-            } => Some(
-                self.save_bookmarks(
-                    session,
+            TopicRequest::Post(r) => {
+                let transaction = self.joined(session, r.transaction)?;
+                Reply::Number(self.take_publication(
                     transaction,
-                    BookmarksRecord {
-                        account: self
-                            .bookmarks_owner(&key)
-                            .unwrap_or(caller.rights.account())
-                            .clone(),
-                        key,
-                        version,
-                        value,
-                    },
-                )?,
-            ),
-            StreamRequest::ClearBookmarks(store) => {
-                Some(StreamReply::Number(self.clear_bookmarks(&store)?))
+                    r.publication,
+                    r.is_event,
+                    source,
+                )?)
             }
+            TopicRequest::AddFeed(r) => Reply::Number(self.add_feed(caller, r.0)?.0),
+            TopicRequest::RemoveFeed(r) => Reply::Number(self.cancel_feed(caller, Serial(r.0))?),
+            TopicRequest::LoadBookmarks(r) => self.load_bookmarks(&r.0),
+            TopicRequest::SaveBookmarks(r) => {
+                let owner = self.bookmarks_owner(&r.key);
+                let record = BookmarksRecord {
+                    account: owner.unwrap_or(caller.rights.account()).clone(),
+                    key: r.key,
+                    version: r.version,
+                    value: r.value,
+                };
+                self.save_bookmarks(session, r.transaction, record)?
+            }
+            TopicRequest::ClearBookmarks(r) => Reply::Number(self.clear_bookmarks(&r.0)?),
+            TopicRequest::AboutTopic(request::AboutTopic(name, call)) => {
+                Reply::Topic(Box::new(self.topic_call(caller, &name, call, source)?))
+            }
+            TopicRequest::ListTopics(r) => Reply::Topics(self.list_topics(&caller.rights, r.after)),
         };
-        Ok(answer.map(|answer| reply(answer).into()))
+        Ok(Some(reply.into()))
+    }
+
+    fn stream_request(
+        &mut self,
+        caller: &Caller,
+        to: ReplyTo,
+        request: request::Stream,
+        source: &mut dyn BodySource,
+    ) -> Result<Option<StreamReply>> {
+        use request::Stream::*;
+        match request {
+            Logon(name) => self.log_on(caller, name, Author::Unmarked).map(Some),
+            LogonWithStore(name, store) => self
+                .log_on(caller, Some(name), Author::Store(store))
+                .map(Some),
+            Commands(commands) => self.run_commands(caller, to, commands, source),
+            Fetch { wait } => self.fetch(caller, to, wait, source),
+        }
     }
 
     /// Does one bounded step of each long task: replays, queries, retention and catching up.

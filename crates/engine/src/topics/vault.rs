@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use atmiq_proto::{
     model::{Error, ErrorKind, Name, Result, TransactionId},
-    wire::{StreamReply, VaultKey},
+    wire::{Reply, VaultKey},
 };
 
 use super::{StateRecord, stored::BookmarksRecord};
@@ -22,10 +22,10 @@ fn conflict((store, id): &VaultKey) -> Error {
 }
 
 impl Engine {
-    pub(super) fn load_bookmarks(&self, key: &VaultKey) -> StreamReply {
+    pub(super) fn load_bookmarks(&self, key: &VaultKey) -> Reply {
         match self.topics.bookmarks.get(key) {
-            Some(record) => StreamReply::Bookmarks(record.version, record.value.clone()),
-            None => StreamReply::Bookmarks(0, Default::default()),
+            Some(record) => Reply::Bookmarks(record.version, record.value.clone()),
+            None => Reply::Bookmarks(0, Default::default()),
         }
     }
 
@@ -35,7 +35,7 @@ impl Engine {
         session: SessionId,
         transaction: Option<TransactionId>,
         mut record: BookmarksRecord,
-    ) -> Result<StreamReply> {
+    ) -> Result<Reply> {
         let transaction = self.joined(session, transaction)?;
         let lock = self.topics.bookmark_locks.get(&record.key).copied();
         let own = lock
@@ -67,7 +67,7 @@ impl Engine {
             ));
         }
         record.version = self.new_serial().0 as u64;
-        let saved = StreamReply::Bookmarks(record.version, Default::default());
+        let saved = Reply::Bookmarks(record.version, Default::default());
         match transaction {
             Some(serial) => {
                 self.topics

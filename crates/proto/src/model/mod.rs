@@ -5,6 +5,7 @@ mod error;
 mod id;
 mod message;
 mod name;
+mod permission;
 mod principal;
 mod sequencer;
 mod status;
@@ -21,6 +22,7 @@ pub use message::{
 };
 pub use message::{DeliveryId, LARGEST_MESSAGE, MAX_REASON_CHARS};
 pub use name::{Name, QueuePath, Space};
+pub use permission::{OWN_RESOURCE, Permission};
 pub use principal::{Account, Principal};
 pub use sequencer::{
     Disposition, FirstNumber, Incident, IncidentKind, Sequenced, SequencerCounters,

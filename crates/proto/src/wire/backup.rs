@@ -1,16 +1,9 @@
-//! Requests for a copy of the store.
+//! The parts of a copy of the store.
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use crate::model::Timestamp;
-
-/// A backup belongs to the connection that began it, and ends with it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum BackupRequest {
-    Begin,
-    Next,
-}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum BackupReply {

@@ -1,4 +1,4 @@
-//! The requests of Broker clients.
+//! What Broker clients ask for, and are given.
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
@@ -17,18 +17,6 @@ pub struct NewClient {
     pub application: String,
     pub is_shared: bool,
     pub keeps_publisher_order: bool,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum BrokerRequest {
-    Attach {
-        /// `None` has one generated.
-        id: Option<String>,
-        /// Set if the client may be created.
-        new: Option<NewClient>,
-        may_reconnect: bool,
-    },
-    Call(Attachment, Option<TransactionId>, Operation),
 }
 
 /// By receipt number.

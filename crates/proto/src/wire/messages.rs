@@ -1,37 +1,11 @@
-//! An operator's requests about the messages in a queue. Each does a bounded amount of work.
+//! What an operator sees of the messages in a queue, and does to them.
 
 use serde::{Deserialize, Serialize};
 
 use crate::model::{
-    CorrelationId, Error, MAX_REASON_CHARS, Message, MessageId, Name, NewMessage, Placement,
-    QueuePath, Result, Timestamp, invalid,
+    CorrelationId, Error, MAX_REASON_CHARS, Message, MessageId, Name, Placement, QueuePath, Result,
+    Timestamp, invalid,
 };
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct MessageRequest {
-    pub queue: QueuePath,
-    pub call: MessageCall,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum MessageCall {
-    /// The ids of the next messages in the part of the queue that `from` is in.
-    List {
-        choice: Choice,
-        from: Cursor,
-        most: u32,
-    },
-    /// Takes nothing. A longer body is cut to `largest_body`.
-    Read {
-        ids: Vec<MessageId>,
-        largest_body: u64,
-    },
-    Failures(Vec<MessageId>),
-    Change(Vec<MessageId>, Treatment),
-    Import(Vec<(NewMessage, Past)>),
-    /// Counts as `Change` would, if there is room, and changes nothing.
-    Preview(Vec<MessageId>, Treatment),
-}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Treatment {
@@ -156,17 +130,4 @@ impl Changed {
         self.not_waiting += later.not_waiting;
         self.obstacle = later.obstacle;
     }
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum MessageReply {
-    /// With where to go on, unless the part has ended.
-    Listed(Vec<MessageId>, Option<Cursor>),
-    /// One for each of the first ids: `None` if the queue does not have it.
-    Read(Vec<Option<Browsed>>),
-    Failures(Vec<LastFailure>),
-    /// It may cover only the first ids.
-    Changed(Changed),
-    /// The new ids of the first messages, and why the next was refused.
-    Imported(Vec<MessageId>, Option<Error>),
 }

@@ -4,24 +4,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::{Name, Timestamp};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum OverviewRequest {
-    Summary,
-    Clients { after: Option<u64> },
-    Services { after: Option<Name> },
-    Topics { after: Option<u32> },
-    Subscriptions { after: Option<SubscriptionKey> },
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum OverviewReply {
-    Summary(Summary),
-    Clients(Vec<ClientEntry>),
-    Services(Vec<ServiceEntry>),
-    Topics(Vec<TopicEntry>),
-    Subscriptions(Vec<SubscriptionEntry>),
-}
-
 /// Counters start again whenever the store is opened.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Summary {

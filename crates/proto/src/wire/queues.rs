@@ -1,16 +1,10 @@
-//! An operator's requests about queues themselves.
+//! What an operator sees of a queue itself, and does to it.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{QueuePath, QueueStatus};
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct QueueRequest {
-    pub queue: QueuePath,
-    pub call: QueueCall,
-}
+use crate::model::QueueStatus;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum QueueCall {

@@ -1,4 +1,4 @@
-//! The requests of services and their callers.
+//! What passes between services and their callers.
 
 use std::time::Duration;
 
@@ -14,19 +14,6 @@ pub enum ReplyMode {
     Wait,
     Collect(Descriptor),
     None,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct ServiceCall {
-    pub service: Name,
-    pub content: Content,
-    pub priority: Priority,
-    pub transaction: Option<TransactionId>,
-    /// Whether the transaction can still commit if the service fails.
-    pub no_abort: bool,
-    /// Whether it waits for room, if too many calls are queued.
-    pub may_wait: bool,
-    pub reply: ReplyMode,
 }
 
 /// A call, as its server gets it.
@@ -105,49 +92,6 @@ impl Ending {
         match self {
             Self::Return(response) => response.content(),
             Self::Forward(_, content, _) => Some(content),
-        }
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum ServiceRequest {
-    Call(Box<ServiceCall>),
-    /// Without a descriptor, any reply will do.
-    Collect {
-        descriptor: Option<Descriptor>,
-        wait: bool,
-    },
-    Discard(Descriptor),
-    /// All the services that this session now offers.
-    Advertise(Vec<Name>),
-    /// Waits for a job, or for word of a transaction whose branches this server holds.
-    Next {
-        has_resources: bool,
-        holding: Vec<TransactionId>,
-    },
-    Finish {
-        ending: Box<Ending>,
-        doom: Option<Doom>,
-        /// Whether the server keeps unprepared branches of the caller's transaction.
-        holds: bool,
-    },
-}
-
-impl ServiceRequest {
-    pub fn can_wait(&self) -> bool {
-        match self {
-            Self::Call(call) => call.may_wait || call.reply == ReplyMode::Wait,
-            Self::Collect { wait, .. } => *wait,
-            Self::Next { .. } => true,
-            _ => false,
-        }
-    }
-
-    pub fn content(&self) -> Option<&Content> {
-        match self {
-            Self::Call(call) => Some(&call.content),
-            Self::Finish { ending, .. } => ending.content(),
-            _ => None,
         }
     }
 }

@@ -1,14 +1,13 @@
-//! The requests of topics.
+//! What passes between topics and their clients.
 
 mod authorship;
 
-use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 pub use self::authorship::{Author, Authorship, Outcomes};
 use crate::model::{
-    Acks, Bookmark, Command, Error, Event, Filter, Name, NewMessage, Publication, QueuePath,
-    Serial, Timestamp, Topics, TransactionId,
+    Acks, Bookmark, Command, Error, Event, Filter, Name, NewMessage, QueuePath, Serial, Timestamp,
+    Topics,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -40,44 +39,6 @@ pub enum FeedTarget {
 /// One subscription of one bookmark store.
 pub type VaultKey = (Name, Name);
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum StreamRequest {
-    /// First on a stream. Without a name, nothing is remembered of its publishes.
-    Logon(Option<Name>),
-    Commands(Vec<Numbered>),
-    Fetch {
-        wait: bool,
-    },
-    /// A publish that needs no stream, and may belong to a transaction.
-    Post(Option<TransactionId>, Publication),
-    AddFeed(Box<Feed>),
-    RemoveFeed(i64),
-    LoadBookmarks(VaultKey),
-    SaveBookmarks {
-        transaction: Option<TransactionId>,
-        key: VaultKey,
-        version: u64,
-        value: Bytes,
-    },
-    ClearBookmarks(Name),
-    /// A logon with a publish store that has this id.
-    LogonWithStore(Name, u64),
-    /// As `Post`, but a topic that is not configured keeps it only while it is needed.
-    PostEvent(Option<TransactionId>, Publication),
-    Topic(Name, TopicCall),
-}
-
-impl StreamRequest {
-    pub fn transaction(&self) -> Option<TransactionId> {
-        match *self {
-            Self::Post(transaction, _)
-            | Self::PostEvent(transaction, _)
-            | Self::SaveBookmarks { transaction, .. } => transaction,
-            _ => None,
-        }
-    }
-}
-
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Events {
     pub events: Vec<Event>,
@@ -99,10 +60,6 @@ pub enum StreamReply {
     /// The daemon has reopened its store and knows this stream no more. Nothing was done.
     NotLoggedOn,
     Events(Events),
-    /// Deliveries for a post, or the handle of a feed.
-    Number(i64),
-    Bookmarks(u64, Bytes),
-    Topic(TopicStep),
 }
 
 /// One step of an operator's work on a topic.

@@ -47,7 +47,8 @@ impl Desk {
     }
 
     /// The request must not wait. Its reply is never reported as read, so outcomes stay stored.
-    pub fn send(&mut self, session: SessionId, request: Request) -> Result<Reply> {
+    pub fn send(&mut self, session: SessionId, request: impl Into<Request>) -> Result<Reply> {
+        let request: Request = request.into();
         if self.sessions.insert(session) {
             self.core
                 .connect(session, Principal::root(), "uid=1000,pid=1".to_owned());
@@ -61,7 +62,7 @@ impl Desk {
     }
 
     #[track_caller]
-    pub fn call(&mut self, session: SessionId, request: Request) -> Reply {
+    pub fn call(&mut self, session: SessionId, request: impl Into<Request>) -> Reply {
         self.send(session, request).unwrap()
     }
 

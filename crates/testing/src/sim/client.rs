@@ -11,7 +11,7 @@ use std::{
 use atmiq_engine::{Now, Tick};
 use atmiq_proto::{
     model::{Result, Timestamp},
-    wire::{Reply, Request},
+    wire::{Reply, Request, Waits},
 };
 
 use super::{ledger::Ledger, skewed};
@@ -142,16 +142,14 @@ impl Client {
         poll_fn(|_| self.line.answer.take().map_or(Poll::Pending, Poll::Ready)).await
     }
 
-    pub async fn call(&self, request: Request) -> Result<Reply> {
+    pub async fn call(&self, request: impl Into<Request>) -> Result<Reply> {
+        let request: Request = request.into();
         let patience = request.can_wait().then(|| match self.scene.phase.get() {
             Phase::Storm => Duration::from_millis(skewed(13)),
             _ => Duration::from_secs(60),
         });
         // After a start, these wait for the resolver.
-        let reads_queues = matches!(
-            request,
-            Request::Dequeue { .. } | Request::ListQueues { .. }
-        );
+        let reads_queues = request.nature().waits == Waits::ForRecovery;
         let patience = patience.or(reads_queues.then_some(RECHECK_PATIENCE));
         loop {
             match self.wish(Wish::Call(request.clone(), patience)).await {
@@ -162,7 +160,9 @@ impl Client {
     }
 
     /// Repeats a request until its outcome is known.
-    pub async fn insist(&self, request: Request) -> Result<Reply> {
+    pub async fn insist(&self, request: impl Into<Request>) -> Result<Reply> {
+        let request: Request = request.into();
+        assert!(request.may_repeat(), "{request:?}");
         loop {
             match self.call(request.clone()).await {
                 Err(error) if error.kind().outcome_is_unknown() => self.back_off().await,

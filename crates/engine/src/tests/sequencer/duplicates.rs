@@ -119,7 +119,12 @@ fn json_is_compared_byte_for_byte() {
     for sum in [5, 5, 6] {
         let body = format!(r#"{{"id": "x", "sum": {sum}}}"#);
         let content = Content::new(BufferType::Json, body);
-        bench.call(SequencerCall::Accept(content)).unwrap();
+        bench
+            .call(request::Sequence {
+                sequencer: adt(),
+                content,
+            })
+            .unwrap();
     }
     let counters = bench.status().counters;
     assert_eq!([counters.duplicated, counters.reused], [1, 1]);
@@ -164,9 +169,10 @@ fn only_fields_that_a_check_uses_must_be_right() {
         ("check_duplicates = false", hl7("LAB", &long_id, 1), None),
     ] {
         let mut bench = Bench::new(settings);
-        let checked = bench.call(SequencerCall::Check(
-            NewMessage::new(message.clone()).content,
-        ));
+        let checked = bench.call(request::CheckFields {
+            sequencer: adt(),
+            content: NewMessage::new(message.clone()).content,
+        });
         assert_eq!(bench.status().counters.total, 0);
         match complaint {
             Some(words) => assert!(checked.unwrap_err().to_string().contains(words)),

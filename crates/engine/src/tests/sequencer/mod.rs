@@ -10,13 +10,17 @@ use std::{path::Path, sync::Arc, time::Duration};
 use atmiq_proto::{
     format::text::TextFile,
     model::*,
-    wire::{Reply, Request, SequencerCall, SequencerReply, SequencerRequest},
+    wire::{Call, FromReply, Reply, request},
 };
 
 use super::rig::Rig;
 use crate::config::Config;
 
 const STREAM: &str = "sender/GENERAL/LAB";
+
+fn adt() -> Name {
+    "adt".parse().unwrap()
+}
 
 fn config(settings: &str) -> Config {
     let text = format!("[sequencer.adt]\nnotices_to = 'SEQUENCER/adt.gaps'\n{settings}");
@@ -46,23 +50,14 @@ impl Bench {
         self.pass(0);
     }
 
-    fn request(&mut self, request: SequencerRequest) -> Result<SequencerReply> {
-        let output = self.0.call(1, Request::Sequencer(Box::new(request)));
-        output.result.map(|reply| match reply {
-            Reply::Sequencer(reply) => *reply,
-            other => panic!("{other:?}"),
-        })
-    }
-
-    fn call(&mut self, call: SequencerCall) -> Result<SequencerReply> {
-        self.request(SequencerRequest::Call("adt".parse().unwrap(), call))
+    fn call<C: Call>(&mut self, request: C) -> Result<C::Reply> {
+        C::Reply::from_reply(self.0.call(1, request).result?)
     }
 
     fn offer(&mut self, message: impl Into<bytes::Bytes>) -> Result<Sequenced> {
-        let reply = self.call(SequencerCall::Accept(NewMessage::new(message).content));
-        reply.map(|reply| match reply {
-            SequencerReply::Accepted(sequenced) => sequenced,
-            other => panic!("{other:?}"),
+        self.call(request::Sequence {
+            sequencer: adt(),
+            content: NewMessage::new(message).content,
         })
     }
 
@@ -77,7 +72,7 @@ impl Bench {
     }
 
     fn enqueue(&mut self, queue: &str, message: NewMessage) -> Result<Reply> {
-        let request = Request::Enqueue {
+        let request = request::Enqueue {
             transaction: None,
             queue: format!("SEQUENCER/{queue}").parse().unwrap(),
             message: Box::new(message),
@@ -86,7 +81,7 @@ impl Bench {
     }
 
     fn dequeue(&mut self, queue: &str) -> Result<Message> {
-        let request = Request::Dequeue {
+        let request = request::Dequeue {
             transaction: None,
             queue: format!("SEQUENCER/{queue}").parse().unwrap(),
             options: Dequeue::default(),
@@ -134,29 +129,31 @@ impl Bench {
     }
 
     fn status(&mut self) -> SequencerStatus {
-        match self.request(SequencerRequest::List { after: None }) {
-            Ok(SequencerReply::Sequencers(mut all)) => all.remove(0),
-            other => panic!("{other:?}"),
-        }
+        self.call(request::ListSequencers { after: None })
+            .unwrap()
+            .remove(0)
     }
 
     fn streams(&mut self) -> Vec<StreamStatus> {
-        match self.call(SequencerCall::Streams { after: None }) {
-            Ok(SequencerReply::Streams(all)) => all,
-            other => panic!("{other:?}"),
-        }
+        self.call(request::ListStreams {
+            sequencer: adt(),
+            after: None,
+        })
+        .unwrap()
     }
 
     fn recent(&mut self) -> Vec<Incident> {
-        match self.call(SequencerCall::Recent) {
-            Ok(SequencerReply::Recent(all)) => all,
-            other => panic!("{other:?}"),
-        }
+        self.call(request::ListIncidents { sequencer: adt() })
+            .unwrap()
     }
 
-    fn skip(&mut self, stream: &str, thread: Thread) -> Result<SequencerReply> {
+    fn skip(&mut self, stream: &str, thread: Thread) -> Result<u64> {
         let stream = stream.to_owned();
-        self.call(SequencerCall::Skip { stream, thread })
+        self.call(request::SkipGap {
+            sequencer: adt(),
+            stream,
+            thread,
+        })
     }
 
     fn records(&self, kind: &str) -> usize {

@@ -117,7 +117,13 @@ fn limits_refuse_only_what_would_pass_them() {
     }
     assert_eq!(bench.send(&[1, 3]), [Released; 2]);
     let (stream, next) = (STREAM.to_owned(), None);
-    bench.call(SequencerCall::Reset { stream, next }).unwrap();
+    bench
+        .call(request::ResetStream {
+            sequencer: adt(),
+            stream,
+            next,
+        })
+        .unwrap();
     assert_eq!(
         bench.offer(hl7("XRAY", "1", 1)).unwrap().disposition,
         Released

@@ -74,9 +74,12 @@ fn run(seed: u64) -> (SequencerCounters, u64) {
         match random.u8(..20) {
             0 => {
                 // A crash before the commit: the message was never accepted.
-                let call = SequencerCall::Accept(NewMessage::new(message).content);
-                let request = SequencerRequest::Call("adt".parse().unwrap(), call);
-                bench.0.send(1, Request::Sequencer(Box::new(request)));
+                let call = request::Sequence {
+                    sequencer: adt(),
+                    content: NewMessage::new(message).content,
+                };
+
+                bench.0.send(1, call);
                 bench.0.restart();
             }
             1..6 if window > 20 && by_id => {

@@ -62,10 +62,7 @@ fn on_hold_each_gap_has_one_notice_and_waits_for_a_message_or_an_operator() {
     ];
     assert_eq!(bench.gaps(), gaps);
     assert_eq!(bench.send(&[2, 1]), [Duplicate, Released]);
-    assert_eq!(
-        bench.skip(STREAM, Thread::Main),
-        Ok(SequencerReply::Released(1))
-    );
+    assert_eq!(bench.skip(STREAM, Thread::Main), Ok(1));
     assert_eq!(bench.ids("out"), "1 2 3 500");
     bench.reload("");
     assert_eq!(bench.ids("out"), "502");
@@ -256,8 +253,18 @@ fn a_message_that_was_set_aside_in_any_form_can_be_resent_once() {
             bench.offer(latin.clone()).unwrap();
         }
         let id = bench.recent()[0].message;
-        bench.call(SequencerCall::Resend(id)).unwrap();
-        let refusal = bench.call(SequencerCall::Resend(id)).unwrap_err();
+        bench
+            .call(request::Resend {
+                sequencer: adt(),
+                message: id,
+            })
+            .unwrap();
+        let refusal = bench
+            .call(request::Resend {
+                sequencer: adt(),
+                message: id,
+            })
+            .unwrap_err();
         assert_eq!(refusal.kind(), ErrorKind::NoMessage);
         assert_eq!(bench.drain("out")[1].content.data, latin);
         let other = bench.drain("duplicates").remove(0).content;
@@ -266,7 +273,12 @@ fn a_message_that_was_set_aside_in_any_form_can_be_resent_once() {
     let mut bench = Bench::new("resend_skips_checks = false");
     bench.send(&[1, 1]);
     let id = bench.recent()[0].message;
-    bench.call(SequencerCall::Resend(id)).unwrap();
+    bench
+        .call(request::Resend {
+            sequencer: adt(),
+            message: id,
+        })
+        .unwrap();
     assert_eq!([bench.ids("out"), bench.ids("duplicates")], ["1", "1"]);
 }
 
@@ -329,6 +341,11 @@ fn ubf_fields_give_keys_and_numbers() {
     assert_eq!(found, [message(1), message(2)]);
     assert_eq!(bench.streams()[0].stream, "77");
     bench.reload("number = '/NO_SUCH_FIELD'");
-    let refusal = bench.call(SequencerCall::Accept(message(3))).unwrap_err();
+    let refusal = bench
+        .call(request::Sequence {
+            sequencer: adt(),
+            content: message(3),
+        })
+        .unwrap_err();
     assert!(refusal.to_string().contains("field tables"), "{refusal}");
 }

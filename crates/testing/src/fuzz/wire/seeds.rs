@@ -17,7 +17,8 @@ struct Recorder {
 
 impl Recorder {
     /// Gives the reply, unless the request waits.
-    fn send(&mut self, call: CallId, request: Request) -> Option<Reply> {
+    fn send(&mut self, call: CallId, request: impl Into<Request>) -> Option<Reply> {
+        let request: Request = request.into();
         wire::encode(&(call, &request), &mut self.frames);
         let mut outputs = self.daemon.run(call, request).into_iter();
         Some(
@@ -32,7 +33,7 @@ impl Recorder {
         let (timeout, has_resources) = (Some(Duration::from_secs(30)), false);
         match self.send(
             0,
-            Request::Begin {
+            request::Begin {
                 timeout,
                 has_resources,
             },
@@ -46,7 +47,7 @@ impl Recorder {
         let (queue, message) = (queue.parse().unwrap(), Box::new(message));
         self.send(
             0,
-            Request::Enqueue {
+            request::Enqueue {
                 transaction,
                 queue,
                 message,
@@ -58,7 +59,7 @@ impl Recorder {
         let (queue, options) = ("S/Q".parse().unwrap(), Dequeue::default().waiting());
         self.send(
             call,
-            Request::Dequeue {
+            request::Dequeue {
                 transaction,
                 queue,
                 options,
@@ -89,7 +90,7 @@ fn queues(tape: &mut Recorder) {
     let (abort_only, may_migrate, has_resources) = (false, true, false);
     tape.send(
         0,
-        Request::Suspend {
+        request::Suspend {
             transaction,
             abort_only,
             may_migrate,
@@ -97,51 +98,75 @@ fn queues(tape: &mut Recorder) {
     );
     tape.send(
         1,
-        Request::Resume {
+        request::Resume {
             transaction,
             has_resources,
         },
     );
-    tape.send(1, Request::Commit(transaction, Vec::new()));
-    tape.send(1, Request::Outcome(transaction));
+    tape.send(1, request::Commit(transaction, Vec::new()));
+    tape.send(1, request::Outcome(transaction));
     tape.dequeue(3, None);
     tape.send(3, Request::Cancel);
-    tape.send(0, Request::ListQueues { after: None });
+    tape.send(0, request::ListQueues { after: None });
 }
 
 fn operator(tape: &mut Recorder) {
-    let mut about = |call| {
-        let queue = "S/Q".parse().unwrap();
-        tape.send(
-            0,
-            Request::Messages(Box::new(MessageRequest { queue, call })),
-        )
-    };
+    let queue = || "S/Q".parse().unwrap();
     let past = Past {
         failed_in: Some(name("R")),
         failure_reason: Some("why".to_owned()),
         ..Past::default()
     };
-    let imported = about(MessageCall::Import(vec![(NewMessage::new("a"), past); 3]));
-    let Some(Reply::AboutMessages(reply)) = imported else {
+    let messages = vec![(NewMessage::new("a"), past); 3];
+    let imported = tape.send(
+        0,
+        request::ImportMessages {
+            queue: queue(),
+            messages,
+        },
+    );
+    let Some(Reply::Imported(ids, None)) = imported else {
         panic!("{imported:?}");
     };
-    let MessageReply::Imported(ids, None) = *reply else {
-        panic!("{reply:?}");
-    };
     let (choice, from, most) = (Choice::default(), Cursor::Ready(None), 2);
-    about(MessageCall::List { choice, from, most });
-    about(MessageCall::Read {
-        ids: ids.clone(),
-        largest_body: 1,
-    });
-    about(MessageCall::Failures(ids.clone()));
+    tape.send(
+        0,
+        request::ListMessages {
+            queue: queue(),
+            choice,
+            from,
+            most,
+        },
+    );
+    tape.send(
+        0,
+        request::ReadMessages {
+            queue: queue(),
+            ids: ids.clone(),
+            largest_body: 1,
+        },
+    );
+    tape.send(
+        0,
+        request::ListFailures {
+            queue: queue(),
+            ids: ids.clone(),
+        },
+    );
     let elsewhere = Treatment::MoveTo("S/R".parse().unwrap());
     for (id, treatment) in ids
         .into_iter()
         .zip([Treatment::Replay, elsewhere, Treatment::Remove])
     {
-        about(MessageCall::Change(vec![id], treatment));
+        tape.send(
+            0,
+            request::ChangeMessages {
+                queue: queue(),
+                ids: vec![id],
+                treatment,
+                for_real: true,
+            },
+        );
     }
     for call in [
         QueueCall::Create([("high_depth".to_owned(), "1".to_owned())].into()),
@@ -151,21 +176,17 @@ fn operator(tape: &mut Recorder) {
         QueueCall::Delete { for_real: true },
     ] {
         let queue = "S/NEW".parse().unwrap();
-        tape.send(0, Request::Queue(Box::new(QueueRequest { queue, call })));
+        tape.send(0, request::AboutQueue { queue, call });
     }
-    for request in [
-        OverviewRequest::Summary,
-        OverviewRequest::Clients { after: None },
-        OverviewRequest::Services { after: None },
-        OverviewRequest::Topics { after: None },
-        OverviewRequest::Subscriptions { after: None },
-    ] {
-        tape.send(0, Request::Overview(request));
-    }
+    tape.send(0, request::Summarize);
+    tape.send(0, request::ListClients { after: None });
+    tape.send(0, request::ListServices { after: None });
+    tape.send(0, request::ListTopics { after: None });
+    tape.send(0, request::ListSubscriptions { after: None });
 }
 
 fn branches(tape: &mut Recorder) {
-    let branch = |call| Request::Branch("1:ab:cd".parse().unwrap(), call);
+    let branch = |call| request::Branch("1:ab:cd".parse().unwrap(), call);
     let Some(Reply::Begun(transaction)) = tape.send(0, branch(BranchCall::Start)) else {
         panic!("the branch did not start");
     };
@@ -174,46 +195,40 @@ fn branches(tape: &mut Recorder) {
     tape.send(1, branch(BranchCall::Prepare));
     tape.send(
         1,
-        Request::Recover {
+        request::Recover {
             after: None,
             count: 4,
         },
     );
-    tape.send(1, Request::ListTransactions { after: None });
-    tape.send(1, Request::Force(transaction, Force::Commit));
+    tape.send(1, request::ListTransactions { after: None });
+    tape.send(1, request::Force(transaction, Force::Commit));
     tape.send(1, branch(BranchCall::Forget));
 }
 
 fn services(tape: &mut Recorder) {
     let content = Content::new(BufferType::String, "x");
     let serve = |tape: &mut Recorder| {
-        let (ending, doom) = (
-            Box::new(Ending::Return(Response::Success(content.clone()))),
-            None,
-        );
+        let (ending, doom) = (Ending::Return(Response::Success(content.clone())), None);
         tape.send(
             1,
-            Request::Service(ServiceRequest::Next {
+            request::NextJob {
                 has_resources: false,
                 holding: Vec::new(),
-            }),
+            },
         );
         let holds = false;
         tape.send(
             1,
-            Request::Service(ServiceRequest::Finish {
+            request::Finish {
                 ending,
                 doom,
                 holds,
-            }),
+            },
         );
     };
-    tape.send(
-        1,
-        Request::Service(ServiceRequest::Advertise(vec![name("SVC")])),
-    );
+    tape.send(1, request::Advertise(vec![name("SVC")]));
     let transaction = tape.begin();
-    let call = ServiceCall {
+    let call = request::CallService {
         service: name("SVC"),
         content: content.clone(),
         priority: Priority::default(),
@@ -222,22 +237,21 @@ fn services(tape: &mut Recorder) {
         may_wait: false,
         reply: ReplyMode::Collect(1),
     };
-    tape.send(0, Request::Service(ServiceRequest::Call(Box::new(call))));
+    tape.send(0, call);
     serve(tape);
     tape.send(
         0,
-        Request::Service(ServiceRequest::Collect {
+        request::Collect {
             descriptor: None,
             wait: true,
-        }),
+        },
     );
-    tape.send(0, Request::Rollback(transaction));
+    tape.send(0, request::Rollback(transaction));
     tape.enqueue(None, "S/AUTO", NewMessage::new("a"));
     serve(tape);
 }
 
 fn topics(tape: &mut Recorder) {
-    let stream = |request| Request::Stream(Box::new(request));
     let publication = Publication::new(name("K"), BufferType::Json, r#"{"id":1}"#);
     let (topics, filter) = (Topics::Named(name("K")), Some(Filter::from("/id = 1")));
     let target = FeedTarget::Queue("S/Q".parse().unwrap(), Box::default());
@@ -246,8 +260,8 @@ fn topics(tape: &mut Recorder) {
         filter,
         target,
     };
-    tape.send(0, stream(StreamRequest::AddFeed(Box::new(feed))));
-    tape.send(1, stream(StreamRequest::Logon(Some(name("p")))));
+    tape.send(0, request::AddFeed(feed));
+    tape.send(1, request::Stream::Logon(Some(name("p"))));
     let commands = [
         Command::Subscribe(Subscription::new(name("s"), topics.clone(), Start::Epoch)),
         Command::Subscribe(Subscription::query(name("q"), topics, Query::default())),
@@ -267,26 +281,30 @@ fn topics(tape: &mut Recorder) {
             acks: Acks::ALL,
             command,
         };
-        tape.send(1, stream(StreamRequest::Commands(vec![numbered])));
+        tape.send(1, request::Stream::Commands(vec![numbered]));
     }
     let transaction = tape.begin();
     tape.enqueue(Some(transaction), "S/Q", NewMessage::new("a"));
     tape.send(
         0,
-        stream(StreamRequest::Post(Some(transaction), publication)),
+        request::Post {
+            transaction: Some(transaction),
+            publication,
+            is_event: false,
+        },
     );
     let (key, value) = ((name("b"), name("s")), "v".into());
     tape.send(
         0,
-        stream(StreamRequest::SaveBookmarks {
+        request::SaveBookmarks {
             transaction: Some(transaction),
             key,
             version: 0,
             value,
-        }),
+        },
     );
-    tape.send(0, Request::Commit(transaction, Vec::new()));
-    tape.send(1, stream(StreamRequest::Fetch { wait: true }));
+    tape.send(0, request::Commit(transaction, Vec::new()));
+    tape.send(1, request::Stream::Fetch { wait: true });
 }
 
 fn broker(tape: &mut Recorder) {
@@ -297,12 +315,12 @@ fn broker(tape: &mut Recorder) {
         is_shared: true,
         keeps_publisher_order: true,
     });
-    let attach = BrokerRequest::Attach {
+    let attach = request::Attach {
         id: Some("c".to_owned()),
         new,
         may_reconnect: true,
     };
-    let Some(Reply::Broker(reply)) = tape.send(0, Request::Broker(Box::new(attach))) else {
+    let Some(Reply::Broker(reply)) = tape.send(0, attach) else {
         panic!("no reply");
     };
     let BrokerReply::Attached(hold, _) = *reply else {
@@ -342,10 +360,14 @@ fn broker(tape: &mut Recorder) {
     ] {
         tape.send(
             0,
-            Request::Broker(Box::new(BrokerRequest::Call(hold, transaction, operation))),
+            request::Operate {
+                attachment: hold,
+                transaction,
+                operation,
+            },
         );
     }
-    tape.send(0, Request::Commit(transaction, Vec::new()));
+    tape.send(0, request::Commit(transaction, Vec::new()));
 }
 
 fn record(conversation: fn(&mut Recorder)) -> Recorder {
@@ -365,7 +387,7 @@ pub(in crate::fuzz) fn seeds() -> Vec<Vec<u8>> {
 
 #[test]
 fn a_client_destroyed_while_a_transaction_feeds_it_leaves_no_queue() {
-    let listed = record(broker).send(0, Request::ListQueues { after: None });
+    let listed = record(broker).send(0, request::ListQueues { after: None });
     let Some(Reply::Queues(queues)) = listed else {
         panic!("{listed:?}");
     };

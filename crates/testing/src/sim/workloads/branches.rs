@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use atmiq_proto::{
     model::Result,
-    wire::{BranchCall, Reply, Request},
+    wire::{BranchCall, Reply, request},
     xa::{Code, Xid, abi::*},
 };
 
@@ -38,7 +38,7 @@ async fn coordinate(client: &Client, format: u32) {
 
 pub async fn recover(client: &Client) -> Vec<Xid> {
     let (after, count) = (None, 100);
-    match client.insist(Request::Recover { after, count }).await {
+    match client.insist(request::Recover { after, count }).await {
         Ok(Reply::Xids(xids)) => xids,
         other => broken!("xa_recover gave {other:?}"),
     }
@@ -52,7 +52,7 @@ struct Branch<'a> {
 
 impl Branch<'_> {
     async fn call(&self, call: BranchCall) -> Result<Reply> {
-        (self.client.call(Request::Branch(self.xid.clone(), call))).await
+        (self.client.call(request::Branch(self.xid.clone(), call))).await
     }
 
     async fn is_recovered(&self) -> bool {
@@ -127,7 +127,7 @@ impl Branch<'_> {
 
     async fn abandon(&self) {
         let _ = self.call(BranchCall::Fail).await;
-        let rollback = Request::Branch(self.xid.clone(), BranchCall::Rollback);
+        let rollback = request::Branch(self.xid.clone(), BranchCall::Rollback);
         let result = self.client.insist(rollback).await;
         require!(
             matches!(result, Ok(Reply::Xa(Code(XA_OK | XAER_NOTA)))),

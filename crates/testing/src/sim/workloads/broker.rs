@@ -5,8 +5,8 @@ use atmiq_proto::{
     format::event::{Code, Event, Value},
     model::{ErrorKind, Result},
     wire::{
-        Acknowledgement, Attachment, BrokerReply, BrokerRequest, ClientStatus, EventSubscription,
-        NewClient, Operation, Outgoing, Reply, Request,
+        Acknowledgement, Attachment, BrokerReply, ClientStatus, EventSubscription, NewClient,
+        Operation, Outgoing, Reply, Request, request,
     },
 };
 use bytes::Bytes;
@@ -29,8 +29,8 @@ pub const SCRIPTS: &[Script] = &[
     script!(Reader, "auditor", receive, AUDITOR),
 ];
 
-async fn call(client: &Client, request: BrokerRequest) -> Result<BrokerReply> {
-    let Reply::Broker(reply) = client.call(Request::Broker(Box::new(request))).await? else {
+async fn call(client: &Client, request: impl Into<Request>) -> Result<BrokerReply> {
+    let Reply::Broker(reply) = client.call(request).await? else {
         // A get that was cancelled or dismissed.
         return Ok(BrokerReply::Events(Vec::new()));
     };
@@ -46,13 +46,21 @@ async fn call(client: &Client, request: BrokerRequest) -> Result<BrokerReply> {
 }
 
 async fn operate(client: &Client, handle: Attachment, operation: Operation) -> Result<BrokerReply> {
-    call(client, BrokerRequest::Call(handle, None, operation)).await
+    call(
+        client,
+        request::Operate {
+            attachment: handle,
+            transaction: None,
+            operation,
+        },
+    )
+    .await
 }
 
 /// The client is shared, since the source attaches to the others to subscribe for them.
 async fn attach(client: &Client, id: &str) -> Option<(Attachment, ClientStatus)> {
     client.hang_up().await;
-    let request = BrokerRequest::Attach {
+    let request = request::Attach {
         id: Some(id.to_owned()),
         new: Some(NewClient {
             group: "default".to_owned(),

@@ -2,7 +2,7 @@
 
 use atmiq_proto::{
     model::{BufferType, Content},
-    wire::{Ending, Job, Reply, Request, Response, ServiceRequest},
+    wire::{Ending, Job, Reply, Response, request},
 };
 
 use super::{Script, queues};
@@ -29,13 +29,13 @@ pub const SCRIPTS: &[Script] = &[
 async fn serve(client: &Client) {
     let round = async || {
         client.hang_up().await;
-        let advertise = ServiceRequest::Advertise(vec!["SERVICE".parse().ok()?]);
-        client.call(Request::Service(advertise)).await.ok()?;
+        let advertise = request::Advertise(vec!["SERVICE".parse().ok()?]);
+        client.call(advertise).await.ok()?;
         while client.is_reading() {
-            let next = Request::Service(ServiceRequest::Next {
+            let next = request::NextJob {
                 has_resources: false,
                 holding: Vec::new(),
-            });
+            };
             match client.call(next).await.ok()? {
                 Reply::Job(job) => work(client, *job).await?,
                 Reply::Cancelled => {}
@@ -72,10 +72,10 @@ async fn work(client: &Client, job: Job) -> Option<()> {
         client.ledger().intend(act, Fate::Asked);
         Response::Success(reply)
     };
-    let finish = ServiceRequest::Finish {
-        ending: Box::new(Ending::Return(response)),
+    let finish = request::Finish {
+        ending: Ending::Return(response),
         doom: None,
         holds: false,
     };
-    client.call(Request::Service(finish)).await.ok().map(drop)
+    client.call(finish).await.ok().map(drop)
 }

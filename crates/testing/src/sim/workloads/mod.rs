@@ -22,7 +22,7 @@ mod transactions;
 
 use std::pin::Pin;
 
-use atmiq_proto::wire::{Reply, Request};
+use atmiq_proto::wire::{Reply, request};
 
 use super::{client::Client, one_in};
 
@@ -62,7 +62,7 @@ pub fn choose() -> Vec<Script> {
 pub const INSPECTOR: Script = script!(Writer, "inspector", inspect);
 
 async fn inspect(client: &Client) {
-    let queues = client.call(Request::ListQueues { after: None }).await;
+    let queues = client.call(request::ListQueues { after: None }).await;
     let Ok(Reply::Queues(mut queues)) = queues else {
         broken!("queues cannot be listed: {queues:?}");
     };

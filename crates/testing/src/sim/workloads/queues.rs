@@ -4,7 +4,7 @@ use std::{cell::Cell, time::Duration};
 
 use atmiq_proto::{
     model::{DeliveryId, Dequeue, ErrorKind, NewMessage, QueuePath, Result, TransactionId, When},
-    wire::{Coordination, Reply, Request},
+    wire::{Reply, request},
 };
 
 use super::{Script, forwarding::REPLIES, sequencers::IN_SEQUENCE, transactions};
@@ -57,7 +57,7 @@ pub async fn enqueue(
     // Only a forward uses it.
     message.content.reply_queue = Some(REPLIES.parse()?);
     message.not_before = delay.map(When::After);
-    let request = Request::Enqueue {
+    let request = request::Enqueue {
         transaction,
         queue: path(queue),
         message: Box::new(message),
@@ -77,7 +77,7 @@ pub async fn dequeue(
     (queue, place): (&str, Place),
     options: Dequeue,
 ) -> Option<bool> {
-    let request = Request::Dequeue {
+    let request = request::Dequeue {
         transaction: Some(transaction),
         queue: path(queue),
         options,
@@ -127,7 +127,7 @@ async fn read_plainly(client: &Client) {
         let last = DeliveryId { reader, number };
         let mut options = Dequeue::default().waiting();
         options.delivery = Some(last);
-        let request = Request::Dequeue {
+        let request = request::Dequeue {
             transaction: None,
             queue: path(PLAIN),
             options,
@@ -142,7 +142,7 @@ async fn read_plainly(client: &Client) {
             Ok(_) => {}
             Err(error) if error.kind().outcome_is_unknown() => {
                 let received = false;
-                let word = Request::Coordinate(Coordination::Settle { last, received });
+                let word = request::Settle { last, received };
                 let settled = client.insist(word).await;
                 require!(settled.is_ok(), "a reader's word failed: {settled:?}");
             }
@@ -157,7 +157,7 @@ async fn read_plainly(client: &Client) {
 async fn read_doubtful(client: &Client) {
     let round = async || {
         let work = async |(act, id)| {
-            let request = Request::Dequeue {
+            let request = request::Dequeue {
                 transaction: Some(id),
                 queue: path("ERRORQ"),
                 options: Dequeue::default().waiting(),

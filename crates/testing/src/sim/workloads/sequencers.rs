@@ -3,7 +3,7 @@
 
 use atmiq_proto::{
     model::{BufferType, Content, Dequeue, Disposition},
-    wire::{Reply, Request, SequencerCall, SequencerReply, SequencerRequest},
+    wire::{Reply, request},
 };
 use bytes::Bytes;
 
@@ -76,12 +76,14 @@ async fn send_with_repeats(client: &Client) {
 
 /// Sends until it is accepted. Also says whether an earlier attempt may have been.
 async fn offer(client: &Client, content: &Content) -> (Disposition, bool) {
-    let accept = SequencerRequest::Call(name("strict"), SequencerCall::Accept(content.clone()));
-    let request = Request::Sequencer(Box::new(accept));
+    let request = request::Sequence {
+        sequencer: name("strict"),
+        content: content.clone(),
+    };
     let mut may_have_arrived = false;
     loop {
         match client.call(request.clone()).await {
-            Ok(Reply::Sequencer(reply)) if let SequencerReply::Accepted(sequenced) = *reply => {
+            Ok(Reply::Accepted(sequenced)) => {
                 return (sequenced.disposition, may_have_arrived);
             }
             Ok(other) => broken!("a sequencer answered {other:?}"),
@@ -96,7 +98,7 @@ async fn send_with_gaps(client: &Client) {
     let mut last_number = 0;
     let round = async || {
         for (act, content) in draft(client, &mut last_number, &[LENIENT]) {
-            let request = Request::Enqueue {
+            let request = request::Enqueue {
                 transaction: None,
                 queue: "SEQUENCER/lenient".parse().expect("a valid path"),
                 message: Box::new(content.into()),
@@ -113,7 +115,7 @@ async fn send_with_gaps(client: &Client) {
 }
 
 async fn discard_repeats(client: &Client) {
-    let request = Request::Dequeue {
+    let request = request::Dequeue {
         transaction: None,
         queue: queues::path("REPEATS"),
         options: Dequeue::default().waiting(),

@@ -4,7 +4,7 @@ use atmiq_proto::{
     model::{
         Acks, Bookmark, BufferType, Command, Event, Name, Publication, Start, Subscription, Topics,
     },
-    wire::{Events, Numbered, Outcomes, Reply, Request, StreamReply, StreamRequest},
+    wire::{Events, Numbered, Outcomes, Reply, StreamReply, request},
 };
 use bytes::Bytes;
 
@@ -29,15 +29,15 @@ pub fn name(text: &str) -> Name {
     text.parse().expect("a valid name")
 }
 
-async fn call(client: &Client, request: StreamRequest) -> Option<StreamReply> {
-    match client.call(Request::Stream(Box::new(request))).await {
+async fn call(client: &Client, request: request::Stream) -> Option<StreamReply> {
+    match client.call(request).await {
         Ok(Reply::Stream(reply)) => Some(*reply),
         Ok(Reply::Cancelled) => Some(StreamReply::Events(Events::default())),
         _ => None,
     }
 }
 
-async fn events(client: &Client, request: StreamRequest) -> Option<Events> {
+async fn events(client: &Client, request: request::Stream) -> Option<Events> {
     match call(client, request).await? {
         StreamReply::Events(events) => Some(events),
         _ => None,
@@ -54,9 +54,9 @@ fn numbered(sequence: Option<u64>, acks: Acks, command: Command) -> Numbered {
 }
 
 pub async fn subscribe(client: &Client, subscription: Subscription) -> Option<()> {
-    call(client, StreamRequest::Logon(None)).await?;
+    call(client, request::Stream::Logon(None)).await?;
     let command = numbered(None, Acks::COMPLETED, Command::Subscribe(subscription));
-    let events = events(client, StreamRequest::Commands(vec![command])).await?;
+    let events = events(client, request::Stream::Commands(vec![command])).await?;
     let failures = events.failures;
     require!(
         failures.is_empty(),
@@ -67,7 +67,7 @@ pub async fn subscribe(client: &Client, subscription: Subscription) -> Option<()
 
 /// Gives `None` if the subscription is lost.
 pub async fn fetch(client: &Client) -> Option<Vec<Event>> {
-    let events = events(client, StreamRequest::Fetch { wait: true })
+    let events = events(client, request::Stream::Fetch { wait: true })
         .await?
         .events;
     let Some(Event::Ended(_, cause)) = events.iter().find(|e| matches!(e, Event::Ended(..))) else {
@@ -105,7 +105,7 @@ impl Publisher {
 
     async fn log_on(&mut self, client: &Client) -> Outcomes {
         loop {
-            let reply = call(client, StreamRequest::Logon(Some(self.name.clone()))).await;
+            let reply = call(client, request::Stream::Logon(Some(self.name.clone()))).await;
             if let Some(StreamReply::LoggedOn {
                 sequence, outcomes, ..
             }) = reply
@@ -133,7 +133,7 @@ impl Publisher {
         let sequences = first..=self.last_used;
         let frame = (sequences.clone().zip(commands))
             .map(|(sequence, command)| numbered(Some(sequence), Acks::PERSISTED, command));
-        let Some(events) = events(client, StreamRequest::Commands(frame.collect())).await else {
+        let Some(events) = events(client, request::Stream::Commands(frame.collect())).await else {
             let outcomes = self.log_on(client).await;
             let arrived = |sequence| sequence <= self.confirmed && outcomes.of(sequence).is_ok();
             return sequences.map(arrived).collect();
@@ -179,7 +179,12 @@ async fn publish(client: &Client) {
 async fn post(client: &Client) {
     let work = async |(act, id)| {
         let (_, body) = client.ledger().put(act, &[TOPIC, FED]);
-        call(client, StreamRequest::Post(Some(id), news(body))).await?;
+        let post = request::Post {
+            transaction: Some(id),
+            publication: news(body),
+            is_event: false,
+        };
+        client.call(post).await.ok()?;
         transactions::shuffle(client, (act, id)).await
     };
     (client.keep_writing(async || transactions::transact(client, None, work).await)).await;

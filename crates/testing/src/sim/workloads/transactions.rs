@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use atmiq_proto::{
     model::{Dequeue, ErrorKind, TransactionId},
-    wire::{Coordination, Order, Reply, Request},
+    wire::{Order, Reply, request},
     xa::{Code, Compliance, Participant, abi::XA_RETRY},
 };
 
@@ -51,7 +51,7 @@ pub async fn shuffle(client: &Client, within: (Act, TransactionId)) -> Option<()
 }
 
 async fn begin(client: &Client, timeout: Option<Duration>) -> Option<TransactionId> {
-    let request = Request::Begin {
+    let request = request::Begin {
         timeout,
         has_resources: false,
     };
@@ -71,7 +71,7 @@ pub async fn transact(
     let id = begin(client, timeout).await?;
     let act = client.ledger().begin(Fate::Working);
     if work((act, id)).await.is_none() || one_in(10) {
-        let result = client.insist(Request::Rollback(id)).await;
+        let result = client.insist(request::Rollback(id)).await;
         require!(result.is_ok(), "a rollback failed: {result:?}");
         client.ledger().told(act, Fate::Never);
         return None;
@@ -82,12 +82,12 @@ pub async fn transact(
     });
     client.ledger().intend(act, Fate::Asked);
     let prepared = participant.iter().cloned().collect();
-    let mut result = client.call(Request::Commit(id, prepared)).await;
+    let mut result = client.call(request::Commit(id, prepared)).await;
     if result
         .as_ref()
         .is_err_and(|error| error.kind() != ErrorKind::RolledBack)
     {
-        result = client.insist(Request::Outcome(id)).await;
+        result = client.insist(request::Outcome(id)).await;
     }
     match participant.is_some() && result.is_ok() {
         true => client.ledger().withhold(act),
@@ -108,7 +108,7 @@ async fn resolve(
 ) {
     client.hang_up().await;
     client.pause().await;
-    let question = Coordination::Verdicts {
+    let question = request::Verdicts {
         resource: participant.resource.clone(),
         found: vec![participant.xid(id)],
     };
@@ -118,7 +118,7 @@ async fn resolve(
         commit,
         may_be_done: true,
     };
-    let verdict = client.insist(Request::Coordinate(question)).await;
+    let verdict = client.insist(question).await;
     require!(
         matches!(&verdict, Ok(Reply::Orders(all)) if all.orders == [order.clone()]),
         "a resolver expected {order:?}, and got {verdict:?}"
@@ -127,8 +127,8 @@ async fn resolve(
         client.ledger().database.insert(id);
         client.ledger().intend(act, Fate::Asked);
     }
-    let report = Coordination::Report(vec![(order, Compliance::Done)]);
-    let result = client.insist(Request::Coordinate(report)).await;
+    let report = request::Report(vec![(order, Compliance::Done)]);
+    let result = client.insist(report).await;
     require!(result.is_ok(), "a resolver's report failed: {result:?}");
     if commit {
         client.ledger().told(act, Fate::Happened);
@@ -138,23 +138,19 @@ async fn resolve(
 /// Confirms again what a crash has made the daemon forget.
 pub async fn reconfirm(client: &Client) {
     let round = async || {
-        let request = Coordination::Orders {
+        let request = request::NextOrders {
             resource: DATABASE.parse().ok()?,
             repeat: false,
         };
-        let Reply::Orders(all) = client.call(Request::Coordinate(request)).await.ok()? else {
+        let Reply::Orders(all) = client.call(request).await.ok()? else {
             return Some(());
         };
         let answer = |order: Order| match client.ledger().database.contains(&order.transaction) {
             true => (order, Compliance::Done),
             false => (order, Compliance::Pending(Code(XA_RETRY))),
         };
-        let report = Coordination::Report(all.orders.into_iter().map(answer).collect());
-        client
-            .call(Request::Coordinate(report))
-            .await
-            .ok()
-            .map(drop)
+        let report = request::Report(all.orders.into_iter().map(answer).collect());
+        client.call(report).await.ok().map(drop)
     };
     client.keep_reading(round).await;
 }
@@ -165,7 +161,7 @@ async fn time_out(client: &Client) {
         let timeout = Duration::from_millis(100 + skewed(10));
         let id = begin(client, Some(timeout)).await?;
         let deadline = client.now().after(timeout).tick;
-        let request = Request::Dequeue {
+        let request = request::Dequeue {
             transaction: Some(id),
             queue: queues::path("EMPTY"),
             options: Dequeue::default().waiting(),

@@ -2,7 +2,7 @@
 
 mod admin;
 mod backup;
-mod broker;
+pub mod broker;
 mod bulk;
 mod calls;
 mod completion;

@@ -7,7 +7,7 @@ use libc::time_t;
 
 use super::{
     error::guard,
-    handles::{c_array, null, out},
+    pointers::{c_array, null, out},
     types::{BrokerDate, BrokerError},
 };
 

@@ -2,12 +2,13 @@
 
 use std::{ffi::c_char, ptr::null_mut, sync::Mutex};
 
+use atmiq_client::broker::lock;
 use atmiq_proto::format::event::{Code, Verdict};
 
 use super::{
-    client::{lock, value_or},
-    error::guard,
-    handles::{Registry, text},
+    error::{guard, guard_or},
+    handles::Registry,
+    pointers::text,
     types::*,
 };
 
@@ -44,7 +45,7 @@ fn change<T>(
 /// It starts with state not shared, order by publisher, and no automatic reconnection.
 #[unsafe(no_mangle)]
 pub extern "C" fn awNewBrokerConnectionDescriptor() -> BrokerConnectionDescriptor {
-    value_or(null_mut(), || Ok(DESCRIPTORS.insert(DEFAULTS.into())))
+    guard_or(null_mut(), || Ok(DESCRIPTORS.insert(DEFAULTS.into())))
 }
 
 /// Gives NULL for a dead descriptor.
@@ -52,7 +53,7 @@ pub extern "C" fn awNewBrokerConnectionDescriptor() -> BrokerConnectionDescripto
 pub extern "C" fn awCopyDescriptor(
     descriptor: BrokerConnectionDescriptor,
 ) -> BrokerConnectionDescriptor {
-    value_or(null_mut(), || {
+    guard_or(null_mut(), || {
         let options = change(descriptor, |options| *options)?;
         Ok(DESCRIPTORS.insert(options.into()))
     })

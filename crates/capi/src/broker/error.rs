@@ -6,11 +6,12 @@ use std::{
     sync::Mutex,
 };
 
+use atmiq_client::broker::lock;
 use atmiq_proto::format::event::{Code, Verdict};
 
 use super::{
     codes::{AW_ERROR_UNKNOWN, describe},
-    handles::{Registry, lock},
+    handles::Registry,
     types::BrokerError,
 };
 use crate::boundary::shield;

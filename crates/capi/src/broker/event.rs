@@ -7,37 +7,16 @@ use std::{
     sync::{Arc, Mutex},
 };
 
+use atmiq_client::broker::{LiveEvent, lock};
 use atmiq_proto::format::event::{Code, Event, TypeDef, Verdict, check_type_name};
 
 use super::{
-    client::type_access,
+    client::CLIENTS,
     error::{guard, guard_or},
-    handles::{Registry, c_array, c_string, lock, null, out, text},
+    handles::Registry,
+    pointers::{c_array, c_string, give, give_list, list, null, out, text},
     types::{BrokerClient, BrokerError, BrokerEvent, BrokerLong},
 };
-
-#[derive(Clone)]
-pub(super) struct LiveEvent {
-    pub event: Event,
-    /// `None` for an unchecked event.
-    pub definition: Option<Arc<TypeDef>>,
-    pub publish_number: i64,
-    pub receipt: i64,
-    /// `None` for one that did not come from the Broker.
-    pub subscription_ids: Option<Vec<i32>>,
-}
-
-impl LiveEvent {
-    pub fn local(event: Event, definition: Option<Arc<TypeDef>>) -> Self {
-        Self {
-            event,
-            definition,
-            publish_number: 0,
-            receipt: 0,
-            subscription_ids: None,
-        }
-    }
-}
 
 static EVENTS: Registry<Mutex<LiveEvent>> = Registry::new(Code::InvalidEvent);
 
@@ -54,27 +33,54 @@ pub(super) fn with_event<R>(
     body(&mut lock(&event))
 }
 
+pub(super) fn map_events<T>(events: &[BrokerEvent], map: fn(&LiveEvent) -> T) -> Verdict<Vec<T>> {
+    let one = |&event| with_event(event, |live| Ok(map(live)));
+    events.iter().map(one).collect()
+}
+
 pub(super) fn delete_event(event: BrokerEvent) {
     EVENTS.remove(event).ok();
 }
 
-/// A definition that the client may publish or subscribe to.
-pub(super) fn visible_definition(client: BrokerClient, name: &str) -> Verdict<Arc<TypeDef>> {
-    check_type_name(name)?;
-    match type_access(client, name)? {
-        (_, false, false) => Err(Code::NoPermission.because(format!(
-            "the client's group may neither publish nor subscribe to {name}"
-        ))),
-        (definition, ..) => Ok(definition),
+pub(super) fn event_array(events: Vec<LiveEvent>) -> Verdict<*mut BrokerEvent> {
+    let events: Vec<_> = events.into_iter().map(new_event).collect();
+    c_array(&events).inspect_err(|_| events.iter().copied().for_each(delete_event))
+}
+
+/// After a failure the list is empty.
+pub(super) unsafe fn give_events(
+    n: *mut c_int,
+    events: *mut *mut BrokerEvent,
+    get: impl FnOnce() -> Verdict<Vec<LiveEvent>>,
+) -> Verdict<()> {
+    // SAFETY: the caller's contract is this function's.
+    unsafe {
+        out(n)?.set(0);
+        out(events)?.set(null_mut());
+        give_list(n, events, get, event_array)
     }
 }
 
+/// `None` for a NULL client, which leaves events unchecked.
 pub(super) fn definition_if_checked(
     client: BrokerClient,
     name: &str,
 ) -> Verdict<Option<Arc<TypeDef>>> {
-    let definition = (!client.is_null()).then(|| visible_definition(client, name));
+    let definition = (!client.is_null()).then(|| CLIENTS.get(client)?.definition(name));
     definition.transpose()
+}
+
+/// Names are kept for good, since programs use them after deleting the event.
+fn name_part(event: BrokerEvent, part: impl FnOnce(&str) -> &str) -> *mut c_char {
+    static NAMES: Mutex<BTreeSet<CString>> = Mutex::new(BTreeSet::new());
+    guard_or(null_mut(), || {
+        let name = with_event(event, |live| Ok(CString::new(part(&live.event.type_name))))?;
+        let name = name.unwrap_or_default();
+        let mut names = lock(&NAMES);
+        names.insert(name.clone());
+        let kept = names.get(&name);
+        Ok(kept.map_or(null_mut(), |name| name.as_ptr().cast_mut()))
+    })
 }
 
 /// With a NULL client the event is unchecked: it takes any field.
@@ -104,19 +110,6 @@ pub extern "C" fn awDeleteEvent(event: BrokerEvent) -> BrokerError {
 pub extern "C" fn awCopyEvent(event: BrokerEvent) -> BrokerEvent {
     guard_or(null_mut(), || {
         with_event(event, |live| Ok(live.clone())).map(new_event)
-    })
-}
-
-/// Names are kept for good, since programs use them after deleting the event.
-fn name_part(event: BrokerEvent, part: impl FnOnce(&str) -> &str) -> *mut c_char {
-    static NAMES: Mutex<BTreeSet<CString>> = Mutex::new(BTreeSet::new());
-    guard_or(null_mut(), || {
-        let name = with_event(event, |live| Ok(CString::new(part(&live.event.type_name))))?;
-        let name = name.unwrap_or_default();
-        let mut names = lock(&NAMES);
-        names.insert(name.clone());
-        let kept = names.get(&name);
-        Ok(kept.map_or(null_mut(), |name| name.as_ptr().cast_mut()))
     })
 }
 
@@ -196,7 +189,7 @@ pub unsafe extern "C" fn awGetSubscriptionIds(event: BrokerEvent, n: *mut c_int)
 pub extern "C" fn awValidateEvent(client: BrokerClient, event: BrokerEvent) -> BrokerError {
     guard(|| {
         let name = with_event(event, |live| Ok(live.event.type_name.clone()))?;
-        let definition = visible_definition(client, &name)?;
+        let definition = CLIENTS.get(client)?.definition(&name)?;
         with_event(event, |live| live.event.validate(&definition))
     })
 }
@@ -227,21 +220,19 @@ pub unsafe extern "C" fn awEventFromBinData(
     size: c_int,
     event: *mut BrokerEvent,
 ) -> BrokerError {
-    guard(|| {
+    // SAFETY: by the contract in `pointer`.
+    guard(|| unsafe {
         if data.is_null() {
             return Err(null());
         }
-        let size =
-            usize::try_from(size).map_err(|_| Code::OutOfRange.because("size is negative"))?;
-        // SAFETY: `data` is not null and holds `size` bytes, by the contract in `pointer`.
-        let (bytes, event) =
-            unsafe { (std::slice::from_raw_parts(data.cast(), size), out(event)?) };
-        let decoded = Event::from_bytes(bytes)?;
-        let definition = definition_if_checked(client, &decoded.type_name)?;
-        if let Some(definition) = &definition {
-            decoded.validate(definition)?;
-        }
-        event.set(new_event(LiveEvent::local(decoded, definition)));
-        Ok(())
+        let bytes = list(size, data.cast())?;
+        give(event, || {
+            let decoded = Event::from_bytes(bytes)?;
+            let definition = definition_if_checked(client, &decoded.type_name)?;
+            if let Some(definition) = &definition {
+                decoded.validate(definition)?;
+            }
+            Ok(new_event(LiveEvent::local(decoded, definition)))
+        })
     })
 }

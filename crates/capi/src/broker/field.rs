@@ -2,11 +2,13 @@
 
 use std::ffi::{c_char, c_int, c_short};
 
+use atmiq_proto::format::event::Event;
+
 use super::{
     error::guard,
     field_generic::code_of,
-    field_values::{CValue, get, set, unsigned, with_fields},
-    handles::{c_string_list, optional_text, out, text},
+    field_values::{CValue, get, read, set, with_field, with_fields},
+    pointers::{c_string_list, give, give_list, optional_text, unsigned},
     types::{BrokerBoolean, BrokerError, BrokerEvent},
 };
 
@@ -18,16 +20,11 @@ pub unsafe extern "C" fn awGetFieldNames(
     n: *mut c_int,
     names: *mut *mut *mut c_char,
 ) -> BrokerError {
-    guard(|| {
-        // SAFETY: by the contract in `pointer`.
-        let (field, n, result) = unsafe { (optional_text(field)?, out(n)?, out(names)?) };
-        let field = field.filter(|field| !field.is_empty());
-        let names = with_fields(event, |event, definition| {
-            event.field_names(field, definition)
-        })?;
-        result.set(c_string_list(&names)?);
-        n.set(names.len() as c_int);
-        Ok(())
+    // SAFETY: by the contract in `pointer`.
+    guard(|| unsafe {
+        let field = optional_text(field)?.filter(|field| !field.is_empty());
+        let list = || with_fields(event, |event, checked| event.field_names(field, checked));
+        give_list(n, names, list, c_string_list)
     })
 }
 
@@ -38,15 +35,8 @@ pub unsafe extern "C" fn awGetEventFieldType(
     field: *const c_char,
     field_type: *mut c_short,
 ) -> BrokerError {
-    guard(|| {
-        // SAFETY: by the contract in `pointer`.
-        let (field, result) = unsafe { (text(field)?, out(field_type)?) };
-        let kind = with_fields(event, |event, definition| {
-            event.field_kind(field, definition)
-        })?;
-        result.set(code_of(kind));
-        Ok(())
-    })
+    // SAFETY: by the contract in `pointer`.
+    unsafe { read(event, field, field_type, Event::field_kind, code_of) }
 }
 
 #[unsafe(no_mangle)]
@@ -55,13 +45,8 @@ pub unsafe extern "C" fn awIsEventFieldSet(
     field: *const c_char,
     is_set: *mut BrokerBoolean,
 ) -> BrokerError {
-    guard(|| {
-        // SAFETY: by the contract in `pointer`.
-        let (field, result) = unsafe { (text(field)?, out(is_set)?) };
-        let is_set = with_fields(event, |event, definition| event.is_set(field, definition))?;
-        result.set(is_set.into());
-        Ok(())
-    })
+    // SAFETY: by the contract in `pointer`.
+    unsafe { read(event, field, is_set, Event::is_set, From::from) }
 }
 
 /// An element of a sequence becomes zero, and keeps its place.
@@ -70,13 +55,8 @@ pub unsafe extern "C" fn awClearEventField(
     event: BrokerEvent,
     field: *const c_char,
 ) -> BrokerError {
-    guard(|| {
-        // SAFETY: by the contract in `pointer`.
-        let field = unsafe { text(field) }?;
-        with_fields(event, |event, definition| {
-            event.clear_field(field, definition)
-        })
-    })
+    // SAFETY: by the contract in `pointer`.
+    guard(|| unsafe { with_field(event, field, Event::clear_field) })
 }
 
 /// Unsets every field, and the envelope too.
@@ -96,15 +76,8 @@ pub unsafe extern "C" fn awGetSequenceFieldSize(
     field: *const c_char,
     n: *mut c_int,
 ) -> BrokerError {
-    guard(|| {
-        // SAFETY: by the contract in `pointer`.
-        let (field, n) = unsafe { (text(field)?, out(n)?) };
-        let size = with_fields(event, |event, definition| {
-            event.sequence_size(field, definition)
-        })?;
-        n.set(size as c_int);
-        Ok(())
-    })
+    // SAFETY: by the contract in `pointer`.
+    unsafe { read(event, field, n, Event::sequence_size, |size| size as c_int) }
 }
 
 /// In an unchecked event the sequence must have been set before, which gives it a type.
@@ -114,10 +87,10 @@ pub unsafe extern "C" fn awSetSequenceFieldSize(
     field: *const c_char,
     n: c_int,
 ) -> BrokerError {
-    guard(|| {
-        // SAFETY: by the contract in `pointer`.
-        let (field, n) = (unsafe { text(field) }?, unsigned(n, "n")?);
-        with_fields(event, |event, definition| {
+    // SAFETY: by the contract in `pointer`.
+    guard(|| unsafe {
+        let n = unsigned(n, "n")?;
+        with_field(event, field, |event, field, definition| {
             event.resize(field, n, definition)
         })
     })
@@ -135,10 +108,7 @@ pub unsafe extern "C" fn awGetStructFieldAsEvent(
         if !field.is_null() {
             return get(event, field, value);
         }
-        guard(|| {
-            out(value)?.set(BrokerEvent::export(event.import()?)?);
-            Ok(())
-        })
+        guard(|| give(value, || BrokerEvent::export(event.import()?)))
     }
 }
 

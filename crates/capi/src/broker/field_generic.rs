@@ -7,30 +7,13 @@ use atmiq_proto::format::event::{Code, Kind, Refusal};
 use super::{
     error::guard,
     field_values::{Byte, CValue, Char, elements, set, set_sequence, with_fields},
-    handles::{c_array, null, out, text},
+    pointers::{c_array, null, out, text},
     types::*,
 };
 
-const CODES: [(Kind, c_short); 14] = [
-    (Kind::Boolean, FIELD_TYPE_BOOLEAN),
-    (Kind::Byte, FIELD_TYPE_BYTE),
-    (Kind::Char, FIELD_TYPE_CHAR),
-    (Kind::Short, FIELD_TYPE_SHORT),
-    (Kind::Int, FIELD_TYPE_INT),
-    (Kind::Long, FIELD_TYPE_LONG),
-    (Kind::Float, FIELD_TYPE_FLOAT),
-    (Kind::Double, FIELD_TYPE_DOUBLE),
-    (Kind::Date, FIELD_TYPE_DATE),
-    (Kind::String, FIELD_TYPE_STRING),
-    (Kind::UnicodeChar, FIELD_TYPE_UNICODE_CHAR),
-    (Kind::UnicodeString, FIELD_TYPE_UNICODE_STRING),
-    (Kind::Struct, FIELD_TYPE_STRUCT),
-    (Kind::Sequence, FIELD_TYPE_SEQUENCE),
-];
-
+/// The `FIELD_TYPE_` constants are the numbers that kinds are stored as.
 pub(super) fn code_of(kind: Kind) -> c_short {
-    let entry = CODES.iter().find(|(own, _)| *own == kind);
-    entry.map_or(FIELD_TYPE_UNKNOWN, |(_, code)| *code)
+    kind as c_short
 }
 
 fn invalid_type() -> Refusal {

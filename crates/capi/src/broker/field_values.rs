@@ -1,16 +1,14 @@
 //! Moving field values between C and an event.
 
-use std::{
-    ffi::{CStr, c_char, c_int},
-    ptr::null_mut,
-};
+use std::ffi::{CStr, c_char, c_int};
 
+use atmiq_client::broker::LiveEvent;
 use atmiq_proto::format::event::{Code, Event, Kind, MAX_ELEMENTS, TypeDef, Value, Verdict};
 
 use super::{
     error::guard,
-    event::{LiveEvent, new_event, with_event},
-    handles::{c_array, c_string, c_string_list, null, out, text},
+    event::{event_array, new_event, with_event},
+    pointers::{c_array, c_string, c_string_list, give, give_list, null, out, text, unsigned},
     types::*,
 };
 
@@ -103,7 +101,7 @@ impl CValue for *mut c_char {
     }
 
     fn export_all(values: Vec<Value>) -> Verdict<*mut Self> {
-        c_string_list(&values.into_iter().map(bytes).collect::<Vec<_>>())
+        c_string_list(values.into_iter().map(bytes).collect())
     }
 }
 
@@ -134,7 +132,7 @@ impl CValue for *mut charUC {
             bytes.pop();
             bytes
         };
-        c_string_list(&values.into_iter().map(as_bytes).collect::<Vec<_>>()).map(|list| list.cast())
+        c_string_list(values.into_iter().map(as_bytes).collect()).map(|list| list.cast())
     }
 }
 
@@ -147,21 +145,18 @@ impl CValue for BrokerEvent {
     }
 
     fn export(value: Value) -> Verdict<Self> {
-        let mut event = Event::new("");
-        event.set_struct(value, None)?;
-        Ok(new_event(LiveEvent::local(event, None)))
+        unchecked(value).map(new_event)
     }
 
     fn export_all(values: Vec<Value>) -> Verdict<*mut Self> {
-        // The array comes first, so that no event is stranded if there is no memory for it.
-        let array: *mut Self = c_array(&vec![null_mut(); values.len()])?;
-        for (index, value) in values.into_iter().enumerate() {
-            let event = Self::export(value)?;
-            // SAFETY: the array has a place for each value.
-            unsafe { array.add(index).write(event) };
-        }
-        Ok(array)
+        event_array(values.into_iter().map(unchecked).collect::<Verdict<_>>()?)
     }
+}
+
+fn unchecked(fields: Value) -> Verdict<LiveEvent> {
+    let mut event = Event::new("");
+    event.set_struct(fields, None)?;
+    Ok(LiveEvent::local(event, None))
 }
 
 pub(super) fn with_fields<R>(
@@ -173,8 +168,30 @@ pub(super) fn with_fields<R>(
     })
 }
 
-pub(super) fn unsigned(number: c_int, what: &str) -> Verdict<usize> {
-    usize::try_from(number).map_err(|_| Code::OutOfRange.because(format!("{what} is negative")))
+/// Gives the answer to a question about a field.
+pub(super) unsafe fn read<A, T>(
+    event: BrokerEvent,
+    field: *const c_char,
+    result: *mut T,
+    ask: fn(&Event, &str, Option<&TypeDef>) -> Verdict<A>,
+    export: fn(A) -> T,
+) -> BrokerError {
+    // SAFETY: the caller's contract is this function's.
+    guard(|| unsafe {
+        give(result, || {
+            with_field(event, field, |e, f, d| ask(e, f, d)).map(export)
+        })
+    })
+}
+
+pub(super) unsafe fn with_field<R>(
+    event: BrokerEvent,
+    field: *const c_char,
+    body: impl FnOnce(&mut Event, &str, Option<&TypeDef>) -> Verdict<R>,
+) -> Verdict<R> {
+    // SAFETY: the caller's contract is this function's.
+    let field = unsafe { text(field) }?;
+    with_fields(event, |event, definition| body(event, field, definition))
 }
 
 pub(super) unsafe fn set<T: CValue>(
@@ -263,13 +280,10 @@ pub(super) unsafe fn get_sequence<T: CValue>(
     n: *mut c_int,
     values: *mut *mut T,
 ) -> BrokerError {
-    guard(|| {
-        // SAFETY: the caller's contract is this function's.
-        let (field, n, result) = unsafe { (text(field)?, out(n)?, out(values)?) };
-        let (_, values) = elements(event, field, Some(T::KIND), offset, max_n)?;
-        let count = values.len() as c_int;
-        result.set(T::export_all(values)?);
-        n.set(count);
-        Ok(())
+    // SAFETY: the caller's contract is this function's.
+    guard(|| unsafe {
+        let field = text(field)?;
+        let list = || Ok(elements(event, field, Some(T::KIND), offset, max_n)?.1);
+        give_list(n, values, list, T::export_all)
     })
 }

@@ -10,7 +10,8 @@ use atmiq_proto::format::{
 use super::{
     error::guard,
     event::{definition_if_checked, with_event},
-    handles::{Registry, out, text},
+    handles::Registry,
+    pointers::{out, text},
     types::{BrokerBoolean, BrokerClient, BrokerError, BrokerEvent, BrokerFilter},
 };
 

@@ -2,7 +2,7 @@
 
 use std::{ffi::c_char, ptr::null_mut};
 
-use super::{handles::text, types::BrokerLong};
+use super::{pointers::text, types::BrokerLong};
 
 /// 0 if the text is not a decimal number that fits.
 #[unsafe(no_mangle)]

@@ -1,96 +1,42 @@
-//! Replies: where they go, and how they are numbered.
+//! Replying to a request.
 
 use std::ffi::{c_char, c_int};
 
-use atmiq_proto::{
-    format::event::{Code, Event, Value, Verdict, check_type_name},
-    wire::Acknowledgement,
-};
+use atmiq_client::broker::{LiveEvent, Place, ReplyAddress};
+use atmiq_proto::format::event::{ACK_TYPE, Code, ERROR_TYPE, Event, Verdict, check_type_name};
 
 use super::{
-    client::{check, value_or},
-    error::guard,
-    event::{LiveEvent, with_event},
-    handles::text,
-    send::{copies, list, local, send},
+    client::{CLIENTS, with_client},
+    error::{guard, guard_or},
+    event::{map_events, with_event},
+    pointers::{list, text},
     types::*,
-};
-
-const ACK: &str = "Adapter::ack";
-const ERROR: &str = "Adapter::error";
-/// A null reply has this for both its numbers.
-const NULL_MARK: i32 = -1;
-
-fn numbers(event: &Event) -> Option<(i32, i32)> {
-    match (event.envelope("appSeqn")?, event.envelope("appLastSeqn")?) {
-        (Value::Int(number), Value::Int(last)) => Some((*number, *last)),
-        _ => None,
-    }
-}
-
-pub(super) fn is_last(event: &Event) -> bool {
-    match numbers(event) {
-        Some((number, last)) => number == last,
-        None => [ACK, ERROR].contains(&event.type_name.as_str()),
-    }
-}
-
-/// Where a batch stands among the replies to its request.
-#[derive(Clone, Copy)]
-enum Place {
-    Part { sent: i32, is_end: bool },
-    Null,
-    Error,
-}
-
-const WHOLE: Place = Place::Part {
-    sent: 0,
-    is_end: true,
 };
 
 fn reply(
     client: BrokerClient,
     request: BrokerEvent,
-    mut events: Vec<LiveEvent>,
+    events: Vec<LiveEvent>,
     place: Place,
 ) -> Verdict<()> {
-    check(client)?;
-    let (to, tag, track) = with_event(request, |live| {
-        let field = |name| live.event.envelope(name);
-        let address = |name| field(name)?.as_text().filter(|id| !id.is_empty());
-        let publisher = address("pubId").ok_or_else(|| {
-            Code::InvalidEvent.because("the request did not come from the Broker")
-        })?;
-        let to = address("errorsTo")
-            .filter(|_| matches!(place, Place::Error))
-            .or_else(|| address("replyTo"));
-        let track = field("trackId").or(field("pubId")).cloned();
-        Ok((to.unwrap_or(publisher), field("tag").cloned(), track))
-    })?;
-    let count = events.len() as i32;
-    for (live, index) in events.iter_mut().zip(1..) {
-        let (number, last) = match place {
-            Place::Part { sent, is_end } => (sent + index, if is_end { sent + count } else { 0 }),
-            Place::Null => (NULL_MARK, NULL_MARK),
-            Place::Error => (1, 1),
-        };
-        live.event.stamp("tag", tag.clone());
-        live.event.stamp("trackId", track.clone());
-        live.event.stamp("appSeqn", Some(Value::Int(number)));
-        live.event.stamp("appLastSeqn", Some(Value::Int(last)));
-    }
-    send(client, Some(&to), events, Acknowledgement::Nothing)
+    let handle = CLIENTS.get(client)?;
+    let to = with_event(request, |live| ReplyAddress::of(&live.event))?;
+    handle.reply(to, events, place)
+}
+
+fn copies(events: &[BrokerEvent]) -> Verdict<Vec<LiveEvent>> {
+    map_events(events, LiveEvent::clone)
 }
 
 fn empty(type_name: &str, publish_number: i64) -> Vec<LiveEvent> {
     vec![LiveEvent {
         publish_number,
-        ..local(Event::new(type_name))
+        ..LiveEvent::local(Event::new(type_name), None)
     }]
 }
 
 fn test(event: BrokerEvent, holds: fn(&Event) -> bool) -> BrokerBoolean {
-    value_or(false, || with_event(event, |live| Ok(holds(&live.event)))).into()
+    guard_or(false, || with_event(event, |live| Ok(holds(&live.event)))).into()
 }
 
 /// Goes to the request's replyTo, or else its publisher, with its tag. The event is not changed.
@@ -100,7 +46,7 @@ pub extern "C" fn awDeliverReplyEvent(
     request: BrokerEvent,
     event: BrokerEvent,
 ) -> BrokerError {
-    guard(|| reply(client, request, copies(&[event])?, WHOLE))
+    guard(|| reply(client, request, copies(&[event])?, Place::Whole))
 }
 
 /// The same for several, numbered from 1.
@@ -112,7 +58,7 @@ pub unsafe extern "C" fn awDeliverReplyEvents(
     events: *const BrokerEvent,
 ) -> BrokerError {
     // SAFETY: by the contract in `pointer`.
-    guard(|| unsafe { reply(client, request, copies(list(n, events)?)?, WHOLE) })
+    guard(|| unsafe { reply(client, request, copies(list(n, events)?)?, Place::Whole) })
 }
 
 /// Replies with an Adapter::ack. It acknowledges nothing in the queue.
@@ -122,7 +68,14 @@ pub extern "C" fn awDeliverAckReplyEvent(
     request: BrokerEvent,
     publish_number: BrokerLong,
 ) -> BrokerError {
-    guard(|| reply(client, request, empty(ACK, publish_number), WHOLE))
+    guard(|| {
+        reply(
+            client,
+            request,
+            empty(ACK_TYPE, publish_number),
+            Place::Whole,
+        )
+    })
 }
 
 /// Replies with an empty event whose appSeqn and appLastSeqn are -1.
@@ -133,16 +86,11 @@ pub unsafe extern "C" fn awDeliverNullReplyEvent(
     type_name: *const c_char,
     publish_number: BrokerLong,
 ) -> BrokerError {
-    guard(|| {
-        // SAFETY: by the contract in `pointer`.
-        let type_name = unsafe { text(type_name) }?;
-        check_type_name(type_name)?;
-        reply(
-            client,
-            request,
-            empty(type_name, publish_number),
-            Place::Null,
-        )
+    // SAFETY: by the contract in `pointer`.
+    guard(|| unsafe {
+        let name = text(type_name)?;
+        check_type_name(name)?;
+        reply(client, request, empty(name, publish_number), Place::Null)
     })
 }
 
@@ -166,28 +114,20 @@ pub unsafe extern "C" fn awDeliverPartialReplyEvents(
     flag: c_int,
     token: *mut c_int,
 ) -> BrokerError {
-    guard(|| {
-        check(client)?;
-        // SAFETY: by the contract in `pointer`.
-        let events = copies(unsafe { list(n, events) }?)?;
+    // SAFETY: by the contract in `pointer`. Only a token that an earlier call has set is read.
+    with_client(client, |_| unsafe {
+        let events = copies(list(n, events)?)?;
         if token.is_null() {
             return Err(Code::NullParam.because("token is NULL"));
         }
         let sent = match flag {
             AW_REPLY_FLAG_START | AW_REPLY_FLAG_START_AND_END => 0,
-            // SAFETY: it is not NULL, and an earlier call has set it.
-            AW_REPLY_FLAG_CONTINUE | AW_REPLY_FLAG_END => unsafe { token.read() },
+            AW_REPLY_FLAG_CONTINUE | AW_REPLY_FLAG_END => token.read(),
             _ => return Err(Code::OutOfRange.because(format!("{flag} is not a reply flag"))),
         };
         let is_end = matches!(flag, AW_REPLY_FLAG_END | AW_REPLY_FLAG_START_AND_END);
-        if is_end && n == 0 {
-            return Err(Code::OutOfRange.because("the last batch needs an event"));
-        }
-        let total = sent.checked_add(n).filter(|_| sent >= 0);
-        let total = total.ok_or_else(|| Code::OutOfRange.because("the token is damaged"))?;
         reply(client, request, events, Place::Part { sent, is_end })?;
-        // SAFETY: it is not NULL.
-        unsafe { token.write(total) };
+        token.write(sent + n);
         Ok(())
     })
 }
@@ -195,25 +135,23 @@ pub unsafe extern "C" fn awDeliverPartialReplyEvents(
 /// Whether it is an Adapter::ack.
 #[unsafe(no_mangle)]
 pub extern "C" fn awIsAckReplyEvent(event: BrokerEvent) -> BrokerBoolean {
-    test(event, |event| event.type_name == ACK)
+    test(event, |event| event.type_name == ACK_TYPE)
 }
 
 /// Whether it is an Adapter::error.
 #[unsafe(no_mangle)]
 pub extern "C" fn awIsErrorReplyEvent(event: BrokerEvent) -> BrokerBoolean {
-    test(event, |event| event.type_name == ERROR)
+    test(event, |event| event.type_name == ERROR_TYPE)
 }
 
 /// Whether it is from awDeliverNullReplyEvent.
 #[unsafe(no_mangle)]
 pub extern "C" fn awIsNullReplyEvent(event: BrokerEvent) -> BrokerBoolean {
-    test(event, |event| {
-        numbers(event) == Some((NULL_MARK, NULL_MARK))
-    })
+    test(event, Event::is_null_reply)
 }
 
 /// Whether no more replies follow it.
 #[unsafe(no_mangle)]
 pub extern "C" fn awIsLastReplyEvent(event: BrokerEvent) -> BrokerBoolean {
-    test(event, is_last)
+    test(event, Event::is_last_reply)
 }

@@ -1,50 +1,22 @@
 //! Publishing and delivering, with the acknowledgements that commit with them.
 
-use std::ffi::{c_char, c_int};
+use std::{
+    ffi::{c_char, c_int},
+    ptr::null,
+};
 
+use atmiq_client::broker::LiveEvent;
 use atmiq_proto::{
-    format::event::{Code, Event, Verdict, check_client_id},
-    wire::{Acknowledgement, Operation, Outgoing},
+    format::event::{Code, Verdict},
+    wire::Acknowledgement,
 };
 
 use super::{
-    client::{check, handle, with_link},
-    error::guard,
-    event::{LiveEvent, with_event},
-    handles::text,
-    link::Link,
+    client::with_client,
+    event::map_events,
+    pointers::{list, text},
     types::*,
 };
-use crate::{context, participant};
-
-pub(super) fn local(event: Event) -> LiveEvent {
-    LiveEvent {
-        event,
-        definition: None,
-        publish_number: 0,
-        receipt: 0,
-        subscription_ids: None,
-    }
-}
-
-/// # Safety
-/// `first` is NULL or points to `n` values that outlast the call.
-pub(super) unsafe fn list<'a, T>(n: c_int, first: *const T) -> Verdict<&'a [T]> {
-    match usize::try_from(n) {
-        Err(_) => Err(Code::OutOfRange.because(format!("the count {n} is negative"))),
-        Ok(0) => Ok(&[]),
-        Ok(_) if first.is_null() => Err(Code::NullParam.because("an array is NULL")),
-        // SAFETY: by this function's contract.
-        Ok(n) => Ok(unsafe { std::slice::from_raw_parts(first, n) }),
-    }
-}
-
-pub(super) fn copies(events: &[BrokerEvent]) -> Verdict<Vec<LiveEvent>> {
-    events
-        .iter()
-        .map(|&event| with_event(event, |live| Ok(live.clone())))
-        .collect()
-}
 
 /// # Safety
 /// As for `list`.
@@ -76,85 +48,6 @@ unsafe fn acknowledgement(
     }
 }
 
-pub(super) fn thread_is_in_transaction() -> Verdict<bool> {
-    Ok(context::is_in_transaction()? || participant::is_associated())
-}
-
-/// Sends in the client's own transaction, else in the thread's, else by itself.
-pub(super) fn transmit(
-    link: &mut Link,
-    to: Option<&str>,
-    events: Vec<Outgoing>,
-    acknowledge: &Acknowledgement,
-) -> Verdict<()> {
-    let attachment = link.attachment()?;
-    if link.held.is_stale(acknowledge, !events.is_empty()) {
-        // Any that were fetched since must come again too, for the program to start over.
-        link.release();
-        return Err(Code::InvalidAcknowledgement.because(
-            "the events went back to the queue when the connection was lost: get them again",
-        ));
-    }
-    let operation = Operation::Send {
-        to: to.map(str::to_owned),
-        events,
-        acknowledge: acknowledge.clone(),
-    };
-    if link.transaction.is_none() && thread_is_in_transaction()? {
-        context::with_context(|context| {
-            participant::route(&mut context.client, context.is_open, |client| {
-                Ok(client.broker_call(attachment, operation.clone()))
-            })
-        })??;
-    } else {
-        link.call_as(attachment, operation)?;
-    }
-    link.held.remove(acknowledge);
-    Ok(())
-}
-
-fn encode(live: &LiveEvent) -> Outgoing {
-    Outgoing {
-        event: live.event.to_bytes().into(),
-        number: live.publish_number,
-    }
-}
-
-fn send_encoded(
-    client: BrokerClient,
-    to: Option<&str>,
-    events: Vec<Outgoing>,
-    acknowledge: Acknowledgement,
-) -> Verdict<()> {
-    let handle = handle(client)?;
-    to.map(check_client_id).transpose()?;
-    with_link(client, |link| {
-        transmit(link, to, events, &acknowledge).inspect_err(|_| {
-            if acknowledge != Acknowledgement::Nothing {
-                link.held.report_loss();
-            }
-            // A reload may have changed them.
-            handle.forget_types();
-        })
-    })
-}
-
-pub(super) fn send(
-    client: BrokerClient,
-    to: Option<&str>,
-    events: Vec<LiveEvent>,
-    acknowledge: Acknowledgement,
-) -> Verdict<()> {
-    send_encoded(client, to, events.iter().map(encode).collect(), acknowledge)
-}
-
-fn encode_all(events: &[BrokerEvent]) -> Verdict<Vec<Outgoing>> {
-    events
-        .iter()
-        .map(|&event| with_event(event, |live| Ok(encode(live))))
-        .collect()
-}
-
 /// Queues it for each matching subscriber. The caller keeps the event.
 #[unsafe(no_mangle)]
 pub extern "C" fn awPublishEvent(client: BrokerClient, event: BrokerEvent) -> BrokerError {
@@ -170,7 +63,7 @@ pub unsafe extern "C" fn awPublishEvents(
     events: *const BrokerEvent,
 ) -> BrokerError {
     // SAFETY: by the contract in `pointer`.
-    unsafe { awPublishEventsWithAck(client, n, events, AW_ACK_NONE, 0, std::ptr::null()) }
+    unsafe { awPublishEventsWithAck(client, n, events, AW_ACK_NONE, 0, null()) }
 }
 
 /// Sends events and acknowledges received ones in one durable commit, or does neither. The
@@ -185,11 +78,10 @@ pub unsafe extern "C" fn awPublishEventsWithAck(
     ack_seqn: *const BrokerLong,
 ) -> BrokerError {
     // SAFETY: by the contract in `pointer`.
-    guard(|| unsafe {
-        check(client)?;
-        let events = encode_all(list(n, events)?)?;
+    with_client(client, |handle| unsafe {
+        let events = map_events(list(n, events)?, LiveEvent::encode)?;
         let acknowledge = acknowledgement(ack_type, n_acks, ack_seqn)?;
-        send_encoded(client, None, events, acknowledge)
+        handle.send(None, events, acknowledge)
     })
 }
 
@@ -214,17 +106,7 @@ pub unsafe extern "C" fn awDeliverEvents(
     events: *const BrokerEvent,
 ) -> BrokerError {
     // SAFETY: by the contract in `pointer`.
-    unsafe {
-        awDeliverEventsWithAck(
-            client,
-            destination,
-            n,
-            events,
-            AW_ACK_NONE,
-            0,
-            std::ptr::null(),
-        )
-    }
+    unsafe { awDeliverEventsWithAck(client, destination, n, events, AW_ACK_NONE, 0, null()) }
 }
 
 /// Sends events and acknowledges received ones in one durable commit, or does neither. The
@@ -240,10 +122,9 @@ pub unsafe extern "C" fn awDeliverEventsWithAck(
     ack_seqn: *const BrokerLong,
 ) -> BrokerError {
     // SAFETY: by the contract in `pointer`.
-    guard(|| unsafe {
-        check(client)?;
-        let events = encode_all(list(n, events)?)?;
+    with_client(client, |handle| unsafe {
+        let events = map_events(list(n, events)?, LiveEvent::encode)?;
         let acknowledge = acknowledgement(ack_type, n_acks, ack_seqn)?;
-        send_encoded(client, Some(text(destination)?), events, acknowledge)
+        handle.send(Some(text(destination)?), events, acknowledge)
     })
 }

@@ -5,18 +5,14 @@ use std::{
     sync::atomic::Ordering,
 };
 
-use atmiq_proto::{
-    format::event::{Code, Event, Verdict},
-    wire::{Acknowledgement, Operation},
-};
+use atmiq_client::broker::{Handle, LiveEvent, TIMEOUT_MILLIS};
+use atmiq_proto::format::event::Code;
 
 use super::{
-    client::{Handle, call, handle, status, type_access, value_or, with_link},
-    error::guard,
+    client::{CLIENTS, with_client},
+    error::guard_or,
     event::{new_event, with_event},
-    handles::{c_string, out, text},
-    link::TIMEOUT,
-    send::local,
+    pointers::{c_string, give, text},
     types::*,
 };
 
@@ -27,21 +23,14 @@ unsafe fn give_text(
     place: *mut *mut c_char,
     pick: fn(&Handle) -> &str,
 ) -> BrokerError {
-    guard(|| {
-        let handle = handle(client)?;
-        // SAFETY: by this function's contract.
-        unsafe { out(place) }?.set(c_string(pick(&handle).as_bytes())?);
-        Ok(())
+    // SAFETY: by this function's contract.
+    with_client(client, |handle| unsafe {
+        give(place, || c_string(pick(handle).as_bytes()))
     })
 }
 
-/// Whether the client may publish the type, and subscribe to it, as of now.
-fn permissions(client: BrokerClient, type_name: &str) -> Verdict<(bool, bool)> {
-    handle(client)?.forget_types();
-    match type_access(client, type_name) {
-        Err(refusal) if refusal.code == Code::NoPermission => Ok((false, false)),
-        access => access.map(|(_, publish, subscribe)| (publish, subscribe)),
-    }
+fn saturated(count: impl TryInto<c_int>) -> c_int {
+    count.try_into().unwrap_or(c_int::MAX)
 }
 
 /// The caller frees the text.
@@ -101,10 +90,8 @@ pub unsafe extern "C" fn awGetClientQueueLength(
     length: *mut c_int,
 ) -> BrokerError {
     // SAFETY: by the contract in `pointer`.
-    guard(|| unsafe {
-        let count = status(client)?.queue_length;
-        out(length)?.set(count.try_into().unwrap_or(c_int::MAX));
-        Ok(())
+    with_client(client, |handle| unsafe {
+        give(length, || Ok(saturated(handle.status()?.queue_length)))
     })
 }
 
@@ -115,23 +102,15 @@ pub unsafe extern "C" fn awGetClientLastPublishSequenceNumber(
     number: *mut BrokerLong,
 ) -> BrokerError {
     // SAFETY: by the contract in `pointer`.
-    guard(|| unsafe {
-        let last = status(client)?.last_publish_number;
-        out(number)?.set(last);
-        Ok(())
+    with_client(client, |handle| unsafe {
+        give(number, || Ok(handle.status()?.last_publish_number))
     })
 }
 
 /// Empties the queue, for all who share it.
 #[unsafe(no_mangle)]
 pub extern "C" fn awClearClientQueue(client: BrokerClient) -> BrokerError {
-    guard(|| {
-        with_link(client, |link| {
-            link.call(Operation::ClearQueue)?;
-            link.held.remove(&Acknowledgement::Everything);
-            Ok(())
-        })
-    })
+    with_client(client, |handle| handle.clear_queue())
 }
 
 /// Whether the client's group may publish the type.
@@ -142,10 +121,9 @@ pub unsafe extern "C" fn awCanPublish(
     can: *mut BrokerBoolean,
 ) -> BrokerError {
     // SAFETY: by the contract in `pointer`.
-    guard(|| unsafe {
-        let allowed = permissions(client, text(type_name)?)?.0;
-        out(can)?.set(allowed.into());
-        Ok(())
+    with_client(client, |handle| unsafe {
+        let allowed = handle.may(|access| access.can_publish, text(type_name)?)?;
+        give(can, || Ok(allowed.into()))
     })
 }
 
@@ -157,24 +135,19 @@ pub unsafe extern "C" fn awCanSubscribe(
     can: *mut BrokerBoolean,
 ) -> BrokerError {
     // SAFETY: by the contract in `pointer`.
-    guard(|| unsafe {
-        let allowed = permissions(client, text(type_name)?)?.1;
-        out(can)?.set(allowed.into());
-        Ok(())
+    with_client(client, |handle| unsafe {
+        let allowed = handle.may(|access| access.can_subscribe, text(type_name)?)?;
+        give(can, || Ok(allowed.into()))
     })
 }
 
 /// Limits how many handles share the client. Lowering it disconnects none.
 #[unsafe(no_mangle)]
 pub extern "C" fn awSetClientStateShareLimit(client: BrokerClient, limit: c_int) -> BrokerError {
-    guard(|| {
-        handle(client)?;
-        let limit = match limit {
-            -1 => None,
-            1.. => Some(limit.unsigned_abs()),
-            _ => return Err(Code::OutOfRange.because("a share limit is -1 or above 0")),
-        };
-        call(client, Operation::SetShareLimit(limit)).map(drop)
+    with_client(client, |handle| match limit {
+        AW_NO_SHARE_LIMIT => handle.set_share_limit(None),
+        1.. => handle.set_share_limit(Some(limit.unsigned_abs())),
+        _ => Err(Code::OutOfRange.because("a share limit is -1 or above 0")),
     })
 }
 
@@ -185,14 +158,9 @@ pub unsafe extern "C" fn awGetClientStateShareLimit(
     limit: *mut c_int,
 ) -> BrokerError {
     // SAFETY: by the contract in `pointer`.
-    guard(|| unsafe {
-        let status = status(client)?;
-        out(limit)?.set(match status.share_limit {
-            _ if !status.settings.is_shared => 1,
-            Some(most) => most.try_into().unwrap_or(c_int::MAX),
-            None => -1,
-        });
-        Ok(())
+    with_client(client, |handle| unsafe {
+        let most = handle.share_limit()?;
+        give(limit, || Ok(most.map_or(AW_NO_SHARE_LIMIT, saturated)))
     })
 }
 
@@ -200,24 +168,22 @@ pub unsafe extern "C" fn awGetClientStateShareLimit(
 #[unsafe(no_mangle)]
 pub extern "C" fn awSetDefaultClientTimeout(milliseconds: c_int) -> c_int {
     match milliseconds {
-        -1.. => TIMEOUT.swap(milliseconds, Ordering::Relaxed),
-        _ => TIMEOUT.load(Ordering::Relaxed),
+        -1.. => TIMEOUT_MILLIS.swap(milliseconds, Ordering::Relaxed),
+        _ => TIMEOUT_MILLIS.load(Ordering::Relaxed),
     }
 }
 
 /// Does not reconnect.
 #[unsafe(no_mangle)]
 pub extern "C" fn awIsClientConnected(client: BrokerClient) -> BrokerBoolean {
-    value_or(false, || with_link(client, |link| Ok(link.is_connected()))).into()
+    guard_or(false, || Ok(CLIENTS.get(client)?.is_connected())).into()
 }
 
 /// Stores one event with the client, in place of the last.
 #[unsafe(no_mangle)]
 pub extern "C" fn awSetClientInfoset(client: BrokerClient, event: BrokerEvent) -> BrokerError {
-    guard(|| {
-        handle(client)?;
-        let bytes = with_event(event, |live| Ok(live.event.to_bytes()))?;
-        call(client, Operation::SetInfoset(bytes.into())).map(drop)
+    with_client(client, |handle| {
+        handle.set_infoset(with_event(event, |live| Ok(live.event.to_bytes()))?)
     })
 }
 
@@ -228,13 +194,8 @@ pub unsafe extern "C" fn awGetClientInfoset(
     event: *mut BrokerEvent,
 ) -> BrokerError {
     // SAFETY: by the contract in `pointer`.
-    guard(|| unsafe {
-        let stored = status(client)?.infoset;
-        let infoset = match stored.is_empty() {
-            true => Event::new("Broker::Infoset"),
-            false => Event::from_bytes(&stored)?,
-        };
-        out(event)?.set(new_event(local(infoset)));
-        Ok(())
+    with_client(client, |handle| unsafe {
+        let infoset = LiveEvent::local(handle.infoset()?, None);
+        give(event, || Ok(new_event(infoset)))
     })
 }

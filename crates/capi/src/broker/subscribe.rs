@@ -1,40 +1,21 @@
 //! Subscriptions and their ids.
 
 use std::{
-    collections::HashSet,
     ffi::{c_char, c_int},
     ptr::null_mut,
 };
 
 use atmiq_proto::{
-    format::event::{Code, Verdict},
-    wire::{EventSubscription, Operation},
+    self,
+    format::event::{EventSubscription, Verdict},
 };
 
 use super::{
-    client::{call, check, handle, lock, status, value_or},
-    error::guard,
-    handles::{c_array, optional_text, out, text},
-    send::list,
+    client::{CLIENTS, with_client},
+    error::guard_or,
+    pointers::{c_array, give, give_list, list, optional_text, text},
     types::*,
 };
-
-#[derive(Default)]
-pub(super) struct Ids {
-    last: i32,
-    taken: HashSet<i32>,
-}
-
-impl Ids {
-    fn make(&mut self) -> i32 {
-        loop {
-            self.last = self.last % i32::MAX + 1;
-            if !self.taken.contains(&self.last) {
-                return self.last;
-            }
-        }
-    }
-}
 
 /// # Safety
 /// Each text is NULL or a C string.
@@ -67,16 +48,8 @@ unsafe fn read_all(n: c_int, first: *const BrokerSubscription) -> Verdict<Vec<Ev
     }
 }
 
-fn subscribe(client: BrokerClient, wanted: Vec<EventSubscription>) -> Verdict<()> {
-    check(client)?;
-    if wanted.iter().any(|subscription| subscription.id < 0) {
-        return Err(Code::OutOfRange.because("a subscription id is negative"));
-    }
-    call(client, Operation::Subscribe(wanted)).map(drop)
-}
-
 /// The texts follow the array, so that one `free` releases all.
-fn pack(subscriptions: &[EventSubscription]) -> Verdict<*mut BrokerSubscription> {
+fn pack(subscriptions: Vec<EventSubscription>) -> Verdict<*mut BrokerSubscription> {
     let mut bytes = vec![0_u8; subscriptions.len() * size_of::<BrokerSubscription>()];
     let mut append = |text: &str| {
         let offset = bytes.len();
@@ -128,7 +101,9 @@ pub unsafe extern "C" fn awNewSubscriptionWithId(
     filter: *const c_char,
 ) -> BrokerError {
     // SAFETY: by the contract in `pointer`.
-    guard(|| unsafe { subscribe(client, vec![read(id, type_name, filter)?]) })
+    with_client(client, |handle| unsafe {
+        handle.subscribe(vec![read(id, type_name, filter)?])
+    })
 }
 
 /// As awNewSubscriptionWithId.
@@ -149,7 +124,9 @@ pub unsafe extern "C" fn awNewSubscriptionsFromStructs(
     subscriptions: *const BrokerSubscription,
 ) -> BrokerError {
     // SAFETY: by the contract in `pointer`.
-    guard(|| unsafe { subscribe(client, read_all(n, subscriptions)?) })
+    with_client(client, |handle| unsafe {
+        handle.subscribe(read_all(n, subscriptions)?)
+    })
 }
 
 /// Needs the name and filter that it was made with.
@@ -160,9 +137,8 @@ pub unsafe extern "C" fn awCancelSubscription(
     filter: *const c_char,
 ) -> BrokerError {
     // SAFETY: by the contract in `pointer`.
-    guard(|| unsafe {
-        let unwanted = vec![read(0, type_name, filter)?];
-        call(client, Operation::Unsubscribe(unwanted)).map(drop)
+    with_client(client, |handle| unsafe {
+        handle.unsubscribe(vec![read(0, type_name, filter)?])
     })
 }
 
@@ -184,7 +160,9 @@ pub unsafe extern "C" fn awCancelSubscriptionsFromStructs(
     subscriptions: *const BrokerSubscription,
 ) -> BrokerError {
     // SAFETY: by the contract in `pointer`.
-    guard(|| unsafe { call(client, Operation::Unsubscribe(read_all(n, subscriptions)?)).map(drop) })
+    with_client(client, |handle| unsafe {
+        handle.unsubscribe(read_all(n, subscriptions)?)
+    })
 }
 
 /// Compares the name and filter as text.
@@ -196,12 +174,9 @@ pub unsafe extern "C" fn awDoesSubscriptionExist(
     exists: *mut BrokerBoolean,
 ) -> BrokerError {
     // SAFETY: by the contract in `pointer`.
-    guard(|| unsafe {
-        let (held, sought) = (status(client)?.subscriptions, read(0, type_name, filter)?);
-        let is_it =
-            |s: &EventSubscription| s.type_name == sought.type_name && s.filter == sought.filter;
-        out(exists)?.set(held.iter().any(is_it).into());
-        Ok(())
+    with_client(client, |handle| unsafe {
+        let sought = read(0, type_name, filter)?;
+        give(exists, || Ok(handle.is_subscribed(&sought)?.into()))
     })
 }
 
@@ -213,29 +188,27 @@ pub unsafe extern "C" fn awGetSubscriptions(
     subscriptions: *mut *mut BrokerSubscription,
 ) -> BrokerError {
     // SAFETY: by the contract in `pointer`.
-    guard(|| unsafe {
-        let (held, n) = (status(client)?.subscriptions, out(n)?);
-        out(subscriptions)?.set(pack(&held)?);
-        n.set(held.len() as c_int);
-        Ok(())
+    with_client(client, |handle| unsafe {
+        give_list(
+            n,
+            subscriptions,
+            || Ok(handle.status()?.subscriptions),
+            pack,
+        )
     })
 }
 
 /// Counts from 1 for each handle. Gives 0 for a dead client.
 #[unsafe(no_mangle)]
 pub extern "C" fn awMakeSubId(client: BrokerClient) -> c_int {
-    value_or(0, || Ok(lock(&handle(client)?.subscription_ids).make()))
+    guard_or(0, || Ok(CLIENTS.get(client)?.make_subscription_id()))
 }
 
 /// Skips the ids of the client's subscriptions, as awMakeSubId then does too.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn awMakeUniqueSubId(client: BrokerClient, id: *mut c_int) -> BrokerError {
     // SAFETY: by the contract in `pointer`.
-    guard(|| unsafe {
-        let (held, handle) = (status(client)?.subscriptions, handle(client)?);
-        let mut ids = lock(&handle.subscription_ids);
-        ids.taken = held.iter().map(|subscription| subscription.id).collect();
-        out(id)?.set(ids.make());
-        Ok(())
+    with_client(client, |handle| unsafe {
+        give(id, || handle.make_unique_subscription_id())
     })
 }

@@ -2,11 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use atmiq_proto::format::event::is_mark;
 use atmiq_proto::{
-    format::event::{Code, Verdict, check_client_id},
+    format::event::{Code, NewClient, Verdict, check_client_id, is_mark},
     model::{Name, Serial},
-    wire::{BrokerReply, ClientStatus, NewClient, TypeAccess},
+    wire::{BrokerReply, ClientStatus, TypeAccess},
 };
 use bytes::Bytes;
 

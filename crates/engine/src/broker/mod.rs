@@ -14,12 +14,9 @@ use std::{
 };
 
 use atmiq_proto::{
-    format::event::{Code, Event, Verdict},
+    format::event::{Code, Event, EventSubscription, NewClient, Verdict},
     model::{Name, Principal, Result, Serial, TransactionId},
-    wire::{
-        Attachment, BrokerReply, BrokerRequest, EventSubscription, NewClient, Operation, Reply,
-        request,
-    },
+    wire::{Attachment, BrokerReply, BrokerRequest, Operation, Reply, request},
 };
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};

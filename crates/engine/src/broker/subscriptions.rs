@@ -1,12 +1,12 @@
 //! What a client subscribes to, and which events match.
 
 use atmiq_proto::{
+    self,
     format::{
-        event::{Code, Event, TypeDef, Verdict, check_type_name},
+        event::{Code, Event, EventSubscription, TypeDef, Verdict, check_type_name},
         expression::{Unit, broker::EventFilter},
     },
     model::Serial,
-    wire::EventSubscription,
 };
 
 use super::BrokerClient;
@@ -45,10 +45,6 @@ fn covers(wanted: &str, name: &str) -> bool {
         }
         None => wanted == name,
     }
-}
-
-fn is_same(one: &EventSubscription, other: &EventSubscription) -> bool {
-    (&one.type_name, &one.filter) == (&other.type_name, &other.filter)
 }
 
 fn weight(subscription: &EventSubscription) -> usize {
@@ -123,7 +119,7 @@ impl Engine {
                     .rights
                     .check(Permission::Subscribe, Object::Named(name))?,
             }
-            if !all.iter().any(|other| is_same(other, &subscription)) {
+            if !all.iter().any(|other| other.is_same(&subscription)) {
                 bytes += weight(&subscription);
                 all.push(subscription);
                 compiled.push(filter);
@@ -189,7 +185,7 @@ impl Engine {
             let place = record
                 .subscriptions
                 .iter()
-                .position(|s| is_same(s, unwanted));
+                .position(|s| s.is_same(unwanted));
             place.ok_or_else(|| {
                 let name = &unwanted.type_name;
                 Code::InvalidSubscription.because(format!(

@@ -4,20 +4,12 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    format::event::{Refusal, TypeDef},
+    format::event::{EventSubscription, NewClient, Refusal, TypeDef},
     model::TransactionId,
 };
 
 /// One handle's hold on a client's state. It lasts as long as the connection that made it.
 pub type Attachment = TransactionId;
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct NewClient {
-    pub group: String,
-    pub application: String,
-    pub is_shared: bool,
-    pub keeps_publisher_order: bool,
-}
 
 /// By receipt number.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -36,18 +28,6 @@ pub struct Outgoing {
     pub event: Bytes,
     /// Its publish sequence number, or 0.
     pub number: i64,
-}
-
-/// It is stored as JSON.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct EventSubscription {
-    pub id: i32,
-    /// It may end in `*`.
-    pub type_name: String,
-    pub filter: Option<String>,
-    /// False for one of format 1, whose patterns match bytes.
-    #[serde(default)]
-    pub matches_characters: bool,
 }
 
 /// Each gives [`BrokerReply::Done`] unless it says otherwise, and changes nothing if it is refused.

@@ -1,8 +1,7 @@
 //! Broker events: typed fields and an envelope.
 
-// Only the C calls edit fields.
-
 mod binary;
+mod client;
 mod date;
 mod definition;
 mod envelope;
@@ -11,17 +10,20 @@ mod names;
 mod path;
 mod queued;
 mod read;
+mod reply;
 #[cfg(test)]
 mod tests;
 mod text;
 mod value;
 mod write;
 
+pub use client::{EventSubscription, NewClient};
 pub use date::Date;
 pub use definition::{FieldType, TypeDef};
 pub use error::{Code, Refusal, Verdict};
 pub use names::{check_client_id, check_type_name, is_field_name};
 pub use queued::{Queued, is_mark, mark_of};
+pub use reply::{ACK_TYPE, ERROR_TYPE, NULL_REPLY};
 pub use value::{Kind, Value};
 
 /// Steps in the longest path. It bounds every recursion over an event.

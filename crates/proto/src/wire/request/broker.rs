@@ -2,8 +2,8 @@
 
 use super::*;
 use crate::{
-    format::event::Verdict,
-    wire::{Attachment, BrokerReply, ClientStatus, NewClient, Operation},
+    format::event::{NewClient, Verdict},
+    wire::{Attachment, BrokerReply, ClientStatus, Operation},
 };
 
 family! {

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use atmiq_proto::{
+    format::event::{EventSubscription, NewClient},
     model::*,
     wire::{self, *},
 };

@@ -2,11 +2,11 @@
 //! the output, and an auditor that subscribes to both.
 
 use atmiq_proto::{
-    format::event::{Code, Event, Value},
+    format::event::{Code, Event, EventSubscription, NewClient, Value},
     model::{ErrorKind, Result},
     wire::{
-        Acknowledgement, Attachment, BrokerReply, ClientStatus, EventSubscription, NewClient,
-        Operation, Outgoing, Reply, Request, request,
+        Acknowledgement, Attachment, BrokerReply, ClientStatus, Operation, Outgoing, Reply,
+        Request, request,
     },
 };
 use bytes::Bytes;

@@ -1,72 +1,66 @@
 //! A handle's connection to the daemon: losing it, and making it again.
 
 use std::{
-    ffi::c_int,
     sync::atomic::{AtomicI32, Ordering},
     time::Duration,
 };
 
-use atmiq_client::{Client, Timeout};
 use atmiq_proto::{
-    format::event::{Code, Refusal, Verdict},
-    wire::{
-        Acknowledgement, Attachment, BrokerReply, ClientStatus, Incoming, NewClient, Operation,
-    },
+    format::event::{Code, NewClient, Verdict},
+    wire::{Acknowledgement, Attachment, BrokerReply, ClientStatus, Incoming, Operation},
 };
 
-use super::{held::Held, types::*};
+use super::{Opening, exchange, held::Held};
+use crate::{Client, Timeout};
 
-/// In milliseconds, or negative for no limit.
-pub(super) static TIMEOUT: AtomicI32 = AtomicI32::new(30_000);
+/// For all calls of the process but waits for events. Negative for no limit.
+pub static TIMEOUT_MILLIS: AtomicI32 = AtomicI32::new(30_000);
 
 fn timeout() -> Timeout {
-    let millis = u64::try_from(TIMEOUT.load(Ordering::Relaxed));
+    let millis = u64::try_from(TIMEOUT_MILLIS.load(Ordering::Relaxed));
     millis.map_or(Timeout::Never, |ms| {
         Timeout::After(Duration::from_millis(ms))
     })
 }
 
-pub(super) fn unexpected_reply() -> Refusal {
-    Code::BrokerFailure.because("the daemon's reply does not fit the request")
+/// What has become of a handle's connection.
+#[derive(Clone, Copy, PartialEq)]
+pub enum ConnectionState {
+    Disconnected,
+    Connected,
+    /// Lost and made again within one call.
+    Reconnected,
 }
 
 pub(super) struct Link {
     pub client: Client,
-    /// `None` for the daemon at `ATMIQ_ADDR`.
-    pub address: Option<String>,
     pub held: Held,
     /// A transactional client's open transaction. It outlasts the connection, so that no later
     /// call commits by itself.
     pub transaction: Option<i64>,
-    /// Connection states that the callback has yet to hear of.
-    pub news: Vec<c_int>,
-    /// Set once the handle is freed, for threads that were already in a call.
-    pub is_closed: bool,
+    /// What the connection callback has yet to hear of.
+    pub changes: Vec<ConnectionState>,
+    /// `None` for the daemon at `ATMIQ_ADDR`.
+    address: Option<String>,
     attachment: Option<Attachment>,
     /// Set if it reconnects by itself.
     identity: Option<(String, NewClient)>,
 }
 
 impl Link {
-    pub fn open(
-        address: Option<String>,
-        id: Option<String>,
-        new: Option<NewClient>,
-        may_exist: bool,
-        reconnects: bool,
-    ) -> Verdict<(Self, ClientStatus)> {
+    pub fn open(address: Option<String>, opening: &Opening) -> Verdict<(Self, ClientStatus)> {
         let mut client = Client::detached(address.as_deref());
         client.set_timeout(timeout());
-        let (attachment, status) = client.broker_attach(id, new, may_exist)?;
+        let (id, new) = (opening.id.map(str::to_owned), opening.new.clone());
+        let (attachment, status) = exchange::attach(&mut client, id, new, opening.may_exist)?;
         let link = Self {
             client,
-            address,
             held: Held::default(),
             transaction: None,
-            news: Vec::new(),
-            is_closed: false,
+            changes: Vec::new(),
+            address,
             attachment: Some(attachment),
-            identity: reconnects.then(|| (status.id.clone(), status.settings.clone())),
+            identity: (opening.reconnects).then(|| (status.id.clone(), status.settings.clone())),
         };
         Ok((link, status))
     }
@@ -75,7 +69,7 @@ impl Link {
         if self.attachment.take().is_some() {
             self.client = Client::detached(self.address.as_deref());
             self.held.lose();
-            self.news.push(AW_CONNECT_STATE_DISCONNECTED);
+            self.changes.push(ConnectionState::Disconnected);
         }
     }
 
@@ -88,9 +82,7 @@ impl Link {
 
     /// Reconnects first, if that is needed and allowed.
     pub fn attachment(&mut self) -> Verdict<Attachment> {
-        if self.is_closed {
-            return Err(Code::InvalidClient.because("the client was disconnected"));
-        }
+        use ConnectionState::{Connected, Disconnected, Reconnected};
         self.is_connected();
         self.client.set_timeout(timeout());
         if let Some(attachment) = self.attachment {
@@ -99,12 +91,9 @@ impl Link {
         let (None, Some((id, settings))) = (self.transaction, self.identity.clone()) else {
             return Err(Code::ConnectionClosed.because("the connection to the daemon was lost"));
         };
-        let (attachment, _) = self.client.broker_attach(Some(id), Some(settings), true)?;
-        let unheard = self.news.pop_if(|s| *s == AW_CONNECT_STATE_DISCONNECTED);
-        self.news.push(match unheard {
-            Some(_) => AW_CONNECT_STATE_RECONNECTED,
-            None => AW_CONNECT_STATE_CONNECTED,
-        });
+        let (attachment, _) = exchange::attach(&mut self.client, Some(id), Some(settings), true)?;
+        let unheard = self.changes.pop_if(|state| *state == Disconnected);
+        (self.changes).push(unheard.map_or(Connected, |_| Reconnected));
         Ok(*self.attachment.insert(attachment))
     }
 
@@ -118,7 +107,7 @@ impl Link {
 
     /// Never reconnects, for an operation that was decided on with this attachment in mind.
     pub fn call_as(&mut self, attachment: Attachment, what: Operation) -> Verdict<BrokerReply> {
-        let result = self.client.broker_call(attachment, what);
+        let result = exchange::call(&mut self.client, attachment, what);
         self.watch(result)
     }
 
@@ -129,7 +118,7 @@ impl Link {
 
     pub fn get(&mut self, max: u32, wait: Duration) -> Verdict<Vec<Incoming>> {
         let attachment = self.attachment()?;
-        let result = self.client.broker_get(attachment, max, wait);
+        let result = exchange::get(&mut self.client, attachment, max, wait);
         let events = self.watch(result)?;
         if !events.is_empty() {
             self.held.add(events.iter().map(|event| event.receipt));
@@ -157,8 +146,6 @@ impl Link {
         }
         let result = self.call(farewell).map(drop);
         self.lose();
-        self.news.clear();
-        self.is_closed = true;
         result
     }
 }

@@ -1,0 +1,134 @@
+//! Arguments from C, results for it, and memory that the caller frees.
+
+use std::{
+    ffi::{CStr, c_char, c_int},
+    mem::MaybeUninit,
+    time::{Duration, Instant},
+};
+
+use atmiq_client::broker::Deadline;
+use atmiq_proto::format::event::{Code, Refusal, Verdict};
+
+use super::types::AW_INFINITE;
+
+pub(super) fn unsigned(number: c_int, what: &str) -> Verdict<usize> {
+    usize::try_from(number).map_err(|_| Code::OutOfRange.because(format!("{what} is negative")))
+}
+
+pub(super) fn deadline(milliseconds: c_int) -> Verdict<Deadline> {
+    match u64::try_from(milliseconds) {
+        Ok(wait) => Ok(Deadline(Some(Instant::now() + Duration::from_millis(wait)))),
+        Err(_) if milliseconds == AW_INFINITE => Ok(Deadline(None)),
+        Err(_) => Err(Code::OutOfRange.because("a wait is below -1")),
+    }
+}
+
+pub(super) fn null() -> Refusal {
+    Code::NullParam.because("a required pointer is NULL")
+}
+
+pub(super) unsafe fn text<'a>(string: *const c_char) -> Verdict<&'a str> {
+    // SAFETY: the caller's contract is this function's.
+    unsafe { optional_text(string) }?.ok_or_else(null)
+}
+
+pub(super) unsafe fn optional_text<'a>(string: *const c_char) -> Verdict<Option<&'a str>> {
+    if string.is_null() {
+        return Ok(None);
+    }
+    // SAFETY: not null, and terminated by the contract in `pointer`.
+    let text = unsafe { CStr::from_ptr(string) }.to_str();
+    text.map(Some)
+        .map_err(|_| Code::InvalidName.because("a name or filter is not UTF-8"))
+}
+
+/// # Safety
+/// `first` is NULL or points to `n` values that outlast the call.
+pub(super) unsafe fn list<'a, T>(n: c_int, first: *const T) -> Verdict<&'a [T]> {
+    match usize::try_from(n) {
+        Err(_) => Err(Code::OutOfRange.because(format!("the count {n} is negative"))),
+        Ok(0) => Ok(&[]),
+        Ok(_) if first.is_null() => Err(Code::NullParam.because("an array is NULL")),
+        // SAFETY: by this function's contract.
+        Ok(n) => Ok(unsafe { std::slice::from_raw_parts(first, n) }),
+    }
+}
+
+/// Where a result goes. C may pass it uninitialised.
+pub(super) struct Out<'a, T>(&'a mut MaybeUninit<T>);
+
+impl<T> Out<'_, T> {
+    pub fn set(self, value: T) {
+        self.0.write(value);
+    }
+}
+
+pub(super) unsafe fn out<'a, T>(pointer: *mut T) -> Verdict<Out<'a, T>> {
+    // SAFETY: null or writable, by the contract in `pointer`.
+    let place = unsafe { pointer.cast::<MaybeUninit<T>>().as_mut() };
+    place.map(Out).ok_or_else(null)
+}
+
+/// Makes the result only if there is a place for it, so that none is stranded.
+pub(super) unsafe fn give<T>(pointer: *mut T, make: impl FnOnce() -> Verdict<T>) -> Verdict<()> {
+    // SAFETY: the caller's contract is this function's.
+    unsafe { out(pointer) }?.set(make()?);
+    Ok(())
+}
+
+/// The same for a list and its length.
+pub(super) unsafe fn give_list<T, U>(
+    n: *mut c_int,
+    array: *mut *mut U,
+    make: impl FnOnce() -> Verdict<Vec<T>>,
+    export: impl FnOnce(Vec<T>) -> Verdict<*mut U>,
+) -> Verdict<()> {
+    // SAFETY: the caller's contract is this function's.
+    let (n, array) = unsafe { (out(n)?, out(array)?) };
+    let items = make()?;
+    let count = items.len() as c_int;
+    array.set(export(items)?);
+    n.set(count);
+    Ok(())
+}
+
+/// Never null, even for no bytes.
+fn allocate(size: usize) -> Verdict<*mut u8> {
+    // SAFETY: any size may be asked for.
+    let memory = unsafe { libc::malloc(size.max(1)) };
+    if memory.is_null() {
+        return Err(Code::NoMemory.because(format!("cannot allocate {size} bytes")));
+    }
+    Ok(memory.cast())
+}
+
+pub(super) fn c_array<T: Copy>(items: &[T]) -> Verdict<*mut T> {
+    let array = allocate(size_of_val(items))?.cast::<T>();
+    // SAFETY: the new memory has room for the items, and malloc aligns it for any C type.
+    unsafe { array.copy_from_nonoverlapping(items.as_ptr(), items.len()) };
+    Ok(array)
+}
+
+pub(super) fn c_string(bytes: &[u8]) -> Verdict<*mut c_char> {
+    c_array(&[bytes, &[0]].concat()).map(|string| string.cast())
+}
+
+/// The pointers, a null one, and then the strings, so that one `free` releases all.
+pub(super) fn c_string_list(strings: Vec<impl AsRef<[u8]>>) -> Verdict<*mut *mut c_char> {
+    let mut offset = (strings.len() + 1) * size_of::<*mut c_char>();
+    let text_size: usize = strings.iter().map(|text| text.as_ref().len() + 1).sum();
+    let memory = allocate(offset + text_size)?;
+    let list = memory.cast::<*mut c_char>();
+    // SAFETY: every write falls within the sizes that were summed above.
+    unsafe {
+        for (index, string) in strings.iter().map(AsRef::as_ref).enumerate() {
+            let place = memory.add(offset);
+            place.copy_from_nonoverlapping(string.as_ptr(), string.len());
+            place.add(string.len()).write(0);
+            list.add(index).write(place.cast());
+            offset += string.len() + 1;
+        }
+        list.add(strings.len()).write(std::ptr::null_mut());
+    }
+    Ok(list)
+}

@@ -3,8 +3,8 @@ use std::{fs, io, path::Path, rc::Rc};
 use atmiq_engine::config::{LogFormat, StoreUrl};
 use atmiq_server::{Folder, Home};
 use atmiq_store::{
-    self as store, Candidate, PostgresStore, Progress, Purpose, SqliteStore, Store, StoreError,
-    Tenure,
+    self as store, Candidate, Lease, PostgresStore, Progress, Purpose, SqliteStore, Store,
+    StoreError,
 };
 use serde_json::json;
 
@@ -34,7 +34,7 @@ pub(super) enum Held {
     Sqlite(SqliteStore, Folder),
     Postgres {
         store: Box<PostgresStore>,
-        _tenure: Box<Tenure>,
+        _lease: Box<Lease>,
     },
 }
 
@@ -45,10 +45,10 @@ impl Held {
             Home::Postgres(url) => {
                 let mut candidate =
                     Candidate::new(StoreUrl::clone(url), purpose, Rc::new(|| false))?;
-                let tenure = Box::new(candidate.await_turn()?);
+                let lease = Box::new(candidate.await_turn()?);
                 return Ok(Self::Postgres {
-                    store: Box::new(tenure.open()?),
-                    _tenure: tenure,
+                    store: Box::new(lease.open()?),
+                    _lease: lease,
                 });
             }
         };
@@ -65,7 +65,7 @@ impl Held {
                 folder.check_seal().map(|()| folder)?
             }
         };
-        let store = SqliteStore::open(&folder.database(), None)?;
+        let store = SqliteStore::open(&folder.database())?;
         Ok(Self::Sqlite(store, folder))
     }
 

@@ -120,7 +120,7 @@ pub struct Core {
     is_ending: bool,
     /// Whether other daemons may name the store too.
     is_shared: bool,
-    is_deposed: bool,
+    is_replaced: bool,
     refusals: RefusalLog,
     backups: Backups,
     /// Sessions that no rule names since a reload.
@@ -157,7 +157,7 @@ impl Core {
             last_hold: None,
             is_ending: false,
             is_shared,
-            is_deposed: false,
+            is_replaced: false,
             refusals: RefusalLog::default(),
             backups: Backups::default(),
             expelled: Vec::new(),
@@ -434,8 +434,8 @@ impl Core {
     }
 
     /// Whether another daemon has the store, or may have. This one must then close its clients.
-    pub fn is_deposed(&self) -> bool {
-        self.is_deposed
+    pub fn is_replaced(&self) -> bool {
+        self.is_replaced
     }
 
     pub fn batch_is_full(&self) -> bool {
@@ -459,7 +459,7 @@ impl Core {
         if let Err(cause) = running.commit(now, &mut outputs) {
             match &cause {
                 StoreError::Gone(_) => tracing::error!("{cause}"),
-                _ if cause.ends_tenure() => {}
+                _ if cause.ends_lease() => {}
                 _ => tracing::error!("a commit failed, so the store will be reopened: {cause}"),
             }
             outputs.extend(running.engine.dismiss_waiters());
@@ -509,10 +509,10 @@ impl Core {
     }
 
     fn note_failure(&mut self, cause: &StoreError) {
-        self.is_ending |= cause.ends_tenure();
-        if matches!(cause, StoreError::Deposed | StoreError::Lapsed) {
+        self.is_ending |= cause.ends_lease();
+        if matches!(cause, StoreError::Replaced | StoreError::LeaseExpired) {
             tracing::error!("giving up the store: {cause}");
-            self.is_deposed = true;
+            self.is_replaced = true;
         }
     }
 
@@ -539,7 +539,7 @@ impl Core {
                     self.reply_was_lost(receipt, now);
                 }
             }
-            Err(failure) if failure.ends_tenure() => self.note_failure(&failure),
+            Err(failure) if failure.ends_lease() => self.note_failure(&failure),
             Err(failure) => {
                 let failure = failure.to_string();
                 if failure != *cause {

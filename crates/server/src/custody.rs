@@ -10,7 +10,7 @@ use std::{
 };
 
 use atmiq_client::transport::Place;
-use atmiq_store::{Keeper, SqliteStore, StoreError};
+use atmiq_store::{FolderOwner, SqliteStore, StoreError};
 
 use super::Folder;
 
@@ -31,7 +31,7 @@ impl Custody {
     pub fn open(self: &Rc<Self>) -> Result<SqliteStore, StoreError> {
         self.check()?;
         self.folder.check_seal()?;
-        let store = SqliteStore::open(&self.folder.database(), None)?;
+        let store = SqliteStore::open(&self.folder.database())?;
         if self.files.get().is_none() {
             let [database, log] = store.files();
             let _ = self.files.set([hold(&database)?, hold(&log)?]);
@@ -49,7 +49,7 @@ impl Custody {
     }
 }
 
-impl Keeper for Custody {
+impl FolderOwner for Custody {
     fn check(&self) -> Result<(), StoreError> {
         let files = self.files.get().into_iter().flatten();
         let mut places = (self.folder.places()).chain(files.map(|(_, place)| place));

@@ -152,7 +152,7 @@ impl EventLoop {
     /// Says whether a signal asked for the stop.
     pub fn run(mut self, on_upkeep: &dyn Fn()) -> nix::Result<bool> {
         let mut events = [EpollEvent::empty(); EVENTS_PER_POLL];
-        while !self.stopping && !self.core.is_deposed() {
+        while !self.stopping && !self.core.is_replaced() {
             self.resolvers.start_due();
             self.look_at_expected(true);
             self.poll(&mut events, self.patience())?;

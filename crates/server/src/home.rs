@@ -3,7 +3,7 @@
 use std::{fmt, os::fd::AsFd, path::PathBuf, rc::Rc};
 
 use atmiq_engine::config::StoreUrl;
-use atmiq_store::{Candidate, Purpose, SqliteStore, Store, StoreError, Tenure};
+use atmiq_store::{Candidate, Lease, Purpose, SqliteStore, Store, StoreError};
 use nix::{
     poll::{PollFd, PollFlags, PollTimeout, poll},
     sys::{
@@ -38,7 +38,7 @@ impl fmt::Display for Home {
 /// The right to serve. It passes on when this and the stores that it opened are dropped.
 pub enum Turn {
     Folder(Rc<Folder>),
-    Postgres(Rc<Tenure>),
+    Postgres(Rc<Lease>),
 }
 
 impl Turn {
@@ -48,9 +48,9 @@ impl Turn {
                 let custody = Custody::new(Rc::clone(folder));
                 Box::new(move || Ok(Box::new(custody.open()?) as Box<dyn Store>))
             }
-            Self::Postgres(tenure) => {
-                let tenure = Rc::clone(tenure);
-                Box::new(move || Ok(Box::new(tenure.open()?) as Box<dyn Store>))
+            Self::Postgres(lease) => {
+                let lease = Rc::clone(lease);
+                Box::new(move || Ok(Box::new(lease.open()?) as Box<dyn Store>))
             }
         }
     }

@@ -76,7 +76,7 @@ pub struct Daemon {
 #[derive(PartialEq)]
 pub enum Ending {
     Stopped,
-    Deposed,
+    Replaced,
 }
 
 impl Daemon {
@@ -131,9 +131,9 @@ impl Daemon {
         ) {
             Ok(core) => core,
             Err(StoreError::Stopped) => return Ok(Ending::Stopped),
-            Err(cause) if cause.ends_tenure() || cause.may_pass() => {
+            Err(cause) if cause.ends_lease() || cause.may_pass() => {
                 tracing::error!("giving up the store: {cause}");
-                return Ok(Ending::Deposed);
+                return Ok(Ending::Replaced);
             }
             Err(cause) => return Err(self.home.failure(cause)),
         };
@@ -152,7 +152,7 @@ impl Daemon {
         supervisor::serving(address);
         Ok(match event_loop.run(&on_upkeep)? {
             true => Ending::Stopped,
-            false => Ending::Deposed,
+            false => Ending::Replaced,
         })
     }
 

@@ -1,13 +1,16 @@
-//! Where the engine's changes are made durable.
+//! Where the engine's changes are made durable: in SQLite, over a [`disk`], or in PostgreSQL.
+//!
+//! It owns the stored format, backups, copies and repair. It may use the engine's records and
+//! configuration, and `atmiq_proto`.
 
 mod backup;
 mod checksum;
 mod copy;
+pub mod disk;
 mod postgres;
+mod repair;
 mod rows;
-mod salvage;
 mod sqlite;
-mod survey;
 
 use std::{rc::Rc, sync::Arc, time::Duration};
 
@@ -16,11 +19,12 @@ use atmiq_engine::{BodySource, Change, Meta, Record, Room};
 pub use self::{
     backup::{BackupFile, BackupWriter, Contents, Export, Wake, restore},
     copy::{Progress, copy},
-    postgres::{Candidate, LARGEST_POSTGRES_MESSAGE, PostgresStore, Purpose, Tenure, Wait},
-    salvage::{check, salvage},
-    sqlite::{Keeper, SqliteStore},
-    survey::Report,
+    postgres::{Candidate, LARGEST_POSTGRES_MESSAGE, Lease, PostgresStore, Purpose, Wait},
+    repair::{Report, check, salvage},
+    sqlite::{FolderOwner, Options, Sizes, SqliteStore},
 };
+
+type Result<T, E = StoreError> = std::result::Result<T, E>;
 
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {
@@ -55,9 +59,9 @@ pub enum StoreError {
     #[error("PostgreSQL, or its synchronous standby, did not answer in {0:?}")]
     Silent(Duration),
     #[error("another daemon has taken over")]
-    Deposed,
+    Replaced,
     #[error("it has been out of reach for so long that another daemon may have taken over")]
-    Lapsed,
+    LeaseExpired,
     #[error("the daemon is stopping")]
     Stopped,
 
@@ -71,17 +75,13 @@ pub enum StoreError {
 
 impl StoreError {
     /// Whether the daemon must stop serving, rather than open the store again.
-    pub fn ends_tenure(&self) -> bool {
-        matches!(self, Self::Deposed | Self::Lapsed | Self::Stopped)
+    pub fn ends_lease(&self) -> bool {
+        matches!(self, Self::Replaced | Self::LeaseExpired | Self::Stopped)
     }
 
     /// Whether it is an outage of a database server.
     pub fn may_pass(&self) -> bool {
         matches!(self, Self::Unreachable(_) | Self::Silent(_))
-    }
-
-    fn no_backups() -> Self {
-        Self::Unfit("its store makes none".to_owned())
     }
 
     /// Says what to do about damage that keeps a store from being used.
@@ -146,7 +146,7 @@ pub trait Store: BodySource {
 
     /// Starts to read, on another thread, all that is committed.
     fn back_up(&mut self, _wake: Wake) -> Result<Arc<Export>, StoreError> {
-        Err(StoreError::no_backups())
+        Err(StoreError::Unfit("its store makes none".to_owned()))
     }
 
     /// Tidies up at a clean stop. Nothing is lost if it fails or is never called.

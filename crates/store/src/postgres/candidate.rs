@@ -1,4 +1,4 @@
-//! Standing by, and taking over.
+//! LeaseState by, and taking over.
 //!
 //! Time only decides when to try. What keeps two daemons apart is the epoch in `holder`: a
 //! takeover raises it, and every batch checks and locks it.
@@ -8,8 +8,8 @@ use std::{rc::Rc, time::Duration};
 use atmiq_engine::config::StoreUrl;
 
 use super::{
-    Result, Tenure,
-    pulse::session_name,
+    Lease, Result,
+    heartbeat::session_name,
     schema::{self, FORMAT_VERSION, only},
     session::{Interrupt, Session},
 };
@@ -19,7 +19,7 @@ use crate::{StoreError, rows::Row};
 const LOOK_INTERVAL: Duration = Duration::from_millis(200);
 
 /// How long a wait for the database goes on once a stop has been asked for.
-const STOP_PATIENCE: Duration = Duration::from_secs(1);
+const STOP_TIMEOUT: Duration = Duration::from_secs(1);
 
 const LOOK: &str = "
     SELECT epoch, daemon, label, lease_ms, seal,
@@ -101,14 +101,14 @@ impl Candidate {
     }
 
     /// Returns once the store is this process's, or fails with `Stopped`.
-    pub fn await_turn(&mut self) -> Result<Tenure> {
+    pub fn await_turn(&mut self) -> Result<Lease> {
         let mut logged = String::new();
         loop {
             if self.has_met_store || !logged.is_empty() {
                 self.pause()?;
             }
             let cause = match self.stand_by() {
-                Ok(tenure) => return Ok(tenure),
+                Ok(lease) => return Ok(lease),
                 Err(cause) => cause,
             };
             let may_pass =
@@ -135,7 +135,7 @@ impl Candidate {
     pub(super) fn interrupt(&self) -> Interrupt {
         let is_stopping = Rc::clone(&self.is_stopping);
         Rc::new(
-            move |waited| match waited >= STOP_PATIENCE && is_stopping() {
+            move |waited| match waited >= STOP_TIMEOUT && is_stopping() {
                 true => Err(StoreError::Stopped),
                 false => Ok(()),
             },
@@ -169,14 +169,14 @@ impl Candidate {
         Ok(())
     }
 
-    fn stand_by(&mut self) -> Result<Tenure> {
+    fn stand_by(&mut self) -> Result<Lease> {
         let mut session = self.connect(self.interrupt())?;
         self.find_store(&mut session)?;
         let (mut last, mut silence) = (None::<Holder>, Duration::ZERO);
         loop {
-            session.patience = self.url.lease;
+            session.timeout = self.url.lease;
             let holder = self.look(&mut session)?;
-            session.patience = self.url.timeout;
+            session.timeout = self.url.timeout;
             match &last {
                 Some(last) if *last == holder => silence += LOOK_INTERVAL,
                 Some(_) if self.purpose != Purpose::Serve && holder.sessions.is_some() => {
@@ -192,15 +192,15 @@ impl Candidate {
                     Ok(epoch) => {
                         schema::warn_of_risks(&mut session, &self.url)?;
                         tracing::info!(epoch, after = holder.label, "took the store");
-                        return Tenure::begin(self.clone(), session, epoch);
+                        return Lease::begin(self.clone(), session, epoch);
                     }
-                    Err(StoreError::Deposed | StoreError::Busy) => {}
+                    Err(StoreError::Replaced | StoreError::Busy) => {}
                     Err(cause) => return Err(cause),
                 }
             } else if holder.sessions.is_some()
                 && last.is_none_or(|last| last.sessions.is_none() || last.label != holder.label)
             {
-                tracing::info!(holder = holder.label, "standing by");
+                tracing::info!(holder = holder.label, "lease_state by");
                 (self.report)(Wait::ForHolder(&holder.label));
             }
             last = Some(holder);
@@ -259,7 +259,7 @@ impl Candidate {
                 }
                 claimed => {
                     let Some(claimed) = claimed?.pop() else {
-                        return session.execute("ROLLBACK").and(Err(StoreError::Deposed));
+                        return session.execute("ROLLBACK").and(Err(StoreError::Replaced));
                     };
                     session.execute("COMMIT")?;
                     if is_old {

@@ -46,7 +46,7 @@ impl From<tokio_postgres::Error> for StoreError {
             // Its details may quote a row.
             let said = format!("PostgreSQL says: {}", refusal.message());
             return match refusal.code().code() {
-                FENCED_OUT => Self::Deposed,
+                FENCED_OUT => Self::Replaced,
                 "55P03" => Self::Busy,
                 "XX001" | "XX002" => Self::Damaged(said),
                 code if ["08", "53", "57"].iter().any(|c| code.starts_with(c)) => {
@@ -84,7 +84,7 @@ fn tls_failure(cause: &io::Error) -> Option<String> {
     }
 }
 
-pub(super) fn patience(url: &StoreUrl) -> Duration {
+pub(super) fn timeout(url: &StoreUrl) -> Duration {
     let chosen = url.connection.get_connect_timeout().copied();
     chosen.unwrap_or(url.lease)
 }

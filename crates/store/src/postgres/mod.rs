@@ -4,16 +4,16 @@ mod cache;
 mod candidate;
 mod cell;
 mod connect;
-mod log;
+mod heartbeat;
+mod lease;
 mod password;
 mod pooler;
-mod pulse;
 mod read;
 mod schema;
 mod session;
 mod snapshot;
-mod tenure;
 mod tls;
+mod topics;
 mod trust;
 mod verifier;
 mod write;
@@ -32,12 +32,12 @@ use atmiq_proto::model;
 
 use self::{
     cache::Bodies,
-    pulse::Standing,
+    heartbeat::LeaseState,
     session::{ROWS_PER_SECOND, Session, Step},
 };
 pub use self::{
     candidate::{Candidate, Purpose, Wait},
-    tenure::Tenure,
+    lease::Lease,
 };
 use super::{Export, Store, StoreError, Wake};
 
@@ -52,7 +52,7 @@ pub struct PostgresStore {
     url: Rc<StoreUrl>,
     session: Session,
     epoch: i64,
-    standing: Arc<Standing>,
+    lease_state: Arc<LeaseState>,
     is_stopping: Rc<dyn Fn() -> bool>,
     bodies: Bodies,
     passed_over: Vec<PassedOver>,
@@ -64,14 +64,14 @@ impl PostgresStore {
         url: Rc<StoreUrl>,
         session: Session,
         epoch: i64,
-        standing: Arc<Standing>,
+        lease_state: Arc<LeaseState>,
         is_stopping: Rc<dyn Fn() -> bool>,
     ) -> Self {
         Self {
             url,
             session,
             epoch,
-            standing,
+            lease_state,
             is_stopping,
             bodies: Bodies::default(),
             passed_over: Vec::new(),
@@ -99,7 +99,7 @@ impl Store for PostgresStore {
     }
 
     fn commit(&mut self, changes: &[Change]) -> Result<()> {
-        self.standing.check()?;
+        self.lease_state.check()?;
         if changes.is_empty() {
             if self.watched_at.elapsed() < WATCH_INTERVAL {
                 return self.session.check();

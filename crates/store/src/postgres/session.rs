@@ -46,18 +46,18 @@ struct Waiter {
 }
 
 impl Waiter {
-    fn wait<T>(&self, patience: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {
+    fn wait<T>(&self, timeout: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {
         let runtime = self.runtime.as_ref().expect("only a drop takes it");
         runtime.block_on(async {
             let (mut work, mut waited) = (pin!(work), Duration::ZERO);
-            while waited < patience {
+            while waited < timeout {
                 if let Ok(result) = tokio::time::timeout(SLICE, &mut work).await {
                     return result;
                 }
                 waited += SLICE;
                 (self.interrupt)(waited)?;
             }
-            Err(StoreError::Silent(patience))
+            Err(StoreError::Silent(timeout))
         })
     }
 }
@@ -77,7 +77,7 @@ pub(super) struct Session {
     link: Link,
     statements: HashMap<&'static str, Statement>,
     waiter: Waiter,
-    pub patience: Duration,
+    pub timeout: Duration,
     /// After a failure nobody knows what state the connection is in.
     failure: Option<String>,
 }
@@ -88,13 +88,13 @@ impl Session {
             runtime: Some(Builder::new_current_thread().enable_all().build()?),
             interrupt,
         };
-        let link = waiter.wait(connect::patience(url), connect::to_primary(url, name))?;
+        let link = waiter.wait(connect::timeout(url), connect::to_primary(url, name))?;
         Ok(Self {
             name: name.to_owned(),
             link,
             statements: HashMap::default(),
             waiter,
-            patience: url.timeout,
+            timeout: url.timeout,
             failure: None,
         })
     }
@@ -134,8 +134,8 @@ impl Session {
 
     fn run<T>(&mut self, seconds: usize, work: impl AsyncFnOnce(&Link) -> Result<T>) -> Result<T> {
         self.check()?;
-        let patience = self.patience + Duration::from_secs(seconds as u64);
-        let mut result = self.waiter.wait(patience, work(&self.link));
+        let timeout = self.timeout + Duration::from_secs(seconds as u64);
+        let mut result = self.waiter.wait(timeout, work(&self.link));
         if self.link.is_unreplicated.load(SeqCst) {
             result = Err(StoreError::Unreachable(
                 "the wait for the synchronous standby was cancelled".to_owned(),

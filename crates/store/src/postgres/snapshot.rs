@@ -61,7 +61,7 @@ pub(super) fn read(url: &StoreUrl, sink: &mut Sink) -> Result<()> {
                     continue;
                 }
                 let seconds = (bytes / BYTES_PER_SECOND) as u64;
-                session.patience = url.timeout + Duration::from_secs(seconds);
+                session.timeout = url.timeout + Duration::from_secs(seconds);
                 for row in session.query_once(&format!("FETCH {count} FROM contents"))? {
                     sink.row(table, &row, row.len())?;
                 }

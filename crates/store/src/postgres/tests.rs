@@ -302,12 +302,12 @@ fn postgres_answers_as_sqlite_does() {
         let url = format!("{}?schema=seed{seed}", server.url());
         let url = StoreUrl::parse(&url, Path::new("")).unwrap();
         let mut candidate = Candidate::new(url, Purpose::Serve, Rc::new(|| false)).unwrap();
-        let (tenure, folder) = (
+        let (lease, folder) = (
             candidate.await_turn().unwrap(),
             tempfile::tempdir().unwrap(),
         );
-        let sqlite = SqliteStore::open(&folder.path().join("db"), None).unwrap();
-        let mut stores: [Box<dyn Store>; 2] = [Box::new(sqlite), Box::new(tenure.open().unwrap())];
+        let sqlite = SqliteStore::open(&folder.path().join("db")).unwrap();
+        let mut stores: [Box<dyn Store>; 2] = [Box::new(sqlite), Box::new(lease.open().unwrap())];
         let mut author = Author {
             rng: Rng::with_seed(seed),
             last: 0,
@@ -326,7 +326,7 @@ fn postgres_answers_as_sqlite_does() {
             changes.extend((0..author.rng.usize(..40)).filter_map(|_| author.change()));
             agree(&mut stores, |store| store.commit(&changes).unwrap());
             if batch % 10 == 9 {
-                stores[1] = Box::new(tenure.open().unwrap());
+                stores[1] = Box::new(lease.open().unwrap());
                 agree(&mut stores, load);
             }
             compare_reads(&mut stores, &mut author);

@@ -1,19 +1,21 @@
 //! Refuses files from which SQLite would silently drop commits, or make a new store.
 
 use std::{
-    fs::{self, OpenOptions},
-    io::{self, Write},
-    os::unix::fs::OpenOptionsExt,
+    io,
     path::{Path, PathBuf},
 };
 
-use super::{open::PAGE_SIZE, wal::Wal};
-use crate::{StoreError, rows::damaged};
+use super::{PAGE_SIZE, wal::Wal};
+use crate::{
+    Result,
+    disk::{Disk, Mode},
+    rows::damaged,
+};
 
 const MARKER_TEXT: &str = "A store was made in this folder. While this file is here, atmiq will \
     not take a missing or empty database for a new one.\n";
 
-pub(super) fn wal_path(database: &Path) -> PathBuf {
+pub(crate) fn wal_path(database: &Path) -> PathBuf {
     beside(database, "-wal")
 }
 
@@ -41,22 +43,15 @@ fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
     path.into()
 }
 
-pub(super) fn length(path: &Path) -> io::Result<Option<u64>> {
-    match fs::metadata(path) {
-        Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(None),
-        metadata => Ok(Some(metadata?.len())),
-    }
-}
-
 /// Says what has become of the database, if there was one and nothing is left of it.
-pub(super) fn loss_of(database: &Path) -> io::Result<Option<String>> {
-    let state = match length(database)? {
+pub(crate) fn loss_of(disk: &dyn Disk, database: &Path) -> io::Result<Option<String>> {
+    let state = match disk.len(database)? {
         None => "is missing".to_owned(),
         Some(length) if length < PAGE_SIZE => format!("has only {length} bytes"),
         Some(_) => return Ok(None),
     };
     for witness in [wal_path(database), marker_path(database)] {
-        if length(&witness)?.is_some_and(|length| length > 0) {
+        if disk.len(&witness)?.is_some_and(|length| length > 0) {
             let witness = witness.file_name().unwrap_or_default().display();
             return Ok(Some(format!(
                 "the database {state}, but {witness} shows that there was one"
@@ -66,29 +61,24 @@ pub(super) fn loss_of(database: &Path) -> io::Result<Option<String>> {
     Ok(None)
 }
 
-pub(super) fn before_opening(database: &Path) -> Result<(), StoreError> {
-    if let Some(loss) = loss_of(database)? {
+pub(super) fn before_opening(disk: &dyn Disk, database: &Path) -> Result<()> {
+    if let Some(loss) = loss_of(disk, database)? {
         return Err(damaged(format!(
             "{loss} (a new store needs an empty folder)"
         )));
     }
-    match Wal::read(&wal_path(database))?.and_then(|wal| wal.damage) {
+    match Wal::read(disk, &wal_path(database))?.and_then(|wal| wal.damage) {
         Some(damage) => Err(damaged(format!("the write-ahead log: {damage}"))),
         None => Ok(()),
     }
 }
 
-pub(super) fn after_opening(database: &Path) {
+pub(super) fn after_opening(disk: &dyn Disk, database: &Path) {
     let marker = marker_path(database);
     let mark = || -> io::Result<()> {
-        if length(&marker)?.is_none_or(|length| length == 0) {
-            let mut options = OpenOptions::new();
-            let mut file = options
-                .append(true)
-                .create(true)
-                .mode(0o600)
-                .open(&marker)?;
-            file.write_all(MARKER_TEXT.as_bytes())?;
+        if disk.len(&marker)?.is_none_or(|length| length == 0) {
+            let file = disk.open(&marker, Mode::Create(None))?;
+            file.write_at(MARKER_TEXT.as_bytes(), 0)?;
         }
         Ok(())
     };

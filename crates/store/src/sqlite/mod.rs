@@ -1,49 +1,45 @@
 //! The default store: one SQLite database in WAL mode, synced at each commit.
 
 mod checkpointer;
-mod file;
-mod guard;
+mod connection;
+mod files;
+pub(crate) mod guard;
 mod heap;
-mod inspect;
-mod log;
-mod log_file;
-mod log_image;
 mod open;
-mod pages;
 mod read;
 mod reserve;
 mod snapshot;
-mod unshare;
+mod topics;
 mod vfs;
 mod wal;
 mod watch;
 mod write;
 
-use std::{
-    path::{Path, PathBuf},
-    rc::Rc,
-    sync::Arc,
-};
+use std::{path::Path, rc::Rc, sync::Arc};
 
 use atmiq_engine::{Body, BodySource, Change, Meta, PassedOver, Record, Room};
 use atmiq_proto::model::{self, ErrorKind, Serial};
-use rusqlite::Connection;
 
-pub use self::watch::Keeper;
-pub(super) use self::{
-    inspect::{inspect, open_read_only},
-    open::{APPLICATION_ID, BACKUP_ID, FORMAT_VERSION, OLDEST_FORMAT, PAGE_SIZE, SCHEMA},
-    read::{by_serial, verify_schema},
-    wal::word,
+use self::{
+    connection::Connection,
+    reserve::{Reserve, reflink},
+    watch::Watch,
 };
-use self::{reserve::Reserve, watch::Watch};
+pub use self::{open::Options, reserve::Sizes, watch::FolderOwner};
+pub(crate) use self::{
+    open::{
+        APPLICATION_ID, BACKUP_ID, FORMAT_VERSION, OLDEST_FORMAT, PAGE_SIZE, SCHEMA, check_format,
+        open_read_only,
+    },
+    read::{by_serial, verify_schema},
+    wal::{Wal, word},
+};
 use super::{Export, Store, StoreError, Tidying, Wake};
 
 /// What removing a message writes if it lies apart from all the others.
 const LOG_PER_REMOVAL: u64 = 6 * open::PAGE_SIZE;
 
 pub struct SqliteStore {
-    path: PathBuf,
     db: Rc<Connection>,
     reserve: Rc<Reserve>,
     passed_over: Vec<PassedOver>,
@@ -61,13 +57,16 @@ fn fatal(error: impl Into<StoreError>) -> StoreError {
 
 impl SqliteStore {
     /// Opens or makes the database. All that it shows afterwards is on disk.
-    /// `vfs` names a SQLite file system to use in place of the real one.
-    pub fn open(path: &Path, vfs: Option<&str>) -> Result<Self, StoreError> {
-        let (db, sizes) = open::open(path, vfs).map_err(fatal)?;
-        let db = Rc::new(db);
-        let reserve = Rc::new(Reserve::new(Rc::clone(&db), sizes).map_err(fatal)?);
+    pub fn open(path: &Path) -> Result<Self, StoreError> {
+        heap::keep_warm();
+        reflink::use_spare_if_needed(path);
+        Self::open_with(path, &Options::default())
+    }
+
+    pub fn open_with(path: &Path, options: &Options) -> Result<Self, StoreError> {
+        let db = Rc::new(open::open(path, options).map_err(fatal)?);
+        let reserve = Rc::new(Reserve::new(Rc::clone(&db), options.sizes).map_err(fatal)?);
         Ok(Self {
-            path: std::path::absolute(path)?,
             format: open::format_of(&db).map_err(fatal)?,
             db,
             reserve,
@@ -77,13 +76,13 @@ impl SqliteStore {
         })
     }
 
-    pub fn database(&self) -> &Connection {
+    pub fn database(&self) -> &rusqlite::Connection {
         &self.db
     }
 
     fn reading<T>(
         &self,
-        read: impl FnOnce(&Connection) -> Result<T, StoreError>,
+        read: impl FnOnce(&rusqlite::Connection) -> Result<T, StoreError>,
     ) -> model::Result<T> {
         let result = self
             .begin()
@@ -172,7 +171,7 @@ impl Store for SqliteStore {
             return Ok(Tidying::Done);
         }
         self.reserve.tidy(promised).or_else(|error| {
-            let cause = read::cause_of_damage(error.into())?;
+            let cause = read::cause_of_damage(error)?;
             tracing::error!(
                 "the store is damaged, so idle disk space is kept; run `atmiq check`: {cause}"
             );
@@ -182,18 +181,15 @@ impl Store for SqliteStore {
     }
 
     fn back_up(&mut self, wake: Wake) -> Result<Arc<Export>, StoreError> {
-        if !self.reserve.allows_backup() {
-            return Err(StoreError::no_backups());
-        }
-        let path = self.path.clone();
-        let read = move |sink: &mut _| snapshot::read(&path, sink).map_err(read::classify);
+        let files = Arc::clone(self.db.files());
+        let read = move |sink: &mut _| snapshot::read(&files, sink).map_err(read::classify);
         Export::start(wake, read).inspect(|export| self.reserve.note_backup(export))
     }
 
     fn close(&mut self, promised: u64) -> Result<(), StoreError> {
         self.end()?;
         self.end_backup();
-        Ok(self.reserve.close(promised)?)
+        self.reserve.close(promised)
     }
 }
 

@@ -1,24 +1,20 @@
 //! Reading every row for a backup, on a connection of its own.
 
-use std::path::Path;
-
-use rusqlite::{Connection, OpenFlags, config::DbConfig};
+use std::sync::Arc;
 
 use super::{
-    open::{FORMAT_VERSION, PAGE_SIZE},
-    vfs::layer_over,
+    FORMAT_VERSION, PAGE_SIZE,
+    connection::{Connection, Role},
+    files::Files,
 };
 use crate::{
     StoreError,
     backup::{Sink, TABLES},
 };
 
-/// A commit shows to a reader only once it is synced. The log is read from its file, since the
-/// writer may let go of its image at any time.
-pub(super) fn read(path: &Path, sink: &mut Sink) -> Result<(), StoreError> {
-    let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-    let db = Connection::open_with_flags_and_vfs(path, flags, &*layer_over("unix")?)?;
-    db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+/// A commit shows to a reader only once it is synced.
+pub(super) fn read(files: &Arc<Files>, sink: &mut Sink) -> Result<(), StoreError> {
+    let db = Connection::open(files, Role::Reader)?;
     db.execute_batch("BEGIN")?;
     // The first read fixes the snapshot.
     let count = |name| db.pragma_query_value(None, name, |row| row.get::<_, u32>(0));

@@ -1,8 +1,8 @@
-//! A thin file system over SQLite's own. It differs in these ways:
+//! SQLite's file system interface, over a [`Disk`](crate::disk::Disk).
 //!
-//! - SQLite cannot shorten the database or its log, whose tails are reserved room.
-//! - The log's frames, which SQLite writes in two pieces each, go to the kernel together.
-//! - The log is made durable before recovery reads it.
+//! Every byte of a store goes through the disk. Locks, the log's index and temporary files, none of
+//! which outlasts the process, stay with SQLite's own `unix` file system. So other programs that
+//! use SQLite meet the locks that they expect.
 
 #![allow(
     unsafe_code,
@@ -10,401 +10,323 @@
 )]
 
 use std::{
-    ffi::{CStr, CString, c_char, c_int, c_void},
-    fs::File,
-    os::fd::AsRawFd,
-    ptr, slice,
-    sync::{Arc, Mutex},
+    cell::Cell,
+    ffi::{CStr, CString, OsStr, c_char, c_int, c_void},
+    io::{self, ErrorKind},
+    os::unix::ffi::OsStrExt,
+    path::Path,
+    ptr::{self, NonNull},
+    slice,
+    sync::atomic::{AtomicU64, Ordering::Relaxed},
 };
 
 use rusqlite::ffi::{self, sqlite3_file, sqlite3_io_methods, sqlite3_vfs};
 
-use super::{log_file::LogFile, log_image::LogImage};
+use super::connection::View;
+use crate::disk::{BLOCK, File};
 
-/// SQLite's own file system cannot write 128 KiB in one call.
-pub(super) const LONGEST_WRITE: usize = 120 << 10;
+/// A file as SQLite sees it. Each call goes straight to [`SqliteFile::file`] unless it is replaced.
+pub(super) trait SqliteFile {
+    fn file(&self) -> &dyn File;
 
-const TRICKLE: usize = 256 << 10;
+    fn len(&mut self) -> io::Result<u64> {
+        self.file().len()
+    }
 
-/// Where the log's index has the number of frames, and their salt. See "WAL-mode File Format".
-const FRAMES_IN_INDEX: usize = 16;
-const SALT_IN_INDEX: usize = 32;
+    fn read(&mut self, buffer: &mut [u8], at: u64) -> io::Result<usize> {
+        self.file().read_at(buffer, at)
+    }
 
-/// The error is one of SQLite's codes.
-pub(super) type Outcome = Result<(), c_int>;
+    fn write(&mut self, bytes: &[u8], at: u64) -> io::Result<()> {
+        self.file().write_at(bytes, at)
+    }
 
-/// Calls a method of one of SQLite's files.
-macro_rules! call {
-    ($file:expr, $method:ident $(, $argument:expr)*) => {{
-        let file: *mut rusqlite::ffi::sqlite3_file = $file;
-        match (*(*file).pMethods).$method {
-            Some(method) => method(file $(, $argument)*),
-            None => rusqlite::ffi::SQLITE_IOERR,
-        }
-    }};
+    fn truncate(&mut self, len: u64) -> io::Result<()> {
+        self.file().truncate(len)
+    }
+
+    fn sync(&mut self) -> io::Result<()> {
+        self.file().sync()
+    }
 }
-pub(super) use call;
+
+/// The file system of one connection, which it must outlive.
+pub(super) struct Vfs(NonNull<Registered>);
+
+// SAFETY: only its connection uses it, and the two move together.
+unsafe impl Send for Vfs {}
 
 #[repr(C)]
-struct Layer {
-    vfs: sqlite3_vfs,
-    beneath: *mut sqlite3_vfs,
+struct Registered {
+    base: sqlite3_vfs,
+    unix: *mut sqlite3_vfs,
+    name: CString,
+    view: View,
+    /// The database as `unix` has it, while it is open.
+    locks: Cell<*mut sqlite3_file>,
 }
 
-/// The file beneath follows this in memory.
+/// For the database, a file of `unix` follows this in memory.
 #[repr(C, align(8))]
-pub(super) struct LayeredFile {
+struct Handle<'a> {
     base: sqlite3_file,
-    pub role: Role,
+    file: Box<dyn SqliteFile + 'a>,
+    vfs: &'a Registered,
+    locks: *mut sqlite3_file,
 }
 
-pub(super) enum Role {
-    Database(Database),
-    /// With its database, which SQLite closes after it.
-    Log(LogFile, *const LayeredFile),
+/// Calls a method of a file of `unix`, if there is one.
+macro_rules! call {
+    ($file:expr, $method:ident $(, $argument:expr)*) => {{
+        let file: *mut sqlite3_file = $file;
+        let methods = file.as_ref().and_then(|file| file.pMethods.as_ref());
+        methods.and_then(|methods| methods.$method).map(|method| method(file $(, $argument)*))
+    }};
 }
 
-#[derive(Default)]
-pub(super) struct Database {
-    /// Set for the one connection that writes.
-    pub is_writer: bool,
-    pub image: Option<Arc<LogImage>>,
-    /// A real file's second descriptor. Closing it drops SQLite's locks, so it closes last.
-    pub plain: Option<Arc<File>>,
-    /// Whether what is written goes on to the disk at once, in small parts.
-    pub trickles: bool,
-    /// Bytes written since the kernel was last told to pass them on.
-    unsent: usize,
-    /// The start of the log's index, while it is mapped.
-    index: Option<ptr::NonNull<u8>>,
-}
+impl Vfs {
+    pub fn register(view: View) -> rusqlite::Result<Self> {
+        static COUNT: AtomicU64 = AtomicU64::new(0);
+        let name = CString::new(format!("atmiq-{}", COUNT.fetch_add(1, Relaxed)))?;
+        // SAFETY: `unix` is never freed, and the methods that are copied from it ignore the table
+        // that they are given. Ours stays where it is until it has been unregistered.
+        unsafe {
+            let unix = ffi::sqlite3_vfs_find(c"unix".as_ptr());
+            let inherited = *unix.as_ref().ok_or(failure(ffi::SQLITE_CANTOPEN))?;
+            let base = sqlite3_vfs {
+                szOsFile: inherited.szOsFile + size_of::<Handle>() as c_int,
+                pNext: ptr::null_mut(),
+                zName: name.as_ptr(),
+                xOpen: Some(open),
+                xDelete: Some(delete),
+                xAccess: Some(exists),
+                ..inherited
+            };
+            let vfs = Self(NonNull::from(Box::leak(Box::new(Registered {
+                base,
+                unix,
+                name,
+                view,
+                locks: Cell::default(),
+            }))));
+            check(Some(ffi::sqlite3_vfs_register(vfs.0.as_ptr().cast(), 0))).map(|()| vfs)
+        }
+    }
 
-impl Database {
-    /// How many frames the log has, and their salt, as its index says.
-    pub fn log_state(&self) -> (u32, [u8; 8]) {
-        // SAFETY: a mapped index is longer than its header, whose words are aligned.
-        self.index.map_or((0, [0; 8]), |index| unsafe {
-            (
-                index.add(FRAMES_IN_INDEX).cast().read_volatile(),
-                index.add(SALT_IN_INDEX).cast().read_volatile(),
-            )
+    pub fn name(&self) -> &CStr {
+        // SAFETY: it lives as long as `self`, and SQLite changes only `base`.
+        unsafe { &(*self.0.as_ptr()).name }
+    }
+
+    pub fn view(&self) -> &View {
+        // SAFETY: as in `name`.
+        unsafe { &(*self.0.as_ptr()).view }
+    }
+
+    /// Extends the log's index through this region.
+    pub fn map_index(&self, region: u64, region_len: c_int) -> rusqlite::Result<()> {
+        let mut mapped = ptr::null_mut();
+        // SAFETY: as in `name`. The file is open or null, and the mapping stays SQLite's.
+        check(unsafe {
+            let locks = (*self.0.as_ptr()).locks.get();
+            call!(locks, xShmMap, region as c_int, region_len, 1, &mut mapped)
         })
     }
+}
 
-    fn pace_checkpoint(&mut self, len: usize) {
-        self.unsent += len;
-        // On few cores, a commit or a client may be waiting for this one.
-        if !self.is_writer && self.unsent.is_multiple_of(TRICKLE / 4) {
-            std::thread::yield_now();
-        }
-        if self.trickles
-            && self.unsent >= TRICKLE
-            && let Some(file) = &self.plain
-        {
-            self.unsent = 0;
-            // SAFETY: no memory is passed. A failure shows in the sync that follows.
-            unsafe { libc::sync_file_range(file.as_raw_fd(), 0, 0, libc::SYNC_FILE_RANGE_WRITE) };
+impl Drop for Vfs {
+    fn drop(&mut self) {
+        // SAFETY: it came from a box, and its connection has closed.
+        unsafe {
+            ffi::sqlite3_vfs_unregister(self.0.as_ptr().cast());
+            drop(Box::from_raw(self.0.as_ptr()));
         }
     }
 }
 
-/// Gives the name of the layer over file system `beneath`.
-pub(super) fn layer_over(beneath: &str) -> rusqlite::Result<String> {
-    static REGISTERING: Mutex<()> = Mutex::new(());
-    let _alone = REGISTERING.lock();
-    let name = format!("atmiq-{beneath}");
-    let (own, beneath) = (CString::new(&*name)?, CString::new(beneath)?);
-    // SAFETY: the names are terminated, and a registered file system is never freed. The copied
-    // methods other than `xOpen` get a table whose `pAppData` is the one they know.
-    let code = unsafe {
-        let beneath = ffi::sqlite3_vfs_find(beneath.as_ptr());
-        if beneath.is_null() {
-            ffi::SQLITE_CANTOPEN
-        } else if ffi::sqlite3_vfs_find(own.as_ptr()).is_null() {
-            let vfs = sqlite3_vfs {
-                szOsFile: (*beneath).szOsFile + size_of::<LayeredFile>() as c_int,
-                pNext: ptr::null_mut(),
-                zName: own.into_raw(),
-                xOpen: Some(open),
-                ..*beneath
-            };
-            ffi::sqlite3_vfs_register(Box::into_raw(Box::new(Layer { vfs, beneath })).cast(), 0)
-        } else {
-            ffi::SQLITE_OK
-        }
-    };
-    check(code).map(|()| name)
+fn failure(code: c_int) -> rusqlite::Error {
+    rusqlite::Error::SqliteFailure(ffi::Error::new(code), None)
 }
 
-pub(super) fn check(code: c_int) -> rusqlite::Result<()> {
-    match code {
+fn check(code: Option<c_int>) -> rusqlite::Result<()> {
+    match code.unwrap_or(ffi::SQLITE_MISUSE) {
         ffi::SQLITE_OK => Ok(()),
-        _ => Err(rusqlite::Error::SqliteFailure(ffi::Error::new(code), None)),
+        code => Err(failure(code)),
     }
 }
 
-pub(super) fn outcome(code: c_int) -> Outcome {
-    if code == ffi::SQLITE_OK {
-        Ok(())
-    } else {
-        Err(code)
+/// Unlike `unix`, it never calls a failed read corruption, which would have a reader go past a
+/// message that the next try could read.
+fn code(result: io::Result<()>, if_failed: c_int) -> c_int {
+    match result {
+        Ok(()) => ffi::SQLITE_OK,
+        Err(cause) if cause.kind() == ErrorKind::StorageFull => ffi::SQLITE_FULL,
+        Err(_) => if_failed,
     }
 }
 
-fn code(outcome: Outcome) -> c_int {
-    outcome.err().unwrap_or(ffi::SQLITE_OK)
-}
-
-/// Gives `file` if this layer opened it.
-///
 /// # Safety
-/// `file` is null or one of SQLite's files.
-pub(super) unsafe fn layered(file: *mut sqlite3_file) -> Option<*mut LayeredFile> {
+/// `name` is a C string that outlives the result.
+unsafe fn path<'a>(name: *const c_char) -> &'a Path {
     // SAFETY: the caller's promise.
-    let methods = unsafe { file.as_ref() }?.pMethods;
-    ptr::eq(methods, &METHODS).then_some(file.cast())
+    OsStr::from_bytes(unsafe { CStr::from_ptr(name) }.to_bytes()).as_ref()
 }
 
-pub(super) fn beneath(file: *mut LayeredFile) -> *mut sqlite3_file {
-    file.wrapping_add(1).cast()
+/// # Safety
+/// `file` was made a `Handle` by `open`, and nothing else is using it.
+unsafe fn handle<'a>(file: *mut sqlite3_file) -> &'a mut Handle<'a> {
+    // SAFETY: the caller's promise.
+    unsafe { &mut *file.cast() }
 }
 
-unsafe extern "C" fn open(
-    vfs: *mut sqlite3_vfs,
-    name: *const c_char,
-    file: *mut sqlite3_file,
-    flags: c_int,
-    out_flags: *mut c_int,
-) -> c_int {
-    // SAFETY: `vfs` is a `Layer`, and `file` has the room that it asked for.
-    unsafe {
-        let lower = (*vfs.cast::<Layer>()).beneath;
-        let Some(open) = (*lower).xOpen else {
-            return ffi::SQLITE_CANTOPEN;
+/// Each body may rely on the pointers that SQLite's contract for that method promises.
+macro_rules! callbacks {
+    ($(fn $name:ident($($argument:tt: $type:ty),* $(,)?) $body:block)*) => {$(
+        unsafe extern "C" fn $name($($argument: $type),*) -> c_int {
+            // SAFETY: only SQLite calls it, with a `Registered` or a `Handle` of ours.
+            unsafe { $body }
+        }
+    )*};
+}
+
+callbacks! {
+    fn open(
+        vfs: *mut sqlite3_vfs,
+        name: *const c_char,
+        file: *mut sqlite3_file,
+        flags: c_int,
+        granted: *mut c_int,
+    ) {
+        let vfs = &*vfs.cast::<Registered>();
+        let open_in_unix = |file| match (*vfs.unix).xOpen {
+            Some(open) => open(vfs.unix, name, file, flags, granted),
+            None => ffi::SQLITE_CANTOPEN,
         };
-        if flags & (ffi::SQLITE_OPEN_MAIN_DB | ffi::SQLITE_OPEN_WAL) == 0 {
-            return open(lower, name, file, flags, out_flags);
+        (*file).pMethods = ptr::null();
+        if let Some(granted) = granted.as_mut() {
+            *granted = flags;
         }
-        let inner = beneath(file.cast());
-        ((*file).pMethods, (*inner).pMethods) = (ptr::null(), ptr::null());
-        let opened = outcome(open(lower, name, inner, flags, out_flags));
-        // A file that has methods is closed even if opening it failed.
-        if (*inner).pMethods.is_null() {
-            return code(opened);
-        }
-        let database = (flags & ffi::SQLITE_OPEN_WAL != 0)
-            .then(|| layered(ffi::sqlite3_database_file_object(name)));
-        let (role, is_writer) = match database.flatten().map(|file| (file, &(*file).role)) {
-            Some((
-                file,
-                Role::Database(Database {
-                    is_writer, image, ..
-                }),
-            )) => {
-                let is_real = CStr::from_ptr((*lower).zName) == c"unix";
-                let direct_path = (is_real && *is_writer).then(|| CStr::from_ptr(name));
-                (
-                    Role::Log(LogFile::new(inner, image.clone(), direct_path), file),
-                    *is_writer,
-                )
+        let (has, mut locks) = (|flag| flags & flag != 0, ptr::null_mut::<sqlite3_file>());
+        let opened = if has(ffi::SQLITE_OPEN_MAIN_DB) {
+            locks = file.cast::<Handle>().add(1).cast();
+            (*locks).pMethods = ptr::null();
+            let code = open_in_unix(locks);
+            if code != ffi::SQLITE_OK {
+                // A file that has methods is closed even if opening it failed.
+                call!(locks, xClose);
+                return code;
             }
-            _ => (Role::Database(Database::default()), false),
+            vfs.locks.set(locks);
+            Ok(vfs.view.open_database())
+        } else if has(ffi::SQLITE_OPEN_WAL) {
+            vfs.view.open_log(path(name))
+        } else if has(ffi::SQLITE_OPEN_MAIN_JOURNAL) {
+            vfs.view.open_journal(path(name), has(ffi::SQLITE_OPEN_CREATE))
+        } else {
+            return open_in_unix(file);
         };
         let base = sqlite3_file { pMethods: &METHODS };
-        file.cast::<LayeredFile>().write(LayeredFile { base, role });
-        // After a failed sync the page cache may show frames that the disk lacks, and no later
-        // sync would write them.
-        code(opened.and_then(|()| if is_writer { rewrite(inner, 0) } else { Ok(()) }))
+        let place = file.cast::<Handle>();
+        code(opened.map(|file| place.write(Handle { base, file, vfs, locks })), ffi::SQLITE_IOERR)
     }
-}
 
-/// Gives the log that `file` is, if it is one, and the salt that its index now has.
-///
-/// # Safety
-/// `file` is open, and was opened by this layer.
-unsafe fn log<'a>(file: *mut sqlite3_file) -> Option<(&'a mut LogFile, [u8; 8])> {
-    // SAFETY: the caller's promise.
-    unsafe {
-        let Role::Log(log, database) = &mut (*file.cast::<LayeredFile>()).role else {
-            return None;
-        };
-        let salt = match &(**database).role {
-            Role::Database(database) => database.log_state().1,
-            Role::Log(..) => [0; 8],
-        };
-        Some((log, salt))
-    }
-}
-
-/// Writes the file again from `start` on, as it reads, and syncs it.
-///
-/// # Safety
-/// `file` is open.
-pub(super) unsafe fn rewrite(file: *mut sqlite3_file, start: i64) -> Outcome {
-    let (mut len, mut buffer) = (0, vec![0u8; LONGEST_WRITE]);
-    // SAFETY: the caller's promise, and `buffer` holds `part` bytes.
-    unsafe {
-        outcome(call!(file, xFileSize, &mut len))?;
-        for at in (start..len).step_by(LONGEST_WRITE) {
-            let part = (len - at).min(LONGEST_WRITE as i64) as c_int;
-            outcome(call!(file, xRead, buffer.as_mut_ptr().cast(), part, at))?;
-            outcome(call!(file, xWrite, buffer.as_ptr().cast(), part, at))?;
-        }
-        outcome(call!(file, xSync, ffi::SQLITE_SYNC_NORMAL))
-    }
-}
-
-/// SQLite would take the database's tail for pages, and then refuse to see it cut off.
-unsafe extern "C" fn size(file: *mut sqlite3_file, out: *mut i64) -> c_int {
-    let (own, mut header) = (file.cast::<LayeredFile>(), [0u8; 100]);
-    // SAFETY: SQLite passes a file of this layer, and a place for the size.
-    unsafe {
-        if let Some((log, _)) = log(file) {
-            return code(
-                log.flush()
-                    .and_then(|()| outcome(call!(beneath(own), xFileSize, out))),
-            );
-        }
-        let code = call!(beneath(own), xFileSize, out);
-        if code != ffi::SQLITE_OK || *out < header.len() as i64 {
-            return code;
-        }
-        let code = call!(
-            beneath(own),
-            xRead,
-            header.as_mut_ptr().cast(),
-            header.len() as c_int,
-            0
-        );
-        *out = (*out).min(declared_size(&header).unwrap_or(i64::MAX));
-        code
-    }
-}
-
-/// See "The Database Header" in SQLite's file format.
-fn declared_size(header: &[u8; 100]) -> Option<i64> {
-    let page_size = u16::from_be_bytes([header[16], header[17]]);
-    let pages = u32::from_be_bytes([header[28], header[29], header[30], header[31]]);
-    let is_valid = header[24..28] == header[92..96];
-    Some(i64::from(page_size) * i64::from(pages)).filter(|&size| is_valid && size >= 512)
-}
-
-unsafe extern "C" fn read(file: *mut sqlite3_file, out: *mut c_void, len: c_int, at: i64) -> c_int {
-    // SAFETY: SQLite passes a file of this layer, and room for `len` bytes.
-    unsafe {
-        match log(file) {
-            Some((log, salt)) => code(log.read(
-                at as usize,
-                slice::from_raw_parts_mut(out.cast(), len as usize),
-                salt,
-            )),
-            None => call!(beneath(file.cast()), xRead, out, len, at),
-        }
-    }
-}
-
-unsafe extern "C" fn write(
-    file: *mut sqlite3_file,
-    bytes: *const c_void,
-    len: c_int,
-    at: i64,
-) -> c_int {
-    // SAFETY: SQLite passes a file of this layer, and `len` bytes.
-    unsafe {
-        match log(file) {
-            Some((log, salt)) => code(log.write(
-                at as usize,
-                slice::from_raw_parts(bytes.cast(), len as usize),
-                salt,
-            )),
-            None => {
-                let code = call!(beneath(file.cast()), xWrite, bytes, len, at);
-                if let Role::Database(database) = &mut (*file.cast::<LayeredFile>()).role {
-                    database.pace_checkpoint(len as usize);
-                }
-                code
+    fn delete(vfs: *mut sqlite3_vfs, name: *const c_char, syncs_folder: c_int) {
+        let disk = &(&(*vfs.cast::<Registered>()).view.files).disk;
+        match disk.remove(path(name)) {
+            Err(cause) if cause.kind() == ErrorKind::NotFound => ffi::SQLITE_IOERR_DELETE_NOENT,
+            Ok(()) if syncs_folder != 0 => {
+                code(disk.sync_folder_of(path(name)), ffi::SQLITE_IOERR_DIR_FSYNC)
             }
+            result => code(result, ffi::SQLITE_IOERR_DELETE),
         }
     }
-}
 
-unsafe extern "C" fn sync(file: *mut sqlite3_file, flags: c_int) -> c_int {
-    // SAFETY: SQLite passes a file of this layer.
-    unsafe {
-        match log(file) {
-            Some((log, _)) => code(log.sync(flags)),
-            None => call!(beneath(file.cast()), xSync, flags),
+    // To SQLite, an empty file does not exist.
+    fn exists(vfs: *mut sqlite3_vfs, name: *const c_char, _: c_int, answer: *mut c_int) {
+        let len = (&(*vfs.cast::<Registered>()).view.files).disk.len(path(name));
+        code(len.map(|len| *answer = (len > Some(0)).into()), ffi::SQLITE_IOERR_ACCESS)
+    }
+
+    fn close(file: *mut sqlite3_file) {
+        let Handle { vfs, locks, .. } = file.cast::<Handle>().read();
+        if !locks.is_null() {
+            vfs.locks.take();
+            vfs.view.index.set(None);
+        }
+        call!(locks, xClose).unwrap_or(ffi::SQLITE_OK)
+    }
+
+    fn read(file: *mut sqlite3_file, buffer: *mut c_void, len: c_int, at: i64) {
+        let buffer = slice::from_raw_parts_mut(buffer.cast(), len as usize);
+        match handle(file).file.read(buffer, at as u64) {
+            Ok(count) if count < buffer.len() => {
+                buffer[count..].fill(0);
+                ffi::SQLITE_IOERR_SHORT_READ
+            }
+            result => code(result.map(drop), ffi::SQLITE_IOERR_READ),
         }
     }
-}
 
-unsafe extern "C" fn shm_map(
-    file: *mut sqlite3_file,
-    region: c_int,
-    size: c_int,
-    extend: c_int,
-    out: *mut *mut c_void,
-) -> c_int {
-    // SAFETY: SQLite passes a file of this layer, and a place for the mapping.
-    unsafe {
-        let code = call!(beneath(file.cast()), xShmMap, region, size, extend, out);
-        if let (0, ffi::SQLITE_OK, Role::Database(database)) =
-            (region, code, &mut (*file.cast::<LayeredFile>()).role)
-        {
-            database.index = ptr::NonNull::new((*out).cast());
+    fn write(file: *mut sqlite3_file, bytes: *const c_void, len: c_int, at: i64) {
+        let bytes = slice::from_raw_parts(bytes.cast(), len as usize);
+        code(handle(file).file.write(bytes, at as u64), ffi::SQLITE_IOERR_WRITE)
+    }
+
+    fn truncate(file: *mut sqlite3_file, len: i64) {
+        code(handle(file).file.truncate(len as u64), ffi::SQLITE_IOERR_TRUNCATE)
+    }
+
+    fn sync(file: *mut sqlite3_file, _: c_int) {
+        code(handle(file).file.sync(), ffi::SQLITE_IOERR_FSYNC)
+    }
+
+    fn len(file: *mut sqlite3_file, answer: *mut i64) {
+        code(handle(file).file.len().map(|len| *answer = len as i64), ffi::SQLITE_IOERR_FSTAT)
+    }
+
+    fn map_index(
+        file: *mut sqlite3_file,
+        region: c_int,
+        len: c_int,
+        extends: c_int,
+        address: *mut *mut c_void,
+    ) {
+        let Handle { vfs, locks, .. } = handle(file);
+        let code = call!(*locks, xShmMap, region, len, extends, address);
+        if region == 0 && code == Some(ffi::SQLITE_OK) {
+            vfs.view.index.set(NonNull::new((*address).cast()));
         }
-        code
+        code.unwrap_or(ffi::SQLITE_IOERR_SHMMAP)
+    }
+
+    fn unmap_index(file: *mut sqlite3_file, deletes: c_int) {
+        let Handle { vfs, locks, .. } = handle(file);
+        vfs.view.index.set(None);
+        call!(*locks, xShmUnmap, deletes).unwrap_or(ffi::SQLITE_OK)
     }
 }
 
-unsafe extern "C" fn shm_unmap(file: *mut sqlite3_file, delete: c_int) -> c_int {
-    // SAFETY: SQLite passes a file of this layer.
-    unsafe {
-        if let Role::Database(database) = &mut (*file.cast::<LayeredFile>()).role {
-            database.index = None;
-        }
-        call!(beneath(file.cast()), xShmUnmap, delete)
-    }
+unsafe extern "C" fn barrier(file: *mut sqlite3_file) {
+    // SAFETY: only SQLite calls it, with a `Handle` of ours.
+    unsafe { call!(handle(file).locks, xShmBarrier) };
 }
 
-/// What is still unwritten belongs to no commit.
-unsafe extern "C" fn close(file: *mut sqlite3_file) -> c_int {
-    // SAFETY: SQLite passes a file of this layer, and does not use it again.
-    unsafe {
-        let code = call!(beneath(file.cast()), xClose);
-        file.cast::<LayeredFile>().drop_in_place();
-        code
-    }
+// These two answer as `unix` does on Linux.
+extern "C" fn sector_size(_: *mut sqlite3_file) -> c_int {
+    BLOCK as c_int
 }
 
-/// A database is emptied only to roll back its making, which may have left half a page.
-unsafe extern "C" fn truncate(file: *mut sqlite3_file, len: i64) -> c_int {
-    let own = file.cast::<LayeredFile>();
-    // SAFETY: SQLite passes a file of this layer.
-    unsafe {
-        match len == 0 && log(file).is_none() {
-            true => call!(beneath(own), xTruncate, 0),
-            false => ffi::SQLITE_OK,
-        }
-    }
+extern "C" fn characteristics(_: *mut sqlite3_file) -> c_int {
+    ffi::SQLITE_IOCAP_POWERSAFE_OVERWRITE | ffi::SQLITE_IOCAP_SUBPAGE_READ
 }
 
-unsafe extern "C" fn shm_barrier(file: *mut sqlite3_file) {
-    let file = beneath(file.cast());
-    // SAFETY: SQLite passes a file of this layer.
-    unsafe {
-        if let Some(barrier) = (*(*file).pMethods).xShmBarrier {
-            barrier(file);
-        }
-    }
-}
-
-/// A method that goes straight to the file beneath.
+/// A method that is left to `unix`.
 macro_rules! pass {
     ([$method:ident] $($argument:ident: $type:ty),*) => {{
-        unsafe extern "C" fn method(file: *mut sqlite3_file $(, $argument: $type)*) -> c_int {
-            // SAFETY: SQLite passes a file of this layer, and arguments that suit the method.
-            unsafe { call!(beneath(file.cast()), $method $(, $argument)*) }
+        callbacks! {
+            fn method(file: *mut sqlite3_file $(, $argument: $type)*) {
+                call!(handle(file).locks, $method $(, $argument)*).unwrap_or(ffi::SQLITE_NOTFOUND)
+            }
         }
         Some(method)
     }};
@@ -417,17 +339,17 @@ static METHODS: sqlite3_io_methods = sqlite3_io_methods {
     xWrite: Some(write),
     xTruncate: Some(truncate),
     xSync: Some(sync),
-    xFileSize: Some(size),
+    xFileSize: Some(len),
     xLock: pass!([xLock] level: c_int),
     xUnlock: pass!([xUnlock] level: c_int),
-    xCheckReservedLock: pass!([xCheckReservedLock] out: *mut c_int),
+    xCheckReservedLock: pass!([xCheckReservedLock] answer: *mut c_int),
     xFileControl: pass!([xFileControl] operation: c_int, argument: *mut c_void),
-    xSectorSize: pass!([xSectorSize]),
-    xDeviceCharacteristics: pass!([xDeviceCharacteristics]),
-    xShmMap: Some(shm_map),
+    xSectorSize: Some(sector_size),
+    xDeviceCharacteristics: Some(characteristics),
+    xShmMap: Some(map_index),
     xShmLock: pass!([xShmLock] first: c_int, count: c_int, flags: c_int),
-    xShmBarrier: Some(shm_barrier),
-    xShmUnmap: Some(shm_unmap),
+    xShmBarrier: Some(barrier),
+    xShmUnmap: Some(unmap_index),
     xFetch: None,
     xUnfetch: None,
 };

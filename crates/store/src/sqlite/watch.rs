@@ -7,7 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{SqliteStore, file::StoreFile, guard, unshare::Unsharer};
+use super::{SqliteStore, guard, reserve::reflink::Unsharer};
 use crate::StoreError;
 
 /// A look takes a few system calls, which a run of fast commits should not pay for each time.
@@ -17,7 +17,7 @@ const LOOK_INTERVAL: Duration = Duration::from_millis(10);
 const STAMP_AT: u64 = 40;
 
 /// Whoever holds the store's folder.
-pub trait Keeper {
+pub trait FolderOwner {
     /// Fails unless each path still leads to the file that is in use.
     fn check(&self) -> Result<(), StoreError>;
 
@@ -35,7 +35,7 @@ enum Stamp {
 }
 
 pub(super) struct Watch {
-    keeper: Rc<dyn Keeper>,
+    owner: Rc<dyn FolderOwner>,
     look_at: Instant,
     stamp: Stamp,
     _unsharer: Option<Unsharer>,
@@ -44,16 +44,17 @@ pub(super) struct Watch {
 impl SqliteStore {
     /// The database and its log.
     pub fn files(&self) -> [PathBuf; 2] {
-        [self.path.clone(), guard::wal_path(&self.path)]
+        let path = &self.db.files().path;
+        [path.clone(), guard::wal_path(path)]
     }
 
     /// For a store that is served. Once its files are not its own, every commit fails.
-    pub fn watched(mut self, keeper: Rc<dyn Keeper>) -> Self {
+    pub fn watched(mut self, owner: Rc<dyn FolderOwner>) -> Self {
         self.watch = Some(Box::new(Watch {
-            keeper,
+            owner,
             look_at: Instant::now(),
             stamp: Stamp::Unwritten,
-            _unsharer: Unsharer::start(&self.path),
+            _unsharer: Unsharer::start(&self.db.files().path),
         }));
         self
     }
@@ -83,24 +84,24 @@ impl SqliteStore {
             return Ok(());
         };
         watch.look_at = now + LOOK_INTERVAL;
-        let (keeper, database) = (Rc::clone(&watch.keeper), StoreFile::database(&self.db)?);
-        let found = database.read_at(STAMP_AT)?.map(i32::from_be_bytes);
+        let (owner, database) = (Rc::clone(&watch.owner), self.db.files().database());
+        let found = database.read_array(STAMP_AT)?.map(i32::from_be_bytes);
         let spoiled = match watch.stamp {
             Stamp::InLog(stamp) if found == Some(stamp) => {
                 watch.stamp = Stamp::InDatabase(stamp);
                 None
             }
             Stamp::InDatabase(stamp) if found != Some(stamp) => Some("database"),
-            _ => (!database.has_whole_log(StoreFile::log(&self.db)?)?).then_some("write-ahead log"),
+            _ => (!self.db.has_whole_log()?).then_some("write-ahead log"),
         };
-        match (keeper.check(), spoiled) {
+        match (owner.check(), spoiled) {
             (Ok(()), None) => Ok(()),
             (Ok(()), Some(file)) => {
                 let reason = format!(
                     "another program overwrote its {file} while a daemon was using it, so commits \
                      may be lost; restore a backup, or see what `atmiq check` finds"
                 );
-                keeper.seal(&reason)?;
+                owner.seal(&reason)?;
                 Err(StoreError::Gone(reason))
             }
             (gone, None) => gone.inspect_err(|_| {
@@ -114,10 +115,10 @@ impl SqliteStore {
 
     /// Puts all that was acknowledged in the database, wherever that now is. A log that stayed
     /// full would be replayed on a database that has taken its place.
-    fn gather(&self) -> rusqlite::Result<()> {
+    fn gather(&self) -> Result<(), StoreError> {
         self.end()?;
         self.end_backup();
-        match self.path.exists() {
+        match self.db.files().path.exists() {
             true => self.reserve.close(0),
             // A salvage can still use it.
             false => self.reserve.checkpoint().map(drop),

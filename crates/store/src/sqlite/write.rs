@@ -2,7 +2,7 @@ use atmiq_engine::{Body, Change, Header, Meta};
 use atmiq_proto::model::{Durability, Name, Serial, StoreId, Timestamp};
 use rusqlite::{Connection, Params, Statement, params};
 
-use super::log;
+use super::topics;
 use crate::checksum;
 
 pub(super) fn run(db: &Connection, sql: &str, values: impl Params) -> rusqlite::Result<()> {
@@ -50,9 +50,9 @@ pub(super) fn apply_all(db: &Connection, changes: &[Change]) -> rusqlite::Result
             })
         }
         [Change::AppendEntry(_), ..] => {
-            let mut statement = db.prepare_cached(log::APPEND)?;
+            let mut statement = db.prepare_cached(topics::APPEND)?;
             alike.iter().try_for_each(|change| match change {
-                Change::AppendEntry(entry) => log::append(&mut statement, entry),
+                Change::AppendEntry(entry) => topics::append(&mut statement, entry),
                 _ => Ok(()),
             })
         }
@@ -119,7 +119,9 @@ pub(super) fn apply(db: &Connection, change: &Change) -> rusqlite::Result<()> {
             )
         }
         Change::DeleteState(key) => run(db, "DELETE FROM state WHERE key = ?", [key]),
-        Change::AppendEntry(entry) => log::append(&mut *db.prepare_cached(log::APPEND)?, entry),
+        Change::AppendEntry(entry) => {
+            topics::append(&mut *db.prepare_cached(topics::APPEND)?, entry)
+        }
         Change::TrimLog {
             topic,
             from,
@@ -129,7 +131,7 @@ pub(super) fn apply(db: &Connection, change: &Change) -> rusqlite::Result<()> {
             "DELETE FROM log WHERE topic = ? AND serial BETWEEN ? AND ?",
             params![topic, from.0, through.0],
         ),
-        Change::InsertRecord(record) => log::insert_record(db, record),
+        Change::InsertRecord(record) => topics::insert_record(db, record),
         Change::EndRecord {
             serial,
             kept_until: None,

@@ -4,11 +4,11 @@ use std::{collections::BTreeSet, path::Path, sync::Arc};
 
 use atmiq_engine::{Now, SessionId, Tick, config::Config};
 use atmiq_proto::{
-    model::{Principal, Result, Timestamp},
+    model::{Principal, Result, StoreId, Timestamp},
     wire::{Reply, Request},
 };
 use atmiq_server::Core;
-use atmiq_store::{SqliteStore, Store};
+use atmiq_store::{Options, SqliteStore, Store};
 
 use super::recorded;
 
@@ -32,7 +32,12 @@ impl Desk {
     pub fn open(database: &Path) -> Self {
         let load = || Config::load(Some(&recorded("atmiq.toml")), &[]);
         let database = database.to_owned();
-        let open = move || Ok(Box::new(SqliteStore::open(&database, None)?) as Box<dyn Store>);
+        let options = Options {
+            id: Some(StoreId([7; 16])),
+            ..Options::default()
+        };
+        let open =
+            move || Ok(Box::new(SqliteStore::open_with(&database, &options)?) as Box<dyn Store>);
         Self {
             core: Core::start(
                 Arc::new(load().unwrap()),

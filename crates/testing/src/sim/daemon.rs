@@ -1,24 +1,19 @@
 //! The real commit loop and store, on the simulated disk.
 
 use std::{
-    cell::RefCell,
-    path::Path,
+    fs::File,
+    path::{Path, PathBuf},
     rc::Rc,
     sync::{Arc, LazyLock},
 };
 
 use atmiq_engine::config::Config;
+use atmiq_proto::model::StoreId;
 use atmiq_server::Core;
-use atmiq_store::{SqliteStore, Store, StoreError};
+use atmiq_store::{Options, Sizes, SqliteStore, Store, StoreError};
+use tempfile::TempDir;
 
-use super::{
-    client::Scene,
-    disk::{self, Disk},
-    flaws::Flaw,
-    pick,
-};
-
-pub const STORE_FILE: &str = "/atmiq.db";
+use super::{client::Scene, disk::Disk, flaws::Flaw, pick};
 
 static CONFIG: LazyLock<Arc<Config>> = LazyLock::new(|| {
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/src/sim/workloads/atmiq.toml");
@@ -26,18 +21,53 @@ static CONFIG: LazyLock<Arc<Config>> = LazyLock::new(|| {
     Arc::new(config.unwrap_or_else(|mistake| panic!("{mistake}")))
 });
 
+/// A simulated disk, and an empty real file of the database's name for SQLite to lock.
+pub struct Machine {
+    pub disk: Disk,
+    database: PathBuf,
+    _folder: TempDir,
+}
+
+impl Machine {
+    pub fn new(disk: Disk) -> Self {
+        let folder = TempDir::new().unwrap();
+        let database = folder.path().join("atmiq.db");
+        File::create(&database).unwrap();
+        Self {
+            disk,
+            database,
+            _folder: folder,
+        }
+    }
+
+    pub fn open_store(&self) -> Result<SqliteStore, StoreError> {
+        let options = Options {
+            disk: Arc::new(self.disk.clone()),
+            sizes: Sizes {
+                log_reserve: 256 << 10,
+                database_reserve: 64 << 10,
+                log_cycle: 128 << 10,
+                log_image: pick(&[64 << 10, 1 << 20, 1 << 20]),
+                step: 64 << 10,
+                roomy_disk: 128 << 10,
+            },
+            id: Some(StoreId([7; 16])),
+        };
+        SqliteStore::open_with(&self.database, &options)
+    }
+}
+
 pub fn start(
-    disk: &Rc<RefCell<Disk>>,
+    machine: &Rc<Machine>,
     scene: &Rc<Scene>,
     flaw: Option<Flaw>,
 ) -> Result<Core, StoreError> {
     atmiq_engine::test_mode::turn_on();
-    let vfs = disk::mount(Rc::clone(disk));
-    let (now, disk, scene) = (scene.now(), Rc::clone(disk), Rc::clone(scene));
+    let (now, machine, scene) = (scene.now(), Rc::clone(machine), Rc::clone(scene));
     let open = move || -> Result<Box<dyn Store>, StoreError> {
-        disk.borrow_mut().is_recovering = true;
+        machine.disk.state().is_recovering = true;
         scene.note_recovery();
-        let store = SqliteStore::open(Path::new(STORE_FILE), Some(vfs))?;
+        let store = machine.open_store()?;
         // A small cache makes a small store read from the disk, and spill in mid-transaction.
         (store.database()).pragma_update(None, "cache_size", pick(&[2, 20, 2000]))?;
         match flaw {

@@ -1,6 +1,6 @@
 //! What can go wrong, and when it does.
 
-use std::{cell::RefCell, collections::BTreeMap};
+use std::{collections::BTreeMap, sync::Mutex};
 
 use super::{skewed, trace::Trace};
 
@@ -72,8 +72,8 @@ pub type Counts = BTreeMap<Fault, u64>;
 
 /// Gaps are skewed, so that faults come both in bursts and after long calms.
 pub struct Schedule {
-    countdowns: RefCell<[Option<u64>; RARITIES.len()]>,
-    counts: RefCell<Counts>,
+    countdowns: Mutex<[Option<u64>; RARITIES.len()]>,
+    counts: Mutex<Counts>,
     trace: Trace,
 }
 
@@ -84,15 +84,15 @@ impl Schedule {
             countdowns[fault as usize] = Some(fault.next_gap());
         }
         Self {
-            countdowns: RefCell::new(countdowns),
-            counts: RefCell::default(),
+            countdowns: Mutex::new(countdowns),
+            counts: Mutex::default(),
             trace,
         }
     }
 
     /// Call it at each occasion for the fault.
     pub fn strikes(&self, fault: Fault) -> bool {
-        let Some(left) = &mut self.countdowns.borrow_mut()[fault as usize] else {
+        let Some(left) = &mut self.countdowns.lock().unwrap()[fault as usize] else {
             return false;
         };
         if *left > 0 {
@@ -100,16 +100,16 @@ impl Schedule {
             return false;
         }
         *left = fault.next_gap();
-        *self.counts.borrow_mut().entry(fault).or_default() += 1;
+        *self.counts.lock().unwrap().entry(fault).or_default() += 1;
         self.trace.note(|| format!("FAULT {fault:?}"));
         true
     }
 
     pub fn stop(&self) {
-        self.countdowns.borrow_mut().fill(None);
+        self.countdowns.lock().unwrap().fill(None);
     }
 
     pub fn counts(&self) -> Counts {
-        self.counts.borrow().clone()
+        self.counts.lock().unwrap().clone()
     }
 }

@@ -13,6 +13,8 @@ pub enum Flaw {
     RepliesBeforeSync,
     SynchronousNormal,
     PrepareIsNotStored,
+    /// The disk sees to this one.
+    CheckpointerDoesNotSync,
 }
 
 impl Flaw {
@@ -64,7 +66,7 @@ impl Store for Flawed {
             Flaw::RepliesBeforeSync => self.unwritten = std::mem::take(&mut changes),
             Flaw::PrepareIsNotStored => changes
                 .retain(|change| !matches!(change, Change::PutBranch(_) | Change::DeleteBranch(_))),
-            Flaw::SynchronousNormal => {}
+            Flaw::SynchronousNormal | Flaw::CheckpointerDoesNotSync => {}
         }
         self.store.commit(&changes)
     }

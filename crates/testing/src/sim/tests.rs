@@ -1,13 +1,13 @@
 use std::{
     panic::{AssertUnwindSafe, catch_unwind},
-    rc::Rc,
-    sync::Mutex,
+    sync::{Arc, Mutex},
     thread,
     time::Instant,
 };
 
 use super::{
     Broken,
+    disk::Sites,
     faults::{Counts, Fault},
     flaws::Flaw,
     trace::Trace,
@@ -20,6 +20,19 @@ const CUTS: &[Fault] = &[
     Fault::CutDuringIo,
     Fault::CutDuringRecovery,
     Fault::CutBetweenBatches,
+];
+
+/// Calls that only the store's own file layer makes, and in which faults must strike.
+const SITES: [&str; 8] = [
+    "write directly atmiq.db-wal",
+    "sync atmiq.db-wal",
+    "worker: write atmiq.db",
+    "worker: sync atmiq.db",
+    "allocate atmiq.db",
+    "allocate atmiq.db-wal",
+    "truncate atmiq.db-wal",
+    // The guard against a damaged log.
+    "scan atmiq.db-wal",
 ];
 
 /// Gives the promise that was broken. Any other panic goes on its way.
@@ -41,6 +54,7 @@ fn attempt(
 struct Campaign {
     next_seed: u64,
     faults: Counts,
+    sites: Sites,
     messages: u64,
     failures: Vec<(u64, String)>,
 }
@@ -86,6 +100,9 @@ impl Campaign {
                 for (fault, count) in outcome.faults {
                     *self.faults.entry(fault).or_default() += count;
                 }
+                for (site, count) in outcome.sites {
+                    *self.sites.entry(site).or_default() += count;
+                }
             }
             Err(problem) => self.failures.push((seed, problem)),
         }
@@ -121,6 +138,9 @@ fn simulate() {
     for (fault, count) in &campaign.faults {
         println!("{count:>9} {fault:?}");
     }
+    for (site, count) in &campaign.sites {
+        println!("{count:>9} in {site}");
+    }
     println!(
         "{} cuts and I/O faults, {} messages, seeds {first}..{}, {:.0?}",
         campaign.cuts_and_io_faults(),
@@ -137,6 +157,9 @@ fn the_promises_hold_under_every_kind_of_fault() {
     campaign.assert_clean();
     assert!(Fault::all().eq(campaign.faults.into_keys()));
     assert!(campaign.messages > 1000);
+    for site in SITES {
+        assert!(campaign.sites.contains_key(site), "no fault struck {site}");
+    }
 }
 
 #[test]
@@ -150,13 +173,18 @@ fn a_timeout_falls_on_time_while_readers_wait_for_the_resolvers() {
 fn a_seed_gives_the_same_run_again() {
     let faults: Vec<_> = Fault::all().collect();
     let trace_of = |seed| {
-        let lines = Rc::default();
-        attempt(seed, Some(&faults), None, Trace::Kept(Rc::clone(&lines))).unwrap();
-        lines.take()
+        let lines = Arc::default();
+        attempt(seed, Some(&faults), None, Trace::Kept(Arc::clone(&lines))).unwrap();
+        std::mem::take(&mut *lines.lock().unwrap())
     };
     let (first, second) = (trace_of(1), trace_of(1));
     assert_eq!(first.iter().zip(&second).find(|(a, b)| a != b), None);
     assert!(first.len() == second.len() && first.len() > 1000);
+    let is_overtaken = |calls: &[String]| {
+        let is_copy = |call: &String| call.contains("worker: write");
+        is_copy(&calls[0]) && !calls[1].contains("worker") && calls[2..].iter().any(is_copy)
+    };
+    assert!(first.windows(4).any(is_overtaken), "no threads interleaved");
 }
 
 /// The first seed that fails with the flaw must pass without it.
@@ -181,4 +209,9 @@ fn it_catches_synchronous_normal() {
 #[test]
 fn it_catches_a_prepare_that_is_not_stored() {
     assert_caught(Flaw::PrepareIsNotStored);
+}
+
+#[test]
+fn it_catches_a_checkpointer_that_does_not_sync() {
+    assert_caught(Flaw::CheckpointerDoesNotSync);
 }

@@ -1,6 +1,6 @@
 //! All that happens in a run, in words.
 
-use std::{cell::RefCell, rc::Rc};
+use std::sync::{Arc, Mutex};
 
 const MAX_PRINTED: usize = 600;
 
@@ -8,7 +8,7 @@ const MAX_PRINTED: usize = 600;
 pub enum Trace {
     Off,
     Printed,
-    Kept(Rc<RefCell<Vec<String>>>),
+    Kept(Arc<Mutex<Vec<String>>>),
 }
 
 impl Trace {
@@ -16,7 +16,7 @@ impl Trace {
         match self {
             Self::Off => {}
             Self::Printed => println!("{:.MAX_PRINTED$}", line()),
-            Self::Kept(lines) => lines.borrow_mut().push(line()),
+            Self::Kept(lines) => lines.lock().unwrap().push(line()),
         }
     }
 }

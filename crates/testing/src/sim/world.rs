@@ -1,8 +1,8 @@
 //! One run: the event loop's part, with faults between its steps.
 
 use std::{
-    cell::RefCell,
     rc::Rc,
+    sync::Arc,
     task::{Context, Waker},
     time::Duration,
 };
@@ -16,8 +16,8 @@ use atmiq_server::Core;
 
 use super::{
     client::{Client, Line, Phase, Scene, Wish},
-    daemon,
-    disk::{Crash, Disk},
+    daemon::{self, Machine},
+    disk::{self, Crash, Disk, Sites},
     faults::{Counts, Fault, Schedule},
     flaws::Flaw,
     one_in, skewed,
@@ -37,6 +37,7 @@ const GREETING: CallId = 0;
 
 pub struct Outcome {
     pub faults: Counts,
+    pub sites: Sites,
     pub messages: u64,
 }
 
@@ -76,9 +77,9 @@ impl Actor {
 
 struct World {
     core: Option<Core>,
-    disk: Rc<RefCell<Disk>>,
+    machine: Rc<Machine>,
     scene: Rc<Scene>,
-    schedule: Rc<Schedule>,
+    schedule: Arc<Schedule>,
     actors: Vec<Actor>,
     /// Of sessions and of calls.
     last_number: u64,
@@ -99,11 +100,12 @@ pub fn run(seed: u64, faults: Option<&[Fault]>, flaw: Option<Flaw>, trace: Trace
     }
     let faults = faults.unwrap_or(&chosen);
     trace.note(|| format!("seed {seed}, with {faults:?}"));
-    let schedule = Rc::new(Schedule::new(faults, trace.clone()));
-    let disk = Disk::new(daemon::STORE_FILE, Rc::clone(&schedule), trace.clone());
+    let schedule = Arc::new(Schedule::new(faults, trace.clone()));
+    let mut disk = disk::State::new(Arc::clone(&schedule), trace.clone());
+    disk.skips_workers_syncs = flaw == Some(Flaw::CheckpointerDoesNotSync);
     let mut world = World {
         core: None,
-        disk: Rc::new(RefCell::new(disk)),
+        machine: Rc::new(Machine::new(Disk::new(disk))),
         scene: Rc::default(),
         schedule,
         actors: Vec::new(),
@@ -117,14 +119,19 @@ pub fn run(seed: u64, faults: Option<&[Fault]>, flaw: Option<Flaw>, trace: Trace
     world.drain();
     let messages = world.scene.ledger.borrow_mut().audit();
 
-    world.disk.borrow_mut().crash = Some(Crash::PowerCut);
+    world.machine.disk.state().crash = Some(Crash::PowerCut);
     world.bury();
     world.add(workloads::INSPECTOR);
     world.run_until("the last inspection", |world| {
         world.has_finished(Role::Writer)
     });
     let faults = world.schedule.counts();
-    Outcome { faults, messages }
+    let sites = std::mem::take(&mut world.machine.disk.state().sites);
+    Outcome {
+        faults,
+        sites,
+        messages,
+    }
 }
 
 impl World {
@@ -148,7 +155,7 @@ impl World {
     fn drain(&mut self) {
         self.trace.note(|| "faults stop".to_owned());
         self.schedule.stop();
-        self.disk.borrow_mut().leave_free(None);
+        self.machine.disk.state().leave_free(None);
         self.scene.phase.set(Phase::Calm);
         self.run_until("writing", |world| world.has_finished(Role::Writer));
         let mut last_sighting = (u64::MAX, Tick(0));
@@ -195,7 +202,7 @@ impl World {
         let Some(mut core) = self.core.take().or_else(|| self.start()) else {
             return self.bury();
         };
-        self.disk.borrow_mut().is_recovering = false;
+        self.machine.disk.state().is_recovering = false;
         fastrand::shuffle(&mut self.actors);
         (0..self.actors.len()).for_each(|index| self.serve(&mut core, index));
         let is_stopping = self.schedule.strikes(Fault::CleanStop);
@@ -204,7 +211,7 @@ impl World {
         }
         let outputs = core.commit(self.scene.now());
         self.deliver(&mut core, outputs);
-        if self.disk.borrow().crash.is_some() {
+        if self.machine.disk.state().crash.is_some() {
             drop(core);
             return self.bury();
         }
@@ -220,7 +227,7 @@ impl World {
         if self.schedule.strikes(Fault::ClockStep) {
             self.scene.step_wall_clock();
         }
-        let mut disk = self.disk.borrow_mut();
+        let mut disk = self.machine.disk.state();
         if disk.is_limited() && one_in(100) {
             self.trace.note(|| "the disk has room again".to_owned());
             disk.leave_free(None);
@@ -230,7 +237,7 @@ impl World {
     }
 
     fn start(&mut self) -> Option<Core> {
-        let started = daemon::start(&self.disk, &self.scene, self.flaw);
+        let started = daemon::start(&self.machine, &self.scene, self.flaw);
         let failed = |cause: &_| {
             self.trace
                 .note(|| format!("the daemon cannot start: {cause}"));
@@ -243,7 +250,7 @@ impl World {
     /// Clears up after the daemon's process, however it ended.
     fn bury(&mut self) {
         self.core = None;
-        self.disk.borrow_mut().come_back();
+        self.machine.disk.state().come_back();
         self.actors.iter_mut().for_each(Actor::lose_connection);
         let downtime = Duration::from_millis(skewed(12));
         self.scene.tick.update(|tick| tick.after(downtime));
@@ -294,12 +301,12 @@ impl World {
     }
 
     fn deliver(&mut self, core: &mut Core, mut outputs: Vec<Output>) {
-        if self.disk.borrow().crash.is_some() {
+        if self.machine.disk.state().crash.is_some() {
             return;
         }
         let is_cut = self.schedule.strikes(Fault::CutBetweenBatches);
         if is_cut {
-            self.disk.borrow_mut().crash = Some(Crash::PowerCut);
+            self.machine.disk.state().crash = Some(Crash::PowerCut);
             outputs.truncate(fastrand::usize(..=outputs.len()));
         }
         let (now, mut dead) = (self.scene.now(), Vec::new());

@@ -6,21 +6,14 @@
 use std::sync::Arc;
 
 use atmiq_proto::model::ErrorKind;
-use nix::sys::statvfs::statvfs;
-use rusqlite::Result;
 
-use super::{PAGE_SIZE, Reserve, StoreFile};
-use crate::Export;
+use super::{Files, PAGE_SIZE, Reserve};
+use crate::{Export, Result};
 
 /// How often the checkpointer may fall behind again before the commit loop does the rest.
 const ROUNDS_TO_CATCH_UP: u32 = 8;
 
 impl Reserve {
-    /// Whether it is on a real disk, and may have threads.
-    pub fn allows_backup(&self) -> bool {
-        self.sizes.has_thread
-    }
-
     pub fn note_backup(&self, export: &Arc<Export>) {
         self.end_backup(ErrorKind::Busy, "another backup began");
         self.backup.replace(Some(Arc::clone(export)));
@@ -48,11 +41,10 @@ impl Reserve {
     }
 
     /// For a disk that refuses work. A backup that has made the log no longer may go on.
-    pub(super) fn give_way_if_costly(&self) -> Result<()> {
-        if StoreFile::log(&self.db)?.in_use()? > self.sizes.log_cycle {
+    pub(super) fn give_way_if_costly(&self) {
+        if self.files().log_in_use() > self.sizes.log_cycle {
             self.give_way();
         }
-        Ok(())
     }
 
     fn give_way(&self) {
@@ -77,7 +69,7 @@ impl Reserve {
         }
         // It may hold parts that nobody will take.
         self.backup.take();
-        let written = StoreFile::log(&self.db)?.in_use()?;
+        let written = self.files().log_in_use();
         let copied = match rounds {
             ROUNDS_TO_CATCH_UP => 0,
             _ => self.handed_over.get(),
@@ -98,22 +90,16 @@ impl Reserve {
 
     /// The log leaves at least as much of the disk free as it has taken beyond its usual length.
     fn lengthen_log(&self, cost: u64) -> Result<bool> {
-        let (log, sizes) = (StoreFile::log(&self.db)?, self.sizes);
+        let (log, sizes) = (self.files().log()?, self.sizes);
         let needed = log.in_use()? + cost + sizes.log_reserve;
         if needed <= self.log_len.get() {
             return Ok(true);
         }
         let wanted = needed + sizes.step;
         let taken = wanted.saturating_sub(sizes.log_reserve + sizes.log_cycle);
-        let disk = self.db.path().and_then(|path| statvfs(path).ok());
-        // Some file systems report no size at all.
-        let free = (disk.filter(|disk| disk.blocks() > 0)).map_or(u64::MAX, |disk| {
-            disk.blocks_available() * disk.fragment_size()
-        });
-        let has_index = || {
-            let database = StoreFile::database(&self.db);
-            (database.and_then(|database| database.grow_log_index(wanted / PAGE_SIZE))).is_ok()
-        };
+        let Files { disk, path, .. } = self.files();
+        let free = disk.free_space(path).unwrap_or(u64::MAX);
+        let has_index = || self.db.grow_log_index(wanted / PAGE_SIZE).is_ok();
         if free >= wanted - self.log_len.get() + taken && has_index() {
             self.log_len.set(self.extend(log, needed, sizes.step)?);
         }

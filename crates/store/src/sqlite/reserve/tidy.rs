@@ -1,11 +1,9 @@
 //! Giving back disk space and memory that have been idle.
 
-use rusqlite::Result;
-
-use super::{PAGE_SIZE, Reserve, Sizes, StoreFile};
+use super::{PAGE_SIZE, Reserve, Sizes};
 use crate::{
-    Tidying,
-    sqlite::{heap, log_image::FRAME_HEADER, open},
+    Result, Tidying,
+    sqlite::{heap, open, wal},
 };
 
 /// Moving a page searches the list of free ones, so a step moves fewer when that is long.
@@ -17,15 +15,13 @@ const QUIET_LOOKS: u32 = 2;
 /// Cutting a file takes time by the length that goes, and a backup may leave a very long log.
 const STEPS_PER_CUT: u64 = 8;
 
-const LOG_HEADER: u64 = 32;
-
 impl Reserve {
     pub fn tidy(&self, promised: u64) -> Result<Tidying> {
         if self.is_behind()? {
             return Ok(Tidying::Later);
         }
         let tidying = self.shrink(promised)?;
-        let written = StoreFile::log(&self.db)?.in_use()?;
+        let written = self.files().log_in_use();
         let (before, looks) = self.quiet.get();
         let looks = if written == before { looks + 1 } else { 0 };
         self.quiet.set((written, looks));
@@ -34,7 +30,11 @@ impl Reserve {
             Tidying::Done => {
                 // The next commit then starts a new log, and a new image of it.
                 self.checkpoint()?;
-                StoreFile::database(&self.db)?.release_log_image();
+                // SAFETY: this is between batches, and the checkpoint waited for the checkpointer.
+                #[allow(unsafe_code, reason = "see `release_image`")]
+                unsafe {
+                    self.files().release_image()
+                };
                 self.db.release_memory()?;
                 heap::give_back();
                 Ok(Tidying::Done)
@@ -51,7 +51,7 @@ impl Reserve {
             step,
             ..
         } = self.sizes;
-        let (database, log) = (StoreFile::database(&self.db)?, StoreFile::log(&self.db)?);
+        let (database, log) = (self.files().database(), self.files().log()?);
         let (pages, free) = self.pages()?;
         let needs = (
             (pages - free) * PAGE_SIZE + promised + database_reserve,
@@ -120,10 +120,7 @@ impl Reserve {
             return Ok(());
         }
         self.start_log_over()?;
-        let (log, frame_end) = (
-            StoreFile::log(&self.db)?,
-            LOG_HEADER + FRAME_HEADER as u64 + PAGE_SIZE,
-        );
+        let (log, frame_end) = (self.files().log()?, wal::HEADER_LEN + wal::FRAME_LEN);
         self.db.busy_timeout(std::time::Duration::ZERO)?;
         let is_busy: bool = self
             .db
@@ -136,14 +133,20 @@ impl Reserve {
             .min((self.sizes.log_reserve + promised).next_multiple_of(PAGE_SIZE));
         log.truncate(len)?;
         // From the back, so that a power cut never leaves what looks like a damaged log.
-        log.erase(frame_end..len)?;
-        log.erase(LOG_HEADER..frame_end)?;
-        log.erase(0..LOG_HEADER)
+        for part in [
+            frame_end..len,
+            wal::HEADER_LEN..frame_end,
+            0..wal::HEADER_LEN,
+        ] {
+            log.write_zeros(part)?;
+            log.sync()?;
+        }
+        Ok(())
     }
 
     /// After a whole checkpoint, any commit does it.
     fn start_log_over(&self) -> Result<()> {
-        open::set_format(&self.db, open::format_of(&self.db)?)
+        Ok(open::set_format(&self.db, open::format_of(&self.db)?)?)
     }
 
     fn vacuum(&self, pages: u64) -> Result<()> {

@@ -3,7 +3,7 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     ops::Range,
-    rc::Rc,
+    sync::Arc,
 };
 
 use crate::sim::{one_in, pick};
@@ -17,7 +17,7 @@ const ZEROES: &Page = &[0; PAGE];
 /// A page that is absent is all zeroes.
 #[derive(Clone, Default)]
 struct Image {
-    pages: BTreeMap<usize, Rc<Page>>,
+    pages: BTreeMap<usize, Arc<Page>>,
     size: usize,
 }
 
@@ -27,7 +27,7 @@ impl Image {
     }
 
     fn page_mut(&mut self, index: usize) -> &mut Page {
-        Rc::make_mut(self.pages.entry(index).or_insert_with(|| Rc::new(*ZEROES)))
+        Arc::make_mut(self.pages.entry(index).or_insert_with(|| Arc::new(*ZEROES)))
     }
 
     fn resize(&mut self, size: usize) {
@@ -41,7 +41,7 @@ impl Image {
 }
 
 enum Unsynced {
-    Page(usize, Rc<Page>),
+    Page(usize, Arc<Page>),
     Growth(usize),
     Truncation(usize),
 }
@@ -94,7 +94,7 @@ impl File {
                 continue;
             }
             self.forgotten.remove(&index);
-            let page = Rc::clone(&self.cached.pages[&index]);
+            let page = Arc::clone(&self.cached.pages[&index]);
             self.unsynced.push(Unsynced::Page(index, page));
         }
     }

@@ -1,212 +1,161 @@
 //! A folder on a disk that fails, fills and loses power.
 
 mod file;
-mod vfs;
+mod state;
+mod worker;
 
-use std::{collections::BTreeMap, rc::Rc};
-
-use self::file::File;
-pub use self::vfs::mount;
-use super::{
-    faults::{Fault, Schedule},
-    one_in,
-    trace::Trace,
+use std::{
+    io::{self, ErrorKind},
+    ops::Range,
+    path::Path,
+    sync::{Arc, Mutex, MutexGuard},
 };
 
-type Inode = usize;
+use atmiq_store::disk::{self, BLOCK, Mode, Worker};
 
-#[derive(Clone, Copy, Debug)]
-enum Failure {
-    Io,
-    NoRoom,
-}
+pub use self::state::{Crash, Sites, State};
+use self::{
+    state::{Call, Inode},
+    worker::{Baton, SteppedWorker},
+};
 
-type Io<T = ()> = Result<T, Failure>;
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Crash {
-    PowerCut,
-    Kill,
-}
-
+#[derive(Clone)]
 pub struct Disk {
-    files: Vec<File>,
-    names: BTreeMap<String, Inode>,
-    durable_names: BTreeMap<String, Inode>,
-    capacity: Option<usize>,
-    /// Once set, no call has any effect: the process that makes it is dead.
-    pub crash: Option<Crash>,
-    pub is_recovering: bool,
-    schedule: Rc<Schedule>,
-    trace: Trace,
+    state: Arc<Mutex<State>>,
+    baton: Arc<Baton>,
 }
 
 impl Disk {
-    /// It holds one empty file, as the store's folder does before SQLite sees it.
-    pub fn new(name: &str, schedule: Rc<Schedule>, trace: Trace) -> Self {
-        let names = BTreeMap::from([(name.to_owned(), 0)]);
+    pub fn new(state: State) -> Self {
         Self {
-            files: vec![File::default()],
-            durable_names: names.clone(),
-            names,
-            capacity: None,
-            crash: None,
-            is_recovering: false,
-            schedule,
-            trace,
+            state: Arc::new(Mutex::new(state)),
+            baton: Arc::default(),
         }
     }
 
-    /// Leaves what the next process finds.
-    pub fn come_back(&mut self) {
-        if self.crash.take() != Some(Crash::PowerCut) {
-            return;
-        }
-        let (old, new) = (&self.durable_names, &self.names);
-        let survivors = old.keys().chain(new.keys()).map(|name| {
-            let version = if one_in(2) { old } else { new };
-            (name.clone(), version.get(name).copied())
-        });
-        self.names = (survivors.collect::<BTreeMap<_, _>>().into_iter())
-            .filter_map(|(name, inode)| Some((name, inode?)))
-            .collect();
-        self.durable_names = self.names.clone();
-        for &inode in self.names.values() {
-            self.files[inode].lose_power();
-        }
+    pub fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().expect("the disk has not panicked")
     }
 
-    /// `None` for no limit.
-    pub fn leave_free(&mut self, bytes: Option<usize>) {
-        self.capacity = bytes.map(|bytes| self.used() + bytes);
+    /// Every call that can fail starts here. The other thread may get in first.
+    fn call<T>(
+        &self,
+        (verb, name): (&'static str, &str),
+        range: Range<u64>,
+        run: impl FnOnce(&mut State) -> io::Result<T>,
+    ) -> io::Result<T> {
+        let is_background = self.baton.pass();
+        let call = Call {
+            is_background,
+            verb,
+            name,
+            range,
+        };
+        self.state().call(&call, run)
+    }
+}
+
+fn name_of(path: &Path) -> &str {
+    let name = path.file_name().and_then(|name| name.to_str());
+    name.expect("a file of the store")
+}
+
+impl disk::Disk for Disk {
+    fn open(&self, path: &Path, mode: Mode) -> io::Result<Box<dyn disk::File>> {
+        let name = name_of(path);
+        let inode = self.call(("open", name), 0..0, |state| state.open(name, mode))?;
+        Ok(Box::new(OpenFile {
+            disk: self.clone(),
+            name: name.to_owned(),
+            inode,
+            is_read_only: mode == Mode::Read,
+            is_direct: mode == Mode::Direct,
+        }))
     }
 
-    pub fn is_limited(&self) -> bool {
-        self.capacity.is_some()
+    fn len(&self, path: &Path) -> io::Result<Option<u64>> {
+        let state = self.state();
+        Ok(state.find(name_of(path)).map(|inode| state.len(inode)))
     }
 
-    fn used(&self) -> usize {
-        let inodes = self.names.values();
-        inodes.map(|&inode| self.files[inode].size()).sum()
+    fn remove(&self, path: &Path) -> io::Result<()> {
+        let name = name_of(path);
+        self.call(("remove", name), 0..0, |state| state.remove(name))
     }
 
-    /// The size that the file could grow to.
-    fn largest_size(&self, inode: Inode) -> usize {
-        self.capacity.map_or(usize::MAX, |capacity| {
-            self.files[inode].size() + capacity.saturating_sub(self.used())
+    fn sync_folder_of(&self, _: &Path) -> io::Result<()> {
+        self.call(("sync", "the folder"), 0..0, State::sync_folder)
+    }
+
+    fn free_space(&self, _: &Path) -> io::Result<u64> {
+        Ok(self.state().free_space() as u64)
+    }
+
+    fn worker(&self, name: &str) -> io::Result<Box<dyn Worker>> {
+        Ok(Box::new(SteppedWorker::new(name, &self.baton)?))
+    }
+}
+
+struct OpenFile {
+    disk: Disk,
+    name: String,
+    inode: Inode,
+    is_read_only: bool,
+    is_direct: bool,
+}
+
+impl OpenFile {
+    fn call<T>(
+        &self,
+        verb: &'static str,
+        range: Range<u64>,
+        run: impl FnOnce(&mut State, Inode) -> io::Result<T>,
+    ) -> io::Result<T> {
+        (self.disk).call((verb, &self.name), range, |state| run(state, self.inode))
+    }
+}
+
+impl disk::File for OpenFile {
+    fn len(&self) -> io::Result<u64> {
+        Ok(self.disk.state().len(self.inode))
+    }
+
+    fn read_at(&self, buffer: &mut [u8], at: u64) -> io::Result<usize> {
+        let verb = if self.is_read_only { "scan" } else { "read" };
+        self.call(verb, at..at + buffer.len() as u64, |state, inode| {
+            state.read(inode, at as usize, buffer)
         })
     }
 
-    /// Every call starts here, and may be the last.
-    fn enter(&mut self, call: impl FnOnce() -> String) -> Io {
-        if self.crash.is_none() {
-            self.trace.note(|| format!("    {}", call()));
-            let cut = match self.is_recovering {
-                true => Fault::CutDuringRecovery,
-                false => Fault::CutDuringIo,
-            };
-            if self.schedule.strikes(cut) {
-                self.crash = Some(Crash::PowerCut);
-            } else if self.schedule.strikes(Fault::Kill) {
-                self.crash = Some(Crash::Kill);
-            }
-        }
-        self.crash.map_or(Ok(()), |_| Err(Failure::Io))
-    }
-
-    fn fail_by(&self, fault: Fault) -> Io {
-        match self.schedule.strikes(fault) {
-            true => Err(Failure::Io),
-            false => Ok(()),
-        }
-    }
-
-    /// A file with no name is temporary.
-    fn open(&mut self, name: Option<&str>, may_create: bool) -> Io<Inode> {
-        self.enter(|| format!("open {name:?}"))?;
-        if let Some(&inode) = name.and_then(|name| self.names.get(name)) {
-            return Ok(inode);
-        }
-        if !may_create {
-            return Err(Failure::Io);
-        }
-        let inode = self.files.len();
-        self.files.push(File::default());
-        self.names.extend(name.map(|name| (name.to_owned(), inode)));
-        Ok(inode)
-    }
-
-    fn size_of(&self, name: &str) -> Option<usize> {
-        self.names.get(name).map(|&inode| self.files[inode].size())
-    }
-
-    fn delete(&mut self, name: &str) -> Io {
-        self.enter(|| format!("delete {name}"))?;
-        self.names.remove(name);
-        Ok(())
-    }
-
-    fn sync_folder(&mut self) -> Io {
-        self.enter(|| "sync the folder".to_owned())?;
-        self.durable_names = self.names.clone();
-        Ok(())
-    }
-
-    /// Says whether the file was long enough.
-    fn read(&mut self, inode: Inode, offset: usize, buffer: &mut [u8]) -> Io<bool> {
-        self.enter(|| format!("read file {inode} at {offset}, {}", buffer.len()))?;
-        self.fail_by(Fault::FailedRead)?;
-        let file = &mut self.files[inode];
-        if one_in(256) {
-            file.evict();
-        }
-        file.read(offset, buffer);
-        Ok(offset + buffer.len() <= file.size())
-    }
-
-    /// One that fails may have written a part.
-    fn write(&mut self, inode: Inode, offset: usize, data: &[u8]) -> Io {
-        self.enter(|| format!("write file {inode} at {offset}, {}", data.len()))?;
-        let room = self.largest_size(inode).saturating_sub(offset);
-        let (len, result) = match self.fail_by(Fault::FailedWrite) {
-            Err(failure) => (fastrand::usize(..=data.len().min(room)), Err(failure)),
-            Ok(()) if data.len() > room => (room, Err(Failure::NoRoom)),
-            Ok(()) => (data.len(), Ok(())),
+    /// A direct write waits in the device's cache, where it is no safer than in the kernel's.
+    fn write_at(&self, bytes: &[u8], at: u64) -> io::Result<()> {
+        let verb = match self.is_direct {
+            true => "write directly",
+            false => "write",
         };
-        self.files[inode].write(offset, &data[..len]);
-        result
+        self.call(verb, at..at + bytes.len() as u64, |state, inode| {
+            let bits = bytes.as_ptr().addr() % BLOCK | at as usize | bytes.len();
+            match self.is_direct && !state.takes_direct_write(bits) {
+                true => Err(ErrorKind::InvalidInput.into()),
+                false => state.write(inode, at as usize, bytes),
+            }
+        })
     }
 
-    fn allocate(&mut self, inode: Inode, size: usize) -> Io {
-        self.enter(|| format!("allocate file {inode} to {size}"))?;
-        if size <= self.files[inode].size() {
-            return Ok(());
-        }
-        self.fail_by(Fault::FailedWrite)?;
-        self.resize(inode, size)
+    fn allocate(&self, range: Range<u64>) -> io::Result<()> {
+        let end = range.end as usize;
+        self.call("allocate", range, |state, inode| state.allocate(inode, end))
     }
 
-    fn truncate(&mut self, inode: Inode, size: usize) -> Io {
-        self.enter(|| format!("truncate file {inode} to {size}"))?;
-        self.fail_by(Fault::FailedTruncate)?;
-        self.resize(inode, size)
+    fn truncate(&self, len: u64) -> io::Result<()> {
+        self.call("truncate", len..len, |state, inode| {
+            state.truncate(inode, len as usize)
+        })
     }
 
-    fn resize(&mut self, inode: Inode, size: usize) -> Io {
-        if size > self.largest_size(inode) {
-            return Err(Failure::NoRoom);
-        }
-        self.files[inode].resize(size);
-        Ok(())
-    }
-
-    fn sync(&mut self, inode: Inode) -> Io {
-        self.enter(|| format!("sync file {inode}"))?;
-        self.fail_by(Fault::FailedSync)?;
-        self.fail_by(Fault::ForgetfulSync)
-            .inspect_err(|_| self.files[inode].sync_forgetfully())?;
-        self.files[inode].sync();
+    fn sync(&self) -> io::Result<()> {
+        self.call("sync", 0..0, State::sync)?;
         // The caller may yet die before it hears.
-        self.enter(|| "synced".to_owned())
+        self.call("return from syncing", 0..0, |_, _| Ok(()))
     }
 }

@@ -1,26 +1,19 @@
-//! Reads SQLite's write-ahead log, as <https://sqlite.org/fileformat2.html#walformat> lays it out.
+//! Reads the log without SQLite, to see whether it is damaged.
 //!
 //! SQLite takes the first bad frame for the end of the log, which is right after a power cut
 //! and loses commits after damage. The two can be told apart when a commit at or after the bad
 //! frame is continued by a sound frame: that one was written only once the commit was synced.
 
-use std::{collections::BTreeMap, fs::File, io, os::unix::fs::FileExt, path::Path};
+use std::{collections::BTreeMap, io, path::Path};
 
-use super::open::PAGE_SIZE;
+use super::{FRAME_HEADER_LEN, FRAME_LEN, HEADER_LEN, PAGE_SIZE, SALT, word};
+use crate::disk::{Disk, File, Mode};
 
-pub(super) const HEADER_LEN: u64 = 32;
-const FRAME_HEADER_LEN: usize = 24;
-pub(super) const FRAME_LEN: u64 = FRAME_HEADER_LEN as u64 + PAGE_SIZE;
-pub(super) const SALT_AT: u64 = 16;
 const MAGIC: u32 = 0x377f_0682;
 /// The least that a disk writes whole.
 const SECTOR: u64 = 512;
 
 type Sum = [u32; 2];
-
-pub(crate) fn word(bytes: &[u8], at: usize) -> u32 {
-    u32::from_be_bytes(std::array::from_fn(|i| bytes[at + i]))
-}
 
 fn pair(bytes: &[u8], at: usize) -> Sum {
     [word(bytes, at), word(bytes, at + 4)]
@@ -65,20 +58,20 @@ impl Frame {
     }
 }
 
-pub(super) struct Wal {
-    file: File,
+pub(crate) struct Wal {
+    file: Box<dyn File>,
     /// Through the last commit, with any damaged frames before it.
     frames: Vec<Frame>,
     pub damage: Option<String>,
 }
 
 impl Wal {
-    pub fn read(path: &Path) -> io::Result<Option<Self>> {
-        let file = match File::open(path) {
+    pub fn read(disk: &dyn Disk, path: &Path) -> io::Result<Option<Self>> {
+        let file = match disk.open(path, Mode::Read) {
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(None),
             file => file?,
         };
-        let Some(count) = file.metadata()?.len().checked_sub(HEADER_LEN + FRAME_LEN) else {
+        let Some(count) = file.len()?.checked_sub(HEADER_LEN + FRAME_LEN) else {
             return Ok(None);
         };
         let mut header = [0; HEADER_LEN as usize];
@@ -88,13 +81,13 @@ impl Wal {
             && add_up([0; 2], &header[..24], magic & 1 == 1) == pair(&header, 24);
         let offsets = (0..=count / FRAME_LEN).map(|index| HEADER_LEN + index * FRAME_LEN);
         let (salt, is_big_endian) = match header_is_sound {
-            true => (pair(&header, SALT_AT as usize), magic & 1 == 1),
+            true => (pair(&header, SALT.start), magic & 1 == 1),
             false => (
-                first_salt(&file, offsets.clone())?,
+                first_salt(&*file, offsets.clone())?,
                 cfg!(target_endian = "big"),
             ),
         };
-        let frames = read_frames(&file, offsets, salt, pair(&header, 24), is_big_endian)?;
+        let frames = read_frames(&*file, offsets, salt, pair(&header, 24), is_big_endian)?;
         let mut wal = Self {
             file,
             frames,
@@ -140,7 +133,7 @@ impl Wal {
 
     /// Where the newest copy of each page is. A damaged frame counts if it is of this log,
     /// since most of its rows are likely to be sound.
-    pub fn into_pages(self) -> (File, BTreeMap<u32, u64>) {
+    pub fn into_pages(self) -> (Box<dyn File>, BTreeMap<u32, u64>) {
         let frames = self
             .frames
             .iter()
@@ -151,7 +144,7 @@ impl Wal {
 }
 
 /// The salt that marks this log's frames, from the first frame that has not been wiped.
-fn first_salt(file: &File, offsets: impl Iterator<Item = u64>) -> io::Result<Sum> {
+fn first_salt(file: &dyn File, offsets: impl Iterator<Item = u64>) -> io::Result<Sum> {
     let mut salt = [0; 8];
     for offset in offsets {
         file.read_exact_at(&mut salt, offset + 8)?;
@@ -163,7 +156,7 @@ fn first_salt(file: &File, offsets: impl Iterator<Item = u64>) -> io::Result<Sum
 }
 
 fn read_frames(
-    file: &File,
+    file: &dyn File,
     offsets: impl Iterator<Item = u64>,
     salt: Sum,
     mut sum: Sum,

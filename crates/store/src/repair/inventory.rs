@@ -14,7 +14,7 @@ use atmiq_engine::{
 use atmiq_proto::model::{Durability, MessageId, Name, Serial, StoreId, Timestamp};
 use serde::Serialize;
 
-use super::{
+use crate::{
     StoreError,
     rows::{self, Row, Value},
 };
@@ -53,7 +53,7 @@ struct Totals {
     last: Option<(Serial, Timestamp)>,
 }
 
-pub(super) struct Survey<'a> {
+pub(super) struct Inventory<'a> {
     keep: &'a mut dyn FnMut(Change) -> Result<()>,
     report: Report,
     meta: Option<Meta>,
@@ -78,7 +78,7 @@ fn name(text: &str) -> Name {
     text.parse().expect("a valid name")
 }
 
-impl<'a> Survey<'a> {
+impl<'a> Inventory<'a> {
     pub fn new(keep: &'a mut dyn FnMut(Change) -> Result<()>) -> Self {
         Self {
             keep,

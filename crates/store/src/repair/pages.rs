@@ -2,17 +2,15 @@
 //! them out. SQLite gives up on a table at its first bad page and on a file with a bad header;
 //! this goes on, and leaves it to the rows' checksums to say what is sound.
 
-use std::{collections::BTreeMap, fs::File, io, os::unix::fs::FileExt, path::Path};
+use std::{collections::BTreeMap, io, path::Path};
 
 use atmiq_engine::hash::HashSet;
 
-use super::{
-    open::PAGE_SIZE,
-    wal::{Wal, word},
-};
 use crate::{
     StoreError,
+    disk::{Disk, File, Mode},
     rows::{Row, Value},
+    sqlite::{PAGE_SIZE, Wal, word},
 };
 
 const SIZE: usize = PAGE_SIZE as usize;
@@ -97,19 +95,19 @@ impl Row for RawRow {
 
 /// A database as of the last commit in its log.
 pub(super) struct Pages {
-    file: Option<File>,
-    log: Option<(File, BTreeMap<u32, u64>)>,
+    file: Option<Box<dyn File>>,
+    log: Option<(Box<dyn File>, BTreeMap<u32, u64>)>,
     count: u32,
     visited: HashSet<u32>,
 }
 
 impl Pages {
-    pub fn open(path: &Path, wal: Option<Wal>) -> io::Result<Self> {
-        let length = super::guard::length(path)?;
+    pub fn open(disk: &dyn Disk, path: &Path, wal: Option<Wal>) -> io::Result<Self> {
+        let length = disk.len(path)?;
         let in_file = length.unwrap_or(0).div_ceil(PAGE_SIZE) as u32;
         let logged = wal.as_ref().and_then(Wal::page_count);
         let mut pages = Self {
-            file: length.map(|_| File::open(path)).transpose()?,
+            file: length.map(|_| disk.open(path, Mode::Read)).transpose()?,
             log: wal.map(Wal::into_pages),
             count: in_file,
             visited: HashSet::default(),
@@ -134,7 +132,7 @@ impl Pages {
             ))
         };
         if let Some((file, offset)) = logged.or_else(stored) {
-            let _ = file.read_exact_at(&mut page, offset);
+            let _ = file.read_at(&mut page, offset);
         }
         page
     }

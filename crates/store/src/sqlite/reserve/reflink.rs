@@ -29,7 +29,7 @@ use nix::{
     sys::statvfs::fstatvfs,
 };
 
-use super::guard;
+use crate::sqlite::guard;
 
 const INTERVAL: Duration = Duration::from_secs(1);
 
@@ -41,7 +41,7 @@ const SPARE: u64 = 32 << 20;
 
 /// Gives up the spare file's room, if the store has shared blocks on a disk that is all but full.
 /// Call it with no connection open, since closing the database drops SQLite's locks.
-pub(super) fn use_spare_if_needed(database: &Path) {
+pub(in crate::sqlite) fn use_spare_if_needed(database: &Path) {
     let mut options = OpenOptions::new();
     let Ok(spare) = options.write(true).open(guard::spare_path(database)) else {
         return;
@@ -70,7 +70,7 @@ fn free_room(file: &File) -> nix::Result<u64> {
 
 /// Looks for shared blocks until it is dropped. That must be after the store's connections have
 /// closed, since closing its files drops their locks.
-pub(super) struct Unsharer {
+pub(in crate::sqlite) struct Unsharer {
     stop: Option<Sender<()>>,
     thread: Option<JoinHandle<()>>,
     _files: Arc<[File]>,

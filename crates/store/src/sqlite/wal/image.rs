@@ -18,20 +18,13 @@ use std::{
 
 use nix::sys::mman::{MapFlags, MmapAdvise, ProtFlags, madvise, mmap_anonymous, munmap};
 
-/// A log that outgrows this goes through the page cache until it starts over.
-const CAPACITY: NonZeroUsize = NonZeroUsize::new(24 << 20).unwrap();
+use super::{FRAME_HEADER_LEN, SALT};
+use crate::disk::BLOCK;
 
-/// What a direct write's address, offset and length must be multiples of.
-const BLOCK: usize = 4096;
-
-/// SQLite may write a frame's page before the header that precedes it.
-pub(super) const FRAME_HEADER: usize = 24;
-
-/// Where the log's header has its salt, which changes when the log starts over.
-const SALT: Range<usize> = 16..24;
-
-pub(super) struct LogImage {
+pub(crate) struct Image {
     base: NonNull<c_void>,
+    /// In whole blocks.
+    capacity: usize,
     /// How much of it is the log.
     len: AtomicUsize,
     /// The index's salt when the header was put. A new log's own gets there only at its first commit.
@@ -39,19 +32,22 @@ pub(super) struct LogImage {
 }
 
 // SAFETY: SQLite's locks keep a reader to committed frames, which the writer does not change.
-unsafe impl Send for LogImage {}
+unsafe impl Send for Image {}
 // SAFETY: as above.
-unsafe impl Sync for LogImage {}
+unsafe impl Sync for Image {}
 
-impl LogImage {
-    pub fn new() -> Option<Self> {
+impl Image {
+    pub fn new(capacity: usize) -> Option<Self> {
+        let capacity = capacity.next_multiple_of(BLOCK);
+        let len = NonZeroUsize::new(capacity)?;
         let access = ProtFlags::PROT_READ | ProtFlags::PROT_WRITE;
         // SAFETY: a new mapping, whose pages cost nothing until they are touched.
-        let base = unsafe { mmap_anonymous(None, CAPACITY, access, MapFlags::MAP_PRIVATE) }.ok()?;
+        let base = unsafe { mmap_anonymous(None, len, access, MapFlags::MAP_PRIVATE) }.ok()?;
         // SAFETY: the range is the mapping. A direct write pins huge pages faster.
-        let _ = unsafe { madvise(base, CAPACITY.get(), MmapAdvise::MADV_HUGEPAGE) };
+        let _ = unsafe { madvise(base, capacity, MmapAdvise::MADV_HUGEPAGE) };
         Some(Self {
             base,
+            capacity,
             len: AtomicUsize::new(0),
             first_salt: AtomicU64::new(0),
         })
@@ -69,7 +65,7 @@ impl LogImage {
         unsafe { (is_held && (is_first || self.bytes(SALT) == salt)).then(|| self.bytes(range)) }
     }
 
-    /// Says whether it took the bytes. If not, the caller must [`LogImage::forget`] it.
+    /// Says whether it took the bytes. If not, the caller must [`Image::forget`] it.
     ///
     /// # Safety
     /// The caller holds SQLite's write lock.
@@ -77,8 +73,9 @@ impl LogImage {
         let end = at + bytes.len();
         // SAFETY: by the caller's promise, and `end` is checked.
         unsafe {
-            let frame = at.saturating_sub(FRAME_HEADER);
-            if end > CAPACITY.get() || (at > 0 && self.get(frame..frame, salt).is_none()) {
+            // SQLite may write a frame's page before the header that precedes it.
+            let frame = at.saturating_sub(FRAME_HEADER_LEN);
+            if end > self.capacity || (at > 0 && self.get(frame..frame, salt).is_none()) {
                 return false;
             }
             self.base
@@ -118,7 +115,7 @@ impl LogImage {
     pub unsafe fn release(&self) {
         self.forget();
         // SAFETY: the range is the mapping.
-        let _ = unsafe { madvise(self.base, CAPACITY.get(), MmapAdvise::MADV_DONTNEED) };
+        let _ = unsafe { madvise(self.base, self.capacity, MmapAdvise::MADV_DONTNEED) };
     }
 
     unsafe fn bytes(&self, range: Range<usize>) -> &[u8] {
@@ -132,9 +129,9 @@ impl LogImage {
     }
 }
 
-impl Drop for LogImage {
+impl Drop for Image {
     fn drop(&mut self) {
         // SAFETY: our mapping, with no references left.
-        let _ = unsafe { munmap(self.base, CAPACITY.get()) };
+        let _ = unsafe { munmap(self.base, self.capacity) };
     }
 }

@@ -4,62 +4,52 @@
 //! beyond its last frame, are room that a full disk cannot take away.
 
 mod backup;
+pub(super) mod reflink;
 mod tidy;
 
 use std::{
     cell::{Cell, RefCell},
+    io::ErrorKind,
     rc::Rc,
     sync::Arc,
 };
 
 use atmiq_engine::Room;
-use rusqlite::{Connection, Result};
 
 use super::{
     checkpointer::{self, Checkpointer},
-    file::StoreFile,
-    heap,
+    connection::Connection,
+    files::{Files, StoreFile},
     open::PAGE_SIZE,
 };
-use crate::Export;
+use crate::{Export, Result};
 
+/// In bytes. A simulation has small ones, to meet every case with little data.
 #[derive(Clone, Copy)]
-pub(super) struct Sizes {
+pub struct Sizes {
     /// Kept free in the log, for a batch that takes messages out.
-    log_reserve: u64,
+    pub log_reserve: u64,
     /// Kept free in the database, for the records of such work.
-    database_reserve: u64,
+    pub database_reserve: u64,
     /// How much log is written between checkpoints, on a disk that has room to spare.
-    log_cycle: u64,
+    pub log_cycle: u64,
+    /// A log that outgrows this goes through the page cache until it starts over.
+    pub log_image: usize,
     /// Files grow by at least this much if they can, and shrink for no less than twice it.
-    step: u64,
-    /// Whether most of a checkpoint is done on another thread.
-    has_thread: bool,
+    pub step: u64,
+    /// On a disk with less free than this, the log takes no more room than it must.
+    pub roomy_disk: u64,
 }
 
-impl Sizes {
-    pub const REAL: Self = Self {
-        log_reserve: 6 << 20,
-        database_reserve: 1 << 20,
-        log_cycle: 16 << 20,
-        step: 4 << 20,
-        has_thread: true,
-    };
-
-    /// So that a simulation meets every case with little data.
-    pub const SIMULATED: Self = Self {
-        log_reserve: 256 << 10,
-        database_reserve: 64 << 10,
-        log_cycle: 128 << 10,
-        step: 64 << 10,
-        has_thread: false,
-    };
-
-    pub fn for_small_disk(self) -> Self {
+impl Default for Sizes {
+    fn default() -> Self {
         Self {
-            log_cycle: self.log_cycle / 8,
-            step: self.step / 4,
-            ..self
+            log_reserve: 6 << 20,
+            database_reserve: 1 << 20,
+            log_cycle: 16 << 20,
+            log_image: 24 << 20,
+            step: 4 << 20,
+            roomy_disk: 256 << 20,
         }
     }
 }
@@ -84,14 +74,13 @@ pub(super) struct Reserve {
 
 impl Reserve {
     /// Takes what room there is. A full disk must not keep a store from opening.
-    pub fn new(db: Rc<Connection>, sizes: Sizes) -> Result<Self> {
-        let checkpointer = if sizes.has_thread {
-            Checkpointer::beside(&db)?
-        } else {
-            None
-        };
+    pub fn new(db: Rc<Connection>, mut sizes: Sizes) -> Result<Self> {
+        let files = db.files();
+        if files.disk.free_space(&files.path)? < sizes.roomy_disk {
+            (sizes.log_cycle, sizes.step) = (sizes.log_cycle / 8, sizes.step / 4);
+        }
         let reserve = Self {
-            checkpointer,
+            checkpointer: Checkpointer::new(files)?,
             handed_over: Cell::new(0),
             quiet: Cell::default(),
             is_log_held: Cell::new(false),
@@ -102,14 +91,11 @@ impl Reserve {
             log_len: Cell::new(0),
             peaks: Cell::default(),
         };
-        let log = StoreFile::log(&reserve.db)?;
+        let (database, log) = (reserve.files().database(), reserve.files().log()?);
         let found = log.len()?;
-        if sizes.has_thread {
-            heap::keep_warm();
-        }
         // A copy of a store may have holes where room was held.
-        let database = StoreFile::database(&reserve.db)?;
-        if database.grow(database.len()?).is_err() {
+        let filled = database.allocate(0..database.len()?);
+        if filled.is_err_and(|cause| cause.kind() != ErrorKind::Unsupported) {
             database.truncate(database.in_use()?)?;
         }
         if !reserve.secure(0) {
@@ -126,6 +112,10 @@ impl Reserve {
         Ok(reserve)
     }
 
+    fn files(&self) -> &Files {
+        self.db.files()
+    }
+
     /// Whether the log should start over before a batch of this cost is written.
     /// As that comes near, the checkpointer is set to work more often, to leave little for it.
     pub fn needs_checkpoint(&self, cost: u64) -> Result<bool> {
@@ -134,7 +124,7 @@ impl Reserve {
             log_cycle,
             ..
         } = self.sizes;
-        let written = StoreFile::log(&self.db)?.in_use()?;
+        let written = self.files().log_in_use();
         let room = self.log_len.get().saturating_sub(log_reserve);
         let limit = room.saturating_sub(cost).min(log_cycle.max(log_reserve));
         let Some(left) = limit.checked_sub(written).filter(|_| cost <= room) else {
@@ -166,7 +156,9 @@ impl Reserve {
     pub fn checkpoint(&self) -> Result<bool> {
         self.await_checkpointer()?;
         self.handed_over.set(0);
-        checkpointer::checkpoint(&self.db).inspect(|is_whole| self.is_log_held.set(!is_whole))
+        let is_whole = checkpointer::checkpoint(&self.db)?;
+        self.is_log_held.set(!is_whole);
+        Ok(is_whole)
     }
 
     fn await_checkpointer(&self) -> Result<()> {
@@ -195,16 +187,27 @@ impl Reserve {
         if len >= needed {
             return Ok(len);
         }
-        let whole_pages = |len: u64| len.next_multiple_of(PAGE_SIZE);
-        let grown = file
-            .grow(whole_pages(needed + spare))
-            .or_else(|_| file.grow(whole_pages(needed)));
+        let grown = (self.grow(file, needed + spare)).or_else(|_| self.grow(file, needed));
         if grown.is_err() {
             // What an attempt took is of more use to a smaller message, or to the other file.
             self.await_checkpointer()?;
             file.truncate(len.max(file.in_use()?))?;
         }
-        file.len()
+        Ok(file.len()?)
+    }
+
+    /// A failure may leave it part of the way.
+    fn grow(&self, file: StoreFile, len: u64) -> Result<()> {
+        let len = len.next_multiple_of(PAGE_SIZE);
+        let missing = || file.len().map(|found| found.min(len)..len);
+        match file.allocate(missing()?) {
+            Err(cause) if cause.kind() == ErrorKind::Unsupported => {
+                // The checkpointer may be putting pages just where the zeros would go.
+                self.await_checkpointer()?;
+                Ok(file.write_zeros(missing()?)?)
+            }
+            result => Ok(result?),
+        }
     }
 
     fn try_to_secure(&self, bytes: u64) -> Result<bool> {
@@ -214,19 +217,19 @@ impl Reserve {
             step,
             ..
         } = self.sizes;
-        let (database, log) = (StoreFile::database(&self.db)?, StoreFile::log(&self.db)?);
+        let (database, log) = (self.files().database(), self.files().log()?);
         let (pages, free) = self.pages()?;
         let used = (pages - free) * PAGE_SIZE;
         // A reader may come at any time. If it has, the log's room begins at its end.
         let held = if self.is_log_held.get() {
-            log.in_use()?
+            self.files().log_in_use()
         } else {
             0
         };
         let needs = (used + bytes + database_reserve, held + bytes + log_reserve);
         let log_len = log.len()?;
         let log_fits = self.extend(log, needs.1, 0)? >= needs.1
-            && database.grow_log_index(log.len()? / PAGE_SIZE).is_ok();
+            && self.db.grow_log_index(log.len()? / PAGE_SIZE).is_ok();
         let spare = (used / 16).clamp(step, 16 * step);
         let fits = log_fits && self.extend(database, needs.0, spare)? >= needs.0;
         if fits {
@@ -237,7 +240,7 @@ impl Reserve {
         }
         self.log_len.set(log.len()?);
         if !fits {
-            self.give_way_if_costly()?;
+            self.give_way_if_costly();
         }
         Ok(fits)
     }

@@ -4,35 +4,35 @@ use std::{cell::Cell, rc::Rc, sync::Arc};
 
 use super::{
     Candidate, PostgresStore, Result,
-    pulse::Pulse,
+    heartbeat::Heartbeat,
     schema,
     session::{Interrupt, Session},
 };
 use crate::StoreError;
 
 /// Dropping it and its store closes their sessions, at which a standby takes over.
-pub struct Tenure {
+pub struct Lease {
     candidate: Candidate,
     /// The session that took over, and its epoch.
     first: Cell<Option<(Session, i64)>>,
-    pulse: Pulse,
+    heartbeat: Heartbeat,
 }
 
-impl Tenure {
+impl Lease {
     pub(super) fn begin(candidate: Candidate, session: Session, epoch: i64) -> Result<Self> {
         Ok(Self {
-            pulse: Pulse::start(&candidate.url, &candidate.id)?,
+            heartbeat: Heartbeat::start(&candidate.url, &candidate.id)?,
             first: Cell::new(Some((session, epoch))),
             candidate,
         })
     }
 
-    /// Fails with an error that [ends the tenure](StoreError::ends_tenure) if another daemon
+    /// Fails with an error that [ends the lease](StoreError::ends_lease) if another daemon
     /// has taken over, or may have.
     pub fn open(&self) -> Result<PostgresStore> {
-        let standing = Arc::clone(&self.pulse.standing);
-        standing.check()?;
-        let (shared, stop) = (Arc::clone(&standing), self.candidate.interrupt());
+        let lease_state = Arc::clone(&self.heartbeat.lease_state);
+        lease_state.check()?;
+        let (shared, stop) = (Arc::clone(&lease_state), self.candidate.interrupt());
         let interrupt: Interrupt = Rc::new(move |waited| shared.check().and(stop(waited)));
         let (mut session, epoch) = match self.first.take() {
             Some(first) => first,
@@ -45,7 +45,7 @@ impl Tenure {
             url,
             session,
             epoch,
-            standing,
+            lease_state,
             is_stopping,
         ))
     }
@@ -55,12 +55,12 @@ impl Tenure {
         let candidate = &self.candidate;
         let mut session = candidate.connect(interrupt)?;
         if !schema::exists(&mut session, &candidate.url)? {
-            return Err(StoreError::Lapsed);
+            return Err(StoreError::LeaseExpired);
         }
         match candidate.claim(&mut session, None) {
             Ok(epoch) => Ok((session, epoch)),
             // Its standby may have been promoted, and have another daemon.
-            Err(StoreError::Silent(_)) => Err(StoreError::Lapsed),
+            Err(StoreError::Silent(_)) => Err(StoreError::LeaseExpired),
             Err(cause) => Err(cause),
         }
     }

@@ -4,6 +4,7 @@ use rusqlite::Connection;
 use tempfile::TempDir;
 
 use super::*;
+use crate::disk::RealDisk;
 
 /// A log that SQLite wrote, with commits of several frames each, and where each commit ends.
 fn real_log(folder: &Path) -> (Vec<u8>, Vec<usize>) {
@@ -22,7 +23,7 @@ fn real_log(folder: &Path) -> (Vec<u8>, Vec<usize>) {
 
 fn read(folder: &Path, log: &[u8]) -> Wal {
     fs::write(folder.join("copy"), log).unwrap();
-    Wal::read(&folder.join("copy")).unwrap().unwrap()
+    Wal::read(&RealDisk, &folder.join("copy")).unwrap().unwrap()
 }
 
 #[test]

@@ -1,29 +1,31 @@
 //! Checking a store that no daemon is using, and copying what is sound in it to a new one.
 
+mod inspect;
+mod inventory;
+mod pages;
+
 use std::path::Path;
 
 use atmiq_engine::Change;
 use atmiq_proto::model::StoreId;
 
-use super::{
-    SqliteStore, Store, StoreError,
-    sqlite::inspect,
-    survey::{Report, Survey},
-};
+pub use self::inventory::Report;
+use self::{inspect::inspect, inventory::Inventory};
+use crate::{SqliteStore, Store, StoreError};
 
 const CHANGES_PER_COMMIT: usize = 20_000;
 const BYTES_PER_COMMIT: u64 = 16 << 20;
 
 pub fn check(database: &Path) -> Result<Report, StoreError> {
     let mut discard = |_| Ok(());
-    let mut survey = Survey::new(&mut discard);
-    inspect(database, &mut survey)?;
-    survey.finish(StoreId([0; 16]))
+    let mut inventory = Inventory::new(&mut discard);
+    inspect(database, &mut inventory)?;
+    inventory.finish(StoreId([0; 16]))
 }
 
 /// `copy` must not exist yet.
 pub fn salvage(database: &Path, copy: &Path) -> Result<Report, StoreError> {
-    let mut store = SqliteStore::open(copy, None)?;
+    let mut store = SqliteStore::open(copy)?;
     let fresh = store.meta()?.store;
     let (mut batch, mut bytes) = (Vec::new(), 0);
     let mut keep = |change: Change| {
@@ -39,8 +41,8 @@ pub fn salvage(database: &Path, copy: &Path) -> Result<Report, StoreError> {
         }
         Ok(())
     };
-    let mut survey = Survey::new(&mut keep);
-    inspect(database, &mut survey)?;
-    let report = survey.finish(fresh)?;
+    let mut inventory = Inventory::new(&mut keep);
+    inspect(database, &mut inventory)?;
+    let report = inventory.finish(fresh)?;
     store.commit(&batch).map(|()| report)
 }

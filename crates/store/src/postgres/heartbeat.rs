@@ -26,26 +26,26 @@ const BEATS_PER_LEASE: u32 = 6;
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
 
 #[derive(Default)]
-pub(super) struct Standing {
+pub(super) struct LeaseState {
     is_replaced: AtomicBool,
     is_cut_off: AtomicBool,
     is_over: AtomicBool,
 }
 
-impl Standing {
+impl LeaseState {
     pub fn check(&self) -> Result<()> {
         if self.is_replaced.load(SeqCst) {
-            Err(StoreError::Deposed)
+            Err(StoreError::Replaced)
         } else if self.is_cut_off.load(SeqCst) {
-            Err(StoreError::Lapsed)
+            Err(StoreError::LeaseExpired)
         } else {
             Ok(())
         }
     }
 }
 
-pub(super) struct Pulse {
-    pub standing: Arc<Standing>,
+pub(super) struct Heartbeat {
+    pub lease_state: Arc<LeaseState>,
     thread: Option<JoinHandle<()>>,
 }
 
@@ -54,19 +54,22 @@ pub(super) fn session_name(daemon: &str) -> String {
     format!("atmiq {daemon}")
 }
 
-impl Pulse {
+impl Heartbeat {
     pub fn start(url: &StoreUrl, daemon: &str) -> Result<Self> {
-        let standing = Arc::<Standing>::default();
-        let (url, daemon, shared) = (url.clone(), daemon.to_owned(), Arc::clone(&standing));
-        let thread = thread::Builder::new().name("pulse".to_owned());
+        let lease_state = Arc::<LeaseState>::default();
+        let (url, daemon, shared) = (url.clone(), daemon.to_owned(), Arc::clone(&lease_state));
+        let thread = thread::Builder::new().name("heartbeat".to_owned());
         let thread = Some(thread.spawn(move || run(&url, &daemon, &shared))?);
-        Ok(Self { standing, thread })
+        Ok(Self {
+            lease_state,
+            thread,
+        })
     }
 }
 
-impl Drop for Pulse {
+impl Drop for Heartbeat {
     fn drop(&mut self) {
-        self.standing.is_over.store(true, SeqCst);
+        self.lease_state.is_over.store(true, SeqCst);
         if let Some(thread) = self.thread.take() {
             thread.thread().unpark();
             let _ = thread.join();
@@ -74,8 +77,8 @@ impl Drop for Pulse {
     }
 }
 
-fn run(url: &StoreUrl, daemon: &str, standing: &Arc<Standing>) {
-    let shared = Arc::clone(standing);
+fn run(url: &StoreUrl, daemon: &str, lease_state: &Arc<LeaseState>) {
+    let shared = Arc::clone(lease_state);
     let interrupt: Interrupt = Rc::new(move |_| match shared.is_over.load(SeqCst) {
         true => Err(StoreError::Stopped),
         false => Ok(()),
@@ -86,7 +89,7 @@ fn run(url: &StoreUrl, daemon: &str, standing: &Arc<Standing>) {
         url.schema
     );
     let (mut kept, mut failing_since) = (None, None);
-    for count in (0_u64..).take_while(|_| !standing.is_over.load(SeqCst)) {
+    for count in (0_u64..).take_while(|_| !lease_state.is_over.load(SeqCst)) {
         let began = Instant::now();
         let name = format!("{} {count}", session_name(daemon));
         let beat = (kept.take())
@@ -101,9 +104,9 @@ fn run(url: &StoreUrl, daemon: &str, standing: &Arc<Standing>) {
                 failing_since = None;
                 thread::park_timeout(url.lease / BEATS_PER_LEASE);
             }
-            Ok(false) => return standing.is_replaced.store(true, SeqCst),
+            Ok(false) => return lease_state.is_replaced.store(true, SeqCst),
             Err(_) if failing_since.get_or_insert(began).elapsed() >= url.lease => {
-                return standing.is_cut_off.store(true, SeqCst);
+                return lease_state.is_cut_off.store(true, SeqCst);
             }
             Err(_) => thread::park_timeout(RETRY_PAUSE),
         }
@@ -112,6 +115,6 @@ fn run(url: &StoreUrl, daemon: &str, standing: &Arc<Standing>) {
 
 fn open(url: &StoreUrl, name: &str, interrupt: &Interrupt) -> Result<Session> {
     let mut session = Session::open(url, name, Rc::clone(interrupt))?;
-    session.patience = url.lease;
+    session.timeout = url.lease;
     Ok(session)
 }

@@ -1,0 +1,115 @@
+//! All that the store asks of a disk. SQLite's reads and writes come this way as ours do, so a
+//! simulated disk runs the code that a real one runs.
+
+mod real;
+mod worker;
+
+use std::{io, ops::Range, path::Path};
+
+pub use self::{
+    real::RealDisk,
+    worker::{Job, Thread, Worker},
+};
+
+/// What a direct write's address, offset and length must be multiples of.
+pub const BLOCK: usize = 4096;
+
+/// The most that is held in memory for one write.
+pub(crate) const CHUNK: usize = 128 << 10;
+
+/// How to open a file.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Mode<'a> {
+    /// Only to read.
+    Read,
+    /// To read and write.
+    Write,
+    /// The same, and a missing file is made. It gets the owner and permissions of the file that
+    /// is named here, or else is private.
+    Create(Option<&'a Path>),
+    /// To write whole [`BLOCK`]s past the page cache. They still need a sync. A file system that
+    /// cannot do that fails the opening, or a write with `InvalidInput`.
+    Direct,
+}
+
+/// Where files are.
+pub trait Disk: Send + Sync {
+    /// A new file outlasts a power cut only once its folder is synced.
+    fn open(&self, path: &Path, mode: Mode) -> io::Result<Box<dyn File>>;
+
+    /// `None` if there is no such file.
+    fn len(&self, path: &Path) -> io::Result<Option<u64>>;
+
+    /// A power cut may bring it back until its folder is synced.
+    fn remove(&self, path: &Path) -> io::Result<()>;
+
+    /// Makes durable the names in the folder that holds `path`.
+    fn sync_folder_of(&self, path: &Path) -> io::Result<()>;
+
+    /// How much a file beside `path` could grow.
+    fn free_space(&self, path: &Path) -> io::Result<u64>;
+
+    /// A thread to use the disk beside the caller's. A simulation chooses how the two interleave.
+    fn worker(&self, name: &str) -> io::Result<Box<dyn Worker>>;
+}
+
+/// Until a sync, a power cut may lose any change, and keep later ones.
+#[allow(clippy::len_without_is_empty)]
+pub trait File: Send + Sync {
+    /// In bytes.
+    fn len(&self) -> io::Result<u64>;
+
+    /// Fills `buffer` unless the file ends first, and says how much it read.
+    fn read_at(&self, buffer: &mut [u8], at: u64) -> io::Result<usize>;
+
+    /// A failure may have written a part.
+    fn write_at(&self, bytes: &[u8], at: u64) -> io::Result<()>;
+
+    /// Takes disk space for `range`, and grows the file to its end. A failure may leave it part
+    /// of the way. Some file systems answer `Unsupported`.
+    fn allocate(&self, range: Range<u64>) -> io::Result<()>;
+
+    /// Cuts it to `len`.
+    fn truncate(&self, len: u64) -> io::Result<()>;
+
+    /// After a failure, reads may show what the disk lacks, and no later sync writes it.
+    fn sync(&self) -> io::Result<()>;
+
+    /// A hint that spreads the work of the next sync.
+    fn start_writeback(&self) {}
+}
+
+impl dyn File + '_ {
+    pub(crate) fn read_exact_at(&self, buffer: &mut [u8], at: u64) -> io::Result<()> {
+        match self.read_at(buffer, at)? == buffer.len() {
+            true => Ok(()),
+            false => Err(io::ErrorKind::UnexpectedEof.into()),
+        }
+    }
+
+    /// `None` beyond the end.
+    pub(crate) fn read_array<const N: usize>(&self, at: u64) -> io::Result<Option<[u8; N]>> {
+        let mut bytes = [0; N];
+        Ok((self.read_at(&mut bytes, at)? == N).then_some(bytes))
+    }
+
+    /// Writes all from `start` on again as it reads, and syncs it.
+    pub(crate) fn rewrite(&self, start: u64) -> io::Result<()> {
+        let mut buffer = vec![0; CHUNK];
+        for (at, len) in chunks(start..self.len()?) {
+            self.read_exact_at(&mut buffer[..len], at)?;
+            self.write_at(&buffer[..len], at)?;
+        }
+        self.sync()
+    }
+
+    pub(crate) fn write_zeros(&self, range: Range<u64>) -> io::Result<()> {
+        let zeros = vec![0; CHUNK];
+        chunks(range).try_for_each(|(at, len)| self.write_at(&zeros[..len], at))
+    }
+}
+
+fn chunks(range: Range<u64>) -> impl Iterator<Item = (u64, usize)> {
+    let end = range.end;
+    (range.step_by(CHUNK)).map(move |at| (at, (end - at).min(CHUNK as u64) as usize))
+}

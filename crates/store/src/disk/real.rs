@@ -1,0 +1,118 @@
+//! The kernel's file systems.
+
+use std::{
+    fs::{self, OpenOptions},
+    io::{self, ErrorKind},
+    ops::Range,
+    os::{
+        fd::AsRawFd,
+        unix::fs::{FileExt, MetadataExt, OpenOptionsExt, fchown},
+    },
+    path::Path,
+};
+
+use nix::{
+    fcntl::{FallocateFlags, fallocate},
+    sys::statvfs::statvfs,
+};
+
+use super::{Disk, File, Mode, Thread, Worker};
+
+/// The disk of production.
+pub struct RealDisk;
+
+impl Disk for RealDisk {
+    fn open(&self, path: &Path, mode: Mode) -> io::Result<Box<dyn File>> {
+        let mut options = OpenOptions::new();
+        options.read(true).write(mode != Mode::Read);
+        let file = match mode {
+            Mode::Read | Mode::Write => options.open(path)?,
+            Mode::Direct => options.custom_flags(libc::O_DIRECT).open(path)?,
+            Mode::Create(like) => {
+                options.create(true).mode(0o600);
+                let file = options.custom_flags(libc::O_NOFOLLOW).open(path)?;
+                if let Some(like) = like
+                    && file.metadata()?.len() == 0
+                {
+                    let like = like.metadata()?;
+                    // Only root may give a file away, and some file systems have no modes.
+                    _ = fchown(&file, Some(like.uid()), Some(like.gid()));
+                    _ = file.set_permissions(like.permissions());
+                }
+                file
+            }
+        };
+        Ok(Box::new(RealFile(file)))
+    }
+
+    fn len(&self, path: &Path) -> io::Result<Option<u64>> {
+        match path.metadata() {
+            Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(None),
+            metadata => Ok(Some(metadata?.len())),
+        }
+    }
+
+    fn remove(&self, path: &Path) -> io::Result<()> {
+        fs::remove_file(path)
+    }
+
+    fn sync_folder_of(&self, path: &Path) -> io::Result<()> {
+        fs::File::open(path.parent().unwrap_or(path))?.sync_all()
+    }
+
+    fn free_space(&self, path: &Path) -> io::Result<u64> {
+        let disk = statvfs(path)?;
+        Ok(match disk.blocks() {
+            // Some file systems report no size at all.
+            0 => u64::MAX,
+            _ => disk.blocks_available() * disk.fragment_size(),
+        })
+    }
+
+    fn worker(&self, name: &str) -> io::Result<Box<dyn Worker>> {
+        Ok(Box::new(Thread::spawn(name)?))
+    }
+}
+
+struct RealFile(fs::File);
+
+impl File for RealFile {
+    fn len(&self) -> io::Result<u64> {
+        Ok(self.0.metadata()?.len())
+    }
+
+    fn read_at(&self, buffer: &mut [u8], at: u64) -> io::Result<usize> {
+        let mut filled = 0;
+        while filled < buffer.len() {
+            match self.0.read_at(&mut buffer[filled..], at + filled as u64) {
+                Ok(0) => break,
+                Err(cause) if cause.kind() == ErrorKind::Interrupted => {}
+                count => filled += count?,
+            }
+        }
+        Ok(filled)
+    }
+
+    fn write_at(&self, bytes: &[u8], at: u64) -> io::Result<()> {
+        self.0.write_all_at(bytes, at)
+    }
+
+    fn allocate(&self, range: Range<u64>) -> io::Result<()> {
+        let (start, len) = (range.start as i64, (range.end - range.start) as i64);
+        Ok(fallocate(&self.0, FallocateFlags::empty(), start, len)?)
+    }
+
+    fn truncate(&self, len: u64) -> io::Result<()> {
+        self.0.set_len(len)
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        self.0.sync_data()
+    }
+
+    #[allow(unsafe_code, reason = "no crate wraps this call")]
+    fn start_writeback(&self) {
+        // SAFETY: no memory is passed. A failure shows in the sync that follows.
+        unsafe { libc::sync_file_range(self.0.as_raw_fd(), 0, 0, libc::SYNC_FILE_RANGE_WRITE) };
+    }
+}

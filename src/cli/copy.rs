@@ -1,7 +1,7 @@
 use std::{fs, io, path::Path, rc::Rc};
 
 use atmiq_engine::config::{LogFormat, StoreUrl};
-use atmiq_server::{Folder, Home};
+use atmiq_server::{Folder, StoreLocation};
 use atmiq_store::{
     self as store, Candidate, Lease, PostgresStore, Progress, Purpose, SqliteStore, Store,
     StoreError,
@@ -39,10 +39,10 @@ pub(super) enum Held {
 }
 
 impl Held {
-    pub fn open(home: &Home, purpose: Purpose) -> Result<Self, StoreError> {
+    pub fn open(home: &StoreLocation, purpose: Purpose) -> Result<Self, StoreError> {
         let path = match home {
-            Home::Folder(path) => path,
-            Home::Postgres(url) => {
+            StoreLocation::Folder(path) => path,
+            StoreLocation::Postgres(url) => {
                 let mut candidate =
                     Candidate::new(StoreUrl::clone(url), purpose, Rc::new(|| false))?;
                 let lease = Box::new(candidate.await_turn()?);
@@ -92,10 +92,10 @@ pub(super) fn is_vacant(folder: &Path) -> io::Result<bool> {
     }
 }
 
-fn home(text: &str) -> Result<Home, Failure> {
+fn home(text: &str) -> Result<StoreLocation, Failure> {
     match StoreUrl::is_one(text) {
         true => super::serve::postgres_home(text),
-        false => Ok(Home::Folder(
+        false => Ok(StoreLocation::Folder(
             std::path::absolute(text).map_err(Failure::new)?,
         )),
     }

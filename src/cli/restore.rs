@@ -6,7 +6,7 @@ use std::{
 use atmiq_client::stores;
 use atmiq_engine::config::StoreUrl;
 use atmiq_proto::model::StoreId;
-use atmiq_server::{Folder, Home};
+use atmiq_server::{Folder, StoreLocation};
 use atmiq_store::{self as store, BackupFile, Contents, Purpose, StoreError};
 use nix::sys::signal::{SigSet, Signal};
 
@@ -51,12 +51,12 @@ struct Target {
 }
 
 impl Target {
-    fn home(&self) -> Result<Option<Home>, Failure> {
+    fn home(&self) -> Result<Option<StoreLocation>, Failure> {
         match (&self.data, &self.store) {
             (Some(data), _) if StoreUrl::is_one(&data.to_string_lossy()) => {
                 Err(Failure::usage("--data is a folder; give a URL as --store"))
             }
-            (Some(data), _) => Ok(Some(Home::Folder(
+            (Some(data), _) => Ok(Some(StoreLocation::Folder(
                 std::path::absolute(data).map_err(Failure::new)?,
             ))),
             (None, url) => url.as_deref().map(super::serve::postgres_home).transpose(),
@@ -67,7 +67,7 @@ impl Target {
 pub(super) fn run(args: Args) -> Result<(), Failure> {
     let (name, home) = (args.file.display(), args.target.home()?);
     // Verifying may take long, and this is known at once.
-    if let Some(Home::Folder(path)) = &home {
+    if let Some(StoreLocation::Folder(path)) = &home {
         let refuse = |cause| Failure::new(format!("cannot restore to {}: {cause}", path.display()));
         let taken = || io::Error::other("it is not empty, and a store is never overwritten");
         (is_vacant(path).and_then(|is| is.then_some(()).ok_or_else(taken))).map_err(refuse)?;
@@ -91,18 +91,18 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
     args.form.print(&facts, &text)
 }
 
-fn make(file: &BackupFile, contents: &Contents, home: &Home) -> Result<StoreId, Failure> {
+fn make(file: &BackupFile, contents: &Contents, home: &StoreLocation) -> Result<StoreId, Failure> {
     // A write past the file size limit should fail as a full disk does.
     (SigSet::from(Signal::SIGXFSZ).thread_block()).map_err(Failure::new)?;
     let failed = |cause: String| Failure::new(format!("cannot restore to {home}: {cause}"));
     let open = || Held::open(home, Purpose::CopyTo(UNFINISHED));
     match home {
-        Home::Postgres(_) => {
+        StoreLocation::Postgres(_) => {
             let target = open().map_err(|cause| failed(cause.to_string()))?;
             fill(file, contents, target)
                 .map_err(|cause| failed(format!("{cause}; drop its schema before another try")))
         }
-        Home::Folder(path) => {
+        StoreLocation::Folder(path) => {
             let missing: Vec<_> = path.ancestors().take_while(|up| !up.exists()).collect();
             let filled = open().and_then(|target| fill(file, contents, target));
             filled.map_err(|cause| match discard(path, &missing) {

@@ -4,7 +4,7 @@ use atmiq_client::transport::Address;
 use atmiq_engine::config::{self, Config, LogFormat, StoreUrl};
 use atmiq_proto::{format::text::FileError, model::Name};
 use atmiq_server::{
-    Daemon, Ending, Home,
+    Daemon, Ending, StoreLocation,
     edge::{self, Console, Edges},
 };
 use atmiq_store::LARGEST_POSTGRES_MESSAGE;
@@ -64,21 +64,21 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
     let config = config.and_then(&checked).map_err(Failure::new)?;
     let home = match (args.data, args.store, &config.store) {
         (_, Some(url), _) => postgres_home(&url)?,
-        (None, None, Some(url)) => Home::Postgres(Box::new(url.clone())),
+        (None, None, Some(url)) => StoreLocation::Postgres(Box::new(url.clone())),
         (data, ..) => {
             let data = data.or_else(|| config.data.clone()).or_else(default_data);
-            Home::Folder(
+            StoreLocation::Folder(
                 data.ok_or_else(|| Failure::new("this user has no home folder; pass --data DIR"))?,
             )
         }
     };
     match &home {
-        Home::Postgres(_) if config.max_message_size > LARGEST_POSTGRES_MESSAGE => {
+        StoreLocation::Postgres(_) if config.max_message_size > LARGEST_POSTGRES_MESSAGE => {
             return Err(Failure::new(
                 "with a PostgreSQL store, max_message_size is at most 256MiB",
             ));
         }
-        Home::Folder(path) if StoreUrl::is_one(&path.to_string_lossy()) => {
+        StoreLocation::Folder(path) if StoreUrl::is_one(&path.to_string_lossy()) => {
             return Err(Failure::new(
                 "`data` is a folder; give a URL as `store` or --store",
             ));
@@ -93,7 +93,7 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
     let reload = Box::new(move || load_config().and_then(&checked));
     let mut daemon = Daemon::new(config, reload, home).map_err(Failure::new)?;
     let console = Console::start(&daemon.config(), address).map_err(Failure::new)?;
-    while let Some(turn) = daemon.await_turn().map_err(Failure::new)? {
+    while let Some(turn) = daemon.acquire().map_err(Failure::new)? {
         let mut edges = Edges::bind(&daemon.config()).map_err(Failure::new)?;
         let mut started = Ok(());
         let on_ready = || {
@@ -119,9 +119,9 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
 }
 
 /// Not parsed by clap, whose errors would quote the password.
-pub(super) fn postgres_home(url: &str) -> Result<Home, Failure> {
+pub(super) fn postgres_home(url: &str) -> Result<StoreLocation, Failure> {
     match StoreUrl::from_argument(url) {
-        Ok(url) => Ok(Home::Postgres(Box::new(url))),
+        Ok(url) => Ok(StoreLocation::Postgres(Box::new(url))),
         Err(cause) => Err(Failure::usage(format!("the store's URL is wrong: {cause}"))),
     }
 }

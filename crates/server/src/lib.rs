@@ -1,22 +1,18 @@
 //! The daemon: one thread that reads requests, runs the engine, commits and replies.
+//!
+//! It owns the sockets and the clock (`event_loop`, `network`), the joining of engine and store
+//! (`commit_loop`), the hold on the store (`storage`), child processes, and the [`edge`]s. It may
+//! use every other crate but the C interface.
 
-mod backup;
-mod budget;
-mod connection;
-mod core;
-mod custody;
+mod commit_loop;
 pub mod edge;
 mod event_loop;
-mod fencing;
-mod file_system;
-mod folder;
-mod home;
 mod lock;
-mod refusals;
+mod network;
 pub mod report;
 mod resolvers;
-mod sessions;
-mod supervisor;
+mod storage;
+mod systemd;
 
 use std::{cell::RefCell, io, path::PathBuf, rc::Rc, sync::Arc};
 
@@ -32,12 +28,15 @@ use nix::{
     unistd::Uid,
 };
 
-pub use self::{core::Core, folder::Folder, home::Home};
+pub use self::{
+    commit_loop::CommitLoop,
+    storage::{Folder, StoreLocation},
+};
 use self::{
-    core::LoadConfig,
+    commit_loop::LoadConfig,
     event_loop::{Clock, EventLoop},
-    home::{Claimant, Turn},
     resolvers::Resolvers,
+    storage::{Claimant, Ownership},
 };
 
 /// Descriptors kept from clients, for the store and for turning a client away with a reason.
@@ -64,7 +63,7 @@ pub enum ServeError {
 
 /// A daemon serves in turns: one for a store of its own, and any number for one that it shares.
 pub struct Daemon {
-    home: Home,
+    location: StoreLocation,
     claimant: Claimant,
     /// As last loaded, which the next turn starts with.
     config: Rc<RefCell<Config>>,
@@ -81,15 +80,19 @@ pub enum Ending {
 
 impl Daemon {
     /// Call it before starting any thread, which would take the daemon's signals.
-    pub fn new(config: Config, load_config: LoadConfig, home: Home) -> Result<Self, ServeError> {
+    pub fn new(
+        config: Config,
+        load_config: LoadConfig,
+        location: StoreLocation,
+    ) -> Result<Self, ServeError> {
         let user = Uid::effective();
         if overflow_uid() == Some(user.as_raw()) {
             return Err(ServeError::OverflowUser(user));
         }
         catch_signals()?;
         Ok(Self {
-            claimant: Claimant::new(&home)?,
-            home,
+            claimant: Claimant::new(&location)?,
+            location,
             max_clients: config.max_clients.min(raise_descriptor_limit()?),
             config: Rc::new(RefCell::new(config)),
             load_config: Rc::new(load_config),
@@ -101,8 +104,8 @@ impl Daemon {
     }
 
     /// Stands by while another daemon serves the store. Gives `None` on SIGTERM or SIGINT.
-    pub fn await_turn(&mut self) -> Result<Option<Turn>, ServeError> {
-        self.claimant.await_turn(&self.home)
+    pub fn acquire(&mut self) -> Result<Option<Ownership>, ServeError> {
+        self.claimant.acquire(&self.location)
     }
 
     /// Serves until SIGTERM or SIGINT, or until it loses the store. Reloads on SIGHUP.
@@ -110,7 +113,7 @@ impl Daemon {
     /// place.
     pub fn serve(
         &self,
-        turn: &Turn,
+        ownership: &Ownership,
         address: &Address,
         on_ready: impl FnOnce(),
         on_upkeep: impl Fn(),
@@ -123,33 +126,39 @@ impl Daemon {
 
         let clock = Clock::start();
         let resolvers = Resolvers::new(&config, address);
-        let core = match Core::start(
+        let commit_loop = match CommitLoop::start(
             Arc::new(config),
             self.reloader(),
-            turn.opener(),
+            ownership.opener(),
             clock.now(),
         ) {
-            Ok(core) => core,
+            Ok(commit_loop) => commit_loop,
             Err(StoreError::Stopped) => return Ok(Ending::Stopped),
             Err(cause) if cause.ends_lease() || cause.may_pass() => {
                 tracing::error!("giving up the store: {cause}");
                 return Ok(Ending::Replaced);
             }
-            Err(cause) => return Err(self.home.failure(cause)),
+            Err(cause) => return Err(self.location.failure(cause)),
         };
-        if core.has_new_store() {
+        if commit_loop.has_new_store() {
             tracing::warn!(
-                store = %self.home,
+                store = %self.location,
                 "made a new, empty store, since it found none. If there should be one, stop the \
                  daemon and look for it"
             );
         }
-        let mut event_loop =
-            EventLoop::new(core, listener, resolvers, signals, clock, max_clients)?;
+        let mut event_loop = EventLoop::new(
+            commit_loop,
+            listener,
+            resolvers,
+            signals,
+            clock,
+            max_clients,
+        )?;
         event_loop.listen().map_err(ServeError::Network)?;
-        tracing::info!(%address, store = %self.home, max_clients, "serving");
+        tracing::info!(%address, store = %self.location, max_clients, "serving");
         on_ready();
-        supervisor::serving(address);
+        systemd::serving(address);
         Ok(match event_loop.run(&on_upkeep)? {
             true => Ending::Stopped,
             false => Ending::Replaced,

@@ -22,23 +22,23 @@ use nix::{
 };
 
 /// A daemon that was just killed may hold its lock a moment longer.
-const PATIENCE: Duration = Duration::from_secs(1);
+const TIMEOUT: Duration = Duration::from_secs(1);
 const PAUSE: Duration = Duration::from_millis(10);
 
 /// Locks `path` until the file is dropped.
 pub(super) fn claim(path: &Path) -> io::Result<File> {
-    claim_within(path, PATIENCE)
+    claim_within(path, TIMEOUT)
 }
 
 pub(super) fn claim_at_once(path: &Path) -> io::Result<File> {
     claim_within(path, Duration::ZERO)
 }
 
-fn claim_within(path: &Path, patience: Duration) -> io::Result<File> {
+fn claim_within(path: &Path, timeout: Duration) -> io::Result<File> {
     let mut options = OpenOptions::new();
     options.read(true).write(true).create(true).mode(0o600);
     let mut file = options.custom_flags(libc::O_NOFOLLOW).open(path)?;
-    if !lock(&file, patience)? {
+    if !lock(&file, timeout)? {
         let holder = io::read_to_string(&file).unwrap_or_default();
         return Err(taken_by(holder.trim().parse().ok()));
     }
@@ -52,7 +52,7 @@ fn claim_within(path: &Path, patience: Duration) -> io::Result<File> {
 /// A lock on the folder itself holds when a lock file in it has been removed.
 pub(super) fn claim_folder(path: &Path) -> io::Result<File> {
     let folder = File::open(path)?;
-    match lock(&folder, PATIENCE)? {
+    match lock(&folder, TIMEOUT)? {
         true => Ok(folder),
         false => Err(taken_by(None)),
     }
@@ -66,7 +66,7 @@ pub(super) fn claim_path(path: &Path) -> io::Result<Option<UnixListener>> {
         return Ok(None);
     };
     let address = SocketAddr::from_abstract_name(&name)?;
-    let claim = persist(PATIENCE, || match UnixListener::bind_addr(&address) {
+    let claim = persist(TIMEOUT, || match UnixListener::bind_addr(&address) {
         Err(cause) if cause.kind() == io::ErrorKind::AddrInUse => None,
         bound => Some(bound.ok()),
     });
@@ -99,8 +99,8 @@ fn resolve(path: &Path) -> PathBuf {
 }
 
 /// Says false if another holds it.
-fn lock(file: &File, patience: Duration) -> io::Result<bool> {
-    let locked = persist(patience, || match file.try_lock() {
+fn lock(file: &File, timeout: Duration) -> io::Result<bool> {
+    let locked = persist(timeout, || match file.try_lock() {
         Ok(()) => Some(Ok(true)),
         Err(TryLockError::Error(cause)) => Some(Err(cause)),
         Err(TryLockError::WouldBlock) => None,
@@ -108,8 +108,8 @@ fn lock(file: &File, patience: Duration) -> io::Result<bool> {
     locked.unwrap_or(Ok(false))
 }
 
-fn persist<T>(patience: Duration, attempt: impl Fn() -> Option<T>) -> Option<T> {
-    let deadline = Instant::now() + patience;
+fn persist<T>(timeout: Duration, attempt: impl Fn() -> Option<T>) -> Option<T> {
+    let deadline = Instant::now() + timeout;
     loop {
         match attempt() {
             None if Instant::now() < deadline => std::thread::sleep(PAUSE),

@@ -16,7 +16,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 
 /// How long a clean stop waits for them. They are never killed: that makes some resources
 /// run their own recovery.
-const EXIT_PATIENCE: Duration = Duration::from_secs(2);
+const EXIT_TIMEOUT: Duration = Duration::from_secs(2);
 
 struct Resolver {
     name: Name,
@@ -52,7 +52,7 @@ impl Resolvers {
     }
 
     /// How long until [`Resolvers::start_due`] has work.
-    pub fn patience(&self) -> Option<Duration> {
+    pub fn timeout(&self) -> Option<Duration> {
         let stopped = self
             .all
             .iter()
@@ -100,7 +100,7 @@ impl Resolvers {
 
     /// They leave by themselves once their connections close.
     pub fn await_exit(self) {
-        let deadline = Instant::now() + EXIT_PATIENCE;
+        let deadline = Instant::now() + EXIT_TIMEOUT;
         for mut process in self.all.into_iter().filter_map(|resolver| resolver.process) {
             while matches!(process.try_wait(), Ok(None)) && Instant::now() < deadline {
                 std::thread::sleep(Duration::from_millis(2));

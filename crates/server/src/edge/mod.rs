@@ -19,7 +19,7 @@ pub use self::{
 };
 
 /// How long a stop waits for answers that are on their way out.
-const STOP_PATIENCE: Duration = Duration::from_secs(1);
+const STOP_TIMEOUT: Duration = Duration::from_secs(1);
 
 type Task = Box<dyn FnOnce(&Arc<Shutdown>) + Send>;
 
@@ -68,7 +68,7 @@ impl Edges {
 
     /// The ports are free when it returns. Threads end once they wake, and do nothing more.
     pub fn stop(self) {
-        self.shutdown.begin(STOP_PATIENCE);
+        self.shutdown.begin(STOP_TIMEOUT);
     }
 }
 

@@ -51,12 +51,12 @@ impl Shutdown {
         Ok(socket)
     }
 
-    pub fn begin(&self, patience: Duration) {
+    pub fn begin(&self, timeout: Duration) {
         let mut state = self.state();
         state.has_begun = true;
         let waited = self
             .finished
-            .wait_timeout_while(state, patience, |state| state.at_work > 0);
+            .wait_timeout_while(state, timeout, |state| state.at_work > 0);
         let (state, _) = waited.unwrap_or_else(PoisonError::into_inner);
         for open in state.sockets.iter().filter_map(Weak::upgrade) {
             let _ = socket::shutdown(open.as_fd().as_raw_fd(), socket::Shutdown::Both);

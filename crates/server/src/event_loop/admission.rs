@@ -14,53 +14,56 @@ use nix::sys::{
     resource::{Resource, getrlimit},
 };
 
-use super::{
-    EventLoop, GATE,
-    gate::{self, Gate},
+use super::{EventLoop, NETWORK, connection::Connection};
+use crate::{
+    RESERVED_DESCRIPTORS,
+    network::{self, Network},
 };
-use crate::{RESERVED_DESCRIPTORS, connection::Connection};
 
 const ACCEPTS_PER_POLL: usize = 64;
 
 /// How long a client that has not greeted keeps its place from one that finds the daemon full.
-const GREETING_PATIENCE: Duration = Duration::from_secs(1);
+const GREETING_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Network connections that have not logged on.
-const MAX_STRANGERS: usize = 512;
+const MAX_HANDSHAKES: usize = 512;
 
 impl EventLoop {
     /// Opens the ports of `[network]`, which close with the loop.
     pub fn listen(&mut self) -> io::Result<()> {
-        let Some(network) = &self.config.network else {
+        let Some(config) = &self.config.network else {
             return Ok(());
         };
         let (limit, _) = getrlimit(Resource::RLIMIT_NOFILE)?;
         let free = limit.saturating_sub(RESERVED_DESCRIPTORS) as usize;
-        let max_strangers = (free / 8).clamp(1, MAX_STRANGERS);
-        let left = free.saturating_sub(gate::descriptors(max_strangers));
+        let max_handshakes = (free / 8).clamp(1, MAX_HANDSHAKES);
+        let left = free.saturating_sub(network::descriptors(max_handshakes));
         self.max_clients = self.max_clients.min(left);
-        let gate = Gate::open(network, max_strangers)?;
-        self.epoll
-            .add(gate.bell(), EpollEvent::new(EpollFlags::EPOLLIN, GATE))?;
-        self.gate = Some(gate);
+        let network = Network::open(config, max_handshakes)?;
+        self.epoll.add(
+            network.wakeup(),
+            EpollEvent::new(EpollFlags::EPOLLIN, NETWORK),
+        )?;
+        self.network = Some(network);
         Ok(())
     }
 
     /// Passes on a new configuration. Call it before the reply that says it is in force.
     pub(super) fn follow_reload(&mut self) {
-        if Arc::ptr_eq(&self.config, self.core.config()) {
+        if Arc::ptr_eq(&self.config, self.commit_loop.config()) {
             return;
         }
-        self.config = Arc::clone(self.core.config());
-        self.listener.set_shared(self.core.admits_other_users());
-        if let (Some(gate), Some(network)) = (&self.gate, &self.config.network) {
-            gate.reconfigure(network);
+        self.config = Arc::clone(self.commit_loop.config());
+        self.listener
+            .set_shared(self.commit_loop.admits_other_users());
+        if let (Some(network), Some(config)) = (&self.network, &self.config.network) {
+            network.reconfigure(config);
         }
     }
 
     /// Says whether there were any.
     pub(super) fn expel(&mut self) -> bool {
-        let expelled = self.core.take_expelled();
+        let expelled = self.commit_loop.take_expelled();
         for &session in &expelled {
             self.cut_off(session, "no rule names it any more");
         }
@@ -72,7 +75,7 @@ impl EventLoop {
             let vacancy = self.vacancy();
             self.last_session += 1;
             let admit = |principal: &Principal| {
-                self.core.admit(principal)?;
+                self.commit_loop.admit(principal)?;
                 vacancy.clone().map(drop)
             };
             match self.listener.accept(self.last_session, admit) {
@@ -90,21 +93,25 @@ impl EventLoop {
         }
     }
 
-    pub(super) fn accept_from_gate(&mut self) {
+    pub(super) fn accept_from_network(&mut self) {
         for peer in self
-            .gate
+            .network
             .as_ref()
-            .map(Gate::take_arrivals)
+            .map(Network::take_arrivals)
             .unwrap_or_default()
         {
             let principal = Principal::Network(peer.name.clone());
             let peer = Peer::Network(peer);
             self.last_session += 1;
-            match self.core.admit(&principal).and_then(|()| self.vacancy()) {
+            match self
+                .commit_loop
+                .admit(&principal)
+                .and_then(|()| self.vacancy())
+            {
                 Ok(displaced) => self.attach(peer, principal, displaced),
                 Err(refusal) => {
                     log_refusal(&refusal);
-                    Connection::new(peer).say_farewell(Err(refusal));
+                    Connection::new(peer).send_last_frame(Err(refusal));
                 }
             }
         }
@@ -112,9 +119,9 @@ impl EventLoop {
 
     /// Whether there is room for a client, and who must go to make it.
     fn vacancy(&self) -> Result<Option<SessionId>> {
-        match self.strangers.first_key_value() {
+        match self.ungreeted.first_key_value() {
             _ if self.connections.len() < self.max_clients => Ok(None),
-            Some((&session, since)) if since.elapsed() >= GREETING_PATIENCE => Ok(Some(session)),
+            Some((&session, since)) if since.elapsed() >= GREETING_TIMEOUT => Ok(Some(session)),
             _ => Err(ErrorKind::Protocol.because(format!(
                 "the daemon already has {} clients, its limit",
                 self.max_clients
@@ -123,8 +130,8 @@ impl EventLoop {
     }
 
     fn attach(&mut self, peer: Peer, principal: Principal, displaced: Option<SessionId>) {
-        if let Some(stranger) = displaced {
-            self.cut_off(stranger, "it has not greeted, and the daemon is full");
+        if let Some(session) = displaced {
+            self.cut_off(session, "it has not greeted, and the daemon is full");
         }
         // By edge, since input may be left unread for as long as a budget is spent.
         let by_edge = EpollFlags::EPOLLOUT | EpollFlags::EPOLLRDHUP | EpollFlags::EPOLLET;
@@ -138,13 +145,14 @@ impl EventLoop {
             return tracing::warn!("cannot watch a client: {cause}");
         }
         tracing::debug!(session, client = %peer, "a client attached");
-        self.core.connect(session, principal, peer.to_string());
+        self.commit_loop
+            .connect(session, principal, peer.to_string());
         self.connections.insert(session, Connection::new(peer));
-        self.strangers.insert(session, Instant::now());
+        self.ungreeted.insert(session, Instant::now());
     }
 }
 
-/// The core has logged those that its rules refuse.
+/// The commit loop has logged those that its rules refuse.
 fn log_refusal(refusal: &atmiq_proto::model::Error) {
     if refusal.kind() != ErrorKind::PermissionDenied {
         tracing::warn!("refused a client: {refusal}");

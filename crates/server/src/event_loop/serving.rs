@@ -8,8 +8,7 @@ use atmiq_proto::{
     wire::{CONNECTION, Reply, Request},
 };
 
-use super::EventLoop;
-use crate::budget::Budget;
+use super::{EventLoop, budget::Budget};
 
 /// The library sends one request at a time, and perhaps its cancellation.
 const REQUESTS_PER_VISIT: usize = 4;
@@ -43,7 +42,10 @@ impl EventLoop {
     /// Visits each once. One that fills the batch goes behind those that it kept out.
     pub(super) fn serve_runnable(&mut self) {
         for _ in 0..self.runnable.len() {
-            let Some(session) = self.runnable.pop_front_if(|_| !self.core.batch_is_full()) else {
+            let Some(session) = self
+                .runnable
+                .pop_front_if(|_| !self.commit_loop.batch_is_full())
+            else {
                 return;
             };
             let served = self.serve(session);
@@ -59,7 +61,7 @@ impl EventLoop {
         connection.is_runnable = false;
         connection
             .read_receipts()
-            .for_each(|receipt| self.core.reply_was_read(receipt));
+            .for_each(|receipt| self.commit_loop.reply_was_read(receipt));
         // A client that does not read is not listened to. It gives notice when it has read.
         if connection.held_for_replies() > 0 {
             return Ok(());
@@ -69,10 +71,10 @@ impl EventLoop {
             self.replies.make_wait(session);
             return Ok(());
         }
-        let (now, max_len) = (self.clock.now(), self.core.max_frame_len());
+        let (now, max_len) = (self.clock.now(), self.commit_loop.max_frame_len());
         let (mut received, mut taken) = (None, 0);
         let has_more = loop {
-            if taken == REQUESTS_PER_VISIT || self.core.batch_is_full() {
+            if taken == REQUESTS_PER_VISIT || self.commit_loop.batch_is_full() {
                 break true;
             }
             match connection.next_request(max_len)? {
@@ -83,9 +85,9 @@ impl EventLoop {
                 }
                 Some((call, Ok(request))) => {
                     if matches!(request, Request::Hello { .. }) {
-                        self.strangers.remove(&session);
+                        self.ungreeted.remove(&session);
                     }
-                    self.core.handle(session, call, request, now);
+                    self.commit_loop.handle(session, call, request, now);
                     taken += 1;
                 }
                 Some((call, Err(refusal))) => {
@@ -135,19 +137,16 @@ impl EventLoop {
         }
     }
 
-    pub(super) fn cut_off_laggards(&mut self) {
+    pub(super) fn cut_off_stalled(&mut self) {
         let now = Instant::now();
         if self.replies.is_spent() {
             self.requests.call_off_trial();
         }
-        for (laggards, fault) in [
-            (self.replies.laggards(now), "it does not read its replies"),
-            (
-                self.requests.laggards(now),
-                "it does not finish its request",
-            ),
+        for (stalled, fault) in [
+            (self.replies.stalled(now), "it does not read its replies"),
+            (self.requests.stalled(now), "it does not finish its request"),
         ] {
-            for session in laggards {
+            for session in stalled {
                 // One that is in line is waiting for the daemon.
                 if self
                     .connections

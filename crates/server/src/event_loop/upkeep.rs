@@ -24,7 +24,7 @@ impl Upkeep {
         }
     }
 
-    pub fn patience(&self) -> Duration {
+    pub fn timeout(&self) -> Duration {
         self.look_at.saturating_duration_since(Instant::now())
     }
 }
@@ -42,7 +42,7 @@ impl EventLoop {
         if is_in_place {
             when_in_place();
         }
-        let is_missing = self.core.has_store() && !is_in_place;
+        let is_missing = self.commit_loop.has_store() && !is_in_place;
         if !(std::mem::replace(&mut upkeep.was_missing, is_missing) && is_missing) {
             return Ok(());
         }

@@ -7,7 +7,7 @@ use atmiq_proto::{
     model::{Principal, Result, StoreId, Timestamp},
     wire::{Reply, Request},
 };
-use atmiq_server::Core;
+use atmiq_server::CommitLoop;
 use atmiq_store::{Options, SqliteStore, Store};
 
 use super::recorded;
@@ -16,7 +16,7 @@ use super::recorded;
 const WALL_SECONDS: i64 = 7_258_118_400;
 
 pub(super) struct Desk {
-    core: Core,
+    core: CommitLoop,
     sessions: BTreeSet<SessionId>,
     pub transcript: Vec<(SessionId, Request, Result<Reply>)>,
 }
@@ -39,7 +39,7 @@ impl Desk {
         let open =
             move || Ok(Box::new(SqliteStore::open_with(&database, &options)?) as Box<dyn Store>);
         Self {
-            core: Core::start(
+            core: CommitLoop::start(
                 Arc::new(load().unwrap()),
                 Box::new(load),
                 Box::new(open),

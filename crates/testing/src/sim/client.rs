@@ -1,4 +1,4 @@
-//! What a workload has: a connection, a clock and the ledger.
+//! What a workload has: a connection, a clock and the oracle.
 
 use std::{
     cell::{Cell, RefCell, RefMut},
@@ -14,9 +14,9 @@ use atmiq_proto::{
     wire::{Reply, Request, Waits},
 };
 
-use super::{ledger::Ledger, skewed};
+use super::{oracle::Oracle, skewed};
 
-const RECHECK_PATIENCE: Duration = Duration::from_secs(3);
+const RECHECK_TIMEOUT: Duration = Duration::from_secs(3);
 const RETRY_PAUSE: Duration = Duration::from_millis(300);
 
 #[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
@@ -38,16 +38,16 @@ pub struct Era {
 
 /// What all clients share.
 #[derive(Default)]
-pub struct Scene {
+pub struct Environment {
     pub tick: Cell<Tick>,
     pub phase: Cell<Phase>,
-    pub ledger: RefCell<Ledger>,
+    pub oracle: RefCell<Oracle>,
     wall_error_micros: Cell<i64>,
     era: Cell<Era>,
     recovered_at: Cell<Tick>,
 }
 
-impl Scene {
+impl Environment {
     pub const MAX_WALL_ERROR: Duration = Duration::from_secs(30);
     const FIRST_WALL_MICROS: i64 = 1_800_000_000_000_000;
 
@@ -69,7 +69,7 @@ impl Scene {
 
     /// Whether readers may still be waiting for the resolver.
     pub fn has_just_recovered(&self) -> bool {
-        self.tick.get() <= self.recovered_at.get().after(RECHECK_PATIENCE)
+        self.tick.get() <= self.recovered_at.get().after(RECHECK_TIMEOUT)
     }
 
     pub fn note_recovery(&self) {
@@ -100,7 +100,7 @@ impl Moment {
     }
 }
 
-pub enum Wish {
+pub enum Action {
     /// With how long it may wait before it is cancelled.
     Call(Request, Option<Duration>),
     Sleep(Duration),
@@ -109,50 +109,58 @@ pub enum Wish {
 
 /// Between one client and the world.
 #[derive(Default)]
-pub struct Line {
-    pub wish: Cell<Option<Wish>>,
+pub struct Mailbox {
+    pub action: Cell<Option<Action>>,
     pub answer: Cell<Option<Result<Reply>>>,
 }
 
-/// It connects when it needs to. It resumes as each reply is given, so the ledger learns of
+/// It connects when it needs to. It resumes as each reply is given, so the oracle learns of
 /// events in the engine's order.
 pub struct Client {
-    pub scene: Rc<Scene>,
-    pub line: Rc<Line>,
+    pub environment: Rc<Environment>,
+    pub mailbox: Rc<Mailbox>,
 }
 
 impl Client {
-    pub fn ledger(&self) -> RefMut<'_, Ledger> {
-        self.scene.ledger.borrow_mut()
+    pub fn oracle(&self) -> RefMut<'_, Oracle> {
+        self.environment.oracle.borrow_mut()
     }
 
     pub fn now(&self) -> Moment {
         Moment {
-            tick: self.scene.tick.get(),
-            era: self.scene.era.get(),
+            tick: self.environment.tick.get(),
+            era: self.environment.era.get(),
         }
     }
 
     pub fn is_reading(&self) -> bool {
-        self.scene.phase.get() < Phase::Drained
+        self.environment.phase.get() < Phase::Drained
     }
 
-    async fn wish(&self, wish: Wish) -> Result<Reply> {
-        self.line.wish.set(Some(wish));
-        poll_fn(|_| self.line.answer.take().map_or(Poll::Pending, Poll::Ready)).await
+    async fn perform(&self, action: Action) -> Result<Reply> {
+        self.mailbox.action.set(Some(action));
+        poll_fn(|_| {
+            self.mailbox
+                .answer
+                .take()
+                .map_or(Poll::Pending, Poll::Ready)
+        })
+        .await
     }
 
     pub async fn call(&self, request: impl Into<Request>) -> Result<Reply> {
         let request: Request = request.into();
-        let patience = request.can_wait().then(|| match self.scene.phase.get() {
-            Phase::Storm => Duration::from_millis(skewed(13)),
-            _ => Duration::from_secs(60),
-        });
+        let timeout = request
+            .can_wait()
+            .then(|| match self.environment.phase.get() {
+                Phase::Storm => Duration::from_millis(skewed(13)),
+                _ => Duration::from_secs(60),
+            });
         // After a start, these wait for the resolver.
         let reads_queues = request.nature().waits == Waits::ForRecovery;
-        let patience = patience.or(reads_queues.then_some(RECHECK_PATIENCE));
+        let timeout = timeout.or(reads_queues.then_some(RECHECK_TIMEOUT));
         loop {
-            match self.wish(Wish::Call(request.clone(), patience)).await {
+            match self.perform(Action::Call(request.clone(), timeout)).await {
                 Ok(Reply::Again) => {}
                 result => return result,
             }
@@ -160,7 +168,7 @@ impl Client {
     }
 
     /// Repeats a request until its outcome is known.
-    pub async fn insist(&self, request: impl Into<Request>) -> Result<Reply> {
+    pub async fn call_until_answered(&self, request: impl Into<Request>) -> Result<Reply> {
         let request: Request = request.into();
         assert!(request.may_repeat(), "{request:?}");
         loop {
@@ -172,11 +180,11 @@ impl Client {
     }
 
     pub async fn hang_up(&self) {
-        let _ = self.wish(Wish::HangUp).await;
+        let _ = self.perform(Action::HangUp).await;
     }
 
     pub async fn sleep(&self, span: Duration) {
-        let _ = self.wish(Wish::Sleep(span)).await;
+        let _ = self.perform(Action::Sleep(span)).await;
     }
 
     pub async fn pause(&self) {
@@ -190,7 +198,7 @@ impl Client {
     /// Runs rounds until one that began after the storm gives `Some`.
     pub async fn keep_writing(&self, mut round: impl AsyncFnMut() -> Option<()>) {
         loop {
-            let is_calm = self.scene.phase.get() > Phase::Storm;
+            let is_calm = self.environment.phase.get() > Phase::Storm;
             match round().await {
                 Some(()) if is_calm => return,
                 Some(()) => self.pause().await,

@@ -9,11 +9,11 @@ use std::{
 
 use atmiq_engine::config::Config;
 use atmiq_proto::model::StoreId;
-use atmiq_server::Core;
+use atmiq_server::CommitLoop;
 use atmiq_store::{Options, Sizes, SqliteStore, Store, StoreError};
 use tempfile::TempDir;
 
-use super::{client::Scene, disk::Disk, flaws::Flaw, pick};
+use super::{client::Environment, disk::Disk, flaws::Flaw, pick};
 
 static CONFIG: LazyLock<Arc<Config>> = LazyLock::new(|| {
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/src/sim/workloads/atmiq.toml");
@@ -59,14 +59,18 @@ impl Machine {
 
 pub fn start(
     machine: &Rc<Machine>,
-    scene: &Rc<Scene>,
+    environment: &Rc<Environment>,
     flaw: Option<Flaw>,
-) -> Result<Core, StoreError> {
+) -> Result<CommitLoop, StoreError> {
     atmiq_engine::test_mode::turn_on();
-    let (now, machine, scene) = (scene.now(), Rc::clone(machine), Rc::clone(scene));
+    let (now, machine, environment) = (
+        environment.now(),
+        Rc::clone(machine),
+        Rc::clone(environment),
+    );
     let open = move || -> Result<Box<dyn Store>, StoreError> {
         machine.disk.state().is_recovering = true;
-        scene.note_recovery();
+        environment.note_recovery();
         let store = machine.open_store()?;
         // A small cache makes a small store read from the disk, and spill in mid-transaction.
         (store.database()).pragma_update(None, "cache_size", pick(&[2, 20, 2000]))?;
@@ -76,5 +80,5 @@ pub fn start(
         }
     };
     let reload = || Ok(Config::clone(&CONFIG));
-    Core::start(Arc::clone(&CONFIG), Box::new(reload), Box::new(open), now)
+    CommitLoop::start(Arc::clone(&CONFIG), Box::new(reload), Box::new(open), now)
 }

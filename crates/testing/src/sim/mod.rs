@@ -1,6 +1,6 @@
 //! The daemon under power cuts and failing disks, replayable from a seed.
 //!
-//! `workloads` and `ledger` see only requests and replies. `world` runs them against the real
+//! `workloads` and `oracle` see only requests and replies. `world` runs them against the real
 //! commit loop and store, over `disk`. Every choice comes from the thread's `fastrand`.
 
 /// Ends the run with a broken promise.
@@ -23,7 +23,7 @@ mod daemon;
 mod disk;
 mod faults;
 mod flaws;
-mod ledger;
+mod oracle;
 mod tests;
 mod trace;
 mod workloads;

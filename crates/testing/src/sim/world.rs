@@ -12,10 +12,10 @@ use atmiq_proto::{
     model::{ErrorKind, Principal, Result},
     wire::{self, CallId, Reply, Request},
 };
-use atmiq_server::Core;
+use atmiq_server::CommitLoop;
 
 use super::{
-    client::{Client, Line, Phase, Scene, Wish},
+    client::{Action, Client, Environment, Mailbox, Phase},
     daemon::{self, Machine},
     disk::{self, Crash, Disk, Sites},
     faults::{Counts, Fault, Schedule},
@@ -31,7 +31,7 @@ const STORM_STEPS: u32 = 1000;
 const MAX_CALM_STEPS: u32 = 20_000;
 
 /// Longer than a hold on forwarding, or a delay that a clock step has stretched.
-const QUIET: Duration = Scene::MAX_WALL_ERROR.saturating_mul(4);
+const QUIET: Duration = Environment::MAX_WALL_ERROR.saturating_mul(4);
 
 const GREETING: CallId = 0;
 
@@ -42,7 +42,7 @@ pub struct Outcome {
 }
 
 enum State {
-    Wishing(Wish),
+    Ready(Action),
     Asleep(Tick),
     /// Without a time to cancel it, its answer is due with this batch.
     Calling(CallId, Option<Tick>),
@@ -53,16 +53,16 @@ struct Actor {
     name: &'static str,
     role: Role,
     task: Task,
-    line: Rc<Line>,
+    mailbox: Rc<Mailbox>,
     state: State,
     session: Option<SessionId>,
 }
 
 impl Actor {
     fn resume(&mut self, answer: Option<Result<Reply>>) {
-        self.line.answer.set(answer);
+        self.mailbox.answer.set(answer);
         let _ = (self.task.as_mut()).poll(&mut Context::from_waker(Waker::noop()));
-        self.state = (self.line.wish.take()).map_or(State::Finished, State::Wishing);
+        self.state = (self.mailbox.action.take()).map_or(State::Finished, State::Ready);
     }
 
     fn lose_connection(&mut self) {
@@ -76,9 +76,9 @@ impl Actor {
 }
 
 struct World {
-    core: Option<Core>,
+    commit_loop: Option<CommitLoop>,
     machine: Rc<Machine>,
-    scene: Rc<Scene>,
+    environment: Rc<Environment>,
     schedule: Arc<Schedule>,
     actors: Vec<Actor>,
     /// Of sessions and of calls.
@@ -104,9 +104,9 @@ pub fn run(seed: u64, faults: Option<&[Fault]>, flaw: Option<Flaw>, trace: Trace
     let mut disk = disk::State::new(Arc::clone(&schedule), trace.clone());
     disk.skips_workers_syncs = flaw == Some(Flaw::CheckpointerDoesNotSync);
     let mut world = World {
-        core: None,
+        commit_loop: None,
         machine: Rc::new(Machine::new(Disk::new(disk))),
-        scene: Rc::default(),
+        environment: Rc::default(),
         schedule,
         actors: Vec::new(),
         last_number: GREETING,
@@ -117,10 +117,10 @@ pub fn run(seed: u64, faults: Option<&[Fault]>, flaw: Option<Flaw>, trace: Trace
     scripts.into_iter().for_each(|script| world.add(script));
     (0..STORM_STEPS).for_each(|_| world.step());
     world.drain();
-    let messages = world.scene.ledger.borrow_mut().audit();
+    let messages = world.environment.oracle.borrow_mut().audit();
 
     world.machine.disk.state().crash = Some(Crash::PowerCut);
-    world.bury();
+    world.clean_up();
     world.add(workloads::INSPECTOR);
     world.run_until("the last inspection", |world| {
         world.has_finished(Role::Writer)
@@ -136,15 +136,15 @@ pub fn run(seed: u64, faults: Option<&[Fault]>, flaw: Option<Flaw>, trace: Trace
 
 impl World {
     fn add(&mut self, Script { name, role, start }: Script) {
-        let line = Rc::<Line>::default();
+        let mailbox = Rc::<Mailbox>::default();
         let mut actor = Actor {
             name,
             role,
             task: start(Client {
-                scene: Rc::clone(&self.scene),
-                line: Rc::clone(&line),
+                environment: Rc::clone(&self.environment),
+                mailbox: Rc::clone(&mailbox),
             }),
-            line,
+            mailbox,
             state: State::Finished,
             session: None,
         };
@@ -156,20 +156,20 @@ impl World {
         self.trace.note(|| "faults stop".to_owned());
         self.schedule.stop();
         self.machine.disk.state().leave_free(None);
-        self.scene.phase.set(Phase::Calm);
+        self.environment.phase.set(Phase::Calm);
         self.run_until("writing", |world| world.has_finished(Role::Writer));
         let mut last_sighting = (u64::MAX, Tick(0));
         self.run_until("draining", |world| {
             let (count, now) = (
-                world.scene.ledger.borrow().sightings,
-                world.scene.tick.get(),
+                world.environment.oracle.borrow().sightings,
+                world.environment.tick.get(),
             );
             if count != last_sighting.0 {
                 last_sighting = (count, now);
             }
             now.since(last_sighting.1) > QUIET
         });
-        self.scene.phase.set(Phase::Drained);
+        self.environment.phase.set(Phase::Drained);
         self.run_until("reading", |world| world.has_finished(Role::Reader));
     }
 
@@ -199,33 +199,33 @@ impl World {
 
     fn step(&mut self) {
         self.change_surroundings();
-        let Some(mut core) = self.core.take().or_else(|| self.start()) else {
-            return self.bury();
+        let Some(mut commit_loop) = self.commit_loop.take().or_else(|| self.start()) else {
+            return self.clean_up();
         };
         self.machine.disk.state().is_recovering = false;
         fastrand::shuffle(&mut self.actors);
-        (0..self.actors.len()).for_each(|index| self.serve(&mut core, index));
+        (0..self.actors.len()).for_each(|index| self.serve(&mut commit_loop, index));
         let is_stopping = self.schedule.strikes(Fault::CleanStop);
         if is_stopping {
-            core.dismiss_waiters();
+            commit_loop.dismiss_waiters();
         }
-        let outputs = core.commit(self.scene.now());
-        self.deliver(&mut core, outputs);
+        let outputs = commit_loop.commit(self.environment.now());
+        self.deliver(&mut commit_loop, outputs);
         if self.machine.disk.state().crash.is_some() {
-            drop(core);
-            return self.bury();
+            drop(commit_loop);
+            return self.clean_up();
         }
         if is_stopping {
-            core.stop(self.scene.now());
-            return self.bury();
+            commit_loop.stop(self.environment.now());
+            return self.clean_up();
         }
-        self.pass_time(&core);
-        self.core = Some(core);
+        self.pass_time(&commit_loop);
+        self.commit_loop = Some(commit_loop);
     }
 
     fn change_surroundings(&mut self) {
         if self.schedule.strikes(Fault::ClockStep) {
-            self.scene.step_wall_clock();
+            self.environment.step_wall_clock();
         }
         let mut disk = self.machine.disk.state();
         if disk.is_limited() && one_in(100) {
@@ -236,63 +236,63 @@ impl World {
         }
     }
 
-    fn start(&mut self) -> Option<Core> {
-        let started = daemon::start(&self.machine, &self.scene, self.flaw);
+    fn start(&mut self) -> Option<CommitLoop> {
+        let started = daemon::start(&self.machine, &self.environment, self.flaw);
         let failed = |cause: &_| {
             self.trace
                 .note(|| format!("the daemon cannot start: {cause}"));
-            let is_calm = self.scene.phase.get() > Phase::Storm;
+            let is_calm = self.environment.phase.get() > Phase::Storm;
             require!(!is_calm, "the daemon cannot start: {cause}");
         };
         started.inspect_err(failed).ok()
     }
 
     /// Clears up after the daemon's process, however it ended.
-    fn bury(&mut self) {
-        self.core = None;
+    fn clean_up(&mut self) {
+        self.commit_loop = None;
         self.machine.disk.state().come_back();
         self.actors.iter_mut().for_each(Actor::lose_connection);
         let downtime = Duration::from_millis(skewed(12));
-        self.scene.tick.update(|tick| tick.after(downtime));
+        self.environment.tick.update(|tick| tick.after(downtime));
     }
 
-    fn serve(&mut self, core: &mut Core, index: usize) {
-        let (now, actor) = (self.scene.now(), &mut self.actors[index]);
+    fn serve(&mut self, commit_loop: &mut CommitLoop, index: usize) {
+        let (now, actor) = (self.environment.now(), &mut self.actors[index]);
         let note = |name, what: &dyn std::fmt::Debug| {
             (self.trace).note(|| format!("{} {name} > {what:?}", now.tick.0));
         };
         loop {
             match std::mem::replace(&mut actor.state, State::Finished) {
                 State::Asleep(until) if until <= now.tick => actor.resume(Some(Ok(Reply::Done))),
-                State::Wishing(Wish::Sleep(span)) => {
+                State::Ready(Action::Sleep(span)) => {
                     actor.state = State::Asleep(now.tick.after(span));
                 }
-                State::Wishing(Wish::HangUp) => {
+                State::Ready(Action::HangUp) => {
                     if let Some(session) = actor.session.take() {
                         note(actor.name, &"hangs up");
-                        core.disconnect(session, now);
+                        commit_loop.disconnect(session, now);
                     }
-                    // Not at once, or the ledger would run ahead of this batch's replies.
+                    // Not at once, or the oracle would run ahead of this batch's replies.
                     return actor.state = State::Asleep(now.tick);
                 }
-                State::Wishing(Wish::Call(request, patience)) => {
+                State::Ready(Action::Call(request, timeout)) => {
                     self.last_number += 1;
                     let call = self.last_number;
                     let session = *actor.session.get_or_insert_with(|| {
                         let (version, name) = (wire::VERSION, actor.name.to_owned());
-                        core.connect(call, Principal::root(), "uid=0".to_owned());
-                        core.handle(call, GREETING, Request::Hello { version, name }, now);
+                        commit_loop.connect(call, Principal::root(), "uid=0".to_owned());
+                        commit_loop.handle(call, GREETING, Request::Hello { version, name }, now);
                         call
                     });
                     note(actor.name, &request);
-                    core.handle(session, call, request, now);
-                    let cancel_at = patience.map(|span| now.tick.after(span));
+                    commit_loop.handle(session, call, request, now);
+                    let cancel_at = timeout.map(|span| now.tick.after(span));
                     return actor.state = State::Calling(call, cancel_at);
                 }
                 State::Calling(call, Some(cancel_at)) if cancel_at <= now.tick => {
                     note(actor.name, &Request::Cancel);
                     let session = actor.session.expect("it is calling");
-                    core.handle(session, call, Request::Cancel, now);
+                    commit_loop.handle(session, call, Request::Cancel, now);
                     return actor.state = State::Calling(call, None);
                 }
                 state => return actor.state = state,
@@ -300,7 +300,7 @@ impl World {
         }
     }
 
-    fn deliver(&mut self, core: &mut Core, mut outputs: Vec<Output>) {
+    fn deliver(&mut self, commit_loop: &mut CommitLoop, mut outputs: Vec<Output>) {
         if self.machine.disk.state().crash.is_some() {
             return;
         }
@@ -309,7 +309,7 @@ impl World {
             self.machine.disk.state().crash = Some(Crash::PowerCut);
             outputs.truncate(fastrand::usize(..=outputs.len()));
         }
-        let (now, mut dead) = (self.scene.now(), Vec::new());
+        let (now, mut dead) = (self.environment.now(), Vec::new());
         for output in outputs
             .into_iter()
             .filter(|output| output.to.call != GREETING)
@@ -328,7 +328,7 @@ impl World {
             };
             check_error(actor.name, &result, self.store_may_fail);
             if self.schedule.strikes(Fault::LostReply) {
-                self.scene.ledger.borrow_mut().has_unknown_locks = true;
+                self.environment.oracle.borrow_mut().has_unknown_locks = true;
                 dead.push((to.session, receipt));
                 actor.lose_connection();
                 continue;
@@ -336,16 +336,16 @@ impl World {
             (self.trace).note(|| format!("{} {} < {result:?}", now.tick.0, actor.name));
             receipt
                 .into_iter()
-                .for_each(|receipt| core.reply_was_read(receipt));
+                .for_each(|receipt| commit_loop.reply_was_read(receipt));
             actor.resume(Some(result));
         }
         for (session, receipt) in dead {
-            core.disconnect(session, now);
+            commit_loop.disconnect(session, now);
             receipt
                 .into_iter()
-                .for_each(|receipt| core.reply_was_lost(receipt, now));
+                .for_each(|receipt| commit_loop.reply_was_lost(receipt, now));
         }
-        self.scene.ledger.borrow_mut().has_unknown_locks = false;
+        self.environment.oracle.borrow_mut().has_unknown_locks = false;
         for actor in self.actors.iter().filter(|_| !is_cut) {
             let is_overdue = matches!(actor.state, State::Calling(_, None));
             require!(!is_overdue, "{} got no answer", actor.name);
@@ -353,18 +353,18 @@ impl World {
     }
 
     /// Never past a deadline, so that clients can tell exactly when one falls.
-    fn pass_time(&self, core: &Core) {
-        let now = self.scene.tick.get();
+    fn pass_time(&self, commit_loop: &CommitLoop) {
+        let now = self.environment.tick.get();
         let soon = now.after(Duration::from_micros(skewed(13)));
         let wakings = self.actors.iter().filter_map(|actor| match actor.state {
-            State::Wishing(_) => Some(soon),
+            State::Ready(_) => Some(soon),
             State::Asleep(until) | State::Calling(_, Some(until)) => Some(until),
             _ => None,
         });
-        let next = (wakings.chain(core.next_deadline()))
-            .chain(core.has_changes().then_some(now))
+        let next = (wakings.chain(commit_loop.next_deadline()))
+            .chain(commit_loop.has_changes().then_some(now))
             .fold(now.after(QUIET), Tick::min);
-        self.scene.tick.set(next.max(now));
+        self.environment.tick.set(next.max(now));
     }
 }
 

@@ -30,7 +30,7 @@ use self::{history::History, tls::ConsoleTls, token::Token};
 use super::certificates;
 
 /// A daemon that takes longer over one request is not healthy.
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 
 /// What the console's threads share.
 struct Site {
@@ -70,7 +70,7 @@ impl Site {
             return Err(ErrorKind::NoDaemon.because("this daemon is starting, or standing by"));
         }
         let mut client = Client::detached(None);
-        client.set_timeout(Timeout::After(PATIENCE));
+        client.set_timeout(Timeout::After(TIMEOUT));
         client.set_name("console").map(|()| client)
     }
 }

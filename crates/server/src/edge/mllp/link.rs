@@ -20,7 +20,7 @@ use nix::{
 };
 
 /// How long a 0x1C waits for its CR, and bytes outside a frame wait for one to follow.
-const FRAMING_PATIENCE: Duration = Duration::from_secs(1);
+const FRAMING_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub(super) struct Link {
     channel: Channel<Arc<TcpStream>>,
@@ -88,7 +88,7 @@ impl Link {
                 self.decoder.stop_waiting(&mut self.pieces);
                 return Ok(self.pieces.pop_front());
             }
-            let for_framing = self.decoder.is_undecided().then_some(FRAMING_PATIENCE);
+            let for_framing = self.decoder.is_undecided().then_some(FRAMING_TIMEOUT);
             let left = deadline.map(time_left).transpose()?;
             if !self.take_input(left.into_iter().chain(for_framing).min())? {
                 self.decoder.stop_waiting(&mut self.pieces);
@@ -96,11 +96,11 @@ impl Link {
         }
     }
 
-    /// Says whether any came within `patience`.
-    fn take_input(&mut self, patience: Option<Duration>) -> io::Result<bool> {
+    /// Says whether any came within `timeout`.
+    fn take_input(&mut self, timeout: Option<Duration>) -> io::Result<bool> {
         let mut events = PollFlags::POLLIN;
         events.set(PollFlags::POLLOUT, self.channel.has_backlog());
-        let is_ready = self.wait(events, patience)?;
+        let is_ready = self.wait(events, timeout)?;
         self.read()?;
         Ok(is_ready)
     }
@@ -118,9 +118,9 @@ impl Link {
             .map_or(Ok(()), |fault| Err(fault.into()))
     }
 
-    fn wait(&self, events: PollFlags, patience: Option<Duration>) -> io::Result<bool> {
+    fn wait(&self, events: PollFlags, timeout: Option<Duration>) -> io::Result<bool> {
         let mut watched = [PollFd::new(self.channel.socket(), events)];
-        match ppoll(&mut watched, patience.map(Into::into), None) {
+        match ppoll(&mut watched, timeout.map(Into::into), None) {
             Err(Errno::EINTR) => Ok(true),
             ready => Ok(ready? > 0),
         }

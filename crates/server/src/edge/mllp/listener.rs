@@ -19,9 +19,9 @@ use super::{intake::Intake, link::Link};
 use crate::edge::{Shutdown, renewable::Renewable};
 
 /// How long a peer that does not read its acks keeps its connection.
-const WRITE_PATIENCE: Duration = Duration::from_secs(30);
+const WRITE_TIMEOUT: Duration = Duration::from_secs(30);
 
-const HANDSHAKE_PATIENCE: Duration = Duration::from_secs(10);
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Keeps an accept that fails for want of descriptors from spinning.
 const ACCEPT_PAUSE: Duration = Duration::from_secs(1);
@@ -107,7 +107,7 @@ impl Listener {
             let mut link = link;
             let sequencer = &listener.sequencer;
             let _span = tracing::warn_span!("mllp", %sequencer, %peer).entered();
-            let greeted = link.shake_hands(Instant::now() + HANDSHAKE_PATIENCE);
+            let greeted = link.shake_hands(Instant::now() + HANDSHAKE_TIMEOUT);
             match greeted.map(|()| listener.serve(&mut link, peer, &shutdown)) {
                 Ok(Ok(())) => tracing::debug!("the connection ended"),
                 Ok(Err(cause)) => tracing::info!("closed the connection: {cause}"),
@@ -152,7 +152,7 @@ impl Listener {
                 }
             };
             if let Some(reply) = reply {
-                link.send(&reply, Instant::now() + WRITE_PATIENCE)?;
+                link.send(&reply, Instant::now() + WRITE_TIMEOUT)?;
             }
         }
     }

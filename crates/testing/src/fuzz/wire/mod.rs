@@ -10,7 +10,7 @@ use atmiq_proto::{
     model::Timestamp,
     wire::{self, CallId, Decoder, ReplyFrame, Request},
 };
-use atmiq_server::Core;
+use atmiq_server::CommitLoop;
 
 pub(super) use self::seeds::seeds;
 use self::store::BodyStore;
@@ -39,7 +39,7 @@ thread_local! {
 }
 
 struct Daemon {
-    core: Core,
+    core: CommitLoop,
     elapsed: Duration,
     /// How many requests of each call id have not been answered.
     unanswered: BTreeMap<CallId, usize>,
@@ -59,7 +59,7 @@ impl Daemon {
         let reload = Box::new(|| Ok(LOADED.with(|config| Config::clone(config))));
         let open = Box::new(|| Ok(Box::new(BodyStore::default()) as _));
         let mut daemon = Self {
-            core: Core::start(config, reload, open, after(Duration::ZERO)).unwrap(),
+            core: CommitLoop::start(config, reload, open, after(Duration::ZERO)).unwrap(),
             elapsed: Duration::ZERO,
             unanswered: BTreeMap::new(),
         };

@@ -11,8 +11,9 @@ use atmiq_proto::{
 use super::{Script, transactions};
 use crate::sim::{
     client::Client,
-    ledger::{Act, Fate},
-    one_in, skewed,
+    one_in,
+    oracle::{Act, Fate},
+    skewed,
 };
 
 pub const SCRIPTS: &[Script] = &[
@@ -25,7 +26,7 @@ async fn coordinate(client: &Client, format: u32) {
     let round = async || {
         count += 1;
         let xid: Xid = format!("{format}:{count:08x}:").parse().expect("an XID");
-        let act = client.ledger().begin(Fate::Working);
+        let act = client.oracle().begin(Fate::Working);
         let branch = Branch { client, xid, act };
         let committed = branch.run().await;
         if committed.is_none() {
@@ -38,7 +39,10 @@ async fn coordinate(client: &Client, format: u32) {
 
 pub async fn recover(client: &Client) -> Vec<Xid> {
     let (after, count) = (None, 100);
-    match client.insist(request::Recover { after, count }).await {
+    match client
+        .call_until_answered(request::Recover { after, count })
+        .await
+    {
         Ok(Reply::Xids(xids)) => xids,
         other => broken!("xa_recover gave {other:?}"),
     }
@@ -65,7 +69,7 @@ impl Branch<'_> {
         let Reply::Begun(id) = self.call(BranchCall::Start).await.ok()? else {
             broken!("branch {} was not started", self.xid);
         };
-        client.ledger().new_id(id);
+        client.oracle().new_id(id);
         transactions::shuffle(client, (act, id)).await?;
         (self.call(BranchCall::End).await == Ok(Reply::Xa(Code(XA_OK)))).then_some(())?;
         if one_in(6) {
@@ -76,7 +80,7 @@ impl Branch<'_> {
             Err(error) if error.kind().outcome_is_unknown() && self.is_recovered().await => {}
             _ => return None,
         }
-        client.ledger().told(act, Fate::Prepared);
+        client.oracle().told(act, Fate::Prepared);
         if one_in(3) {
             client.hang_up().await;
         }
@@ -100,9 +104,9 @@ impl Branch<'_> {
     }
 
     async fn commit_in_one_phase(&self) -> Option<()> {
-        self.client.ledger().intend(self.act, Fate::Asked);
+        self.client.oracle().intend(self.act, Fate::Asked);
         match self.call(BranchCall::CommitInOnePhase).await {
-            Ok(Reply::Xa(Code(XA_OK))) => self.client.ledger().told(self.act, Fate::Happened),
+            Ok(Reply::Xa(Code(XA_OK))) => self.client.oracle().told(self.act, Fate::Happened),
             // Nobody can be asked. The messages will show.
             Err(error) if error.kind().outcome_is_unknown() => {}
             _ => return None,
@@ -111,7 +115,7 @@ impl Branch<'_> {
     }
 
     async fn finish(&self, call: BranchCall, meanwhile: Fate, fate: Fate) {
-        self.client.ledger().intend(self.act, meanwhile);
+        self.client.oracle().intend(self.act, meanwhile);
         let mut may_be_done = false;
         loop {
             match self.call(call).await {
@@ -122,18 +126,18 @@ impl Branch<'_> {
             }
             self.client.back_off().await;
         }
-        self.client.ledger().told(self.act, fate);
+        self.client.oracle().told(self.act, fate);
     }
 
     async fn abandon(&self) {
         let _ = self.call(BranchCall::Fail).await;
         let rollback = request::Branch(self.xid.clone(), BranchCall::Rollback);
-        let result = self.client.insist(rollback).await;
+        let result = self.client.call_until_answered(rollback).await;
         require!(
             matches!(result, Ok(Reply::Xa(Code(XA_OK | XAER_NOTA)))),
             "the rollback of branch {} gave {result:?}",
             self.xid
         );
-        self.client.ledger().told(self.act, Fate::Never);
+        self.client.oracle().told(self.act, Fate::Never);
     }
 }

@@ -14,8 +14,8 @@ use bytes::Bytes;
 use super::Script;
 use crate::sim::{
     client::Client,
-    ledger::{Act, Fate, Place},
     one_in,
+    oracle::{Act, Fate, Place},
 };
 
 const ADAPTER: Place = "adapter";
@@ -92,7 +92,7 @@ async fn subscribe(client: &Client, id: Place, type_name: &str) -> Option<()> {
 }
 
 fn event(client: &Client, act: Act, type_name: &str, places: &[Place]) -> Bytes {
-    let (_, body) = client.ledger().put(act, places);
+    let (_, body) = client.oracle().put(act, places);
     let mut event = Event::new(type_name);
     (event.set("body", Value::String(body.into()), None)).expect("a valid field");
     event.to_bytes().into()
@@ -120,7 +120,7 @@ async fn publish(client: &Client) {
             }
         };
         let (act, event) = unconfirmed.get_or_insert_with(|| {
-            let act = client.ledger().begin(Fate::Asked);
+            let act = client.oracle().begin(Fate::Asked);
             (act, event(client, act, INPUT, &[ADAPTER, AUDITOR]))
         });
         let send = Operation::Send {
@@ -132,7 +132,7 @@ async fn publish(client: &Client) {
             acknowledge: Acknowledgement::Nothing,
         };
         operate(client, handle, send).await.ok()?;
-        client.ledger().told(*act, Fate::Happened);
+        client.oracle().told(*act, Fate::Happened);
         (attached, unconfirmed, confirmed) = (Some(handle), None, confirmed + 1);
         Some(())
     };
@@ -162,14 +162,14 @@ async fn answer_events(client: &Client, id: Place, handle: Attachment) -> Option
     if inputs.is_empty() {
         return Some(());
     }
-    let (act, mut outputs) = (client.ledger().begin(Fate::Asked), Vec::new());
+    let (act, mut outputs) = (client.oracle().begin(Fate::Asked), Vec::new());
     for input in &inputs {
         let input = Event::from_bytes(&input.event);
         let Some(Value::String(body)) = input.as_ref().ok().and_then(|e| e.lookup("body")) else {
             broken!("{id} got an event that nobody published: {input:?}");
         };
-        let token = client.ledger().see(id, body);
-        client.ledger().take(act, id, token);
+        let token = client.oracle().see(id, body);
+        client.oracle().take(act, id, token);
         outputs.extend((id == ADAPTER).then(|| Outgoing {
             event: event(client, act, OUTPUT, &[AUDITOR]),
             number: 0,
@@ -181,6 +181,6 @@ async fn answer_events(client: &Client, id: Place, handle: Attachment) -> Option
         acknowledge: Acknowledgement::Only(inputs.iter().map(|input| input.receipt).collect()),
     };
     let result = operate(client, handle, send).await;
-    client.ledger().conclude(act, &result);
+    client.oracle().conclude(act, &result);
     result.ok().map(drop)
 }

@@ -8,8 +8,9 @@ use atmiq_proto::{
 use super::{Script, queues};
 use crate::sim::{
     client::Client,
-    ledger::{Fate, Place},
-    one_in, pick,
+    one_in,
+    oracle::{Fate, Place},
+    pick,
 };
 
 /// Forwarded in a transaction, and outside one.
@@ -50,11 +51,11 @@ async fn serve(client: &Client) {
 async fn work(client: &Client, job: Job) -> Option<()> {
     let transaction = job.transaction.map(|(id, _)| id);
     let place = transaction.map_or(LOOSE, |_| EXACT);
-    let act = client.ledger().begin(Fate::Working);
-    let token = client.ledger().see(place, &job.content.data);
-    client.ledger().take(act, place, token);
+    let act = client.oracle().begin(Fate::Working);
+    let token = client.oracle().see(place, &job.content.data);
+    client.oracle().take(act, place, token);
     if let Some(id) = transaction {
-        client.ledger().new_id(id);
+        client.oracle().new_id(id);
         let queue = pick(&queues::ORDERED);
         queues::enqueue(client, act, transaction, queue)
             .await
@@ -63,13 +64,13 @@ async fn work(client: &Client, job: Job) -> Option<()> {
     if one_in(4) {
         client.pause().await;
     }
-    let (_, body) = client.ledger().put(act, &[REPLIES]);
+    let (_, body) = client.oracle().put(act, &[REPLIES]);
     let reply = Content::new(BufferType::Carray, body);
     let response = if one_in(3) {
         Response::Failure(reply)
     } else {
         // A server is never told whether its work was committed.
-        client.ledger().intend(act, Fate::Asked);
+        client.oracle().intend(act, Fate::Asked);
         Response::Success(reply)
     };
     let finish = request::Finish {

@@ -1,4 +1,4 @@
-//! Clients that work at random, and tell the ledger all that they ask and see.
+//! Clients that work at random, and tell the oracle all that they ask and see.
 
 /// A client that runs `$function(client, $argument...)`.
 macro_rules! script {

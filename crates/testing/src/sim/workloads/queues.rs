@@ -10,11 +10,12 @@ use atmiq_proto::{
 use super::{Script, forwarding::REPLIES, sequencers::IN_SEQUENCE, transactions};
 use crate::sim::{
     client::Client,
-    ledger::{Act, Fate, Place},
-    one_in, pick, skewed,
+    one_in,
+    oracle::{Act, Fate, Place},
+    pick, skewed,
 };
 
-/// Read only in transactions, so that the ledger knows what is ready in them.
+/// Read only in transactions, so that the oracle knows what is ready in them.
 pub const ORDERED: [Place; 2] = ["WORK", "COUNTED"];
 
 /// Read outside transactions.
@@ -35,9 +36,9 @@ pub fn path(queue: &str) -> QueuePath {
 
 pub async fn send(client: &Client, queues: &[Place]) {
     let round = async || {
-        let act = client.ledger().begin(Fate::Asked);
+        let act = client.oracle().begin(Fate::Asked);
         let result = enqueue(client, act, None, pick(queues)).await;
-        client.ledger().conclude(act, &result);
+        client.oracle().conclude(act, &result);
         result.ok()
     };
     client.keep_writing(round).await;
@@ -49,7 +50,7 @@ pub async fn enqueue(
     transaction: Option<TransactionId>,
     queue: Place,
 ) -> Result<()> {
-    let (token, body) = client.ledger().put(act, &[queue]);
+    let (token, body) = client.oracle().put(act, &[queue]);
     let priority = pick(&[10, 50, 50, 90]).try_into()?;
     let delay = one_in(4).then(|| Duration::from_millis(skewed(11)));
     let mut message = NewMessage::new(body);
@@ -66,11 +67,11 @@ pub async fn enqueue(
         broken!("an enqueue got the wrong reply");
     };
     let due = delay.map(|delay| client.now().after(delay));
-    (client.ledger()).label((queue, token), enqueued.id, priority, due);
+    (client.oracle()).label((queue, token), enqueued.id, priority, due);
     Ok(())
 }
 
-/// Says whether it got a message, which the ledger knows as one of `place`.
+/// Says whether it got a message, which the oracle knows as one of `place`.
 pub async fn dequeue(
     client: &Client,
     (act, transaction): (Act, TransactionId),
@@ -83,23 +84,23 @@ pub async fn dequeue(
         options,
     };
     let result = client.call(request).await;
-    let (mut ledger, now) = (client.ledger(), client.now());
+    let (mut oracle, now) = (client.oracle(), client.now());
     let token = match result {
-        Ok(Reply::Message(message)) => Some(ledger.see_message(place, &message, now)),
-        Ok(Reply::Cancelled) if client.scene.has_just_recovered() => return Some(false),
+        Ok(Reply::Message(message)) => Some(oracle.see_message(place, &message, now)),
+        Ok(Reply::Cancelled) if client.environment.has_just_recovered() => return Some(false),
         Ok(Reply::Cancelled) => None,
         Err(error) if error.kind() == ErrorKind::NoMessage => None,
         Err(error) if error.kind() == ErrorKind::Full => broken!("a dequeue failed: {error}"),
         _ => return None,
     };
     if ORDERED.contains(&place) {
-        ledger.check_order(place, token, now);
+        oracle.check_order(place, token, now);
     }
     if let Some(token) = token {
         if IN_SEQUENCE.contains(&place) {
-            ledger.check_sequence(place, token);
+            oracle.check_sequence(place, token);
         }
-        ledger.take(act, place, token);
+        oracle.take(act, place, token);
     }
     Some(token.is_some())
 }
@@ -135,15 +136,15 @@ async fn read_plainly(client: &Client) {
         let result = client.call(request).await;
         match &result {
             Ok(Reply::Message(message)) => {
-                let mut ledger = client.ledger();
-                let token = ledger.see_message(PLAIN, message, client.now());
-                ledger.consume(PLAIN, token);
+                let mut oracle = client.oracle();
+                let token = oracle.see_message(PLAIN, message, client.now());
+                oracle.consume(PLAIN, token);
             }
             Ok(_) => {}
             Err(error) if error.kind().outcome_is_unknown() => {
                 let received = false;
                 let word = request::Settle { last, received };
-                let settled = client.insist(word).await;
+                let settled = client.call_until_answered(word).await;
                 require!(settled.is_ok(), "a reader's word failed: {settled:?}");
             }
             Err(error) => broken!("a dequeue failed: {error}"),
@@ -168,10 +169,10 @@ async fn read_doubtful(client: &Client) {
                     reason.starts_with("possibly delivered"),
                     "in ERRORQ: {reason}"
                 );
-                let mut ledger = client.ledger();
-                if ledger.is_owed(PLAIN, &message.content.data) {
-                    let token = ledger.see(PLAIN, &message.content.data);
-                    ledger.take(act, PLAIN, token);
+                let mut oracle = client.oracle();
+                if oracle.is_owed(PLAIN, &message.content.data) {
+                    let token = oracle.see(PLAIN, &message.content.data);
+                    oracle.take(act, PLAIN, token);
                 }
             }
             Some(())

@@ -11,7 +11,7 @@ use super::{
     Script,
     topics::{Publisher, fetch, name, subscribe},
 };
-use crate::sim::{client::Client, ledger::Fate, one_in};
+use crate::sim::{client::Client, one_in, oracle::Fate};
 
 const TOPIC: &str = "records";
 
@@ -24,8 +24,8 @@ async fn keep(client: &Client) {
     let mut expected = Records::new();
     let round = async || {
         let edit = |_| {
-            let act = client.ledger().begin(Fate::Asked);
-            let body = (!one_in(4)).then(|| client.ledger().put(act, &[]).1);
+            let act = client.oracle().begin(Fate::Asked);
+            let body = (!one_in(4)).then(|| client.oracle().put(act, &[]).1);
             (fastrand::u32(..8).to_string(), body)
         };
         let edits: Vec<_> = (0..fastrand::u32(1..4)).map(edit).collect();

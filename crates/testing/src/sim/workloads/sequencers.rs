@@ -10,8 +10,8 @@ use bytes::Bytes;
 use super::{Script, queues, topics::name};
 use crate::sim::{
     client::Client,
-    ledger::{Act, Fate, Place},
     one_in,
+    oracle::{Act, Fate, Place},
 };
 
 pub const IN_SEQUENCE: [Place; 2] = ["SORTED", "SORTED_COPY"];
@@ -38,8 +38,8 @@ fn draft(client: &Client, last_number: &mut u64, places: &[Place]) -> Vec<(Act, 
             let json = format!(r#"{{"from":"a","n":{last_number},"id":{token},"text":"{text}"}}"#);
             Bytes::from(json)
         };
-        let act = client.ledger().begin(Fate::Working);
-        let (_, body) = client.ledger().put_wrapped(act, places, wrap);
+        let act = client.oracle().begin(Fate::Working);
+        let (_, body) = client.oracle().put_wrapped(act, places, wrap);
         (act, Content::new(BufferType::Json, body))
     };
     let mut messages: Vec<_> = (0..fastrand::u32(1..5)).map(message).collect();
@@ -51,7 +51,7 @@ async fn send_with_repeats(client: &Client) {
     let mut last_number = 0;
     let round = async || {
         for (act, content) in draft(client, &mut last_number, &IN_SEQUENCE) {
-            client.ledger().intend(act, Fate::Asked);
+            client.oracle().intend(act, Fate::Asked);
             let (disposition, may_have_arrived) = offer(client, &content).await;
             let is_fair = match disposition {
                 Disposition::Released | Disposition::Held => true,
@@ -59,7 +59,7 @@ async fn send_with_repeats(client: &Client) {
                 _ => false,
             };
             require!(is_fair, "a new message was judged {disposition}");
-            client.ledger().told(act, Fate::Happened);
+            client.oracle().told(act, Fate::Happened);
             client.pause().await;
             if one_in(5) {
                 let (again, _) = offer(client, &content).await;
@@ -103,9 +103,9 @@ async fn send_with_gaps(client: &Client) {
                 queue: "SEQUENCER/lenient".parse().expect("a valid path"),
                 message: Box::new(content.into()),
             };
-            client.ledger().intend(act, Fate::Asked);
+            client.oracle().intend(act, Fate::Asked);
             let result = client.call(request).await;
-            client.ledger().conclude(act, &result);
+            client.oracle().conclude(act, &result);
             result.ok()?;
             client.pause().await;
         }

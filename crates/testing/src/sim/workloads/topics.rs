@@ -11,8 +11,8 @@ use bytes::Bytes;
 use super::{Script, queues, transactions};
 use crate::sim::{
     client::Client,
-    ledger::{Fate, Place},
     one_in,
+    oracle::{Fate, Place},
 };
 
 const TOPIC: Place = "news";
@@ -156,8 +156,8 @@ async fn publish(client: &Client) {
     let mut publisher = Publisher::new(name("publisher"));
     let round = async || {
         let draft = |_| {
-            let act = client.ledger().begin(Fate::Asked);
-            let (_, body) = client.ledger().put(act, &[TOPIC, FED]);
+            let act = client.oracle().begin(Fate::Asked);
+            let (_, body) = client.oracle().put(act, &[TOPIC, FED]);
             (act, Command::Publish(news(body)))
         };
         let (acts, commands): (Vec<_>, _) = (0..fastrand::u32(1..4)).map(draft).unzip();
@@ -168,7 +168,7 @@ async fn publish(client: &Client) {
             } else {
                 Fate::Never
             };
-            client.ledger().told(act, fate);
+            client.oracle().told(act, fate);
         }
         client.pause().await;
         results.contains(&true).then_some(())
@@ -178,7 +178,7 @@ async fn publish(client: &Client) {
 
 async fn post(client: &Client) {
     let work = async |(act, id)| {
-        let (_, body) = client.ledger().put(act, &[TOPIC, FED]);
+        let (_, body) = client.oracle().put(act, &[TOPIC, FED]);
         let post = request::Post {
             transaction: Some(id),
             publication: news(body),
@@ -203,8 +203,8 @@ async fn follow(client: &Client) {
             for (bookmark, body) in messages(fetch(client).await?) {
                 let is_later = seen.last().is_none_or(|last| last.0 < bookmark);
                 require!(is_later, "bookmark {bookmark} came out of order");
-                let token = client.ledger().see(TOPIC, &body);
-                client.ledger().consume(TOPIC, token);
+                let token = client.oracle().see(TOPIC, &body);
+                client.oracle().consume(TOPIC, token);
                 seen.push((bookmark, body));
             }
         }

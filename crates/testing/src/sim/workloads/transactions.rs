@@ -14,8 +14,9 @@ use super::{
 };
 use crate::sim::{
     client::Client,
-    ledger::{Act, Fate},
-    one_in, pick, skewed,
+    one_in,
+    oracle::{Act, Fate},
+    pick, skewed,
 };
 
 const DATABASE: &str = "database";
@@ -58,7 +59,7 @@ async fn begin(client: &Client, timeout: Option<Duration>) -> Option<Transaction
     let Reply::Begun(id) = client.call(request).await.ok()? else {
         broken!("a begin got the wrong reply");
     };
-    client.ledger().new_id(id);
+    client.oracle().new_id(id);
     Some(id)
 }
 
@@ -69,29 +70,29 @@ pub async fn transact(
     work: impl AsyncFnOnce((Act, TransactionId)) -> Option<()>,
 ) -> Option<()> {
     let id = begin(client, timeout).await?;
-    let act = client.ledger().begin(Fate::Working);
+    let act = client.oracle().begin(Fate::Working);
     if work((act, id)).await.is_none() || one_in(10) {
-        let result = client.insist(request::Rollback(id)).await;
+        let result = client.call_until_answered(request::Rollback(id)).await;
         require!(result.is_ok(), "a rollback failed: {result:?}");
-        client.ledger().told(act, Fate::Never);
+        client.oracle().told(act, Fate::Never);
         return None;
     }
     let participant = one_in(8).then(|| Participant {
         resource: DATABASE.parse().expect("a valid name"),
         qualifier: 1,
     });
-    client.ledger().intend(act, Fate::Asked);
+    client.oracle().intend(act, Fate::Asked);
     let prepared = participant.iter().cloned().collect();
     let mut result = client.call(request::Commit(id, prepared)).await;
     if result
         .as_ref()
         .is_err_and(|error| error.kind() != ErrorKind::RolledBack)
     {
-        result = client.insist(request::Outcome(id)).await;
+        result = client.call_until_answered(request::Outcome(id)).await;
     }
     match participant.is_some() && result.is_ok() {
-        true => client.ledger().withhold(act),
-        false => client.ledger().conclude(act, &result),
+        true => client.oracle().withhold(act),
+        false => client.oracle().conclude(act, &result),
     }
     if let Some(participant) = participant {
         resolve(client, (act, id), participant, result.is_ok()).await;
@@ -118,20 +119,20 @@ async fn resolve(
         commit,
         may_be_done: true,
     };
-    let verdict = client.insist(question).await;
+    let verdict = client.call_until_answered(question).await;
     require!(
         matches!(&verdict, Ok(Reply::Orders(all)) if all.orders == [order.clone()]),
         "a resolver expected {order:?}, and got {verdict:?}"
     );
     if commit {
-        client.ledger().database.insert(id);
-        client.ledger().intend(act, Fate::Asked);
+        client.oracle().database.insert(id);
+        client.oracle().intend(act, Fate::Asked);
     }
     let report = request::Report(vec![(order, Compliance::Done)]);
-    let result = client.insist(report).await;
+    let result = client.call_until_answered(report).await;
     require!(result.is_ok(), "a resolver's report failed: {result:?}");
     if commit {
-        client.ledger().told(act, Fate::Happened);
+        client.oracle().told(act, Fate::Happened);
     }
 }
 
@@ -145,7 +146,7 @@ pub async fn reconfirm(client: &Client) {
         let Reply::Orders(all) = client.call(request).await.ok()? else {
             return Some(());
         };
-        let answer = |order: Order| match client.ledger().database.contains(&order.transaction) {
+        let answer = |order: Order| match client.oracle().database.contains(&order.transaction) {
             true => (order, Compliance::Done),
             false => (order, Compliance::Pending(Code(XA_RETRY))),
         };

@@ -1,8 +1,8 @@
 //! The network ports. Handshakes and logons happen on other threads, so the commit loop sees
 //! only clients that have proved who they are.
 
-mod lobby;
-mod stranger;
+mod handshake;
+mod logons;
 
 use std::{
     io,
@@ -24,18 +24,18 @@ use nix::sys::{
     socket::{Backlog, listen},
 };
 
-use self::lobby::Lobby;
+use self::logons::Logons;
 
 /// Clients that have logged on, and wait for the commit loop to take them.
 const MAX_ARRIVALS: usize = 256;
 
-/// The descriptors that a gate takes besides those of clients, for this many strangers.
-pub(super) fn descriptors(max_strangers: usize) -> usize {
-    max_strangers + max_strangers.min(MAX_ARRIVALS)
+/// The descriptors that it takes besides those of clients, for this many handshakes.
+pub(crate) fn descriptors(max_handshakes: usize) -> usize {
+    max_handshakes + max_handshakes.min(MAX_ARRIVALS)
 }
 
 /// Dropping it closes the ports.
-pub(super) struct Gate {
+pub(crate) struct Network {
     shared: Arc<Shared>,
     arrivals: Receiver<NetworkPeer>,
     thread: Option<JoinHandle<()>>,
@@ -44,8 +44,8 @@ pub(super) struct Gate {
 struct Shared {
     config: Mutex<NetworkConfig>,
     is_closing: AtomicBool,
-    lobby_bell: EventFd,
-    arrival_bell: EventFd,
+    logons_wakeup: EventFd,
+    arrival_wakeup: EventFd,
 }
 
 impl Shared {
@@ -54,39 +54,39 @@ impl Shared {
     }
 }
 
-impl Gate {
+impl Network {
     /// Call it once the daemon's signals are blocked, or its threads might take one.
-    pub fn open(config: &NetworkConfig, max_strangers: usize) -> io::Result<Self> {
+    pub fn open(config: &NetworkConfig, max_handshakes: usize) -> io::Result<Self> {
         let ports = config
             .ports
             .iter()
             .map(|port| Ok((bind(port)?, port.is_tls)));
         let ports = ports.collect::<io::Result<_>>()?;
         put_in_force(config);
-        let bell = || EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK);
+        let wakeup = || EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK);
         let shared = Arc::new(Shared {
             config: config.clone().into(),
             is_closing: false.into(),
-            lobby_bell: bell()?,
-            arrival_bell: bell()?,
+            logons_wakeup: wakeup()?,
+            arrival_wakeup: wakeup()?,
         });
-        let (admitted, arrivals) = sync_channel(max_strangers.min(MAX_ARRIVALS));
-        let lobby = Lobby::new(ports, Arc::clone(&shared), admitted, max_strangers);
+        let (admitted, arrivals) = sync_channel(max_handshakes.min(MAX_ARRIVALS));
+        let logons = Logons::new(ports, Arc::clone(&shared), admitted, max_handshakes);
         let thread = thread::Builder::new().name("logons".to_owned());
         Ok(Self {
             shared,
             arrivals,
-            thread: Some(thread.spawn(|| lobby.run())?),
+            thread: Some(thread.spawn(|| logons.run())?),
         })
     }
 
     /// Readable when a client has logged on.
-    pub fn bell(&self) -> BorrowedFd<'_> {
-        self.shared.arrival_bell.as_fd()
+    pub fn wakeup(&self) -> BorrowedFd<'_> {
+        self.shared.arrival_wakeup.as_fd()
     }
 
     pub fn take_arrivals(&self) -> Vec<NetworkPeer> {
-        let _ = self.shared.arrival_bell.read();
+        let _ = self.shared.arrival_wakeup.read();
         self.arrivals.try_iter().collect()
     }
 
@@ -97,10 +97,10 @@ impl Gate {
     }
 }
 
-impl Drop for Gate {
+impl Drop for Network {
     fn drop(&mut self) {
         self.shared.is_closing.store(true, SeqCst);
-        let _ = self.shared.lobby_bell.write(1);
+        let _ = self.shared.logons_wakeup.write(1);
         let _ = self.thread.take().map(JoinHandle::join);
     }
 }

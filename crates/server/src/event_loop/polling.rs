@@ -4,8 +4,7 @@
 use atmiq_client::transport::{LocalPeer, Peer};
 use atmiq_engine::SessionId;
 
-use super::EventLoop;
-use crate::connection::Connection;
+use super::{EventLoop, connection::Connection};
 
 /// How many turns a loop that never sleeps keeps looking.
 const TURNS: u8 = 3;

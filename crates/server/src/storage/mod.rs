@@ -1,5 +1,9 @@
 //! Where a daemon's store is, and holding it against other daemons.
 
+mod folder;
+mod held_files;
+mod network_fs;
+
 use std::{fmt, os::fd::AsFd, path::PathBuf, rc::Rc};
 
 use atmiq_engine::config::StoreUrl;
@@ -12,21 +16,23 @@ use nix::{
     },
 };
 
-use super::{Folder, ServeError, core::OpenStore, custody::Custody, supervisor};
+pub use self::folder::Folder;
+use self::held_files::HeldFiles;
+use crate::{ServeError, commit_loop::OpenStore, systemd};
 
 #[derive(Clone)]
-pub enum Home {
+pub enum StoreLocation {
     Folder(PathBuf),
     Postgres(Box<StoreUrl>),
 }
 
-impl Home {
+impl StoreLocation {
     pub(super) fn failure(&self, cause: StoreError) -> ServeError {
         ServeError::Store(self.to_string(), cause)
     }
 }
 
-impl fmt::Display for Home {
+impl fmt::Display for StoreLocation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Folder(path) => Folder::database_in(path).display().fmt(f),
@@ -36,17 +42,17 @@ impl fmt::Display for Home {
 }
 
 /// The right to serve. It passes on when this and the stores that it opened are dropped.
-pub enum Turn {
+pub enum Ownership {
     Folder(Rc<Folder>),
     Postgres(Rc<Lease>),
 }
 
-impl Turn {
+impl Ownership {
     pub(super) fn opener(&self) -> OpenStore {
         match self {
             Self::Folder(folder) => {
-                let custody = Custody::new(Rc::clone(folder));
-                Box::new(move || Ok(Box::new(custody.open()?) as Box<dyn Store>))
+                let held_files = HeldFiles::new(Rc::clone(folder));
+                Box::new(move || Ok(Box::new(held_files.open()?) as Box<dyn Store>))
             }
             Self::Postgres(lease) => {
                 let lease = Rc::clone(lease);
@@ -63,33 +69,37 @@ pub(super) enum Claimant {
 }
 
 impl Claimant {
-    pub fn new(home: &Home) -> Result<Self, ServeError> {
-        match home {
-            Home::Folder(path) => {
+    pub fn new(location: &StoreLocation) -> Result<Self, ServeError> {
+        match location {
+            StoreLocation::Folder(path) => {
                 SqliteStore::skip_memory_statistics();
                 Ok(Self::Folder(path.clone()))
             }
-            Home::Postgres(url) => {
+            StoreLocation::Postgres(url) => {
                 let candidate =
                     Candidate::new(StoreUrl::clone(url), Purpose::Serve, watch_stops()?);
-                let candidate = candidate.map_err(|cause| home.failure(cause))?;
-                Ok(Self::Postgres(candidate.reporting(supervisor::waiting)))
+                let candidate = candidate.map_err(|cause| location.failure(cause))?;
+                Ok(Self::Postgres(candidate.reporting(systemd::waiting)))
             }
         }
     }
 
     /// Gives `None` if the daemon was told to stop first.
-    pub fn await_turn(&mut self, home: &Home) -> Result<Option<Turn>, ServeError> {
-        let turn = match self {
+    pub fn acquire(&mut self, location: &StoreLocation) -> Result<Option<Ownership>, ServeError> {
+        let ownership = match self {
             Self::Folder(path) => {
                 let folder = Folder::claim(path).map_err(|e| ServeError::Data(path.clone(), e))?;
-                folder.check_seal().map(|()| Turn::Folder(Rc::new(folder)))
+                folder
+                    .check_seal()
+                    .map(|()| Ownership::Folder(Rc::new(folder)))
             }
-            Self::Postgres(candidate) => candidate.await_turn().map(Rc::new).map(Turn::Postgres),
+            Self::Postgres(candidate) => {
+                candidate.await_turn().map(Rc::new).map(Ownership::Postgres)
+            }
         };
-        match turn.inspect(|_| supervisor::opening()) {
+        match ownership.inspect(|_| systemd::opening()) {
             Err(StoreError::Stopped) => Ok(None),
-            turn => turn.map(Some).map_err(|cause| home.failure(cause)),
+            result => result.map(Some).map_err(|cause| location.failure(cause)),
         }
     }
 }

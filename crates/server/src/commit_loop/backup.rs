@@ -10,7 +10,7 @@ use atmiq_proto::{
 use atmiq_store::{Export, StoreError, Wake};
 
 /// How long a client may leave a snapshot open without asking for more.
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 /// One at a time: snapshots that overlap could hold the store's log for ever.
 #[derive(Default)]
@@ -73,7 +73,7 @@ impl Backups {
             }
             (request::Backup::Next, _) => Err(ErrorKind::WrongState.because(format!(
                 "the daemon has given this backup up: the connection was lost, or nothing was \
-                 asked for in {PATIENCE:?}"
+                 asked for in {TIMEOUT:?}"
             ))),
         }
     }
@@ -82,7 +82,7 @@ impl Backups {
     pub fn advance(&mut self, now: Tick) -> Option<Output> {
         let backup = self.present.as_mut()?;
         let Some(call) = backup.waiting else {
-            let is_late = now >= backup.answered_at.after(PATIENCE);
+            let is_late = now >= backup.answered_at.after(TIMEOUT);
             let silent = || ErrorKind::TimedOut.because("its client stopped asking for it");
             return is_late.then(|| self.give_up(silent()))?;
         };
@@ -107,7 +107,7 @@ impl Backups {
 
     pub fn next_deadline(&self) -> Option<Tick> {
         let idle = self.present.as_ref().filter(|b| b.waiting.is_none());
-        idle.map(|backup| backup.answered_at.after(PATIENCE))
+        idle.map(|backup| backup.answered_at.after(TIMEOUT))
     }
 
     /// Ends the backup if it is this session's.
@@ -166,7 +166,7 @@ mod tests {
         assert!(backups.advance(began).unwrap().result.is_ok());
 
         let deadline = backups.next_deadline().unwrap();
-        assert!(backups.advance(began.after(PATIENCE / 2)).is_none());
+        assert!(backups.advance(began.after(TIMEOUT / 2)).is_none());
         assert_eq!(released.try_recv(), Err(mpsc::TryRecvError::Empty));
         assert!(backups.advance(deadline).is_none());
         released.recv().unwrap_err();

@@ -24,16 +24,16 @@ use serde::Serialize;
 const MAX_RECEIVED: u64 = 32 << 10;
 
 pub(super) enum Stage {
-    Handshake,
+    Tls,
     Logon,
     /// Its password waits to be checked.
-    InLine(Name, Password),
+    Queued(Name, Password),
     Checking,
     /// It is told so when its time is up.
     WrongPassword,
 }
 
-/// What came of a stranger's input.
+/// What came of a handshake's input.
 pub(super) enum Step {
     Pending,
     Known(Name),
@@ -42,15 +42,15 @@ pub(super) enum Step {
     Refused(String),
 }
 
-pub(super) struct Stranger {
+pub(super) struct Handshake {
     pub from: SocketAddr,
     pub stage: Stage,
-    pub leave_at: Instant,
+    pub deadline: Instant,
     channel: Channel<TcpStream>,
     decoder: Decoder,
 }
 
-impl Stranger {
+impl Handshake {
     pub fn new(
         (socket, from): (TcpStream, SocketAddr),
         is_tls: bool,
@@ -65,8 +65,8 @@ impl Stranger {
         };
         Ok(Self {
             from,
-            stage: Stage::Handshake,
-            leave_at: Instant::now() + config.logon_timeout,
+            stage: Stage::Tls,
+            deadline: Instant::now() + config.logon_timeout,
             channel: Channel::new(socket, tls.map(Into::into))?,
             decoder: Decoder::default(),
         })
@@ -81,7 +81,7 @@ impl Stranger {
     }
 
     pub fn waits_for_daemon(&self) -> bool {
-        matches!(self.stage, Stage::InLine(..) | Stage::Checking)
+        matches!(self.stage, Stage::Queued(..) | Stage::Checking)
     }
 
     pub fn interest(&self) -> PollFd<'_> {
@@ -106,7 +106,7 @@ impl Stranger {
         if self.channel.received() > MAX_RECEIVED {
             return Err(io::Error::other("it sent too much before it logged on"));
         }
-        if matches!(self.stage, Stage::Handshake) && !self.channel.is_handshaking() {
+        if matches!(self.stage, Stage::Tls) && !self.channel.is_handshaking() {
             self.send(&MAGIC)?;
             self.stage = Stage::Logon;
         }
@@ -117,7 +117,7 @@ impl Stranger {
         let name = match logon.map_err(|_| io::Error::other("what it sent is not a logon"))? {
             None => return Ok(Step::Pending),
             Some(Logon::Password(user, password)) if config.passwords.is_some() => {
-                self.stage = Stage::InLine(user, password);
+                self.stage = Stage::Queued(user, password);
                 return Ok(Step::Pending);
             }
             Some(Logon::Password(..)) => Err("this daemon takes certificates, not passwords"),

@@ -1,8 +1,9 @@
 //! Each turn gathers all the work that is waiting, commits once, and replies.
 
 mod admission;
-mod expecting;
-mod gate;
+mod budget;
+mod connection;
+mod polling;
 mod serving;
 mod upkeep;
 
@@ -28,19 +29,18 @@ use nix::{
     },
 };
 
-use self::{gate::Gate, upkeep::Upkeep};
-use super::{
+use self::{
     budget::{Budget, LOOK_INTERVAL},
     connection::Connection,
-    core::Core,
-    resolvers::Resolvers,
+    upkeep::Upkeep,
 };
+use crate::{commit_loop::CommitLoop, network::Network, resolvers::Resolvers};
 
 // Epoll keys. All others are session ids.
 const SIGNALS: u64 = 0;
 const LISTENER: u64 = 1;
 const NOTICES: u64 = 2;
-const GATE: u64 = u64::MAX;
+const NETWORK: u64 = u64::MAX;
 const BACKUP: u64 = u64::MAX - 1;
 
 const BY_EDGE: EpollFlags = EpollFlags::EPOLLIN.union(EpollFlags::EPOLLET);
@@ -75,12 +75,12 @@ fn listen_to(epoll: &Epoll, listener: &Listener) -> nix::Result<()> {
 }
 
 pub(super) struct EventLoop {
-    core: Core,
-    /// The one that the listener and the gate go by.
+    commit_loop: CommitLoop,
+    /// The one that the listener and the network go by.
     config: Arc<Config>,
     listener: Listener,
     upkeep: Upkeep,
-    gate: Option<Gate>,
+    network: Option<Network>,
     resolvers: Resolvers,
     signals: SignalFd,
     clock: Clock,
@@ -93,7 +93,7 @@ pub(super) struct EventLoop {
     /// Clients that will send no notice, and for how many more turns.
     expected: Vec<(SessionId, u8)>,
     /// Clients that have not greeted, and since when.
-    strangers: BTreeMap<SessionId, Instant>,
+    ungreeted: BTreeMap<SessionId, Instant>,
     /// For requests that have arrived in part.
     requests: Budget,
     /// For replies that have not been read.
@@ -105,7 +105,7 @@ pub(super) struct EventLoop {
 
 impl EventLoop {
     pub fn new(
-        mut core: Core,
+        mut commit_loop: CommitLoop,
         mut listener: Listener,
         resolvers: Resolvers,
         signals: SignalFd,
@@ -118,19 +118,19 @@ impl EventLoop {
         if let Some(queue) = listener.notice_queue() {
             epoll.add(queue, EpollEvent::new(EpollFlags::EPOLLIN, NOTICES))?;
         }
-        let bell = EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK)?;
-        epoll.add(&bell, EpollEvent::new(BY_EDGE, BACKUP))?;
-        core.set_wake(Arc::new(move || {
-            let _ = bell.write(1);
+        let wakeup = EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK)?;
+        epoll.add(&wakeup, EpollEvent::new(BY_EDGE, BACKUP))?;
+        commit_loop.set_wake(Arc::new(move || {
+            let _ = wakeup.write(1);
         }));
-        let (requests, replies) = serving::budgets(core.max_frame_len());
-        listener.set_shared(core.admits_other_users());
+        let (requests, replies) = serving::budgets(commit_loop.max_frame_len());
+        listener.set_shared(commit_loop.admits_other_users());
         Ok(Self {
-            config: Arc::clone(core.config()),
-            core,
+            config: Arc::clone(commit_loop.config()),
+            commit_loop,
             listener,
             upkeep: Upkeep::new(),
-            gate: None,
+            network: None,
             resolvers,
             signals,
             clock,
@@ -140,7 +140,7 @@ impl EventLoop {
             last_session: NOTICES,
             runnable: VecDeque::new(),
             expected: Vec::new(),
-            strangers: BTreeMap::new(),
+            ungreeted: BTreeMap::new(),
             requests,
             replies,
             more_to_accept: false,
@@ -152,20 +152,20 @@ impl EventLoop {
     /// Says whether a signal asked for the stop.
     pub fn run(mut self, on_upkeep: &dyn Fn()) -> nix::Result<bool> {
         let mut events = [EpollEvent::empty(); EVENTS_PER_POLL];
-        while !self.stopping && !self.core.is_replaced() {
+        while !self.stopping && !self.commit_loop.is_replaced() {
             self.resolvers.start_due();
             self.look_at_expected(true);
-            self.poll(&mut events, self.patience())?;
+            self.poll(&mut events, self.timeout())?;
             for _ in 0..EXTRA_POLLS {
-                if !self.core.has_changes()
-                    || self.core.batch_is_full()
+                if !self.commit_loop.has_changes()
+                    || self.commit_loop.batch_is_full()
                     || !(self.look_at_expected(false)
                         | self.poll(&mut events, EpollTimeout::ZERO)?)
                 {
                     break;
                 }
             }
-            self.cut_off_laggards();
+            self.cut_off_stalled();
             self.follow_reload();
             self.commit_and_reply();
             if self.expel() {
@@ -181,11 +181,11 @@ impl EventLoop {
     }
 
     /// How long the loop may sleep.
-    fn patience(&self) -> EpollTimeout {
+    fn timeout(&self) -> EpollTimeout {
         if !self.runnable.is_empty() || self.more_to_accept {
             return EpollTimeout::ZERO;
         }
-        let deadline = self.core.next_deadline();
+        let deadline = self.commit_loop.next_deadline();
         let until_deadline = deadline.map(|tick| tick.since(self.clock.now().tick));
         let until_sweep = (!self.awaiting_reads.is_empty()).then_some(RECEIPT_SWEEP);
         let is_pressed = self.requests.is_spent() || self.replies.is_spent();
@@ -194,9 +194,9 @@ impl EventLoop {
             until_deadline,
             until_sweep,
             until_look,
-            self.resolvers.patience(),
+            self.resolvers.timeout(),
         ];
-        let span = (spans.into_iter().flatten()).fold(self.upkeep.patience(), Duration::min);
+        let span = (spans.into_iter().flatten()).fold(self.upkeep.timeout(), Duration::min);
         (span.as_micros().div_ceil(1000).try_into()).unwrap_or(EpollTimeout::MAX)
     }
 
@@ -210,7 +210,7 @@ impl EventLoop {
             match event.data() {
                 SIGNALS => self.take_signals()?,
                 LISTENER => self.more_to_accept = true,
-                GATE => self.accept_from_gate(),
+                NETWORK => self.accept_from_network(),
                 // The turn's commit finds the part.
                 BACKUP => {}
                 NOTICES => {
@@ -238,7 +238,7 @@ impl EventLoop {
         while let Some(signal) = self.signals.read_signal()? {
             match signal.ssi_signo as i32 {
                 // A failure has been logged.
-                libc::SIGHUP => drop(self.core.reload()),
+                libc::SIGHUP => drop(self.commit_loop.reload()),
                 libc::SIGCHLD => self.resolvers.reap(),
                 _ => self.stopping = true,
             }
@@ -251,10 +251,10 @@ impl EventLoop {
         loop {
             let open = self.connections.len();
             let mut lost = false;
-            for output in self.core.commit(self.clock.now()) {
+            for output in self.commit_loop.commit(self.clock.now()) {
                 lost |= !self.reply(output);
             }
-            if !lost && self.connections.len() == open && !self.core.has_changes() {
+            if !lost && self.connections.len() == open && !self.commit_loop.has_changes() {
                 return;
             }
         }
@@ -277,7 +277,7 @@ impl EventLoop {
         }
         let Some(connection) = self.connections.get_mut(&session) else {
             if let Some(receipt) = output.receipt {
-                self.core.reply_was_lost(receipt, self.clock.now());
+                self.commit_loop.reply_was_lost(receipt, self.clock.now());
             }
             return false;
         };
@@ -296,7 +296,7 @@ impl EventLoop {
             self.connections.get_mut(session).is_some_and(|connection| {
                 connection
                     .read_receipts()
-                    .for_each(|receipt| self.core.reply_was_read(receipt));
+                    .for_each(|receipt| self.commit_loop.reply_was_read(receipt));
                 connection.has_receipts()
             })
         });
@@ -319,7 +319,7 @@ impl EventLoop {
         let Some(mut connection) = self.connections.remove(&session) else {
             return;
         };
-        connection.hear_out();
+        connection.read_remaining();
         match &connection.peer {
             peer @ Peer::Network(remote) if remote.has_vanished() => {
                 tracing::warn!(client = %peer, "lost a client: its machine stopped answering");
@@ -327,24 +327,24 @@ impl EventLoop {
             _ => tracing::debug!(session, "a client left"),
         }
         if !client_left {
-            connection.say_farewell(Ok(Reply::Retry));
+            connection.send_last_frame(Ok(Reply::Retry));
         }
-        self.strangers.remove(&session);
+        self.ungreeted.remove(&session);
         self.requests.forget(session);
         self.replies.forget(session);
         let now = self.clock.now();
-        self.core.disconnect(session, now);
+        self.commit_loop.disconnect(session, now);
         connection
             .read_receipts()
-            .for_each(|receipt| self.core.reply_was_read(receipt));
+            .for_each(|receipt| self.commit_loop.reply_was_read(receipt));
         for receipt in connection.close(client_left) {
-            self.core.reply_was_lost(receipt, now);
+            self.commit_loop.reply_was_lost(receipt, now);
         }
     }
 
     fn stop(mut self) {
-        self.gate = None;
-        self.core.dismiss_waiters();
+        self.network = None;
+        self.commit_loop.dismiss_waiters();
         self.commit_and_reply();
         let sessions = self.connections.iter();
         let sessions: Vec<_> = sessions.map(|(&id, c)| (id, c.peer.has_left())).collect();
@@ -356,7 +356,7 @@ impl EventLoop {
             self.close(session, client_left);
         }
         drop(self.listener);
-        self.core.stop(self.clock.now());
+        self.commit_loop.stop(self.clock.now());
         self.resolvers.await_exit();
     }
 }

@@ -10,7 +10,8 @@ use std::{
 use atmiq_client::transport::Place;
 use atmiq_store::StoreError;
 
-use super::{file_system, lock};
+use super::network_fs;
+use crate::lock;
 
 const STORE_FILE: &str = "atmiq.db";
 const SEAL_FILE: &str = "sealed";
@@ -29,7 +30,7 @@ impl Folder {
     pub fn claim(path: &Path) -> io::Result<Self> {
         let whole = std::path::absolute(path)?;
         for path in [&whole, &Self::database_in(&whole)] {
-            file_system::check_is_local(path)?;
+            network_fs::check_is_local(path)?;
         }
         let claim = lock::claim_path(&whole)?;
         let missing = whole

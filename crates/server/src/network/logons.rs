@@ -22,7 +22,7 @@ use nix::poll::{PollFd, PollFlags, ppoll};
 
 use super::{
     Shared,
-    stranger::{Stage, Step, Stranger},
+    handshake::{Handshake, Stage, Step},
 };
 
 const ACCEPTS_PER_POLL: usize = 32;
@@ -49,15 +49,15 @@ struct Checked {
     is_right: bool,
 }
 
-pub(super) struct Lobby {
+pub(super) struct Logons {
     /// Each with whether it speaks TLS.
     ports: Vec<(TcpListener, bool)>,
     shared: Arc<Shared>,
     config: NetworkConfig,
     admitted: SyncSender<NetworkPeer>,
     /// In order of arrival.
-    strangers: BTreeMap<u64, Stranger>,
-    max_strangers: usize,
+    handshakes: BTreeMap<u64, Handshake>,
+    max_handshakes: usize,
     last_id: u64,
     accept_at: Option<Instant>,
     /// The sources of the passwords that are being checked.
@@ -69,12 +69,12 @@ pub(super) struct Lobby {
     refusals: (Instant, u32),
 }
 
-impl Lobby {
+impl Logons {
     pub fn new(
         ports: Vec<(TcpListener, bool)>,
         shared: Arc<Shared>,
         admitted: SyncSender<NetworkPeer>,
-        max_strangers: usize,
+        max_handshakes: usize,
     ) -> Self {
         let config = shared.config().clone();
         Self {
@@ -82,8 +82,8 @@ impl Lobby {
             shared,
             config,
             admitted,
-            strangers: BTreeMap::new(),
-            max_strangers,
+            handshakes: BTreeMap::new(),
+            max_handshakes,
             last_id: 0,
             accept_at: None,
             checking: Vec::new(),
@@ -99,29 +99,29 @@ impl Lobby {
             self.config = self.shared.config().clone();
             stirred.into_iter().for_each(|id| self.advance(id));
             self.take_checks();
-            self.keep_time();
+            self.expire();
             self.accept();
             while self.checking.len() < MAX_CHECKS && self.start_check().is_some() {}
         }
     }
 
-    /// Gives the strangers that have something new.
+    /// Gives the handshakes that have something new.
     fn wait(&self) -> Vec<u64> {
-        let mut watched: Vec<_> = self.strangers.values().map(Stranger::interest).collect();
+        let mut watched: Vec<_> = self.handshakes.values().map(Handshake::interest).collect();
         let ports = self.ports.iter().filter(|_| self.accept_at.is_none());
         let others = ports
             .map(|(port, _)| port.as_fd())
-            .chain([self.shared.lobby_bell.as_fd()]);
+            .chain([self.shared.logons_wakeup.as_fd()]);
         watched.extend(others.map(|descriptor| PollFd::new(descriptor, PollFlags::POLLIN)));
-        let times = self.strangers.values().map(|stranger| stranger.leave_at);
+        let times = self.handshakes.values().map(|handshake| handshake.deadline);
         let next = times
             .chain(self.penalties.values().copied())
             .chain(self.accept_at)
             .min();
         let timeout = next.map(|at| at.saturating_duration_since(Instant::now()).into());
         let _ = ppoll(&mut watched, timeout, None);
-        let _ = self.shared.lobby_bell.read();
-        let all = self.strangers.keys().zip(&watched);
+        let _ = self.shared.logons_wakeup.read();
+        let all = self.handshakes.keys().zip(&watched);
         all.filter(|(_, watched)| watched.any() != Some(false))
             .map(|(&id, _)| id)
             .collect()
@@ -133,9 +133,9 @@ impl Lobby {
                 let (socket, is_tls) = &self.ports[port];
                 match socket
                     .accept()
-                    .and_then(|new| Stranger::new(new, *is_tls, &self.config))
+                    .and_then(|new| Handshake::new(new, *is_tls, &self.config))
                 {
-                    Ok(stranger) => self.let_in(stranger),
+                    Ok(handshake) => self.add(handshake),
                     Err(cause) if cause.kind() == io::ErrorKind::WouldBlock => break,
                     Err(cause) if cause.kind() == io::ErrorKind::ConnectionAborted => {}
                     Err(cause) => {
@@ -150,38 +150,38 @@ impl Lobby {
         }
     }
 
-    /// When the lobby is full, the source with the most connections loses its oldest.
-    fn let_in(&mut self, stranger: Stranger) {
-        if self.strangers.len() >= self.max_strangers {
+    /// When there are too many, the source with the most connections loses its oldest.
+    fn add(&mut self, handshake: Handshake) {
+        if self.handshakes.len() >= self.max_handshakes {
             let counts = self.counts();
-            let rank = |&(&id, stranger): &(&u64, &Stranger)| {
+            let rank = |&(&id, handshake): &(&u64, &Handshake)| {
                 (
-                    counts[&stranger.source()],
-                    !stranger.waits_for_daemon(),
+                    counts[&handshake.source()],
+                    !handshake.waits_for_daemon(),
                     Reverse(id),
                 )
             };
-            if let Some((&id, _)) = self.strangers.iter().max_by_key(rank) {
+            if let Some((&id, _)) = self.handshakes.iter().max_by_key(rank) {
                 let why = "it has not logged on, and others need its place";
                 self.conclude(id, Step::Refused(why.to_owned()));
             }
         }
         self.last_id += 1;
-        self.strangers.insert(self.last_id, stranger);
+        self.handshakes.insert(self.last_id, handshake);
         self.advance(self.last_id);
     }
 
     fn counts(&self) -> HashMap<IpAddr, usize> {
         let mut counts = HashMap::new();
-        for stranger in self.strangers.values() {
-            *counts.entry(stranger.source()).or_default() += 1;
+        for handshake in self.handshakes.values() {
+            *counts.entry(handshake.source()).or_default() += 1;
         }
         counts
     }
 
     fn advance(&mut self, id: u64) {
-        if let Some(stranger) = self.strangers.get_mut(&id) {
-            let step = stranger.advance(&self.config);
+        if let Some(handshake) = self.handshakes.get_mut(&id) {
+            let step = handshake.advance(&self.config);
             self.conclude(id, step);
         }
     }
@@ -190,16 +190,16 @@ impl Lobby {
         if matches!(step, Step::Pending) {
             return;
         }
-        let Some(stranger) = self.strangers.remove(&id) else {
+        let Some(handshake) = self.handshakes.remove(&id) else {
             return;
         };
-        let from = stranger.from;
+        let from = handshake.from;
         match step {
             Step::Pending | Step::Left => {}
             Step::Refused(why) => self.log_refusal(from, &why),
-            Step::Known(name) => match stranger.admit(name, &self.config) {
+            Step::Known(name) => match handshake.admit(name, &self.config) {
                 Ok(peer) => match self.admitted.try_send(peer) {
-                    Ok(()) => drop(self.shared.arrival_bell.write(1)),
+                    Ok(()) => drop(self.shared.arrival_wakeup.write(1)),
                     Err(_) => self.log_refusal(from, "too many clients wait for the daemon"),
                 },
                 Err(cause) => self.log_refusal(from, &cause.to_string()),
@@ -207,17 +207,17 @@ impl Lobby {
         }
     }
 
-    fn keep_time(&mut self) {
+    fn expire(&mut self) {
         let now = Instant::now();
         self.accept_at.take_if(|at| *at <= now);
         self.penalties.retain(|_, until| *until > now);
         let late = self
-            .strangers
-            .extract_if(.., |_, stranger| stranger.leave_at <= now);
-        for (_, mut stranger) in late.collect::<Vec<_>>() {
-            match stranger.stage {
-                Stage::WrongPassword => drop(stranger.refuse(WRONG_PASSWORD)),
-                _ => self.log_refusal(stranger.from, "it did not log on in time"),
+            .handshakes
+            .extract_if(.., |_, handshake| handshake.deadline <= now);
+        for (_, mut handshake) in late.collect::<Vec<_>>() {
+            match handshake.stage {
+                Stage::WrongPassword => drop(handshake.refuse(WRONG_PASSWORD)),
+                _ => self.log_refusal(handshake.from, "it did not log on in time"),
             }
         }
     }
@@ -225,18 +225,19 @@ impl Lobby {
     /// One at a time for each source, and first for the source that asks least.
     fn start_check(&mut self) -> Option<()> {
         let counts = self.counts();
-        let ready = self.strangers.iter_mut().filter(|(_, stranger)| {
-            let source = stranger.source();
-            matches!(&stranger.stage, Stage::InLine(user, _)
+        let ready = self.handshakes.iter_mut().filter(|(_, handshake)| {
+            let source = handshake.source();
+            matches!(&handshake.stage, Stage::Queued(user, _)
                 if !self.checking.contains(&source)
                     && !self.penalties.contains_key(&(source, user.clone())))
         });
-        let (&id, stranger) = ready.min_by_key(|(_, stranger)| counts[&stranger.source()])?;
-        let Stage::InLine(user, password) = std::mem::replace(&mut stranger.stage, Stage::Checking)
+        let (&id, handshake) = ready.min_by_key(|(_, handshake)| counts[&handshake.source()])?;
+        let Stage::Queued(user, password) =
+            std::mem::replace(&mut handshake.stage, Stage::Checking)
         else {
             return None;
         };
-        let (from, source) = (stranger.from, stranger.source());
+        let (from, source) = (handshake.from, handshake.source());
         let passwords = self.config.passwords.clone().unwrap_or_default();
         let (done, shared) = (self.checked.0.clone(), Arc::clone(&self.shared));
         let check = move || {
@@ -250,7 +251,7 @@ impl Lobby {
                 is_known,
                 is_right,
             });
-            let _ = shared.lobby_bell.write(1);
+            let _ = shared.logons_wakeup.write(1);
         };
         match thread::Builder::new()
             .name("password".to_owned())
@@ -279,8 +280,8 @@ impl Lobby {
             self.log_refusal(check.from, &why);
             let until = Instant::now() + PENALTY;
             self.penalties.insert((check.source, check.user), until);
-            if let Some(stranger) = self.strangers.get_mut(&check.id) {
-                (stranger.stage, stranger.leave_at) = (Stage::WrongPassword, until);
+            if let Some(handshake) = self.handshakes.get_mut(&check.id) {
+                (handshake.stage, handshake.deadline) = (Stage::WrongPassword, until);
             }
         }
     }

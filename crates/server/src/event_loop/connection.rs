@@ -140,7 +140,7 @@ impl Connection {
 
     /// Reads what a network client sent last, and acts on none of it. It may show that a reply
     /// was read, and a close with input unread would drop the replies that are on their way.
-    pub fn hear_out(&mut self) {
+    pub fn read_remaining(&mut self) {
         if !self.peer.is_local() && self.receive().is_ok() {
             let unanswered = self.unanswered;
             while let Ok(Some(_)) = self.next_request(LAST_WORDS_LEN) {}
@@ -150,7 +150,7 @@ impl Connection {
 
     /// Tells a network client that whatever it has not had a reply to was not done, if that is so.
     /// A local client can see that in its ring.
-    pub fn say_farewell(&mut self, words: Result<Reply>) {
+    pub fn send_last_frame(&mut self, words: Result<Reply>) {
         let owes_nothing =
             self.unanswered == 0 && self.outbox.is_empty() && self.unencoded.is_empty();
         if owes_nothing && !self.peer.is_local() {

@@ -14,14 +14,14 @@ use atmiq_store::{FolderOwner, SqliteStore, StoreError};
 
 use super::Folder;
 
-pub(super) struct Custody {
+pub(super) struct HeldFiles {
     folder: Rc<Folder>,
     /// The database and its log as first opened. They stay open through a failure, since one that
     /// was removed exists nowhere else.
     files: OnceCell<[(File, Place); 2]>,
 }
 
-impl Custody {
+impl HeldFiles {
     pub fn new(folder: Rc<Folder>) -> Rc<Self> {
         let files = OnceCell::new();
         Rc::new(Self { folder, files })
@@ -49,7 +49,7 @@ impl Custody {
     }
 }
 
-impl FolderOwner for Custody {
+impl FolderOwner for HeldFiles {
     fn check(&self) -> Result<(), StoreError> {
         let files = self.files.get().into_iter().flatten();
         let mut places = (self.folder.places()).chain(files.map(|(_, place)| place));

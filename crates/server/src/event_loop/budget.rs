@@ -105,7 +105,7 @@ impl Budget {
     }
 
     /// The holders that have failed a trial that ends now. Call it once in each turn.
-    pub fn laggards(&mut self, now: Instant) -> Vec<SessionId> {
+    pub fn stalled(&mut self, now: Instant) -> Vec<SessionId> {
         let is_spent = self.is_spent();
         match &mut self.trial {
             _ if !is_spent => self.call_off_trial(),
@@ -119,9 +119,9 @@ impl Budget {
                 let tried = holders.filter_map(|(&session, holder)| Some((session, holder.moved?)));
                 let share = self.least_progress.div_ceil(tried.clone().count().max(1));
                 let slow = tried.filter(|&(_, moved)| moved < share);
-                let laggards = slow.map(|(session, _)| session).collect();
+                let stalled = slow.map(|(session, _)| session).collect();
                 self.begin_trial(now);
-                return laggards;
+                return stalled;
             }
         }
         Vec::new()
@@ -143,24 +143,24 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_a_holder_that_is_free_to_move_and_does_not_is_a_laggard() {
+    fn only_a_holder_that_is_free_to_move_and_does_not_is_stalled() {
         let (stopped, trickling, brisk, waiting, late) = (1, 2, 3, 4, 5);
         let mut budget = Budget::new(400, 300);
         let mut now = Instant::now();
         for session in [stopped, trickling, brisk, waiting] {
-            assert!(budget.laggards(now).is_empty());
+            assert!(budget.stalled(now).is_empty());
             budget.note(session, 100, 100);
         }
         budget.make_wait(waiting);
         for _ in 0..LOOKS_PER_TRIAL {
-            assert!(budget.laggards(now).is_empty());
+            assert!(budget.stalled(now).is_empty());
             budget.note(trickling, 100, 1);
             budget.note(brisk, 100, 20);
             budget.note(late, 101, 0);
             // However long the daemon was away, that is one look.
             now += Duration::from_secs(60);
         }
-        assert_eq!(budget.laggards(now), [stopped, trickling]);
+        assert_eq!(budget.stalled(now), [stopped, trickling]);
         assert!(budget.release_waiting().is_empty());
         budget.forget(stopped);
         budget.forget(trickling);

@@ -46,7 +46,7 @@ struct Item {
 type Rank = (Reverse<Priority>, usize);
 
 #[derive(Default)]
-pub struct Ledger {
+pub struct Oracle {
     fates: Vec<Fate>,
     bodies: BTreeMap<Bytes, Token>,
     items: BTreeMap<(Place, Token), Item>,
@@ -60,7 +60,7 @@ pub struct Ledger {
     pub database: HashSet<TransactionId>,
 }
 
-impl Ledger {
+impl Oracle {
     pub fn begin(&mut self, fate: Fate) -> Act {
         self.fates.push(fate);
         Act(self.fates.len() - 1)

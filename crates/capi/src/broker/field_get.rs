@@ -1,5 +1,7 @@
 //! Reading one value, for each type.
 
+#![allow(unsafe_op_in_unsafe_fn, reason = "each only passes on its arguments")]
+
 use std::ffi::{c_char, c_int, c_short};
 
 use super::{
@@ -13,8 +15,7 @@ pub unsafe extern "C" fn awGetBooleanField(
     field: *const c_char,
     value: *mut BrokerBoolean,
 ) -> BrokerError {
-    // SAFETY: by the contract in `pointer`.
-    unsafe { get(event, field, value) }
+    get(event, field, value)
 }
 
 #[unsafe(no_mangle)]
@@ -23,8 +24,7 @@ pub unsafe extern "C" fn awGetByteField(
     field: *const c_char,
     value: *mut c_char,
 ) -> BrokerError {
-    // SAFETY: by the contract in `pointer`.
-    unsafe { get(event, field, value.cast::<Byte>()) }
+    get(event, field, value.cast::<Byte>())
 }
 
 #[unsafe(no_mangle)]
@@ -33,8 +33,7 @@ pub unsafe extern "C" fn awGetCharField(
     field: *const c_char,
     value: *mut c_char,
 ) -> BrokerError {
-    // SAFETY: by the contract in `pointer`.
-    unsafe { get(event, field, value.cast::<Char>()) }
+    get(event, field, value.cast::<Char>())
 }
 
 #[unsafe(no_mangle)]
@@ -43,8 +42,7 @@ pub unsafe extern "C" fn awGetShortField(
     field: *const c_char,
     value: *mut c_short,
 ) -> BrokerError {
-    // SAFETY: by the contract in `pointer`.
-    unsafe { get(event, field, value) }
+    get(event, field, value)
 }
 
 #[unsafe(no_mangle)]
@@ -53,8 +51,7 @@ pub unsafe extern "C" fn awGetIntegerField(
     field: *const c_char,
     value: *mut c_int,
 ) -> BrokerError {
-    // SAFETY: by the contract in `pointer`.
-    unsafe { get(event, field, value) }
+    get(event, field, value)
 }
 
 #[unsafe(no_mangle)]
@@ -63,8 +60,7 @@ pub unsafe extern "C" fn awGetLongField(
     field: *const c_char,
     value: *mut BrokerLong,
 ) -> BrokerError {
-    // SAFETY: by the contract in `pointer`.
-    unsafe { get(event, field, value) }
+    get(event, field, value)
 }
 
 #[unsafe(no_mangle)]
@@ -73,8 +69,7 @@ pub unsafe extern "C" fn awGetFloatField(
     field: *const c_char,
     value: *mut f32,
 ) -> BrokerError {
-    // SAFETY: by the contract in `pointer`.
-    unsafe { get(event, field, value) }
+    get(event, field, value)
 }
 
 #[unsafe(no_mangle)]
@@ -83,8 +78,7 @@ pub unsafe extern "C" fn awGetDoubleField(
     field: *const c_char,
     value: *mut f64,
 ) -> BrokerError {
-    // SAFETY: by the contract in `pointer`.
-    unsafe { get(event, field, value) }
+    get(event, field, value)
 }
 
 #[unsafe(no_mangle)]
@@ -93,8 +87,7 @@ pub unsafe extern "C" fn awGetDateField(
     field: *const c_char,
     value: *mut BrokerDate,
 ) -> BrokerError {
-    // SAFETY: by the contract in `pointer`.
-    unsafe { get(event, field, value) }
+    get(event, field, value)
 }
 
 /// Also reads a unicode_string field, as UTF-8. The caller frees the string.
@@ -104,8 +97,7 @@ pub unsafe extern "C" fn awGetStringField(
     field: *const c_char,
     value: *mut *mut c_char,
 ) -> BrokerError {
-    // SAFETY: by the contract in `pointer`.
-    unsafe { get(event, field, value) }
+    get(event, field, value)
 }
 
 #[unsafe(no_mangle)]
@@ -114,8 +106,7 @@ pub unsafe extern "C" fn awGetUCCharField(
     field: *const c_char,
     value: *mut charUC,
 ) -> BrokerError {
-    // SAFETY: by the contract in `pointer`.
-    unsafe { get(event, field, value) }
+    get(event, field, value)
 }
 
 /// The caller frees the string.
@@ -125,8 +116,7 @@ pub unsafe extern "C" fn awGetUCStringField(
     field: *const c_char,
     value: *mut *mut charUC,
 ) -> BrokerError {
-    // SAFETY: by the contract in `pointer`.
-    unsafe { get(event, field, value) }
+    get(event, field, value)
 }
 
 #[unsafe(no_mangle)]
@@ -135,6 +125,5 @@ pub unsafe extern "C" fn awGetLongFieldNative(
     field: *const c_char,
     value: *mut NativeLong,
 ) -> BrokerError {
-    // SAFETY: by the contract in `pointer`.
-    unsafe { get(event, field, value) }
+    get(event, field, value)
 }

@@ -1,5 +1,7 @@
 //! Reading elements of a sequence, for each type.
 
+#![allow(unsafe_op_in_unsafe_fn, reason = "each only passes on its arguments")]
+
 use std::ffi::{c_char, c_int, c_short};
 
 use super::{
@@ -17,8 +19,7 @@ pub unsafe extern "C" fn awGetBooleanSeqField(
     n: *mut c_int,
     values: *mut *mut BrokerBoolean,
 ) -> BrokerError {
-    // SAFETY: by the contract in `pointer`.
-    unsafe { get_sequence(event, field, offset, max_n, n, values) }
+    get_sequence(event, field, offset, max_n, n, values)
 }
 
 #[unsafe(no_mangle)]
@@ -30,8 +31,7 @@ pub unsafe extern "C" fn awGetByteSeqField(
     n: *mut c_int,
     values: *mut *mut c_char,
 ) -> BrokerError {
-    // SAFETY: by the contract in `pointer`.
-    unsafe { get_sequence(event, field, offset, max_n, n, values.cast::<*mut Byte>()) }
+    get_sequence(event, field, offset, max_n, n, values.cast::<*mut Byte>())
 }
 
 #[unsafe(no_mangle)]
@@ -43,8 +43,7 @@ pub unsafe extern "C" fn awGetCharSeqField(
     n: *mut c_int,
     values: *mut *mut c_char,
 ) -> BrokerError {
-    // SAFETY: by the contract in `pointer`.
-    unsafe { get_sequence(event, field, offset, max_n, n, values.cast::<*mut Char>()) }
+    get_sequence(event, field, offset, max_n, n, values.cast::<*mut Char>())
 }
 
 #[unsafe(no_mangle)]
@@ -56,8 +55,7 @@ pub unsafe extern "C" fn awGetShortSeqField(
     n: *mut c_int,
     values: *mut *mut c_short,
 ) -> BrokerError {
-    // SAFETY: by the contract in `pointer`.
-    unsafe { get_sequence(event, field, offset, max_n, n, values) }
+    get_sequence(event, field, offset, max_n, n, values)
 }
 
 #[unsafe(no_mangle)]
@@ -69,8 +67,7 @@ pub unsafe extern "C" fn awGetIntegerSeqField(
     n: *mut c_int,
     values: *mut *mut c_int,
 ) -> BrokerError {
-    // SAFETY: by the contract in `pointer`.
-    unsafe { get_sequence(event, field, offset, max_n, n, values) }
+    get_sequence(event, field, offset, max_n, n, values)
 }
 
 #[unsafe(no_mangle)]
@@ -82,8 +79,7 @@ pub unsafe extern "C" fn awGetLongSeqField(
     n: *mut c_int,
     values: *mut *mut BrokerLong,
 ) -> BrokerError {
-    // SAFETY: by the contract in `pointer`.
-    unsafe { get_sequence(event, field, offset, max_n, n, values) }
+    get_sequence(event, field, offset, max_n, n, values)
 }
 
 #[unsafe(no_mangle)]
@@ -95,8 +91,7 @@ pub unsafe extern "C" fn awGetFloatSeqField(
     n: *mut c_int,
     values: *mut *mut f32,
 ) -> BrokerError {
-    // SAFETY: by the contract in `pointer`.
-    unsafe { get_sequence(event, field, offset, max_n, n, values) }
+    get_sequence(event, field, offset, max_n, n, values)
 }
 
 #[unsafe(no_mangle)]
@@ -108,8 +103,7 @@ pub unsafe extern "C" fn awGetDoubleSeqField(
     n: *mut c_int,
     values: *mut *mut f64,
 ) -> BrokerError {
-    // SAFETY: by the contract in `pointer`.
-    unsafe { get_sequence(event, field, offset, max_n, n, values) }
+    get_sequence(event, field, offset, max_n, n, values)
 }
 
 #[unsafe(no_mangle)]
@@ -121,8 +115,7 @@ pub unsafe extern "C" fn awGetDateSeqField(
     n: *mut c_int,
     values: *mut *mut BrokerDate,
 ) -> BrokerError {
-    // SAFETY: by the contract in `pointer`.
-    unsafe { get_sequence(event, field, offset, max_n, n, values) }
+    get_sequence(event, field, offset, max_n, n, values)
 }
 
 #[unsafe(no_mangle)]
@@ -134,8 +127,7 @@ pub unsafe extern "C" fn awGetStringSeqField(
     n: *mut c_int,
     values: *mut *mut *mut c_char,
 ) -> BrokerError {
-    // SAFETY: by the contract in `pointer`.
-    unsafe { get_sequence(event, field, offset, max_n, n, values) }
+    get_sequence(event, field, offset, max_n, n, values)
 }
 
 #[unsafe(no_mangle)]
@@ -147,8 +139,7 @@ pub unsafe extern "C" fn awGetUCCharSeqField(
     n: *mut c_int,
     values: *mut *mut charUC,
 ) -> BrokerError {
-    // SAFETY: by the contract in `pointer`.
-    unsafe { get_sequence(event, field, offset, max_n, n, values) }
+    get_sequence(event, field, offset, max_n, n, values)
 }
 
 #[unsafe(no_mangle)]
@@ -160,8 +151,7 @@ pub unsafe extern "C" fn awGetUCStringSeqField(
     n: *mut c_int,
     values: *mut *mut *mut charUC,
 ) -> BrokerError {
-    // SAFETY: by the contract in `pointer`.
-    unsafe { get_sequence(event, field, offset, max_n, n, values) }
+    get_sequence(event, field, offset, max_n, n, values)
 }
 
 /// The caller deletes each event, and then frees the array.
@@ -174,6 +164,5 @@ pub unsafe extern "C" fn awGetStructSeqFieldAsEvents(
     n: *mut c_int,
     values: *mut *mut BrokerEvent,
 ) -> BrokerError {
-    // SAFETY: by the contract in `pointer`.
-    unsafe { get_sequence(event, field, offset, max_n, n, values) }
+    get_sequence(event, field, offset, max_n, n, values)
 }

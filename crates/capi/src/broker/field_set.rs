@@ -1,5 +1,7 @@
 //! Setting one value, for each type.
 
+#![allow(unsafe_op_in_unsafe_fn, reason = "each only passes on its arguments")]
+
 use std::ffi::{c_char, c_int, c_short};
 
 use super::{
@@ -13,8 +15,7 @@ pub unsafe extern "C" fn awSetBooleanField(
     field: *const c_char,
     value: BrokerBoolean,
 ) -> BrokerError {
-    // SAFETY: by the contract in `pointer`.
-    unsafe { set(event, field, value) }
+    set(event, field, value)
 }
 
 #[unsafe(no_mangle)]
@@ -23,8 +24,7 @@ pub unsafe extern "C" fn awSetByteField(
     field: *const c_char,
     value: c_char,
 ) -> BrokerError {
-    // SAFETY: by the contract in `pointer`.
-    unsafe { set(event, field, Byte(value)) }
+    set(event, field, Byte(value))
 }
 
 #[unsafe(no_mangle)]
@@ -33,8 +33,7 @@ pub unsafe extern "C" fn awSetCharField(
     field: *const c_char,
     value: c_char,
 ) -> BrokerError {
-    // SAFETY: by the contract in `pointer`.
-    unsafe { set(event, field, Char(value)) }
+    set(event, field, Char(value))
 }
 
 #[unsafe(no_mangle)]
@@ -43,8 +42,7 @@ pub unsafe extern "C" fn awSetShortField(
     field: *const c_char,
     value: c_short,
 ) -> BrokerError {
-    // SAFETY: by the contract in `pointer`.
-    unsafe { set(event, field, value) }
+    set(event, field, value)
 }
 
 #[unsafe(no_mangle)]
@@ -53,8 +51,7 @@ pub unsafe extern "C" fn awSetIntegerField(
     field: *const c_char,
     value: c_int,
 ) -> BrokerError {
-    // SAFETY: by the contract in `pointer`.
-    unsafe { set(event, field, value) }
+    set(event, field, value)
 }
 
 #[unsafe(no_mangle)]
@@ -63,8 +60,7 @@ pub unsafe extern "C" fn awSetLongField(
     field: *const c_char,
     value: BrokerLong,
 ) -> BrokerError {
-    // SAFETY: by the contract in `pointer`.
-    unsafe { set(event, field, value) }
+    set(event, field, value)
 }
 
 #[unsafe(no_mangle)]
@@ -73,8 +69,7 @@ pub unsafe extern "C" fn awSetFloatField(
     field: *const c_char,
     value: f32,
 ) -> BrokerError {
-    // SAFETY: by the contract in `pointer`.
-    unsafe { set(event, field, value) }
+    set(event, field, value)
 }
 
 #[unsafe(no_mangle)]
@@ -83,8 +78,7 @@ pub unsafe extern "C" fn awSetDoubleField(
     field: *const c_char,
     value: f64,
 ) -> BrokerError {
-    // SAFETY: by the contract in `pointer`.
-    unsafe { set(event, field, value) }
+    set(event, field, value)
 }
 
 #[unsafe(no_mangle)]
@@ -93,8 +87,7 @@ pub unsafe extern "C" fn awSetDateField(
     field: *const c_char,
     value: BrokerDate,
 ) -> BrokerError {
-    // SAFETY: by the contract in `pointer`.
-    unsafe { set(event, field, value) }
+    set(event, field, value)
 }
 
 /// Also sets a unicode_string field, from UTF-8 or else Latin-1.
@@ -104,8 +97,7 @@ pub unsafe extern "C" fn awSetStringField(
     field: *const c_char,
     value: *const c_char,
 ) -> BrokerError {
-    // SAFETY: by the contract in `pointer`.
-    unsafe { set(event, field, value.cast_mut()) }
+    set(event, field, value.cast_mut())
 }
 
 #[unsafe(no_mangle)]
@@ -114,8 +106,7 @@ pub unsafe extern "C" fn awSetUCCharField(
     field: *const c_char,
     value: charUC,
 ) -> BrokerError {
-    // SAFETY: by the contract in `pointer`.
-    unsafe { set(event, field, value) }
+    set(event, field, value)
 }
 
 #[unsafe(no_mangle)]
@@ -124,8 +115,7 @@ pub unsafe extern "C" fn awSetUCStringField(
     field: *const c_char,
     value: *const charUC,
 ) -> BrokerError {
-    // SAFETY: by the contract in `pointer`.
-    unsafe { set(event, field, value.cast_mut()) }
+    set(event, field, value.cast_mut())
 }
 
 #[unsafe(no_mangle)]
@@ -134,6 +124,5 @@ pub unsafe extern "C" fn awSetLongFieldNative(
     field: *const c_char,
     value: NativeLong,
 ) -> BrokerError {
-    // SAFETY: by the contract in `pointer`.
-    unsafe { set(event, field, value) }
+    set(event, field, value)
 }

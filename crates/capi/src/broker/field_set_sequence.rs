@@ -1,5 +1,7 @@
 //! Setting elements of a sequence, for each type.
 
+#![allow(unsafe_op_in_unsafe_fn, reason = "each only passes on its arguments")]
+
 use std::ffi::{c_char, c_int, c_short};
 
 use super::{
@@ -17,8 +19,7 @@ pub unsafe extern "C" fn awSetBooleanSeqField(
     n: c_int,
     values: *const BrokerBoolean,
 ) -> BrokerError {
-    // SAFETY: by the contract in `pointer`.
-    unsafe { set_sequence(event, field, src_offset, dest_offset, n, values) }
+    set_sequence(event, field, src_offset, dest_offset, n, values)
 }
 
 #[unsafe(no_mangle)]
@@ -30,17 +31,14 @@ pub unsafe extern "C" fn awSetByteSeqField(
     n: c_int,
     values: *const c_char,
 ) -> BrokerError {
-    // SAFETY: by the contract in `pointer`.
-    unsafe {
-        set_sequence(
-            event,
-            field,
-            src_offset,
-            dest_offset,
-            n,
-            values.cast::<Byte>(),
-        )
-    }
+    set_sequence(
+        event,
+        field,
+        src_offset,
+        dest_offset,
+        n,
+        values.cast::<Byte>(),
+    )
 }
 
 #[unsafe(no_mangle)]
@@ -52,17 +50,14 @@ pub unsafe extern "C" fn awSetCharSeqField(
     n: c_int,
     values: *const c_char,
 ) -> BrokerError {
-    // SAFETY: by the contract in `pointer`.
-    unsafe {
-        set_sequence(
-            event,
-            field,
-            src_offset,
-            dest_offset,
-            n,
-            values.cast::<Char>(),
-        )
-    }
+    set_sequence(
+        event,
+        field,
+        src_offset,
+        dest_offset,
+        n,
+        values.cast::<Char>(),
+    )
 }
 
 #[unsafe(no_mangle)]
@@ -74,8 +69,7 @@ pub unsafe extern "C" fn awSetShortSeqField(
     n: c_int,
     values: *const c_short,
 ) -> BrokerError {
-    // SAFETY: by the contract in `pointer`.
-    unsafe { set_sequence(event, field, src_offset, dest_offset, n, values) }
+    set_sequence(event, field, src_offset, dest_offset, n, values)
 }
 
 #[unsafe(no_mangle)]
@@ -87,8 +81,7 @@ pub unsafe extern "C" fn awSetIntegerSeqField(
     n: c_int,
     values: *const c_int,
 ) -> BrokerError {
-    // SAFETY: by the contract in `pointer`.
-    unsafe { set_sequence(event, field, src_offset, dest_offset, n, values) }
+    set_sequence(event, field, src_offset, dest_offset, n, values)
 }
 
 #[unsafe(no_mangle)]
@@ -100,8 +93,7 @@ pub unsafe extern "C" fn awSetLongSeqField(
     n: c_int,
     values: *const BrokerLong,
 ) -> BrokerError {
-    // SAFETY: by the contract in `pointer`.
-    unsafe { set_sequence(event, field, src_offset, dest_offset, n, values) }
+    set_sequence(event, field, src_offset, dest_offset, n, values)
 }
 
 #[unsafe(no_mangle)]
@@ -113,8 +105,7 @@ pub unsafe extern "C" fn awSetFloatSeqField(
     n: c_int,
     values: *const f32,
 ) -> BrokerError {
-    // SAFETY: by the contract in `pointer`.
-    unsafe { set_sequence(event, field, src_offset, dest_offset, n, values) }
+    set_sequence(event, field, src_offset, dest_offset, n, values)
 }
 
 #[unsafe(no_mangle)]
@@ -126,8 +117,7 @@ pub unsafe extern "C" fn awSetDoubleSeqField(
     n: c_int,
     values: *const f64,
 ) -> BrokerError {
-    // SAFETY: by the contract in `pointer`.
-    unsafe { set_sequence(event, field, src_offset, dest_offset, n, values) }
+    set_sequence(event, field, src_offset, dest_offset, n, values)
 }
 
 #[unsafe(no_mangle)]
@@ -139,8 +129,7 @@ pub unsafe extern "C" fn awSetDateSeqField(
     n: c_int,
     values: *const BrokerDate,
 ) -> BrokerError {
-    // SAFETY: by the contract in `pointer`.
-    unsafe { set_sequence(event, field, src_offset, dest_offset, n, values) }
+    set_sequence(event, field, src_offset, dest_offset, n, values)
 }
 
 #[unsafe(no_mangle)]
@@ -152,8 +141,7 @@ pub unsafe extern "C" fn awSetStringSeqField(
     n: c_int,
     values: *const *mut c_char,
 ) -> BrokerError {
-    // SAFETY: by the contract in `pointer`.
-    unsafe { set_sequence(event, field, src_offset, dest_offset, n, values) }
+    set_sequence(event, field, src_offset, dest_offset, n, values)
 }
 
 #[unsafe(no_mangle)]
@@ -165,8 +153,7 @@ pub unsafe extern "C" fn awSetUCCharSeqField(
     n: c_int,
     values: *const charUC,
 ) -> BrokerError {
-    // SAFETY: by the contract in `pointer`.
-    unsafe { set_sequence(event, field, src_offset, dest_offset, n, values) }
+    set_sequence(event, field, src_offset, dest_offset, n, values)
 }
 
 #[unsafe(no_mangle)]
@@ -178,8 +165,7 @@ pub unsafe extern "C" fn awSetUCStringSeqField(
     n: c_int,
     values: *const *mut charUC,
 ) -> BrokerError {
-    // SAFETY: by the contract in `pointer`.
-    unsafe { set_sequence(event, field, src_offset, dest_offset, n, values) }
+    set_sequence(event, field, src_offset, dest_offset, n, values)
 }
 
 #[unsafe(no_mangle)]
@@ -191,6 +177,5 @@ pub unsafe extern "C" fn awSetStructSeqFieldFromEvents(
     n: c_int,
     values: *const BrokerEvent,
 ) -> BrokerError {
-    // SAFETY: by the contract in `pointer`.
-    unsafe { set_sequence(event, field, src_offset, dest_offset, n, values) }
+    set_sequence(event, field, src_offset, dest_offset, n, values)
 }

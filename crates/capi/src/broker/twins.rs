@@ -1,5 +1,7 @@
 //! The transactional names of plain calls. Either name takes either kind of client.
 
+#![allow(unsafe_op_in_unsafe_fn, reason = "each only passes on its arguments")]
+
 use std::ffi::{c_char, c_int};
 
 use super::{client, receive, reply, send, state, subscribe, types::*};
@@ -17,8 +19,7 @@ pub unsafe extern "C" fn awTxPublishEvents(
     n: c_int,
     events: *const BrokerEvent,
 ) -> BrokerError {
-    // SAFETY: by the contract in `pointer`.
-    unsafe { send::awPublishEvents(tx, n, events) }
+    send::awPublishEvents(tx, n, events)
 }
 
 /// As awPublishEventsWithAck.
@@ -31,8 +32,7 @@ pub unsafe extern "C" fn awTxPublishEventsWithAck(
     n_acks: c_int,
     ack_seqn: *const BrokerLong,
 ) -> BrokerError {
-    // SAFETY: by the contract in `pointer`.
-    unsafe { send::awPublishEventsWithAck(tx, n, events, ack_type, n_acks, ack_seqn) }
+    send::awPublishEventsWithAck(tx, n, events, ack_type, n_acks, ack_seqn)
 }
 
 /// As awDeliverEvent.
@@ -42,8 +42,7 @@ pub unsafe extern "C" fn awTxDeliverEvent(
     destination: *const c_char,
     event: BrokerEvent,
 ) -> BrokerError {
-    // SAFETY: by the contract in `pointer`.
-    unsafe { send::awDeliverEvent(tx, destination, event) }
+    send::awDeliverEvent(tx, destination, event)
 }
 
 /// As awDeliverEvents.
@@ -54,8 +53,7 @@ pub unsafe extern "C" fn awTxDeliverEvents(
     n: c_int,
     events: *const BrokerEvent,
 ) -> BrokerError {
-    // SAFETY: by the contract in `pointer`.
-    unsafe { send::awDeliverEvents(tx, destination, n, events) }
+    send::awDeliverEvents(tx, destination, n, events)
 }
 
 /// As awDeliverEventsWithAck.
@@ -69,8 +67,7 @@ pub unsafe extern "C" fn awTxDeliverEventsWithAck(
     n_acks: c_int,
     ack_seqn: *const BrokerLong,
 ) -> BrokerError {
-    // SAFETY: by the contract in `pointer`.
-    unsafe { send::awDeliverEventsWithAck(tx, destination, n, events, ack_type, n_acks, ack_seqn) }
+    send::awDeliverEventsWithAck(tx, destination, n, events, ack_type, n_acks, ack_seqn)
 }
 
 /// As awDeliverReplyEvent.
@@ -91,8 +88,7 @@ pub unsafe extern "C" fn awTxDeliverReplyEvents(
     n: c_int,
     events: *const BrokerEvent,
 ) -> BrokerError {
-    // SAFETY: by the contract in `pointer`.
-    unsafe { reply::awDeliverReplyEvents(tx, request, n, events) }
+    reply::awDeliverReplyEvents(tx, request, n, events)
 }
 
 /// As awDeliverAckReplyEvent.
@@ -113,8 +109,7 @@ pub unsafe extern "C" fn awTxDeliverNullReplyEvent(
     type_name: *const c_char,
     publish_number: BrokerLong,
 ) -> BrokerError {
-    // SAFETY: by the contract in `pointer`.
-    unsafe { reply::awDeliverNullReplyEvent(tx, request, type_name, publish_number) }
+    reply::awDeliverNullReplyEvent(tx, request, type_name, publish_number)
 }
 
 /// As awDeliverErrorReplyEvent.
@@ -137,8 +132,7 @@ pub unsafe extern "C" fn awTxDeliverPartialReplyEvents(
     flag: c_int,
     token: *mut c_int,
 ) -> BrokerError {
-    // SAFETY: by the contract in `pointer`.
-    unsafe { reply::awDeliverPartialReplyEvents(tx, request, n, events, flag, token) }
+    reply::awDeliverPartialReplyEvents(tx, request, n, events, flag, token)
 }
 
 /// As awGetEvent.
@@ -148,8 +142,7 @@ pub unsafe extern "C" fn awTxGetEvent(
     milliseconds: c_int,
     event: *mut BrokerEvent,
 ) -> BrokerError {
-    // SAFETY: by the contract in `pointer`.
-    unsafe { receive::awGetEvent(tx, milliseconds, event) }
+    receive::awGetEvent(tx, milliseconds, event)
 }
 
 /// As awGetEvents.
@@ -161,8 +154,7 @@ pub unsafe extern "C" fn awTxGetEvents(
     n: *mut c_int,
     events: *mut *mut BrokerEvent,
 ) -> BrokerError {
-    // SAFETY: by the contract in `pointer`.
-    unsafe { receive::awGetEvents(tx, max, milliseconds, n, events) }
+    receive::awGetEvents(tx, max, milliseconds, n, events)
 }
 
 /// As awGetEventsWithAck.
@@ -175,8 +167,7 @@ pub unsafe extern "C" fn awTxGetEventsWithAck(
     n: *mut c_int,
     events: *mut *mut BrokerEvent,
 ) -> BrokerError {
-    // SAFETY: by the contract in `pointer`.
-    unsafe { receive::awGetEventsWithAck(tx, max, seqn, milliseconds, n, events) }
+    receive::awGetEventsWithAck(tx, max, seqn, milliseconds, n, events)
 }
 
 /// As awGetClientId.
@@ -185,8 +176,7 @@ pub unsafe extern "C" fn awGetTxClientId(
     tx: BrokerTxClient,
     value: *mut *mut c_char,
 ) -> BrokerError {
-    // SAFETY: by the contract in `pointer`.
-    unsafe { state::awGetClientId(tx, value) }
+    state::awGetClientId(tx, value)
 }
 
 /// As awGetClientQueueLength.
@@ -195,8 +185,7 @@ pub unsafe extern "C" fn awGetTxClientQueueLength(
     tx: BrokerTxClient,
     length: *mut c_int,
 ) -> BrokerError {
-    // SAFETY: by the contract in `pointer`.
-    unsafe { state::awGetClientQueueLength(tx, length) }
+    state::awGetClientQueueLength(tx, length)
 }
 
 /// As awGetClientLastPublishSequenceNumber.
@@ -205,8 +194,7 @@ pub unsafe extern "C" fn awGetTxClientLastPublishSequenceNumber(
     tx: BrokerTxClient,
     number: *mut BrokerLong,
 ) -> BrokerError {
-    // SAFETY: by the contract in `pointer`.
-    unsafe { state::awGetClientLastPublishSequenceNumber(tx, number) }
+    state::awGetClientLastPublishSequenceNumber(tx, number)
 }
 
 /// As awNewSubscription.
@@ -216,8 +204,7 @@ pub unsafe extern "C" fn awNewTxSubscription(
     type_name: *const c_char,
     filter: *const c_char,
 ) -> BrokerError {
-    // SAFETY: by the contract in `pointer`.
-    unsafe { subscribe::awNewSubscription(tx, type_name, filter) }
+    subscribe::awNewSubscription(tx, type_name, filter)
 }
 
 /// As awCancelSubscription.
@@ -227,8 +214,7 @@ pub unsafe extern "C" fn awCancelTxSubscription(
     type_name: *const c_char,
     filter: *const c_char,
 ) -> BrokerError {
-    // SAFETY: by the contract in `pointer`.
-    unsafe { subscribe::awCancelSubscription(tx, type_name, filter) }
+    subscribe::awCancelSubscription(tx, type_name, filter)
 }
 
 /// As awDisconnectClient.

@@ -19,6 +19,9 @@
 //! # }
 //! ```
 //!
+//! Structs may gain fields and enums variants. Make values with their constructors or `Default`,
+//! and match with `..` and `_`.
+//!
 //! The default feature `daemon` builds the server and the `atmiq` command. A program that only
 //! needs [`Client`] can turn it off.
 

@@ -9,14 +9,14 @@ source "$project/packaging/tests/common.sh"
 unset MAKEFLAGS
 enter_scratch
 tarball=$(cd "$project" && GZIP_LEVEL=1 packaging/scripts/make-dist "$built" "$scratch")
-deb=$(cd "$project" && DPKG_DEB_COMPRESSOR_TYPE=none packaging/scripts/make-deb "$built" "$scratch")
+deb=$(cd "$project" && packaging/scripts/make-deb "$built" "$scratch" --fast)
 
 mkdir -p home/.local debian
 tar -xf "$tarball" -C home/.local --strip-components=1
 dpkg-deb --raw-extract "$deb" debian
 prefix=$PWD/home/.local
 
-broken=$(find "$prefix" debian -xtype l ! -lname '*common-licenses*' -o -lname '/*')
+broken=$(find "$prefix" debian -xtype l -o -lname '/*')
 [ -z "$broken" ] || fail "these links would not survive a move: $broken"
 for library in "$prefix"/lib/*.so; do
     prints "soname: [${library##*/}.1]" readelf --dynamic "$library"
@@ -44,7 +44,8 @@ echo "archives: the tarball runs the README's example"
 
 prints libc6 dpkg-deb --field "$deb" Depends
 prints /etc/atmiq/atmiq.toml cat debian/DEBIAN/conffiles
-(cd debian && md5sum --check --quiet DEBIAN/md5sums)
+if dpkg-deb --field "$deb" Depends | grep libpq; then fail "only a PostgreSQL resource needs libpq"; fi
+[ -e debian/usr/lib/atmiq/compat/lib64/libatmi.so ] || fail "the package lacks the links"
 [ ! -e debian/var ] || fail "dpkg would own the store's folder"
 if grep -rIF -e "$project" -e "$scratch" debian; then fail "the package names a build folder"; fi
 

@@ -27,7 +27,7 @@ cargo package --quiet --locked --no-verify --allow-dirty --manifest-path "$proje
 mkdir .cargo
 for crate in atmiq{,-client,-engine,-proto,-server,-store}; do
     tar -xf "$CARGO_TARGET_DIR/package/$crate-$version.crate"
-    [ $crate = atmiq ] || echo "patch.crates-io.$crate.path = '$crate-$version'" >>.cargo/config.toml
+    [ "$crate" = atmiq ] || echo "patch.crates-io.$crate.path = '$crate-$version'" >>.cargo/config.toml
 done
 cargo update --quiet --workspace --manifest-path "atmiq-$version/Cargo.toml"
 try from-crates --path "atmiq-$version"

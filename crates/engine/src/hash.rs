@@ -34,7 +34,7 @@ pub type HashSet<T> = std::collections::HashSet<T, State>;
 pub type DenseMap<K, V> = indexmap::IndexMap<K, V, State>;
 
 /// Gives back the memory of a table that a backlog has left.
-pub(super) fn shrink<K, V>(table: &mut DenseMap<K, V>) {
+pub(crate) fn shrink<K, V>(table: &mut DenseMap<K, V>) {
     const KEPT_CAPACITY: usize = 1 << 16;
     if table.capacity() > KEPT_CAPACITY.max(8 * table.len()) {
         table.shrink_to(2 * table.len());

@@ -1,92 +1,72 @@
 //! Listings of who and what is using the daemon.
 
-use std::collections::BTreeMap;
-
 use atmiq_proto::{
-    model::{Name, Result},
-    wire::{ClientEntry, Lag, ServiceEntry, SubscriptionEntry, SubscriptionKey, Summary},
+    model::{Result, Serial, TransactionId, TransactionStatus},
+    wire::{ClientEntry, SubscriptionEntry, SubscriptionKey, Summary},
 };
 
-use super::{BodySource, Engine, QueueId, SessionId, branch::Branch};
-use crate::config::{Object, Permission, Rights};
+use crate::{
+    admin::transactions,
+    config::{Object, Permission, Rights},
+    core::{Branch, SessionId},
+    engine::Engine,
+    parts::broker,
+    record::{BodySource, SpaceRecord},
+};
 
-pub(super) const PAGE_LEN: usize = 1000;
+pub(crate) const PAGE_LEN: usize = 1000;
 
 /// A page of subscriptions ends once it has read this many entries to count their lags.
-pub(super) const LAG_READS_PER_PAGE: u64 = 8192;
-
-/// Named for each service. A default queue can forward any number to one.
-const MAX_FORWARDERS: usize = 100;
+pub(crate) const LAG_READS_PER_PAGE: u64 = 8192;
 
 impl Engine {
     /// The engine does not know how many `clients` there are.
     pub fn summary(&self, clients: u64) -> Summary {
-        let prepared = (self.transactions.values())
+        let prepared = (self.core.transactions.values())
             .filter(|t| t.branch.as_ref().is_some_and(Branch::is_prepared))
             .map(|transaction| transaction.began_at);
-        let decisions = self.coordinator.decisions.values();
-        let in_doubt = (prepared.clone()).chain(decisions.map(|decision| decision.record.began_at));
-        let is_open = |branch: Option<&Branch>| !branch.is_some_and(Branch::is_stored);
-        let open = (self.transactions.values()).filter(|t| is_open(t.branch.as_ref()));
-        Summary {
+
+        let open = (self.core.transactions.values()).filter(|t| !t.is_stored());
+        let mut summary = Summary {
             version: env!("CARGO_PKG_VERSION").to_owned(),
-            uptime_seconds: self.now.tick.since(Default::default()).as_secs(),
+            uptime_seconds: self.core.now.tick.since(Default::default()).as_secs(),
             clients,
-            queues: self.catalog.queues.len() as u64,
-            messages: self.catalog.queues.values().map(|q| q.depth()).sum(),
+            queues: self.core.catalog.queues.len() as u64,
+            messages: self.core.catalog.queues.values().map(|q| q.depth()).sum(),
             open_transactions: open.count() as u64,
-            in_doubt: in_doubt.clone().count() as u64,
-            oldest_in_doubt_seconds: in_doubt.min().map(|at| self.now.wall.since(at).as_secs()),
-            commits: self.commits,
-            disk_full: self.catalog.disk.is_full(),
-            waits: self.forwarding_waits(),
-            dropped_calls: self.calls.dropped,
-            possibly_delivered: self.deliveries.possibly_delivered,
-        }
+            in_doubt: prepared.clone().count() as u64,
+            oldest_in_doubt_seconds: prepared
+                .min()
+                .map(|at| self.core.now.wall.since(at).as_secs()),
+            commits: self.core.commits,
+            disk_full: self.core.disk.is_full(),
+            waits: Vec::new(),
+            dropped_calls: 0,
+            possibly_delivered: 0,
+        };
+        (self.parts().iter()).for_each(|part| part.summarize(&self.core, &mut summary));
+        summary
     }
 
     /// Fills in what a client is doing.
     pub fn describe_client(&self, session: SessionId, entry: &mut ClientEntry) {
-        let waiters = self.waiters.of(session);
-        entry.waits_on = (waiters.map(|(_, waiter)| self.catalog.describe(waiter.queue))).collect();
-        entry.transactions = self.transactions_of(session).count() as u64;
-        entry.services = self.servers.offered_by(session);
-        entry.subscriptions = self.topics.subscriptions_of(session);
+        let awaited = self.readers.awaited_by(session);
+        entry.waits_on = awaited.map(|id| self.core.catalog.describe(id)).collect();
+        entry.transactions = self.core.transactions.of(session).count() as u64;
+        entry.services = self.core.servers.offered_by(session);
+
+        entry.subscriptions = self.core.topics.subscriptions_of(session);
+
+        (self.parts().iter()).for_each(|part| part.describe_client(session, entry));
     }
 
-    /// With those that a queue forwards to and nobody offers, since that is why the queue is stuck.
-    pub(super) fn list_services(&self, rights: &Rights, after: Option<Name>) -> Vec<ServiceEntry> {
-        let mut forwarders = BTreeMap::<&Name, Vec<QueueId>>::new();
-        forwarders.extend(self.servers.names().map(|name| (name, Vec::new())));
-        for (&id, queue) in &self.catalog.queues {
-            if let Some(service) = queue.config.service(&queue.name) {
-                forwarders.entry(service).or_default().push(id);
-            }
-        }
-        let is_admin = rights.allow(Permission::Administer, Object::Daemon);
-        let is_shown = |name: &Name| {
-            let may = |permission| rights.allow(permission, Object::Named(name.as_str()));
-            Some(name) > after.as_ref()
-                && (is_admin || may(Permission::Call) || may(Permission::Advertise))
-        };
-        let page = forwarders.into_iter().filter(|(name, _)| is_shown(name));
-        let entry = |(name, mut queues): (&Name, Vec<QueueId>)| {
-            queues.sort_unstable();
-            queues.truncate(if is_admin { MAX_FORWARDERS } else { 0 });
-            ServiceEntry {
-                queues: queues.iter().map(|&id| self.catalog.describe(id)).collect(),
-                ..self.servers.describe(name)
-            }
-        };
-        page.take(PAGE_LEN).map(entry).collect()
-    }
-
-    pub(super) fn list_subscriptions(
+    pub(crate) fn list_subscriptions(
         &self,
         after: Option<SubscriptionKey>,
         source: &mut dyn BodySource,
     ) -> Result<Vec<SubscriptionEntry>> {
-        let keys = (self.topics.subscription_keys()).chain(self.broker.subscription_keys());
+        let keys =
+            (self.core.topics.subscription_keys()).chain(self.core.broker.subscription_keys());
         let mut keys: Vec<_> = keys.filter(|key| Some(key) > after.as_ref()).collect();
         keys.sort_unstable();
         let (mut page, mut reads) = (Vec::new(), 0);
@@ -95,19 +75,56 @@ impl Engine {
                 break;
             }
             page.extend(match key {
-                SubscriptionKey::Broker(client) => Some(self.describe_broker_client(client)),
-                key => self.describe_subscription(key, &mut reads, source)?,
+                SubscriptionKey::Broker(client) => Some(self.core.describe_broker_client(client)),
+                key => self.core.describe_subscription(key, &mut reads, source)?,
             });
         }
         Ok(page)
     }
 
-    pub(super) fn lag_of_queue(&self, id: QueueId) -> Lag {
-        let status = self.queue_status(id);
-        Lag {
-            messages: status.depth,
-            is_more: false,
-            seconds: status.oldest_seconds.unwrap_or(0),
-        }
+    /// The spaces that are served, in order of name.
+    pub fn spaces(&self) -> impl Iterator<Item = &SpaceRecord> {
+        self.core.catalog.spaces()
+    }
+
+    /// A warning for each pattern in the rules that names no space, which is most likely a typo.
+    pub fn grants_on_unknown_spaces(&self) -> Vec<String> {
+        // The Broker's is made with its first client.
+        let served = self.spaces().map(|record| record.name.as_str());
+        let spaces: Vec<_> = served.chain([broker::SPACE]).collect();
+        self.core.config.access.grants_outside(&spaces)
+    }
+
+    pub(crate) fn visible_transactions(
+        &self,
+        rights: &Rights,
+        after: Option<TransactionId>,
+    ) -> Vec<TransactionStatus> {
+        let is_admin = rights.allow(Permission::Administer, Object::Daemon);
+        let is_shown = |serial: &Serial| {
+            after.is_none_or(|after| *serial > after.serial)
+                && (is_admin
+                    || self
+                        .owner_of(*serial)
+                        .is_some_and(|owner| rights.act_for(owner)))
+        };
+        let serials = self
+            .core
+            .transactions
+            .keys()
+            .copied()
+            .chain(self.services.decided(&self.core));
+        let mut serials: Vec<_> = serials.filter(is_shown).collect();
+        serials.sort_unstable();
+        let page = serials.into_iter().take(PAGE_LEN);
+        page.filter_map(|serial| self.transaction_status(serial))
+            .collect()
+    }
+
+    pub(crate) fn transaction_status(&self, serial: Serial) -> Option<TransactionStatus> {
+        let mut status = transactions::status_of(&self.core, serial)
+            .or_else(|| self.services.decision_status(&self.core, serial))?;
+        (self.parts().iter()).for_each(|part| part.describe_transaction(&self.core, &mut status));
+        Some(status)
     }
 }

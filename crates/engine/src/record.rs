@@ -11,10 +11,16 @@ use atmiq_proto::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::{
-    Entry, LogSource, PassedOver, Place, StateRecord, TopicId,
-    disk::{cost_of_publication, cost_of_row},
-    topics::TopicWork,
+use crate::{
+    core::{DefinitionRecord, PassedOver, Place, RESERVED_REMOVALS, cost_of_row},
+    parts::{
+        broker::{ClientRecord, PublishNumber},
+        sequencers::SequencerRecord,
+        topics::{
+            BookmarksRecord, Entry, FeedRecord, LogSource, PublisherRecord, TopicId, TopicRecord,
+            TopicWork, cost_of_publication,
+        },
+    },
 };
 
 pub type QueueId = u32;
@@ -159,7 +165,7 @@ impl DecisionRecord {
         }
     }
 
-    pub(super) fn answers(&self) -> Vec<(Name, Compliance)> {
+    pub(crate) fn answers(&self) -> Vec<(Name, Compliance)> {
         let answer = |s: &Standing| Some((s.participant.resource.clone(), s.answer?));
         self.participants.iter().filter_map(answer).collect()
     }
@@ -173,7 +179,7 @@ pub struct Standing {
 }
 
 impl Standing {
-    pub(super) fn new(participant: Participant) -> Self {
+    pub(crate) fn new(participant: Participant) -> Self {
         Self {
             participant,
             answer: None,
@@ -235,7 +241,7 @@ pub enum Change {
 
 impl Change {
     /// How many messages a batch may remove without having secured room.
-    pub const RESERVED_REMOVALS: usize = super::disk::RESERVED_REMOVALS;
+    pub const RESERVED_REMOVALS: usize = RESERVED_REMOVALS;
 
     /// About the most by which it makes a store grow.
     pub fn disk_cost(&self) -> u64 {
@@ -261,6 +267,22 @@ impl Change {
             _ => 0,
         }
     }
+
+    pub(crate) fn body_bytes(&self) -> usize {
+        match self {
+            Self::InsertMessage(_, body) => body.content.data.len(),
+            Self::AppendEntry(entry) => entry.size() as usize,
+            _ => 0,
+        }
+    }
+
+    /// Whether those who make such a change ask for disk room first.
+    pub(crate) fn has_secured_room(&self) -> bool {
+        matches!(
+            self,
+            Self::InsertMessage(..) | Self::AppendEntry(_) | Self::InsertRecord(_)
+        )
+    }
 }
 
 /// Of a record that names `messages`, and has its publications as text.
@@ -273,4 +295,39 @@ fn cost_of_listing(messages: usize, topics: &TopicWork) -> u64 {
 pub trait BodySource: LogSource {
     /// Fails with `Damaged` if this body is lost, or `Storage` if a later try may work.
     fn body(&mut self, message: Serial) -> Result<Body>;
+}
+
+/// The small records that the engine keeps in memory, each under a key of its own.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum StateRecord {
+    Topic(TopicRecord),
+    Publisher(PublisherRecord),
+    Feed(FeedRecord),
+    Bookmarks(BookmarksRecord),
+    BrokerClient(ClientRecord),
+    PublishNumber(PublishNumber),
+    Sequencer(SequencerRecord),
+    Queue(DefinitionRecord),
+    /// A long queue name for which a reader was given a short one, and when.
+    LongName(Name, Serial),
+}
+
+impl StateRecord {
+    pub fn key(&self) -> String {
+        match self {
+            Self::Topic(topic) => format!("topic {}", topic.id),
+            Self::Publisher(publisher) => format!("publisher {}", publisher.name),
+            Self::Feed(feed) => format!("feed {}", feed.handle.0),
+            Self::BrokerClient(client) => format!("broker client {}", client.id),
+            Self::PublishNumber(number) => format!("publish number {}", number.client),
+            Self::Sequencer(record) => record.key(),
+            Self::LongName(name, _) => format!("long name {name}"),
+            // No name has a tab.
+            Self::Queue(record) => format!("queue {}\t{}", record.space, record.queue),
+            Self::Bookmarks(BookmarksRecord {
+                key: (store, id), ..
+            }) => format!("bookmarks {store}\t{id}"),
+        }
+    }
 }

@@ -1,27 +1,22 @@
 //! A transaction or branch is its beginner's. Others enter it only as services that it calls.
 
 use atmiq_proto::{
-    model::{Account, Name, Result, Serial, TransactionId},
+    model::{Account, Result, Serial, TransactionId},
     xa::Xid,
 };
 
-use crate::{
-    Caller, Engine,
-    config::{Object, Permission, Rights},
-};
-
-/// A resolver finishes everyone's branches.
-fn check_resolver(rights: &Rights, resource: &Name) -> Result<()> {
-    rights.check(Permission::Coordinate, Object::Named(resource.as_str()))?;
-    rights.check(Permission::Administer, Object::Daemon)
-}
+use crate::{config::Rights, core::Caller, engine::Engine};
 
 impl Engine {
     /// Of a transaction that is open or decided, or whose client may not have heard of its commit.
-    pub(super) fn owner_of(&self, serial: Serial) -> Option<&Account> {
-        let open = self.transactions.get(&serial).map(|open| &open.account);
-        open.or_else(|| self.outcomes.get(&serial)?.owner.as_ref())
-            .or_else(|| Some(&self.coordinator.decisions.get(&serial)?.record.account))
+    pub(crate) fn owner_of(&self, serial: Serial) -> Option<&Account> {
+        let open = self
+            .core
+            .transactions
+            .get(&serial)
+            .map(|open| &open.account);
+        open.or_else(|| self.core.outcomes.get(&serial)?.owner.as_ref())
+            .or_else(|| self.services.owner_of(&self.core, serial))
     }
 
     pub(super) fn check_transaction(&self, rights: &Rights, id: TransactionId) -> Result<()> {
@@ -33,7 +28,7 @@ impl Engine {
 
     /// For a request that only a member can make. What its role allows is checked later.
     pub(super) fn check_member(&self, caller: &Caller, id: TransactionId) -> Result<()> {
-        let open = self.transactions.get(&id.serial);
+        let open = self.core.transactions.get(&id.serial);
         match open.is_some_and(|open| open.role_of(caller.session).is_none()) {
             true => self.check_transaction(&caller.rights, id),
             false => Ok(()),
@@ -42,23 +37,13 @@ impl Engine {
 
     pub(super) fn check_branch(&self, rights: &Rights, xid: &Xid) -> Result<()> {
         let owner = self
+            .core
+            .transactions
             .branches
             .get(xid)
             .and_then(|&serial| self.owner_of(serial));
         owner.map_or(Ok(()), |owner| {
             rights.check_owner(owner, format_args!("branch {xid}"))
         })
-    }
-
-    pub(super) fn enforce_on_resolver(&mut self, caller: &Caller) {
-        for (resource, to) in self.resolvers.waiting() {
-            if to.session == caller.session
-                && let Err(refusal) = check_resolver(&caller.rights, &resource)
-                && self.parked.remove(&to)
-            {
-                self.note_refusal(&refusal);
-                self.answer(to, Err(refusal));
-            }
-        }
     }
 }

@@ -41,7 +41,7 @@ pub use self::queue::{Automation, Limits, Mode, Order, Ordering, QueueConfig};
 pub use self::queue_settings::{Settings, setting_to_json};
 pub use self::sequencer::{
     Cycle, Field, Form, LARGEST_NUMBER, OnGap, Rewrite, SEQUENCER_SPACE, SequencerConfig, Siding,
-    is_held_queue,
+    check_is_open_to_clients, is_held_queue,
 };
 pub use self::store::{SslMode, StoreHost, StoreTls, StoreUrl};
 pub use self::topic::TopicConfig;

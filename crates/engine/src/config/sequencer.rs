@@ -32,6 +32,17 @@ pub fn is_held_queue(space: &Name, queue: &Name) -> bool {
     space.as_str() == SEQUENCER_SPACE && queue.as_str().ends_with(HELD)
 }
 
+pub fn check_is_open_to_clients(space: &Name, queue: &Name) -> atmiq_proto::model::Result<()> {
+    match is_held_queue(space, queue) {
+        true => Err(
+            atmiq_proto::model::ErrorKind::PermissionDenied.because(format!(
+                "queue {space}/{queue} is a sequencer's own; see `atmiq sequencer streams`"
+            )),
+        ),
+        false => Ok(()),
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct SequencerConfig {
     pub mllp: Option<ListenerConfig>,

@@ -2,9 +2,12 @@
 
 use std::time::Duration;
 
-use atmiq_proto::model::{
-    CorrelationId, Dequeue, Durability, Expiry, NewMessage, Placement, QueuePath, Selector,
-    TransactionId, When,
+use atmiq_proto::{
+    model::{
+        CorrelationId, Dequeue, Durability, ErrorKind, Expiry, MessageId, NewMessage, Placement,
+        QueuePath, Selector, TransactionId, When,
+    },
+    wire::{Reply, Request, request},
 };
 use proptest::{
     prelude::*,
@@ -13,6 +16,7 @@ use proptest::{
 
 use super::rig::Rig;
 use crate::{
+    admin::queues::list_queues,
     config::{Config, Limits, Mode, Order, QueueConfig},
     *,
 };
@@ -321,7 +325,11 @@ impl Trial {
     }
 
     fn put(&mut self, session: usize, queue: usize, put: Put) {
-        let id = self.rig.engine.message_id(self.rig.engine.next_serial);
+        let id = self
+            .rig
+            .engine
+            .core
+            .message_id(self.rig.engine.core.next_serial);
         let after = |seconds| When::After(Duration::from_secs(seconds));
         let message = NewMessage {
             priority: i64::from(put.priority).try_into().unwrap(),
@@ -425,8 +433,8 @@ impl Trial {
                 let engine = &self.rig.engine;
                 self.model.transactions[session] = Some(Open {
                     id: TransactionId {
-                        store: engine.meta.store,
-                        serial: engine.next_serial,
+                        store: engine.core.meta.store,
+                        serial: engine.core.next_serial,
                     },
                     deadline: Some(seconds.map_or(u64::MAX, |seconds| self.model.now + seconds)),
                 });
@@ -484,10 +492,7 @@ impl Trial {
         assert_eq!(actual, expected);
 
         let is_committed = |entry: &&Entry| !matches!(entry.holder, Holder::Writer(_));
-        for (status, entries) in self
-            .rig
-            .engine
-            .list_queues(None)
+        for (status, entries) in list_queues(&self.rig.engine.core, None)
             .iter()
             .zip(&self.model.queues)
         {
@@ -509,7 +514,10 @@ impl Trial {
             .filter(|e| !e.volatile)
             .count();
         assert_eq!(self.rig.disk.messages.len(), stored);
-        assert_eq!(self.rig.engine.resident.len(), entries.count() - stored);
+        assert_eq!(
+            self.rig.engine.core.resident.len(),
+            entries.count() - stored
+        );
     }
 }
 
@@ -539,6 +547,6 @@ proptest! {
             trial.get(0, queue, Dequeue::default());
         }
         trial.check_answers();
-        prop_assert!(trial.rig.engine.messages.is_empty());
+        prop_assert!(trial.rig.engine.core.messages.is_empty());
     }
 }

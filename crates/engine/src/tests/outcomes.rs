@@ -1,9 +1,12 @@
 //! What a commit costs, and what a client that missed its reply is told.
 
-use atmiq_proto::model::{NewMessage, TransactionId};
+use atmiq_proto::{
+    model::{ErrorKind, NewMessage, Serial, TransactionId},
+    wire::{Reply, request},
+};
 
 use super::rig::Rig;
-use crate::{demarcation::OUTCOME_RETENTION, *};
+use crate::{admin::queues::list_queues, core::demarcation::OUTCOME_RETENTION};
 
 fn enqueue(transaction: Option<TransactionId>) -> request::Enqueue {
     request::Enqueue {
@@ -130,11 +133,11 @@ fn a_failed_write_makes_every_answer_of_its_batch_unknown() {
 #[test]
 fn a_counter_that_runs_into_the_next_epoch_takes_the_store_with_it() {
     let mut rig = Rig::with_defaults();
-    rig.engine.next_serial = Serial(Serial::first_of(2).0 - 1);
+    rig.engine.core.next_serial = Serial(Serial::first_of(2).0 - 1);
     rig.call(1, enqueue(None));
     rig.call(1, enqueue(None));
     rig.restart();
-    assert_eq!(rig.engine.next_serial, Serial::first_of(3));
+    assert_eq!(rig.engine.core.next_serial, Serial::first_of(3));
 }
 
 #[test]
@@ -150,7 +153,7 @@ fn no_completion_is_confirmed_for_another_store() {
 #[test]
 fn a_message_counts_for_its_queues_age_once_it_is_committed() {
     let mut rig = Rig::with_defaults();
-    let oldest = |rig: &Rig| rig.engine.list_queues(None)[0].oldest_seconds;
+    let oldest = |rig: &Rig| list_queues(&rig.engine.core, None)[0].oldest_seconds;
     let id = begin_and_enqueue(&mut rig);
     rig.pass(std::time::Duration::from_secs(7));
     assert_eq!(oldest(&rig), None);

@@ -1,13 +1,19 @@
 //! An engine on a virtual clock, over a store that is a few maps.
 
-use std::{collections::BTreeMap, path::Path, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::Path,
+    sync::Arc,
+    time::Duration,
+};
 
 use atmiq_proto::{
     format::text::TextFile,
-    model::{Name, NewMessage, QueueStatus, StoreId, Timestamp},
+    model::{ErrorKind, Name, NewMessage, QueueStatus, Result, Serial, StoreId, Timestamp},
+    wire::{Reply, Request, request},
 };
 
-use crate::{config::Config, *};
+use crate::{admin::queues::list_queues, config::Config, *};
 
 #[derive(Default)]
 pub struct Disk {
@@ -168,7 +174,7 @@ impl Rig {
     }
 
     pub fn status(&self, queue: &str) -> Option<QueueStatus> {
-        let mut all = self.engine.list_queues(None).into_iter();
+        let mut all = list_queues(&self.engine.core, None).into_iter();
         all.find(|status| status.queue.as_str() == queue)
     }
 
@@ -225,7 +231,7 @@ impl Rig {
     /// Loses all that is not committed. The steady clock starts over.
     pub fn restart(&mut self) {
         self.now.tick = Tick(0);
-        self.engine = self.disk.restore(&self.engine.config, self.now);
+        self.engine = self.disk.restore(&self.engine.core.config, self.now);
         self.commit();
     }
 }

@@ -4,6 +4,7 @@ use atmiq_proto::{
 };
 
 use super::rig::Rig;
+use crate::admin::queues::list_queues;
 
 fn enqueue(rig: &mut Rig, queue: &str, reply_queue: Option<&str>) -> Result<Reply> {
     let mut message = NewMessage::new("body");
@@ -73,7 +74,7 @@ fn the_name_unread_for_longest_is_forgotten_unless_its_queue_exists() {
     for number in [0, 2] {
         enqueue(&mut rig, &shorts[number], None).unwrap();
     }
-    let queues = rig.engine.list_queues(None).into_iter();
+    let queues = list_queues(&rig.engine.core, None).into_iter();
     let depths: Vec<_> = queues.map(|q| (q.queue.to_string(), q.depth)).collect();
     assert_eq!(depths, [("Q".into(), 6), (long(0), 1), (long(2), 2)]);
 }

@@ -2,10 +2,12 @@
 
 use std::time::Duration;
 
-use atmiq_proto::model::{Dequeue, Expiry, NewMessage, When};
+use atmiq_proto::{
+    model::{Dequeue, ErrorKind, Expiry, NewMessage, When},
+    wire::{Reply, request},
+};
 
 use super::rig::Rig;
-use crate::*;
 
 fn seconds(count: u64) -> Duration {
     Duration::from_secs(count)

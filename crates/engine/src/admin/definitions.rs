@@ -1,0 +1,273 @@
+//! Queues that an operator makes, changes, pauses and deletes.
+//!
+//! What was set by command is stored, and laid over the configuration file key by key.
+
+use std::collections::BTreeMap;
+
+use atmiq_proto::{
+    model::{ErrorKind, Name, QueuePath, Result, invalid},
+    wire::{QueueCall, QueueReply, Reply, Setting, request},
+};
+
+use crate::{
+    config::{Config, QueueConfig, SEQUENCER_SPACE, Settings, check_is_bare},
+    core::{Caller, Core, Definition, Event, Lookup, cost_of_row},
+    parts::readers::Readers,
+    record::QueueId,
+};
+
+/// For the log. A key that was unset has no value.
+fn spell<'a>(settings: impl Iterator<Item = (&'a String, Option<&'a String>)>) -> String {
+    let pairs = settings.map(|(key, value)| format!("{key}={}", value.map_or("", String::as_str)));
+    pairs.collect::<Vec<_>>().join(" ")
+}
+
+/// `kept_because` is a part's reason why the queue may not be deleted.
+pub(crate) fn queue_request(
+    core: &mut Core,
+    readers: &mut Readers,
+    caller: &Caller,
+    request: request::AboutQueue,
+    kept_because: Option<&str>,
+) -> Result<Reply> {
+    let request::AboutQueue { queue: path, call } = request;
+    let (queue, by) = (path.to_string(), &*caller.label);
+    let id = match call {
+        QueueCall::Show => core.catalog.visible_queue(&path)?,
+        QueueCall::Create(settings) => {
+            let written = spell(settings.iter().map(|(key, value)| (key, Some(value))));
+            let id = create_queue(core, &path, settings)?;
+            tracing::info!(queue, settings = written, by, "an operator made a queue");
+            id
+        }
+        QueueCall::Set(changes) => {
+            let id = core.catalog.existing_queue(&path)?;
+            let written = spell(changes.iter().map(|(key, value)| (key, value.as_ref())));
+            change_settings(core, id, changes)?;
+            tracing::info!(queue, settings = written, by, "an operator changed a queue");
+            id
+        }
+        QueueCall::SetPaused(is_paused) => {
+            let id = core.catalog.existing_queue(&path)?;
+            set_paused(core, id, is_paused)?;
+            let verb = if is_paused { "paused" } else { "resumed" };
+            tracing::info!(queue, by, "an operator {verb} a queue");
+            id
+        }
+        QueueCall::Delete { for_real } => {
+            let id = core.catalog.existing_queue(&path)?;
+            let last_state = queue_reply(core, id);
+            check_deletion(core, id, for_real, kept_because)?;
+            if for_real {
+                readers.deliveries().end_deliveries_from(core, id);
+                core.revise_definition(id, |definition| *definition = Definition::default());
+                apply_settings(core, id);
+                core.delete_queue(id);
+                tracing::info!(queue, by, "an operator deleted a queue");
+            }
+            return Ok(last_state);
+        }
+    };
+    Ok(queue_reply(core, id))
+}
+
+fn queue_reply(core: &Core, id: QueueId) -> Reply {
+    let queue = core.catalog.queue(id);
+    let stored = &queue.definition.settings;
+    let fits = (laid_over_file(core, queue.space, &queue.name, stored)).is_ok();
+    let setting = |(key, value): (&str, String)| Setting {
+        is_stored: fits && stored.contains_key(key),
+        key: key.to_owned(),
+        value,
+    };
+    Reply::Queue(Box::new(QueueReply {
+        status: core.queue_status(id),
+        settings: queue.config.settings().into_iter().map(setting).collect(),
+        ignored: if fits {
+            Settings::new()
+        } else {
+            stored.clone()
+        },
+    }))
+}
+
+fn create_queue(core: &mut Core, path: &QueuePath, settings: Settings) -> Result<QueueId> {
+    let index = core.catalog.find_space(&path.space)?;
+    let space = &core.catalog.spaces[index];
+    if space.queues.contains_key(&path.queue) {
+        return Err(ErrorKind::Conflict.because(format!(
+            "queue {path} exists already; change it with `atmiq queue set`"
+        )));
+    }
+    if path.queue.as_str() == "@" {
+        return Err(invalid("\"@\" stands for a space's defaults, in the file"));
+    }
+    if !core.config.spaces.contains_key(&space.record.name) {
+        let space = &space.record.name;
+        return Err(invalid(format!("space {space} is not configured")));
+    }
+    core.catalog.check_queue_count(index, &path.queue)?;
+    let settings = QueueConfig::with_usual_keys(settings).map_err(invalid)?;
+    check_settings(core, index, &path.queue, &settings)?;
+    let id = core.open_queue(Lookup::Creatable(index), &path.queue);
+    core.revise_definition(id, |definition| {
+        (definition.is_created, definition.settings) = (true, settings)
+    });
+    apply_settings(core, id);
+    Ok(id)
+}
+
+fn change_settings(
+    core: &mut Core,
+    id: QueueId,
+    changes: BTreeMap<String, Option<String>>,
+) -> Result<()> {
+    let queue = core.catalog.queue(id);
+    let mut settings = queue.definition.settings.clone();
+    for (key, value) in QueueConfig::with_usual_keys(changes).map_err(invalid)? {
+        match value {
+            Some(value) => settings.insert(key, value),
+            None => settings.remove(&key),
+        };
+    }
+    check_settings(core, queue.space, &queue.name.clone(), &settings)?;
+    core.revise_definition(id, |definition| definition.settings = settings);
+    apply_settings(core, id);
+    Ok(())
+}
+
+fn check_settings(core: &mut Core, space: usize, queue: &Name, settings: &Settings) -> Result<()> {
+    if core.catalog.spaces[space].record.name.as_str() == SEQUENCER_SPACE {
+        return Err(invalid("a sequencer's queues are set in the file"));
+    }
+    laid_over_file(core, space, queue, settings).map_err(invalid)?;
+    let size = settings.values().map(String::len).sum();
+    core.check_disk_room(2 * cost_of_row(size))
+}
+
+fn laid_over_file(
+    core: &Core,
+    space: usize,
+    queue: &Name,
+    settings: &Settings,
+) -> std::result::Result<QueueConfig, String> {
+    let space = &core.catalog.spaces[space];
+    let in_file = core.config.spaces.get(&space.record.name);
+    let base = match in_file.and_then(|file| file.queues.get(queue)) {
+        Some(listed) => listed.clone(),
+        None => space.config.unlisted_queue(queue),
+    };
+    let config = base.with(settings)?;
+    space.config.check_error_queue(queue, &config)?;
+    check_is_bare(space.record.name.as_str(), config.error_queue.iter())?;
+    Ok(config)
+}
+
+/// Refuses a configuration under which stored settings would stop being used.
+pub(crate) fn check_definitions(core: &Core, config: &Config) -> std::result::Result<(), String> {
+    for (&id, queue) in &core.catalog.queues {
+        let (name, stored) = (&queue.name, &queue.definition.settings);
+        let space = config
+            .spaces
+            .get(&core.catalog.spaces[queue.space].record.name);
+        let Some(space) = space.filter(|_| !stored.is_empty()) else {
+            continue;
+        };
+        let laid = space.queue(name).with(stored);
+        if let Err(cause) = laid.and_then(|laid| space.check_error_queue(name, &laid))
+            && laid_over_file(core, queue.space, name, stored).is_ok()
+        {
+            return Err(format!(
+                "what `atmiq queue set` stored for {} would not fit: {cause}",
+                core.catalog.describe(id)
+            ));
+        }
+    }
+    Ok(())
+}
+
+fn is_in_file(core: &Core, id: QueueId) -> bool {
+    let queue = core.catalog.queue(id);
+    let space = &core.catalog.spaces[queue.space].record.name;
+    let in_file = core.config.spaces.get(space);
+    in_file.is_some_and(|file| file.queues.contains_key(&queue.name))
+}
+
+fn apply_settings(core: &mut Core, id: QueueId) {
+    let queue = core.catalog.queue(id);
+    let (index, name) = (queue.space, queue.name.clone());
+    let former_error_queue = queue.config.error_queue.clone();
+    let config = laid_over_file(core, index, &name, &queue.definition.settings);
+    let config = config.or_else(|cause| {
+        let queue = core.catalog.describe(id);
+        tracing::warn!(
+            queue,
+            "its stored settings do not fit the file, and are not used: {cause}"
+        );
+        laid_over_file(core, index, &name, &Settings::new())
+    });
+    let config = config.unwrap_or_default();
+    let error_queues = [former_error_queue, config.error_queue.clone()];
+    let is_listed = queue.definition.defines_queue() || is_in_file(core, id);
+    let listed = &mut core.catalog.spaces[index].config.queues;
+    match is_listed {
+        true => listed.insert(name, config.clone()),
+        false => listed.remove(&name),
+    };
+    core.configure_queue(id, config);
+    core.events.emit(Event::Arrived(id));
+    core.events.emit(Event::Room(id));
+    // An error queue that is not listed takes nothing from "@".
+    for name in error_queues.into_iter().flatten() {
+        let space = &core.catalog.spaces[index];
+        if let Some(&id) = space.queues.get(&name) {
+            core.configure_queue(id, space.config.queue(&name));
+        }
+    }
+}
+
+/// Lays every stored setting over a configuration that has just been read.
+pub(crate) fn apply_definitions(core: &mut Core) {
+    let queues = core.catalog.queues.iter();
+    let defined = queues.filter(|(_, queue)| queue.definition.defines_queue());
+    let mut ids: Vec<_> = defined.map(|(&id, _)| id).collect();
+    ids.sort_unstable();
+    ids.iter().for_each(|&id| apply_settings(core, id));
+}
+
+fn set_paused(core: &mut Core, id: QueueId, is_paused: bool) -> Result<()> {
+    // Resuming fits the reserve, and may be what frees the disk.
+    if is_paused {
+        core.check_disk_room(cost_of_row(0))?;
+    }
+    core.revise_definition(id, |definition| definition.is_paused = is_paused);
+    if !is_paused {
+        core.events.emit(Event::Arrived(id));
+        core.events.emit(Event::Unpaused(id));
+    }
+    Ok(())
+}
+
+fn check_deletion(
+    core: &Core,
+    id: QueueId,
+    must_be_empty: bool,
+    kept_because: Option<&str>,
+) -> Result<()> {
+    let (queue, status) = (core.catalog.queue(id), core.queue_status(id));
+    let obstacle = if is_in_file(core, id) {
+        "the configuration names it; take it out of the file and reload first"
+    } else if let Some(reason) = kept_because {
+        reason
+    } else if queue.waiting + queue.consumers > 0 {
+        "a client is waiting for its messages; see `atmiq clients`"
+    } else if status.locked + status.uncommitted + queue.usage.reserved > 0 {
+        "a transaction is using it; see `atmiq tx list`"
+    } else if must_be_empty && status.depth > 0 {
+        "it is not empty"
+    } else {
+        return Ok(());
+    };
+    let queue = core.catalog.describe(id);
+    Err(ErrorKind::WrongState.because(format!("cannot delete {queue}: {obstacle}")))
+}

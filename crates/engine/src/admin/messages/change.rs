@@ -1,0 +1,213 @@
+//! Removing, moving, replaying and retrying. A move only rewrites a header, so it cannot double a
+//! message.
+
+use atmiq_proto::{
+    model::{ErrorKind, MessageId, Name, QueuePath, Result, Serial, Space},
+    wire::{Changed, Reply, Treatment},
+};
+
+use crate::{
+    core::{Caller, Core, Lookup, RESERVED_REMOVALS, State, cost_of_row},
+    record::{Header, History, QueueId},
+};
+
+/// What is to be done with one message.
+enum Step<'a> {
+    Remove(Serial),
+    Move(Serial, &'a QueuePath),
+    Replay(Serial, QueuePath),
+    Retry(Serial),
+}
+
+pub(crate) fn preview_change(
+    core: &Core,
+    queue: QueueId,
+    ids: &[MessageId],
+    treatment: &Treatment,
+) -> Result<Reply> {
+    check_treatment(core, queue, treatment)?;
+    let mut changed = Changed::default();
+    for &id in ids.iter().take(RESERVED_REMOVALS) {
+        let step = plan(core, queue, id, treatment, &mut changed);
+        changed.done += u64::from(step.is_some());
+    }
+    Ok(Reply::Changed(Box::new(changed)))
+}
+
+pub(crate) fn change_messages(
+    core: &mut Core,
+    caller: &Caller,
+    queue: QueueId,
+    ids: &[MessageId],
+    treatment: &Treatment,
+) -> Result<Reply> {
+    check_treatment(core, queue, treatment)?;
+    let mut changed = Changed::default();
+    for &id in ids.iter().take(RESERVED_REMOVALS) {
+        let Some(step) = plan(core, queue, id, treatment, &mut changed) else {
+            continue;
+        };
+        if let Err(cause) = take_step(core, step) {
+            changed.obstacle = Some(cause);
+            break;
+        }
+        changed.done += 1;
+    }
+    if changed.done > 0 {
+        let (queue, count, by) = (core.catalog.describe(queue), changed.done, &*caller.label);
+        let (verb, to) = match treatment {
+            Treatment::Remove => ("removed", None),
+            Treatment::MoveTo(path) => ("moved", Some(path.to_string())),
+            Treatment::Replay => ("replayed", None),
+            Treatment::Retry => ("retried", None),
+        };
+        tracing::info!(queue, to, count, by, "an operator {verb} messages");
+    }
+    Ok(Reply::Changed(Box::new(changed)))
+}
+
+fn check_treatment(core: &Core, queue: QueueId, treatment: &Treatment) -> Result<()> {
+    let Treatment::MoveTo(path) = treatment else {
+        return Ok(());
+    };
+    match find_destination(core, path)? {
+        Lookup::Existing(id) if id == queue => {
+            Err(ErrorKind::InvalidArgument.because("the two queues are the same"))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Counts in `left` a message that must be left alone.
+fn plan<'a>(
+    core: &Core,
+    queue: QueueId,
+    id: MessageId,
+    treatment: &'a Treatment,
+    left: &mut Changed,
+) -> Option<Step<'a>> {
+    let Some(serial) = core.find_by_id(queue, id) else {
+        left.gone += 1;
+        return None;
+    };
+    let slot = &core.messages[&serial];
+    let count = match (slot.state, treatment) {
+        (State::Uncommitted, _) => &mut left.gone,
+        (State::Locked, _) => &mut left.locked,
+        (_, Treatment::Remove) => return Some(Step::Remove(serial)),
+        (State::Damaged, _) => &mut left.damaged,
+        (_, Treatment::MoveTo(path)) => return Some(Step::Move(serial, path)),
+        (State::Delayed, Treatment::Retry) if slot.attempts() > 0 => {
+            return Some(Step::Retry(serial));
+        }
+        (_, Treatment::Retry) => &mut left.not_waiting,
+        (_, Treatment::Replay) => {
+            let origin = slot.history().and_then(|history| history.origin.clone());
+            let path = origin.map(|origin| path_of_origin(core, queue, origin));
+            match path.filter(|path| core.catalog.look_up(path).is_ok()) {
+                Some(path) => return Some(Step::Replay(serial, path)),
+                None => &mut left.without_origin,
+            }
+        }
+    };
+    *count += 1;
+    None
+}
+
+fn take_step(core: &mut Core, step: Step) -> Result<()> {
+    match step {
+        Step::Remove(serial) => core.purge(serial),
+        Step::Move(serial, path) => move_message(core, serial, path)?,
+        Step::Replay(serial, path) => {
+            let to = open_destination(core, &path)?;
+            relocate(
+                core,
+                Header {
+                    queue: to,
+                    not_before: core.catalog.queue(to).config.first_due(None, core.now.wall),
+                    history: None,
+                    ..core.messages[&serial].header(serial)
+                },
+            )?;
+        }
+        Step::Retry(serial) => {
+            core.check_disk_room(cost_of_row(0))?;
+            core.rewrite(Header {
+                not_before: None,
+                ..core.messages[&serial].header(serial)
+            });
+        }
+    }
+    Ok(())
+}
+
+fn find_destination(core: &Core, path: &QueuePath) -> Result<Lookup> {
+    // Not an unknown space, which would send the client looking for another daemon.
+    (core.catalog.look_up(path)).map_err(|cause| match cause.kind() {
+        ErrorKind::UnknownSpace => ErrorKind::UnknownQueue.because(cause.to_string()),
+        _ => cause,
+    })
+}
+
+fn open_destination(core: &mut Core, path: &QueuePath) -> Result<QueueId> {
+    let lookup = find_destination(core, path)?;
+    core.check_disk_room(cost_of_row(0))?;
+    Ok(core.open_queue(lookup, &path.queue))
+}
+
+fn move_message(core: &mut Core, serial: Serial, path: &QueuePath) -> Result<()> {
+    let to = open_destination(core, path)?;
+    let slot = &core.messages[&serial];
+    let (header, has_been_tried) = (slot.header(serial), slot.attempts() > 0);
+    let (source, target) = (core.catalog.queue(header.queue), core.catalog.queue(to));
+    // In a queue that counts tries it starts afresh. Parked, it can still be replayed.
+    let is_parked = target.config.is_last_stop();
+    let history = (header.history.filter(|_| is_parked)).map(|history| History {
+        attempts: 0,
+        // It is a name within the space.
+        origin: (history.origin)
+            .or_else(|| has_been_tried.then(|| source.name.clone()))
+            .filter(|origin| source.space == target.space && *origin != target.name),
+        ..history
+    });
+    // After a try, any delay is the old queue's and not the sender's.
+    let delay = header.not_before.filter(|_| !has_been_tried);
+    relocate(
+        core,
+        Header {
+            queue: to,
+            not_before: target.config.first_due(delay, core.now.wall),
+            history,
+            ..header
+        },
+    )
+}
+
+/// Only a sequencer gives up on a message into another space.
+fn path_of_origin(core: &Core, holder: QueueId, origin: Name) -> QueuePath {
+    let mut sequencers = core.config.sequencers.values();
+    let sequencer = sequencers.find(|sequencer| {
+        [&sequencer.intake.queue, &sequencer.held.queue].contains(&&origin)
+            && core.catalog.existing_queue(&sequencer.errors) == Ok(holder)
+    });
+    let space = &core.catalog.spaces[core.catalog.queue(holder).space];
+    match sequencer {
+        Some(sequencer) => sequencer.intake.clone(),
+        None => QueuePath {
+            space: Space::Named(space.record.name.clone()),
+            queue: origin,
+        },
+    }
+}
+
+fn relocate(core: &mut Core, header: Header) -> Result<()> {
+    let source = core.catalog.queue(core.messages[&header.serial].queue);
+    let target = core.catalog.queue(header.queue);
+    match source.space == target.space {
+        true => core.catalog.check_room_in_queue(target, header.size)?,
+        false => (core.catalog).check_room(target, header.size, header.durability)?,
+    }
+    core.check_disk_room(cost_of_row(0))?;
+    core.rewrite(header);
+    Ok(())
+}

@@ -1,0 +1,37 @@
+//! What an operator can see of messages, and do to them.
+//!
+//! The client first lists ids, and then names a few in each request. So no step is long, and
+//! nothing is touched that arrived after the operator was asked.
+
+mod browse;
+mod change;
+
+use atmiq_proto::{
+    model::{MessageId, NewMessage, QueuePath, Result},
+    wire::{Past, Reply},
+};
+
+use crate::core::{Caller, Core};
+
+pub(crate) use self::{
+    browse::{last_failures, list_messages, read_messages},
+    change::{change_messages, preview_change},
+};
+
+pub(crate) fn import(
+    core: &mut Core,
+    caller: &Caller,
+    path: &QueuePath,
+    messages: Vec<(NewMessage, Past)>,
+) -> Result<Reply> {
+    NewMessage::check_batch_len(messages.len())?;
+    core.catalog.look_up(path)?;
+    let mut ids: Vec<MessageId> = Vec::new();
+    let placed = messages.into_iter().try_for_each(|(message, past)| {
+        ids.push(core.enqueue_with(caller, None, path, message, past)?.id);
+        Ok(())
+    });
+    let (queue, count, by) = (path.to_string(), ids.len(), &*caller.label);
+    tracing::info!(queue, count, by, "an operator imported messages");
+    Ok(Reply::Imported(ids, placed.err().map(Box::new)))
+}

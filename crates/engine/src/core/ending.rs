@@ -1,0 +1,254 @@
+//! How a transaction ends: committed, rolled back, merged into another, or withheld.
+//!
+//! Withheld work has committed, and stays hidden until a part releases it. It is stored like a
+//! prepared branch's. Releasing it changes only what can ride with a later commit: after a crash
+//! it waits again, and is released again.
+
+use std::time::Duration;
+
+use atmiq_proto::model::{Durability, Error, ErrorKind, Serial};
+
+use super::{Caller, Cause, Core, Event, Role, SessionId, State, Transaction, Work};
+
+/// How long a release waits for a commit to ride with.
+const WRITE_WITHIN: Duration = Duration::from_secs(5);
+
+impl Core {
+    pub fn commit(&mut self, serial: Serial) {
+        let work = self.close(serial).work;
+        self.apply(work);
+        self.events.emit(Event::Committed(serial));
+    }
+
+    /// Rolls back a transaction, unless it is prepared or rolled back already.
+    pub fn abort(&mut self, serial: Serial, cause: Cause) {
+        if !self.abort_in_services(serial, cause) {
+            self.roll_back(serial, cause);
+        }
+    }
+
+    pub fn roll_back(&mut self, serial: Serial, cause: Cause) {
+        let transaction = self.transaction_mut(serial);
+        let (is_branch, had_guests) = (transaction.branch.is_some(), transaction.has(Role::Guest));
+        if transaction
+            .branch
+            .as_mut()
+            .is_some_and(|branch| !branch.doom(cause))
+        {
+            return;
+        }
+        let work = std::mem::take(&mut transaction.work);
+        self.interrupt(
+            serial,
+            match cause {
+                Cause::TimedOut => ErrorKind::TimedOut,
+                _ => ErrorKind::TransactionEnded,
+            },
+        );
+        if is_branch {
+            // Starts the time for which the reason is kept.
+            self.change_members(serial, |_| {});
+        } else {
+            let transaction = self.close(serial);
+            self.decide_to_roll_back(serial, &transaction);
+        }
+        self.undo(work);
+        self.events.emit(Event::RolledBack {
+            transaction: serial,
+            cause,
+            is_branch,
+            had_guests,
+        });
+    }
+
+    /// Ends `from`, and gives its work to `into`.
+    pub fn merge(&mut self, from: Serial, into: Serial) {
+        let mut work = self.close(from).work;
+        self.merge_topic_work(into, std::mem::take(&mut work.topics));
+        self.work_mut(into).absorb(work);
+        self.events.emit(Event::Merged { from, into });
+    }
+
+    /// Runs `work` in a trial transaction. If it succeeds, the trial joins `outer`, or commits.
+    pub fn all_or_none<T, E: From<Error>>(
+        &mut self,
+        caller: &Caller,
+        outer: Option<Serial>,
+        work: impl FnOnce(&mut Self, Serial) -> std::result::Result<T, E>,
+    ) -> std::result::Result<T, E> {
+        let trial = self.open_transaction(caller, None)?;
+        let result = work(self, trial).and_then(|value| {
+            let bytes = self.transactions[&trial].work.bytes;
+            self.transactions.check_size(&self.config, outer, bytes)?;
+            Ok(value)
+        });
+        match (&result, outer) {
+            (Ok(_), Some(outer)) => self.merge(trial, outer),
+            (Ok(_), None) => self.commit(trial),
+            (Err(_), _) => self.abort(trial, Cause::Refused),
+        }
+        result
+    }
+
+    /// Ends a transaction and stores its work, hidden. The caller records that it waits.
+    pub fn withhold(&mut self, serial: Serial) {
+        self.store_work(serial);
+        let mut work = self.close(serial).work;
+        self.commit_topic_work(work.topics.take_progress());
+        self.transactions.withheld.insert(serial, work);
+        self.events.emit(Event::Withheld(serial));
+    }
+
+    /// The stored messages that withheld work has enqueued, and those that it has dequeued.
+    pub fn withheld_messages(&self, serial: Serial) -> (Vec<Serial>, Vec<Serial>) {
+        self.stored_messages(&self.transactions.withheld[&serial])
+    }
+
+    /// Hides and locks again what [`Core::withheld_messages`] gave before a restart.
+    pub fn restore_withheld(&mut self, serial: Serial, enqueued: &[Serial], dequeued: &[Serial]) {
+        let mut work = Work::default();
+        work.is_stored = true;
+        self.transactions.withheld.insert(serial, work);
+        for (messages, state) in [(enqueued, State::Uncommitted), (dequeued, State::Locked)] {
+            for &message in messages {
+                // It may have expired, or be damaged.
+                if self.messages.contains_key(&message) {
+                    self.restore_into(serial, message, state);
+                }
+            }
+        }
+    }
+
+    /// Gives a stored message back to the stored work that had enqueued or locked it.
+    pub fn restore_into(&mut self, serial: Serial, message: Serial, state: State) {
+        if state == State::Locked {
+            return self.lock(message, Some(serial));
+        }
+        self.set_state(message, state);
+        self.work_mut(serial).enqueued.push(message);
+    }
+
+    /// Lets a transaction's work take effect, if it is withheld.
+    pub fn release_withheld(&mut self, serial: Serial) {
+        let Some(mut work) = self.transactions.withheld.remove(&serial) else {
+            return;
+        };
+        if !work.is_empty() {
+            self.write_within(WRITE_WITHIN);
+        }
+        for message in std::mem::take(&mut work.dequeued) {
+            if self.consume(message) == Durability::Persistent {
+                self.delete_later(message);
+            }
+        }
+        self.apply(work);
+        self.events.emit(Event::Released(serial));
+    }
+
+    /// Takes a transaction's work back, if it is withheld.
+    pub fn discard_withheld(&mut self, serial: Serial) {
+        if let Some(work) = self.transactions.withheld.remove(&serial) {
+            self.undo(work);
+            self.events.emit(Event::Discarded(serial));
+        }
+    }
+
+    pub(super) fn time_out(&mut self, serial: Serial) {
+        let transaction = &self.transactions[&serial];
+        if transaction.is_doomed() {
+            return drop(self.close(serial));
+        }
+        if !transaction.is_own {
+            let (id, owner) = (self.transaction_id(serial), &*transaction.owner);
+            tracing::warn!(%id, owner, "a transaction timed out and was rolled back");
+        }
+        self.abort(serial, Cause::TimedOut);
+    }
+
+    /// Rolls back what a departed client was in. What it had let go of lasts a little longer.
+    pub(crate) fn abandon_transactions(&mut self, session: SessionId) {
+        for serial in self.transactions.of(session).collect::<Vec<_>>() {
+            let Some(role) = self.transactions.get(&serial).map(|t| t.role_of(session)) else {
+                continue;
+            };
+            self.change_members(serial, |members| {
+                members.retain_mut(|member| {
+                    member
+                        .session
+                        .take_if(|&mut other| other == session)
+                        .is_none()
+                        || member.role == Role::Migrating
+                });
+            });
+            if matches!(role, Some(Role::Active | Role::Guest | Role::Suspended)) {
+                self.abort(serial, Cause::ClientLost);
+            }
+        }
+    }
+
+    /// Takes the transaction off the books.
+    pub(super) fn close(&mut self, serial: Serial) -> Transaction {
+        self.interrupt(serial, ErrorKind::TransactionEnded);
+        self.release_holders(serial);
+        self.transactions.unlink(serial, &mut self.timers);
+        let transaction = self
+            .transactions
+            .open
+            .remove(&serial)
+            .expect("just unlinked");
+        if let Some(branch) = &transaction.branch {
+            self.transactions.branches.remove(&branch.xid);
+        }
+        transaction
+    }
+
+    /// Ends every call that waits in the transaction.
+    fn interrupt(&mut self, serial: Serial, kind: ErrorKind) {
+        self.drop_calls(serial, kind);
+        for index in 0..self.transactions[&serial].members.len() {
+            if let Some(session) = self.transactions[&serial].members[index].session {
+                self.fail_waiters(session, serial, kind);
+            }
+        }
+    }
+
+    /// Writes the messages that the transaction has enqueued, and leaves them hidden.
+    pub(super) fn store_work(&mut self, serial: Serial) {
+        let work = self.work_mut(serial);
+        work.is_stored = true;
+        for message in work.enqueued.clone() {
+            self.store_message(message);
+        }
+    }
+
+    pub(super) fn stored_messages(&self, work: &Work) -> (Vec<Serial>, Vec<Serial>) {
+        let stored = |messages: &[Serial]| {
+            let all = messages.iter().copied();
+            all.filter(|message| self.messages[message].is_persistent())
+                .collect()
+        };
+        (stored(&work.enqueued), stored(&work.dequeued))
+    }
+
+    pub(super) fn apply(&mut self, work: Work) {
+        self.commit_topic_work(work.topics);
+        (work.dequeued.into_iter()).for_each(|message| self.remove(message));
+        for message in work.enqueued {
+            match work.is_stored {
+                true => self.reveal(message),
+                false => self.publish(message),
+            }
+        }
+    }
+
+    pub(super) fn undo(&mut self, work: Work) {
+        self.release_topic_work(&work.topics);
+        for message in work.enqueued {
+            match work.is_stored {
+                true => self.remove(message),
+                false => drop(self.discard(message)),
+            }
+        }
+        (work.dequeued.into_iter()).for_each(|message| self.return_rolled_back(message));
+    }
+}

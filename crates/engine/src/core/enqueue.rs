@@ -1,0 +1,211 @@
+//! New messages.
+
+use std::sync::Arc;
+
+use atmiq_proto::{
+    format::ubf::Ubf,
+    model::{
+        BufferType, Content, Durability, Enqueued, ErrorKind, Expiry, MessageId, NewMessage,
+        Placement, QueuePath, Result, Serial, TransactionId,
+    },
+    wire::Past,
+};
+
+use super::{Caller, Core, Lookup, Place, Queue, cost_of_row};
+use crate::record::{Body, Header, History, QueueId};
+
+impl Core {
+    pub(crate) fn enqueue(
+        &mut self,
+        caller: &Caller,
+        transaction: Option<TransactionId>,
+        path: &QueuePath,
+        message: NewMessage,
+    ) -> Result<Enqueued> {
+        self.enqueue_with(caller, transaction, path, message, Past::default())
+    }
+
+    /// All of the messages, or none.
+    pub(crate) fn enqueue_batch(
+        &mut self,
+        caller: &Caller,
+        transaction: Option<TransactionId>,
+        path: &QueuePath,
+        messages: Vec<NewMessage>,
+    ) -> Result<Vec<Enqueued>> {
+        NewMessage::check_batch_len(messages.len())?;
+        let lookup = self.catalog.look_up(path)?;
+        let transaction = self.joined(caller.session, transaction)?;
+        let placed = self.all_or_none(caller, transaction, |core, trial| {
+            let trial = Some(core.transaction_id(trial));
+            let enqueue = |(index, message)| {
+                core.enqueue(caller, trial, path, message)
+                    .map_err(|cause| cause.in_batch(index))
+            };
+            messages.into_iter().enumerate().map(enqueue).collect()
+        });
+        if let (Err(_), Lookup::Creatable(_)) = (&placed, lookup)
+            && let Ok(made) = self.catalog.existing_queue(path)
+        {
+            self.delete_queue(made);
+        }
+        placed
+    }
+
+    /// For a new message, with a serial of its own and its queue's defaults.
+    pub(crate) fn new_header(&mut self, queue: QueueId, size: u32) -> Header {
+        let (serial, now) = (self.new_serial(), self.now.wall);
+        let config = &self.catalog.queue(queue).config;
+        let due = config.first_due(None, now);
+        Header {
+            size,
+            not_before: due,
+            expires_at: config.default_expiry(due, now),
+            ..Header::bare(serial, queue, config.durability, now)
+        }
+    }
+
+    pub(crate) fn enqueue_with(
+        &mut self,
+        caller: &Caller,
+        transaction: Option<TransactionId>,
+        path: &QueuePath,
+        message: NewMessage,
+        past: Past,
+    ) -> Result<Enqueued> {
+        // Every check comes before the first change, so that a refusal leaves no trace.
+        self.check_content(&message.content)?;
+        past.check()?;
+        let size = message.content.data.len() as u32;
+        let lookup = self.catalog.look_up(path)?;
+        let transaction = self.joined(caller.session, transaction)?;
+        self.check_transaction_room(transaction, size)?;
+        let unmade;
+        let queue = match lookup {
+            Lookup::Existing(id) => self.catalog.queue(id),
+            Lookup::Creatable(space) => {
+                let config = self.catalog.spaces[space].config.queue(&path.queue);
+                unmade = Queue::new(space, path.queue.clone(), config);
+                &unmade
+            }
+        };
+        let durability = message.durability.unwrap_or(queue.config.durability);
+        self.catalog.check_room(queue, size, durability)?;
+        let now = self.now.wall;
+        let not_before = message.not_before.map(|when| when.resolve(now));
+        let due = queue.config.first_due(not_before, now);
+        let expires_at = match message.expiry {
+            Expiry::QueueDefault => queue.config.default_expiry(due, now),
+            Expiry::Never => None,
+            Expiry::When(when) => Some(when.resolve(now)),
+        };
+        if let Some((due, end)) = due.zip(expires_at)
+            && due > now
+            && end <= due
+        {
+            return Err(ErrorKind::InvalidOption.because(format!(
+                "the message would expire at {}, and is not due until {}",
+                end.to_utc(),
+                due.to_utc()
+            )));
+        }
+        let behind = match message.placement {
+            Placement::Before(id) => Some(anchor(self, lookup, path, id)?),
+            Placement::InOrder | Placement::Top => None,
+        };
+        let cost = match durability {
+            Durability::Persistent => cost_of_row(size as usize + message.content.annex.len()),
+            Durability::Volatile => 0,
+        };
+        self.check_disk_room(cost)?;
+
+        let serial = self.new_serial();
+        let place = match behind {
+            Some(anchor) => Some(place_ahead_of(self, anchor, serial)),
+            None => (message.placement == Placement::Top).then(|| Place {
+                top: true,
+                ..Place::in_order(message.priority, serial)
+            }),
+        };
+        let queue = self.open_queue(lookup, &path.queue);
+        let header = Header {
+            size,
+            priority: message.priority,
+            correlation: message.correlation,
+            not_before: due,
+            expires_at,
+            place,
+            history: (past.failures > 0
+                || past.failure_reason.is_some()
+                || past.failed_in.is_some())
+            .then(|| History {
+                attempts: past.failures,
+                reason: past.failure_reason.unwrap_or_default(),
+                origin: past.failed_in,
+                ..History::default()
+            }),
+            ..Header::bare(serial, queue, durability, past.enqueued_at.unwrap_or(now))
+        };
+        let has_options = header.place.is_some()
+            || matches!(message.expiry, Expiry::When(_))
+            || message.durability == Some(Durability::Volatile);
+        if has_options {
+            warn_of_options(self, header.queue);
+        }
+        let body = Body {
+            content: message.content,
+            sender: past
+                .sender
+                .map_or_else(|| Arc::clone(&caller.label), Into::into),
+        };
+        self.admit(header, Some(Arc::new(body)));
+        match transaction {
+            Some(transaction) => self.work_mut(transaction).add_enqueued(serial, size, cost),
+            None => self.publish(serial),
+        }
+        let id = self.message_id(serial);
+        Ok(Enqueued {
+            id,
+            not_before,
+            durability,
+        })
+    }
+
+    /// Refuses what a reader could not be given whole.
+    pub(crate) fn check_content(&self, content: &Content) -> Result<()> {
+        content.check(self.config.max_message_size)?;
+        if content.buffer_type == BufferType::Ubf {
+            Ubf::from_message(&content.data)?;
+        }
+        Ok(())
+    }
+}
+
+/// A program that was written for Enduro/X may have set them in vain until now.
+fn warn_of_options(core: &mut Core, id: QueueId) {
+    let (queue, _) = core.catalog.queue_and_space(id);
+    if queue.config.is_from_qconf && !std::mem::replace(&mut queue.has_had_options, true) {
+        tracing::warn!(
+            queue = core.catalog.describe(id),
+            "a sender asks for an expiry, a place or no persistence; Enduro/X ignores those \
+             options, and atmiq obeys them"
+        );
+    }
+}
+
+fn anchor(core: &Core, lookup: Lookup, path: &QueuePath, id: MessageId) -> Result<Serial> {
+    let found = match lookup {
+        Lookup::Existing(queue) => core.find_by_id(queue, id),
+        Lookup::Creatable(_) => None,
+    };
+    found.ok_or_else(|| {
+        ErrorKind::UnknownMessage.because(format!("queue {path} has no message {id} to precede"))
+    })
+}
+
+fn place_ahead_of(core: &Core, anchor: Serial, newcomer: Serial) -> Place {
+    let slot = &core.messages[&anchor];
+    let queue = core.catalog.queue(slot.queue);
+    let place = slot.place(anchor);
+    place.just_ahead(queue.inset_ahead_of(&place.rank(&queue.config)), newcomer)
+}

@@ -1,0 +1,212 @@
+//! Queues, messages, transactions and time. The core names no part: parts call its methods, and
+//! it tells them of what happened by [`Event`]s.
+
+mod batch;
+pub(crate) mod branch;
+mod caller;
+mod catalog;
+mod clock;
+mod damage;
+mod definition;
+pub(crate) mod demarcation;
+pub(crate) mod disk;
+mod ending;
+mod enqueue;
+mod event;
+mod invariants;
+mod lifecycle;
+mod parked;
+mod queue;
+mod rank;
+mod retry;
+mod timers;
+mod traffic;
+mod transaction;
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use atmiq_proto::model::{Error, ErrorKind, MessageId, Serial};
+
+use self::{
+    clock::Eras, demarcation::UnheardCommit, disk::Disk, event::Events, parked::Parked,
+    transaction::Transactions,
+};
+use crate::{
+    config::Config,
+    hash::{DenseMap, HashMap},
+    record::{Body, Change, Meta},
+};
+
+pub(crate) use self::{
+    batch::Answer,
+    branch::{Branch, BranchState},
+    catalog::{Catalog, Lookup, unknown_short_name},
+    definition::{Definition, DefinitionRecord},
+    disk::{RESERVED_REMOVALS, cost_of_row},
+    event::{Cause, Event},
+    invariants::check_invariants,
+    lifecycle::{Slot, State},
+    queue::Queue,
+    rank::Rank,
+    timers::Timers,
+    transaction::{Role, Transaction, Work, ended},
+};
+pub use self::{
+    batch::{Batch, Output, Receipt},
+    caller::{Caller, ReplyTo, SessionId},
+    clock::{Now, Tick},
+    damage::PassedOver,
+    disk::Room,
+    rank::Place,
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Timer {
+    // Expiry sorts first, so that a message due and expired at one instant is never seen.
+    Expire(Serial),
+    Due(Serial),
+    TransactionTimeout(Serial),
+    ForgetOutcome(Serial),
+    /// A disk that was full may have room.
+    DiskRoom,
+    /// Deletions have waited long enough for a commit to ride with.
+    Deferred,
+}
+
+pub(crate) struct Core {
+    pub config: Arc<Config>,
+    pub meta: Meta,
+    pub next_serial: Serial,
+    pub now: Now,
+    pub eras: Eras,
+    pub timers: Timers<Timer>,
+    pub catalog: Catalog,
+    pub messages: DenseMap<Serial, Slot>,
+    /// Bodies that the store cannot give: volatile, uncommitted, or in the current batch.
+    pub resident: HashMap<Serial, Arc<Body>>,
+    pub transactions: Transactions,
+    pub outcomes: HashMap<Serial, UnheardCommit>,
+    pub disk: Disk,
+    pub batch: Batch,
+    /// Batches that had changes.
+    pub commits: u64,
+    /// Tidying that nobody waits for. It rides with the next batch that has changes.
+    pub deferred: Vec<Change>,
+    /// When it is written even so.
+    write_deferred_at: Option<Tick>,
+    parked: Parked,
+    pub events: Events,
+    /// For the log.
+    pub refusals: Vec<String>,
+
+    pub old_timers: BTreeSet<(Tick, crate::parts::unmoved::Timer)>,
+
+    pub coordinator: crate::parts::services::coordinator::Coordinator,
+    pub resolvers: crate::parts::services::resolvers::Resolvers,
+    pub recheck: crate::parts::services::withheld::Recheck,
+    pub servers: crate::parts::services::servers::Servers,
+    pub calls: crate::parts::services::calls::Calls,
+    pub forwarders: crate::parts::services::forward::Forwarders,
+    pub startup_grace: Option<Tick>,
+
+    pub topics: crate::parts::topics::TopicState,
+
+    pub broker: crate::parts::broker::Broker,
+    pub sequencers: crate::parts::sequencers::Sequencers,
+}
+
+impl Core {
+    /// Its first batch holds the new epoch.
+    pub fn new(config: Arc<Config>, stored: Meta, now: Now) -> Self {
+        let meta = Meta {
+            epoch: stored.epoch + 1,
+            ..stored
+        };
+        let mut batch = Batch::default();
+        batch.push(Change::Meta(meta));
+        Self {
+            config,
+            meta,
+            next_serial: Serial::first_of(meta.epoch),
+            now,
+            eras: Eras::new(now),
+            timers: Default::default(),
+            catalog: Default::default(),
+            messages: Default::default(),
+            resident: Default::default(),
+            transactions: Default::default(),
+            outcomes: Default::default(),
+            disk: Default::default(),
+
+            batch,
+            commits: 0,
+            deferred: Vec::new(),
+            write_deferred_at: None,
+            parked: Default::default(),
+            events: Default::default(),
+            refusals: Vec::new(),
+
+            old_timers: Default::default(),
+
+            coordinator: Default::default(),
+            resolvers: Default::default(),
+            recheck: Default::default(),
+            servers: Default::default(),
+            calls: Default::default(),
+            forwarders: Default::default(),
+            startup_grace: Default::default(),
+
+            topics: Default::default(),
+
+            broker: Default::default(),
+            sequencers: Default::default(),
+        }
+    }
+
+    /// Does what has fallen due.
+    pub fn advance(&mut self, now: Now) {
+        self.now = now;
+        self.eras.note(now, self.next_serial);
+        while let Some(timer) = self.timers.pop_due(now.tick) {
+            match timer {
+                Timer::Expire(message) => self.expire(message),
+                Timer::Due(message) => self.release(message),
+                Timer::TransactionTimeout(transaction) => self.time_out(transaction),
+                Timer::ForgetOutcome(transaction) => {
+                    self.meta.forgotten_through = self.meta.forgotten_through.max(transaction);
+                    self.batch.push(Change::Meta(self.meta));
+                    self.forget_outcome(transaction);
+                }
+                Timer::DiskRoom => self.look_for_disk_room(),
+                Timer::Deferred => self.write_deferred(),
+            }
+        }
+    }
+
+    pub fn next_deadline(&self) -> Option<Tick> {
+        match self.disk.expired.is_empty() {
+            true => self.timers.next(),
+            false => Some(self.now.tick),
+        }
+    }
+
+    pub(crate) fn new_serial(&mut self) -> Serial {
+        let serial = self.next_serial;
+        self.next_serial.0 += 1;
+        if serial.epoch() > self.meta.epoch {
+            self.meta.epoch = serial.epoch();
+            self.batch.push(Change::Meta(self.meta));
+        }
+        serial
+    }
+
+    pub(crate) fn message_id(&self, serial: Serial) -> MessageId {
+        MessageId::new(self.meta.store, serial)
+    }
+
+    pub(crate) fn note_refusal(&mut self, error: &Error) {
+        if error.kind() == ErrorKind::PermissionDenied {
+            self.refusals.push(error.to_string());
+        }
+    }
+}

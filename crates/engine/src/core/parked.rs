@@ -1,0 +1,128 @@
+//! Calls that await an answer. One that is not here has had it, or its client has left.
+
+use std::{collections::BTreeMap, ops::RangeBounds};
+
+use atmiq_proto::{
+    model::{ErrorKind, Result, Serial},
+    wire::Reply,
+};
+
+use super::{Core, Event, ReplyTo, SessionId};
+
+const MAX_PER_SESSION: usize = 64;
+
+#[derive(Default)]
+pub(super) struct Parked {
+    calls: BTreeMap<ReplyTo, Wait>,
+    readers_are_held: bool,
+}
+
+struct Wait {
+    /// Its end cuts the wait short.
+    transaction: Option<Serial>,
+    is_held_reader: bool,
+}
+
+impl Parked {
+    fn add(
+        &mut self,
+        to: ReplyTo,
+        transaction: Option<Serial>,
+        is_held_reader: bool,
+    ) -> Result<()> {
+        let others = self.calls.range(ReplyTo::all_of(to.session));
+        if self.calls.contains_key(&to) || others.count() >= MAX_PER_SESSION {
+            return Err(ErrorKind::Protocol.because(format!(
+                "a client may have {MAX_PER_SESSION} calls waiting, each with its own id"
+            )));
+        }
+        self.calls.insert(
+            to,
+            Wait {
+                transaction,
+                is_held_reader,
+            },
+        );
+        Ok(())
+    }
+
+    fn take(
+        &mut self,
+        range: impl RangeBounds<ReplyTo>,
+        is_picked: impl Fn(&Wait) -> bool,
+    ) -> Vec<ReplyTo> {
+        let picked = self.calls.extract_if(range, |_, wait| is_picked(wait));
+        picked.map(|(to, _)| to).collect()
+    }
+}
+
+impl Core {
+    pub fn park(&mut self, to: ReplyTo) -> Result<()> {
+        self.park_in(to, None)
+    }
+
+    /// The call fails if `transaction` ends first.
+    pub fn park_in(&mut self, to: ReplyTo, transaction: Option<Serial>) -> Result<()> {
+        self.parked.add(to, transaction, false)
+    }
+
+    pub fn is_parked(&self, to: ReplyTo) -> bool {
+        self.parked.calls.contains_key(&to)
+    }
+
+    /// Says whether it was parked, and so is the caller's to answer.
+    pub fn unpark(&mut self, to: ReplyTo) -> bool {
+        self.parked.calls.remove(&to).is_some()
+    }
+
+    pub fn answer_parked(&mut self, to: Option<ReplyTo>, reply: Reply) {
+        if let Some(to) = to.filter(|&to| self.unpark(to)) {
+            self.answer(to, Ok(reply.into()));
+        }
+    }
+
+    /// Gives the calls that were parked in `range`, unanswered.
+    pub fn unpark_all(&mut self, range: impl RangeBounds<ReplyTo>) -> Vec<ReplyTo> {
+        let calls = self.parked.take(range, |_| true);
+        (calls.iter()).for_each(|&to| self.events.emit(Event::Interrupted(to)));
+        calls
+    }
+
+    /// Ends the calls that `session` has parked in a transaction.
+    pub fn fail_waiters(&mut self, session: SessionId, serial: Serial, kind: ErrorKind) {
+        let cause = match kind {
+            ErrorKind::TimedOut => "the transaction timed out while the call waited",
+            _ => "the transaction ended while the call waited",
+        };
+        let own = ReplyTo::all_of(session);
+        for to in self
+            .parked
+            .take(own, |wait| wait.transaction == Some(serial))
+        {
+            self.events.emit(Event::Interrupted(to));
+            self.answer(to, Err(kind.because(cause)));
+        }
+    }
+
+    /// Keeps everyone from reading queues, while withheld work may be about to appear.
+    pub fn hold_readers(&mut self) {
+        self.parked.readers_are_held = true;
+    }
+
+    pub fn readers_are_held(&self) -> bool {
+        self.parked.readers_are_held
+    }
+
+    /// The client is told to ask again once readers resume.
+    pub fn park_reader(&mut self, to: ReplyTo, transaction: Option<Serial>) -> Result<()> {
+        self.parked.add(to, transaction, true)
+    }
+
+    pub fn resume_readers(&mut self) {
+        self.parked.readers_are_held = false;
+        for to in self.parked.take(.., |wait| wait.is_held_reader) {
+            self.answer(to, Ok(Reply::Again.into()));
+        }
+        self.events.emit(Event::ReadersResumed);
+    }
+}

@@ -1,0 +1,292 @@
+//! The core and its parts, put together. Only this file, `route`, `restore` and `overview` name
+//! them all.
+
+use std::{rc::Rc, sync::Arc, time::Duration};
+
+use atmiq_proto::{
+    model::ErrorKind,
+    wire::{CallId, Reply, Request},
+};
+
+use crate::{
+    admin::{configuration::reconfigure, definitions::check_definitions},
+    config::Config,
+    core::{
+        Batch, Caller, Core, Event, Now, Output, Receipt, ReplyTo, Room, SessionId, Tick,
+        check_invariants,
+    },
+    parts::{Part, broker, readers::Readers, sequencers, services, thresholds::Thresholds, topics},
+    record::BodySource,
+    test_mode,
+};
+
+pub struct Engine {
+    pub(crate) core: Core,
+    pub(crate) readers: Readers,
+    pub(crate) topics: topics::part::Topics,
+    pub(crate) services: services::part::Services,
+    pub(crate) broker: broker::part::Broker,
+    pub(crate) sequencers: sequencers::part::Sequencers,
+    pub(crate) thresholds: Thresholds,
+}
+
+impl Engine {
+    pub(crate) fn new(core: Core) -> Self {
+        Self {
+            core,
+            readers: Default::default(),
+            topics: Default::default(),
+            services: Default::default(),
+            broker: Default::default(),
+            sequencers: Default::default(),
+            thresholds: Default::default(),
+        }
+    }
+
+    pub(crate) fn parts(&self) -> [&dyn Part; 6] {
+        [
+            &self.readers,
+            &self.topics,
+            &self.services,
+            &self.broker,
+            &self.sequencers,
+            &self.thresholds,
+        ]
+    }
+
+    fn core_and_parts(&mut self) -> (&mut Core, [&mut dyn Part; 6]) {
+        let Self {
+            core,
+            readers,
+            topics,
+            services,
+            broker,
+            sequencers,
+            thresholds,
+        } = self;
+        (
+            core,
+            [readers, topics, services, broker, sequencers, thresholds],
+        )
+    }
+
+    /// Tells every part of what has happened, and of what that leads to.
+    pub(crate) fn deliver_events(&mut self) {
+        while let Some(event) = self.core.events.pop() {
+            let (core, parts) = self.core_and_parts();
+            parts.into_iter().for_each(|part| part.on(core, event));
+        }
+    }
+
+    /// Each part has heard of all that came before its turn.
+    pub(crate) fn for_each_part(&mut self, mut action: impl FnMut(&mut dyn Part, &mut Core)) {
+        for index in 0..self.parts().len() {
+            self.deliver_events();
+            let (core, parts) = self.core_and_parts();
+            action(parts[index], core);
+        }
+        self.deliver_events();
+    }
+
+    /// Ends a step: hands what it made available to those who wait for it.
+    fn settle(&mut self, source: &mut dyn BodySource) {
+        self.deliver_events();
+        self.topics.settle(&mut self.core, source);
+        self.deliver_events();
+        self.sequencers.settle(&mut self.core, source);
+        self.settle_readers(source);
+        self.services.settle(&mut self.core, source);
+        self.settle_readers(source);
+        self.broker.settle(&mut self.core, source);
+        self.deliver_events();
+        // Late, so that a message that went straight to its reader crosses no threshold.
+        self.thresholds.settle(&mut self.core, |core, event| {
+            self.topics.post(core, event, source).map(drop)
+        });
+        self.deliver_events();
+        // What has committed since must be in the same batch.
+        self.topics.settle(&mut self.core, source);
+        self.settle_readers(source);
+        if test_mode::is_on() {
+            let mut locked = Vec::new();
+            (self.parts().iter()).for_each(|part| part.check(&self.core, &mut locked));
+            check_invariants(&self.core, locked);
+        }
+    }
+
+    fn settle_readers(&mut self, source: &mut dyn BodySource) {
+        self.deliver_events();
+        self.readers.settle(&mut self.core, source);
+        self.deliver_events();
+    }
+
+    /// Runs one request. Its reply is in the batch, unless it waits.
+    pub fn handle(
+        &mut self,
+        caller: &Caller,
+        call: CallId,
+        request: Request,
+        now: Now,
+        source: &mut dyn BodySource,
+    ) {
+        self.advance(now, source);
+        let to = ReplyTo {
+            session: caller.session,
+            call,
+        };
+        if let Some(result) = self.route(caller, to, request, source).transpose() {
+            self.core.answer(to, result);
+        }
+        self.settle(source);
+    }
+
+    /// Does what has fallen due.
+    pub fn advance(&mut self, now: Now, source: &mut dyn BodySource) {
+        self.core.advance(now);
+        self.for_each_part(|part, core| part.advance(core));
+        self.core.fire_old_timers();
+        self.settle(source);
+    }
+
+    /// When [`Engine::advance`] or [`Engine::run_background`] next has work.
+    pub fn next_deadline(&self) -> Option<Tick> {
+        let parts = self
+            .parts()
+            .map(|part| part.next_deadline(self.core.now.tick));
+        let all = parts.into_iter().chain([self.core.next_deadline()]);
+        let all = all.chain([self.core.old_deadline()]);
+        all.flatten().min()
+    }
+
+    /// Does one bounded step of each long task. The caller runs it once for each batch, so that
+    /// these never crowd out other work.
+    pub fn run_background(&mut self, source: &mut dyn BodySource) {
+        if self.topics.run_background(&mut self.core, source) {
+            self.settle(source);
+        }
+    }
+
+    /// Ends what a departed client held.
+    pub fn disconnect(&mut self, session: SessionId, now: Now, source: &mut dyn BodySource) {
+        self.core.unpark_all(ReplyTo::all_of(session));
+        self.advance(now, source);
+        self.core.events.emit(Event::Disconnected(session));
+        self.deliver_events();
+        self.core.abandon_transactions(session);
+        self.settle(source);
+    }
+
+    /// Ends what a client is waiting for or following that its new rights do not allow.
+    pub fn enforce(&mut self, caller: &Caller, source: &mut dyn BodySource) {
+        self.for_each_part(|part, core| part.enforce(core, caller));
+        self.settle(source);
+    }
+
+    /// Why the caller of the last [`Engine::handle`] or [`Engine::enforce`] was refused.
+    pub fn take_refusals(&mut self) -> Vec<String> {
+        std::mem::take(&mut self.core.refusals)
+    }
+
+    /// Notes that the client has read the reply that carried `receipt`.
+    pub fn reply_was_read(&mut self, receipt: Receipt) {
+        match receipt {
+            Receipt::Outcome(transaction) => self.core.forget_outcome(transaction),
+            Receipt::Taken(id) => self
+                .readers
+                .deliveries()
+                .confirm_delivery(&mut self.core, id),
+        }
+        self.deliver_events();
+    }
+
+    /// Notes that the client left and never will read the reply that carried `receipt`.
+    pub fn reply_was_lost(&mut self, receipt: Receipt, now: Now, source: &mut dyn BodySource) {
+        if let Receipt::Taken(id) = receipt {
+            self.advance(now, source);
+            self.readers
+                .deliveries()
+                .return_delivery(&mut self.core, id);
+            self.settle(source);
+        }
+    }
+
+    /// Adds a reply that the caller has made, so that it too waits for what it observed.
+    pub fn send(&mut self, to: ReplyTo, reply: Reply) {
+        self.core.answer(to, Ok(reply.into()));
+    }
+
+    /// Whether the batch holds enough that it should be committed before more is added.
+    pub fn batch_is_full(&self) -> bool {
+        self.core.batch.is_full()
+    }
+
+    /// Whether the batch will cost a sync.
+    pub fn has_changes(&self) -> bool {
+        !self.core.batch.changes.is_empty()
+    }
+
+    /// Puts in the batch what would otherwise wait for a commit to ride with.
+    pub fn write_deferred(&mut self) {
+        self.core.write_deferred();
+    }
+
+    /// Hands over the batch. Unless the caller makes it durable, it must drop the engine.
+    pub fn take_batch(&mut self) -> Batch {
+        self.for_each_part(|part, core| part.seal(core));
+        self.core.take_batch()
+    }
+
+    pub fn use_room(&mut self, room: Option<Rc<dyn Room>>) {
+        self.core.use_room(room);
+    }
+
+    /// Lets go of room that is only secured, and says how much is promised.
+    pub fn yield_room(&mut self) -> u64 {
+        self.core.yield_room()
+    }
+
+    /// Refuses a configuration under which stored settings would stop being used.
+    pub fn check_definitions(&self, config: &Config) -> std::result::Result<(), String> {
+        check_definitions(&self.core, config)
+    }
+
+    /// Puts new definitions in force. No queue or space goes away.
+    pub fn reconfigure(&mut self, config: Arc<Config>) {
+        reconfigure(&mut self.core, config);
+        self.for_each_part(|part, core| part.configure(core, false));
+    }
+
+    /// Starts no forward for a while.
+    pub fn hold_forwarding(&mut self, span: Duration) {
+        self.services.hold_forwarding(&mut self.core, span);
+    }
+
+    /// Takes back every forward without counting a try, and starts no more, ahead of a clean stop.
+    pub fn stop_forwarding(&mut self) {
+        self.services.stop_forwarding(&mut self.core);
+        self.deliver_events();
+    }
+
+    /// Prepares the last batch of a clean stop.
+    pub fn wind_down(&mut self) {
+        self.for_each_part(|part, core| part.stop(core));
+        self.core.write_deferred();
+    }
+
+    /// Answers every waiting request, ahead of dropping the engine.
+    pub fn dismiss_waiters(&mut self) -> Vec<Output> {
+        let dismissed = self.core.unpark_all(..).into_iter();
+        let mut answer = |to| match self.cancel(to) {
+            true => Err(ErrorKind::DaemonLost
+                .because("the daemon stopped during the call; the outcome is unknown")),
+            false => Ok(Reply::Retry),
+        };
+        dismissed.map(|to| Output::new(to, answer(to))).collect()
+    }
+
+    /// Says whether a part has begun work on the call.
+    pub(crate) fn cancel(&mut self, to: ReplyTo) -> bool {
+        let (core, parts) = self.core_and_parts();
+        parts.into_iter().any(|part| part.cancel(core, to))
+    }
+}

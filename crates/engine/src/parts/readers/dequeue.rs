@@ -1,0 +1,180 @@
+//! Choosing a message for a dequeue, at once or when one arrives.
+
+use std::collections::BTreeSet;
+
+use atmiq_proto::{
+    model::{DeliveryId, ErrorKind, Message, Principal, Result, Selector, Serial},
+    wire::{Reply, request},
+};
+
+use super::{
+    Readers,
+    deliveries::{ANONYMOUS, has_room_to_deliver},
+    waiters::Waiter,
+};
+use crate::{
+    core::{Answer, Caller, Core, RESERVED_REMOVALS, ReplyTo},
+    record::BodySource,
+};
+
+/// The most that one reply holds in bodies, unless its first is larger by itself.
+const MAX_REPLY_BYTES: u64 = 4 << 20;
+
+impl Readers {
+    /// Gives `None` if the request waits.
+    pub(crate) fn dequeue(
+        &mut self,
+        core: &mut Core,
+        caller: &Caller,
+        to: ReplyTo,
+        request: request::Dequeue,
+        bodies: &mut dyn BodySource,
+    ) -> Result<Option<Answer>> {
+        let (path, options) = (&request.queue, request.options);
+        let lookup = core.catalog.look_up(path)?;
+        let transaction = core.joined(to.session, request.transaction)?;
+        let queue = core.open_queue(lookup, &path.queue);
+        let waiter = Waiter {
+            queue,
+            transaction,
+            options,
+            is_remote: matches!(caller.principal, Principal::Network(_)),
+        };
+        if let Some(serial) = select(core, waiter) {
+            return self
+                .serve_reader(core, to, serial, waiter, bodies)
+                .map(Some);
+        }
+        if options.wait {
+            return self.waiters.add(core, to, waiter).map(|()| None);
+        }
+        if core.catalog.queue(queue).definition.is_paused && !options.peek {
+            let queue = core.catalog.describe(queue);
+            return Err(ErrorKind::NoMessage.because(format!("queue {queue} is paused")));
+        }
+        let which = match options.selector {
+            Selector::Next => "",
+            Selector::Correlation(_) => " with that correlation id",
+            Selector::Id(_) => " with that id",
+        };
+        let queue = core.catalog.describe(queue);
+        Err(ErrorKind::NoMessage.because(format!("no message{which} is available in {queue}")))
+    }
+
+    /// Serves the dequeues that were waiting for what this step made available, oldest first.
+    pub(crate) fn settle(&mut self, core: &mut Core, bodies: &mut dyn BodySource) {
+        if self.awaited.is_empty() && self.unpaused.is_empty() {
+            return;
+        }
+        let mut candidates = BTreeSet::new();
+        for serial in std::mem::take(&mut self.awaited) {
+            let Some(slot) = core.messages.get(&serial) else {
+                continue;
+            };
+            let selectors = [Selector::Next, Selector::Id(core.message_id(serial))];
+            let selectors = selectors
+                .into_iter()
+                .chain(slot.correlation().map(Selector::Correlation));
+            candidates.extend(selectors.filter_map(|s| self.waiters.first_in_line(slot.queue, s)));
+        }
+        for queue in std::mem::take(&mut self.unpaused) {
+            candidates.extend(self.waiters.heads_of_lines(queue));
+        }
+        while let Some((_, to)) = candidates.pop_first() {
+            let waiter = self.waiters.get(to);
+            let (queue, selector) = (waiter.queue, waiter.options.selector);
+            if let Some(serial) = select(core, waiter) {
+                self.waiters.remove(core, to);
+                let result = match waiter.is_remote && waiter.takes_at_once() {
+                    true => Ok(self.deliveries.offer(core, to, serial)),
+                    false => self.serve_reader(core, to, serial, waiter, bodies),
+                };
+                core.answer(to, result);
+                candidates.extend(self.waiters.first_in_line(queue, selector));
+            }
+        }
+    }
+
+    fn hand_over(
+        &mut self,
+        core: &mut Core,
+        serial: Serial,
+        reader: Waiter,
+        delivery: DeliveryId,
+        bodies: &mut dyn BodySource,
+    ) -> Result<Message> {
+        let body = core.load_body(serial, bodies)?;
+        let found = body.content.buffer_type;
+        if let Some(required) = reader.options.require_type.filter(|&type_| type_ != found) {
+            return Err(ErrorKind::WrongType.because(format!(
+                "the message is {}, not {}; it stays queued",
+                found.name(),
+                required.name()
+            )));
+        }
+        let header = core.messages[&serial].header(serial);
+        let mut message = core.message(&header, &body);
+        if reader.options.short_names {
+            self.short_names.shorten_names(core, &mut message.content);
+        }
+        match reader.transaction {
+            _ if reader.options.peek => {}
+            Some(transaction) => core.lock(serial, Some(transaction)),
+            None => self.deliveries.send_to_reader(core, delivery, header),
+        }
+        Ok(message)
+    }
+
+    /// Hands over `first`, and as many more as the reader asked for.
+    fn serve_reader(
+        &mut self,
+        core: &mut Core,
+        to: ReplyTo,
+        first: Serial,
+        reader: Waiter,
+        bodies: &mut dyn BodySource,
+    ) -> Result<Answer> {
+        let delivery = reader.options.delivery.unwrap_or(DeliveryId {
+            reader: ANONYMOUS,
+            number: first.0 as u64,
+        });
+        let message = self.hand_over(core, first, reader, delivery, bodies)?;
+        let receipt =
+            (reader.takes_at_once()).then(|| self.deliveries.await_receipt(core, to, delivery));
+        let Some(limit) = reader.options.batch.filter(|_| !reader.options.peek) else {
+            let reply = Reply::Message(Box::new(message));
+            return Ok(Answer { reply, receipt });
+        };
+        // So many can be committed away even when the disk is full.
+        let max_count = limit.messages.min(RESERVED_REMOVALS);
+        let mut bytes_left = limit.bytes.min(MAX_REPLY_BYTES);
+        let (mut messages, mut next) = (Vec::new(), Some(message));
+        while let Some(message) = next {
+            bytes_left = bytes_left.saturating_sub(message.content.data.len() as u64);
+            messages.push(message);
+            let has_room = reader.transaction.is_some() || has_room_to_deliver(core);
+            // One that cannot be handed over ends the batch, and costs it nothing.
+            next = select(core, reader)
+                .filter(|_| has_room && messages.len() < max_count)
+                .filter(|next| u64::from(core.messages[next].size) <= bytes_left)
+                .and_then(|next| self.hand_over(core, next, reader, delivery, bodies).ok());
+        }
+        let reply = Reply::Messages(messages);
+        Ok(Answer { reply, receipt })
+    }
+}
+
+fn select(core: &Core, Waiter { queue, options, .. }: Waiter) -> Option<Serial> {
+    match options.selector {
+        _ if core.catalog.queue(queue).definition.is_paused && !options.peek => None,
+        Selector::Next => core.catalog.queue(queue).first_ready(),
+        Selector::Correlation(id) => core
+            .catalog
+            .queue(queue)
+            .ready_like(id)
+            .find(|serial| core.messages[serial].correlation() == Some(id)),
+        Selector::Id(id) => core
+            .find_by_id(queue, id)
+            .filter(|serial| core.messages[serial].state.is_available()),
+    }
+}

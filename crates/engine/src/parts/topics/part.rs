@@ -1,0 +1,80 @@
+//! Topics as the engine sees them.
+
+use atmiq_proto::{
+    model::{Publication, Result, TransactionStatus},
+    wire::TopicRequest,
+};
+
+use crate::{
+    core::{Answer, Caller, Core, Event, ReplyTo},
+    parts::Part,
+    record::BodySource,
+};
+
+#[derive(Default)]
+pub(crate) struct Topics;
+
+impl Topics {
+    pub fn handle(
+        &mut self,
+        core: &mut Core,
+        caller: &Caller,
+        to: ReplyTo,
+        request: TopicRequest,
+        source: &mut dyn BodySource,
+    ) -> Result<Option<Answer>> {
+        core.topic_request(caller, to, request, source)
+    }
+
+    pub fn settle(&mut self, core: &mut Core, source: &mut dyn BodySource) {
+        core.append_committed(source);
+        core.note_passed_over(source);
+    }
+
+    pub fn post(
+        &mut self,
+        core: &mut Core,
+        publication: Publication,
+        source: &mut dyn BodySource,
+    ) -> Result<i64> {
+        core.post_publication(0, None, publication, source)
+    }
+
+    /// Says whether it had any work.
+    pub fn run_background(&mut self, core: &mut Core, source: &mut dyn BodySource) -> bool {
+        core.run_background(source)
+    }
+}
+
+impl Part for Topics {
+    fn on(&mut self, core: &mut Core, event: Event) {
+        match event {
+            Event::Arrived(queue) => core.topics.note_message_in(queue),
+            Event::Room(_) | Event::DiskRoom => core.topics.note_room(),
+            Event::Disconnected(session) => core.leave_topics(session),
+            _ => {}
+        }
+    }
+
+    fn configure(&mut self, core: &mut Core, _: bool) {
+        core.configure_topics();
+        core.revise_feed_rights();
+    }
+
+    fn seal(&mut self, core: &mut Core) {
+        core.seal_topics();
+    }
+
+    fn enforce(&mut self, core: &mut Core, caller: &Caller) {
+        core.enforce_on_stream(caller);
+    }
+
+    fn describe_transaction(&self, core: &Core, status: &mut TransactionStatus) {
+        let (all, serial) = (&core.transactions, status.id.serial);
+        let work = all
+            .get(&serial)
+            .map(|open| &open.work)
+            .or(all.withheld.get(&serial));
+        status.publishes = work.map_or(0, |work| work.topics.publications.len() as u64);
+    }
+}

@@ -1,0 +1,206 @@
+//! Reading keyed topics as they stood at one position, a page at a time.
+
+use std::collections::VecDeque;
+
+use atmiq_proto::{
+    format::record::{Document, Ordering, SortKey},
+    model::{ErrorKind, Name, Query, Result, Serial, Stats, invalid},
+};
+
+use super::{Entry, Interest, ORIGIN, TopicId, publish::not_keyed};
+use crate::{
+    core::Core,
+    record::{BodySource, Change},
+};
+
+const KEYS_PER_STEP: usize = 256;
+const BYTES_PER_STEP: usize = 1 << 20;
+
+/// For the sort keys of one ordered query.
+const MAX_SORT_BYTES: usize = 64 << 20;
+
+/// A pass over records. End it with [`Core::close_scan`].
+pub(super) struct Scan {
+    pub as_of: Serial,
+    topics: Vec<TopicId>,
+    after: Serial,
+    keys: Vec<String>,
+    keys_done: usize,
+    pub stats: Stats,
+}
+
+impl Scan {
+    pub fn is_over(&self) -> bool {
+        self.topics.is_empty()
+    }
+
+    /// The records of the next page that pass `interest`.
+    pub fn step(&mut self, interest: &Interest, source: &mut dyn BodySource) -> Result<Vec<Entry>> {
+        let Some(&topic) = self.topics.last() else {
+            return Ok(Vec::new());
+        };
+        let mut page = Vec::new();
+        let is_last = if self.keys.is_empty() {
+            page = source.records(topic, self.after, self.as_of)?;
+            self.after = page.last().map_or(ORIGIN, |record| record.serial);
+            page.is_empty()
+        } else {
+            for key in self.keys.iter().skip(self.keys_done).take(KEYS_PER_STEP) {
+                page.extend(source.record(topic, key, self.as_of)?);
+                self.keys_done += 1;
+                if is_enough(&page) {
+                    break;
+                }
+            }
+            self.keys_done %= self.keys.len();
+            self.keys_done == 0
+        };
+        if is_last {
+            self.topics.pop();
+        }
+        self.stats.topic_matches += page.len() as u64;
+        page.retain(|record| interest.passes(&Document::new(record.buffer_type, &record.data)));
+        self.stats.matches += page.len() as u64;
+        Ok(page)
+    }
+}
+
+fn is_enough(page: &[Entry]) -> bool {
+    page.len() >= KEYS_PER_STEP
+        || page.iter().map(|record| record.data.len()).sum::<usize>() >= BYTES_PER_STEP
+}
+
+/// A query in progress. If it is ordered, it collects sort keys first and reads the bodies after.
+pub(super) struct Selection {
+    pub scan: Scan,
+    ordering: Option<Ordering>,
+    unsorted: Vec<(SortKey, Serial)>,
+    sort_bytes: usize,
+    sorted: VecDeque<Serial>,
+    to_skip: u64,
+    to_send: u64,
+}
+
+impl Selection {
+    pub fn is_over(&self) -> bool {
+        self.scan.is_over() && self.sorted.is_empty()
+    }
+
+    /// The next records to send.
+    pub fn step(&mut self, interest: &Interest, source: &mut dyn BodySource) -> Result<Vec<Entry>> {
+        let mut page = Vec::new();
+        if self.scan.is_over() {
+            while !is_enough(&page)
+                && let Some(serial) = self.sorted.pop_front()
+            {
+                page.extend(source.record_by_serial(serial)?);
+            }
+        } else if self.ordering.is_some() {
+            let found = self.scan.step(interest, source)?;
+            self.rank(&found)?;
+        } else {
+            page = self.scan.step(interest, source)?;
+            let skipped = self.to_skip.min(page.len() as u64);
+            page.drain(..skipped as usize);
+            page.truncate(self.to_send.try_into().unwrap_or(usize::MAX));
+            self.to_skip -= skipped;
+            self.to_send -= page.len() as u64;
+        }
+        self.scan.stats.records_returned += page.len() as u64;
+        Ok(page)
+    }
+
+    fn rank(&mut self, found: &[Entry]) -> Result<()> {
+        let weight = |key: &SortKey| key.size() + size_of::<(SortKey, Serial)>();
+        for (record, ordering) in found.iter().zip(self.ordering.iter().cycle()) {
+            let key = ordering.key_of(&Document::new(record.buffer_type, &record.data));
+            self.sort_bytes += weight(&key);
+            self.unsorted.push((key, record.serial));
+        }
+        let wanted =
+            usize::try_from(self.to_skip.saturating_add(self.to_send)).unwrap_or(usize::MAX);
+        if self.scan.is_over() || self.unsorted.len() / 2 > wanted {
+            self.unsorted.sort_unstable();
+            self.unsorted.truncate(wanted);
+            self.sort_bytes = self.unsorted.iter().map(|(key, _)| weight(key)).sum();
+        }
+        if self.sort_bytes > MAX_SORT_BYTES {
+            return Err(ErrorKind::Full
+                .because("too many records to sort; narrow the filter or give top_n"));
+        }
+        if self.scan.is_over() {
+            let ranked = self
+                .unsorted
+                .drain(..)
+                .skip(self.to_skip.try_into().unwrap_or(usize::MAX));
+            self.sorted = ranked.map(|(_, serial)| serial).collect();
+        }
+        Ok(())
+    }
+}
+
+impl Core {
+    pub(super) fn check_keyed(&self, topic: &Name) -> Result<()> {
+        let key = self.config.topic(topic).key.as_ref();
+        key.map(drop).ok_or_else(|| not_keyed(topic))
+    }
+
+    pub(super) fn open_scan(&mut self, interest: &Interest, mut keys: Vec<String>) -> Result<Scan> {
+        (interest.name.iter()).try_for_each(|name| self.check_keyed(name))?;
+        let is_keyed = |name| self.config.topic(name).key.is_some();
+        let all = self.topics.by_id.values().rev().map(|topic| &topic.record);
+        let topics = all.filter(|topic| interest.covers(&topic.name) && is_keyed(&topic.name));
+        let topics = topics.map(|topic| topic.id).collect();
+        keys.sort_unstable();
+        keys.dedup();
+        let as_of = self.topics.head;
+        *self.topics.snapshots.entry(as_of).or_default() += 1;
+        Ok(Scan {
+            as_of,
+            topics,
+            after: ORIGIN,
+            keys,
+            keys_done: 0,
+            stats: Stats::default(),
+        })
+    }
+
+    pub(super) fn open_selection(
+        &mut self,
+        interest: &Interest,
+        query: Query,
+    ) -> Result<Selection> {
+        if query.skip_n > 0 && query.top_n.is_none() {
+            return Err(invalid("skip_n needs top_n"));
+        }
+        Ok(Selection {
+            ordering: query.order_by.as_deref().map(Ordering::parse).transpose()?,
+            scan: self.open_scan(interest, query.keys)?,
+            unsorted: Vec::new(),
+            sort_bytes: 0,
+            sorted: VecDeque::new(),
+            to_skip: query.skip_n,
+            to_send: query.top_n.unwrap_or(u64::MAX),
+        })
+    }
+
+    pub(super) fn close_scan(&mut self, scan: &Scan) {
+        if let Some(count) = self.topics.snapshots.get_mut(&scan.as_of) {
+            *count -= 1;
+        }
+        self.topics.snapshots.retain(|_, count| *count > 0);
+        self.purge_old_records();
+    }
+
+    /// Drops the versions of records that were kept only for queries that have ended.
+    pub(super) fn purge_old_records(&mut self) {
+        let oldest = self.topics.snapshots.keys().next().copied();
+        if self.topics.keeps_old_records {
+            self.topics.keeps_old_records = oldest.is_some();
+            self.deferred
+                .retain(|change| !matches!(change, Change::PurgeRecords(_)));
+            self.deferred
+                .push(Change::PurgeRecords(oldest.unwrap_or(self.topics.head)));
+        }
+    }
+}

@@ -1,0 +1,195 @@
+//! Takes each request through the checks that all share, and to its handler.
+
+use atmiq_proto::{
+    model::{ErrorKind, Result, TransactionId, invalid},
+    wire::{AdminRequest, CoreRequest, Force, Reply, Request, Waits, request},
+};
+
+use crate::{
+    access::{check_right, visible_branches, visible_queues},
+    admin::{
+        definitions::queue_request,
+        messages::{
+            change_messages, import, last_failures, list_messages, preview_change, read_messages,
+        },
+        transactions,
+    },
+    core::{Answer, Caller, Core, ReplyTo, branch, demarcation},
+    engine::Engine,
+    record::BodySource,
+};
+
+impl Engine {
+    /// Gives `None` if the request waits.
+    pub(crate) fn route(
+        &mut self,
+        caller: &Caller,
+        to: ReplyTo,
+        mut request: Request,
+        source: &mut dyn BodySource,
+    ) -> Result<Option<Answer>> {
+        self.readers
+            .deliveries()
+            .hear_from_reader(&mut self.core, to, &request);
+        self.deliver_events();
+        if self.core.readers_are_held() && park_if_reader(&mut self.core, to, &request)? {
+            return Ok(None);
+        }
+        self.readers
+            .short_names()
+            .expand_short_names(&self.core, &mut request)?;
+        if !caller.rights.is_unlimited() {
+            let permitted = request.authorize(&|right| check_right(Some(self), caller, right));
+            permitted.inspect_err(|refusal| self.core.note_refusal(refusal))?;
+        }
+        let core = &mut self.core;
+        core.check_disk_room_for(request.nature().load)?;
+        core.note_indirect_work(request.indirect_work());
+        let reply = match request {
+            Request::Hello { .. } | Request::Daemon(_) => {
+                return Err(ErrorKind::Protocol.because("that request is not the engine's"));
+            }
+            Request::Cancel if !core.unpark(to) => return Ok(None),
+            Request::Cancel => match self.cancel(to) {
+                true => Reply::Abandoned,
+                false => Reply::Cancelled,
+            },
+            Request::Core(request) => return self.core_request(caller, to, request, source),
+            Request::Admin(request) => self.admin_request(caller, *request, source)?,
+
+            Request::Coordinator(request) => {
+                return self.services.coordinate(core, caller, to, request);
+            }
+            Request::Service(request) => return self.services.handle(core, caller, to, *request),
+
+            Request::Topic(request) => {
+                return self.topics.handle(core, caller, to, *request, source);
+            }
+
+            Request::Broker(request) => {
+                return self.broker.handle(core, caller, to, *request, source);
+            }
+            Request::Sequencer(request) => {
+                self.sequencers.handle(core, caller, *request, source)?
+            }
+        };
+        Ok(Some(reply.into()))
+    }
+
+    fn core_request(
+        &mut self,
+        caller: &Caller,
+        to: ReplyTo,
+        request: CoreRequest,
+        source: &mut dyn BodySource,
+    ) -> Result<Option<Answer>> {
+        use CoreRequest::*;
+        let (core, session) = (&mut self.core, caller.session);
+        let reply = match request {
+            Enqueue(r) => {
+                Reply::Enqueued(core.enqueue(caller, r.transaction, &r.queue, *r.message)?)
+            }
+            EnqueueBatch(r) => Reply::EnqueuedBatch(core.enqueue_batch(
+                caller,
+                r.transaction,
+                &r.queue,
+                r.messages,
+            )?),
+            Dequeue(r) => return self.readers.dequeue(core, caller, to, r, source),
+            Settle(r) => (self.readers.deliveries()).settle_deliveries(core, r.last, r.received),
+            Begin(r) => {
+                self.services
+                    .note_resource_user(core, session, r.has_resources);
+                demarcation::begin(core, caller, r.timeout)?
+            }
+            Commit(request::Commit(id, prepared)) => {
+                return self.services.commit(core, to, id, prepared);
+            }
+            Rollback(request::Rollback(id)) => demarcation::rollback(core, session, id)?,
+            Outcome(request::Outcome(id)) => {
+                return self.services.outcome(core, caller, id).map(Some);
+            }
+            Suspend(r) => {
+                demarcation::suspend(core, session, r.transaction, r.abort_only, r.may_migrate)?
+            }
+            Resume(r) => {
+                self.services
+                    .note_resource_user(core, session, r.has_resources);
+                demarcation::resume(core, session, r.transaction)?
+            }
+            Branch(request::Branch(xid, call)) => branch::handle(core, caller, xid, call)?,
+            Recover(r) => Reply::Xids(visible_branches(core, &caller.rights, r.after, r.count)),
+        };
+        Ok(Some(reply.into()))
+    }
+
+    fn admin_request(
+        &mut self,
+        caller: &Caller,
+        request: AdminRequest,
+        source: &mut dyn BodySource,
+    ) -> Result<Reply> {
+        use AdminRequest::*;
+        let (core, rights) = (&mut self.core, &caller.rights);
+        Ok(match request {
+            ListQueues(r) => Reply::Queues(visible_queues(core, rights, r.after)),
+            ListTransactions(r) => Reply::Transactions(self.visible_transactions(rights, r.after)),
+            ListSubscriptions(r) => Reply::Subscriptions(self.list_subscriptions(r.after, source)?),
+            Force(request::Force(id, word)) => self.force(caller, id, word)?,
+            AboutQueue(r) => {
+                let queue = core.catalog.existing_queue(&r.queue).ok();
+                let kept_because =
+                    (self.parts().iter()).find_map(|part| part.keeps_queue(&self.core, queue?));
+                queue_request(&mut self.core, &mut self.readers, caller, r, kept_because)?
+            }
+            ListMessages(r) => {
+                let queue = core.catalog.visible_queue(&r.queue)?;
+                list_messages(core, queue, &r.choice, r.from, r.most)
+            }
+            ReadMessages(r) => {
+                let queue = core.catalog.visible_queue(&r.queue)?;
+                read_messages(core, queue, &r.ids, r.largest_body, source)?
+            }
+            ListFailures(r) => last_failures(core, core.catalog.existing_queue(&r.queue)?, &r.ids),
+            ChangeMessages(r) => {
+                let queue = core.catalog.existing_queue(&r.queue)?;
+                match r.for_real {
+                    true => change_messages(core, caller, queue, &r.ids, &r.treatment)?,
+                    false => preview_change(core, queue, &r.ids, &r.treatment)?,
+                }
+            }
+            ImportMessages(r) => import(core, caller, &r.queue, r.messages)?,
+        })
+    }
+
+    fn force(&mut self, caller: &Caller, id: TransactionId, word: Force) -> Result<Reply> {
+        let status = (self.transaction_status(id.serial)).filter(|status| status.id == id);
+        let status = status.ok_or_else(|| invalid(format!("there is no transaction {id}")))?;
+        let forced = match self.core.live(id) {
+            Some(_) => transactions::force(&mut self.core, &status, word),
+            None => self.services.force(&mut self.core, &status, word),
+        };
+        forced.map_err(|reason| {
+            ErrorKind::WrongState.because(format!("the transaction is {}: {reason}", status.state))
+        })?;
+        tracing::warn!(
+            %id, xid = status.xid, was = %status.state, action = ?word, by = &*caller.label,
+            "an operator forced a transaction"
+        );
+        Ok(Reply::Done)
+    }
+}
+
+/// Says whether the request reads queues, and now waits until readers resume.
+fn park_if_reader(core: &mut Core, to: ReplyTo, request: &Request) -> Result<bool> {
+    let nature = request.nature();
+    let transaction = match nature.waits {
+        Waits::ForRecovery | Waits::ForMessage => nature.joins.transaction().map(|id| id.serial),
+        Waits::Never | Waits::ForJob | Waits::ForEvent => return Ok(false),
+    };
+    // It is about to be refused.
+    if transaction.is_some_and(|serial| !core.transactions.contains_key(&serial)) {
+        return Ok(false);
+    }
+    core.park_reader(to, transaction).map(|()| true)
+}

@@ -3,10 +3,9 @@
 #include "harness/notices.h"
 #include "harness/queues.h"
 
-static void start_moved(void)
+static void start_with_fields(void)
 {
     start_daemon(NULL);
-    setenv("NDRX_HOME", ".", 1);
     use_table();
 }
 
@@ -18,10 +17,11 @@ TEST(each_option_that_enduro_x_ignores_is_noted_once)
         {{.flags = TPQEXPTIME_REL, .exp_time = 600}, "the message expires"},
         {{.flags = TPQDELIVERYQOS, .delivery_qos = TPQQOSNONPERSISTENT}, "loses the message"},
         {{.flags = TPQREPLYQOS, .reply_qos = TPQQOSNONPERSISTENT}, "or its reply"},
+        {{.flags = TPQREPLYQ, .replyqueue = "R"}, "the request's corrid"},
         {{.flags = TPQFAILUREQ, .failurequeue = "F"}, "the request goes there"},
         {{.cltid = {"mine"}}, "hands ctl.cltid to the reader"},
     };
-    start_moved();
+    start_with_fields();
     for (size_t i = 0; i < COUNT(cases); i++)
         join(SPAWN({
             TPQCTL first = cases[i].ctl;
@@ -35,7 +35,7 @@ TEST(each_option_that_enduro_x_ignores_is_noted_once)
 
 TEST(a_dequeue_is_noted_and_a_plain_enqueue_is_not)
 {
-    start_moved();
+    start_with_fields();
     OK(put_with("Q", "a", CTL(.flags = TPQPRIORITY | TPQCORRID | TPQDELIVERYQOS, .priority = 50,
                               .delivery_qos = TPQQOSPERSISTENT, .reply_qos = TPQQOSNONPERSISTENT), 0));
     OK(put_with("Q", "b", CTL(.priority = 99), 0));
@@ -46,12 +46,11 @@ TEST(a_dequeue_is_noted_and_a_plain_enqueue_is_not)
     CHECK_CONTAINS(notices(), "ignores TPQWAIT");
 }
 
-TEST(a_program_that_has_not_moved_or_has_turned_them_off_gets_none)
+TEST(a_program_that_has_turned_them_off_gets_none)
 {
     start_daemon(NULL);
-    OK(put_with("Q", "a", CTL(.flags = TPQTOP), 0));
-    setenv("NDRX_ULOG", ".", 1);
     setenv("ATMIQ_NOTICES", "off", 1);
+    OK(put_with("Q", "a", CTL(.flags = TPQTOP), 0));
     GETS(get("Q"), "a");
     CHECK_TEXT(notices(), "");
 }
@@ -65,7 +64,7 @@ TEST(patterns_that_posix_may_read_otherwise_are_noted)
         {"^.{3}$", NULL, "one UTF-8 character"},      {"A", "[^b]c", "one UTF-8 character"},
         {"A", "[\xc3\xa9]", "one UTF-8 character"},
     };
-    start_moved();
+    start_with_fields();
     SUBSCRIBE("A", NULL);
     CHECK_CONTAINS(notices(), "ignores TPEVQUEUE");
     SUBSCRIBE("^A\\.[0-9]+.*[.].+", "PRICE > 1.5");
@@ -88,11 +87,44 @@ static int holds(UBFH *fields, const char *expression)
 
 TEST(an_integer_that_would_wrap_is_noted)
 {
-    start_moved();
+    start_with_fields();
     UBFH *fields = holding("TOTAL\t9223372036854775807\n");
     CHECK_EQ(holds(fields, "-TOTAL - 1 < 0 && TOTAL * 2.0 > 0"), 1);
     CHECK_TEXT(notices(), "");
     CHECK_EQ(holds(fields, "TOTAL + 1 > 0"), 1);
     CHECK_CONTAINS(notices(), "does not wrap");
     tpfree((char *)fields);
+}
+
+TEST(doubles_that_another_tolerance_would_judge_otherwise_are_noted)
+{
+    start_with_fields();
+    UBFH *fields = holding("PRICE\t1.5\n"), *near = holding("PRICE\t1.50001\n");
+    const double just_above = 1.5000001;
+    CHECK_EQ(holds(fields, "PRICE == 1.5 && PRICE != 1.501 && PRICE < 1.5000001"), 1);
+    CHECK_EQ(Bcmp(fields, fields), 0);
+    CHECK_TEXT(notices(), "");
+    join(SPAWN(CHECK_EQ(holds(fields, "PRICE == 1.5000001"), 1)));
+    CHECK_CONTAINS(notices(), "another tolerance");
+    join(SPAWN(CHECK_EQ(Bcmp(fields, near), -1)));
+    CHECK_CONTAINS(notices(), "another tolerance");
+    CHECK_EQ(Bfindocc(fields, Bfldid("PRICE"), (const char *)&just_above, 0), 0);
+    CHECK_CONTAINS(notices(), "another tolerance");
+    tpfree((char *)fields);
+    tpfree((char *)near);
+}
+
+TEST(the_daemon_logs_them_for_a_subscriptions_filter)
+{
+    start_with_fields();
+    SUBSCRIBE("A", "TOTAL + 1 > 0 && PRICE == 1.5000001");
+    UBFH *plain = holding("TOTAL\t1\nPRICE\t2\n");
+    UBFH *extreme = holding("TOTAL\t9223372036854775807\nPRICE\t1.5\n");
+    CHECK_EQ(tppost("A", (char *)plain, 0, 0), 0);
+    CHECK(!strstr(read_file("log"), "atmiq differs"));
+    CHECK_EQ(tppost("A", (char *)extreme, 0, 0), 1);
+    AWAIT(strstr(read_file("log"), "atmiq differs: a result in a UBF filter does not fit a long"));
+    AWAIT(strstr(read_file("log"), "atmiq differs: a UBF filter compares doubles"));
+    tpfree((char *)plain);
+    tpfree((char *)extreme);
 }

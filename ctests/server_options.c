@@ -128,17 +128,17 @@ TEST(the_ulog_tells_a_server_what_it_lacks)
 {
     write_file("bare.c", INCLUDES SERVICE("ALPHA", "\"alpha\""));
     set_up(ENDUROX BUILD);
-    stop_server(start_with("", "--"));
+    stop_server(start_with("ATMIQ_NOTICES=off", "--"));
     CHECK_TEXT(notices(), "");
-    const struct { const char *build, *variables; int skips_hook; } cases[] = {
-        {"true", "NDRX_CONFIG=ndrxconfig.xml", 0},
-        {TUXEDO BUILD " -t", "", 1},
-        {ENDUROX BUILD " -t", "NDRX_HOME=.", 1},
-        {TUXEDO "CFLAGS=-fvisibility=hidden buildserver -t -f bare.c -s ALPHA", "", 0},
+    const struct { const char *build; int skips_hook; } cases[] = {
+        {"true", 0},
+        {TUXEDO BUILD " -t", 1},
+        {ENDUROX BUILD " -t", 1},
+        {TUXEDO "CFLAGS=-fvisibility=hidden buildserver -t -f bare.c -s ALPHA", 0},
     };
     for (size_t i = 0; i < COUNT(cases); i++) {
         RUNS(cases[i].build);
-        stop_server(start_with(cases[i].variables, "--"));
+        stop_server(start_with("", "--"));
         const char *said = notices();
         CHECK_CONTAINS(said, "no AUTOTRAN, SVCTIMEOUT, PRIO or routing");
         CHECK_EQ(strstr(said, "tpsvrthrinit") != NULL, cases[i].skips_hook);

@@ -6,7 +6,7 @@ use std::{
     sync::atomic::{AtomicU32, Ordering::Relaxed},
 };
 
-use atmiq_proto::model::Rules;
+use atmiq_proto::format::{expression::ubf::has_overflowed, ubf::has_compared_near_doubles};
 
 use super::xatmi::userlog;
 
@@ -18,6 +18,7 @@ pub(super) enum Difference {
     Order,
     Expiry,
     Volatile,
+    ReplyQueue,
     FailureQueue,
     ClientId,
     Wait,
@@ -27,6 +28,7 @@ pub(super) enum Difference {
     PatternSyntax,
     PatternUnit,
     Overflow,
+    NearDoubles,
     ServiceSettings,
     ThreadHooks,
     SharedTransaction,
@@ -47,6 +49,11 @@ impl Difference {
             Self::Volatile => {
                 "tpenqueue: Enduro/X ignores TPQQOSNONPERSISTENT; \
                  here a restart of the daemon loses the message or its reply"
+            }
+            Self::ReplyQueue => {
+                "tpenqueue: Enduro/X gives a forwarded call's reply a blank control block, and \
+                 repeats the call if the reply queue is missing; here the reply has the request's \
+                 corrid and the service's urcode, and goes to the error queue in that case"
             }
             Self::FailureQueue => {
                 "tpenqueue: if a forwarded call fails with no reply, Enduro/X puts nothing on \
@@ -79,6 +86,10 @@ impl Difference {
             Self::Overflow => {
                 "Bboolev: a result does not fit a long; here it is exact, and does not wrap"
             }
+            Self::NearDoubles => {
+                "two doubles that are nearly equal were compared; here they are equal if they \
+                 differ by less than 0.000001, and Enduro/X may have another tolerance"
+            }
             Self::ServiceSettings => {
                 "UBBCONFIG and ndrxconfig.xml are not read: this server's services have no \
                  AUTOTRAN, SVCTIMEOUT, PRIO or routing"
@@ -99,18 +110,26 @@ impl Difference {
     }
 
     /// Costs one load after the first time.
-    pub fn note(self, rules: &Rules) {
+    pub fn note(self) {
         static NOTED: AtomicU32 = AtomicU32::new(0);
         let bit = 1 << self as u32;
         if NOTED.load(Relaxed) & bit != 0 || NOTED.fetch_or(bit, Relaxed) & bit != 0 {
             return;
         }
-        let is_set = |name: &&str| env::var_os(name).is_some();
-        let has_moved = (rules.site_variables).is_none_or(|names| names.iter().any(is_set));
-        if has_moved && env::var_os(SWITCH).is_none_or(|value| value != "off") {
+        if env::var_os(SWITCH).is_none_or(|value| value != "off") {
             let line = format!("atmiq differs: {} ({SWITCH}=off hides this)", self.text());
             // If the ULOG cannot be written, the line goes to standard error.
             let _ = userlog(line.as_bytes());
         }
+    }
+}
+
+/// For the calls that compare fields or compute with them.
+pub(super) fn note_arithmetic() {
+    if has_overflowed() {
+        Difference::Overflow.note();
+    }
+    if has_compared_near_doubles() {
+        Difference::NearDoubles.note();
     }
 }

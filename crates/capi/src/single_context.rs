@@ -4,7 +4,7 @@
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use atmiq_proto::model::{ErrorKind, Result, Rules};
+use atmiq_proto::model::{ErrorKind, Result};
 
 use super::{context::Context, notices::Difference};
 
@@ -51,7 +51,7 @@ pub(super) fn check_work(context: &Context) -> Result<()> {
         return Ok(());
     }
     if context.is_single {
-        Difference::SharedTransaction.note(&Rules::TUXEDO);
+        Difference::SharedTransaction.note();
         return Ok(());
     }
     Err(ErrorKind::WrongState.because(

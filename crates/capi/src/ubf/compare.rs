@@ -15,6 +15,7 @@ use super::{
     constants::*,
     errors::export,
 };
+use crate::notices;
 
 /// Gives the first occurrence that equals `value`, which is passed as to Badd. For a string field,
 /// a `len` other than 0 makes `value` a regular expression that must match the whole occurrence.
@@ -56,6 +57,7 @@ pub(super) unsafe fn find_occurrence(
                 Ok(value.compare(&wanted, rules.double_tolerance)?.is_eq())
             })
         };
+        notices::note_arithmetic();
         Ok(found? as BFLDOCC)
     })
 }
@@ -75,6 +77,8 @@ pub(super) unsafe fn compare([first, second]: [*const UBFH; 2], rules: &Rules) -
         }
         // SAFETY: the caller's contract is this function's.
         let (first, second) = unsafe { (view(first)?, view(second)?) };
-        Ok(first.compare(second, rules.double_tolerance)? as c_int)
+        let order = first.compare(second, rules.double_tolerance)?;
+        notices::note_arithmetic();
+        Ok(order as c_int)
     })
 }

@@ -12,7 +12,7 @@ use atmiq_proto::{
     format::{
         expression::{
             Expression,
-            ubf::{UbfField, has_overflowed, parse},
+            ubf::{UbfField, parse},
         },
         ubf::Error,
     },
@@ -21,18 +21,13 @@ use atmiq_proto::{
 
 use super::{arguments::view, constants::*, errors::export, memory::no_memory, names::id_of};
 use crate::{
-    notices::Difference,
+    notices,
     pointer::{self, invalid},
 };
 
 /// The trees, by the address of their handles. A handle is a byte from `malloc`, because Tuxedo
 /// programs release it with `free`; such a tree goes when its address is next used for a handle.
-static TREES: ForkSafe<BTreeMap<usize, Arc<Tree>>> = ForkSafe::new(BTreeMap::new());
-
-struct Tree {
-    expression: Expression<UbfField>,
-    rules: &'static Rules,
-}
+static TREES: ForkSafe<BTreeMap<usize, Arc<Expression<UbfField>>>> = ForkSafe::new(BTreeMap::new());
 
 fn unknown_tree() -> Error {
     invalid("the tree is not from Bboolco, or was freed").into()
@@ -45,7 +40,7 @@ pub unsafe extern "C" fn Bboolco(expression: *const c_char) -> *mut c_char {
     unsafe { compile(expression, &Rules::ENDUROX) }
 }
 
-pub(super) unsafe fn compile(expression: *const c_char, rules: &'static Rules) -> *mut c_char {
+pub(super) unsafe fn compile(expression: *const c_char, rules: &Rules) -> *mut c_char {
     export(null_mut(), || {
         // SAFETY: by the contract in `pointer`.
         let expression = parse(
@@ -58,7 +53,7 @@ pub(super) unsafe fn compile(expression: *const c_char, rules: &'static Rules) -
         if handle.is_null() {
             return Err(no_memory(1));
         }
-        TREES.with(|trees| trees.insert(handle.addr(), Tree { expression, rules }.into()));
+        TREES.with(|trees| trees.insert(handle.addr(), expression.into()));
         Ok(handle.cast())
     })
 }
@@ -71,10 +66,8 @@ pub unsafe extern "C" fn Bboolev(buffer: *const UBFH, tree: *const c_char) -> c_
         let buffer = unsafe { view(buffer) }?;
         let tree = TREES.with(|trees| trees.get(&tree.addr()).cloned());
         let tree = tree.ok_or_else(unknown_tree)?;
-        let holds = tree.expression.holds(&buffer)?;
-        if has_overflowed() {
-            Difference::Overflow.note(tree.rules);
-        }
+        let holds = tree.holds(&buffer)?;
+        notices::note_arithmetic();
         Ok(holds.into())
     })
 }

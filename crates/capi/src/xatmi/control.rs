@@ -218,8 +218,7 @@ impl Control<'_> {
 
     /// For a block that is about to be enqueued.
     pub(super) fn note_differences(&self) {
-        let rules = self.dialect.rules();
-        if !rules.ignores_queue_options {
+        if !self.dialect.rules().ignores_queue_options {
             return;
         }
         let is_ranked = self.has(TPQPRIORITY) && *self.priority != i64::from(Priority::default());
@@ -241,19 +240,20 @@ impl Control<'_> {
                 Difference::Volatile,
                 is_volatile(TPQREPLYQOS, *self.reply_qos),
             ),
+            (Difference::ReplyQueue, self.has(TPQREPLYQ)),
             (Difference::FailureQueue, self.has(TPQFAILUREQ)),
             (Difference::ClientId, self.sender[0] != 0),
         ];
         for (difference, applies) in differences {
             if applies {
-                difference.note(rules);
+                difference.note();
             }
         }
     }
 
     pub(super) fn dequeue_options(&self) -> Dequeue {
         if self.has(TPQWAIT) && self.dialect.rules().ignores_queue_options {
-            Difference::Wait.note(self.dialect.rules());
+            Difference::Wait.note();
         }
         let selector = if self.has(TPQGETBYMSGID) {
             Selector::Id(MessageId(id_bytes(self.msgid)))
@@ -335,12 +335,11 @@ impl Control<'_> {
                 present &= !flag;
             }
         }
-        let rules = self.dialect.rules();
-        if rules.dequeue_flags_unasked_fields {
-            Difference::FlagsAfterDequeue.note(rules);
+        if self.dialect.rules().dequeue_flags_unasked_fields {
+            Difference::FlagsAfterDequeue.note();
         } else {
             if self.has(TPQWAIT | TPQPEEK | TPQGETBYMSGID | TPQGETBYCORRID) {
-                Difference::SelectionCleared.note(rules);
+                Difference::SelectionCleared.note();
             }
             present &= *self.flags & ASKABLE;
         }

@@ -8,9 +8,7 @@ use std::{
 use atmiq_client::transport::fork::ForkSafe;
 use atmiq_proto::{
     format::expression::{posix, ubf},
-    model::{
-        Dialect, Filter, Name, NewMessage, Publication, QueuePath, Result, Rules, Space, Topics,
-    },
+    model::{Dialect, Filter, Name, NewMessage, Publication, QueuePath, Result, Space, Topics},
     wire::{Feed, FeedTarget},
 };
 
@@ -74,7 +72,7 @@ pub(super) fn target(
 }
 
 /// Patterns have the syntax of filters, and programs wrote them as POSIX's.
-fn check_pattern(pattern: &str, rules: &Rules) -> Result<()> {
+fn check_pattern(pattern: &str) -> Result<()> {
     if let Some(part) = posix::ambiguous_part(pattern) {
         return Err(invalid(format!(
             "within brackets, {part} would not mean what it does in a POSIX pattern; \
@@ -82,10 +80,10 @@ fn check_pattern(pattern: &str, rules: &Rules) -> Result<()> {
         )));
     }
     if posix::translate(pattern.as_bytes()).is_err() {
-        Difference::PatternSyntax.note(rules);
+        Difference::PatternSyntax.note();
     }
     if posix::depends_on_unit(pattern) {
-        Difference::PatternUnit.note(rules);
+        Difference::PatternUnit.note();
     }
     Ok(())
 }
@@ -114,14 +112,14 @@ pub(super) unsafe fn subscribe(
         .transpose()?;
     let filter = filter.filter(|text| !text.is_empty());
     let rules = dialect.rules();
-    check_pattern(&pattern, rules)?;
+    check_pattern(&pattern)?;
     // A UBF expression's own patterns are read as POSIX's.
     let is_for_text = |text: &&str| ubf::parse(text.as_bytes(), &id_of, rules).is_err();
     if let Some(text) = filter.as_deref().filter(is_for_text) {
-        check_pattern(text, rules)?;
+        check_pattern(text)?;
     }
     if matches!(target, FeedTarget::Queue(..)) && rules.ignores_queue_options {
-        Difference::QueuedEvents.note(rules);
+        Difference::QueuedEvents.note();
     }
     let feed = Feed {
         topics: Topics::Matching(if rules.event_match_is_anchored {

@@ -74,7 +74,7 @@ pub(super) fn claim_if_shared(context: &mut Context) {
     }
 }
 
-pub(super) fn begin_unopened(context: &mut Context, seconds: u64) -> TpResult<()> {
+fn begin_unopened(context: &mut Context, seconds: u64) -> TpResult<()> {
     participant::require_unassociated()?;
     let begun =
         timeouts::client(context)?.begin((seconds > 0).then(|| Duration::from_secs(seconds)));
@@ -133,6 +133,22 @@ fn end_call(
     })
 }
 
+pub(super) fn begin_call(seconds: c_ulong, flags: c_long, dialect: Dialect) -> c_int {
+    let rules = dialect.rules();
+    status(|| {
+        pointer::check_flags(flags, TPNOFLAGS)?;
+        with_context(|context| {
+            if rules.threads_share_context {
+                context.claim_as_single();
+            }
+            match rules.tpbegin_needs_tpopen {
+                true => begin(context, seconds),
+                false => begin_unopened(context, seconds),
+            }
+        })
+    })
+}
+
 pub(super) fn commit_call(flags: c_long, dialect: Dialect) -> c_int {
     status(|| {
         pointer::check_flags(flags, TPTXCOMMITDLOG)?;
@@ -167,10 +183,7 @@ pub extern "C" fn tpclose() -> c_int {
 /// Needs tpopen.
 #[unsafe(no_mangle)]
 pub extern "C" fn tpbegin(timeout: c_ulong, flags: c_long) -> c_int {
-    status(|| {
-        pointer::check_flags(flags, TPNOFLAGS)?;
-        with_context(|context| begin(context, timeout))
-    })
+    begin_call(timeout, flags, Dialect::Endurox)
 }
 
 /// Commits. TPEABORT: it was rolled back. TPETIME: the outcome is unknown. TPEHAZARD,

@@ -40,11 +40,6 @@ macro_rules! differences {
 
 // Each row has Enduro/X's value, and then Tuxedo's.
 differences! {
-    /// The variables of which one is set where a program has moved from the product. Programs that
-    /// were written for atmiq have Enduro/X's headers too, and need no word of the differences.
-    site_variables: Option<&'static [&'static str]> =
-        Some(&["NDRX_HOME", "NDRX_CONFIG", "NDRX_CCONFIG", "NDRX_ULOG"]), None;
-
     // Calls
 
     /// Whether a client's threads share one context, unless `tpinit` gives them their own.
@@ -53,6 +48,8 @@ differences! {
     fielded_buffer_names: [&'static str; 2] = ["UBF", "UBF"], ["FML32", "FML"];
     /// Whether a CLIENTID is four longs, not text.
     client_id_is_numbers: bool = false, true;
+    /// Whether `tpbegin` must follow `tpopen`.
+    tpbegin_needs_tpopen: bool = true, false;
     /// Whether TX_CHAINED governs `tpcommit` and `tpabort` too.
     chains_tp_calls: bool = false, true;
     /// Whether `tpcancel` takes a call that is in the transaction.

@@ -140,9 +140,9 @@ fn await_daemon(server: &Server) -> TpResult<bool> {
 
 unsafe fn start(server: &Server, arguments: Arguments, program: &Program) -> TpResult<()> {
     let options = &server.options;
-    Difference::ServiceSettings.note(server.dialect.rules());
+    Difference::ServiceSettings.note();
     if program.skips_thread_hook {
-        Difference::ThreadHooks.note(server.dialect.rules());
+        Difference::ThreadHooks.note();
     }
     let pending = offer_before_init(server, program)?;
     match program.init {

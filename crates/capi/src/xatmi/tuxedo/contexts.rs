@@ -50,7 +50,7 @@ pub unsafe extern "C" fn atmiq_tuxedo_tpinit(tpinfo: *mut TPINIT) -> c_int {
     let info = unsafe { tpinfo.as_ref() };
     let flags = info.map_or(0, |info| info.flags);
     if info.is_some_and(|info| info.passwd[0] != 0 || info.datalen != 0) {
-        Difference::Password.note(&Rules::TUXEDO);
+        Difference::Password.note();
     }
     // SAFETY: as above.
     let attach = || unsafe { tpinit(tpinfo) };

@@ -15,11 +15,9 @@ pub(super) use queues::atmiq_tuxedo_qctl;
 
 use super::{
     buffers, calls,
-    errors::status,
     timeouts::{self, Unit},
     transactions,
 };
-use crate::{context::with_context, pointer::check_flags};
 
 /// The unit of tpsblktime and tpgblktime. Seconds are the default.
 pub const TPBLK_SECOND: c_long = 0x10;
@@ -66,13 +64,7 @@ pub unsafe extern "C" fn atmiq_tuxedo_tptypes(
 /// tpbegin, which needs no tpopen. Without one, the transaction has no branch in this process.
 #[unsafe(no_mangle)]
 pub extern "C" fn atmiq_tuxedo_tpbegin(timeout: c_ulong, flags: c_long) -> c_int {
-    status(|| {
-        check_flags(flags, 0)?;
-        with_context(|context| {
-            context.claim_as_single();
-            transactions::begin_unopened(context, timeout)
-        })
-    })
+    transactions::begin_call(timeout, flags, Dialect::Tuxedo)
 }
 
 /// tpcommit. With TX_CHAINED it begins the next transaction, or else fails with TPEHAZARD.

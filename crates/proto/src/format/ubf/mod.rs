@@ -25,5 +25,6 @@ pub use error::{Error, ErrorKind, Result};
 pub use field::{FieldId, FieldType};
 pub use layout::{HEADER_LEN, Header, MAGIC, MAX_SIZE, checked_size, size_for};
 pub use names::{FieldNames, TableVariables};
+pub use number::has_compared_near_doubles;
 pub use table::{FieldTable, TableLine};
 pub use value::Value;

@@ -1,10 +1,27 @@
 //! Numbers in text, read and written as C does, but in no locale.
 
-use std::cmp::Ordering;
+use std::{
+    cmp::Ordering,
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+};
+
+static HAS_COMPARED_NEAR_DOUBLES: AtomicBool = AtomicBool::new(false);
+
+/// Whether this process has made a comparison that another tolerance could have changed.
+pub fn has_compared_near_doubles() -> bool {
+    HAS_COMPARED_NEAR_DOUBLES.load(Relaxed)
+}
 
 /// Numbers that are closer than `tolerance` are equal. A NaN has no order.
 pub fn real_order(left: f64, right: f64, tolerance: f64) -> Option<Ordering> {
-    match (left - right).abs() < tolerance {
+    let gap = (left - right).abs();
+    if gap > 0.0 && gap < 100.0 * tolerance && !HAS_COMPARED_NEAR_DOUBLES.swap(true, Relaxed) {
+        tracing::warn!(
+            "atmiq differs: a UBF filter compares doubles that are nearly equal; \
+             Enduro/X may have another tolerance"
+        );
+    }
+    match gap < tolerance {
         true => Some(Ordering::Equal),
         false => left.partial_cmp(&right),
     }

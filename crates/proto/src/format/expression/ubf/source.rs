@@ -37,7 +37,8 @@ impl Source<UbfField> for Ubf<'_> {
     fn note_overflow(&self) {
         if !HAS_OVERFLOWED.swap(true, Relaxed) {
             tracing::warn!(
-                "a result in a UBF filter does not fit a long; it is exact, not wrapped"
+                "atmiq differs: a result in a UBF filter does not fit a long; \
+                 it is exact, not wrapped"
             );
         }
     }

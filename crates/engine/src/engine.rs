@@ -25,8 +25,8 @@ pub struct Engine {
     pub(crate) readers: Readers,
     pub(crate) topics: topics::part::Topics,
     pub(crate) services: services::part::Services,
-    pub(crate) broker: broker::part::Broker,
-    pub(crate) sequencers: sequencers::part::Sequencers,
+    pub(crate) broker: broker::Broker,
+    pub(crate) sequencers: sequencers::Sequencers,
     pub(crate) thresholds: Thresholds,
 }
 

@@ -65,8 +65,7 @@ impl Engine {
         after: Option<SubscriptionKey>,
         source: &mut dyn BodySource,
     ) -> Result<Vec<SubscriptionEntry>> {
-        let keys =
-            (self.core.topics.subscription_keys()).chain(self.core.broker.subscription_keys());
+        let keys = (self.core.topics.subscription_keys()).chain(self.broker.subscription_keys());
         let mut keys: Vec<_> = keys.filter(|key| Some(key) > after.as_ref()).collect();
         keys.sort_unstable();
         let (mut page, mut reads) = (Vec::new(), 0);
@@ -75,7 +74,7 @@ impl Engine {
                 break;
             }
             page.extend(match key {
-                SubscriptionKey::Broker(client) => Some(self.core.describe_broker_client(client)),
+                SubscriptionKey::Broker(client) => Some(self.broker.describe(&self.core, client)),
                 key => self.core.describe_subscription(key, &mut reads, source)?,
             });
         }

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     core::{DefinitionRecord, PassedOver, Place, RESERVED_REMOVALS, cost_of_row},
     parts::{
-        broker::{ClientRecord, PublishNumber},
+        broker::{ClientRecord, PreparedNumbers, PublishNumber},
         sequencers::SequencerRecord,
         topics::{
             BookmarksRecord, Entry, FeedRecord, LogSource, PublisherRecord, TopicId, TopicRecord,
@@ -307,6 +307,7 @@ pub enum StateRecord {
     Bookmarks(BookmarksRecord),
     BrokerClient(ClientRecord),
     PublishNumber(PublishNumber),
+    PreparedNumbers(PreparedNumbers),
     Sequencer(SequencerRecord),
     Queue(DefinitionRecord),
     /// A long queue name for which a reader was given a short one, and when.
@@ -319,8 +320,9 @@ impl StateRecord {
             Self::Topic(topic) => format!("topic {}", topic.id),
             Self::Publisher(publisher) => format!("publisher {}", publisher.name),
             Self::Feed(feed) => format!("feed {}", feed.handle.0),
-            Self::BrokerClient(client) => format!("broker client {}", client.id),
-            Self::PublishNumber(number) => format!("publish number {}", number.client),
+            Self::BrokerClient(client) => client.key(),
+            Self::PublishNumber(number) => number.key(),
+            Self::PreparedNumbers(numbers) => numbers.key(),
             Self::Sequencer(record) => record.key(),
             Self::LongName(name, _) => format!("long name {name}"),
             // No name has a tab.

@@ -72,15 +72,23 @@ impl Restorer {
                 let held = enqueued.chain(branch.dequeued.iter().map(|&m| (m, State::Locked)));
                 self.held
                     .extend(held.map(|(message, state)| (message, (branch.serial, state))));
-                let (serial, topics) = (branch.serial, std::mem::take(&mut branch.topics));
+                let (serial, mut topics) = (branch.serial, std::mem::take(&mut branch.topics));
                 branch::restore(core, branch);
+                (engine.broker).restore_prepared(core, serial, std::mem::take(&mut topics.numbers));
                 core.restore_topic_work(serial, topics);
             }
             Record::State(StateRecord::BrokerClient(record)) => {
-                core.broker.restore_client(record)?
+                engine.broker.restore_client(record)?
             }
-            Record::State(StateRecord::PublishNumber(record)) => core.broker.restore_number(record),
-            Record::State(StateRecord::Sequencer(record)) => core.sequencers.restore(record)?,
+            Record::State(StateRecord::PublishNumber(record)) => {
+                engine.broker.restore_number(record)
+            }
+            Record::State(StateRecord::PreparedNumbers(record)) => {
+                engine
+                    .broker
+                    .restore_prepared(core, record.transaction, record.numbers)
+            }
+            Record::State(StateRecord::Sequencer(record)) => engine.sequencers.restore(record),
             Record::State(StateRecord::Queue(record)) => core.restore_definition(record),
             Record::State(StateRecord::LongName(name, when)) => {
                 engine.readers.short_names().restore(name, when)

@@ -67,7 +67,7 @@ impl Engine {
             }
 
             Request::Broker(request) => {
-                return self.broker.handle(core, caller, to, *request, source);
+                return (self.broker).handle(core, &mut self.topics, caller, to, *request, source);
             }
             Request::Sequencer(request) => {
                 self.sequencers.handle(core, caller, *request, source)?

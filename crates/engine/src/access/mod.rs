@@ -9,6 +9,6 @@ mod transactions;
 
 pub use self::requests::check_right;
 pub(crate) use self::{
-    listings::{first_visible_page, visible_branches, visible_queues},
+    listings::{visible_branches, visible_queues},
     queues::check_enqueue,
 };

@@ -40,7 +40,7 @@ use crate::{
 pub(crate) use self::{
     batch::Answer,
     branch::{Branch, BranchState},
-    catalog::{Catalog, Lookup, unknown_short_name},
+    catalog::{Catalog, Lookup, QueueSpace, unknown_short_name},
     definition::{Definition, DefinitionRecord},
     disk::{RESERVED_REMOVALS, cost_of_row},
     event::{Cause, Event},
@@ -110,9 +110,6 @@ pub(crate) struct Core {
     pub startup_grace: Option<Tick>,
 
     pub topics: crate::parts::topics::TopicState,
-
-    pub broker: crate::parts::broker::Broker,
-    pub sequencers: crate::parts::sequencers::Sequencers,
 }
 
 impl Core {
@@ -157,9 +154,6 @@ impl Core {
             startup_grace: Default::default(),
 
             topics: Default::default(),
-
-            broker: Default::default(),
-            sequencers: Default::default(),
         }
     }
 

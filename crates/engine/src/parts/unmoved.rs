@@ -16,8 +16,6 @@ pub(crate) enum Timer {
     Trim(TopicId),
     ExpireRecords,
     Stream(SessionId),
-
-    Sequencers,
 }
 
 impl Core {
@@ -36,8 +34,6 @@ impl Core {
                 Timer::Trim(topic) => self.note_trim_due(topic),
                 Timer::ExpireRecords => self.note_expiry_due(),
                 Timer::Stream(session) => self.stir_stream(session),
-
-                Timer::Sequencers => self.sequencers.stir(),
             }
         }
     }
@@ -48,8 +44,6 @@ impl Core {
         has_work |= self.forwarders.has_work();
 
         has_work |= self.topics.has_work();
-
-        has_work |= self.sequencers.has_work();
 
         let first = self.old_timers.first().map(|&(tick, _)| tick);
         has_work.then_some(self.now.tick).or(first)

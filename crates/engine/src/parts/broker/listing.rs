@@ -5,37 +5,26 @@ use atmiq_proto::{
     wire::{SubscriptionEntry, SubscriptionKey},
 };
 
-use super::{Broker, SPACE};
-use crate::{admin::queues::lag_of_queue, core::Core, record::QueueId};
+use super::{Broker, SPACE, queues};
+use crate::{admin::queues::lag_of_queue, core::Core};
+
+const TYPES_SHOWN: usize = 20;
 
 impl Broker {
     pub fn subscription_keys(&self) -> impl Iterator<Item = SubscriptionKey> {
         self.clients.keys().cloned().map(SubscriptionKey::Broker)
     }
-}
 
-impl Core {
-    pub(crate) fn describe_broker_client(&self, id: Name) -> SubscriptionEntry {
-        const TYPES_SHOWN: usize = 20;
-        let subscriptions = self.broker.clients[&id].record.subscriptions.iter();
-        let types: Vec<_> = subscriptions
-            .take(TYPES_SHOWN)
-            .map(|s| &*s.type_name)
-            .collect();
-        let space = self.catalog.space_names.get(SPACE);
-        let queue = space.and_then(|&index| self.catalog.spaces[index].queues.get(&id));
+    pub fn describe(&self, core: &Core, id: Name) -> SubscriptionEntry {
+        let shown = (self.clients[&id].record.subscriptions.iter()).take(TYPES_SHOWN);
+        let types: Vec<_> = shown.map(|one| &*one.type_name).collect();
+        let lag = queues::find(core, &id).map(|queue| lag_of_queue(core, queue));
         SubscriptionEntry {
             name: id.to_string(),
             source: types.join(", "),
             target: format!("{SPACE}/{id}"),
-            lag: queue.map(|&id| lag_of_queue(self, id)).unwrap_or_default(),
+            lag: lag.unwrap_or_default(),
             key: SubscriptionKey::Broker(id),
         }
-    }
-
-    pub(crate) fn is_broker_queue(&self, id: QueueId) -> bool {
-        let queue = self.catalog.queue(id);
-        self.catalog.spaces[queue.space].record.name.as_str() == SPACE
-            && self.broker.clients.contains_key(&queue.name)
     }
 }

@@ -1,9 +1,7 @@
 //! Publishing and delivering: all events of a call, or none.
 
-use std::sync::Arc;
-
 use atmiq_proto::{
-    format::event::{Code, Date, Event, Queued, TypeDef, Value, Verdict, mark_of},
+    format::event::{Code, Date, Event, Queued, Refusal, TypeDef, Value, Verdict, mark_of},
     model::{
         BufferType, Durability, Expiry, Name, NewMessage, Publication, QueuePath, Serial, Space,
         When,
@@ -12,58 +10,100 @@ use atmiq_proto::{
 };
 use bytes::Bytes;
 
-use super::{BrokerClient, PublishNumber, SPACE, clients::client_id};
+use super::{Broker, Client, PublishNumber, SPACE, clients::client_id, queues, rights::event_type};
 use crate::{
-    config::{Object, Permission},
+    config::{Config, Object, Permission},
     core::{Caller, Core},
-    record::{Change, StateRecord},
+    parts::topics::part::Topics,
 };
 
-impl Core {
-    pub(super) fn send_events(
+/// Who sends, through which client, and in which transaction.
+#[derive(Clone, Copy)]
+pub(super) struct Publisher<'a> {
+    pub caller: &'a Caller,
+    pub client: &'a Name,
+    pub transaction: Option<Serial>,
+}
+
+impl Client {
+    fn check_event(&self, config: &Config, caller: &Caller, bytes: &[u8]) -> Verdict<Event> {
+        let invalid = |bad: Refusal| match bad.code {
+            Code::UnknownEventType => bad,
+            _ => Code::InvalidEvent.because(bad.message),
+        };
+        let event = Event::from_bytes(bytes).map_err(invalid)?;
+        let name = &event.type_name;
+        let definition = event_type(config, name).map_err(invalid)?;
+        if !self.group(config)?.can_publish(name) {
+            let problem = format!("the client's group may not publish {name}");
+            return Err(Code::NoPermission.because(problem));
+        }
+        (caller.rights).check(Permission::Publish, Object::Named(name))?;
+        event.validate(definition).map_err(invalid)?;
+        Ok(event)
+    }
+}
+
+impl Broker {
+    pub(super) fn send(
         &mut self,
-        caller: &Caller,
-        hold: Serial,
-        transaction: Option<Serial>,
+        core: &mut Core,
+        topics: &mut Topics,
+        from: Publisher,
         to: Option<&str>,
         events: Vec<Outgoing>,
     ) -> Verdict<()> {
         let to = to.map(client_id).transpose()?;
-        let publisher = self.broker.holds[&hold].client.clone();
-        let (events, number) = self.vet_events(caller, hold, transaction, to.as_ref(), events)?;
+        let (events, number) = self.stamp(core, from, to.as_ref(), events)?;
         if events.is_empty() {
             return Ok(());
         }
-        self.all_or_none(caller, transaction, |core, trial| {
+        core.all_or_none(from.caller, from.transaction, |core, trial| {
+            let transaction = Some(trial);
             for event in &events {
-                core.fan_out(caller, trial, &publisher, to.as_ref(), event)?;
+                self.fan_out(
+                    core,
+                    Publisher {
+                        transaction,
+                        ..from
+                    },
+                    to.as_ref(),
+                    event,
+                )?;
+                // Writing it as JSON is dear, so only a topic that was asked for gets it.
+                if let (None, Ok(topic)) = (&to, event.type_name.parse())
+                    && topics.is_wanted(core, &topic)
+                {
+                    let publication = Publication::new(topic, BufferType::Json, event.to_json());
+                    topics.stage_event(core, trial, publication)?;
+                }
             }
-            let client = publisher;
-            let number = number.map(|number| PublishNumber { client, number });
-            core.work_mut(trial).topics.numbers.extend(number);
+            if let Some(number) = number {
+                let client = from.client.clone();
+                (self.numbers).add(core, trial, PublishNumber { client, number });
+            }
             Ok(())
         })
     }
 
     /// Gives the events that are not duplicates, stamped, and the new highest publish number.
-    fn vet_events(
+    fn stamp(
         &self,
-        caller: &Caller,
-        hold: Serial,
-        transaction: Option<Serial>,
+        core: &Core,
+        from: Publisher,
         to: Option<&Name>,
         events: Vec<Outgoing>,
     ) -> Verdict<(Vec<Event>, Option<i64>)> {
-        let client = self.broker.client_of(hold);
-        let id = &client.record.id;
         let (own, undecided) = match events.iter().any(|event| event.number != 0) {
-            true => self.pending_numbers(id, transaction),
+            true => self.numbers.highest_pending(from.client, from.transaction),
             false => (0, 0),
         };
-        let before = self.broker.last_number(id).max(own);
+        let before = self.numbers.last(from.client).max(own);
         let (mut fresh, mut highest) = (Vec::new(), before);
+        let now = Value::Date(Date::from_unix_millis(core.now.wall.unix_micros() / 1000));
         for Outgoing { event, number } in events {
-            let mut event = self.vet_event(caller, client, &event)?;
+            let mut event =
+                self.clients[from.client].check_event(&core.config, from.caller, &event)?;
             match number {
                 ..0 => return Err(Code::OutOfRange.because("a publish number is negative")),
                 0 => {}
@@ -76,88 +116,36 @@ impl Core {
                 }
                 _ => highest = number,
             }
-            let now = Value::Date(Date::from_unix_millis(self.now.wall.unix_micros() / 1000));
             event.clear_broker_fields();
-            event.stamp("pubId", Some(Value::text(id.as_str())));
+            event.stamp("pubId", Some(Value::text(from.client.as_str())));
             event.stamp("destId", to.map(|to| Value::text(to.as_str())));
             event.stamp("pubSeqn", (number > 0).then_some(Value::Long(number)));
             event.stamp("recvTime", Some(now.clone()));
-            event.stamp("enqueueTime", Some(now));
+            event.stamp("enqueueTime", Some(now.clone()));
             fresh.push(event);
         }
         Ok((fresh, (highest > before).then_some(highest)))
     }
 
-    /// The client's highest publish number in this transaction, and in all other open ones.
-    fn pending_numbers(&self, client: &Name, transaction: Option<Serial>) -> (i64, i64) {
-        let (mut own, mut others) = (0, 0);
-        for (&serial, open) in self.transactions.iter() {
-            let highest = if Some(serial) == transaction {
-                &mut own
-            } else {
-                &mut others
-            };
-            let numbers = open.work.topics.numbers.iter();
-            for pending in numbers.filter(|pending| pending.client == *client) {
-                *highest = pending.number.max(*highest);
-            }
-        }
-        (own, others)
-    }
-
-    fn vet_event(&self, caller: &Caller, client: &BrokerClient, bytes: &[u8]) -> Verdict<Event> {
-        let invalid =
-            |bad: atmiq_proto::format::event::Refusal| Code::InvalidEvent.because(bad.message);
-        let event = Event::from_bytes(bytes).map_err(invalid)?;
-        let name = &event.type_name;
-        let definition = self.event_type(name).map_err(|bad| match bad.code {
-            Code::UnknownEventType => bad,
-            _ => invalid(bad),
-        })?;
-        if !self.group_of(client)?.can_publish(name) {
-            return Err(
-                Code::NoPermission.because(format!("the client's group may not publish {name}"))
-            );
-        }
-        caller
-            .rights
-            .check(Permission::Publish, Object::Named(name))?;
-        event.validate(definition).map_err(invalid)?;
-        Ok(event)
-    }
-
     /// Each client that gets the event, with the ids of its subscriptions that match.
     fn recipients(
         &self,
+        config: &Config,
         event: &Event,
         definition: &TypeDef,
         to: Option<&Name>,
-    ) -> Vec<(Name, Vec<i32>)> {
-        // One whose group is gone stays in, so that the publish fails and does not pass it over.
-        let is_allowed = |client: &&BrokerClient| {
-            let group = self.group_of(client).ok();
-            client.may_receive(&event.type_name)
-                && group.is_none_or(|group| group.can_subscribe(&event.type_name))
-        };
+    ) -> Vec<(&Client, Vec<i32>)> {
+        let is_allowed = |client: &Client| client.may_receive(config, &event.type_name);
         if let Some(id) = to {
-            let client = self.broker.clients.get(id).filter(is_allowed);
-            let taker = client.filter(|client| client.takes_delivery(event, definition));
-            return taker
-                .map(|_| (id.clone(), Vec::new()))
-                .into_iter()
-                .collect();
+            let client = self.clients.get(id).into_iter();
+            let taker =
+                client.filter(|one| is_allowed(one) && one.takes_delivery(event, definition));
+            return taker.map(|one| (one, Vec::new())).collect();
         }
-        let matching = |as_dead_letter| -> Vec<_> {
-            let clients = self.broker.clients.values();
-            clients
-                .map(|client| {
-                    (
-                        client,
-                        client.matching_ids(event, definition, as_dead_letter),
-                    )
-                })
-                .filter(|(client, ids)| !ids.is_empty() && is_allowed(client))
-                .map(|(client, ids)| (client.record.id.clone(), ids))
+        let matching = |is_dead_letter| -> Vec<_> {
+            (self.clients.values())
+                .map(|one| (one, one.matching_ids(event, definition, is_dead_letter)))
+                .filter(|(one, ids)| !ids.is_empty() && is_allowed(one))
                 .collect()
         };
         Some(matching(false))
@@ -166,60 +154,42 @@ impl Core {
     }
 
     fn fan_out(
-        &mut self,
-        caller: &Caller,
-        trial: Serial,
-        publisher: &Name,
+        &self,
+        core: &mut Core,
+        from: Publisher,
         to: Option<&Name>,
         event: &Event,
     ) -> Verdict<()> {
-        let config = Arc::clone(&self.config);
+        let config = core.config.clone();
         let definition = &config.broker.types[&event.type_name];
         let bytes = Bytes::from(event.to_bytes());
-        for (id, subscription_ids) in self.recipients(event, definition, to) {
-            let group = self.group_of(&self.broker.clients[&id]).map_err(|cause| {
+        let transaction = from.transaction.map(|serial| core.transaction_id(serial));
+        for (client, subscription_ids) in self.recipients(&config, event, definition, to) {
+            let id = &client.record.id;
+            let group = client.group(&config).map_err(|cause| {
                 Code::BrokerFailure.because(format!("client {id} cannot take the event: {cause}"))
             })?;
-            let is_guaranteed = definition.is_guaranteed && group.is_guaranteed;
             let queued = Queued {
                 subscription_ids,
                 event: bytes.clone(),
             };
             let message = NewMessage {
-                correlation: mark_of(publisher),
+                correlation: mark_of(from.client),
                 expiry: (definition.time_to_live)
                     .map_or(Expiry::QueueDefault, |span| Expiry::When(When::After(span))),
-                durability: Some(match is_guaranteed {
+                durability: Some(match definition.is_guaranteed && group.is_guaranteed {
                     true => Durability::Persistent,
                     false => Durability::Volatile,
                 }),
                 ..NewMessage::new(postcard::to_stdvec(&queued).expect("bytes and numbers encode"))
             };
-            self.client_queue(&id);
+            queues::open(core, id);
             let path = QueuePath {
                 space: Space::Named(SPACE.parse()?),
-                queue: id,
+                queue: id.clone(),
             };
-            self.enqueue(caller, Some(self.transaction_id(trial)), &path, message)?;
-        }
-        // Writing it as JSON is dear, so only a topic that was asked for gets it.
-        let topic = event.type_name.parse::<Name>().ok();
-        if let Some(topic) = topic.filter(|topic| to.is_none() && self.is_wanted_topic(topic)) {
-            let publication =
-                self.vet(Publication::new(topic, BufferType::Json, event.to_json()))?;
-            self.stage(trial, publication, true, None)?;
+            core.enqueue(from.caller, transaction, &path, message)?;
         }
         Ok(())
-    }
-
-    pub(crate) fn record_publish_number(&mut self, record: PublishNumber) {
-        let broker = &mut self.broker;
-        if broker.clients.contains_key(&record.client)
-            && record.number > broker.last_number(&record.client)
-        {
-            broker.restore_number(record.clone());
-            let record = StateRecord::PublishNumber(record);
-            self.batch.push(Change::PutState(Arc::new(record)));
-        }
     }
 }

@@ -1,17 +1,15 @@
 //! What a client subscribes to, and which events match.
 
-use atmiq_proto::{
-    self,
-    format::{
-        event::{Code, Event, EventSubscription, TypeDef, Verdict, check_type_name},
-        expression::{Unit, broker::EventFilter},
-    },
-    model::Serial,
+use std::collections::BTreeSet;
+
+use atmiq_proto::format::{
+    event::{Code, Event, EventSubscription, TypeDef, Verdict},
+    expression::{Unit, broker::EventFilter},
 };
 
-use super::BrokerClient;
+use super::{Client, rights::event_type};
 use crate::{
-    config::{Object, Permission},
+    config::{Config, Object, Permission},
     core::{Caller, Core},
 };
 
@@ -21,21 +19,15 @@ const MAX_BYTES_PER_CLIENT: usize = 512 << 10;
 /// No wildcard covers these.
 const RESERVED_SCOPES: [&str; 2] = ["Broker::Trace", "Broker::Activity"];
 
-/// The compiled filter of the subscription at the same place in the client's record.
-pub(super) struct Subscribed(Option<EventFilter>);
+pub(super) type Filter = Option<EventFilter>;
 
-impl Subscribed {
-    pub fn compile(subscription: &EventSubscription) -> Verdict<Self> {
-        let parse = |text| match subscription.matches_characters {
-            true => EventFilter::parse(text),
-            false => EventFilter::parse_for(text, Unit::Byte),
-        };
-        let filter = subscription.filter.as_deref().map(parse);
-        let invalid = |bad: atmiq_proto::format::event::Refusal| {
-            Code::InvalidSubscription.because(bad.message)
-        };
-        filter.transpose().map(Self).map_err(invalid)
-    }
+pub(super) fn compile(subscription: &EventSubscription) -> Verdict<Filter> {
+    let parse = |text| match subscription.matches_characters {
+        true => EventFilter::parse(text),
+        false => EventFilter::parse_for(text, Unit::Byte),
+    };
+    let filter = subscription.filter.as_deref().map(parse).transpose();
+    filter.map_err(|bad| Code::InvalidSubscription.because(bad.message))
 }
 
 fn covers(wanted: &str, name: &str) -> bool {
@@ -51,7 +43,7 @@ fn weight(subscription: &EventSubscription) -> usize {
     16 + subscription.type_name.len() + subscription.filter.as_ref().map_or(0, String::len)
 }
 
-impl BrokerClient {
+impl Client {
     /// Each subscription to the event's type: its id, its filter, and whether the event passes.
     /// A fault in a filter is no match.
     fn tried_on<'a>(
@@ -59,70 +51,51 @@ impl BrokerClient {
         event: &'a Event,
         definition: &'a TypeDef,
     ) -> impl Iterator<Item = (i32, Option<&'a EventFilter>, bool)> {
-        let all = self.record.subscriptions.iter().zip(&self.subscribed);
+        let all = self.record.subscriptions.iter().zip(&self.filters);
         all.filter(|(subscription, _)| covers(&subscription.type_name, &event.type_name))
-            .map(|(subscription, Subscribed(filter))| {
-                let holds = |filter: &EventFilter| filter.matches(event, Some(definition));
-                let passes = filter
-                    .as_ref()
-                    .is_none_or(|filter| holds(filter) == Ok(true));
-                (subscription.id, filter.as_ref(), passes)
+            .map(|(subscription, filter)| {
+                let filter = filter.as_ref();
+                let passes = filter.is_none_or(|f| f.matches(event, Some(definition)) == Ok(true));
+                (subscription.id, filter, passes)
             })
     }
 
-    pub(super) fn matching_ids(
+    pub fn matching_ids(
         &self,
         event: &Event,
         definition: &TypeDef,
-        as_dead_letter: bool,
+        is_dead_letter: bool,
     ) -> Vec<i32> {
-        let is_match = |filter: Option<&EventFilter>, passes| {
-            passes && filter.is_some_and(|filter| filter.dead_letter_only) == as_dead_letter
-        };
-        let tried = self.tried_on(event, definition);
-        tried
-            .filter_map(|(id, filter, passes)| is_match(filter, passes).then_some(id))
-            .collect()
+        let matching = self
+            .tried_on(event, definition)
+            .filter(|&(_, filter, passes)| {
+                passes && filter.is_some_and(|filter| filter.dead_letter_only) == is_dead_letter
+            });
+        matching.map(|(id, ..)| id).collect()
     }
 
     /// A delivered event needs no subscription, unless some ask to filter such events too.
-    pub(super) fn takes_delivery(&self, event: &Event, definition: &TypeDef) -> bool {
+    pub fn takes_delivery(&self, event: &Event, definition: &TypeDef) -> bool {
         let tried = self.tried_on(event, definition);
         let verdicts = tried.filter(|(_, filter, _)| filter.is_some_and(|f| f.include_deliver));
         verdicts.map(|(.., passes)| passes).max().unwrap_or(true)
     }
-}
 
-impl Core {
-    pub(super) fn event_type(&self, name: &str) -> Verdict<&TypeDef> {
-        check_type_name(name)?;
-        self.config.broker.types.get(name).ok_or_else(|| {
-            Code::UnknownEventType.because(format!("event type {name} is not defined"))
-        })
-    }
-
-    pub(super) fn add_subscriptions(
+    pub fn subscribe(
         &mut self,
+        core: &mut Core,
         caller: &Caller,
-        hold: Serial,
         wanted: Vec<EventSubscription>,
     ) -> Verdict<()> {
-        let client = self.broker.client_of(hold);
-        let mut all = client.record.subscriptions.clone();
+        let mut all = self.record.subscriptions.clone();
         let mut bytes: usize = all.iter().map(weight).sum();
-        let mut compiled = Vec::new();
+        let mut filters = Vec::new();
         for subscription in wanted {
-            let filter = self.vet_subscription(client, &subscription)?;
-            match subscription.type_name.as_str() {
-                name if name.ends_with('*') => caller.rights.check_some(Permission::Subscribe)?,
-                name => caller
-                    .rights
-                    .check(Permission::Subscribe, Object::Named(name))?,
-            }
+            let filter = self.check_subscription(&core.config, caller, &subscription)?;
             if !all.iter().any(|other| other.is_same(&subscription)) {
                 bytes += weight(&subscription);
                 all.push(subscription);
-                compiled.push(filter);
+                filters.push(filter);
             }
             if bytes > MAX_BYTES_PER_CLIENT {
                 return Err(Code::OutOfRange.because(format!(
@@ -130,77 +103,63 @@ impl Core {
                 )));
             }
         }
-        self.change_client(&client.record.id.clone(), |client| {
-            client.record.subscriptions = all;
-            client.subscribed.extend(compiled);
-        });
+        self.record.subscriptions = all;
+        self.filters.extend(filters);
+        self.store(core);
         Ok(())
     }
 
-    fn vet_subscription(
+    fn check_subscription(
         &self,
-        client: &BrokerClient,
+        config: &Config,
+        caller: &Caller,
         wanted: &EventSubscription,
-    ) -> Verdict<Subscribed> {
-        let name = &wanted.type_name;
+    ) -> Verdict<Filter> {
+        let (name, rights) = (&wanted.type_name, &caller.rights);
+        let invalid = |problem: &str| Err(Code::InvalidSubscription.because(problem));
         if wanted.id < 0 {
             return Err(Code::OutOfRange.because("a subscription's id is negative"));
         }
-        let compiled = Subscribed::compile(wanted)?;
-        match (name.strip_suffix('*'), &compiled.0) {
+        let filter = compile(wanted)?;
+        match (name.strip_suffix('*'), filter.as_ref()) {
             (Some(prefix), _) if prefix.contains('*') => {
-                Err(Code::InvalidSubscription.because("a wildcard is one * at the end"))
+                return invalid("a wildcard is one * at the end");
             }
             (Some(_), Some(filter)) if !filter.uses_only_envelope() => {
-                Err(Code::InvalidSubscription
-                    .because("the filter of a wildcard may use only envelope fields"))
+                return invalid("the filter of a wildcard may use only envelope fields");
             }
-            (Some(_), _) => Ok(compiled),
+            (Some(_), _) => rights.check_some(Permission::Subscribe)?,
             (None, filter) => {
-                let definition = self.event_type(name)?;
-                if let Some(path) = filter
-                    .as_ref()
-                    .and_then(|filter| filter.undeclared_field(definition))
-                {
-                    return Err(
-                        Code::InvalidSubscription.because(format!("{name} has no field {path}"))
-                    );
+                let definition = event_type(config, name)?;
+                if let Some(path) = filter.and_then(|filter| filter.undeclared_field(definition)) {
+                    return invalid(&format!("{name} has no field {path}"));
                 }
-                if !self.group_of(client)?.can_subscribe(name) {
-                    return Err(Code::NoPermission
-                        .because(format!("the client's group may not subscribe to {name}")));
+                if !self.group(config)?.can_subscribe(name) {
+                    let problem = format!("the client's group may not subscribe to {name}");
+                    return Err(Code::NoPermission.because(problem));
                 }
-                Ok(compiled)
+                rights.check(Permission::Subscribe, Object::Named(name))?;
             }
         }
+        Ok(filter)
     }
 
-    pub(super) fn cancel_subscriptions(
-        &mut self,
-        hold: Serial,
-        unwanted: &[EventSubscription],
-    ) -> Verdict<()> {
-        let record = &self.broker.client_of(hold).record;
+    pub fn unsubscribe(&mut self, core: &mut Core, unwanted: &[EventSubscription]) -> Verdict<()> {
+        let all = &self.record.subscriptions;
         let place_of = |unwanted: &EventSubscription| {
-            let place = record
-                .subscriptions
-                .iter()
-                .position(|s| s.is_same(unwanted));
+            let place = all.iter().position(|one| one.is_same(unwanted));
             place.ok_or_else(|| {
                 let name = &unwanted.type_name;
-                Code::InvalidSubscription.because(format!(
-                    "there is no subscription to {name} with that filter"
-                ))
+                let problem = format!("there is no subscription to {name} with that filter");
+                Code::InvalidSubscription.because(problem)
             })
         };
-        let places: std::collections::BTreeSet<_> =
-            unwanted.iter().map(place_of).collect::<Verdict<_>>()?;
-        self.change_client(&record.id.clone(), |client| {
-            for &place in places.iter().rev() {
-                client.record.subscriptions.remove(place);
-                client.subscribed.remove(place);
-            }
-        });
+        let places: Verdict<BTreeSet<_>> = unwanted.iter().map(place_of).collect();
+        for place in places?.into_iter().rev() {
+            self.record.subscriptions.remove(place);
+            self.filters.remove(place);
+        }
+        self.store(core);
         Ok(())
     }
 }

@@ -12,31 +12,31 @@ use super::{
     notice::GapCause,
     reading::{Link, Reading, read},
     record::Passage,
-    stage::Stage,
+    sequencer::Sequencer,
     stream::{Stream, Verdict},
 };
 use crate::{config::OnGap, core::Core};
 
-impl Core {
-    pub(super) fn accept(&mut self, stage: &mut Stage, parcel: &Parcel) -> Result<Sequenced> {
-        let reading = read(&stage.ledger.config, &parcel.body.content)?;
+impl Sequencer {
+    pub fn accept(&mut self, core: &mut Core, parcel: &Parcel) -> Result<Sequenced> {
+        let reading = read(&self.shared.config, &parcel.body.content)?;
         if let Some(party) = &reading.outbound {
-            stage.check_room_for_outbound(party)?;
+            self.check_room_for_outbound(party)?;
         }
         let mut ack_number = reading.label.number.map(u64::cast_signed);
-        let reuses_before = stage.ledger.counters.reused;
+        let reuses_before = self.shared.counters.reused;
         let disposition = match reading.link {
             Some(link) => {
                 let stream = reading.label.stream.clone();
-                let disposition = self.control_link(stage, parcel, reading, link)?;
-                let stream = stream.and_then(|name| stage.streams.get(&name));
+                let disposition = self.control_link(core, parcel, reading, link)?;
+                let stream = stream.and_then(|name| self.streams.get(&name));
                 let next = stream.and_then(Stream::next_number);
                 ack_number = Some(next.map_or(-1, u64::cast_signed));
                 disposition
             }
-            None => self.sort(stage, parcel, reading)?,
+            None => self.sort(core, parcel, reading)?,
         };
-        let counters = &mut stage.ledger.counters;
+        let counters = &mut self.shared.counters;
         counters.total += u64::from(disposition != Disposition::LinkControl);
         counters.unnumbered += u64::from(disposition == Disposition::Unnumbered);
         counters.passed_through += u64::from(disposition == Disposition::PassedThrough);
@@ -47,34 +47,27 @@ impl Core {
         })
     }
 
-    fn sort(
-        &mut self,
-        stage: &mut Stage,
-        parcel: &Parcel,
-        reading: Reading,
-    ) -> Result<Disposition> {
+    fn sort(&mut self, core: &mut Core, parcel: &Parcel, reading: Reading) -> Result<Disposition> {
         if reading.is_passed_through {
-            self.send_on(stage, parcel, Passage::PassedThrough)?;
+            self.send_on(core, parcel, Passage::PassedThrough)?;
             return Ok(Disposition::PassedThrough);
         }
-        let recall = recall_identity(stage, &reading);
+        let recall = recall_identity(self, &reading);
         if recall == Recall::Repeated {
-            return self.set_aside(stage, parcel, reading.label, IncidentKind::Duplicated);
+            return self.set_aside(core, parcel, reading.label, IncidentKind::Duplicated);
         }
         if let (Some(stream), Some(number)) = (reading.label.stream.clone(), reading.label.number) {
-            return self.put_in_order(stage, parcel, reading, recall, &stream, number);
+            return self.put_in_order(core, parcel, reading, recall, &stream, number);
         }
         if reading.identity.is_some() {
-            stage.ledger.check_room_to_remember()?;
+            self.shared.check_room_to_remember()?;
         }
-        let placed = self.send_on(stage, parcel, Passage::Ordinary)?;
-        stage
-            .ledger
-            .remember(reading.identity, None, reading.digest);
+        let placed = self.send_on(core, parcel, Passage::Ordinary)?;
+        self.shared.remember(reading.identity, None, reading.digest);
         if recall == Recall::Reused {
-            self.count_reuse(stage, reading.label, placed);
+            self.count_reuse(core, reading.label, placed);
         }
-        Ok(match stage.ledger.config.fields.stream {
+        Ok(match self.shared.config.fields.stream {
             Some(_) => Disposition::Unnumbered,
             None => Disposition::Released,
         })
@@ -82,27 +75,25 @@ impl Core {
 
     fn put_in_order(
         &mut self,
-        stage: &mut Stage,
+        core: &mut Core,
         parcel: &Parcel,
         reading: Reading,
         by_identity: Recall,
         name: &str,
         number: u64,
     ) -> Result<Disposition> {
-        let config = Arc::clone(&stage.ledger.config);
-        stage.check_room_for(name)?;
-        let verdict = match stage.streams.get(name) {
-            Some(stream) => stream.judge(number, &reading, &stage.ledger),
-            None => {
-                (stage.fresh(name, config.first_sequence)).judge(number, &reading, &stage.ledger)
-            }
+        let config = Arc::clone(&self.shared.config);
+        self.check_room_for(name)?;
+        let verdict = match self.streams.get(name) {
+            Some(stream) => stream.judge(number, &reading, &self.shared),
+            None => (self.fresh(name, config.first_sequence)).judge(number, &reading, &self.shared),
         };
         let verdict = verdict?;
         let is_awaited = matches!(verdict, Verdict::InTurn(place)
-            if stage.streams.get(name).is_some_and(|stream| stream.holds_any(place.thread)));
+            if self.streams.get(name).is_some_and(|stream| stream.holds_any(place.thread)));
         // Refused, an awaited message might be given up for a delay that is not its sender's.
         if !is_awaited {
-            stage.ledger.check_room_to_remember()?;
+            self.shared.check_room_to_remember()?;
         }
         let (place, placed, disposition) = match verdict {
             verdict @ (Verdict::Duplicate | Verdict::OutOfSequence) => {
@@ -110,30 +101,28 @@ impl Core {
                     Verdict::Duplicate => IncidentKind::Duplicated,
                     _ => IncidentKind::OutOfSequence,
                 };
-                let disposition = self.set_aside(stage, parcel, reading.label, kind)?;
-                stage
-                    .ledger
-                    .remember(reading.identity, None, reading.digest);
+                let disposition = self.set_aside(core, parcel, reading.label, kind)?;
+                self.shared.remember(reading.identity, None, reading.digest);
                 return Ok(disposition);
             }
             Verdict::Extra(place) => {
-                let placed = self.send_on(stage, parcel, Passage::Ordinary)?;
-                stage.streams[name].remember(place, &reading, &mut stage.ledger);
+                let placed = self.send_on(core, parcel, Passage::Ordinary)?;
+                self.streams[name].remember(place, &reading, &mut self.shared);
                 (place, placed, Disposition::Released)
             }
             Verdict::InTurn(place) => {
-                self.check_room_to_let_go(stage, name)?;
-                let placed = match self.send_on(stage, parcel, Passage::Ordinary) {
+                self.check_room_to_let_go(core, name)?;
+                let placed = match self.send_on(core, parcel, Passage::Ordinary) {
                     Err(cause)
-                        if may_pass(&cause) && is_awaited && stage.ledger.outbox.is_empty() =>
+                        if may_pass(&cause) && is_awaited && self.shared.outbox.is_empty() =>
                     {
-                        let message = self.keep(stage, parcel)?;
-                        stage.ledger.make_due(message, Passage::Ordinary);
+                        let message = self.keep(core, parcel)?;
+                        self.shared.make_due(message, Passage::Ordinary);
                         Placed::Held(message)
                     }
                     result => result?,
                 };
-                stage.change(name, |stream, ledger| stream.pass(place, &reading, ledger));
+                self.change(name, |stream, shared| stream.pass(place, &reading, shared));
                 (place, placed, Disposition::Released)
             }
             Verdict::Ahead {
@@ -142,20 +131,19 @@ impl Core {
             } => {
                 let leaves_at_once = is_gap_large && config.on_gap == OnGap::Release;
                 match leaves_at_once {
-                    true => stage.check_way_out()?,
-                    false => self.check_room_to_hold(stage)?,
+                    true => self.check_way_out()?,
+                    false => self.check_room_to_hold(core)?,
                 }
                 if is_gap_large {
-                    self.check_room_to_let_go(stage, name)?;
+                    self.check_room_to_let_go(core, name)?;
                 }
-                let message = self.keep(stage, parcel)?;
-                stage
-                    .ledger
+                let message = self.keep(core, parcel)?;
+                self.shared
                     .remember(reading.identity.clone(), None, reading.digest);
-                stage.change(name, |stream, ledger| {
-                    stream.hold(place, message, &reading, ledger);
+                self.change(name, |stream, shared| {
+                    stream.hold(place, message, &reading, shared);
                     if is_gap_large {
-                        stream.stop_waiting(place.thread, GapCause::LargeGap, ledger);
+                        stream.stop_waiting(place.thread, GapCause::LargeGap, shared);
                     }
                 });
                 match leaves_at_once {
@@ -164,9 +152,9 @@ impl Core {
                 }
             }
         };
-        stage.ledger.counters.resent += u64::from(place.thread == Thread::Resend);
+        self.shared.counters.resent += u64::from(place.thread == Thread::Resend);
         if place.is_reused || by_identity == Recall::Reused {
-            self.count_reuse(stage, reading.label, placed);
+            self.count_reuse(core, reading.label, placed);
         }
         Ok(disposition)
     }
@@ -174,49 +162,47 @@ impl Core {
     /// Such a message should be a bare header. Content is not dropped, but goes on unnumbered.
     fn control_link(
         &mut self,
-        stage: &mut Stage,
+        core: &mut Core,
         parcel: &Parcel,
         reading: Reading,
         link: Link,
     ) -> Result<Disposition> {
         let name = reading.label.stream.clone();
         if let Some(name) = &name {
-            stage.check_room_for(name)?;
-            self.check_room_to_let_go(stage, name)?;
+            self.check_room_for(name)?;
+            self.check_room_to_let_go(core, name)?;
         }
-        let recall = recall_identity(stage, &reading);
+        let recall = recall_identity(self, &reading);
         let (disposition, kept) = if !link.has_content {
             (Disposition::LinkControl, None)
         } else if recall == Recall::Repeated {
             let kind = IncidentKind::Duplicated;
-            (self.set_aside(stage, parcel, reading.label, kind)?, None)
+            (self.set_aside(core, parcel, reading.label, kind)?, None)
         } else {
-            stage.check_way_out()?;
-            stage.ledger.check_room_to_remember()?;
-            let message = self.keep(stage, parcel)?;
-            stage
-                .ledger
-                .remember(reading.identity, None, reading.digest);
+            self.check_way_out()?;
+            self.shared.check_room_to_remember()?;
+            let message = self.keep(core, parcel)?;
+            self.shared.remember(reading.identity, None, reading.digest);
             if recall == Recall::Reused {
-                self.count_reuse(stage, reading.label, Placed::Held(message));
+                self.count_reuse(core, reading.label, Placed::Held(message));
             }
             (Disposition::Unnumbered, Some(message))
         };
         if let Some(name) = name
-            && (link.resynchronises || !stage.streams.contains_key(&name))
+            && (link.resynchronises || !self.streams.contains_key(&name))
         {
-            stage.reset(&name, Some(FirstNumber::Adopt));
+            self.reset(&name, Some(FirstNumber::Adopt));
         }
         // It follows what the reset let go.
         if let Some(message) = kept {
-            stage.ledger.make_due(message, Passage::Ordinary);
+            self.shared.make_due(message, Passage::Ordinary);
         }
         Ok(disposition)
     }
 
-    pub(super) fn check_room_to_hold(&self, stage: &Stage) -> Result<()> {
-        let (name, most) = (stage.ledger.name(), stage.ledger.config.max_held);
-        match self.held_count(stage) < most as u64 {
+    pub fn check_room_to_hold(&self, core: &Core) -> Result<()> {
+        let (name, most) = (self.shared.name(), self.shared.config.max_held);
+        match self.held_count(core) < most as u64 {
             true => Ok(()),
             false => Err(ErrorKind::Full.because(format!(
                 "sequencer {name} can hold no more messages: max_held is {most}"
@@ -225,9 +211,9 @@ impl Core {
     }
 }
 
-fn recall_identity(stage: &Stage, reading: &Reading) -> Recall {
-    let ledger = &stage.ledger;
+fn recall_identity(sequencer: &Sequencer, reading: &Reading) -> Recall {
+    let shared = &sequencer.shared;
     (reading.identity.as_ref()).map_or(Recall::New, |identity| {
-        (ledger.memory).recall_identity(identity, reading.digest, ledger.now)
+        (shared.memory).recall_identity(identity, reading.digest, shared.now)
     })
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::record::{Digest, Journal, Key, Order, Position, Seen};
+use super::record::{Digest, Key, Order, Position, Records, Seen};
 use crate::{
     core::{Now, Tick},
     hash::HashMap,
@@ -94,7 +94,7 @@ impl Memory {
         self.by_end.insert((end, seen.order), seen);
     }
 
-    pub fn prune(&mut self, now: Now, journal: &mut Journal) {
+    pub fn prune(&mut self, now: Now, records: &mut Records) {
         for _ in 0..PRUNED_PER_STEP {
             let first = self.by_end.first_entry();
             let Some(first) = first.filter(|first| first.key().0 <= now.tick) else {
@@ -112,7 +112,7 @@ impl Memory {
             if let Some(digest) = seen.digest.filter(|&key| !self.has_digest(key, now)) {
                 self.digests.remove(&digest);
             }
-            journal.delete(Key::Seen(seen.order));
+            records.delete(Key::Seen(seen.order));
         }
     }
 

@@ -11,222 +11,135 @@
 mod arrival;
 mod delivery;
 mod intake;
-mod ledger;
 mod memory;
 mod notice;
-mod operator;
-pub(crate) mod part;
 mod reading;
 mod record;
-mod stage;
+mod requests;
+mod sequencer;
+mod shared;
+mod step;
 mod stream;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use atmiq_proto::model::{Name, Result};
+use atmiq_proto::model::Name;
 
-use self::{ledger::Ledger, notice::GapCause, record::Item, stage::Stage};
-use super::unmoved::Timer;
+pub use self::record::SequencerRecord;
+use self::{delivery::configured_queue, record::Item, sequencer::Sequencer, shared::Shared};
+use super::Part;
 use crate::{
-    config::{OnGap, SequencerConfig, is_held_queue},
-    core::{Core, Tick},
+    config::{SequencerConfig, is_held_queue},
+    core::{Core, Event, Tick},
     record::{BodySource, QueueId},
 };
 
-pub use self::record::SequencerRecord;
-
 pub(crate) const SPACE: &str = crate::config::SEQUENCER_SPACE;
-
-const TIMEOUTS_PER_STEP: usize = 256;
 
 /// A store that reads again gives no signal.
 const RETRY_WAIT: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub(crate) struct Sequencers {
-    running: BTreeMap<Name, Box<Stage>>,
+    running: BTreeMap<Name, Sequencer>,
     /// Taken out of the configuration by a reload.
-    stopped: BTreeMap<Name, Box<Stage>>,
+    stopped: BTreeMap<Name, Sequencer>,
     /// The records of those that have not been configured since the start.
     stored: BTreeMap<Name, Vec<Item>>,
     intakes: Vec<QueueId>,
-    is_stirred: bool,
+    has_work: bool,
     awaits_room: bool,
+    /// When a gap's wait, or the resend window, may have run out.
     timer: Option<Tick>,
 }
 
 impl Sequencers {
-    pub fn restore(&mut self, record: SequencerRecord) -> Result<()> {
+    pub fn restore(&mut self, record: SequencerRecord) {
         let items = self.stored.entry(record.sequencer).or_default();
         items.push(record.item);
-        Ok(())
     }
 
-    pub fn stir(&mut self) {
-        self.is_stirred = true;
+    /// Gives each sequencer a step, if any may have work.
+    pub fn settle(&mut self, core: &mut Core, bodies: &mut dyn BodySource) {
+        if !std::mem::take(&mut self.has_work) {
+            return;
+        }
+        let changes_before = core.batch.changes.len();
+        for sequencer in self.running.values_mut() {
+            sequencer.step(core, bodies);
+            self.has_work |= std::mem::take(&mut sequencer.has_more_work);
+        }
+        self.awaits_room = self.running.values().any(|one| one.obstacle().is_some());
+        let deadlines = self.running.values().filter_map(Sequencer::next_deadline);
+        let retry = self.awaits_room.then(|| core.now.tick.after(RETRY_WAIT));
+        self.timer = deadlines.chain(retry).min();
+        // One sequencer may have made the room that another waits for.
+        self.has_work |= self.awaits_room && core.batch.changes.len() > changes_before;
     }
 
-    pub fn has_work(&self) -> bool {
-        self.is_stirred
-    }
-
-    pub fn note_message_in(&mut self, queue: QueueId) {
-        self.is_stirred |= self.intakes.contains(&queue);
-    }
-
-    pub fn note_room(&mut self) {
-        self.is_stirred |= self.awaits_room;
+    fn start(&mut self, core: &mut Core, name: &Name, config: &SequencerConfig) -> Sequencer {
+        let items = self.stored.remove(name).unwrap_or_default();
+        let shared = Shared::new(name.clone(), config.clone(), core.now);
+        let (mut sequencer, known) = Sequencer::restore(shared, items);
+        let held = core.catalog.queue(configured_queue(core, &config.held));
+        let strays: Vec<_> = held.ready().filter(|m| !known.contains(m)).collect();
+        for message in strays {
+            sequencer.move_to_errors(core, message, "the record of its stream was lost");
+        }
+        sequencer
     }
 }
 
-impl Core {
-    pub(crate) fn configure_sequencers(&mut self) {
-        let config = Arc::clone(&self.config);
-        let sequencers = &mut self.sequencers;
-        sequencers.stopped.append(&mut sequencers.running);
-        sequencers.intakes.clear();
-        for (name, settings) in &config.sequencers {
-            let known = self.sequencers.stopped.remove(name);
-            let mut stage = known.unwrap_or_else(|| self.restore_stage(name, settings));
-            stage.configure(settings.clone());
-            let intake = self.configured_queue(&settings.intake);
-            self.sequencers.intakes.push(intake);
-            self.sequencers.running.insert(name.clone(), stage);
-            self.sequencers.stir();
-        }
-        self.warn_of_stranded_messages();
-    }
-
-    fn restore_stage(&mut self, name: &Name, config: &SequencerConfig) -> Box<Stage> {
-        let items = self.sequencers.stored.remove(name).unwrap_or_default();
-        let ledger = Ledger::new(name.clone(), config.clone(), self.now);
-        let (mut stage, known) = Stage::restore(ledger, items);
-        let held = self.catalog.queue(self.configured_queue(&config.held));
-        let strays: Vec<_> = held.ready().filter(|m| !known.contains(m)).collect();
-        for message in strays {
-            self.move_to_errors(&mut stage, message, "the record of its stream was lost");
-        }
-        Box::new(stage)
-    }
-
-    fn warn_of_stranded_messages(&self) {
-        let Some(&space) = self.catalog.space_names.get(SPACE) else {
-            return;
+impl Part for Sequencers {
+    fn on(&mut self, _: &mut Core, event: Event) {
+        self.has_work |= match event {
+            Event::Arrived(queue) => self.intakes.contains(&queue),
+            Event::Room(_) | Event::DiskRoom => self.awaits_room,
+            _ => false,
         };
-        let space = &self.catalog.spaces[space];
-        for (name, &id) in &space.queues {
-            let messages = self.catalog.queue(id).usage.messages;
-            let mut sequencers = self.config.sequencers.values();
-            if messages > 0
-                && is_held_queue(&space.record.name, name)
-                && !sequencers.any(|sequencer| sequencer.held.queue == *name)
-            {
-                let queue = self.catalog.describe(id);
-                tracing::warn!(
-                    queue,
-                    messages,
-                    "these wait until their sequencer is configured"
-                );
-            }
-        }
     }
 
-    pub(crate) fn run_sequencers(&mut self, bodies: &mut dyn BodySource) {
-        if !std::mem::take(&mut self.sequencers.is_stirred) {
-            return;
+    fn configure(&mut self, core: &mut Core, _: bool) {
+        self.stopped.append(&mut self.running);
+        self.intakes.clear();
+        for (name, config) in &Arc::clone(&core.config).sequencers {
+            let known = self.stopped.remove(name);
+            let mut sequencer = known.unwrap_or_else(|| self.start(core, name, config));
+            sequencer.configure(config.clone());
+            self.intakes.push(configured_queue(core, &config.intake));
+            self.running.insert(name.clone(), sequencer);
+            self.has_work = true;
         }
-        // A fan-out that is taken back makes no room that is worth another try.
-        self.sequencers.awaits_room = false;
-        let changes_before = self.batch.changes.len();
-        let mut running = std::mem::take(&mut self.sequencers.running);
-        for stage in running.values_mut() {
-            self.run_stage(stage, bodies);
-        }
-        let is_blocked = running.values().any(|stage| stage.obstacle().is_some());
-        let deadlines = running.values().filter_map(|stage| stage.next_deadline());
-        let retry = is_blocked.then(|| self.now.tick.after(RETRY_WAIT));
-        let timer = deadlines.chain(retry).min();
-        if let Some(old) = std::mem::replace(&mut self.sequencers.timer, timer) {
-            self.old_timers.remove(&(old, Timer::Sequencers));
-        }
-        self.old_timers
-            .extend(timer.map(|at| (at, Timer::Sequencers)));
-        self.sequencers.running = running;
-        self.sequencers.awaits_room = is_blocked;
-        // One sequencer may have made the room that another waits for.
-        if self.batch.changes.len() > changes_before {
-            self.sequencers.note_room();
-        }
+        warn_of_stranded_messages(core);
     }
 
-    fn run_stage(&mut self, stage: &mut Stage, bodies: &mut dyn BodySource) {
-        let was_blocked = stage.obstacle().is_some();
-        stage.ledger.now = self.now;
-        let ledger = &mut stage.ledger;
-        ledger.memory.prune(self.now, &mut ledger.journal);
-        // The intake queue goes before the timers, as it may have what a stream waits for.
-        stage.outbox_obstacle = self.empty_outbox(stage, bodies).err();
-        stage.other_obstacle = self.read_intake(stage, bodies).err();
-        let due = stage.ledger.outbox.len();
-        if let Err(cause) = self.end_overdue_waits(stage) {
-            stage.other_obstacle = Some(cause);
-        }
-        if stage.ledger.outbox.len() > due && stage.outbox_obstacle.is_none() {
-            stage.outbox_obstacle = self.empty_outbox(stage, bodies).err();
-        }
-        if stage.outbox_obstacle.is_none() && !stage.ledger.outbox.is_empty() {
-            self.sequencers.stir();
-        }
-        if let Some(cause) = stage.obstacle().filter(|_| !was_blocked) {
-            tracing::warn!(sequencer = %stage.ledger.name(), "messages must wait: {cause}");
-        }
-        self.store_stage(stage);
+    fn advance(&mut self, core: &mut Core) {
+        self.has_work |= self.timer.take_if(|at| *at <= core.now.tick).is_some();
     }
 
-    fn end_overdue_waits(&mut self, stage: &mut Stage) -> Result<()> {
-        for _ in 0..TIMEOUTS_PER_STEP {
-            let overdue = stage
-                .first_overdue()
-                .filter(|(end, ..)| !self.is_behind(stage, *end));
-            let Some((_, name, thread)) = overdue else {
-                return Ok(());
-            };
-            self.check_room_to_let_go(stage, &name)?;
-            stage.change(&name, |stream, ledger| {
-                stream.stop_waiting(thread, GapCause::Timeout, ledger)
-            });
-        }
-        self.sequencers.stir();
-        Ok(())
+    fn next_deadline(&self, now: Tick) -> Option<Tick> {
+        self.has_work.then_some(now).or(self.timer)
     }
+}
 
-    /// Whether the sequencer itself may be keeping out what a wait that ended at `end` is for.
-    fn is_behind(&self, stage: &Stage, end: Tick) -> bool {
-        let config = &stage.ledger.config;
-        let came_in_time = |message| {
-            let arrival = self.messages[&message].header(message).enqueued_at;
-            self.now.wall.since(arrival) >= self.now.tick.since(end)
-        };
-        let unread = self
-            .catalog
-            .queue(self.configured_queue(&config.intake))
-            .first_ready();
-        // At `max_held`, only the end of a wait can move the intake queue on.
-        let has_backlog =
-            unread.is_some_and(came_in_time) && self.check_room_to_hold(stage).is_ok();
-        config.on_gap == OnGap::Release && (stage.outbox_obstacle.is_some() || has_backlog)
-    }
-
-    /// Adds to the batch all that a sequencer has decided.
-    fn store_stage(&mut self, stage: &mut Stage) {
-        self.send_notices(stage);
-        let ledger = &mut stage.ledger;
-        if ledger.counters != ledger.stored_counters {
-            ledger.stored_counters = ledger.counters;
-            ledger.journal.put(Item::Counters(ledger.counters));
-        }
-        for change in ledger.journal.changes.drain(..) {
-            self.batch.push(change);
+fn warn_of_stranded_messages(core: &Core) {
+    let Some(&space) = core.catalog.space_names.get(SPACE) else {
+        return;
+    };
+    let space = &core.catalog.spaces[space];
+    for (name, &id) in &space.queues {
+        let messages = core.catalog.queue(id).usage.messages;
+        let mut sequencers = core.config.sequencers.values();
+        if messages > 0
+            && is_held_queue(&space.record.name, name)
+            && !sequencers.any(|sequencer| sequencer.held.queue == *name)
+        {
+            let queue = core.catalog.describe(id);
+            tracing::warn!(
+                queue,
+                messages,
+                "these wait until their sequencer is configured"
+            );
         }
     }
 }

@@ -175,13 +175,13 @@ impl Item {
 }
 
 /// One sequencer's changes, on their way to the batch.
-pub(super) struct Journal {
+pub(super) struct Records {
     pub sequencer: Name,
     pub changes: Vec<Change>,
     pub last_order: Order,
 }
 
-impl Journal {
+impl Records {
     pub fn new_order(&mut self) -> Order {
         self.last_order += 1;
         self.last_order

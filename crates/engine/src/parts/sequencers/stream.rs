@@ -5,11 +5,11 @@ use std::{collections::BTreeMap, ops::RangeInclusive};
 use atmiq_proto::model::{FirstNumber, Result, Serial, StreamStatus, Thread, invalid};
 
 use super::{
-    ledger::Ledger,
     memory::Recall,
     notice::{GapCause, GapNotice},
     reading::Reading,
     record::{Cursor, Held, Item, Key, Label, Order, Passage, Position, StreamRecord},
+    shared::Shared,
 };
 use crate::{
     config::{Cycle, OnGap},
@@ -78,11 +78,11 @@ fn length(cycle: Cycle) -> Position {
 }
 
 /// How a message stands to a held one with the same number.
-fn recall_held(held: &Held, reading: &Reading, ledger: &Ledger) -> Recall {
+fn recall_held(held: &Held, reading: &Reading, shared: &Shared) -> Recall {
     let differs = held.digest.zip(reading.digest).is_some_and(|(a, b)| a != b);
     match differs || held.control_id != reading.label.control_id {
         true => Recall::Reused,
-        false if ledger.config.check_duplicates => Recall::Repeated,
+        false if shared.config.check_duplicates => Recall::Repeated,
         false => Recall::New,
     }
 }
@@ -196,7 +196,7 @@ impl Stream {
 
     /// What a thread waits for, short of `limit`. A resend never waits for a number that would
     /// be set aside if it came.
-    fn awaited(&self, thread: Thread, limit: Position, ledger: &Ledger) -> Position {
+    fn awaited(&self, thread: Thread, limit: Position, shared: &Shared) -> Position {
         let mut next = self.cursor(thread).next.unwrap_or(limit);
         if thread == Thread::Main {
             return next;
@@ -204,9 +204,9 @@ impl Stream {
         while next < limit {
             next = match self.given_up_through(next) {
                 Some(last) => last + 1,
-                None if ledger
+                None if shared
                     .memory
-                    .has_number((self.record.life, next), ledger.now) =>
+                    .has_number((self.record.life, next), shared.now) =>
                 {
                     next + 1
                 }
@@ -216,7 +216,7 @@ impl Stream {
         next
     }
 
-    pub fn judge(&self, number: u64, reading: &Reading, ledger: &Ledger) -> Result<Verdict> {
+    pub fn judge(&self, number: u64, reading: &Reading, shared: &Shared) -> Result<Verdict> {
         let position = self.position(number)?;
         let place = |thread, is_reused| Place {
             thread,
@@ -227,7 +227,7 @@ impl Stream {
         let thread = if self.record.main.next.is_none_or(|next| position >= next) {
             Thread::Main
         } else {
-            match (ledger.memory).recall_number(released, reading.digest, ledger.now) {
+            match (shared.memory).recall_number(released, reading.digest, shared.now) {
                 Recall::Repeated => return Ok(Verdict::Duplicate),
                 Recall::Reused => return Ok(Verdict::Extra(place(Thread::Main, true))),
                 Recall::New if self.given_up_through(position).is_some() => {
@@ -238,63 +238,63 @@ impl Stream {
         };
         let line = self.line(thread);
         let twins = line.within(position..=position);
-        let place = match twins.map(|twin| recall_held(twin, reading, ledger)).max() {
+        let place = match twins.map(|twin| recall_held(twin, reading, shared)).max() {
             Some(Recall::Repeated) => return Ok(Verdict::Duplicate),
             recall => place(thread, recall == Some(Recall::Reused)),
         };
-        let awaited = self.awaited(thread, position, ledger);
-        if position <= awaited || (thread == Thread::Resend && !self.is_resending(ledger.now)) {
+        let awaited = self.awaited(thread, position, shared);
+        if position <= awaited || (thread == Thread::Resend && !self.is_resending(shared.now)) {
             return Ok(Verdict::InTurn(place));
         }
         let below = line.within(0..=position).next_back();
         let gap = position.saturating_sub(below.map_or(awaited, |held| held.position + 1));
-        let is_gap_large = gap > ledger.config.large_gap.into();
+        let is_gap_large = gap > shared.config.large_gap.into();
         Ok(Verdict::Ahead {
             place,
             is_gap_large,
         })
     }
 
-    pub fn remember(&self, place: Place, reading: &Reading, ledger: &mut Ledger) {
+    pub fn remember(&self, place: Place, reading: &Reading, shared: &mut Shared) {
         let number = (self.record.life, place.position);
-        ledger.remember(reading.identity.clone(), Some(number), reading.digest);
+        shared.remember(reading.identity.clone(), Some(number), reading.digest);
     }
 
     /// Notes a message that was sent on in its turn, and lets go of those that follow it.
-    pub fn pass(&mut self, place: Place, reading: &Reading, ledger: &mut Ledger) {
+    pub fn pass(&mut self, place: Place, reading: &Reading, shared: &mut Shared) {
         let (thread, position) = (place.thread, place.position);
-        self.remember(place, reading, ledger);
+        self.remember(place, reading, shared);
         // A resend from further back starts a new run, unless this one still holds messages.
         if self.line(thread).first().is_none() {
             *self.cursor_mut(thread) = Cursor::default();
         }
-        self.move_past(thread, position, ledger);
-        self.let_go(thread, None, ledger);
+        self.move_past(thread, position, shared);
+        self.let_go(thread, None, shared);
     }
 
-    fn move_past(&mut self, thread: Thread, position: Position, ledger: &Ledger) {
+    fn move_past(&mut self, thread: Thread, position: Position, shared: &Shared) {
         let cursor = self.cursor_mut(thread);
         cursor.next = cursor.next.max(Some(position + 1));
         if thread == Thread::Resend {
-            let span = ledger.config.wait.max(ledger.config.resend_window);
-            self.record.resend_until = Some(ledger.now.wall.after(span));
-            self.resend_ends = ledger.now.tick.after(span);
+            let span = shared.config.wait.max(shared.config.resend_window);
+            self.record.resend_until = Some(shared.now.wall.after(span));
+            self.resend_ends = shared.now.tick.after(span);
         }
     }
 
-    pub fn hold(&mut self, place: Place, message: Serial, reading: &Reading, ledger: &mut Ledger) {
+    pub fn hold(&mut self, place: Place, message: Serial, reading: &Reading, shared: &mut Shared) {
         let held = Held {
             message,
             stream: self.record.name.clone(),
             thread: place.thread,
             position: place.position,
             control_id: reading.label.control_id.clone(),
-            since: ledger.now.wall,
-            until: ledger.now.wall.after(ledger.config.wait),
+            since: shared.now.wall,
+            until: shared.now.wall.after(shared.config.wait),
             digest: reading.digest,
         };
-        ledger.journal.put(Item::Held(held.clone()));
-        self.add_held(held, ledger.now);
+        shared.records.put(Item::Held(held.clone()));
+        self.add_held(held, shared.now);
     }
 
     pub fn add_held(&mut self, held: Held, now: Now) {
@@ -310,17 +310,17 @@ impl Stream {
         &mut self,
         thread: Thread,
         giving_up: Option<(Position, GapCause)>,
-        ledger: &mut Ledger,
+        shared: &mut Shared,
     ) -> u64 {
         let mut count = 0;
         while let Some(position) = self.line(thread).first() {
-            let awaited = self.awaited(thread, position, ledger);
+            let awaited = self.awaited(thread, position, shared);
             match giving_up {
                 _ if position <= awaited => {}
                 Some((through, cause)) if position <= through => {
-                    self.notify(thread, awaited..=position - 1, cause, true, ledger);
+                    self.notify(thread, awaited..=position - 1, cause, true, shared);
                     if thread == Thread::Main {
-                        self.add_given_up(awaited, position - 1, ledger);
+                        self.add_given_up(awaited, position - 1, shared);
                     }
                 }
                 _ => break,
@@ -336,27 +336,27 @@ impl Stream {
                 }),
                 _ => Passage::Ordinary,
             };
-            ledger.make_due(held.message, passage);
-            ledger.remember(None, Some((self.record.life, position)), held.digest);
-            self.move_past(thread, position, ledger);
+            shared.make_due(held.message, passage);
+            shared.remember(None, Some((self.record.life, position)), held.digest);
+            self.move_past(thread, position, shared);
             count += 1;
         }
         count
     }
 
-    fn add_given_up(&mut self, first: Position, last: Position, ledger: &mut Ledger) {
+    fn add_given_up(&mut self, first: Position, last: Position, shared: &mut Shared) {
         let stream = &self.record.name;
         let mut ranges = vec![(first, last)];
         if self.given_up.len() >= MAX_GIVEN_UP
             && let Some((oldest, _)) = self.given_up.pop_first()
             && let Some((second, through)) = self.given_up.pop_first()
         {
-            ledger.journal.delete(Key::GivenUp(stream, second));
+            shared.records.delete(Key::GivenUp(stream, second));
             ranges.push((oldest, through));
         }
         for (first, last) in ranges {
             self.given_up.insert(first, last);
-            ledger.journal.put(Item::GivenUp {
+            shared.records.put(Item::GivenUp {
                 stream: stream.clone(),
                 first,
                 last,
@@ -370,9 +370,9 @@ impl Stream {
         missing: RangeInclusive<Position>,
         cause: GapCause,
         given_up: bool,
-        ledger: &mut Ledger,
+        shared: &mut Shared,
     ) {
-        ledger.notices.push(GapNotice {
+        shared.notices.push(GapNotice {
             stream: self.record.name.clone(),
             thread,
             first_missing: self.number(*missing.start()),
@@ -383,38 +383,38 @@ impl Stream {
     }
 
     /// Does what `on_gap` says about every gap of the thread.
-    pub fn stop_waiting(&mut self, thread: Thread, cause: GapCause, ledger: &mut Ledger) {
-        if ledger.config.on_gap == OnGap::Release {
-            self.let_go(thread, Some((Position::MAX, cause)), ledger);
+    pub fn stop_waiting(&mut self, thread: Thread, cause: GapCause, shared: &mut Shared) {
+        if shared.config.on_gap == OnGap::Release {
+            self.let_go(thread, Some((Position::MAX, cause)), shared);
             return;
         }
         let Some(first) = self.line(thread).first() else {
             return;
         };
-        let mut next = (self.awaited(thread, first, ledger)).max(self.cursor(thread).noticed);
+        let mut next = (self.awaited(thread, first, shared)).max(self.cursor(thread).noticed);
         for held in self.line(thread).within(next..=Position::MAX) {
             if held.position > next {
-                self.notify(thread, next..=held.position - 1, cause, false, ledger);
+                self.notify(thread, next..=held.position - 1, cause, false, shared);
             }
             next = held.position + 1;
         }
         self.cursor_mut(thread).noticed = next;
     }
 
-    pub fn skip_first_gap(&mut self, thread: Thread, ledger: &mut Ledger) -> Option<u64> {
+    pub fn skip_first_gap(&mut self, thread: Thread, shared: &mut Shared) -> Option<u64> {
         let first = self.line(thread).first()?;
-        Some(self.let_go(thread, Some((first, GapCause::Skip)), ledger))
+        Some(self.let_go(thread, Some((first, GapCause::Skip)), shared))
     }
 
     /// Lets go of everything, and takes the stream's records out of the store.
-    pub fn end(&mut self, ledger: &mut Ledger) -> u64 {
+    pub fn end(&mut self, shared: &mut Shared) -> u64 {
         let giving_up = Some((Position::MAX, GapCause::Reset));
-        let counts = THREADS.map(|thread| self.let_go(thread, giving_up, ledger));
+        let counts = THREADS.map(|thread| self.let_go(thread, giving_up, shared));
         let name = &self.record.name;
         for &first in self.given_up.keys() {
-            ledger.journal.delete(Key::GivenUp(name, first));
+            shared.records.delete(Key::GivenUp(name, first));
         }
-        ledger.journal.delete(Key::Stream(name));
+        shared.records.delete(Key::Stream(name));
         counts.iter().sum()
     }
 
@@ -432,12 +432,12 @@ impl Stream {
         Some(self.line(thread).by_arrival[&held.message].1)
     }
 
-    pub fn status(&self, thread: Thread, ledger: &Ledger) -> Option<StreamStatus> {
+    pub fn status(&self, thread: Thread, shared: &Shared) -> Option<StreamStatus> {
         let line = self.line(thread);
-        let gap = (line.first()).map(|first| (self.awaited(thread, first, ledger), first));
+        let gap = (line.first()).map(|first| (self.awaited(thread, first, shared), first));
         let next = gap.map(|(next, _)| next).or(self.cursor(thread).next);
-        let timed = self.timed(thread, ledger.config.on_gap);
-        (thread == Thread::Main || self.is_resending(ledger.now)).then(|| StreamStatus {
+        let timed = self.timed(thread, shared.config.on_gap);
+        (thread == Thread::Main || self.is_resending(shared.now)).then(|| StreamStatus {
             stream: self.record.name.clone(),
             thread,
             next: next.map(|next| self.number(next)),

@@ -191,6 +191,7 @@ impl TopicState {
             }
             StateRecord::BrokerClient(_)
             | StateRecord::PublishNumber(_)
+            | StateRecord::PreparedNumbers(_)
             | StateRecord::Sequencer(_)
             | StateRecord::Queue(_)
             | StateRecord::LongName(..) => {}

@@ -1,7 +1,7 @@
 //! Topics as the engine sees them.
 
 use atmiq_proto::{
-    model::{Publication, Result, TransactionStatus},
+    model::{Name, Publication, Result, Serial, TransactionStatus},
     wire::TopicRequest,
 };
 
@@ -38,6 +38,20 @@ impl Topics {
         source: &mut dyn BodySource,
     ) -> Result<i64> {
         core.post_publication(0, None, publication, source)
+    }
+
+    pub fn is_wanted(&self, core: &Core, topic: &Name) -> bool {
+        core.is_wanted_topic(topic)
+    }
+
+    pub fn stage_event(
+        &mut self,
+        core: &mut Core,
+        transaction: Serial,
+        event: Publication,
+    ) -> Result<()> {
+        let event = core.vet(event)?;
+        core.stage(transaction, event, true, None)
     }
 
     /// Says whether it had any work.

@@ -176,7 +176,7 @@ pub struct TopicWork {
     #[serde(skip)]
     pub claimant: Option<Serial>,
     pub bookmarks: Vec<BookmarksRecord>,
-    /// Of Broker clients.
+    /// Of Broker clients. Only format 1 has them here.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub numbers: Vec<PublishNumber>,
 }
@@ -186,7 +186,6 @@ impl TopicWork {
     pub fn take_progress(&mut self) -> Self {
         Self {
             bookmarks: std::mem::take(&mut self.bookmarks),
-            numbers: std::mem::take(&mut self.numbers),
             ..Self::default()
         }
     }

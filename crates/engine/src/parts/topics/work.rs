@@ -40,7 +40,6 @@ impl Core {
         (work.events).extend(other.events.iter().map(|place| first + place));
         work.claimant = Some(transaction);
         work.publications.extend(other.publications);
-        work.numbers.extend(other.numbers);
     }
 
     /// Takes again the bookmarks and keys that stored work held before a restart.
@@ -80,9 +79,6 @@ impl Core {
             work.bookmarks
                 .into_iter()
                 .for_each(|record| self.put_bookmarks(record));
-            for number in work.numbers {
-                self.record_publish_number(number);
-            }
             for (place, publication) in work.publications.into_iter().enumerate() {
                 if work.events.binary_search(&place).is_ok() && self.is_passing_event(&publication)
                 {

@@ -12,7 +12,7 @@ use atmiq_proto::model::{
 use super::{
     memory::Memory,
     notice::GapNotice,
-    record::{Digest, Due, Item, Journal, Key, Order, Passage, Position, Seen},
+    record::{Digest, Due, Item, Key, Order, Passage, Position, Records, Seen},
 };
 use crate::{
     config::SequencerConfig,
@@ -25,10 +25,10 @@ const INCIDENTS_PER_KIND: usize = 100;
 /// Some senders give every message the same control id, and must not flood the log.
 const REUSE_WARNING_GAP: Duration = Duration::from_secs(10);
 
-pub(super) struct Ledger {
+pub(super) struct Shared {
     pub config: std::sync::Arc<SequencerConfig>,
     pub now: Now,
-    pub journal: Journal,
+    pub records: Records,
     pub counters: SequencerCounters,
     pub stored_counters: SequencerCounters,
     pub memory: Memory,
@@ -40,12 +40,12 @@ pub(super) struct Ledger {
     next_reuse_warning: Tick,
 }
 
-impl Ledger {
+impl Shared {
     pub fn new(sequencer: Name, config: SequencerConfig, now: Now) -> Self {
         Self {
             config: config.into(),
             now,
-            journal: Journal {
+            records: Records {
                 sequencer,
                 changes: Vec::new(),
                 last_order: 0,
@@ -62,7 +62,7 @@ impl Ledger {
     }
 
     pub fn name(&self) -> &Name {
-        &self.journal.sequencer
+        &self.records.sequencer
     }
 
     /// Forgetting early would let repeats through, so new messages wait for the window to pass.
@@ -88,23 +88,23 @@ impl Ledger {
             return;
         }
         let seen = Seen {
-            order: self.journal.new_order(),
+            order: self.records.new_order(),
             until: self.now.wall.after(window),
             identity,
             number,
             digest,
         };
-        self.journal.put(Item::Seen(seen.clone()));
+        self.records.put(Item::Seen(seen.clone()));
         self.memory.add(seen, self.now);
     }
 
     pub fn make_due(&mut self, message: Serial, passage: Passage) {
         let due = Due {
-            order: self.journal.new_order(),
+            order: self.records.new_order(),
             message,
             passage,
         };
-        self.journal.put(Item::Due(due.clone()));
+        self.records.put(Item::Due(due.clone()));
         self.outbox.push_back(due);
     }
 
@@ -127,14 +127,14 @@ impl Ledger {
                  so it is not a duplicate and was taken"
             );
         }
-        let order = self.journal.new_order();
-        self.journal.put(Item::Incident(order, incident.clone()));
+        let order = self.records.new_order();
+        self.records.put(Item::Incident(order, incident.clone()));
         let recent = self.incidents.entry(incident.kind).or_default();
         recent.insert(order, incident);
         if recent.len() > INCIDENTS_PER_KIND
             && let Some((oldest, _)) = recent.pop_first()
         {
-            self.journal.delete(Key::Incident(oldest));
+            self.records.delete(Key::Incident(oldest));
         }
     }
 
@@ -145,6 +145,6 @@ impl Ledger {
     pub fn advance_outbound(&mut self, party: String) {
         let next = self.next_outbound(&party) + 1;
         self.outbound.insert(party.clone(), next);
-        self.journal.put(Item::Outbound { party, next });
+        self.records.put(Item::Outbound { party, next });
     }
 }

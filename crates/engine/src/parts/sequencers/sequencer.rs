@@ -5,28 +5,30 @@ use std::collections::{BTreeMap, BTreeSet};
 use atmiq_proto::model::{Error, ErrorKind, FirstNumber, Result, Serial, Thread};
 
 use super::{
-    ledger::Ledger,
     record::{Item, Key, Passage},
+    shared::Shared,
     stream::{Stream, THREADS},
 };
 use crate::{config::SequencerConfig, core::Tick};
 
-pub(super) struct Stage {
-    pub ledger: Ledger,
+pub(super) struct Sequencer {
+    pub shared: Shared,
     pub streams: BTreeMap<String, Stream>,
     waits: BTreeSet<(Tick, String, Thread)>,
     /// Why the outbox cannot be emptied.
     pub outbox_obstacle: Option<Error>,
     /// Why the intake queue cannot, or a wait cannot end.
     pub other_obstacle: Option<Error>,
+    /// Whether its last step stopped short.
+    pub has_more_work: bool,
 }
 
-impl Stage {
+impl Sequencer {
     /// Also gives the messages that the records account for.
-    pub fn restore(mut ledger: Ledger, mut items: Vec<Item>) -> (Self, BTreeSet<Serial>) {
+    pub fn restore(mut shared: Shared, mut items: Vec<Item>) -> (Self, BTreeSet<Serial>) {
         let mut streams = BTreeMap::new();
         let mut messages = BTreeSet::new();
-        ledger.journal.last_order = items.iter().map(Item::order).max().unwrap_or(0);
+        shared.records.last_order = items.iter().map(Item::order).max().unwrap_or(0);
         items.sort_by_key(|item| {
             let rank = [
                 matches!(item, Item::Stream(_)),
@@ -37,10 +39,10 @@ impl Stage {
         for item in items {
             match item {
                 Item::Counters(counters) => {
-                    (ledger.counters, ledger.stored_counters) = (counters, counters);
+                    (shared.counters, shared.stored_counters) = (counters, counters);
                 }
                 Item::Stream(record) => {
-                    streams.insert(record.name.clone(), Stream::restore(record, ledger.now));
+                    streams.insert(record.name.clone(), Stream::restore(record, shared.now));
                 }
                 Item::GivenUp {
                     stream,
@@ -48,43 +50,44 @@ impl Stage {
                     last,
                 } => match streams.get_mut(&stream) {
                     Some(stream) => drop(stream.given_up.insert(first, last)),
-                    None => ledger.journal.delete(Key::GivenUp(&stream, first)),
+                    None => shared.records.delete(Key::GivenUp(&stream, first)),
                 },
                 Item::Held(held) => {
                     messages.insert(held.message);
                     match streams.get_mut(&held.stream) {
-                        Some(stream) => stream.add_held(held, ledger.now),
+                        Some(stream) => stream.add_held(held, shared.now),
                         // Only damage to the store takes a stream from under its messages.
-                        None => ledger.make_due(held.message, Passage::Ordinary),
+                        None => shared.make_due(held.message, Passage::Ordinary),
                     }
                 }
                 Item::Due(due) => {
                     messages.insert(due.message);
-                    ledger.outbox.push_back(due);
+                    shared.outbox.push_back(due);
                 }
-                Item::Seen(seen) => ledger.memory.add(seen, ledger.now),
+                Item::Seen(seen) => shared.memory.add(seen, shared.now),
                 Item::Incident(order, incident) => {
-                    let recent = ledger.incidents.entry(incident.kind).or_default();
+                    let recent = shared.incidents.entry(incident.kind).or_default();
                     recent.insert(order, incident);
                 }
-                Item::Outbound { party, next } => drop(ledger.outbound.insert(party, next)),
+                Item::Outbound { party, next } => drop(shared.outbound.insert(party, next)),
             }
         }
-        let stage = Self {
-            ledger,
+        let sequencer = Self {
+            shared,
             streams,
             waits: BTreeSet::new(),
             outbox_obstacle: None,
             other_obstacle: None,
+            has_more_work: false,
         };
-        (stage, messages)
+        (sequencer, messages)
     }
 
     pub fn configure(&mut self, config: SequencerConfig) {
-        self.ledger.config = config.into();
+        self.shared.config = config.into();
         self.waits.clear();
         for mut stream in std::mem::take(&mut self.streams).into_values() {
-            if let Some(cycle) = self.ledger.config.cycle {
+            if let Some(cycle) = self.shared.config.cycle {
                 stream.adopt_cycle(cycle);
             }
             self.index(stream);
@@ -93,7 +96,7 @@ impl Stage {
 
     fn waits_of(&self, stream: &Stream) -> [Option<(Tick, String, Thread)>; 2] {
         THREADS.map(|thread| {
-            let deadline = stream.deadline(thread, self.ledger.config.on_gap)?;
+            let deadline = stream.deadline(thread, self.shared.config.on_gap)?;
             Some((deadline, stream.record.name.clone(), thread))
         })
     }
@@ -114,8 +117,8 @@ impl Stage {
 
     /// A stream that is not yet known or stored.
     pub fn fresh(&mut self, name: &str, first: FirstNumber) -> Stream {
-        let life = self.ledger.journal.new_order();
-        Stream::new(name, life, first, self.ledger.config.cycle)
+        let life = self.shared.records.new_order();
+        Stream::new(name, life, first, self.shared.config.cycle)
     }
 
     pub fn check_room_for(&self, stream: &str) -> Result<()> {
@@ -123,12 +126,12 @@ impl Stage {
     }
 
     pub fn check_room_for_outbound(&self, party: &str) -> Result<()> {
-        let counters = &self.ledger.outbound;
+        let counters = &self.shared.outbound;
         self.check_limit(counters.contains_key(party), counters.len())
     }
 
     fn check_limit(&self, is_known: bool, count: usize) -> Result<()> {
-        let (name, most) = (self.ledger.name(), self.ledger.config.max_streams);
+        let (name, most) = (self.shared.name(), self.shared.config.max_streams);
         match is_known || count < most {
             true => Ok(()),
             false => Err(ErrorKind::Busy.because(format!(
@@ -138,14 +141,14 @@ impl Stage {
     }
 
     /// The one way to change a stream, so that its record and its timers follow.
-    pub fn change<T>(&mut self, name: &str, work: impl FnOnce(&mut Stream, &mut Ledger) -> T) -> T {
+    pub fn change<T>(&mut self, name: &str, work: impl FnOnce(&mut Stream, &mut Shared) -> T) -> T {
         let known = self.unindex(name);
         let stored = known.as_ref().map(|stream| stream.record.clone());
-        let first = self.ledger.config.first_sequence;
+        let first = self.shared.config.first_sequence;
         let mut stream = known.unwrap_or_else(|| self.fresh(name, first));
-        let result = work(&mut stream, &mut self.ledger);
+        let result = work(&mut stream, &mut self.shared);
         if stored.as_ref() != Some(&stream.record) {
-            self.ledger.journal.put(Item::Stream(stream.record.clone()));
+            self.shared.records.put(Item::Stream(stream.record.clone()));
         }
         self.index(stream);
         result
@@ -154,10 +157,10 @@ impl Stage {
     /// Says how many held messages it let go.
     pub fn reset(&mut self, name: &str, next: Option<FirstNumber>) -> u64 {
         let old = self.unindex(name);
-        let count = old.map_or(0, |mut old| old.end(&mut self.ledger));
+        let count = old.map_or(0, |mut old| old.end(&mut self.shared));
         if let Some(next) = next {
             let stream = self.fresh(name, next);
-            self.ledger.journal.put(Item::Stream(stream.record.clone()));
+            self.shared.records.put(Item::Stream(stream.record.clone()));
             self.index(stream);
         }
         count
@@ -165,14 +168,14 @@ impl Stage {
 
     pub fn first_overdue(&self) -> Option<(Tick, String, Thread)> {
         let (end, name, thread) = self.waits.first()?;
-        (*end <= self.ledger.now.tick).then(|| (*end, name.clone(), *thread))
+        (*end <= self.shared.now.tick).then(|| (*end, name.clone(), *thread))
     }
 
     /// A wait that is overdue and still there is held up, and is tried again with all else.
     pub fn next_deadline(&self) -> Option<Tick> {
         let wait = self.waits.first().map(|&(end, ..)| end);
-        let wait = wait.filter(|&end| end > self.ledger.now.tick);
-        let pruning = self.ledger.memory.next_pruning(self.ledger.now);
+        let wait = wait.filter(|&end| end > self.shared.now.tick);
+        let pruning = self.shared.memory.next_pruning(self.shared.now);
         wait.into_iter().chain(pruning).min()
     }
 

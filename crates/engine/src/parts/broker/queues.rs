@@ -1,0 +1,105 @@
+//! Clients' queues, and those that outlive their clients.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use atmiq_proto::{
+    format::event::is_mark,
+    model::{Name, Result},
+};
+
+use super::{Client, SPACE};
+use crate::{
+    config::{Object, Permission},
+    core::{Caller, Core, QueueSpace, State},
+    record::QueueId,
+};
+
+fn space(core: &Core) -> Option<&QueueSpace> {
+    Some(&core.catalog.spaces[*core.catalog.space_names.get(SPACE)?])
+}
+
+fn is_configured(space: &QueueSpace, queue: &Name) -> bool {
+    space.config.queues.contains_key(queue) || space.config.is_error_queue(queue)
+}
+
+pub(super) fn find(core: &Core, client: &Name) -> Option<QueueId> {
+    space(core)?.queues.get(client).copied()
+}
+
+pub(super) fn open_space(core: &mut Core) -> usize {
+    core.open_space(SPACE)
+}
+
+pub(super) fn open(core: &mut Core, client: &Name) -> QueueId {
+    let space = open_space(core);
+    core.open_queue_in(space, client)
+}
+
+/// A new client empties the queue of its name and then reads it, and that may be another's.
+pub(super) fn check_free(core: &Core, caller: &Caller, id: &Name) -> Result<()> {
+    let has_messages = find(core, id).is_some_and(|id| core.catalog.queue(id).usage.messages > 0);
+    match space(core).filter(|space| has_messages || is_configured(space, id)) {
+        Some(space) => {
+            (caller.rights).check(Permission::Dequeue, Object::Queue(&space.record.name, id))
+        }
+        None => Ok(()),
+    }
+}
+
+/// The queues of destroyed clients, in which a transaction still has messages.
+#[derive(Default)]
+pub(super) struct Orphans {
+    all: BTreeSet<QueueId>,
+    changed: BTreeSet<QueueId>,
+}
+
+impl Orphans {
+    pub fn note_change_in(&mut self, queue: QueueId) {
+        self.changed.extend(self.all.get(&queue));
+    }
+
+    /// Deletes the queue, now or once it is empty.
+    pub fn retire(&mut self, core: &mut Core, queue: QueueId) {
+        if core.catalog.queue(queue).usage.messages > 0 {
+            self.all.insert(queue);
+        } else {
+            self.all.remove(&queue);
+            core.delete_queue_if_unused(queue);
+        }
+    }
+
+    /// Drops what transactions have since left in them.
+    pub fn clear(&mut self, core: &mut Core, clients: &BTreeMap<Name, Client>) {
+        while let Some(id) = self.changed.pop_first() {
+            let queue = core.catalog.queues.get(&id);
+            if queue.is_none_or(|queue| clients.contains_key(&queue.name)) {
+                self.all.remove(&id);
+            } else if self.all.contains(&id) {
+                while let Some(message) = core.catalog.queue(id).first_ready()
+                    && is_mark(core.messages[&message].correlation())
+                {
+                    core.purge(message);
+                }
+                self.retire(core, id);
+            }
+        }
+    }
+
+    /// After a start, they are those that hold nothing but what prepared branches do.
+    pub fn find(&mut self, core: &mut Core, clients: &BTreeMap<Name, Client>) {
+        let Some(space) = space(core) else {
+            return;
+        };
+        let is_orphan = |&(name, &id): &(&Name, &QueueId)| {
+            let queue = core.catalog.queue(id);
+            let in_doubt = queue.count(State::Uncommitted) + queue.count(State::Locked);
+            queue.usage.messages == in_doubt
+                && !clients.contains_key(name)
+                && !is_configured(space, name)
+        };
+        let orphans = space.queues.iter().filter(is_orphan).map(|(_, &id)| id);
+        for queue in orphans.collect::<Vec<_>>() {
+            self.retire(core, queue);
+        }
+    }
+}

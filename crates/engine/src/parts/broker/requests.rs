@@ -1,0 +1,144 @@
+//! The requests of Broker clients.
+
+use atmiq_proto::{
+    format::event::{Code, Event, Verdict},
+    model::{Result, Serial},
+    wire::{BrokerReply, BrokerRequest, ClientStatus, Operation, Reply, request::Operate},
+};
+
+use super::{Broker, absorb::absorb, send::Publisher};
+use crate::{
+    core::{Answer, Caller, Core, ReplyTo},
+    parts::topics::part::Topics,
+    record::BodySource,
+};
+
+const MAX_INFOSET_BYTES: usize = 256 << 10;
+
+pub(super) fn reply(verdict: Verdict<BrokerReply>) -> Reply {
+    Reply::Broker(Box::new(verdict.unwrap_or_else(BrokerReply::Refused)))
+}
+
+impl Broker {
+    /// Gives `None` if the request waits.
+    pub fn handle(
+        &mut self,
+        core: &mut Core,
+        topics: &mut Topics,
+        caller: &Caller,
+        to: ReplyTo,
+        request: BrokerRequest,
+        source: &mut dyn BodySource,
+    ) -> Result<Option<Answer>> {
+        let verdict = match request {
+            BrokerRequest::Attach(request) => self.attach(core, caller, request).map(Some),
+            BrokerRequest::Operate(request) => {
+                core.joined(caller.session, request.transaction)?;
+                self.operate(core, topics, caller, to, request, source)
+            }
+        };
+        if let Err(refusal) = &verdict
+            && refusal.code == Code::NoPermission
+        {
+            core.refusals.push(refusal.message.clone());
+        }
+        Ok(verdict.transpose().map(|verdict| reply(verdict).into()))
+    }
+
+    fn operate(
+        &mut self,
+        core: &mut Core,
+        topics: &mut Topics,
+        caller: &Caller,
+        to: ReplyTo,
+        request: Operate,
+        source: &mut dyn BodySource,
+    ) -> Verdict<Option<BrokerReply>> {
+        let (serial, is_ours) = (
+            request.attachment.serial,
+            request.attachment.store == core.meta.store,
+        );
+        let Some(handle) = self.handles.get_mut(&serial).filter(|_| is_ours) else {
+            let problem = "the client's connection was lost, or the client was destroyed";
+            return Err(Code::ConnectionClosed.because(problem));
+        };
+        let id = handle.client.clone();
+        let client = self.clients.get_mut(&id).expect("it has a handle");
+        // A transaction may live on another connection than the handle, so only the owner must match.
+        client.check_owner(caller)?;
+        let transaction = request.transaction.map(|id| id.serial);
+        match request.operation {
+            Operation::Disconnect => self.detach(core, serial),
+            Operation::Destroy => self.destroy(core, &id),
+            Operation::Status => return Ok(Some(BrokerReply::Status(self.status(core, serial)))),
+            Operation::ClearQueue => self.clear_queue(core, &id),
+            Operation::SetShareLimit(_) if !client.record.settings.is_shared => {
+                return Err(Code::NoPermission.because("the client's state is not shared"));
+            }
+            Operation::SetShareLimit(limit) => {
+                client.record.share_limit = limit;
+                client.store(core);
+            }
+            Operation::SetInfoset(event) if event.len() > MAX_INFOSET_BYTES => {
+                let problem = format!("an infoset has at most {MAX_INFOSET_BYTES} bytes");
+                return Err(Code::OutOfRange.because(problem));
+            }
+            Operation::SetInfoset(event) => {
+                Event::from_bytes(&event)?;
+                client.record.infoset = event;
+                client.store(core);
+            }
+            Operation::Type(name) => {
+                let access = client.type_access(&core.config, caller, &name)?;
+                return Ok(Some(BrokerReply::Type(access)));
+            }
+            Operation::Types => {
+                let names = core.config.broker.types.keys();
+                let types = names.flat_map(|name| client.type_access(&core.config, caller, name));
+                return Ok(Some(BrokerReply::Types(types.collect())));
+            }
+            Operation::Subscribe(wanted) => client.subscribe(core, caller, wanted)?,
+            Operation::Unsubscribe(unwanted) => client.unsubscribe(core, &unwanted)?,
+            Operation::Send {
+                to,
+                events,
+                acknowledge,
+            } => {
+                let acknowledged = handle.choose(core, transaction, &acknowledge)?;
+                let publisher = Publisher {
+                    caller,
+                    client: &id,
+                    transaction,
+                };
+                self.send(core, topics, publisher, to.as_deref(), events)?;
+                (self.handle_mut(serial)).acknowledge(core, transaction, acknowledged);
+            }
+            Operation::Get {
+                acknowledge,
+                max,
+                wait,
+            } => {
+                let acknowledged = handle.choose(core, transaction, &acknowledge)?;
+                handle.acknowledge(core, transaction, acknowledged);
+                return self.get(core, serial, max, wait.then_some(to), source);
+            }
+            Operation::Resend(receipts) => return handle.resend(core, receipts, source).map(Some),
+            Operation::Release => handle.release(core),
+            Operation::Absorb(others) => absorb(core, caller, transaction, others)?,
+        }
+        Ok(Some(BrokerReply::Done))
+    }
+
+    pub(super) fn status(&self, core: &Core, handle: Serial) -> ClientStatus {
+        let record = &self.client_of(handle).record;
+        ClientStatus {
+            id: record.id.to_string(),
+            settings: record.settings.clone(),
+            share_limit: record.share_limit,
+            queue_length: core.catalog.queue(self.handles[&handle].queue).depth(),
+            last_publish_number: self.numbers.last(&record.id),
+            subscriptions: record.subscriptions.clone(),
+            infoset: record.infoset.clone(),
+        }
+    }
+}

@@ -22,8 +22,8 @@ TEST(log_macros_format_and_mind_the_level)
     const char *log = read_file("trace");
     CHECK_CONTAINS(log, ":2:one 1 No such file or directory\n");
     CHECK_CONTAINS(log, ":4:two\n");
-    CHECK_CONTAINS(log, ":3:bytes\n\t0000  30 31 32 33 34 35 36 37 38 39 61 62 63 64 65 66  0123456789abcdef\n"
-                        "\t0010  00 0a    ");
+    CHECK_CONTAINS(log, ":3:bytes\n\t0000:   30 31 32 33 34 35 36 37 38 39 61 62 63 64 65 66   0123456789abcdef\n"
+                        "\t0010:   00 0a    ");
     CHECK_CONTAINS(log, ":4:order\n\tNAME\tAnn\n");
     CHECK(!strstr(log, "hidden"));
 

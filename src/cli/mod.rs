@@ -1,56 +1,8 @@
-//! The `atmiq` command: one file for each verb.
+//! The `atmiq` command: its list of verbs, and its exit codes.
 
-mod backup;
-mod bench;
-mod browse;
-mod cert;
-mod change;
-mod check;
-mod choice;
-mod clients;
-mod completions;
-mod confirm;
-mod console;
-mod copy;
-mod export;
-mod form;
-mod get;
 mod help;
-mod import;
-mod json_lines;
-mod load;
-mod logging;
-mod ls;
-mod man;
-mod mkfldhdr;
-mod r#move;
-mod partial;
-mod passwd;
-mod progress;
-mod publish;
-mod purge;
-mod put;
-mod query;
-mod queue;
-mod registration;
-mod reload;
-mod remove;
-mod replay;
-mod resolve;
-mod restore;
-mod retry;
-mod sequencer;
-mod serve;
-mod services;
-mod signals;
-mod status;
-mod subscribe;
-mod subscriptions;
-mod table;
-mod top;
-mod topic;
-mod topics;
-mod tx;
+mod support;
+mod verbs;
 
 use std::{io, process::ExitCode};
 
@@ -60,7 +12,10 @@ use atmiq_proto::{
 };
 use clap::{CommandFactory, FromArgMatches, Parser};
 
-use self::form::Form;
+use self::{
+    support::{form::Form, logging},
+    verbs::{daemon::*, queues::*, sequencer, setup::*, stores::*, topics::*, tx, watch::*},
+};
 
 const AFTER_HELP: &str = "\
 `atmiq VERB --help` has each verb's options, and examples.

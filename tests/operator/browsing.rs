@@ -61,7 +61,7 @@ fn each_format_is_readable_and_no_control_character_reaches_the_terminal() {
             "text",
             "a\\x1b[2Jb\\u{202e}c",
         ),
-        (&[0, 1, 2, 0xff], "binary", "0001 02ff"),
+        (&[0, 1, 2, 0xff], "binary", "00 01 02 ff"),
     ];
     for (body, format, text) in cases {
         let id = put(&mut site.client(), "Q", body);

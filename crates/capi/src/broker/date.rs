@@ -14,28 +14,6 @@ use super::{
 /// The end of the year 9999.
 const LATEST: time_t = 253_402_300_799;
 
-/// `None` unless the calendar has that day, and the clock that time.
-fn unix_seconds(date: BrokerDate) -> Option<time_t> {
-    let mut date = Date::from(date);
-    if !date.has_time {
-        (date.hour, date.minute, date.second, date.millisecond) = (0, 0, 0, 0);
-        date.has_time = true;
-    }
-    // SAFETY: zeroes are valid for each member.
-    let mut parts: libc::tm = unsafe { std::mem::zeroed() };
-    parts.tm_year = c_int::from(date.year) - 1900;
-    parts.tm_mon = c_int::from(date.month) - 1;
-    parts.tm_mday = date.day.into();
-    parts.tm_hour = date.hour.into();
-    parts.tm_min = date.minute.into();
-    parts.tm_sec = date.second.into();
-    // SAFETY: `parts` is writable.
-    let seconds = unsafe { libc::timegm(&mut parts) };
-    // timegm carries what overflows, so such a date comes back different.
-    let again = Date::from_unix_millis(seconds * 1000 + i64::from(date.millisecond));
-    (again == date).then_some(seconds)
-}
-
 /// NULL if there is no such date and time. Release it with awDeleteDate.
 #[unsafe(no_mangle)]
 pub extern "C" fn awNewBrokerDate(
@@ -58,7 +36,7 @@ pub extern "C" fn awNewBrokerDate(
             msec: msec.try_into().ok()?,
             is_date_and_time: 1,
         };
-        unix_seconds(date)?;
+        Date::from(date).unix_seconds()?;
         c_array(&[date]).ok()
     };
     make().unwrap_or(null_mut())
@@ -81,7 +59,9 @@ pub unsafe extern "C" fn awGetDateCtime(date: *const BrokerDate, time: *mut time
     guard(|| {
         // SAFETY: by the contract in `pointer`.
         let (date, time) = unsafe { (date.as_ref().ok_or_else(null)?, out(time)?) };
-        let seconds = unix_seconds(*date).filter(|seconds| (0..=LATEST).contains(seconds));
+        let seconds = Date::from(*date)
+            .unix_seconds()
+            .filter(|seconds| (0..=LATEST).contains(seconds));
         let problem = "that is not a date in the years 1970 to 9999";
         time.set(seconds.ok_or_else(|| Code::OutOfRange.because(problem))?);
         Ok(())

@@ -9,7 +9,10 @@ use std::{
 };
 
 use atmiq_client::program_name;
-use atmiq_proto::model::{Error, Timestamp};
+use atmiq_proto::{
+    format::hex_dump,
+    model::{Error, Timestamp},
+};
 
 use super::{errors::export_for_reports, levels::log_info};
 use crate::pointer::{self, invalid};
@@ -149,20 +152,6 @@ pub unsafe extern "C" fn tplog(level: c_int, message: *const c_char) {
     });
 }
 
-/// A line for each 16 bytes: their offset, in hexadecimal, and as text.
-fn dump_lines(bytes: &[u8]) -> String {
-    let line = |(index, row): (usize, &[u8])| {
-        let digits: String = row.iter().map(|byte| format!(" {byte:02x}")).collect();
-        let shown = |&byte: &u8| match byte {
-            b' '..=b'~' => char::from(byte),
-            _ => '.',
-        };
-        let text: String = row.iter().map(shown).collect();
-        format!("\n{:04x} {digits:<48}  {text}", index * 16)
-    };
-    bytes.chunks(16).enumerate().map(line).collect()
-}
-
 /// Logs `comment` as tplog does, and under it `len` bytes in hexadecimal and as text.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tplogdump(
@@ -186,7 +175,7 @@ pub unsafe extern "C" fn tplogdump(
         };
         Ok(trace(
             level,
-            &[comment, dump_lines(bytes).as_bytes()].concat(),
+            &[comment, b"\n", hex_dump(bytes).as_bytes()].concat(),
         )?)
     });
 }

@@ -107,7 +107,7 @@ fn create_queue(core: &mut Core, path: &QueuePath, settings: Settings) -> Result
         return Err(invalid(format!("space {space} is not configured")));
     }
     core.catalog.check_queue_count(index, &path.queue)?;
-    let settings = QueueConfig::with_usual_keys(settings).map_err(invalid)?;
+    QueueConfig::check_keys(&settings).map_err(invalid)?;
     check_settings(core, index, &path.queue, &settings)?;
     let id = core.open_queue(Lookup::Creatable(index), &path.queue);
     core.revise_definition(id, |definition| {
@@ -124,7 +124,8 @@ fn change_settings(
 ) -> Result<()> {
     let queue = core.catalog.queue(id);
     let mut settings = queue.definition.settings.clone();
-    for (key, value) in QueueConfig::with_usual_keys(changes).map_err(invalid)? {
+    QueueConfig::check_keys(&changes).map_err(invalid)?;
+    for (key, value) in changes {
         match value {
             Some(value) => settings.insert(key, value),
             None => settings.remove(&key),

@@ -21,16 +21,15 @@ mod values;
 use std::{
     collections::BTreeMap,
     path::{Path, PathBuf},
-    time::{Duration, SystemTime},
+    time::Duration,
 };
 
 use atmiq_proto::{
     format::text::{FileError, TextFile},
-    model::{Name, Timestamp},
+    model::Name,
     wire::Feed,
     xa::Resource,
 };
-use time::{OffsetDateTime, format_description::well_known::Rfc3339};
 
 pub use self::access::{Glob, OWN_RESOURCE, Object, Permission, Rights, Rules, Who};
 pub use self::broker::{BrokerConfig, Group};
@@ -45,6 +44,7 @@ pub use self::sequencer::{
 };
 pub use self::store::{SslMode, StoreHost, StoreTls, StoreUrl};
 pub use self::topic::TopicConfig;
+pub use self::values::{format_duration, parse_duration};
 
 const DEFAULT_SPACE: &str = "QSPACE";
 /// For a space, as every header is in memory.
@@ -272,29 +272,4 @@ pub fn check_is_bare<'a>(
             "error_queue is a name within the space; write {name}"
         ))
     })
-}
-
-/// Reads RFC 3339, and takes a time with no offset for UTC.
-pub fn parse_time(text: &str) -> Option<Timestamp> {
-    let read = |text: &str| OffsetDateTime::parse(text, &Rfc3339).ok();
-    let with_colon = || {
-        let (rest, minutes) = text.split_at_checked(text.len().checked_sub(2)?)?;
-        read(&format!("{rest}:{minutes}"))
-    };
-    // +0100, +01, and no offset. A bare minute is not taken for a second.
-    let has_offset = text.get(19..).is_some_and(|rest| rest.contains(['+', '-']));
-    let time = read(text).or_else(|| match has_offset {
-        true => with_colon().or_else(|| read(&format!("{text}:00"))),
-        false => read(&format!("{text}Z")),
-    })?;
-    Some(SystemTime::from(time).into())
-}
-
-/// Reads `5s`, `1h 30m` or a bare number of seconds.
-pub fn parse_duration(text: &str) -> Result<Duration, String> {
-    match text.trim().parse() {
-        Ok(seconds) => Ok(Duration::from_secs(seconds)),
-        Err(_) => humantime::parse_duration(text.trim())
-            .map_err(|_| "write a length of time such as 500ms, 5s or 2h".to_owned()),
-    }
 }

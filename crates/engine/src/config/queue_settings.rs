@@ -1,23 +1,14 @@
 //! A queue's settings as `KEY=VALUE`, which is how an operator's command gives and shows them.
 
-use std::{collections::BTreeMap, path::PathBuf, time::Duration};
+use std::{collections::BTreeMap, path::PathBuf};
 
 use atmiq_proto::format::text::TextFile;
 
-use super::{Automation, QueueConfig, queue::Target, queue_table::QueueTable};
+use super::{Automation, QueueConfig, format_duration, queue::Target, queue_table::QueueTable};
 
 pub type Settings = BTreeMap<String, String>;
 
 const MAX_VALUE_LEN: usize = 200;
-
-/// The names that q.conf has for some keys.
-const ALIASES: [(&str, &str); 5] = [
-    ("waitinit", "first_wait"),
-    ("waitretry", "retry_wait"),
-    ("waitretrymax", "max_retry_wait"),
-    ("txtout", "forward_timeout"),
-    ("errorq", "error_queue"),
-];
 
 /// A command line has no types, so a value is a number or a flag if it reads as one.
 fn typed(key: &str, value: &str) -> toml::Value {
@@ -46,18 +37,12 @@ fn word(value: impl std::fmt::Debug) -> String {
 }
 
 impl QueueConfig {
-    /// Spells each key as [`QueueConfig::settings`] does, or refuses it.
-    pub fn with_usual_keys<V>(written: BTreeMap<String, V>) -> Result<BTreeMap<String, V>, String> {
+    pub fn check_keys<V>(settings: &BTreeMap<String, V>) -> Result<(), String> {
         let known = Self::default().settings().map(|(key, _)| key);
-        let usual = |(key, value): (String, V)| {
-            let alias = ALIASES.iter().find(|(alias, _)| *alias == key);
-            let key = alias.map_or(key.replace('-', "_"), |(_, usual)| (*usual).to_owned());
-            match known.contains(&key.as_str()) {
-                true => Ok((key, value)),
-                false => Err(format!("unknown key {key:?}; write {}", known.join(", "))),
-            }
-        };
-        written.into_iter().map(usual).collect()
+        match settings.keys().find(|key| !known.contains(&key.as_str())) {
+            Some(key) => Err(format!("unknown key {key:?}; write {}", known.join(", "))),
+            None => Ok(()),
+        }
     }
 
     /// Changed as a table with these keys in the file would change it.
@@ -80,7 +65,7 @@ impl QueueConfig {
 
     /// Every key, with a value that could be written back.
     pub fn settings(&self) -> [(&'static str, String); 21] {
-        let span = |span: Duration| humantime::format_duration(span).to_string();
+        let span = format_duration;
         let service = match &self.target {
             _ if self.automation == Automation::Manual => None,
             Target::None => None,

@@ -31,19 +31,14 @@ pub(super) struct QueueTable {
     forward_to: Option<Spanned<OrNone<String>>>,
     transactional: Option<Spanned<bool>>,
     tries: Option<u32>,
-    #[serde(alias = "waitinit")]
     first_wait: Option<Span>,
-    #[serde(alias = "waitretry")]
     retry_wait: Option<Span>,
-    #[serde(alias = "waitretrymax")]
     max_retry_wait: Option<OrNone<Span>>,
-    #[serde(alias = "txtout")]
     forward_timeout: Option<OrNone<Span>>,
     workers: Option<NonZeroU32>,
     sync: Option<Word<Ordering>>,
     failure_gets_request: Option<bool>,
     wait_for_server: Option<bool>,
-    #[serde(alias = "errorq")]
     error_queue: Option<OrNone<Name>>,
     max_rollbacks: Option<OrNone<NonZeroU32>>,
     high_depth: Option<Spanned<OrNone<NonZeroU64>>>,

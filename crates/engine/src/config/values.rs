@@ -29,6 +29,19 @@ impl<'de> Deserialize<'de> for Size {
     }
 }
 
+/// Reads `5s`, `1h 30m` or a bare number of seconds.
+pub fn parse_duration(text: &str) -> Result<Duration, String> {
+    match text.trim().parse() {
+        Ok(seconds) => Ok(Duration::from_secs(seconds)),
+        Err(_) => humantime::parse_duration(text.trim())
+            .map_err(|_| "write a length of time such as 500ms, 5s or 2h".to_owned()),
+    }
+}
+
+pub fn format_duration(span: Duration) -> String {
+    humantime::format_duration(span).to_string()
+}
+
 /// A length of time: seconds, or text such as `"1h 30m"`.
 #[derive(Clone, Copy)]
 pub(super) struct Span(pub Duration);
@@ -38,7 +51,7 @@ impl<'de> Deserialize<'de> for Span {
         let value = Value::deserialize(input)?;
         let span = match &value {
             Value::Integer(seconds) => u64::try_from(*seconds).ok().map(Duration::from_secs),
-            Value::String(text) => super::parse_duration(text).ok(),
+            Value::String(text) => parse_duration(text).ok(),
             _ => None,
         };
         span.map(Self).ok_or_else(|| {

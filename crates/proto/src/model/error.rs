@@ -119,3 +119,7 @@ impl Error {
         ErrorKind::Os.because(format!("cannot {action}: {}", cause.into()))
     }
 }
+
+pub fn invalid(problem: impl ToString) -> Error {
+    ErrorKind::InvalidArgument.because(problem.to_string())
+}

@@ -1,7 +1,9 @@
 //! The vocabulary that every other layer shares: names, ids, messages and errors.
 
+mod authorship;
 mod dialect;
 mod error;
+mod feed;
 mod id;
 mod message;
 mod name;
@@ -9,11 +11,12 @@ mod permission;
 mod principal;
 mod sequencer;
 mod status;
-mod stream;
 mod time;
+mod topic;
 
+pub use self::time::{Timestamp, When, calendar, parse_time, rfc3339};
 pub use dialect::{Dialect, Rules};
-pub use error::{Error, ErrorKind, Result};
+pub use error::{Error, ErrorKind, Result, invalid};
 pub use id::{CorrelationId, MessageId, TransactionId};
 pub use id::{Serial, StoreId};
 pub use message::{
@@ -29,9 +32,10 @@ pub use sequencer::{
     SequencerStatus, StreamStatus, Thread,
 };
 pub use status::{Holding, ParticipantStatus, QueueStatus, TransactionState, TransactionStatus};
-pub use stream::invalid;
-pub use stream::{
-    Ack, Acks, Bookmark, Cause, Command, Deletion, Delivery, Event, Filter, Publication, Query,
-    Start, Stats, Subscription, Topics,
+
+pub use authorship::{Author, Authorship, Outcomes};
+pub use feed::{Feed, FeedTarget};
+pub use topic::{
+    Ack, Acks, Bookmark, BookmarkKey, Cause, Command, Deletion, Delivery, Event, Filter, Numbered,
+    Publication, Query, Start, Stats, Subscription, Topics,
 };
-pub use time::{Timestamp, When};

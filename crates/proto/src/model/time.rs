@@ -1,6 +1,7 @@
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
+use time::{OffsetDateTime, UtcDateTime, format_description::well_known::Rfc3339};
 
 const MICROS_PER_SECOND: i64 = 1_000_000;
 
@@ -36,9 +37,7 @@ impl Timestamp {
 
     /// Such as `2026-01-31T09:00:00.250Z`.
     pub fn to_utc(self) -> String {
-        const END_OF_9999: Duration = Duration::from_secs(253_402_300_799);
-        let time = UNIX_EPOCH + self.since(Self(0)).min(END_OF_9999);
-        humantime::format_rfc3339_millis(time).to_string()
+        rfc3339(self.max(Self(0)), 3)
     }
 
     /// The time `span` later.
@@ -50,6 +49,41 @@ impl Timestamp {
     pub fn since(self, earlier: Self) -> Duration {
         Duration::from_micros(self.0.saturating_sub(earlier.0).max(0).unsigned_abs())
     }
+}
+
+/// Its date and time of day in UTC, clamped to the years 1 to 9999.
+pub fn calendar(time: Timestamp) -> UtcDateTime {
+    const YEAR_1: i64 = -62_135_596_800 * MICROS_PER_SECOND;
+    let nanos = i128::from(time.0.max(YEAR_1)) * 1000;
+    UtcDateTime::from_unix_timestamp_nanos(nanos).unwrap_or(UtcDateTime::MAX)
+}
+
+/// In UTC, with this many decimals of a second.
+pub fn rfc3339(time: impl Into<Timestamp>, decimals: usize) -> String {
+    let time = calendar(time.into());
+    let (hour, minute, second, micros) = time.as_hms_micro();
+    let fraction = format!(".{micros:06}");
+    let fraction = fraction[..=decimals].trim_end_matches('.');
+    format!(
+        "{}T{hour:02}:{minute:02}:{second:02}{fraction}Z",
+        time.date()
+    )
+}
+
+/// Reads RFC 3339, and takes a time with no offset for UTC.
+pub fn parse_time(text: &str) -> Option<Timestamp> {
+    let read = |text: &str| OffsetDateTime::parse(text, &Rfc3339).ok();
+    let with_colon = || {
+        let (rest, minutes) = text.split_at_checked(text.len().checked_sub(2)?)?;
+        read(&format!("{rest}:{minutes}"))
+    };
+    // +0100, +01, and no offset. A bare minute is not taken for a second.
+    let has_offset = text.get(19..).is_some_and(|rest| rest.contains(['+', '-']));
+    let time = read(text).or_else(|| match has_offset {
+        true => with_colon().or_else(|| read(&format!("{text}:00"))),
+        false => read(&format!("{text}Z")),
+    })?;
+    Some(SystemTime::from(time).into())
 }
 
 fn micros(span: Duration) -> i64 {
@@ -80,5 +114,30 @@ impl When {
             Self::At(time) => time,
             Self::After(span) => now.after(span),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_time_is_written_as_it_was_read() {
+        for (text, decimals) in [
+            ("0001-01-01T00:00:00Z", 0),
+            ("1969-12-31T23:59:59.999Z", 3),
+            ("2024-02-29T09:05:07.000250Z", 6),
+        ] {
+            assert_eq!(rfc3339(parse_time(text).unwrap(), decimals), text);
+        }
+    }
+
+    #[test]
+    fn a_time_beyond_the_calendar_is_written_as_its_end() {
+        let [first, last] = [i64::MIN, i64::MAX].map(|micros| Timestamp(micros).to_utc());
+        assert_eq!(
+            [first, last],
+            ["1970-01-01T00:00:00.000Z", "9999-12-31T23:59:59.999Z"]
+        );
     }
 }

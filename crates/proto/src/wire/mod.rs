@@ -14,7 +14,7 @@ mod queues;
 mod reply;
 pub mod request;
 mod service;
-mod stream;
+mod topic;
 mod xa;
 
 pub use self::{
@@ -32,7 +32,7 @@ pub use self::{
         SequencerRequest, ServiceRequest, TopicRequest,
     },
     service::*,
-    stream::*,
+    topic::*,
     xa::*,
 };
 use crate::model::Result;

@@ -1,6 +1,6 @@
 //! The terms in which a request describes itself.
 
-use super::{Feed, VaultKey};
+use super::{BookmarkKey, Feed};
 use crate::{
     model::{Content, Name, Permission, QueuePath, Space, TransactionId},
     xa::Xid,
@@ -132,7 +132,7 @@ pub enum Owned<'a> {
     Branch(&'a Xid),
     Publisher(&'a Name),
     Feed(i64),
-    Bookmarks(&'a VaultKey),
+    Bookmarks(&'a BookmarkKey),
     BookmarkStore(&'a Name),
 }
 

@@ -48,7 +48,7 @@ fn check(key: &str, file: &Path, lifetime: Result<Lifetime, String>) -> Result<(
     let name = format!("{key}: a certificate in {}", file.display());
     (lifetime.check(now)).map_err(|why| format!("{name} {why}; replace it, or check the clock"))?;
     if lifetime.until < now + SOON {
-        let end = humantime::format_rfc3339_seconds(lifetime.until);
+        let end = atmiq_proto::model::rfc3339(lifetime.until, 0);
         tracing::warn!("{name} expires soon, at {end}");
     }
     Ok(())

@@ -5,7 +5,7 @@ use std::{borrow::Cow, cell::OnceCell, fmt::Write};
 use atmiq_proto::{
     format::{
         event::{Event, Queued, is_mark},
-        hl7,
+        hex_dump, hl7,
         ubf::{FieldNames, TableVariables, Ubf, text_form},
     },
     model::{BufferType, Message},
@@ -132,20 +132,6 @@ fn spell_out(data: &[u8]) -> String {
     for chunk in data.utf8_chunks() {
         text.push_str(chunk.valid());
         (chunk.invalid().iter()).for_each(|byte| _ = write!(text, "\\x{byte:02x}"));
-    }
-    text
-}
-
-fn hex_dump(data: &[u8]) -> String {
-    let mut text = String::new();
-    for (row, bytes) in data.chunks(16).enumerate() {
-        let digits: Vec<_> = bytes.chunks(2).map(hex::encode).collect();
-        let shown = |&byte: &u8| match byte {
-            b' '..=b'~' => char::from(byte),
-            _ => '.',
-        };
-        let letters: String = bytes.iter().map(shown).collect();
-        _ = writeln!(text, "{:08x}  {:39}  {letters}", row * 16, digits.join(" "));
     }
     text
 }

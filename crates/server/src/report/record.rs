@@ -1,16 +1,12 @@
 //! A message as JSON, with every field. Exports are kept, so a key never changes its meaning.
 
-use std::{
-    fmt::Display,
-    time::{Duration, UNIX_EPOCH},
-};
+use std::fmt::Display;
 
-use atmiq_engine::config::parse_time;
 use atmiq_proto::{
     format::ubf::Ubf,
     model::{
         BufferType, Content, CorrelationId, Durability, Expiry, Message, MessageId, Name,
-        NewMessage, Placement, Priority, Timestamp, When,
+        NewMessage, Placement, Priority, Timestamp, When, parse_time, rfc3339,
     },
     wire::{Browsed, MessageState, Past},
 };
@@ -263,9 +259,7 @@ impl Serialize for Time {
     fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
         const YEAR_10000: i64 = 253_402_300_800_000_000;
         match self.0.unix_micros() {
-            micros @ 0..YEAR_10000 => out.collect_str(&humantime::format_rfc3339_micros(
-                UNIX_EPOCH + Duration::from_micros(micros.unsigned_abs()),
-            )),
+            0..YEAR_10000 => out.serialize_str(&rfc3339(self.0, 6)),
             micros => out.collect_str(&format_args!("{micros}us")),
         }
     }

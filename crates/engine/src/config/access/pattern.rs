@@ -4,34 +4,27 @@ use std::fmt;
 
 use atmiq_proto::model::{Account, Name, Principal};
 use nix::unistd::{Group, User};
+use wildmatch::WildMatchPattern;
 
-/// Text in which each `*` stands for any run of characters.
+/// Text in which each `*` stands for any run of characters. No name has the NUL that stands
+/// for one character, so a `?` is only itself.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Glob(String);
+pub struct Glob(WildMatchPattern<'*', '\0'>);
 
 impl Glob {
     pub fn parse(text: &str) -> Result<Self, String> {
         let name = text.parse::<Name>().map_err(|cause| cause.to_string())?;
-        Ok(Self(name.to_string()))
+        Ok(Self(WildMatchPattern::new(name.as_str())))
     }
 
     pub fn matches(&self, text: &str) -> bool {
-        let Some((start, rest)) = self.0.split_once('*') else {
-            return self.0 == text;
-        };
-        let (middle, end) = rest.rsplit_once('*').unwrap_or(("", rest));
-        let between = text.strip_prefix(start).and_then(|t| t.strip_suffix(end));
-        between.is_some_and(|between| {
-            let mut parts = middle.split('*');
-            let after = parts.try_fold(between, |text, part| Some(text.split_once(part)?.1));
-            after.is_some()
-        })
+        self.0.matches(text)
     }
 }
 
 impl fmt::Display for Glob {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
+        self.0.fmt(f)
     }
 }
 
@@ -152,9 +145,10 @@ mod tests {
         })]
 
         #[test]
-        fn a_glob_agrees_with_a_regular_expression(glob in "[abé*]{1,6}", text in "[abé]{0,5}") {
-            let expression = regex::Regex::new(&format!("^{}$", glob.replace('*', ".*"))).unwrap();
-            prop_assert_eq!(Glob(glob).matches(&text), expression.is_match(&text));
+        fn a_glob_agrees_with_a_regular_expression(glob in "[aé?*]{1,6}", text in "[aé?]{0,5}") {
+            let source = format!("^{}$", glob.replace('?', "[?]").replace('*', ".*"));
+            let expression = regex::Regex::new(&source).unwrap();
+            prop_assert_eq!(Glob::parse(&glob).unwrap().matches(&text), expression.is_match(&text));
         }
     }
 

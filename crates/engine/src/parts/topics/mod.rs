@@ -32,7 +32,7 @@ use std::{
 use atmiq_proto::{
     format::record::{Condition, Document, TopicPattern},
     model::{Bookmark, Filter, Name, Result, Serial, Timestamp, Topics},
-    wire::{Author, Reply, StreamReply, TopicRequest, VaultKey, request},
+    wire::{Author, BookmarkKey, Reply, StreamReply, TopicRequest, request},
 };
 
 use self::{feeds::RunningFeed, stored::Role, stream::Stream};
@@ -147,9 +147,9 @@ pub(crate) struct TopicState {
     expiry_is_due: bool,
     feeds: BTreeMap<Serial, RunningFeed>,
     feeds_are_stirred: bool,
-    bookmarks: BTreeMap<VaultKey, BookmarksRecord>,
+    bookmarks: BTreeMap<BookmarkKey, BookmarksRecord>,
     /// Bookmarks that a transaction has changed.
-    bookmark_locks: HashMap<VaultKey, Serial>,
+    bookmark_locks: HashMap<BookmarkKey, Serial>,
 }
 
 impl TopicState {

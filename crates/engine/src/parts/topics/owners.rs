@@ -2,7 +2,7 @@
 
 use atmiq_proto::{
     model::{Account, Name, Result},
-    wire::VaultKey,
+    wire::BookmarkKey,
 };
 
 use crate::{config::Rights, core::Core};
@@ -22,7 +22,7 @@ impl Core {
     }
 
     /// That of the subscription or, for a new one, of another in its store.
-    pub(super) fn bookmarks_owner(&self, key: &VaultKey) -> Option<&Account> {
+    pub(super) fn bookmarks_owner(&self, key: &BookmarkKey) -> Option<&Account> {
         let all = &self.topics.bookmarks;
         let neighbours = [all.range(key..).next(), all.range(..key).next_back()];
         let mut records = neighbours.into_iter().flatten().map(|(_, record)| record);
@@ -30,7 +30,7 @@ impl Core {
         Some(&record.account)
     }
 
-    pub(crate) fn check_bookmarks_owner(&self, rights: &Rights, key: &VaultKey) -> Result<()> {
+    pub(crate) fn check_bookmarks_owner(&self, rights: &Rights, key: &BookmarkKey) -> Result<()> {
         let owner = self.bookmarks_owner(key);
         owner.map_or(Ok(()), |owner| check_store_owner(rights, owner, &key.0))
     }

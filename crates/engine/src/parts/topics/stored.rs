@@ -2,7 +2,7 @@
 
 use atmiq_proto::{
     model::{Account, BufferType, Name, Principal, Publication, Result, Serial, Timestamp},
-    wire::{Authorship, Feed, Outcomes, VaultKey},
+    wire::{Authorship, BookmarkKey, Feed, Outcomes},
 };
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
@@ -157,7 +157,7 @@ pub struct FeedRecord {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct BookmarksRecord {
-    pub key: VaultKey,
+    pub key: BookmarkKey,
     pub version: u64,
     pub value: Bytes,
     #[serde(default, skip_serializing_if = "Account::is_daemon")]

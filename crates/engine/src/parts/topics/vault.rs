@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use atmiq_proto::{
     model::{Error, ErrorKind, Name, Result, TransactionId},
-    wire::{Reply, VaultKey},
+    wire::{BookmarkKey, Reply},
 };
 
 use super::stored::BookmarksRecord;
@@ -18,14 +18,14 @@ const MAX_VALUE_LEN: usize = 512 << 10;
 const MAX_SUBSCRIPTIONS: usize = 100_000;
 const MAX_PER_TRANSACTION: usize = 1024;
 
-fn conflict((store, id): &VaultKey) -> Error {
+fn conflict((store, id): &BookmarkKey) -> Error {
     ErrorKind::Conflict.because(format!(
         "another client is using the bookmarks of {id} in {store}"
     ))
 }
 
 impl Core {
-    pub(super) fn load_bookmarks(&self, key: &VaultKey) -> Reply {
+    pub(super) fn load_bookmarks(&self, key: &BookmarkKey) -> Reply {
         match self.topics.bookmarks.get(key) {
             Some(record) => Reply::Bookmarks(record.version, record.value.clone()),
             None => Reply::Bookmarks(0, Default::default()),

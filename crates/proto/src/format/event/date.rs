@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use crate::model::{Timestamp, calendar};
+
 /// All zeros is the empty date. The derived order is that of time.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Date {
@@ -16,42 +18,36 @@ pub struct Date {
     pub has_time: bool,
 }
 
-const DAY: i64 = 86_400_000;
-
-/// Days from 1970 to the start of `year`.
-fn days_before(year: i64) -> i64 {
-    let past = year - 1;
-    past * 365 + past / 4 - past / 100 + past / 400 - 719_162
-}
-
 impl Date {
     /// Clamped to the years 1 to 9999.
     pub fn from_unix_millis(millis: i64) -> Self {
-        let millis = millis.clamp(days_before(1) * DAY, days_before(10_000) * DAY - 1);
-        let (days, time) = (millis.div_euclid(DAY), millis.rem_euclid(DAY));
-        let mut year = 1972 + days / 365;
-        while days_before(year) > days {
-            year -= 1;
-        }
-        let february = days_before(year + 1) - days_before(year) - 337;
-        let (mut month, mut day) = (1, days - days_before(year));
-        for length in [31, february, 31, 30, 31, 30, 31, 31, 30, 31, 30] {
-            if day < length {
-                break;
-            }
-            day -= length;
-            month += 1;
-        }
+        let time = calendar(Timestamp::from_unix_micros(millis.saturating_mul(1000)));
         Self {
-            year: year as i16,
-            month,
-            day: day as i16 + 1,
-            hour: (time / 3_600_000) as i16,
-            minute: (time / 60_000 % 60) as i16,
-            second: (time / 1000 % 60) as i16,
-            millisecond: (time % 1000) as i16,
+            year: time.year() as i16,
+            month: time.month() as i16,
+            day: time.day().into(),
+            hour: time.hour().into(),
+            minute: time.minute().into(),
+            second: time.second().into(),
+            millisecond: time.millisecond() as i16,
             has_time: true,
         }
+    }
+
+    /// `None` unless the calendar has that day, and the clock that time.
+    pub fn unix_seconds(self) -> Option<i64> {
+        let [month, day, hour, minute, second] =
+            [self.month, self.day, self.hour, self.minute, self.second]
+                .map(|part| u8::try_from(part).unwrap_or(u8::MAX));
+        let year = Some(self.year.into()).filter(|&year| year > 0)?;
+        let date = time::Date::from_calendar_date(year, month.try_into().ok()?, day).ok()?;
+        let time = match self.has_time {
+            true => date
+                .with_hms_milli(hour, minute, second, self.millisecond as u16)
+                .ok()?,
+            false => date.midnight(),
+        };
+        Some(time.as_utc().unix_timestamp())
     }
 }
 

@@ -1,7 +1,7 @@
 //! Writes acknowledgements, and reads those of other systems.
 
 use super::{FieldPath, Message, delimiters::Delimiters};
-use crate::model::Timestamp;
+use crate::model::{Timestamp, rfc3339};
 
 const DEFAULT_VERSION: &[u8] = b"2.5";
 
@@ -38,9 +38,7 @@ pub struct Stamp {
 
 impl Stamp {
     fn time(self) -> Vec<u8> {
-        let since_epoch = self.time.since(Timestamp::from_unix_seconds(0));
-        let time = humantime::format_rfc3339_seconds(std::time::UNIX_EPOCH + since_epoch);
-        let digits = time.to_string().replace(|c: char| !c.is_ascii_digit(), "");
+        let digits = rfc3339(self.time, 0).replace(|c: char| !c.is_ascii_digit(), "");
         format!("{digits}+0000").into_bytes()
     }
 }

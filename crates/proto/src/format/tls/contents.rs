@@ -2,13 +2,14 @@
 
 use std::{path::Path, time::SystemTime};
 
-use humantime::format_rfc3339_seconds;
 use x509_cert::{
     Certificate,
     der::{AnyRef, Decode, Tag, Tagged, asn1::ObjectIdentifier},
     ext::pkix::{SubjectAltName, name::GeneralName},
     time::Validity,
 };
+
+use crate::model::rfc3339;
 
 /// When a certificate may be used.
 #[derive(Clone, Copy, Debug)]
@@ -48,9 +49,9 @@ impl Lifetime {
     /// An error follows the certificate's name in a sentence.
     pub fn check(self, now: SystemTime) -> Result<(), String> {
         if now > self.until {
-            Err(format!("expired at {}", format_rfc3339_seconds(self.until)))
+            Err(format!("expired at {}", rfc3339(self.until, 0)))
         } else if now < self.from {
-            let from = format_rfc3339_seconds(self.from);
+            let from = rfc3339(self.from, 0);
             Err(format!("is not valid until {from}"))
         } else {
             Ok(())

@@ -6,7 +6,8 @@ use super::*;
 use crate::{
     model::Publication,
     wire::{
-        Feed, FeedTarget, Numbered, Owned, StreamReply, TopicCall, TopicEntry, TopicStep, VaultKey,
+        BookmarkKey, Feed, FeedTarget, Numbered, Owned, StreamReply, TopicCall, TopicEntry,
+        TopicStep,
     },
 };
 
@@ -128,7 +129,7 @@ impl Call for RemoveFeed {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct LoadBookmarks(pub VaultKey);
+pub struct LoadBookmarks(pub BookmarkKey);
 
 impl Call for LoadBookmarks {
     /// The version, and the value.
@@ -149,7 +150,7 @@ impl Call for LoadBookmarks {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SaveBookmarks {
     pub transaction: Option<TransactionId>,
-    pub key: VaultKey,
+    pub key: BookmarkKey,
     /// The last that the client saw.
     pub version: u64,
     pub value: Bytes,

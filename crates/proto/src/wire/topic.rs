@@ -1,0 +1,71 @@
+//! What passes between topics and their clients.
+
+use serde::{Deserialize, Serialize};
+
+pub use crate::model::{Author, Authorship, BookmarkKey, Feed, FeedTarget, Numbered, Outcomes};
+use crate::model::{Bookmark, Error, Event, Name, Serial, Timestamp};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Events {
+    pub events: Vec<Event>,
+    /// By place among the commands, whatever acks they asked for.
+    pub failures: Vec<(u32, Error)>,
+    /// Every open subscription, with where to resume it once it follows the log.
+    pub positions: Vec<(Name, Option<Bookmark>)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum StreamReply {
+    LoggedOn {
+        sequence: u64,
+        bookmark: Option<Bookmark>,
+        version: String,
+        outcomes: Outcomes,
+        history: Authorship,
+    },
+    /// The daemon has reopened its store and knows this stream no more. Nothing was done.
+    NotLoggedOn,
+    Events(Events),
+}
+
+/// One step of an operator's work on a topic.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum TopicCall {
+    /// Counts the next page of what a purge would take.
+    Count {
+        after: Serial,
+        before: Option<Timestamp>,
+    },
+    Purge {
+        through: Serial,
+    },
+    /// Refused unless this is still the topic's last position.
+    Delete {
+        head: Serial,
+    },
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct TopicStep {
+    /// Counted or removed.
+    pub messages: u64,
+    pub bytes: u64,
+    /// The last that was counted.
+    pub through: Serial,
+    pub head: Serial,
+    /// Whether the count stopped at a message that a durable subscription still needs.
+    pub is_held: bool,
+    pub has_records: bool,
+    pub is_done: bool,
+}
+
+impl Events {
+    /// About how many bytes it takes.
+    pub fn size(&self) -> usize {
+        let size = |event: &Event| match event {
+            Event::Message(delivery) => 128 + delivery.data.len(),
+            _ => 128,
+        };
+        self.events.iter().map(size).sum()
+    }
+}

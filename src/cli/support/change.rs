@@ -1,0 +1,180 @@
+//! What remove, purge, move, replay and retry share: choose, ask, do it in steps, and say what
+//! became of each.
+
+use std::num::NonZeroUsize;
+
+use atmiq_client::Client;
+use atmiq_proto::{
+    model::{ErrorKind, MessageId, QueuePath},
+    wire::{Changed, Choice, MessageState, QueueCall, Treatment},
+};
+use atmiq_server::report::listings;
+use serde_json::{Value, json};
+
+use super::{conditions::Conditions, confirm::Confirmation, progress, table::counted};
+use crate::cli::{Failure, Form};
+
+#[derive(clap::Args)]
+pub struct Manner {
+    /// Say what would be done, and do nothing
+    #[arg(long, short = 'n')]
+    pub dry_run: bool,
+    #[command(flatten)]
+    confirmation: Confirmation,
+    #[command(flatten)]
+    pub form: Form,
+}
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// At most this many, from the head of the queue
+    #[arg(long, value_name = "N")]
+    pub limit: Option<NonZeroUsize>,
+    #[command(flatten)]
+    pub manner: Manner,
+    #[command(flatten)]
+    pub conditions: Conditions,
+}
+
+impl Options {
+    pub fn apply(&self, queue: &QueuePath, treatment: Treatment) -> Result<(), Failure> {
+        let mut client = Client::connect()?;
+        let change = self.choose(&mut client, queue, treatment)?;
+        change.run(&mut client, json!({}))
+    }
+
+    pub fn choose<'a>(
+        &'a self,
+        client: &mut Client,
+        queue: &'a QueuePath,
+        treatment: Treatment,
+    ) -> Result<Change<'a>, Failure> {
+        let asked = self.conditions.to_choice(queue);
+        let choice = match treatment {
+            Treatment::Retry => Choice {
+                state: asked.state.or(Some(MessageState::Delayed)),
+                // Only a message that has failed has a reason to match.
+                reason: Some(asked.reason.unwrap_or_default()),
+                ..asked
+            },
+            // Damaged messages may be all that is left of something, so they must be asked for.
+            _ => Choice {
+                skips_damaged: asked.state.is_none(),
+                ..asked
+            },
+        };
+        Ok(Change {
+            options: self,
+            queue,
+            ids: self.conditions.list(client, queue, &choice, self.limit)?,
+            treatment,
+        })
+    }
+}
+
+pub struct Change<'a> {
+    options: &'a Options,
+    queue: &'a QueuePath,
+    pub ids: Vec<MessageId>,
+    treatment: Treatment,
+}
+
+impl Change<'_> {
+    /// `facts` are more for the JSON.
+    pub fn run(self, client: &mut Client, mut facts: Value) -> Result<(), Failure> {
+        let manner = &self.options.manner;
+        // To leave a message that the operator named is a failure.
+        let are_named = !self.options.conditions.ids.is_empty();
+        let (verb, doing, done) = match &self.treatment {
+            Treatment::Remove => ("Remove", "removing", "removed"),
+            Treatment::MoveTo(_) => ("Move", "moving", "moved"),
+            Treatment::Replay => ("Replay", "replaying", "replayed"),
+            Treatment::Retry => ("Retry", "retrying", "retried"),
+        };
+        let (chosen, place) = (self.ids.len() as u64, self.place(client));
+        let what = |count| format!("{} {place}", counted(count, "message"));
+        facts["chosen"] = json!(chosen);
+        let report = |mut facts: Value, verb: &str, changed: &Changed| {
+            for (key, count) in listings::changed(changed).as_object().into_iter().flatten() {
+                facts[key] = count.clone();
+            }
+            let text = format!("{verb} {}{}\n", what(changed.done), exceptions(changed));
+            manner.form.print(&facts, &text)
+        };
+        if manner.dry_run || !manner.confirmation.yes {
+            let foreseen = client.preview_change(self.queue, &self.ids, &self.treatment)?;
+            if manner.dry_run {
+                facts["ids"] = self.ids.iter().map(MessageId::to_string).collect();
+                return report(facts, &format!("would {}", verb.to_lowercase()), &foreseen);
+            }
+            // What is locked now may be free by then, so consent is for all that were chosen.
+            if chosen > 0 {
+                let question = match exceptions(&foreseen).strip_prefix("; ") {
+                    Some(left) => format!("{verb} up to {} (at present {left})?", what(chosen)),
+                    None => format!("{verb} {}?", what(chosen)),
+                };
+                manner.confirmation.ask(&question)?;
+            }
+        }
+        let bar = progress::counting(doing, Some(chosen));
+        let changed = client.change_messages(self.queue, &self.ids, &self.treatment, |count| {
+            bar.set_position(count)
+        });
+        bar.finish_and_clear();
+        if changed.obstacle.is_none() || changed.handled() > 0 || manner.form.json {
+            report(facts, done, &changed)?;
+        }
+        match changed.obstacle {
+            Some(cause) => {
+                let is_one_origin =
+                    self.treatment == Treatment::Replay && cause.kind() == ErrorKind::Full;
+                let advice = if is_one_origin {
+                    "; --failed-in chooses those of another queue"
+                } else {
+                    ""
+                };
+                Err(cause
+                    .kind()
+                    .because(format!("stopped early: {cause}{advice}"))
+                    .into())
+            }
+            None if are_named && changed.done < chosen => Err(Failure::new(format!(
+                "{} of the {chosen} named could not be {done}",
+                chosen - changed.done
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    fn place(&self, client: &mut Client) -> String {
+        let queue = self.queue;
+        match &self.treatment {
+            Treatment::Remove | Treatment::Replay => format!("from {queue}"),
+            Treatment::Retry => format!("in {queue}"),
+            Treatment::MoveTo(to) => match client.about_queue(to, QueueCall::Show) {
+                // Its name may be a slip.
+                Err(cause) if cause.kind() == ErrorKind::UnknownQueue && !self.ids.is_empty() => {
+                    format!("from {queue} to a new queue, {to}")
+                }
+                _ => format!("from {queue} to {to}"),
+            },
+        }
+    }
+}
+
+fn exceptions(changed: &Changed) -> String {
+    let kinds = [
+        (changed.locked, "held by a transaction, and left"),
+        (changed.damaged, "damaged, and left"),
+        (
+            changed.without_origin,
+            "with no queue to go back to, and left",
+        ),
+        (changed.not_waiting, "not waiting for a try"),
+        (changed.gone, "not in the queue"),
+    ];
+    let kinds = kinds.into_iter().filter(|&(count, _)| count > 0);
+    kinds
+        .map(|(count, fate)| format!("; {count} {fate}"))
+        .collect()
+}

@@ -1,0 +1,118 @@
+//! The options that choose among a queue's messages.
+
+use std::{
+    collections::HashSet,
+    num::NonZeroUsize,
+    time::{Duration, SystemTime, UNIX_EPOCH},
+};
+
+use atmiq_client::Client;
+use atmiq_engine::config::parse_duration;
+use atmiq_proto::{
+    model::{CorrelationId, MessageId, Name, QueuePath, Timestamp},
+    wire::{Choice, MessageState},
+};
+use clap::builder::NonEmptyStringValueParser;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+
+use super::progress;
+use crate::cli::Failure;
+
+#[derive(Default, clap::Args)]
+#[command(next_help_heading = "Which messages")]
+pub struct Conditions {
+    /// Only those in this state
+    #[arg(long, value_parser = states())]
+    state: Option<MessageState>,
+    /// Only those with this correlation id
+    #[arg(long, value_name = "ID")]
+    corrid: Option<CorrelationId>,
+    /// The same, for one that is not text
+    #[arg(long, value_name = "DIGITS", value_parser = parse_hex, conflicts_with = "corrid")]
+    corrid_hex: Option<CorrelationId>,
+    /// Only those enqueued at least this long ago, such as 2h
+    #[arg(long, value_name = "TIME", value_parser = parse_age)]
+    older_than: Option<Duration>,
+    /// Only those that this queue gave up on
+    #[arg(long, value_name = "QUEUE")]
+    failed_in: Option<Name>,
+    /// Only those whose last failure has this text in its reason
+    #[arg(long, value_name = "TEXT", value_parser = NonEmptyStringValueParser::new())]
+    reason: Option<String>,
+    /// Just this message; may be repeated
+    #[arg(long = "msgid", value_name = "ID", conflicts_with_all = ["state", "corrid", "corrid_hex", "older_than", "failed_in", "reason"])]
+    pub ids: Vec<MessageId>,
+}
+
+/// As `browse` shows it. Zeros at the end may be left out.
+fn parse_hex(text: &str) -> Result<CorrelationId, &'static str> {
+    let digits = text.strip_prefix("0x").unwrap_or(text);
+    let bytes = hex::FromHex::from_hex(format!("{digits:0<64}")).ok();
+    let is_whole = !digits.is_empty() && digits.len().is_multiple_of(2);
+    (bytes.filter(|_| is_whole).map(CorrelationId)).ok_or("write up to 32 pairs of hex digits")
+}
+
+pub fn ago(age: Duration) -> Timestamp {
+    let time = SystemTime::now().checked_sub(age);
+    time.unwrap_or(UNIX_EPOCH).into()
+}
+
+fn states() -> impl TypedValueParser<Value = MessageState> {
+    PossibleValuesParser::new(["ready", "delayed", "locked", "damaged"])
+        .try_map(|name| serde_json::from_value(name.into()))
+}
+
+/// Whoever meant 30 days must not purge all that is older than 30 seconds.
+pub fn parse_age(text: &str) -> Result<Duration, String> {
+    match text.trim().parse::<u64>() {
+        Ok(count) => Err(format!(
+            "give its unit, such as {count}s, {count}h or {count}d"
+        )),
+        Err(_) => parse_duration(text),
+    }
+}
+
+impl Conditions {
+    pub fn of_ids(ids: Vec<MessageId>) -> Self {
+        Self {
+            ids,
+            ..Self::default()
+        }
+    }
+
+    pub fn to_choice(&self, queue: &QueuePath) -> Choice {
+        // Every other place takes SPACE/QUEUE.
+        let within_space = |name: &Name| {
+            let rest = name.as_str().strip_prefix(&format!("{}/", queue.space));
+            rest.and_then(|rest| rest.parse().ok())
+                .unwrap_or(name.clone())
+        };
+        Choice {
+            state: self.state,
+            correlation: self.corrid.or(self.corrid_hex),
+            enqueued_before: self.older_than.map(ago),
+            failed_in: self.failed_in.as_ref().map(within_space),
+            reason: self.reason.clone(),
+            skips_damaged: false,
+        }
+    }
+
+    pub fn list(
+        &self,
+        client: &mut Client,
+        queue: &QueuePath,
+        choice: &Choice,
+        limit: Option<NonZeroUsize>,
+    ) -> Result<Vec<MessageId>, Failure> {
+        let most = limit.map_or(usize::MAX, NonZeroUsize::get);
+        if self.ids.is_empty() {
+            let bar = progress::waiting("listing");
+            let ids = client.chosen_ids(queue, choice, most);
+            bar.finish_and_clear();
+            return Ok(ids?);
+        }
+        let mut seen = HashSet::new();
+        let distinct = self.ids.iter().filter(|&id| seen.insert(id));
+        Ok(distinct.take(most).copied().collect())
+    }
+}

@@ -1,0 +1,5 @@
+//! Running the daemon.
+
+pub mod reload;
+pub mod resolve;
+pub mod serve;

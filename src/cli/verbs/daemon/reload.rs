@@ -1,0 +1,22 @@
+use atmiq_client::Client;
+use serde_json::json;
+
+use crate::cli::{Failure, Form, support::table};
+
+/// Have the daemon read its configuration and q.conf files again, as SIGHUP does
+///
+/// If a file has a mistake, this names it, and the old definitions stay in force.
+/// Warnings go to standard error.
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  $EDITOR atmiq.toml && atmiq reload")]
+pub struct Args {
+    #[command(flatten)]
+    form: Form,
+}
+
+pub fn run(args: Args) -> Result<(), Failure> {
+    for warning in Client::connect()?.reload()? {
+        eprintln!("atmiq: warning: {}", table::escape(&warning));
+    }
+    args.form.print(&json!({ "reloaded": true }), "")
+}

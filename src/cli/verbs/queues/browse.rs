@@ -1,0 +1,154 @@
+use std::fmt::Write;
+
+use atmiq_client::Client;
+use atmiq_proto::{
+    model::{Durability, ErrorKind, Priority, QueuePath},
+    wire::{Browsed, Cursor, MessageState},
+};
+use atmiq_server::report::{Page, Shown, correlation_text, escape, parse_cursor};
+
+use crate::cli::{
+    Failure, Form,
+    support::{conditions::Conditions, table},
+};
+
+const BRIEF_BYTES: u64 = 1 << 20;
+const BRIEF_LINES: usize = 12;
+const BRIEF_WIDTH: usize = 160;
+
+/// Show a page of a queue's messages, and take none
+///
+/// Locked and damaged messages come first, then ready ones in order of delivery, then delayed ones.
+/// UBF fields are named from the tables in FIELDTBLS and FLDTBLDIR.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  atmiq browse BANK/PAYMENTS
+  atmiq browse BANK/ERRORQ --failed-in PAYMENTS --limit 1 --full
+  atmiq browse BANK/PAYMENTS --state delayed --json | jq -r '.messages[].not_before'")]
+pub struct Args {
+    /// The queue
+    #[arg(value_name = "SPACE/QUEUE")]
+    queue: QueuePath,
+    /// How many a page has
+    #[arg(long, value_name = "N", default_value = "10", conflicts_with = "ids")]
+    #[arg(value_parser = clap::value_parser!(u16).range(1..=1000))]
+    limit: u16,
+    /// Go on from the end of an earlier page
+    #[arg(long, value_name = "PLACE", value_parser = parse_cursor, conflicts_with = "ids")]
+    after: Option<Cursor>,
+    /// Show whole bodies
+    #[arg(long)]
+    full: bool,
+    #[command(flatten)]
+    form: Form,
+    #[command(flatten)]
+    conditions: Conditions,
+}
+
+pub fn run(args: Args) -> Result<(), Failure> {
+    let (mut client, queue, ids) = (Client::connect()?, &args.queue, &args.conditions.ids);
+    let is_full = args.full || !ids.is_empty();
+    let largest_body = if is_full { u64::MAX } else { BRIEF_BYTES };
+    let page = if ids.is_empty() {
+        let (choice, size) = (
+            args.conditions.to_choice(queue),
+            (args.limit.into(), largest_body),
+        );
+        Page::starting(&mut client, queue, &choice, args.after, size)?
+    } else {
+        Page::of(&mut client, queue, ids, largest_body)?
+    };
+    let mut blocks: Vec<_> = (page.messages.iter().map(|one| describe(one, is_full))).collect();
+    blocks.extend((page.next.as_ref()).map(|place| format!("For more, add: --after {place}\n")));
+    if blocks.is_empty() && ids.is_empty() {
+        blocks.push("no messages\n".to_owned());
+    }
+    args.form.print(&page, &blocks.join("\n"))?;
+    let is_shown = |id| page.messages.iter().any(|one| one.browsed.message.id == id);
+    match ids.iter().find(|&&id| !is_shown(id)) {
+        Some(id) => Err(ErrorKind::NoMessage
+            .because(format!("{queue} has no message {id}"))
+            .into()),
+        None => Ok(()),
+    }
+}
+
+fn describe(shown: &Shown, is_full: bool) -> String {
+    let mut text = format!("{}\n", shown.browsed.message.id);
+    for line in facts(shown) {
+        _ = writeln!(text, "  {}", escape(&line));
+    }
+    let most = if is_full { usize::MAX } else { BRIEF_LINES };
+    let mut lines = shown.readable.text.lines();
+    for line in lines.by_ref().take(most) {
+        _ = match is_full {
+            true => writeln!(text, "  | {line}"),
+            false => writeln!(text, "  | {}", table::clip(line, BRIEF_WIDTH)),
+        };
+    }
+    if shown.cut || lines.next().is_some() {
+        text.push_str("  and more, which --full shows\n");
+    }
+    text
+}
+
+fn facts(shown: &Shown) -> Vec<String> {
+    let Browsed {
+        message,
+        state,
+        size,
+        ..
+    } = &shown.browsed;
+    let (content, age) = (&message.content, table::seconds(shown.age_seconds));
+    if *state == MessageState::Damaged {
+        return vec![format!("damaged, {age} old: it cannot be read")];
+    }
+    let labelled =
+        |label: &str, value: Option<String>| value.map(|value| format!("{label} {value}"));
+    let corrid = message.correlation.map(correlation_text);
+    let lines = [
+        vec![
+            Some(format!("{state:?}, {age} old").to_lowercase()),
+            Some(format!(
+                "{} of {}",
+                content.buffer_type.name(),
+                table::size((*size).into())
+            )),
+            (message.durability == Durability::Volatile).then(|| "volatile".to_owned()),
+            Some(format!("from {}", message.sender)),
+        ],
+        vec![
+            labelled(
+                "corrid",
+                corrid.map(|id| id.unwrap_or_else(|hex| format!("0x{hex}"))),
+            ),
+            (message.priority != Priority::default())
+                .then(|| format!("priority {}", message.priority.get())),
+            labelled(
+                "due",
+                (message
+                    .not_before
+                    .filter(|_| *state == MessageState::Delayed))
+                .map(|at| at.to_utc()),
+            ),
+            labelled("expires", message.expires_at.map(|at| at.to_utc())),
+            labelled(
+                "reply to",
+                content.reply_queue.as_ref().map(ToString::to_string),
+            ),
+            labelled(
+                "failure to",
+                content.failure_queue.as_ref().map(ToString::to_string),
+            ),
+        ],
+        vec![message.failure_reason.as_ref().map(|reason| {
+            match (&message.failed_in, message.failures) {
+                (Some(origin), 0) => format!("failed in {origin}: {reason}"),
+                (_, 0) => format!("failed elsewhere: {reason}"),
+                (_, count) => format!("failed {}: {reason}", table::counted(count.into(), "time")),
+            }
+        })],
+    ];
+    let lines = lines.map(|parts| parts.into_iter().flatten().collect::<Vec<_>>().join(", "));
+    lines.into_iter().filter(|line| !line.is_empty()).collect()
+}

@@ -1,0 +1,38 @@
+use atmiq_proto::{
+    model::{MessageId, QueuePath},
+    wire::Treatment,
+};
+
+use crate::cli::{
+    Failure,
+    support::{
+        change::{Manner, Options},
+        conditions::Conditions,
+    },
+};
+
+/// Discard messages, by id
+///
+/// A message that a transaction holds is left, and the exit code is then 1.
+#[derive(clap::Args)]
+#[command(after_help = "Example:
+  atmiq remove BANK/PAYMENTS \"$(atmiq browse BANK/PAYMENTS --json | jq -r '.messages[0].id')\"")]
+pub struct Args {
+    /// The queue
+    #[arg(value_name = "SPACE/QUEUE")]
+    queue: QueuePath,
+    /// The messages, as `atmiq browse` shows them
+    #[arg(value_name = "ID", required = true)]
+    ids: Vec<MessageId>,
+    #[command(flatten)]
+    manner: Manner,
+}
+
+pub fn run(args: Args) -> Result<(), Failure> {
+    let options = Options {
+        limit: None,
+        manner: args.manner,
+        conditions: Conditions::of_ids(args.ids),
+    };
+    options.apply(&args.queue, Treatment::Remove)
+}

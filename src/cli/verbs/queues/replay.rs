@@ -1,0 +1,72 @@
+use atmiq_client::Client;
+use atmiq_proto::{
+    model::QueuePath,
+    wire::{LastFailure, Treatment},
+};
+use atmiq_server::report::listings;
+use serde_json::json;
+
+use crate::cli::{
+    Failure,
+    support::{change::Options, table},
+};
+
+/// More than this are shown by reason, and not one by one.
+const LISTED_SINGLY: usize = 20;
+
+/// Send an error queue's messages back to where each failed, with fresh tries
+///
+/// It first shows why they failed. With --dry-run that is all, and each message has its own line.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  atmiq replay BANK/ERRORQ --dry-run
+  atmiq replay BANK/ERRORQ --failed-in PAYMENTS --reason 'no server' --yes")]
+pub struct Args {
+    /// The error queue
+    #[arg(value_name = "SPACE/QUEUE")]
+    queue: QueuePath,
+    #[command(flatten)]
+    options: Options,
+}
+
+pub fn run(args: Args) -> Result<(), Failure> {
+    let mut client = Client::connect()?;
+    let change = (args.options).choose(&mut client, &args.queue, Treatment::Replay)?;
+    let failures = client.last_failures(&args.queue, &change.ids)?;
+    let mut facts = json!({});
+    if args.options.manner.form.json {
+        let entry = |LastFailure {
+                         id,
+                         failed_in,
+                         reason,
+                     }: &LastFailure| {
+            json!({ "id": id.to_string(), "failed_in": failed_in, "reason": reason })
+        };
+        facts["failures"] = failures.iter().map(entry).collect();
+    } else if !failures.is_empty() {
+        crate::cli::print(&explain(&failures, args.options.manner.dry_run))?;
+    }
+    change.run(&mut client, facts)
+}
+
+fn explain(failures: &[LastFailure], wants_each: bool) -> String {
+    if wants_each || failures.len() <= LISTED_SINGLY {
+        let row = |LastFailure {
+                       id,
+                       failed_in,
+                       reason,
+                   }: &LastFailure| {
+            vec![
+                id.to_string(),
+                table::or_dash(failed_in.as_ref()),
+                reason.clone(),
+            ]
+        };
+        return table::render(["ID", "FAILED_IN", "REASON"], failures.iter().map(row));
+    }
+    let rows = listings::causes(failures).into_iter().map(|cause| {
+        let origin = table::or_dash(cause.failed_in);
+        vec![cause.count.to_string(), origin, cause.reason.to_owned()]
+    });
+    table::render(["COUNT", "FAILED_IN", "REASON"], rows)
+}

@@ -1,0 +1,111 @@
+use std::{
+    fs::{self, DirBuilder, File, TryLockError},
+    io,
+    os::unix::fs::DirBuilderExt,
+    path::{Path, PathBuf},
+};
+
+use atmiq_engine::config::StoreUrl;
+use atmiq_store::{self as store, Report, StoreError};
+
+use crate::cli::{Failure, Form, support::table};
+
+const STORE_FILE: &str = "atmiq.db";
+
+/// Examine a store that no daemon is using, and change nothing in it
+///
+/// It names each thing that is damaged, and exits with 1 if there is any.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  atmiq check --data /var/lib/atmiq
+  atmiq check --data /var/lib/atmiq --salvage /var/lib/atmiq-new")]
+pub struct Args {
+    /// The store's folder
+    #[arg(long, value_name = "DIR")]
+    data: PathBuf,
+    #[command(flatten)]
+    form: Form,
+    /// Also copy all that can be read to a new store in this folder, which must not exist
+    #[arg(long, value_name = "NEW_DIR")]
+    salvage: Option<PathBuf>,
+}
+
+pub fn run(args: Args) -> Result<(), Failure> {
+    if StoreUrl::is_one(&args.data.to_string_lossy()) {
+        return Err(Failure::usage(
+            "--data is a folder, and a URL cannot be checked",
+        ));
+    }
+    let data = args.data.display();
+    let cannot = |cause: StoreError| Failure::new(format!("cannot check {data}: {cause}"));
+    let _locks = keep_daemons_out(&args.data).map_err(|cause| cannot(cause.into()))?;
+    let database = args.data.join(STORE_FILE);
+    let report = match &args.salvage {
+        None => store::check(&database).map_err(cannot)?,
+        Some(target) => salvage(&database, target).map_err(|cause| {
+            Failure::new(format!(
+                "cannot salvage {data} to {}: {cause}",
+                target.display()
+            ))
+        })?,
+    };
+    args.form.print(&report, &describe(&report))?;
+    match (report.damage.is_empty(), args.salvage) {
+        (true, _) => Ok(()),
+        (false, None) => Err(Failure::new(format!(
+            "{data} is damaged; add --salvage NEW_DIR to copy all that can be read"
+        ))),
+        (false, Some(target)) => Err(Failure::new(format!(
+            "{data} is damaged; all that could be read is in {}, ready to serve",
+            target.display()
+        ))),
+    }
+}
+
+/// A daemon locks its folder too, in case its lock file is removed.
+fn keep_daemons_out(data: &Path) -> io::Result<Vec<File>> {
+    let mut locks = Vec::new();
+    for path in [data, &data.join("lock")] {
+        let lock = match File::open(path) {
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => continue,
+            lock => lock?,
+        };
+        match lock.try_lock_shared() {
+            Ok(()) => locks.push(lock),
+            Err(TryLockError::WouldBlock) => {
+                return Err(io::Error::other("a daemon is using it; stop that first"));
+            }
+            Err(TryLockError::Error(cause)) => return Err(cause),
+        }
+    }
+    Ok(locks)
+}
+
+/// The new folder gets its name last, so that half a copy is never served.
+fn salvage(database: &Path, target: &Path) -> Result<Report, StoreError> {
+    let target: PathBuf = std::path::absolute(target)?.components().collect();
+    let partial = target.with_added_extension("partial");
+    if let Some(taken) = [&target, &partial].iter().find(|path| path.exists()) {
+        return Err(io::Error::other(format!("{} exists already", taken.display())).into());
+    }
+    DirBuilder::new().mode(0o700).create(&partial)?;
+    let report = store::salvage(database, &partial.join(STORE_FILE)).inspect_err(|_| {
+        let _ = fs::remove_dir_all(&partial);
+    })?;
+    fs::rename(&partial, &target)?;
+    File::open(target.parent().unwrap_or(&target))?.sync_all()?;
+    Ok(report)
+}
+
+fn describe(report: &Report) -> String {
+    let rows = report.rows.iter();
+    let rows = rows.map(|(table, count)| vec![table.to_string(), count.to_string()]);
+    let mut text = table::render(["TABLE", "SOUND ROWS"], rows) + "\n";
+    for finding in &report.damage {
+        text += &format!("damaged: {}: {}\n", finding.what, finding.problem);
+    }
+    if report.damage.is_empty() {
+        text += "no damage found\n";
+    }
+    text
+}

@@ -1,0 +1,6 @@
+//! Topics and their messages.
+
+pub mod publish;
+pub mod query;
+pub mod subscribe;
+pub mod topic;

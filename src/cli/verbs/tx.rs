@@ -1,0 +1,172 @@
+use atmiq_client::{Client, Survey};
+use atmiq_proto::{
+    model::{self, TransactionId, TransactionStatus},
+    wire::Force,
+    xa::{Node, Xid},
+};
+use atmiq_server::report::listings::{self, parent};
+use serde_json::json;
+
+use crate::cli::{
+    Failure, Form,
+    support::{confirm::Confirmation, table},
+};
+
+/// List transactions, and settle those in doubt
+#[derive(clap::Subcommand)]
+#[command(after_help = "Examples:
+  atmiq tx list
+  atmiq tx rollback 7:6f72646572:01")]
+pub enum Args {
+    /// List transactions that are open, in doubt, or not finished in every resource
+    #[command(
+        after_help = "Example:\n  atmiq tx list --json | jq '.[] | select(.state == \"prepared\")'"
+    )]
+    List {
+        #[command(flatten)]
+        form: Form,
+        /// Leave out the branches on other nodes
+        #[arg(long)]
+        local: bool,
+    },
+    /// Commit a prepared branch without its coordinator, which will be told XA_HEURCOM
+    #[command(after_help = "Example:\n  atmiq tx commit 7:6f72646572:01")]
+    Commit(Target),
+    /// Roll back a transaction. For a prepared branch, its coordinator will be told XA_HEURRB
+    #[command(after_help = "Example:\n  atmiq tx rollback 7:6f72646572:01")]
+    Rollback(Target),
+    /// Let a committed transaction's messages appear, though a resource has not confirmed it
+    #[command(
+        after_help = "Example:\n  atmiq tx release 5d0c9e1f2b7a4c3d8e6f1a2b3c4d5e6f0000000200000007"
+    )]
+    Release(Target),
+    /// Drop the record of a forced or mixed outcome
+    #[command(after_help = "Example:\n  atmiq tx forget 7:6f72646572:01")]
+    Forget(Target),
+}
+
+#[derive(clap::Args)]
+pub struct Target {
+    /// The transaction's ID or XID, as `atmiq tx list` shows it
+    #[arg(value_parser = parse_id, allow_hyphen_values = true)]
+    id: Id,
+    #[command(flatten)]
+    confirmation: Confirmation,
+    #[command(flatten)]
+    form: Form,
+}
+
+#[derive(Clone)]
+enum Id {
+    Ours(TransactionId),
+    Foreign(String),
+}
+
+fn parse_id(text: &str) -> model::Result<Id> {
+    match text.contains(':') {
+        true => text.parse().map(|xid: Xid| Id::Foreign(xid.to_string())),
+        false => text.parse().map(Id::Ours),
+    }
+}
+
+/// A transaction, and the node that holds it if the home does not.
+type Entry = (Option<Node>, TransactionStatus);
+
+pub fn run(args: Args) -> Result<(), Failure> {
+    let mut client = Client::connect()?;
+    let (target, word) = match args {
+        Args::List { form, local } => {
+            let (entries, completeness) = gather(&mut client, local)?;
+            list(&entries, form.json)?;
+            return Ok(completeness?);
+        }
+        Args::Commit(target) => (target, Force::Commit),
+        Args::Rollback(target) => (target, Force::Rollback),
+        Args::Release(target) => (target, Force::Release),
+        Args::Forget(target) => (target, Force::Forget),
+    };
+    let is_target = |(_, transaction): &Entry| match &target.id {
+        Id::Ours(id) => transaction.id == *id,
+        Id::Foreign(xid) => transaction.xid.as_ref() == Some(xid),
+    };
+    // The home first, since a node that is down must not stand in the way.
+    for is_local in [true, false] {
+        let (entries, completeness) = gather(&mut client, is_local)?;
+        if let Some((node, transaction)) = entries.into_iter().find(is_target) {
+            let mut holder = node
+                .map(|node| client.sibling(&node.address))
+                .unwrap_or(client);
+            let TransactionStatus {
+                id, state, owner, ..
+            } = transaction;
+            let question = format!("{word:?} the {state} transaction of {owner}?");
+            target.confirmation.ask_if_attended(&question)?;
+            holder.force(id, word)?;
+            let done = format!("{word:?}").to_lowercase();
+            let facts = json!({ "id": id.to_string(), "was": state.to_string(), "done": done });
+            return target.form.print(&facts, "");
+        }
+        completeness?;
+    }
+    let written = match target.id {
+        Id::Ours(id) => id.to_string(),
+        Id::Foreign(xid) => xid,
+    };
+    Err(Failure::new(format!("there is no transaction {written}")))
+}
+
+/// The home's transactions, and the branches that atmiq daemons coordinate on its nodes.
+/// Says too whether every node answered.
+fn gather(client: &mut Client, is_local: bool) -> model::Result<(Vec<Entry>, model::Result<()>)> {
+    let own = client.transactions()?.into_iter();
+    let mut entries: Vec<Entry> = own.map(|transaction| (None, transaction)).collect();
+    let nodes = if is_local {
+        Vec::new()
+    } else {
+        client.nodes()?
+    };
+    let survey = Survey::of(nodes, client, Client::transactions);
+    for (node, transactions) in survey.answers() {
+        let branches = transactions.iter().filter(|t| parent(t).is_some());
+        entries.extend(branches.map(|branch| (Some(node.clone()), branch.clone())));
+    }
+    Ok((entries, survey.completeness()))
+}
+
+fn list(entries: &[Entry], as_json: bool) -> Result<(), Failure> {
+    if as_json {
+        let entry = |(node, transaction): &Entry| {
+            listings::transaction(transaction, node.as_ref().map(|node| &node.name))
+        };
+        return crate::cli::print(&table::json(
+            &entries.iter().map(entry).collect::<Vec<_>>(),
+        )?);
+    }
+    let has_nodes = entries.iter().any(|(node, _)| node.is_some());
+    let row = |(node, transaction): &Entry| {
+        let queues = transaction
+            .holds
+            .iter()
+            .map(|h| format!("{} +{} -{}", h.queue, h.enqueued, h.dequeued));
+        let branches = transaction
+            .participants
+            .iter()
+            .map(|p| format!("{}: {}", p.resource, p.state));
+        let count = transaction.publishes;
+        let publishes = (count > 0).then(|| table::counted(count, "publication"));
+        let holds: Vec<_> = queues.chain(publishes).chain(branches).collect();
+        let mut cells = vec![
+            transaction.id.to_string(),
+            transaction.state.to_string(),
+            table::age(transaction.age),
+            transaction.owner.clone(),
+            table::or_dash((!holds.is_empty()).then(|| holds.join(", "))),
+            table::or_dash(transaction.xid.as_ref()),
+        ];
+        cells.extend(has_nodes.then(|| table::or_dash(node.as_ref().map(|node| &node.name))));
+        cells
+    };
+    let titles = ["ID", "STATE", "AGE", "OWNER", "HOLDS", "XID"];
+    let titles = titles.into_iter().chain(has_nodes.then_some("NODE"));
+    crate::cli::print(&table::render(titles, entries.iter().map(row)))
+}

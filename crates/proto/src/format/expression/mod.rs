@@ -9,6 +9,7 @@ mod compare;
 mod evaluate;
 pub mod filter;
 mod function;
+mod grammar;
 mod pattern;
 pub mod posix;
 mod predicate;
@@ -19,6 +20,7 @@ pub mod ubf;
 
 pub use compare::Number;
 pub use evaluate::{Fault, Source};
+pub use grammar::{Cursor, Mistake, mistake};
 pub use pattern::{Pattern, Patterns, Unit};
 pub use tree::{Expression, Scalar};
 

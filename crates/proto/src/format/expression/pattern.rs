@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use regex::bytes::{Regex, RegexBuilder};
 
+use super::Mistake;
 use super::{MAX_LEN, MAX_PATTERNS, posix};
 
 /// The compiled size that counts as one of [`MAX_PATTERNS`].
@@ -21,12 +22,6 @@ pub enum Unit {
 pub struct Pattern {
     regex: Regex,
     unit: Unit,
-}
-
-pub struct Mistake {
-    /// In the pattern. It is 0 if the whole is at fault.
-    pub offset: usize,
-    pub cause: String,
 }
 
 /// Compiles the patterns of one expression, and bounds their memory together.

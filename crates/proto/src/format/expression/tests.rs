@@ -221,8 +221,10 @@ fn a_mistake_gives_its_position_and_cause() {
 #[test]
 fn size_and_nesting_have_limits() {
     let refusal = |text: String| evaluate(&text).unwrap_err().message;
-    for (open, close) in [("(", ")"), ("-", ""), ("", "+1")] {
-        let nest = |levels: usize| open.repeat(levels - 1) + "1" + &close.repeat(levels - 1);
+    // An operand is a level of the tree, and brackets are not.
+    for (open, close, operand) in [("(", ")", 0), ("-", "", 1), ("", "+1", 1)] {
+        let nest =
+            |levels: usize| open.repeat(levels - operand) + "1" + &close.repeat(levels - operand);
         assert_eq!(evaluate(&nest(MAX_DEPTH)), Ok(true));
         assert!(refusal(nest(MAX_DEPTH + 1)).contains("nest at most 64 deep"));
         assert!(refusal(nest(8000)).contains("nest at most 64 deep"));

@@ -147,7 +147,7 @@ impl Syntax {
         match (for_ubf, Patterns::new(unit(filter)).anywhere(text)) {
             (Err(as_ubf), Err(as_text)) => Err(invalid(format_args!(
                 "the filter is neither a UBF expression ({as_ubf}) nor a regular expression ({})",
-                filter::mistake(as_text.offset, as_text.cause),
+                as_text,
             ))),
             (for_ubf, for_text) => Ok(Self::Event {
                 for_ubf: for_ubf.ok(),
@@ -192,7 +192,8 @@ impl TopicPattern {
                 pattern,
             })
             .map_err(|bad| {
-                filter::mistake(bad.offset, format!("bad regular expression: {}", bad.cause))
+                expression::mistake(bad.offset, format!("bad regular expression: {}", bad.cause))
+                    .into()
             })
     }
 

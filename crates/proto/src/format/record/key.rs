@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     format::{
-        expression::filter::{Cursor, Path, Step},
+        expression::filter::{self, Path, Step},
         ubf::FieldType,
     },
     model::{BufferType, Result},
@@ -26,7 +26,7 @@ impl KeyFields {
         }
         let id_of = resolver(&[]);
         let parse = |text: &str| {
-            let mut cursor = Cursor::new(text)?;
+            let mut cursor = filter::cursor(text)?;
             let path = Path::parse(&mut cursor, &id_of)?;
             cursor.expect_end("the end of the path").map(|()| path)
         };

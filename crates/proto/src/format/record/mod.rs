@@ -18,11 +18,7 @@ pub use key::KeyFields;
 pub use names::resolve_fields;
 pub use ordering::{Ordering, SortKey};
 
-use crate::model::{Error, ErrorKind};
+use crate::model::invalid;
 
 /// The most paths in a key or an ordering.
 const MAX_PATHS: usize = 16;
-
-fn invalid(problem: impl std::fmt::Display) -> Error {
-    ErrorKind::InvalidArgument.because(problem.to_string())
-}

@@ -4,7 +4,8 @@ use super::{Document, MAX_PATHS, names::resolver};
 use crate::{
     format::expression::{
         Number, Scalar,
-        filter::{Cursor, Path, mistake},
+        filter::{self, Path},
+        mistake,
     },
     model::Result,
 };
@@ -32,12 +33,12 @@ enum Rank {
 
 impl Ordering {
     pub fn parse(text: &str) -> Result<Self> {
-        let (mut cursor, id_of) = (Cursor::new(text)?, resolver(&[]));
+        let (mut cursor, id_of) = (filter::cursor(text)?, resolver(&[]));
         let mut terms = Vec::new();
         while terms.is_empty() || cursor.accept(",") {
             if terms.len() == MAX_PATHS {
                 let problem = format!("an ordering has at most {MAX_PATHS} fields");
-                return Err(mistake(cursor.offset(), problem));
+                return Err(mistake(cursor.offset(), problem).into());
             }
             let path = Path::parse(&mut cursor, &id_of)?;
             let text_came_first = cursor.accept("TEXT");

@@ -3,38 +3,39 @@ use super::{
     function::Function,
     operand::{Binary, Operand, Unary},
 };
-use crate::{
-    format::expression::{
-        MAX_DEPTH, Pattern, Patterns, Unit,
-        filter::{Cursor, mistake},
-        tree::Comparison,
-    },
-    model::Result,
+use crate::format::expression::{
+    Pattern, Patterns, Unit,
+    grammar::{Cursor, Grammar, Lexicon, Mistake, Operators, Result, mistake},
+    tree::Comparison,
 };
 
-/// Each with how tightly it binds. A symbol comes before those that it starts with.
-const BINARY: &[(&str, u8, Binary)] = &[
-    ("or", 0, Binary::Or),
-    ("||", 0, Binary::Or),
-    ("and", 1, Binary::And),
-    ("&&", 1, Binary::And),
-    ("|", 2, Binary::BitOr),
-    ("^", 3, Binary::BitXor),
-    ("&", 4, Binary::BitAnd),
-    ("==", 5, Binary::Compare(Comparison::Equal)),
-    ("=", 5, Binary::Compare(Comparison::Equal)),
-    ("!=", 5, Binary::Compare(Comparison::NotEqual)),
-    ("<<", 7, Binary::ShiftLeft),
-    (">>", 7, Binary::ShiftRight),
-    ("<=", 6, Binary::Compare(Comparison::LessOrEqual)),
-    ("<", 6, Binary::Compare(Comparison::Less)),
-    (">=", 6, Binary::Compare(Comparison::GreaterOrEqual)),
-    (">", 6, Binary::Compare(Comparison::Greater)),
-    ("+", 8, Binary::Add),
-    ("-", 8, Binary::Subtract),
-    ("*", 9, Binary::Multiply),
-    ("/", 9, Binary::Divide),
-    ("%", 9, Binary::Remainder),
+const LEXICON: Lexicon = Lexicon {
+    is_in_word: |letter| letter.is_ascii_alphanumeric() || matches!(letter, '_' | '$' | '\u{a0}'..),
+    advice: &[],
+};
+
+const BINARY: Operators<Binary> = &[
+    ("or", 1, Binary::Or),
+    ("||", 1, Binary::Or),
+    ("and", 2, Binary::And),
+    ("&&", 2, Binary::And),
+    ("|", 3, Binary::BitOr),
+    ("^", 4, Binary::BitXor),
+    ("&", 5, Binary::BitAnd),
+    ("==", 6, Binary::Compare(Comparison::Equal)),
+    ("=", 6, Binary::Compare(Comparison::Equal)),
+    ("!=", 6, Binary::Compare(Comparison::NotEqual)),
+    ("<<", 8, Binary::ShiftLeft),
+    (">>", 8, Binary::ShiftRight),
+    ("<=", 7, Binary::Compare(Comparison::LessOrEqual)),
+    ("<", 7, Binary::Compare(Comparison::Less)),
+    (">=", 7, Binary::Compare(Comparison::GreaterOrEqual)),
+    (">", 7, Binary::Compare(Comparison::Greater)),
+    ("+", 9, Binary::Add),
+    ("-", 9, Binary::Subtract),
+    ("*", 10, Binary::Multiply),
+    ("/", 10, Binary::Divide),
+    ("%", 10, Binary::Remainder),
 ];
 
 const UNARY: &[(&str, Unary)] = &[
@@ -44,6 +45,8 @@ const UNARY: &[(&str, Unary)] = &[
     ("-", Unary::Negate),
 ];
 
+const TRUTHS: &[(&str, bool)] = &[("true", true), ("false", false)];
+
 struct Parser<'a> {
     cursor: Cursor<'a>,
     patterns: Patterns,
@@ -52,13 +55,13 @@ struct Parser<'a> {
 
 pub(super) fn parse(text: &str, unit: Unit) -> Result<EventFilter> {
     let mut parser = Parser {
-        cursor: Cursor::new(text)?,
+        cursor: Cursor::new(text.as_bytes(), &LEXICON)?,
         patterns: Patterns::new(unit),
         reads_body: false,
     };
     let root = match parser.cursor.ahead().chars().next() {
         None | Some('{') => Node::Constant(Operand::Boolean(true)),
-        Some(_) => parser.binary(0, 0)?,
+        Some(_) => parser.whole()?,
     };
     let mut filter = EventFilter {
         root,
@@ -73,20 +76,16 @@ pub(super) fn parse(text: &str, unit: Unit) -> Result<EventFilter> {
     Ok(filter)
 }
 
-impl<'a> Parser<'a> {
-    /// The name or keyword that comes next, if any.
-    fn name(&self) -> &'a str {
-        let mut names = self.cursor.ahead().split(|letter| !is_in_name(letter));
-        names.next().unwrap_or_default()
-    }
+impl<'a> Grammar<'a> for Parser<'a> {
+    type Tree = Node;
+    type Error = Mistake;
 
-    fn sees(&self, token: &str) -> bool {
-        match token.starts_with(is_in_name) {
-            true => self.name().eq_ignore_ascii_case(token),
-            false => self.cursor.ahead().starts_with(token),
-        }
+    fn cursor(&mut self) -> &mut Cursor<'a> {
+        &mut self.cursor
     }
+}
 
+impl Parser<'_> {
     fn hints(&mut self, filter: &mut EventFilter) -> Result<()> {
         self.cursor.expect("hint")?;
         self.cursor.expect(":")?;
@@ -103,7 +102,7 @@ impl<'a> Parser<'a> {
                 return Err(self.cursor.expected(known));
             };
             self.cursor.expect("=")?;
-            let truth = self.cursor.accept_one(&[("true", true), ("false", false)]);
+            let truth = self.cursor.accept_one(TRUTHS);
             *setting = truth.ok_or_else(|| self.cursor.expected("true or false"))?;
             if !self.cursor.accept(",") {
                 return self.cursor.expect("}");
@@ -111,49 +110,41 @@ impl<'a> Parser<'a> {
         }
     }
 
-    fn binary(&mut self, loosest: u8, depth: usize) -> Result<Node> {
-        let first = self.unary(depth)?;
-        let mut rest = Vec::new();
-        while let Some(&(token, level, operator)) = BINARY.iter().find(|row| self.sees(row.0))
-            && level >= loosest
-        {
-            self.cursor.take(token.len());
-            rest.push((operator, self.binary(level + 1, depth + 1)?));
-        }
-        Ok(match rest.is_empty() {
-            true => first,
-            false => Node::Chain(first.into(), rest),
-        })
+    fn whole(&mut self) -> Result<Node> {
+        self.binary(0)
     }
 
-    fn unary(&mut self, depth: usize) -> Result<Node> {
+    fn binary(&mut self, floor: u8) -> Result<Node> {
+        self.climb(
+            BINARY,
+            floor,
+            Self::unary,
+            |parser, left, operator, floor| {
+                let (first, mut rest) = match left {
+                    Node::Chain(first, rest) => (first, rest),
+                    left => (left.into(), Vec::new()),
+                };
+                rest.push((operator, parser.nested(|parser| parser.binary(floor))?));
+                Ok(Node::Chain(first, rest))
+            },
+        )
+    }
+
+    fn unary(&mut self) -> Result<Node> {
         let start = self.cursor.offset();
-        if depth > MAX_DEPTH {
-            let problem = format!("there may be at most {MAX_DEPTH} levels");
-            return Err(mistake(start, problem));
-        }
-        if let Some(&(token, operator)) = UNARY.iter().find(|row| self.sees(row.0)) {
-            self.cursor.take(token.len());
-            return Ok(Node::Unary(operator, self.unary(depth + 1)?.into()));
+        if let Some(operator) = self.cursor.accept_one(UNARY) {
+            return Ok(Node::Unary(operator, self.nested(Self::unary)?.into()));
         }
         if self.cursor.accept("(") {
-            let inner = self.binary(0, depth + 1)?;
-            return self.cursor.expect(")").map(|()| inner);
+            return self.bracketed(Self::whole);
         }
         if let Some(constant) = self.constant()? {
             return Ok(Node::Constant(constant));
         }
-        let name = self.take_name("a value")?;
+        let name = self.cursor.take_word("a value")?;
         match self.cursor.accept("(") {
-            true => self.call(name, start, depth + 1),
+            true => self.call(name, start),
             false => self.field(name),
-        }
-    }
-
-    fn take_name(&mut self, what: &str) -> Result<&'a str> {
-        match self.name().len() {
-            0 => Err(self.cursor.expected(what)),
-            len => Ok(self.cursor.take(len)),
         }
     }
 
@@ -167,8 +158,7 @@ impl<'a> Parser<'a> {
                 _ => Err(mistake(start, "put a string in double quotes")),
             };
         }
-        if let Ok(truth) = self.name().to_ascii_lowercase().parse() {
-            self.cursor.take(self.name().len());
+        if let Some(truth) = self.cursor.accept_one(TRUTHS) {
             return Ok(Some(Operand::Boolean(truth)));
         }
         if !ahead.starts_with(|letter: char| letter.is_ascii_digit() || letter == '.') {
@@ -193,12 +183,9 @@ impl<'a> Parser<'a> {
         let mut path = first.to_owned();
         loop {
             if self.cursor.accept(".") {
-                path = path + "." + self.take_name("a field's name")?;
+                path = path + "." + self.cursor.take_word("a field's name")?;
             } else if self.cursor.accept("[") {
-                let index = self.name().parse::<u32>();
-                let index = index.map_err(|_| self.cursor.expected("an index"))?;
-                self.cursor.take(self.name().len());
-                self.cursor.expect("]")?;
+                let index: u32 = self.cursor.index("an index")?;
                 path += &format!("[{index}]");
             } else {
                 return Ok(Node::Field(path));
@@ -206,9 +193,9 @@ impl<'a> Parser<'a> {
         }
     }
 
-    fn call(&mut self, name: &str, start: usize, depth: usize) -> Result<Node> {
+    fn call(&mut self, name: &str, start: usize) -> Result<Node> {
         if name == "regexpMatch" {
-            let subject = self.binary(0, depth)?;
+            let subject = self.nested(Self::whole)?;
             self.cursor.expect(",")?;
             let pattern = self.pattern()?;
             self.cursor.expect(")")?;
@@ -216,11 +203,7 @@ impl<'a> Parser<'a> {
         }
         let (function, counts) = Function::named(name)
             .ok_or_else(|| mistake(start, format!("there is no function {name}")))?;
-        let mut arguments = vec![self.binary(0, depth)?];
-        while self.cursor.accept(",") {
-            arguments.push(self.binary(0, depth)?);
-        }
-        self.cursor.expect(")")?;
+        let arguments = self.arguments(Self::whole)?;
         if !counts.contains(&arguments.len()) {
             let counts: Vec<_> = counts.iter().map(usize::to_string).collect();
             let problem = format!(
@@ -264,8 +247,4 @@ fn translate(source: &str) -> String {
         }
     }
     pattern
-}
-
-fn is_in_name(letter: char) -> bool {
-    letter.is_ascii_alphanumeric() || matches!(letter, '_' | '$' | '\u{a0}'..)
 }

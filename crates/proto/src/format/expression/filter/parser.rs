@@ -1,19 +1,17 @@
-//! The grammar, parsed by recursive descent from the loosest operator to the tightest.
+//! The grammar. From the loosest: OR, AND, NOT, one test, and arithmetic.
 
-use super::{Cursor, IdOf, Path, mistake};
-use crate::{
-    format::{
-        expression::{
-            Expression, MAX_DEPTH, Pattern, Patterns, Unit,
-            tree::{
-                Arithmetic::{self, *},
-                Comparison::{self, *},
-                Function, Logic, Node, Occurrence, Predicate, Scalar, Unary,
-            },
+use super::{IdOf, Path};
+use crate::format::{
+    expression::{
+        Expression, MAX_DEPTH, Pattern, Patterns, Unit,
+        grammar::{Cursor, Grammar, Mistake, Operators, Result, mistake, too_deep},
+        tree::{
+            Arithmetic::{self, *},
+            Comparison::{self, *},
+            Function, Logic, Node, Occurrence, Predicate, Scalar, Unary,
         },
-        ubf::number,
     },
-    model::Result,
+    ubf::number,
 };
 
 type Tree = Node<Path>;
@@ -29,12 +27,14 @@ const COMPARISONS: &[(&str, Comparison)] = &[
     (">=", GreaterOrEqual),
     (">", Greater),
 ];
-const SUMS: &[(&str, Arithmetic)] = &[("+", Add), ("-", Subtract)];
-const PRODUCTS: &[(&str, Arithmetic)] = &[
-    ("*", Multiply),
-    ("/", Ratio),
-    ("%", Remainder),
-    ("MOD", Remainder),
+const LOGIC: Operators<Logic> = &[("OR", 1, Logic::Or), ("AND", 2, Logic::And)];
+const ARITHMETIC: Operators<Arithmetic> = &[
+    ("+", 1, Add),
+    ("-", 1, Subtract),
+    ("*", 2, Multiply),
+    ("/", 2, Ratio),
+    ("%", 2, Remainder),
+    ("MOD", 2, Remainder),
 ];
 const FUNCTIONS: &[(&str, Function)] = &[
     ("INSTR", Function::Position),
@@ -44,13 +44,13 @@ const FUNCTIONS: &[(&str, Function)] = &[
 
 pub fn parse(text: &str, id_of: IdOf, unit: Unit) -> Result<Expression<Path>> {
     let mut parser = Parser {
-        cursor: Cursor::new(text)?,
+        cursor: super::cursor(text)?,
         id_of,
-        nesting: 0,
+
         deepest: 0,
         patterns: Patterns::new(unit),
     };
-    let root = parser.disjunction()?;
+    let root = parser.logic(0)?;
     parser.cursor.expect_end("an operator")?;
     Ok(Expression { root })
 }
@@ -58,49 +58,36 @@ pub fn parse(text: &str, id_of: IdOf, unit: Unit) -> Result<Expression<Path>> {
 struct Parser<'a> {
     cursor: Cursor<'a>,
     id_of: IdOf<'a>,
-    /// The levels around the cursor.
-    nesting: usize,
+
     /// The most levels around any part of the present chain of arithmetic.
     deepest: usize,
     patterns: Patterns,
 }
 
+impl<'a> Grammar<'a> for Parser<'a> {
+    type Tree = Tree;
+    type Error = Mistake;
+
+    fn cursor(&mut self) -> &mut Cursor<'a> {
+        &mut self.cursor
+    }
+}
+
 impl Parser<'_> {
-    fn reach(&mut self, depth: usize) -> Result<()> {
-        self.deepest = self.deepest.max(depth);
-        if depth > MAX_DEPTH {
-            let problem = format!("filters nest at most {MAX_DEPTH} deep");
-            return Err(mistake(self.cursor.offset(), problem));
-        }
-        Ok(())
-    }
-
-    fn nested(&mut self, parse: fn(&mut Self) -> Result<Tree>) -> Result<Tree> {
-        self.nesting += 1;
-        self.reach(self.nesting)?;
-        let tree = parse(self);
-        self.nesting -= 1;
-        tree
-    }
-
-    fn separated(
-        &mut self,
-        separator: &str,
-        item: fn(&mut Self) -> Result<Tree>,
-    ) -> Result<Vec<Tree>> {
-        let mut items = vec![item(self)?];
-        while self.cursor.accept(separator) {
-            items.push(item(self)?);
-        }
-        Ok(items)
-    }
-
-    fn disjunction(&mut self) -> Result<Tree> {
-        Ok(joined(Logic::Or, self.separated("OR", Self::conjunction)?))
-    }
-
-    fn conjunction(&mut self) -> Result<Tree> {
-        Ok(joined(Logic::And, self.separated("AND", Self::negation)?))
+    fn logic(&mut self, floor: u8) -> Result<Tree> {
+        self.climb(
+            LOGIC,
+            floor,
+            Self::negation,
+            |parser, left, logic, floor| {
+                let mut operands = match left {
+                    Node::Logic(same, operands) if same == logic => operands,
+                    left => vec![left],
+                };
+                operands.push(parser.logic(floor)?);
+                Ok(Node::Logic(logic, operands))
+            },
+        )
     }
 
     fn negation(&mut self) -> Result<Tree> {
@@ -153,8 +140,7 @@ impl Parser<'_> {
 
     fn list(&mut self) -> Result<Vec<Tree>> {
         self.cursor.expect("(")?;
-        let items = self.separated(",", |parser| parser.nested(Self::sum))?;
-        self.cursor.expect(")").map(|()| items)
+        self.arguments(Self::sum)
     }
 
     fn parts(&mut self) -> Result<Vec<Tree>> {
@@ -180,28 +166,32 @@ impl Parser<'_> {
     }
 
     fn sum(&mut self) -> Result<Tree> {
-        self.chain(SUMS, |parser| parser.chain(PRODUCTS, Self::signed))
+        self.arithmetic(0)
     }
 
     /// Each operator puts all that came before it one level deeper.
-    fn chain(
-        &mut self,
-        operators: &[(&str, Arithmetic)],
-        operand: fn(&mut Self) -> Result<Tree>,
-    ) -> Result<Tree> {
-        let outside = std::mem::replace(&mut self.deepest, self.nesting);
-        let mut left = operand(self)?;
-        while let Some(operator) = self.cursor.accept_one(operators) {
-            self.reach(self.deepest + 1)?;
-            let operands = [left, self.nested(operand)?].map(numeric);
-            left = Node::Arithmetic(operator, operands.into());
-        }
+    fn arithmetic(&mut self, floor: u8) -> Result<Tree> {
+        let outside = std::mem::replace(&mut self.deepest, self.cursor.nesting());
+        let tree = self.climb(
+            ARITHMETIC,
+            floor,
+            Self::signed,
+            |parser, left, operator, floor| {
+                parser.deepest += 1;
+                if parser.deepest > MAX_DEPTH {
+                    return Err(too_deep(parser.cursor.offset()));
+                }
+                let operands = [left, parser.nested(|parser| parser.arithmetic(floor))?];
+                Ok(Node::Arithmetic(operator, operands.map(numeric).into()))
+            },
+        );
         self.deepest = self.deepest.max(outside);
-        Ok(left)
+        tree
     }
 
     fn signed(&mut self) -> Result<Tree> {
-        let Some(sign) = self.cursor.accept_one(SUMS) else {
+        self.deepest = self.deepest.max(self.cursor.nesting());
+        let Some(sign) = self.cursor.accept_one(&[("+", Add), ("-", Subtract)]) else {
             return self.primary();
         };
         let operands = [
@@ -214,8 +204,7 @@ impl Parser<'_> {
     fn primary(&mut self) -> Result<Tree> {
         let offset = self.cursor.offset();
         if self.cursor.accept("(") {
-            let inner = self.nested(Self::disjunction)?;
-            self.cursor.expect(")").map(|()| inner)
+            self.bracketed(|parser| parser.logic(0))
         } else if let Some(function) = self.cursor.accept_one(FUNCTIONS) {
             let arguments = <[Tree; 2]>::try_from(self.list()?)
                 .map_err(|_| mistake(offset, "the function takes two arguments"))?;
@@ -249,17 +238,10 @@ impl Parser<'_> {
                 Err(mistake(self.cursor.offset(), "the number is too large"))
             }
             Some(number) => {
-                self.cursor.take(len);
+                self.cursor.skip(len);
                 Ok(number)
             }
         }
-    }
-}
-
-fn joined(logic: Logic, operands: Vec<Tree>) -> Tree {
-    match <[Tree; 1]>::try_from(operands) {
-        Ok([only]) => only,
-        Err(operands) => Node::Logic(logic, operands),
     }
 }
 

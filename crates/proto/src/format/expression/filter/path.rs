@@ -2,10 +2,13 @@
 
 use std::fmt;
 
-use super::cursor::{Cursor, is_in_word, mistake};
-use crate::{
-    format::{expression::MAX_DEPTH, ubf::FieldId},
-    model::Result,
+use super::is_in_word;
+use crate::format::{
+    expression::{
+        MAX_DEPTH,
+        grammar::{Cursor, Result, mistake},
+    },
+    ubf::FieldId,
 };
 
 /// Looks up the name of a UBF field.
@@ -30,25 +33,28 @@ impl Path {
         if !start.starts_with('/') {
             return Err(cursor.expected("a path such as /name"));
         }
-        cursor.rest = start;
+        cursor.skip(0);
         let mut steps = Vec::new();
-        while cursor.rest.starts_with(['/', '[']) {
+        while cursor.rest().starts_with(['/', '[']) {
             if steps.len() == MAX_DEPTH {
                 let problem = format!("a path has at most {MAX_DEPTH} steps");
                 return Err(mistake(cursor.offset(), problem));
             }
             steps.push(match cursor.take(1) {
                 "/" => field(cursor, id_of)?,
-                _ => index(cursor)?,
+                _ => Step::Index(cursor.index("an index")?),
             });
         }
-        let written = start[..start.len() - cursor.rest.len()].to_owned();
+        let written = start[..start.len() - cursor.rest().len()].to_owned();
         Ok(Self { written, steps })
     }
 }
 
 fn field(cursor: &mut Cursor, id_of: IdOf) -> Result<Step> {
-    if !(cursor.rest).starts_with(|next| is_in_word(next) || matches!(next, '\'' | '"')) {
+    if !cursor
+        .rest()
+        .starts_with(|next| is_in_word(next) || matches!(next, '\'' | '"'))
+    {
         return Err(cursor.expected("a name right after / (to divide, put spaces around it)"));
     }
     let name = (cursor.quoted()?).unwrap_or_else(|| cursor.take(cursor.word().len()).to_owned());
@@ -57,13 +63,6 @@ fn field(cursor: &mut Cursor, id_of: IdOf) -> Result<Step> {
         Err(_) => id_of(&name),
     };
     Ok(Step::Field(name, id))
-}
-
-fn index(cursor: &mut Cursor) -> Result<Step> {
-    let digits = cursor.word();
-    let index = digits.parse().map_err(|_| cursor.expected("an index"))?;
-    cursor.take(digits.len());
-    cursor.expect("]").map(|()| Step::Index(index))
 }
 
 impl fmt::Display for Path {

@@ -5,9 +5,10 @@ use crate::{
     format::{
         expression::{
             MAX_DEPTH, Patterns,
+            grammar::too_deep,
             tree::{Arithmetic, Comparison, Logic, Node, Occurrence, Scalar, Unary},
         },
-        ubf::{Error, ErrorKind, Result},
+        ubf::{ErrorKind, Result},
     },
     model::Rules,
 };
@@ -35,10 +36,6 @@ pub(super) struct Operand {
     form: Form,
 }
 
-pub(super) fn too_deep(offset: usize) -> Error {
-    syntax(offset, format!("expressions nest at most {MAX_DEPTH} deep"))
-}
-
 impl Operand {
     pub fn leaf(offset: usize, form: Form) -> Self {
         Self {
@@ -53,7 +50,7 @@ impl Operand {
         branch.depth = depth;
         match depth {
             ..=MAX_DEPTH => Ok(branch),
-            _ => Err(too_deep(offset)),
+            _ => Err(too_deep(offset).into()),
         }
     }
 

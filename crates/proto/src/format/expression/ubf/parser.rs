@@ -1,14 +1,15 @@
-//! The grammar, parsed by precedence climbing.
+//! The grammar.
 
 use super::{
     UbfField, locate,
-    operand::{Binary, Form, Operand, too_deep},
+    operand::{Binary, Form, Operand},
     syntax,
 };
 use crate::{
     format::{
         expression::{
-            Expression, MAX_DEPTH, MAX_LEN, Patterns,
+            Expression, Patterns,
+            grammar::{Cursor, Grammar, Lexicon, Operators},
             tree::{Arithmetic::*, Comparison::*, Logic::*, Node, Occurrence, Scalar, Unary},
         },
         ubf::{Error, FieldId, FieldType, Result, number},
@@ -16,8 +17,15 @@ use crate::{
     model::Rules,
 };
 
-/// Each with how tightly it binds. A symbol comes before those that are its prefixes.
-const BINARY: [(&str, u8, Binary); 16] = [
+const LEXICON: Lexicon = Lexicon {
+    is_in_word: |letter| letter.is_ascii_alphanumeric() || letter == '_',
+    advice: &[
+        ("=", "equality is =="),
+        ("\"", "strings go in single quotes"),
+    ],
+};
+
+const BINARY: Operators<Binary> = &[
     ("||", 1, Binary::Logic(Or)),
     ("&&", 2, Binary::Logic(And)),
     ("^", 3, Binary::Arithmetic(Xor)),
@@ -58,112 +66,57 @@ pub fn parse_with(
     rules: &Rules,
     patterns: Patterns,
 ) -> Result<Expression<UbfField>> {
-    if text.len() > MAX_LEN {
-        let problem = format!("an expression has at most {MAX_LEN} bytes");
-        return Err(syntax(MAX_LEN, problem));
-    }
     let mut parser = Parser {
-        text,
-        rest: text.trim_ascii_start(),
+        cursor: Cursor::new(text, &LEXICON)?,
         id_of,
-        nesting: 0,
         rules,
         patterns,
     };
     let root = parser.binary(0)?.condition();
-    match parser.rest {
-        [] => Ok(Expression { root }),
-        _ => Err(parser.expected("an operator")),
-    }
+    parser.cursor.expect_end("an operator")?;
+    Ok(Expression { root })
 }
 
 struct Parser<'a> {
-    text: &'a [u8],
-    /// Never starts with a blank.
-    rest: &'a [u8],
+    cursor: Cursor<'a>,
     id_of: &'a dyn Fn(&str) -> Result<FieldId>,
-    nesting: usize,
+
     rules: &'a Rules,
     patterns: Patterns,
 }
 
-impl<'a> Parser<'a> {
-    fn offset(&self) -> usize {
-        self.text.len() - self.rest.len()
-    }
+impl<'a> Grammar<'a> for Parser<'a> {
+    type Tree = Operand;
+    type Error = Error;
 
-    fn take(&mut self, len: usize) -> &'a [u8] {
-        let (token, rest) = self.rest.split_at(len);
-        self.rest = rest.trim_ascii_start();
-        token
+    fn cursor(&mut self) -> &mut Cursor<'a> {
+        &mut self.cursor
     }
+}
 
-    fn take_while(&mut self, belongs: impl Fn(&u8) -> bool) -> &'a [u8] {
-        self.take(self.rest.iter().take_while(|byte| belongs(byte)).count())
-    }
-
-    fn accept(&mut self, symbol: &str) -> bool {
-        let found = self.rest.starts_with(symbol.as_bytes());
-        if found {
-            self.take(symbol.len());
-        }
-        found
-    }
-
-    fn expect(&mut self, symbol: &str) -> Result<()> {
-        match self.accept(symbol) {
-            true => Ok(()),
-            false => Err(self.expected(symbol)),
-        }
-    }
-
-    fn expected(&self, what: &str) -> Error {
-        let found = match self.rest {
-            [] => "the end".into(),
-            [b'=', after @ ..] if !after.starts_with(b"=") => "=; equality is ==".into(),
-            [b'"', ..] => "\"; strings go in single quotes".into(),
-            rest => String::from_utf8_lossy(&rest[..rest.len().min(16)]),
-        };
-        syntax(self.offset(), format!("expected {what}, found {found}"))
-    }
-
-    /// Operands joined by operators that bind more tightly than `floor`.
+impl Parser<'_> {
     fn binary(&mut self, floor: u8) -> Result<Operand> {
-        let mut left = self.unary()?;
-        loop {
-            let next = |(symbol, ..): &(&str, _, _)| self.rest.starts_with(symbol.as_bytes());
-            let next = BINARY.into_iter().find(next);
-            let Some((symbol, binding, operator)) = next.filter(|next| next.1 > floor) else {
-                return Ok(left);
-            };
-            self.take(symbol.len());
-            let right = self.nested(|parser| parser.binary(binding))?;
-            left = left.binary(operator, right, self.rules, &mut self.patterns)?;
-        }
-    }
-
-    fn nested(&mut self, parse: impl FnOnce(&mut Self) -> Result<Operand>) -> Result<Operand> {
-        self.nesting += 1;
-        if self.nesting >= MAX_DEPTH {
-            return Err(too_deep(self.offset()));
-        }
-        let operand = parse(self)?;
-        self.nesting -= 1;
-        Ok(operand)
+        self.climb(
+            BINARY,
+            floor,
+            Self::unary,
+            |parser, left, operator, floor| {
+                let right = parser.nested(|parser| parser.binary(floor))?;
+                left.binary(operator, right, parser.rules, &mut parser.patterns)
+            },
+        )
     }
 
     fn unary(&mut self) -> Result<Operand> {
-        let offset = self.offset();
-        if let Some((_, operator)) = UNARY.into_iter().find(|(symbol, _)| self.accept(symbol)) {
-            return self
-                .nested(Self::unary)?
-                .unary(offset, operator, self.rules);
+        let offset = self.cursor.offset();
+        if let Some(operator) = self.cursor.accept_one(&UNARY) {
+            let operand = self.nested(Self::unary)?;
+            return operand.unary(offset, operator, self.rules);
         }
-        if self.accept("(") {
-            let inner = self.nested(|parser| parser.binary(0))?;
-            return self.expect(")").map(|()| inner);
+        if self.cursor.accept("(") {
+            return self.bracketed(|parser| parser.binary(0));
         }
-        let form = match self.rest {
+        let form = match self.cursor.bytes_ahead() {
             [b'\'', ..] => self.quoted(),
             [b'0'..=b'9', ..] | [b'.', b'0'..=b'9', ..] => self.number(),
             _ => self.field(),
@@ -172,8 +125,9 @@ impl<'a> Parser<'a> {
     }
 
     fn number(&mut self) -> Result<Form> {
-        let offset = self.offset();
-        let token = self.take(number::decimal_len(self.rest));
+        let offset = self.cursor.offset();
+        let len = number::decimal_len(self.cursor.bytes_ahead());
+        let token = self.cursor.take(len).as_bytes();
         let real = || number::whole(token).filter(|real: &f64| real.is_finite());
         let constant = (number::whole(token).map(Scalar::Integer))
             .or_else(|| real().map(Scalar::Real))
@@ -185,8 +139,13 @@ impl<'a> Parser<'a> {
     fn quoted(&mut self) -> Result<Form> {
         let (mut text, mut len) = (Vec::new(), 1);
         loop {
-            let (byte, written_len) = match &self.rest[len..] {
-                [] => return Err(syntax(self.offset(), "the string has no closing quote")),
+            let (byte, written_len) = match &self.cursor.bytes_ahead()[len..] {
+                [] => {
+                    return Err(syntax(
+                        self.cursor.offset(),
+                        "the string has no closing quote",
+                    ));
+                }
                 [b'\'', ..] => break,
                 [b'\\', escaped @ (b'\\' | b'\''), ..] => (*escaped, 2),
                 [b'\\', rest @ ..] => number::hex_pair(rest).map_or((b'\\', 1), |byte| (byte, 3)),
@@ -195,7 +154,7 @@ impl<'a> Parser<'a> {
             text.push(byte);
             len += written_len;
         }
-        self.take(len + 1);
+        self.cursor.skip(len + 1);
         Ok(Form::Quoted(text))
     }
 
@@ -203,9 +162,9 @@ impl<'a> Parser<'a> {
     fn field(&mut self) -> Result<Form> {
         let mut within = Vec::new();
         loop {
-            let offset = self.offset();
+            let offset = self.cursor.offset();
             let (id, occurrence) = (self.name()?, self.occurrence()?);
-            if !self.accept(".") {
+            if !self.cursor.accept(".") {
                 let field = UbfField {
                     within,
                     id,
@@ -223,26 +182,19 @@ impl<'a> Parser<'a> {
     }
 
     fn name(&mut self) -> Result<FieldId> {
-        let offset = self.offset();
-        match self.take_while(|&byte| byte.is_ascii_alphanumeric() || byte == b'_') {
-            [] => Err(self.expected("a field, a number or a string")),
-            name => (self.id_of)(&String::from_utf8_lossy(name))
-                .and_then(|id| id.field_type().supported().map(|_| id))
-                .map_err(|error| locate(error, offset)),
-        }
+        let offset = self.cursor.offset();
+        (self.id_of)(self.cursor.take_word("a field, a number or a string")?)
+            .and_then(|id| id.field_type().supported().map(|_| id))
+            .map_err(|error| locate(error, offset))
     }
 
     fn occurrence(&mut self) -> Result<Occurrence> {
-        if !self.accept("[") {
+        if !self.cursor.accept("[") {
             return Ok(Occurrence::At(0));
         }
-        let offset = self.offset();
-        let occurrence = match self.accept("?") {
-            true => Occurrence::Any,
-            false => number::whole(self.take_while(u8::is_ascii_digit))
-                .map(Occurrence::At)
-                .ok_or_else(|| syntax(offset, "expected an occurrence number or ?"))?,
-        };
-        self.expect("]").map(|()| occurrence)
+        Ok(match self.cursor.accept("?") {
+            true => self.cursor.expect("]").map(|()| Occurrence::Any)?,
+            false => Occurrence::At(self.cursor.index("an occurrence number or ?")?),
+        })
     }
 }

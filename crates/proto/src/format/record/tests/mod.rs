@@ -27,7 +27,7 @@ fn key_fields(paths: &[&str]) -> KeyFields {
 #[track_caller]
 fn refused<T: std::fmt::Debug>(result: Result<T>, wanted: &str) {
     let error = result.unwrap_err();
-    assert_eq!(error.kind(), ErrorKind::InvalidArgument);
+    assert_eq!(error.kind(), crate::model::ErrorKind::InvalidArgument);
     assert!(error.to_string().contains(wanted), "{error} lacks {wanted}");
 }
 

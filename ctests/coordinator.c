@@ -343,7 +343,7 @@ TEST(an_operator_can_finish_a_commit_whose_client_hangs)
     pid_t client = frozen_at("a.script", "commit stop");
     CHECK_TEXT(command("tx commit %s", first_transaction()), "");
     await_settled();
-    CHECK_EQ(thaw_and_wait(client), TPEHAZARD);
+    CHECK_EQ(thaw_and_wait(client), 0);
     await_settled();
     moved(1);
 }

@@ -2,14 +2,21 @@
 
 use std::{
     collections::BTreeMap,
-    sync::atomic::{AtomicUsize, Ordering},
+    sync::atomic::{AtomicBool, AtomicUsize, Ordering},
     time::Duration,
 };
 
-use atmiq_client::{Client, Timeout, transport::fork::ForkSafe};
+use atmiq_client::{Client, Session, Timeout, transport::fork::ForkSafe};
 use atmiq_proto::model::{Error, Priority};
 
 use super::{annex::Stamp, single_context::Hold, thread::Slot};
+
+/// Set by a signal, once the servers of this process are to stop.
+pub(super) static STOPPING: AtomicBool = AtomicBool::new(false);
+
+pub(super) fn new_client(address: Option<&str>) -> Client {
+    Client::over(Session::new(address).heeding(&STOPPING))
+}
 
 /// What C holds for a context. Never reused, so a stale one is always recognised.
 pub(super) type Handle = usize;
@@ -43,7 +50,7 @@ pub(super) struct Context {
 impl Context {
     pub fn new() -> Box<Self> {
         Box::new(Self {
-            client: Client::detached(None),
+            client: new_client(None),
             is_open: false,
             next_timeout: None,
             timeout: None,
@@ -92,7 +99,7 @@ impl Context {
     /// Rolls back and detaches from the daemon. The next call starts afresh.
     pub fn terminate(&mut self) {
         let _ = self.client.rollback();
-        let _ = self.client.close_resources();
+        let _ = self.client.coordinator().close_resources();
         *self = Self {
             handle: self.handle,
             ends_with_thread: self.ends_with_thread,
@@ -106,7 +113,7 @@ static PARKED: ForkSafe<BTreeMap<Handle, Box<Context>>> = ForkSafe::new(BTreeMap
 
 pub(super) fn park(mut context: Box<Context>) -> Handle {
     let handle = context.handle();
-    context.client.leave_thread();
+    context.client.coordinator().leave_thread();
     PARKED.with(|parked| parked.insert(handle, context));
     handle
 }

@@ -117,7 +117,7 @@ unsafe fn branch_entry(
     entry(rmid, flags, |rm| {
         // SAFETY: by the contract in `pointer`.
         match (unsafe { xid.as_ref() }.and_then(Xid::from_c), call) {
-            (Some(xid), Some(call)) => rm.client.branch_call(&xid, call).0,
+            (Some(xid), Some(call)) => rm.client.coordinator().branch_call(&xid, call).0,
             _ => XAER_INVAL,
         }
     })
@@ -168,9 +168,9 @@ unsafe extern "C" fn open(info: *mut c_char, rmid: c_int, flags: c_long) -> c_in
         let client = match opened.iter_mut().find(|rm| rm.rmid == rmid) {
             Some(rm) if rm.address != address => return XAER_INVAL,
             Some(rm) => &mut rm.client,
-            None => fresh.insert(Client::detached(address.as_deref())),
+            None => fresh.insert(context::new_client(address.as_deref())),
         };
-        if let Err(cause) = client.attach() {
+        if let Err(cause) = client.session().attach() {
             let tried = address.or_else(|| std::env::var("ATMIQ_ADDR").ok());
             let tried = tried.as_deref().unwrap_or("the default address");
             report_failed_open(&format!("at {tried}"), &cause);
@@ -263,10 +263,11 @@ unsafe extern "C" fn recover(xids: *mut XID, count: c_long, rmid: c_int, flags: 
         let (true, Ok(count), Some(after)) = (is_valid, usize::try_from(count), cursor) else {
             return XAER_INVAL;
         };
-        let Ok(found) = rm
-            .client
-            .recover(after.clone(), count.min(c_int::MAX as usize))
-        else {
+        let Ok(found) = atmiq_client::recover(
+            rm.client.session(),
+            after.clone(),
+            count.min(c_int::MAX as usize),
+        ) else {
             return XAER_RMFAIL;
         };
         for (index, xid) in found.iter().enumerate() {

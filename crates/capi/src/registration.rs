@@ -26,7 +26,7 @@ pub unsafe extern "C" fn ax_reg(rmid: c_int, xid: *mut XID, flags: c_long) -> c_
         return TMER_INVAL;
     }
     with_client(flags, |client| {
-        let (code, branch) = client.register(rmid);
+        let (code, branch) = client.coordinator().register(rmid);
         // SAFETY: not null, and writable by the contract in `pointer`.
         unsafe { xid.write(branch.map_or(Xid::NULL, |branch| branch.to_c())) };
         code
@@ -36,5 +36,5 @@ pub unsafe extern "C" fn ax_reg(rmid: c_int, xid: *mut XID, flags: c_long) -> c_
 /// Ends work that was registered outside a transaction.
 #[unsafe(no_mangle)]
 pub extern "C" fn ax_unreg(rmid: c_int, flags: c_long) -> c_int {
-    with_client(flags, |client| client.unregister(rmid))
+    with_client(flags, |client| client.coordinator().unregister(rmid))
 }

@@ -1,12 +1,12 @@
 use std::time::{Duration, Instant};
 
-use super::Client;
+pub(crate) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// How long a call may take.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Timeout {
-    /// For a call, the client's timeout. For a client, [`Client::DEFAULT_TIMEOUT`], except that
-    /// a dequeue that waits in a transaction does so for as long as the transaction lasts.
+    /// For a call, the client's timeout. For a client, [`DEFAULT_TIMEOUT`](crate::Client::DEFAULT_TIMEOUT),
+    /// except that a dequeue that waits in a transaction does so for as long as the transaction lasts.
     #[default]
     Default,
     /// No limit but the transaction's.
@@ -24,11 +24,11 @@ impl Timeout {
         }
     }
 
-    pub(super) fn deadline(self, start: Instant) -> Option<Instant> {
+    pub(super) fn deadline(self) -> Option<Instant> {
         match self {
-            Self::Default => start.checked_add(Client::DEFAULT_TIMEOUT),
+            Self::Default => Instant::now().checked_add(DEFAULT_TIMEOUT),
             Self::Never => None,
-            Self::After(span) => start.checked_add(span),
+            Self::After(span) => Instant::now().checked_add(span),
         }
     }
 }

@@ -1,19 +1,11 @@
-use std::time::Instant;
+//! Putting messages on queues and taking them, one at a time or many for one sync.
 
 use atmiq_proto::{
-    model::{Dequeue, Enqueued, Message, NewMessage, QueuePath, Result, TransactionId},
-    wire::{Call, FromReply, Reply, Request, Waits, request},
+    model::{Dequeue, Enqueued, Message, NewMessage, QueuePath, Result},
+    wire::{request, unexpected_reply},
 };
 
-use super::{
-    CallOptions, Client, Timeout,
-    connection::{Patience, VERDICT_PATIENCE},
-    unexpected_reply,
-};
-
-fn only(mut taken: Vec<Message>) -> Result<Message> {
-    taken.pop().ok_or_else(unexpected_reply)
-}
+use crate::{CallOptions, Client};
 
 impl Client {
     /// Puts a message on a queue. Outside a transaction it is on disk when this returns.
@@ -33,7 +25,7 @@ impl Client {
             queue: queue.clone(),
             message: Box::new(message),
         };
-        self.queue_work(&queue.space, request, call)
+        self.coordinator().queue_work(&queue.space, request, call)
     }
 
     /// Takes a message from a queue, or fails with [`NoMessage`](crate::ErrorKind::NoMessage).
@@ -52,71 +44,71 @@ impl Client {
         options: Dequeue,
         call: CallOptions,
     ) -> Result<Message> {
-        self.take(queue, options, call, only)
+        self.reader().dequeue(queue, options, call, Ok)
     }
 
-    /// Dequeues and converts. A message that cannot be converted is not consumed.
-    pub fn dequeue_into<T>(
+    /// Puts all of `messages` on a queue in order, or none of them.
+    ///
+    /// There may be [`NewMessage::MAX_BATCH`] of them, whose bodies together fit the daemon's
+    /// `max_message_size`. Outside a transaction they are on disk when this returns.
+    pub fn enqueue_batch(
+        &mut self,
+        queue: &QueuePath,
+        messages: Vec<NewMessage>,
+    ) -> Result<Vec<Enqueued>> {
+        self.enqueue_batch_with(queue, messages, CallOptions::default())
+    }
+
+    /// [`Client::enqueue_batch`] with call options.
+    pub fn enqueue_batch_with(
+        &mut self,
+        queue: &QueuePath,
+        messages: Vec<NewMessage>,
+        call: CallOptions,
+    ) -> Result<Vec<Enqueued>> {
+        let count = messages.len();
+        NewMessage::check_batch_len(count)?;
+        let size = messages.iter().map(|m| m.content.data.len() as u64).sum();
+        let coordinator = self.coordinator();
+        (coordinator.routing.home.check_batch_size(size, call))
+            .inspect_err(|error| coordinator.note_failure(error, call))?;
+        let request = |transaction| request::EnqueueBatch {
+            transaction,
+            queue: queue.clone(),
+            messages,
+        };
+        match coordinator.queue_work(&queue.space, request, call)? {
+            all if all.len() == count => Ok(all),
+            _ => Err(unexpected_reply()),
+        }
+    }
+
+    /// Takes the message that [`Client::dequeue`] would, and those that are ready behind it.
+    ///
+    /// It gives at least one, whatever its size, and stops before it would pass `max_messages`
+    /// or `max_bytes` of bodies. It may stop sooner, so a short batch does not mean that the
+    /// queue is empty.
+    pub fn dequeue_batch(
         &mut self,
         queue: &QueuePath,
         options: Dequeue,
-        call: CallOptions,
-        convert: impl FnOnce(&Message) -> Result<T>,
-    ) -> Result<T> {
-        self.take(queue, options, call, |taken| convert(&only(taken)?))
+        max_messages: usize,
+        max_bytes: u64,
+    ) -> Result<Vec<Message>> {
+        let call = CallOptions::default();
+        self.dequeue_batch_with(queue, options, max_messages, max_bytes, call)
     }
 
-    /// Makes a call to the home daemon that belongs to the current transaction, if there is one.
-    pub(super) fn work<C: Call>(
+    /// [`Client::dequeue_batch`] with call options.
+    pub fn dequeue_batch_with(
         &mut self,
-        request: impl FnOnce(Option<TransactionId>) -> C,
+        queue: &QueuePath,
+        options: Dequeue,
+        max_messages: usize,
+        max_bytes: u64,
         call: CallOptions,
-    ) -> Result<C::Reply> {
-        self.forget_parent();
-        let request = request(self.joined(call).map(|transaction| transaction.id)).into();
-        self.work_at_home(&request, call, self.patience_for(&request, call))
-            .inspect_err(|error| self.note_failure(error, call))
-            .and_then(C::Reply::from_reply)
-    }
-
-    pub(super) fn work_at_home(
-        &mut self,
-        request: &Request,
-        call: CallOptions,
-        patience: Patience,
-    ) -> Result<Reply> {
-        if let Some(transaction) = &mut self.transaction {
-            transaction.involves_daemon |= !call.outside_transaction;
-        }
-        let reply = self.call(request, patience)?;
-        if let Some(transaction) = self
-            .transaction
-            .as_mut()
-            .filter(|_| !call.outside_transaction)
-        {
-            transaction.note_work(request, &reply);
-        }
-        Ok(reply)
-    }
-
-    pub(super) fn patience_for(&self, request: &Request, call: CallOptions) -> Patience {
-        let transaction = self.joined(call);
-        let is_waiting_dequeue = request.nature().waits == Waits::ForMessage;
-        let own_deadline = match call.timeout.or(self.timeout) {
-            Timeout::Default if is_waiting_dequeue && transaction.is_some() => None,
-            timeout => timeout.deadline(Instant::now()),
-        };
-        // The daemon ends a call at the transaction's timeout. This is for a daemon that hangs.
-        let backstop = transaction.and_then(|transaction| {
-            transaction
-                .deadline?
-                .max(Instant::now())
-                .checked_add(VERDICT_PATIENCE)
-        });
-        Patience {
-            deadline: own_deadline.into_iter().chain(backstop).min(),
-            no_block: call.no_block,
-            interruptible: call.interruptible,
-        }
+    ) -> Result<Vec<Message>> {
+        self.reader()
+            .dequeue_batch(queue, options.up_to(max_messages, max_bytes), call, Ok)
     }
 }

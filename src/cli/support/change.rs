@@ -102,7 +102,9 @@ impl Change<'_> {
             manner.form.print(&facts, &text)
         };
         if manner.dry_run || !manner.confirmation.yes {
-            let foreseen = client.preview_change(self.queue, &self.ids, &self.treatment)?;
+            let foreseen = client
+                .admin()
+                .preview_change(self.queue, &self.ids, &self.treatment)?;
             if manner.dry_run {
                 facts["ids"] = self.ids.iter().map(MessageId::to_string).collect();
                 return report(facts, &format!("would {}", verb.to_lowercase()), &foreseen);
@@ -117,9 +119,12 @@ impl Change<'_> {
             }
         }
         let bar = progress::counting(doing, Some(chosen));
-        let changed = client.change_messages(self.queue, &self.ids, &self.treatment, |count| {
-            bar.set_position(count)
-        });
+        let changed =
+            client
+                .admin()
+                .change_messages(self.queue, &self.ids, &self.treatment, |count| {
+                    bar.set_position(count)
+                });
         bar.finish_and_clear();
         if changed.obstacle.is_none() || changed.handled() > 0 || manner.form.json {
             report(facts, done, &changed)?;
@@ -151,7 +156,7 @@ impl Change<'_> {
         match &self.treatment {
             Treatment::Remove | Treatment::Replay => format!("from {queue}"),
             Treatment::Retry => format!("in {queue}"),
-            Treatment::MoveTo(to) => match client.about_queue(to, QueueCall::Show) {
+            Treatment::MoveTo(to) => match client.admin().about_queue(to, QueueCall::Show) {
                 // Its name may be a slip.
                 Err(cause) if cause.kind() == ErrorKind::UnknownQueue && !self.ids.is_empty() => {
                     format!("from {queue} to a new queue, {to}")

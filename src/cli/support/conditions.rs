@@ -107,7 +107,7 @@ impl Conditions {
         let most = limit.map_or(usize::MAX, NonZeroUsize::get);
         if self.ids.is_empty() {
             let bar = progress::waiting("listing");
-            let ids = client.chosen_ids(queue, choice, most);
+            let ids = client.admin().chosen_ids(queue, choice, most);
             bar.finish_and_clear();
             return Ok(ids?);
         }

@@ -1,4 +1,4 @@
-use atmiq_client::{Client, Survey};
+use atmiq_client::Client;
 use atmiq_proto::{
     model::{self, TransactionId, TransactionStatus},
     wire::Force,
@@ -94,14 +94,14 @@ pub fn run(args: Args) -> Result<(), Failure> {
         let (entries, completeness) = gather(&mut client, is_local)?;
         if let Some((node, transaction)) = entries.into_iter().find(is_target) {
             let mut holder = node
-                .map(|node| client.sibling(&node.address))
+                .map(|node| client.admin().client_of(&node))
                 .unwrap_or(client);
             let TransactionStatus {
                 id, state, owner, ..
             } = transaction;
             let question = format!("{word:?} the {state} transaction of {owner}?");
             target.confirmation.ask_if_attended(&question)?;
-            holder.force(id, word)?;
+            holder.admin().force(id, word)?;
             let done = format!("{word:?}").to_lowercase();
             let facts = json!({ "id": id.to_string(), "was": state.to_string(), "done": done });
             return target.form.print(&facts, "");
@@ -123,9 +123,9 @@ fn gather(client: &mut Client, is_local: bool) -> model::Result<(Vec<Entry>, mod
     let nodes = if is_local {
         Vec::new()
     } else {
-        client.nodes()?
+        client.admin().nodes()?
     };
-    let survey = Survey::of(nodes, client, Client::transactions);
+    let survey = client.admin().ask_each(nodes, Client::transactions);
     for (node, transactions) in survey.answers() {
         let branches = transactions.iter().filter(|t| parent(t).is_some());
         entries.extend(branches.map(|branch| (Some(node.clone()), branch.clone())));

@@ -87,9 +87,12 @@ pub unsafe extern "C" fn atmiq_dequeue_batch(
         };
         let call_flags = flags & !(ATMIQ_WAIT | ATMIQ_BY_CORRID | ATMIQ_UBF_AS_TEXT);
         let all = queue_call(call_flags, |client, call| {
-            client.dequeue_batch_into(&path, options.up_to(capacity, max_bytes), call, |taken| {
-                convert(&taken, flags & ATMIQ_UBF_AS_TEXT != 0)
-            })
+            client.reader().dequeue_batch(
+                &path,
+                options.up_to(capacity, max_bytes),
+                call,
+                |taken| convert(&taken, flags & ATMIQ_UBF_AS_TEXT != 0),
+            )
         })?;
         // SAFETY: the client gives at most `capacity`, for which the caller has room.
         unsafe { messages.copy_from_nonoverlapping(all.as_ptr(), all.len()) };

@@ -110,7 +110,7 @@ pub unsafe extern "C" fn atmiq_publish(
         // SAFETY: by the contract in `pointer`.
         let publication = unsafe { parse(publication) }?;
         queue_call(flags, |client, call| {
-            client.publish_with(publication.clone(), call)
+            client.publisher().publish(publication.clone(), call)
         })
     })
 }

@@ -134,8 +134,8 @@ pub unsafe extern "C" fn atmiq_dequeue(
             })
         };
         *message = queue_call(flags & !DEQUEUE_FLAGS, |client, call| {
-            client.dequeue_into(&path, options, call, |message| {
-                atmiq_message::from_message(message, flags & ATMIQ_UBF_AS_TEXT != 0)
+            client.reader().dequeue(&path, options, call, |message| {
+                atmiq_message::from_message(&message, flags & ATMIQ_UBF_AS_TEXT != 0)
             })
         })?;
         Ok(())

@@ -94,7 +94,8 @@ impl Inbox<'_> {
                 }
                 _ => self.buffer.receive(content),
             };
-            let (buffer, len) = received.inspect_err(|error| client.note_failure(error, call))?;
+            let (buffer, len) =
+                received.inspect_err(|error| client.coordinator().note_failure(error, call))?;
             (*self.data, *self.len) = (buffer.start, len);
         }
         match response {
@@ -143,7 +144,7 @@ pub unsafe extern "C" fn tpcall(
             let what = unsafe { invocation(context, svc, idata, ilen) }?;
             let options = timeouts::call_options(context, flags)?;
             with_caller(context, |client| {
-                let response = client.call_service(what, options)?;
+                let response = client.caller().call(what, options)?;
                 inbox.fill(client, &response, options)
             })
         })
@@ -165,8 +166,11 @@ pub unsafe extern "C" fn tpacall(
             let what = unsafe { invocation(context, svc, data, len) }?;
             let options = timeouts::call_options(context, flags)?;
             with_caller(context, |client| match flags & TPNOREPLY {
-                0 => Ok(client.start_call(what, options)? as c_int),
-                _ => Ok(client.call_without_reply(what, options).map(|()| 0)?),
+                0 => Ok(client.caller().start(what, options)? as c_int),
+                _ => Ok(client
+                    .caller()
+                    .call_without_reply(what, options)
+                    .map(|()| 0)?),
             })
         })
     })
@@ -191,7 +195,7 @@ pub unsafe extern "C" fn tpgetrply(
             // Whether a reply belongs to the transaction was settled by its call.
             let options = timeouts::call_options(context, flags | TPNOTRAN)?;
             with_caller(context, |client| {
-                let (descriptor, response) = client.collect(wanted, options)?;
+                let (descriptor, response) = client.caller().collect(wanted, options)?;
                 *cd = descriptor as c_int;
                 inbox.fill(client, &response?, options)
             })
@@ -208,13 +212,14 @@ pub extern "C" fn tpcancel(cd: c_int) -> c_int {
 pub(super) fn cancel(cd: c_int, dialect: Dialect) -> c_int {
     let descriptor = cd.cast_unsigned();
     let cancel = |client: &mut Client| {
-        if !dialect.rules().cancels_in_transaction && client.is_transactional_call(descriptor) {
+        if !dialect.rules().cancels_in_transaction && client.caller().is_in_transaction(descriptor)
+        {
             return Err(TpError::new(
                 TPETRAN,
                 "the call is in the transaction; take its reply, or abort",
             ));
         }
-        Ok(client.discard_reply(descriptor)?)
+        Ok(client.caller().discard(descriptor)?)
     };
     status(|| with_context(|context| with_caller(context, cancel)))
 }

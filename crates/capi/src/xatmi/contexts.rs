@@ -29,9 +29,9 @@ fn switch(slot: &mut Option<Box<Context>>, next: Option<Box<Context>>) -> TpResu
 }
 
 fn enter(slot: &mut Option<Box<Context>>) -> TpResult<()> {
-    Ok(slot
-        .as_mut()
-        .map_or(Ok(()), |context| context.client.enter_thread())?)
+    Ok(slot.as_mut().map_or(Ok(()), |context| {
+        context.client.coordinator().enter_thread()
+    })?)
 }
 
 /// The user and password in `tpinfo`, if it has both. The password is in data, or else in passwd.
@@ -94,11 +94,11 @@ pub unsafe extern "C" fn tpinit(tpinfo: *mut TPINIT) -> c_int {
         with_context(|context| {
             let client = timeouts::client(context)?;
             if let Some(credentials) = credentials {
-                client.set_credentials(credentials)?;
+                client.coordinator().set_credentials(credentials)?;
             }
             match name {
                 Some(name) => Ok(client.set_name(name)?),
-                None => Ok(client.attach()?),
+                None => Ok(client.session().attach()?),
             }
         })
     })
@@ -153,8 +153,8 @@ pub extern "C" fn tpfreectxt(context: TPCONTEXT_T) {
                 let mut found = unpark(context.addr()).ok_or_else(no_such_context)?;
                 // Both use this thread's resources, so the current one steps aside meanwhile.
                 slot.iter_mut()
-                    .for_each(|current| current.client.leave_thread());
-                let _ = found.client.enter_thread();
+                    .for_each(|current| current.client.coordinator().leave_thread());
+                let _ = found.client.coordinator().enter_thread();
                 found.terminate();
                 enter(slot)?;
             }

@@ -134,7 +134,7 @@ pub(super) unsafe fn subscribe(
         }),
         target,
     };
-    let handle = with_context(|context| timeouts::client(context)?.add_feed(feed))?;
+    let handle = with_context(|context| timeouts::client(context)?.publisher().add_feed(feed))?;
     HANDLES.with(|handles| handles.insert((std::process::id(), handle)));
     Ok(handle)
 }
@@ -157,8 +157,9 @@ pub unsafe extern "C" fn tppost(
         let publication = Publication::new(topic, content.buffer_type, content.data);
         let count = with_context(|context| {
             let options = timeouts::call_options(context, flags)?;
-            let post =
-                |client: &mut atmiq_client::Client| client.post(publication.clone(), options);
+            let post = |client: &mut atmiq_client::Client| {
+                client.publisher().post(publication.clone(), options)
+            };
             participant::route(&mut context.client, context.is_open, post)
         })?;
         set_urcode(count);
@@ -208,7 +209,8 @@ pub extern "C" fn tpunsubscribe(subscription: c_long, flags: c_long) -> c_int {
         };
         let mut count = 0;
         for handle in chosen {
-            match with_context(|context| timeouts::client(context)?.remove_feed(handle)) {
+            match with_context(|context| timeouts::client(context)?.publisher().remove_feed(handle))
+            {
                 Ok(()) => count += 1,
                 // Another copy of this program may have ended it.
                 Err(error)

@@ -134,15 +134,17 @@ pub(super) unsafe fn dequeue(
         if flags & TPNOCHANGE != 0 {
             options.require_type = Some(buffer.buffer_type()?);
         }
-        client.dequeue_into(path, options, call_options, |message| {
-            let (buffer, length) = match ctl.dialect.rules().has_empty_messages {
-                true if is_empty(&message.content) => (buffer, 0),
-                _ => buffer.receive(&message.content)?,
-            };
-            (*data, *len) = (buffer.start, length);
-            ctl.report_message(message);
-            Ok(())
-        })
+        client
+            .reader()
+            .dequeue(path, options, call_options, |message| {
+                let (buffer, length) = match ctl.dialect.rules().has_empty_messages {
+                    true if is_empty(&message.content) => (buffer, 0),
+                    _ => buffer.receive(&message.content)?,
+                };
+                (*data, *len) = (buffer.start, length);
+                ctl.report_message(&message);
+                Ok(())
+            })
     };
     // SAFETY: the caller's contract is this function's.
     unsafe { queue_call(space, qname, ctl, flags, call) }

@@ -26,12 +26,15 @@ fn with_client(action: impl FnOnce(&mut Client) -> TpResult<()>) -> TpResult<()>
 }
 
 /// Without it, the program's work in that resource would be outside every transaction.
-fn check_built_resource(client: &Client) -> TpResult<()> {
+fn check_built_resource(client: &mut Client) -> TpResult<()> {
     unsafe extern "C" {
         safe fn atmiq_private_built_resource() -> *const c_char;
     }
     let name = atmiq_private_built_resource();
-    if name.is_null() || client.has_resources() || std::env::var_os("ATMIQ_RESOURCES").is_some() {
+    if name.is_null()
+        || client.coordinator().has_resources()
+        || std::env::var_os("ATMIQ_RESOURCES").is_some()
+    {
         return Ok(());
     }
     // SAFETY: a string that `buildserver` or `buildclient` wrote.
@@ -47,15 +50,15 @@ fn check_built_resource(client: &Client) -> TpResult<()> {
 
 pub(super) fn open(context: &mut Context) -> TpResult<()> {
     if !context.is_open {
-        timeouts::client(context)?.open_resources()?;
-        check_built_resource(&context.client)?;
+        timeouts::client(context)?.coordinator().open_resources()?;
+        check_built_resource(&mut context.client)?;
         context.is_open = true;
     }
     Ok(())
 }
 
 pub(super) fn close(context: &mut Context) -> TpResult<()> {
-    let closed = context.client.close_resources();
+    let closed = context.client.coordinator().close_resources();
     context.is_open &= context.client.in_transaction();
     Ok(closed?)
 }
@@ -86,7 +89,7 @@ fn begin_unopened(context: &mut Context, seconds: u64) -> TpResult<()> {
 
 pub(super) fn commit(context: &mut Context, returns_when_logged: bool) -> TpResult<()> {
     let waits = !(returns_when_logged || context.returns_when_logged);
-    Ok(timeouts::client(context)?.commit_with(waits)?)
+    Ok(timeouts::client(context)?.coordinator().commit(waits)?)
 }
 
 pub(super) fn rollback(context: &mut Context) -> TpResult<()> {
@@ -102,7 +105,7 @@ pub(super) fn end_and_chain(
     let ended = end(context);
     let has_ended = !matches!(&ended, Err(error) if error.code == TPEPROTO);
     let chains = context.chains_transactions && has_ended;
-    let next = chains.then(|| match context.client.has_outside_work() {
+    let next = chains.then(|| match context.client.coordinator().has_outside_work() {
         true => Err(TpError::new(
             TPEPROTO,
             "a resource is working outside any transaction",
@@ -238,7 +241,7 @@ pub unsafe extern "C" fn tpsuspend(tranid: *mut TPTRANID, flags: c_long) -> c_in
         let tranid = unsafe { pointer::required(tranid, "tranid") }?;
         with_client(|client| {
             let is_abort_only = client.is_abort_only();
-            let id = client.suspend_with(match flags {
+            let id = client.coordinator().suspend(match flags {
                 TPNOFLAGS => Suspension::End,
                 TPTXTMSUSPEND => Suspension::Suspend,
                 _ => Suspension::Prepare,

@@ -127,13 +127,15 @@ pub extern "C" fn tx_close() -> c_int {
 /// As tpbegin, with the timeout from tx_set_transaction_timeout.
 #[unsafe(no_mangle)]
 pub extern "C" fn tx_begin() -> c_int {
-    when_open(|context| match context.client.has_outside_work() {
-        true => Ok(TX_OUTSIDE),
-        false => {
-            transactions::claim_if_shared(context);
-            transactions::begin(context, context.transaction_timeout).map(|()| TX_OK)
-        }
-    })
+    when_open(
+        |context| match context.client.coordinator().has_outside_work() {
+            true => Ok(TX_OUTSIDE),
+            false => {
+                transactions::claim_if_shared(context);
+                transactions::begin(context, context.transaction_timeout).map(|()| TX_OK)
+            }
+        },
+    )
 }
 
 /// As tpcommit. An unknown outcome is TX_HAZARD.
@@ -148,7 +150,7 @@ pub extern "C" fn tx_rollback() -> c_int {
     let mut was_committed = false;
     let code = finish(|context| {
         let ended = transactions::rollback(context);
-        was_committed = context.client.last_rollback_committed();
+        was_committed = context.client.coordinator().last_rollback_committed();
         ended
     });
     match code {
@@ -191,14 +193,15 @@ pub extern "C" fn tx_set_transaction_timeout(timeout: TRANSACTION_TIMEOUT) -> c_
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tx_info(info: *mut TXINFO) -> c_int {
     when_open(|context| {
-        let client = &context.client;
+        let client = &mut context.client;
         let id = client.transaction_id();
         let report = TXINFO {
             xid: id.map_or(Xid::NULL, |id| Xid::ours(id, 0).to_c()),
             when_return: context.returns_when_logged.into(),
             transaction_control: context.chains_transactions.into(),
             transaction_timeout: context.transaction_timeout as c_long,
-            transaction_state: match (client.has_timed_out(), client.is_abort_only()) {
+            transaction_state: match (client.coordinator().has_timed_out(), client.is_abort_only())
+            {
                 (true, _) => TX_TIMEOUT_ROLLBACK_ONLY,
                 (_, true) => TX_ROLLBACK_ONLY,
                 _ => TX_ACTIVE,

@@ -12,7 +12,7 @@ use atmiq_proto::{
     },
 };
 
-use crate::{CallOptions, Client, connection::Patience};
+use crate::{CallOptions, Client, session::CallLimits};
 
 pub(super) fn unexpected_reply() -> Refusal {
     Code::BrokerFailure.because("the daemon's reply does not fit the request")
@@ -30,7 +30,7 @@ pub(super) fn attach(
         may_reconnect,
     };
     check_size(client, &request)?;
-    client.ask(request, client.steady_patience())?
+    client.session().ask(request)?
 }
 
 /// What sends or acknowledges belongs to the client's transaction, if it has one.
@@ -47,8 +47,8 @@ pub(super) fn call(
         operation,
     };
     match is_work {
-        true => client.work(request, CallOptions::default())?,
-        false => client.ask(request(None), client.steady_patience())?,
+        true => client.coordinator().work(request, CallOptions::default())?,
+        false => client.session().ask(request(None))?,
     }
 }
 
@@ -74,21 +74,24 @@ pub(super) fn get(
         _ => Err(unexpected_reply()),
     };
     // Look first, so that however short the wait, what is there is found.
-    let found = events(client.ask(request(false), client.steady_patience())??)?;
+    let found = events(client.session().ask(request(false))??)?;
     if !found.is_empty() || wait.is_zero() {
         return Ok(found);
     }
-    match client.ask(request(true), Patience::until(deadline)) {
+    match client
+        .session()
+        .ask_within(request(true), CallLimits::until(deadline))
+    {
         Err(error) if error.kind() == ErrorKind::TimedOut => Ok(Vec::new()),
         reply => events(reply??),
     }
 }
 
 /// The daemon would cut off a client whose frame is too large.
-fn check_size(client: &Client, request: &impl serde::Serialize) -> Verdict<()> {
+fn check_size(client: &mut Client, request: &impl serde::Serialize) -> Verdict<()> {
     let size = encoded_len(request) as u64;
-    let connection = client.connection.as_ref();
-    let max = connection.map_or(LARGEST_MESSAGE, |open| open.max_message_size());
+    let connection = client.session().connection();
+    let max = connection.map_or(LARGEST_MESSAGE, |open| open.max_message_size);
     if size > max.max(FRAME_OVERHEAD / 2) {
         return Err(Code::OutOfRange.because(format!(
             "the call is too large: it has {size} bytes; the daemon's max_message_size is {max}"

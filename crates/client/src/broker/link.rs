@@ -74,7 +74,7 @@ impl Link {
     }
 
     pub fn is_connected(&mut self) -> bool {
-        if !self.client.is_connected() {
+        if !self.client.session().is_connected() {
             self.lose();
         }
         self.attachment.is_some()

@@ -2,17 +2,20 @@
 
 use std::collections::{HashMap, hash_map};
 
-use atmiq_proto::model::{Bookmark, ErrorKind, Name, Result, TransactionId};
+use atmiq_proto::{
+    model::{Bookmark, ErrorKind, Name, Result, TransactionId},
+    wire::request,
+};
 use bytes::Bytes;
 
 use super::{
     BookmarkStore,
-    ledger::{Entry, Ledger},
+    progress::{Entry, Progress},
 };
-use crate::Client;
+use crate::{CallOptions, Client};
 
 /// Versioned values in the daemon, one for each subscription of a store.
-pub trait Vault {
+pub(super) trait VersionedValues {
     /// The transaction that a save would join.
     fn transaction(&self) -> Option<TransactionId>;
 
@@ -31,6 +34,40 @@ pub trait Vault {
 
     /// Deletes all of a store's values, outside any transaction.
     fn clear(&mut self, store: &Name) -> Result<()>;
+}
+
+impl VersionedValues for Client {
+    fn transaction(&self) -> Option<TransactionId> {
+        self.transaction_id()
+    }
+
+    fn load(&mut self, store: &Name, subscription: &Name) -> Result<(u64, Bytes)> {
+        let request = request::LoadBookmarks((store.clone(), subscription.clone()));
+        self.session().ask(request)
+    }
+
+    fn save(
+        &mut self,
+        store: &Name,
+        subscription: &Name,
+        version: u64,
+        value: Bytes,
+    ) -> Result<u64> {
+        let key = (store.clone(), subscription.clone());
+        let request = |transaction| request::SaveBookmarks {
+            transaction,
+            key,
+            version,
+            value,
+        };
+        Ok(self.coordinator().work(request, CallOptions::default())?.0)
+    }
+
+    fn clear(&mut self, store: &Name) -> Result<()> {
+        self.session()
+            .ask(request::ClearBookmarks(store.clone()))
+            .map(drop)
+    }
 }
 
 /// Bookmarks that the daemon keeps, so that a discard commits or rolls back with the rest of the
@@ -52,7 +89,7 @@ pub struct DaemonBookmarks {
 /// A subscription's value in the daemon, with what was logged since.
 #[derive(Debug)]
 struct Replica {
-    ledger: Ledger,
+    progress: Progress,
     /// The last that is known to be committed.
     version: u64,
     unsettled: Option<Unsettled>,
@@ -83,11 +120,14 @@ impl DaemonBookmarks {
         self.through(client)
     }
 
-    pub(super) fn through<'a, V: Vault>(&'a mut self, vault: &'a mut V) -> impl BookmarkStore + 'a {
+    pub(super) fn through<'a, V: VersionedValues>(
+        &'a mut self,
+        daemon: &'a mut V,
+    ) -> impl BookmarkStore + 'a {
         Attached {
             store: &self.name,
             replicas: &mut self.replicas,
-            vault,
+            daemon,
         }
     }
 }
@@ -98,9 +138,9 @@ impl Replica {
         let mut is_surprise = false;
         if let Some(unsettled) = &mut self.unsettled {
             if committed == self.version {
-                self.ledger.undo_discards(unsettled.discards.drain(..));
+                self.progress.undo_discards(unsettled.discards.drain(..));
             } else if committed != unsettled.version {
-                self.ledger = Ledger::decode(value)?;
+                self.progress = Progress::decode(value)?;
                 is_surprise = !unsettled.has_failed;
             }
         }
@@ -108,7 +148,7 @@ impl Replica {
         Ok(is_surprise)
     }
 
-    /// Sends the ledger by `swap`. If that fails, `discard` is undone.
+    /// Sends the progress by `swap`. If that fails, `discard` is undone.
     fn save(
         &mut self,
         transaction: Option<TransactionId>,
@@ -121,7 +161,7 @@ impl Replica {
             discards: Vec::new(),
             has_failed: false,
         });
-        let saved = swap(unsettled.version, self.ledger.encode().into());
+        let saved = swap(unsettled.version, self.progress.encode().into());
         match saved {
             Ok(version) if transaction.is_none() => {
                 (self.version, self.unsettled) = (version, None)
@@ -132,7 +172,7 @@ impl Replica {
             }
             Err(_) => {
                 unsettled.has_failed = true;
-                self.ledger.undo_discards(discard);
+                self.progress.undo_discards(discard);
             }
         }
         saved.map(drop)
@@ -142,18 +182,18 @@ impl Replica {
 struct Attached<'a, V> {
     store: &'a Name,
     replicas: &'a mut HashMap<Name, Replica>,
-    vault: &'a mut V,
+    daemon: &'a mut V,
 }
 
-impl<V: Vault> Attached<'_, V> {
+impl<V: VersionedValues> Attached<'_, V> {
     fn loaded(&mut self, subscription: &Name) -> Result<&mut Replica> {
         Ok(match self.replicas.entry(subscription.clone()) {
             hash_map::Entry::Occupied(known) => known.into_mut(),
             hash_map::Entry::Vacant(unknown) => {
-                let (version, value) = self.vault.load(self.store, subscription)?;
-                let ledger = Ledger::decode(&value)?;
+                let (version, value) = self.daemon.load(self.store, subscription)?;
+                let progress = Progress::decode(&value)?;
                 unknown.insert(Replica {
-                    ledger,
+                    progress,
                     version,
                     unsettled: None,
                 })
@@ -163,7 +203,7 @@ impl<V: Vault> Attached<'_, V> {
 
     /// The replica, having learnt how the last transaction that changed it ended.
     fn settled(&mut self, subscription: &Name) -> Result<&mut Replica> {
-        let current = self.vault.transaction();
+        let current = self.daemon.transaction();
         let is_over = |saves: &Unsettled| current.is_none() || saves.transaction != current;
         if self
             .loaded(subscription)?
@@ -171,7 +211,7 @@ impl<V: Vault> Attached<'_, V> {
             .as_ref()
             .is_some_and(is_over)
         {
-            let (version, value) = self.vault.load(self.store, subscription)?;
+            let (version, value) = self.daemon.load(self.store, subscription)?;
             if self.loaded(subscription)?.settle(version, &value)? {
                 return Err(ErrorKind::Conflict.because(format!(
                     "another client has changed the bookmarks of {subscription} in {}",
@@ -182,13 +222,13 @@ impl<V: Vault> Attached<'_, V> {
         self.loaded(subscription)
     }
 
-    /// A ledger that is right about `bookmark`. A rollback only undoes discards, so a message
+    /// Progress that is right about `bookmark`. A rollback only undoes discards, so a message
     /// that is new or undiscarded needs no round trip.
-    fn ledger_for(&mut self, subscription: &Name, bookmark: Bookmark) -> Result<&mut Ledger> {
-        if self.loaded(subscription)?.ledger.is_discarded(bookmark)? {
+    fn progress_for(&mut self, subscription: &Name, bookmark: Bookmark) -> Result<&mut Progress> {
+        if self.loaded(subscription)?.progress.is_discarded(bookmark)? {
             self.settled(subscription)?;
         }
-        Ok(&mut self.loaded(subscription)?.ledger)
+        Ok(&mut self.loaded(subscription)?.progress)
     }
 
     fn save(&mut self, subscription: &Name, discard: Option<(Bookmark, Entry)>) -> Result<()> {
@@ -196,42 +236,42 @@ impl<V: Vault> Attached<'_, V> {
             .replicas
             .get_mut(subscription)
             .expect("it is loaded before it changes");
-        replica.save(self.vault.transaction(), discard, |version, value| {
-            self.vault.save(self.store, subscription, version, value)
+        replica.save(self.daemon.transaction(), discard, |version, value| {
+            self.daemon.save(self.store, subscription, version, value)
         })
     }
 }
 
-impl<V: Vault> BookmarkStore for Attached<'_, V> {
+impl<V: VersionedValues> BookmarkStore for Attached<'_, V> {
     fn log(&mut self, subscription: &Name, bookmark: Bookmark) -> Result<u64> {
-        self.ledger_for(subscription, bookmark)?.log(bookmark)
+        self.progress_for(subscription, bookmark)?.log(bookmark)
     }
 
     fn discard(&mut self, subscription: &Name, bookmark: Bookmark) -> Result<()> {
-        match self.settled(subscription)?.ledger.discard(bookmark)? {
+        match self.settled(subscription)?.progress.discard(bookmark)? {
             Some(entry) => self.save(subscription, Some((bookmark, entry))),
             None => Ok(()),
         }
     }
 
     fn is_discarded(&mut self, subscription: &Name, bookmark: Bookmark) -> Result<bool> {
-        self.ledger_for(subscription, bookmark)?
+        self.progress_for(subscription, bookmark)?
             .is_discarded(bookmark)
     }
 
     fn most_recent(&mut self, subscription: &Name) -> Result<Option<Bookmark>> {
-        Ok(self.settled(subscription)?.ledger.most_recent())
+        Ok(self.settled(subscription)?.progress.most_recent())
     }
 
     fn oldest_bookmark_seq(&mut self, subscription: &Name) -> Result<u64> {
-        Ok(self.settled(subscription)?.ledger.oldest_sequence())
+        Ok(self.settled(subscription)?.progress.oldest_sequence())
     }
 
     fn persisted(&mut self, subscription: &Name, bookmark: Bookmark) -> Result<()> {
-        let ledger = &mut self.settled(subscription)?.ledger;
-        let before = ledger.most_recent();
-        ledger.persisted(bookmark)?;
-        if ledger.most_recent() == before {
+        let progress = &mut self.settled(subscription)?.progress;
+        let before = progress.most_recent();
+        progress.persisted(bookmark)?;
+        if progress.most_recent() == before {
             return Ok(());
         }
         self.save(subscription, None)
@@ -239,16 +279,16 @@ impl<V: Vault> BookmarkStore for Attached<'_, V> {
 
     fn purge(&mut self, subscription: Option<&Name>) -> Result<()> {
         // A deleted value has version 0, which could not tell a commit from a rollback.
-        if self.vault.transaction().is_some() {
+        if self.daemon.transaction().is_some() {
             return Err(ErrorKind::WrongState.because("cannot purge bookmarks in a transaction"));
         }
         let Some(subscription) = subscription else {
             self.replicas.clear();
-            return self.vault.clear(self.store);
+            return self.daemon.clear(self.store);
         };
         self.replicas.remove(subscription);
-        let (version, _) = self.vault.load(self.store, subscription)?;
-        self.vault
+        let (version, _) = self.daemon.load(self.store, subscription)?;
+        self.daemon
             .save(self.store, subscription, version, Bytes::new())
             .map(drop)
     }

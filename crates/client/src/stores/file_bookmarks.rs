@@ -1,4 +1,4 @@
-//! Bookmarks in a journal.
+//! Bookmarks in a file.
 
 use std::path::Path;
 
@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     BookmarkStore, MemoryBookmarks,
-    journal::{Format, Journal},
-    ledger::{Ledger, Standing},
+    progress::{Progress, Standing},
+    record_file::{Format, RecordFile},
 };
 
 const FORMAT: Format = Format {
@@ -35,7 +35,7 @@ impl Record {
             Self::Persisted(name, bookmark) => memory.persisted(&name, bookmark),
             Self::Purged(name) => memory.purge(name.as_ref()),
             Self::Snapshot(name, value) => {
-                memory.ledgers.insert(name, Ledger::decode(&value)?);
+                memory.subscriptions.insert(name, Progress::decode(&value)?);
                 Ok(())
             }
         }
@@ -53,7 +53,7 @@ impl Record {
 #[derive(Debug)]
 pub struct FileBookmarks {
     memory: MemoryBookmarks,
-    journal: Journal,
+    file: RecordFile,
     compacted_len: u64,
 }
 
@@ -66,34 +66,34 @@ impl FileBookmarks {
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let mut memory = MemoryBookmarks::new();
         let replay = |record: Record| record.replay(&mut memory);
-        let journal = Journal::open(path.as_ref(), &FORMAT, replay)?;
+        let file = RecordFile::open(path.as_ref(), &FORMAT, replay)?;
         Ok(Self {
             memory,
-            journal,
+            file,
             compacted_len: 0,
         })
     }
 
     /// Waits until every change so far is on the disk.
     pub fn sync(&mut self) -> Result<()> {
-        self.journal.sync()
+        self.file.sync()
     }
 
     fn standing(&self, subscription: &Name, bookmark: Bookmark) -> Result<Standing> {
         self.memory
-            .read(subscription, |ledger| ledger.standing(bookmark))
+            .read(subscription, |progress| progress.standing(bookmark))
     }
 
     /// Comes before the change in memory, so that a failure leaves no effect.
     fn write(&mut self, record: Record) -> Result<()> {
-        if self.journal.has_outgrown(self.compacted_len) {
-            let ledgers = self.memory.ledgers.iter();
-            let snapshots =
-                ledgers.map(|(name, ledger)| Record::Snapshot(name.clone(), ledger.encode()));
-            self.journal.compact(snapshots)?;
-            self.compacted_len = self.journal.len();
+        if self.file.has_outgrown(self.compacted_len) {
+            let subscriptions = self.memory.subscriptions.iter();
+            let snapshots = subscriptions
+                .map(|(name, progress)| Record::Snapshot(name.clone(), progress.encode()));
+            self.file.compact(snapshots)?;
+            self.compacted_len = self.file.len();
         }
-        self.journal.append(&record)
+        self.file.append(&record)
     }
 }
 

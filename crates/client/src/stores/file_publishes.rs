@@ -1,4 +1,4 @@
-//! Unacknowledged commands in a journal.
+//! Unacknowledged commands in a file.
 
 mod format_1;
 
@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     MemoryPublishStore, PublishStore,
-    journal::{Format, Journal},
+    record_file::{Format, RecordFile},
 };
 
 /// A change to the layout of [`Command`] needs a new version.
@@ -47,7 +47,7 @@ enum Record<'a> {
 #[derive(Debug)]
 pub struct FilePublishStore {
     memory: MemoryPublishStore,
-    journal: Journal,
+    file: RecordFile,
     live_len: u64,
     /// `None` while it has what format 1 left.
     id: Option<u64>,
@@ -60,7 +60,7 @@ impl FilePublishStore {
     /// [`FileBookmarks::open`](super::FileBookmarks::open) does.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let (mut memory, mut id) = (MemoryPublishStore::new(), None);
-        let journal = Journal::open(path.as_ref(), &FORMAT, |record| match record {
+        let file = RecordFile::open(path.as_ref(), &FORMAT, |record| match record {
             Record::Appended(sequence, command) => memory.append(sequence, &command),
             Record::AppendedInFormat1(sequence, old) => memory.append(sequence, &old.into()),
             Record::Id(stored) => {
@@ -85,7 +85,7 @@ impl FilePublishStore {
         }
         Ok(Self {
             memory,
-            journal,
+            file,
             live_len,
             id,
             is_id_written: !is_empty,
@@ -94,7 +94,7 @@ impl FilePublishStore {
 
     /// Waits until every change so far is on the disk.
     pub fn sync(&mut self) -> Result<()> {
-        self.journal.sync()
+        self.file.sync()
     }
 }
 
@@ -102,10 +102,10 @@ impl PublishStore for FilePublishStore {
     fn append(&mut self, sequence: u64, command: &Command) -> Result<()> {
         self.memory.check_rising(sequence)?;
         if let Some(id) = self.id.filter(|_| !self.is_id_written) {
-            self.journal.append(&Record::Id(id))?;
+            self.file.append(&Record::Id(id))?;
             self.is_id_written = true;
         }
-        self.journal
+        self.file
             .append(&Record::Appended(sequence, Cow::Borrowed(command)))?;
         self.live_len += stored_len(command);
         self.memory.append(sequence, command)
@@ -121,15 +121,15 @@ impl PublishStore for FilePublishStore {
             .range(..count)
             .map(|(_, command)| stored_len(command))
             .sum();
-        if self.journal.has_outgrown(self.live_len - freed) {
+        if self.file.has_outgrown(self.live_len - freed) {
             let kept = commands
                 .range(count..)
                 .map(|(sequence, command)| Record::Appended(*sequence, Cow::Borrowed(command)));
             let last = Record::LastSequence(self.memory.last_sequence);
-            self.journal
+            self.file
                 .compact(kept.chain([last]).chain(self.id.map(Record::Id)))?;
         } else {
-            self.journal.append(&Record::DiscardedThrough(sequence))?;
+            self.file.append(&Record::DiscardedThrough(sequence))?;
         }
         self.live_len -= freed;
         self.memory.discard_through(sequence)

@@ -12,21 +12,21 @@
 mod daemon_bookmarks;
 mod file_bookmarks;
 mod file_publishes;
-mod journal;
-mod ledger;
 mod memory_bookmarks;
 mod memory_publishes;
+mod progress;
+mod record_file;
 #[cfg(test)]
 mod tests;
 
 use atmiq_proto::model::{Bookmark, Command, Delivery, Name, Result};
 
+pub use self::progress::rebase;
 pub use self::{
     daemon_bookmarks::DaemonBookmarks, file_bookmarks::FileBookmarks,
     file_publishes::FilePublishStore, memory_bookmarks::MemoryBookmarks,
     memory_publishes::MemoryPublishStore,
 };
-pub use self::{daemon_bookmarks::Vault, ledger::rebase};
 
 /// How far each subscription has got.
 ///

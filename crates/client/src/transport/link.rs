@@ -18,7 +18,7 @@ use super::{LocalLink, NetworkLink};
 #[derive(Clone, Copy, PartialEq)]
 pub enum Wake {
     /// Something may have changed.
-    Stirred,
+    Changed,
     TimedOut,
     Interrupted,
     Closed,
@@ -148,6 +148,6 @@ pub(super) fn sleep_on(socket: BorrowedFd, wants_room: bool, deadline: Option<In
     ) {
         Ok(0) => Wake::TimedOut,
         Err(Errno::EINTR) => Wake::Interrupted,
-        _ => Wake::Stirred,
+        _ => Wake::Changed,
     }
 }

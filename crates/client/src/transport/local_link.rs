@@ -51,7 +51,7 @@ impl LocalLink {
         match sleep_on(socket.as_fd(), false, deadline) {
             Wake::TimedOut => return Err(silent(address)),
             Wake::Interrupted => return Err(ErrorKind::Interrupted.because("a signal arrived")),
-            Wake::Stirred | Wake::Closed => {}
+            Wake::Changed | Wake::Closed => {}
         }
         let greeting = greeting::receive(socket.as_raw_fd()).map_err(|cause| {
             cause
@@ -138,16 +138,16 @@ impl LocalLink {
             self.requests.ask_for_room();
         }
         let wake = if self.replies.has_input() || (wants_room && self.requests.room() != Ok(0)) {
-            Wake::Stirred
+            Wake::Changed
         } else if let Some(until) = futex_until {
             let until = deadline.map_or(until, |deadline| deadline.min(until));
             match self.memory.futex_wait(until - now) {
                 Err(Errno::EINTR) => Wake::Interrupted,
-                _ => Wake::Stirred,
+                _ => Wake::Changed,
             }
         } else {
             match sleep_on(self.socket.as_fd(), false, deadline) {
-                Wake::Stirred if !greeting::drain(&self.socket) => Wake::Closed,
+                Wake::Changed if !greeting::drain(&self.socket) => Wake::Closed,
                 wake => wake,
             }
         };

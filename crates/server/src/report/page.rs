@@ -43,7 +43,7 @@ impl Page {
         from: Option<Cursor>,
         (count, largest_body): (usize, u64),
     ) -> Result<Self> {
-        let (ids, next) = client.page_of_ids(queue, choice, from, count)?;
+        let (ids, next) = client.admin().page_of_ids(queue, choice, from, count)?;
         let next = next.and_then(|cursor| postcard::to_stdvec(&cursor).ok());
         Ok(Self {
             next: next.map(hex::encode),
@@ -59,21 +59,23 @@ impl Page {
         largest_body: u64,
     ) -> Result<Self> {
         let (mut messages, reader) = (Vec::new(), Reader::default());
-        client.read_messages(queue, ids, largest_body, |found| {
-            messages.extend(found.map(|browsed| {
-                Shown {
-                    record: Record::from(&browsed),
-                    size: browsed.size,
-                    age_seconds: Timestamp::now()
-                        .since(browsed.message.enqueued_at)
-                        .as_secs(),
-                    cut: u64::from(browsed.size) > largest_body,
-                    readable: reader.read(&browsed.message),
-                    browsed,
-                }
-            }));
-            Ok::<_, Error>(())
-        })?;
+        client
+            .admin()
+            .read_messages(queue, ids, largest_body, |found| {
+                messages.extend(found.map(|browsed| {
+                    Shown {
+                        record: Record::from(&browsed),
+                        size: browsed.size,
+                        age_seconds: Timestamp::now()
+                            .since(browsed.message.enqueued_at)
+                            .as_secs(),
+                        cut: u64::from(browsed.size) > largest_body,
+                        readable: reader.read(&browsed.message),
+                        browsed,
+                    }
+                }));
+                Ok::<_, Error>(())
+            })?;
         Ok(Self {
             messages,
             next: None,

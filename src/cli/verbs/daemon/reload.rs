@@ -15,7 +15,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<(), Failure> {
-    for warning in Client::connect()?.reload()? {
+    for warning in Client::connect()?.admin().reload()? {
         eprintln!("atmiq: warning: {}", table::escape(&warning));
     }
     args.form.print(&json!({ "reloaded": true }), "")

@@ -91,19 +91,21 @@ fn write(args: &Args, file: &File, failed: Failed) -> Result<Tally, Failure> {
     ids.sort_unstable_by_key(|id| id.0);
     let (mut output, mut tally) = (BufWriter::with_capacity(1 << 16, file), Tally::default());
     let bar = progress::counting("exporting", Some(ids.len() as u64));
-    client.read_messages(queue, &ids, u64::MAX, |found| {
-        bar.inc(1);
-        match found {
-            None => tally.gone += 1,
-            Some(browsed) if browsed.state == MessageState::Damaged => tally.damaged += 1,
-            Some(browsed) => {
-                tally.exported += 1;
-                let line = json_line(&Record::from(&browsed))?;
-                return writeln!(output, "{line}").map_err(failed);
+    client
+        .admin()
+        .read_messages(queue, &ids, u64::MAX, |found| {
+            bar.inc(1);
+            match found {
+                None => tally.gone += 1,
+                Some(browsed) if browsed.state == MessageState::Damaged => tally.damaged += 1,
+                Some(browsed) => {
+                    tally.exported += 1;
+                    let line = json_line(&Record::from(&browsed))?;
+                    return writeln!(output, "{line}").map_err(failed);
+                }
             }
-        }
-        Ok(())
-    })?;
+            Ok(())
+        })?;
     output.flush().map_err(failed)?;
     if file.metadata().map_err(failed)?.is_file() {
         file.sync_data().map_err(failed)?;

@@ -64,7 +64,7 @@ struct Loader {
 
 pub fn run(args: Args) -> Result<(), Failure> {
     let mut client = Client::connect()?;
-    let max_size = client.max_message_size()?;
+    let max_size = client.admin().max_message_size()?;
     let convert = |record: Record| record.into_message(max_size);
     let mut lines = Lines::open(args.file.as_deref().filter(|&path| path != "-"))?;
 
@@ -171,7 +171,7 @@ impl Loader {
             }
             let messages =
                 (self.batch.iter()).map(|(_, (_, message, past))| (message.clone(), past.clone()));
-            let (ids, obstacle) = self.client.import(&self.queue, messages.collect());
+            let (ids, obstacle) = self.client.admin().import(&self.queue, messages.collect());
             for ((_, (old_id, ..)), id) in
                 self.batch.drain(..ids.len().min(self.batch.len())).zip(ids)
             {

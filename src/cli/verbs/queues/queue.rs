@@ -130,7 +130,7 @@ pub fn run(args: Args) -> Result<(), Failure> {
             confirmation,
         } => return delete(target, &confirmation),
     };
-    let reply = Client::connect()?.about_queue(&queue, call)?;
+    let reply = Client::connect()?.admin().about_queue(&queue, call)?;
     let mut facts = json!(reply.status);
     let settings = reply.settings.iter();
     facts["settings"] = (settings
@@ -193,17 +193,25 @@ fn describe(
 
 fn delete(Target { queue, form }: Target, confirmation: &Confirmation) -> Result<(), Failure> {
     let mut client = Client::connect()?;
-    client.about_queue(&queue, QueueCall::Delete { for_real: false })?;
-    let ids = client.chosen_ids(&queue, &Choice::default(), usize::MAX)?;
+    client
+        .admin()
+        .about_queue(&queue, QueueCall::Delete { for_real: false })?;
+    let ids = client
+        .admin()
+        .chosen_ids(&queue, &Choice::default(), usize::MAX)?;
     let messages = table::counted(ids.len() as u64, "message");
     confirmation.ask(&format!("Delete {queue}, with {messages}?"))?;
     let bar = progress::counting("removing", Some(ids.len() as u64));
-    let changed = client.change_messages(&queue, &ids, &Treatment::Remove, |n| bar.set_position(n));
+    let changed = client
+        .admin()
+        .change_messages(&queue, &ids, &Treatment::Remove, |n| bar.set_position(n));
     drop(bar);
     let removed = table::counted(changed.done, "message");
     let deleted = match changed.obstacle {
         Some(cause) => Err(cause),
-        None => client.about_queue(&queue, QueueCall::Delete { for_real: true }),
+        None => client
+            .admin()
+            .about_queue(&queue, QueueCall::Delete { for_real: true }),
     };
     deleted.map_err(|cause| cause.kind().because(format!("{cause}; removed {removed}")))?;
     let facts = json!({ "deleted": queue.to_string(), "removed": changed.done });

@@ -32,7 +32,7 @@ pub struct Args {
 pub fn run(args: Args) -> Result<(), Failure> {
     let mut client = Client::connect()?;
     let change = (args.options).choose(&mut client, &args.queue, Treatment::Replay)?;
-    let failures = client.last_failures(&args.queue, &change.ids)?;
+    let failures = client.admin().last_failures(&args.queue, &change.ids)?;
     let mut facts = json!({});
     if args.options.manner.form.json {
         let entry = |LastFailure {

@@ -152,7 +152,7 @@ impl<'a> Input<'a> {
         for (offset, bytes) in batch.messages {
             let parsed = match Message::parse(bytes) {
                 Ok(message) if message.has_usual_fields() => Ok(message),
-                Ok(message) => match client.check_fields(sequencer, bytes) {
+                Ok(message) => match client.admin().check_fields(sequencer, bytes) {
                     Err(error) if error.kind() != ErrorKind::InvalidArgument => {
                         return Err(error.into());
                     }

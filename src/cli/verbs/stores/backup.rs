@@ -75,7 +75,7 @@ fn fetch(client: &mut Client, path: &Path, skips: bool) -> Result<BTreeSet<Strin
         StoreError::Sqlite(cause) => Failure::new(format!("cannot write the file: {cause}")),
         cause => Failure::new(cause),
     };
-    let mut backup = client.begin_backup().map_err(from_daemon)?;
+    let mut backup = client.admin().begin_backup().map_err(from_daemon)?;
     let mut writer = BackupWriter::create(path, backup.format, skips).map_err(from_writer)?;
     let bar = progress::of_bytes("saving", backup.size);
     while let Some(part) = backup.next_part().map_err(from_daemon)? {

@@ -79,7 +79,7 @@ fn work_through(
 ) -> Result<()> {
     let bar = progress::counting(doing, None);
     while !sum.is_done {
-        let step = client.about_topic(topic, next(sum))?;
+        let step = client.admin().about_topic(topic, next(sum))?;
         *sum = TopicStep {
             messages: sum.messages + step.messages,
             bytes: sum.bytes + step.bytes,

@@ -22,7 +22,7 @@ pub fn run(args: Args) -> Result<(), Failure> {
         "SUBSCRIPTIONS",
         "WAITS_ON",
     ];
-    let clients = Client::connect()?.clients()?;
+    let clients = Client::connect()?.admin().clients()?;
     args.form.print_table(
         &clients,
         |client| json!(client),

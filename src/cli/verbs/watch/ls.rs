@@ -1,6 +1,6 @@
 use std::collections::BTreeSet;
 
-use atmiq_client::{Client, Survey};
+use atmiq_client::Client;
 use atmiq_engine::config::Glob;
 use atmiq_proto::{
     model::{Name, QueueStatus, Space},
@@ -77,12 +77,14 @@ pub fn run(args: Args) -> Result<(), Failure> {
     if args.local {
         return print(entries, &args);
     }
-    let configured = Survey::of(client.nodes()?, &client, Client::queues);
+    let nodes = client.admin().nodes()?;
+    let configured = client.admin().ask_each(nodes, Client::queues);
     for (node, queues) in configured.answers() {
         add(&mut entries, node, queues, |queue| is_routed(queue, node));
     }
     // One of these that does not answer may be a standby, which is no failure.
-    let listed = Survey::of(client.listed_daemons(), &client, Client::queues);
+    let nodes = client.admin().listed_daemons();
+    let listed = client.admin().ask_each(nodes, Client::queues);
     for (node, queues) in listed.answers() {
         add(&mut entries, node, queues, |_| true);
     }
@@ -172,7 +174,10 @@ pub fn render(entries: &[Entry]) -> String {
 }
 
 fn list_nodes(client: &mut Client, as_json: bool) -> Result<(), Failure> {
-    let survey = Survey::of(client.nodes()?, client, Client::attach);
+    let nodes = client.admin().nodes()?;
+    let survey = client
+        .admin()
+        .ask_each(nodes, |node| node.session().attach());
     let states = survey.0.iter();
     let states = states.map(|(node, answer)| (node, if answer.is_ok() { "up" } else { "down" }));
     let report = if as_json {

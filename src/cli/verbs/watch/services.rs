@@ -15,7 +15,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<(), Failure> {
     let titles = ["SERVICE", "SERVERS", "BUSY", "QUEUED", "FED_BY", "HELD"];
-    let services = Client::connect()?.services()?;
+    let services = Client::connect()?.admin().services()?;
     args.form.print_table(
         &services,
         |service| json!(service),

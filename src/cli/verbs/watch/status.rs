@@ -12,7 +12,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<(), Failure> {
-    let summary = Client::connect()?.summary()?;
+    let summary = Client::connect()?.admin().summary()?;
     args.form.print(&summary, &describe(&summary))
 }
 

@@ -15,7 +15,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<(), Failure> {
     let titles = ["KIND", "NAME", "SOURCE", "TARGET", "LAG", "BEHIND"];
-    let all = Client::connect()?.subscriptions()?;
+    let all = Client::connect()?.admin().subscriptions()?;
     args.form
         .print_table(&all, listings::subscription, titles, |one| {
             let lag = one.lag;

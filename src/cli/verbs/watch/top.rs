@@ -84,7 +84,7 @@ impl Report {
         });
         Ok(Self {
             at: Timestamp::now().to_utc(),
-            status: may_sum_up.then(|| client.summary()).transpose()?,
+            status: may_sum_up.then(|| client.admin().summary()).transpose()?,
             queues: queues.into_iter().map(Entry::from).collect(),
         })
     }
@@ -99,6 +99,7 @@ pub fn run(args: Args) -> Result<(), Failure> {
     let mut client = Client::connect()?;
     client.set_timeout(Timeout::After(PATIENCE));
     let may_sum_up = !client
+        .admin()
         .summary()
         .is_err_and(|e| e.kind() == ErrorKind::PermissionDenied);
     if Screen::is_there() && !args.form.json && args.count.is_none() {

@@ -15,7 +15,7 @@ pub struct Args {
 pub fn run(args: Args) -> Result<(), Failure> {
     let (titles, topics) = (
         ["TOPIC", "KEYED", "SIZE", "IDLE"],
-        Client::connect()?.topics()?,
+        Client::connect()?.admin().topics()?,
     );
     args.form
         .print_table(&topics, listings::topic, titles, |topic| {

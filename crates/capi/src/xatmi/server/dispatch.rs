@@ -64,11 +64,15 @@ fn prepare(server: &Server, job: &Job) -> Result<(Function, TPSVCINFO, Request)>
         .ok_or_else(|| ErrorKind::NoService.because(format!("{service} is no longer offered")))?;
     with_context(|context| {
         context.last_priority = job.priority;
-        context.client.doom().map_or(Ok(()), |cause| {
-            Err(ErrorKind::TransactionEnded.because(format!(
-                "the server of {service} could not join the transaction: {cause}"
-            )))
-        })
+        context
+            .client
+            .coordinator()
+            .abort_cause()
+            .map_or(Ok(()), |cause| {
+                Err(ErrorKind::TransactionEnded.because(format!(
+                    "the server of {service} could not join the transaction: {cause}"
+                )))
+            })
     })?;
     let mut notes = Annex::of(&job.content).notes;
     let mut conversions = server.options.conversions.iter();
@@ -103,7 +107,7 @@ fn prepare(server: &Server, job: &Job) -> Result<(Function, TPSVCINFO, Request)>
 
 fn finish(server: &Server, ending: Ending) {
     server.phase.set(Phase::Replied);
-    if let Err(error) = with_client(|client| client.finish_job(ending)) {
+    if let Err(error) = with_client(|client| client.server().finish_job(ending)) {
         complain(format_args!("cannot reply: {error}"));
     }
 }

@@ -6,7 +6,6 @@ use std::{
     time::Duration,
 };
 
-use atmiq_client::Client;
 use atmiq_proto::model::{Dialect, Error, ErrorKind};
 
 use super::{
@@ -107,7 +106,7 @@ unsafe fn configure_and_serve(arguments: Arguments, program: &Program) -> TpResu
         unsafe { start(server, arguments, program) }?;
         serve(server, program.jumps);
         server.phase.set(Phase::Hook);
-        let _ = with_client(|client| client.advertise(Vec::new()));
+        let _ = with_client(|client| client.server().advertise(Vec::new()));
         // SAFETY: the application's own function.
         program.done.inspect(|done| unsafe { done() });
         Ok(())
@@ -126,7 +125,7 @@ fn await_daemon(server: &Server) -> TpResult<bool> {
         Ok::<_, Error>(())
     })?;
     let mut outage = Outage::default();
-    while let Err(error) = with_client(Client::attach) {
+    while let Err(error) = with_client(|client| client.session().attach()) {
         if error.kind() != ErrorKind::NoDaemon {
             return Err(error.into());
         }
@@ -235,9 +234,9 @@ fn serve(server: &Server, jumps: bool) {
     while !server.is_stopping() {
         server.phase.set(Phase::Idle);
         let job = with_client(|client| {
-            client.advertise(server.table.names())?;
+            client.server().advertise(server.table.names())?;
             outage = Outage::default();
-            client.next_job(WAIT_SLICE)
+            client.server().next_job(WAIT_SLICE)
         });
         match job {
             Ok(job) => dispatch::perform(server, job, jumps),

@@ -5,8 +5,10 @@ use std::{
     sync::atomic::{AtomicU32, Ordering::Relaxed},
 };
 
-use atmiq_client::{STOPPING, transport::fork::ForkSafe};
+use atmiq_client::transport::fork::ForkSafe;
 use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction};
+
+use crate::context::STOPPING;
 
 /// The process whose servers `SHARED` counts.
 static OWNER: AtomicU32 = AtomicU32::new(0);

@@ -7,13 +7,13 @@ use std::{
     sync::atomic::Ordering::Relaxed,
 };
 
-use atmiq_client::{Client, STOPPING, program_name, transport::fork::Generation};
+use atmiq_client::{Client, program_name, transport::fork::Generation};
 use atmiq_proto::model::{Dialect, ErrorKind, Result};
 
 use super::{options::Options, table::Table};
 use crate::{
     annex::Notes,
-    context::with_context,
+    context::{STOPPING, with_context},
     xatmi::{
         constants::TPEPROTO,
         errors::{TpError, TpResult},
@@ -85,7 +85,7 @@ impl Server {
         if self.phase.get() == Phase::Hook {
             return Ok(());
         }
-        match with_client(|client| client.advertise(self.table.names())) {
+        match with_client(|client| client.server().advertise(self.table.names())) {
             Err(refusal) if refusal.kind() == ErrorKind::PermissionDenied => Err(refusal.into()),
             _ => Ok(()),
         }

@@ -3,8 +3,11 @@ use std::collections::BTreeMap;
 use atmiq_proto::model::{Bookmark, ErrorKind, Name, Serial, StoreId};
 use proptest::prelude::*;
 
-use super::{at, daemon::FakeVault, kind, name, seeded};
-use crate::stores::{BookmarkStore, DaemonBookmarks, FileBookmarks, MemoryBookmarks, Vault};
+use super::{at, daemon::FakeDaemon, kind, name, seeded};
+use crate::stores::{
+    BookmarkStore, DaemonBookmarks, FileBookmarks, MemoryBookmarks,
+    daemon_bookmarks::VersionedValues,
+};
 
 /// Every position ever noted, with its sequence number (0 if persisted) and whether it is done.
 #[derive(Clone, Default)]
@@ -148,17 +151,17 @@ proptest! {
 
     #[test]
     fn the_daemon_store_follows_the_model(script in script()) {
-        let (mut vault, mut store) = (FakeVault::default(), DaemonBookmarks::new(name("b")));
+        let (mut daemon, mut store) = (FakeDaemon::default(), DaemonBookmarks::new(name("b")));
         let [mut live, mut saved, mut committed]: [[Model; 2]; 3] = Default::default();
         for (i, action) in script {
             match action {
-                Action::Begin => vault.begin(),
+                Action::Begin => daemon.begin(),
                 Action::Commit | Action::Purge { .. } => {
-                    vault.commit();
+                    daemon.commit();
                     committed = saved.clone();
                 }
                 Action::RollBack => {
-                    vault.roll_back();
+                    daemon.roll_back();
                     for (live, committed) in live.iter_mut().zip(&committed) {
                         for (position, mark) in live.0.iter_mut().filter(|(_, mark)| mark.0 > 0) {
                             mark.1 = committed.0.get(position).is_some_and(|mark| mark.1);
@@ -167,7 +170,7 @@ proptest! {
                     saved = committed.clone();
                 }
                 Action::Reopen => {
-                    vault.roll_back();
+                    daemon.roll_back();
                     store = DaemonBookmarks::new(name("b"));
                     (live, saved) = (committed.clone(), committed.clone());
                 }
@@ -177,14 +180,14 @@ proptest! {
                 continue;
             }
             let before = (live[i].done(), live[i].most_recent());
-            run(&mut live, (i, action), &mut store.through(&mut vault));
+            run(&mut live, (i, action), &mut store.through(&mut daemon));
             match action {
                 Action::Purge { all: true } => saved = live.clone(),
                 Action::Purge { all: false } => saved[i] = live[i].clone(),
                 _ if before != (live[i].done(), live[i].most_recent()) => saved[i] = live[i].clone(),
                 _ => {}
             }
-            if vault.transaction().is_none() {
+            if daemon.transaction().is_none() {
                 committed = saved.clone();
             }
         }

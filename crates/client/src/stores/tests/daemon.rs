@@ -4,17 +4,19 @@ use atmiq_proto::model::{ErrorKind, Name, Result, Serial, StoreId, TransactionId
 use bytes::Bytes;
 
 use super::{at, kind, name};
-use crate::stores::{BookmarkStore, DaemonBookmarks, Vault, ledger::Ledger};
+use crate::stores::{
+    BookmarkStore, DaemonBookmarks, daemon_bookmarks::VersionedValues, progress::Progress,
+};
 
 #[derive(Default)]
-pub struct FakeVault {
+pub struct FakeDaemon {
     committed: HashMap<Name, (u64, Bytes)>,
     staged: HashMap<Name, (u64, Bytes)>,
     transaction: Option<TransactionId>,
     round_trips: u64,
 }
 
-impl FakeVault {
+impl FakeDaemon {
     pub fn begin(&mut self) {
         self.round_trips += 1;
         let (store, serial) = (StoreId([7; 16]), Serial(self.round_trips as i64));
@@ -34,7 +36,7 @@ impl FakeVault {
     }
 }
 
-impl Vault for FakeVault {
+impl VersionedValues for FakeDaemon {
     fn transaction(&self) -> Option<TransactionId> {
         self.transaction
     }
@@ -73,69 +75,75 @@ impl Vault for FakeVault {
 
 #[test]
 fn new_messages_are_checked_and_logged_without_a_round_trip() {
-    let (mut vault, mut store, s) = (
-        FakeVault::default(),
+    let (mut daemon, mut store, s) = (
+        FakeDaemon::default(),
         DaemonBookmarks::new(name("b")),
         name("s"),
     );
-    store.through(&mut vault).log(&s, at(1)).unwrap();
-    vault.begin();
-    store.through(&mut vault).discard(&s, at(1)).unwrap();
-    vault.commit();
-    let before = vault.round_trips;
-    assert_eq!(store.through(&mut vault).is_discarded(&s, at(2)), Ok(false));
-    assert_eq!(store.through(&mut vault).log(&s, at(2)), Ok(2));
-    assert_eq!(vault.round_trips, before);
+    store.through(&mut daemon).log(&s, at(1)).unwrap();
+    daemon.begin();
+    store.through(&mut daemon).discard(&s, at(1)).unwrap();
+    daemon.commit();
+    let before = daemon.round_trips;
+    assert_eq!(
+        store.through(&mut daemon).is_discarded(&s, at(2)),
+        Ok(false)
+    );
+    assert_eq!(store.through(&mut daemon).log(&s, at(2)), Ok(2));
+    assert_eq!(daemon.round_trips, before);
 }
 
 #[test]
 fn of_two_clients_only_one_discards_a_message() {
     // The loser finds out by saving, or else by settling its last transaction.
     for is_unsettled in [false, true] {
-        let (mut vault, s) = (FakeVault::default(), name("s"));
+        let (mut daemon, s) = (FakeDaemon::default(), name("s"));
         let [mut loser, mut winner] = ["b", "b"].map(|b| DaemonBookmarks::new(name(b)));
-        loser.through(&mut vault).log(&s, at(1)).unwrap();
-        loser.through(&mut vault).log(&s, at(2)).unwrap();
+        loser.through(&mut daemon).log(&s, at(1)).unwrap();
+        loser.through(&mut daemon).log(&s, at(2)).unwrap();
         if is_unsettled {
-            vault.begin();
+            daemon.begin();
         }
-        loser.through(&mut vault).discard(&s, at(1)).unwrap();
-        vault.commit();
-        winner.through(&mut vault).discard(&s, at(2)).unwrap();
+        loser.through(&mut daemon).discard(&s, at(1)).unwrap();
+        daemon.commit();
+        winner.through(&mut daemon).discard(&s, at(2)).unwrap();
 
-        vault.begin();
+        daemon.begin();
         assert_eq!(
-            kind(loser.through(&mut vault).discard(&s, at(2))),
+            kind(loser.through(&mut daemon).discard(&s, at(2))),
             Some(ErrorKind::Conflict)
         );
         assert_eq!(
-            kind(loser.through(&mut vault).purge(None)),
+            kind(loser.through(&mut daemon).purge(None)),
             Some(ErrorKind::WrongState)
         );
-        vault.roll_back();
-        assert_eq!(loser.through(&mut vault).most_recent(&s), Ok(Some(at(2))));
+        daemon.roll_back();
+        assert_eq!(loser.through(&mut daemon).most_recent(&s), Ok(Some(at(2))));
     }
 }
 
 #[test]
 fn the_encoding_is_fixed_and_stays_small_behind_a_pinned_message() {
-    let mut ledger = Ledger::default();
+    let mut progress = Progress::default();
     for position in 1..=10_000 {
-        ledger.log(at(position)).unwrap();
+        progress.log(at(position)).unwrap();
         if position != 2 {
-            ledger.discard(at(position)).unwrap();
+            progress.discard(at(position)).unwrap();
         }
     }
-    let value = ledger.encode();
+    let value = progress.encode();
     assert_eq!(
         hex::encode(&value),
         format!("01{}904e904e018e4e8e4e01", "07".repeat(16))
     );
     for len in 1..value.len() {
         assert_eq!(
-            kind(Ledger::decode(&value[..len])),
+            kind(Progress::decode(&value[..len])),
             Some(ErrorKind::Damaged)
         );
     }
-    assert_eq!(kind(Ledger::decode(&[2])), Some(ErrorKind::InvalidArgument));
+    assert_eq!(
+        kind(Progress::decode(&[2])),
+        Some(ErrorKind::InvalidArgument)
+    );
 }

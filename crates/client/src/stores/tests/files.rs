@@ -4,7 +4,7 @@ use atmiq_proto::model::ErrorKind;
 use tempfile::NamedTempFile;
 
 use super::{at, kind, name};
-use crate::stores::{BookmarkStore, FileBookmarks, journal::SLACK};
+use crate::stores::{BookmarkStore, FileBookmarks, record_file::SLACK};
 
 const HEADER: usize = 12;
 const RECORD: usize = 39;

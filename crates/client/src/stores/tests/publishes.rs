@@ -5,7 +5,7 @@ use proptest::prelude::*;
 use tempfile::NamedTempFile;
 
 use super::{name, seeded};
-use crate::stores::{FilePublishStore, MemoryPublishStore, PublishStore, journal::SLACK};
+use crate::stores::{FilePublishStore, MemoryPublishStore, PublishStore, record_file::SLACK};
 
 fn publish(body: String) -> Command {
     Command::Publish(Publication::new(name("t"), BufferType::Json, body))

@@ -105,7 +105,7 @@ impl NetworkLink {
     pub fn wait(&self, wants_room: bool, deadline: Option<Instant>) -> Wake {
         match self.channel.has_ended() {
             // A failed write ends it while some of a reply may be left to read.
-            true if self.channel.may_have_input() => Wake::Stirred,
+            true if self.channel.may_have_input() => Wake::Changed,
             true => Wake::Closed,
             false => sleep_on(self.channel.socket(), wants_room, deadline),
         }
@@ -282,7 +282,7 @@ fn await_socket(
             Wake::Interrupted if !limits.interruptible => continue,
             Wake::Interrupted => Err(ErrorKind::Interrupted.because("a signal arrived")),
             Wake::TimedOut => Err(silent(endpoint)),
-            Wake::Stirred | Wake::Closed => Ok(()),
+            Wake::Changed | Wake::Closed => Ok(()),
         };
     }
 }

@@ -33,7 +33,7 @@ pub(super) fn routes() -> Router<Arc<Site>> {
     Router::new()
         .route(
             "/status",
-            get(|site| answer(site, |client| Ok(json!(client.summary()?)))),
+            get(|site| answer(site, |client| Ok(json!(client.admin().summary()?)))),
         )
         .route("/queues", get(queues))
         .route("/queue", get(queue))
@@ -72,7 +72,7 @@ async fn answer(
 
 /// It needs no token, so it tells no more than one word.
 pub(super) async fn health(State(site): Shared) -> (StatusCode, &'static str) {
-    let summary = tokio::task::spawn_blocking(move || site.client()?.summary()).await;
+    let summary = tokio::task::spawn_blocking(move || site.client()?.admin().summary()).await;
     match summary {
         Ok(Ok(summary)) if summary.disk_full => (StatusCode::OK, "disk full\n"),
         Ok(Ok(_)) => (StatusCode::OK, "ok\n"),
@@ -133,7 +133,7 @@ async fn queue(site: Shared, Query(place): Query<Place>) -> Response {
     let shared = Arc::clone(&site);
     answer(site, move |client| {
         let path = place.queue.parse()?;
-        let reply = client.about_queue(&path, QueueCall::Show)?;
+        let reply = client.admin().about_queue(&path, QueueCall::Show)?;
         let history = shared.history().of(&path);
         Ok(json!({ "status": reply.status, "settings": reply.settings, "history": history }))
     })
@@ -164,8 +164,10 @@ fn errors(client: &mut Client) -> Result<Value> {
     holders.retain(|status| status.given_up > 0);
     let entries = holders.iter().take(ERROR_QUEUES_SHOWN).map(|status| {
         let path = path_of(status);
-        let ids = client.chosen_ids(&path, &Choice::default(), FAILURES_EXAMINED)?;
-        let mut failures = client.last_failures(&path, &ids)?;
+        let ids = client
+            .admin()
+            .chosen_ids(&path, &Choice::default(), FAILURES_EXAMINED)?;
+        let mut failures = client.admin().last_failures(&path, &ids)?;
         failures.retain(|failure| failure.failed_in.is_some());
         let causes = listings::causes(&failures);
         Ok(json!({ "status": status, "causes": causes, "examined": failures.len() }))
@@ -182,8 +184,14 @@ fn transactions(client: &mut Client) -> Result<Value> {
 }
 
 fn topics(client: &mut Client) -> Result<Value> {
-    let topics: Value = client.topics()?.iter().map(listings::topic).collect();
+    let topics: Value = client
+        .admin()
+        .topics()?
+        .iter()
+        .map(listings::topic)
+        .collect();
     let subscriptions: Value = client
+        .admin()
         .subscriptions()?
         .iter()
         .map(listings::subscription)
@@ -202,7 +210,7 @@ fn sequencers(client: &mut Client) -> Result<Value> {
 }
 
 fn clients(client: &mut Client) -> Result<Value> {
-    Ok(json!({ "services": client.services()?, "clients": client.clients()? }))
+    Ok(json!({ "services": client.admin().services()?, "clients": client.admin().clients()? }))
 }
 
 /// One message, those that failed in one queue for one reason, or all.
@@ -224,17 +232,19 @@ async fn replay(site: Shared, Json(asked): Json<Replay>) -> Response {
         };
         let mut ids: Vec<MessageId> = match asked.id {
             Some(id) => vec![id.parse()?],
-            None => client.chosen_ids(&queue, &choice, usize::MAX)?,
+            None => client.admin().chosen_ids(&queue, &choice, usize::MAX)?,
         };
         // The whole reason, where a `Choice` would take "code 1" to cover "code 12".
         if let Some(reason) = asked.reason {
-            let failures = client.last_failures(&queue, &ids)?.into_iter();
+            let failures = client.admin().last_failures(&queue, &ids)?.into_iter();
             ids = failures
                 .filter(|f| f.reason == reason)
                 .map(|f| f.id)
                 .collect();
         }
-        let changed = client.change_messages(&queue, &ids, &Treatment::Replay, drop);
+        let changed = client
+            .admin()
+            .change_messages(&queue, &ids, &Treatment::Replay, drop);
         Ok(listings::changed(&changed))
     })
     .await
@@ -249,8 +259,9 @@ struct Pause {
 
 async fn pause(site: Shared, Json(asked): Json<Pause>) -> Response {
     answer(site, move |client| {
-        let reply =
-            client.about_queue(&asked.queue.parse()?, QueueCall::SetPaused(asked.paused))?;
+        let reply = client
+            .admin()
+            .about_queue(&asked.queue.parse()?, QueueCall::SetPaused(asked.paused))?;
         Ok(json!(reply.status))
     })
     .await
@@ -264,7 +275,9 @@ struct Release {
 
 async fn release(site: Shared, Json(asked): Json<Release>) -> Response {
     answer(site, move |client| {
-        client.force(asked.transaction.parse()?, Force::Release)?;
+        client
+            .admin()
+            .force(asked.transaction.parse()?, Force::Release)?;
         Ok(json!({ "released": true }))
     })
     .await

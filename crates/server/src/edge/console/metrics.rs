@@ -142,7 +142,7 @@ fn add<T>(
 
 fn gather(client: &mut Client) -> Result<Registry> {
     let mut all = Registry::with_prefix("atmiq");
-    let summary = client.summary()?;
+    let summary = client.admin().summary()?;
     add(&mut all, WAIT, &summary.waits, |wait| {
         let (space, queue) = wait.queue.split_once('/').unwrap_or_default();
         let labels = [("space", space), ("queue", queue), ("cause", &wait.cause)];
@@ -155,18 +155,23 @@ fn gather(client: &mut Client) -> Result<Registry> {
             ("queue", q.queue.to_string()),
         ]
     });
-    add(&mut all, SERVICE, &client.services()?, |s| {
+    add(&mut all, SERVICE, &client.admin().services()?, |s| {
         vec![("service", s.service.to_string())]
     });
-    add(&mut all, TOPIC, &client.topics()?, |t| {
+    add(&mut all, TOPIC, &client.admin().topics()?, |t| {
         vec![("topic", t.topic.to_string())]
     });
-    add(&mut all, SUBSCRIPTION, &client.subscriptions()?, |s| {
-        vec![
-            ("kind", listings::kind_of(s).to_owned()),
-            ("name", s.name.clone()),
-        ]
-    });
+    add(
+        &mut all,
+        SUBSCRIPTION,
+        &client.admin().subscriptions()?,
+        |s| {
+            vec![
+                ("kind", listings::kind_of(s).to_owned()),
+                ("name", s.name.clone()),
+            ]
+        },
+    );
     add(&mut all, SEQUENCER, &client.sequencers()?, |s| {
         vec![("sequencer", s.name.to_string())]
     });

@@ -71,7 +71,7 @@ impl<'a> Intake<'a> {
             .get_or_insert_with(|| client(&format!("mllp {}", self.peer.ip())));
         // Any other failure will meet the message itself, which may have to wait it out.
         if !message.has_usual_fields()
-            && let Err(problem) = client.check_fields(self.sequencer, bytes)
+            && let Err(problem) = client.admin().check_fields(self.sequencer, bytes)
             && problem.kind() == ErrorKind::InvalidArgument
         {
             return Ok(Ack::negative(Verdict::Unreadable, problem));

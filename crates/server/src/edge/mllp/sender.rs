@@ -135,6 +135,7 @@ impl Sender {
     fn is_paused(&mut self) -> Result<bool, Error> {
         let queue = self
             .client
+            .admin()
             .about_queue(&self.config.from, QueueCall::Show)?;
         Ok(queue.status.paused)
     }

@@ -1,0 +1,120 @@
+//! What the command and the daemon's edges ask on an operator's behalf.
+
+mod backup;
+mod messages;
+mod nodes;
+
+use atmiq_proto::{
+    model::{
+        BufferType, Content, Name, QueuePath, QueueStatus, Result, TransactionId, TransactionStatus,
+    },
+    wire::{
+        Call, ClientEntry, Force, QueueCall, QueueReply, ServiceEntry, SubscriptionEntry, Summary,
+        TopicCall, TopicEntry, TopicStep, request,
+    },
+};
+
+pub use self::nodes::NodeAnswers;
+use crate::{CallOptions, Client, Coordinator, Session};
+
+impl Client {
+    /// Every queue, in order of space and name.
+    pub fn queues(&mut self) -> Result<Vec<QueueStatus>> {
+        (self.session()).list(|last: Option<&QueueStatus>| request::ListQueues {
+            after: last.map(|last| (last.space.clone(), last.queue.clone())),
+        })
+    }
+
+    /// Every transaction that is open or unfinished, oldest first.
+    pub fn transactions(&mut self) -> Result<Vec<TransactionStatus>> {
+        (self.session()).list(
+            |last: Option<&TransactionStatus>| request::ListTransactions {
+                after: last.map(|last| last.id),
+            },
+        )
+    }
+}
+
+pub struct Admin<'a>(pub(crate) &'a mut Coordinator);
+
+impl Admin<'_> {
+    fn home(&mut self) -> &mut Session {
+        &mut self.0.routing.home
+    }
+
+    /// Asks the daemon that has `queue`.
+    fn ask_about<C: Call>(
+        &mut self,
+        queue: &QueuePath,
+        request: impl FnOnce(QueuePath) -> C,
+    ) -> Result<C::Reply> {
+        (self.0).queue_work(
+            &queue.space,
+            |_| request(queue.clone()),
+            CallOptions::default(),
+        )
+    }
+
+    pub fn summary(&mut self) -> Result<Summary> {
+        self.home().ask(request::Summarize)
+    }
+
+    pub fn clients(&mut self) -> Result<Vec<ClientEntry>> {
+        (self.home()).list(|last: Option<&ClientEntry>| request::ListClients {
+            after: last.map(|last| last.id),
+        })
+    }
+
+    pub fn services(&mut self) -> Result<Vec<ServiceEntry>> {
+        (self.home()).list(|last: Option<&ServiceEntry>| request::ListServices {
+            after: last.map(|last| last.service.clone()),
+        })
+    }
+
+    /// In order of name.
+    pub fn topics(&mut self) -> Result<Vec<TopicEntry>> {
+        let mut all = (self.home()).list(|last: Option<&TopicEntry>| request::ListTopics {
+            after: last.map(|last| last.id),
+        })?;
+        all.sort_unstable_by(|a, b| a.topic.cmp(&b.topic));
+        Ok(all)
+    }
+
+    pub fn subscriptions(&mut self) -> Result<Vec<SubscriptionEntry>> {
+        (self.home()).list(
+            |last: Option<&SubscriptionEntry>| request::ListSubscriptions {
+                after: last.map(|last| last.key.clone()),
+            },
+        )
+    }
+
+    pub fn about_queue(&mut self, queue: &QueuePath, call: QueueCall) -> Result<QueueReply> {
+        self.ask_about(queue, |queue| request::AboutQueue { queue, call })
+    }
+
+    pub fn about_topic(&mut self, topic: &Name, call: TopicCall) -> Result<TopicStep> {
+        self.home().ask(request::AboutTopic(topic.clone(), call))
+    }
+
+    /// Fails with `InvalidArgument` if a field that the sequencer's checks use is empty or wrong.
+    pub fn check_fields(&mut self, sequencer: &Name, message: &[u8]) -> Result<()> {
+        self.home().ask(request::CheckFields {
+            sequencer: sequencer.clone(),
+            content: Content::new(BufferType::Carray, message.to_vec()),
+        })
+    }
+
+    pub fn force(&mut self, id: TransactionId, word: Force) -> Result<()> {
+        self.home().ask(request::Force(id, word))
+    }
+
+    /// Gives the warnings.
+    pub fn reload(&mut self) -> Result<Vec<String>> {
+        self.home().ask(request::Reload)
+    }
+
+    pub fn max_message_size(&mut self) -> Result<u64> {
+        let home = self.home();
+        Ok(home.connect(home.default_limits())?.max_message_size)
+    }
+}

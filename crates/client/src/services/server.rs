@@ -1,0 +1,81 @@
+//! Being a server: offering services, taking a job, and finishing it.
+
+use std::time::Duration;
+
+use atmiq_proto::{
+    model::{ErrorKind, Name, Result},
+    wire::{Ending, Job, Response, Task, request},
+};
+
+use crate::{Coordinator, session::CallLimits};
+
+pub struct Server<'a>(pub(crate) &'a mut Coordinator);
+
+impl Server<'_> {
+    /// Tells the daemon what this client now offers, if it does not know.
+    pub fn advertise(&mut self, services: Vec<Name>) -> Result<()> {
+        let connection = self.0.routing.home.connection();
+        if connection.and_then(|open| open.advertised.as_ref()) != Some(&services) {
+            if services.is_empty() && self.0.transaction_id().is_none() {
+                self.0.hand_over_held();
+            }
+            let home = &mut self.0.routing.home;
+            home.ask(request::Advertise(services.clone()))?;
+            home.set_advertised(Some(services));
+        }
+        Ok(())
+    }
+
+    /// Waits for a job and enters its transaction. A signal ends the wait.
+    /// Call [`Server::advertise`] before each, in case the daemon is a new one.
+    pub fn next_job(&mut self, timeout: Duration) -> Result<Job> {
+        let limits = CallLimits {
+            interruptible: true,
+            ..CallLimits::within(timeout)
+        };
+        loop {
+            let request = request::NextJob {
+                has_resources: self.0.may_prepare(),
+                holding: self.0.held(),
+            };
+            match self.0.routing.home.ask_within(request, limits) {
+                Ok(Task::Job(job)) => {
+                    self.0.enter_job(&job);
+                    return Ok(*job);
+                }
+                Ok(Task::Prepare(id)) => self.0.vote(id),
+                Ok(Task::RollBack(id)) => self.0.roll_back_held(|held| held == id),
+                Err(error) => {
+                    if !matches!(error.kind(), ErrorKind::TimedOut | ErrorKind::Interrupted) {
+                        self.0.routing.home.set_advertised(None);
+                        self.0.roll_back_held(|_| true);
+                    }
+                    return Err(error);
+                }
+            }
+        }
+    }
+
+    /// Leaves the caller's transaction, and replies.
+    /// The next job starts from a clean state, whatever the service left behind.
+    pub fn finish_job(&mut self, mut ending: Ending) -> Result<()> {
+        let mistake = self.0.clean_up_job().or_else(|| {
+            let refusal = self.0.routing.home.check_content(ending.content()?).err()?;
+            Some(format!("the service's reply cannot be sent: {refusal}"))
+        });
+        if let Some(mistake) = mistake {
+            ending = Ending::Return(Response::Error(ErrorKind::ServiceError.because(mistake)));
+        }
+        let (doom, holds) = self.0.leave_job(&ending);
+        let finished = self.0.routing.home.ask(request::Finish {
+            ending,
+            doom,
+            holds,
+        });
+        finished.inspect_err(|_| {
+            // So that the caller hears at once.
+            self.0.routing.home.disconnect();
+            self.0.roll_back_held(|_| true);
+        })
+    }
+}

@@ -1,4 +1,5 @@
 /* What waits while a service has no server. */
+#include "harness/asleep.h"
 #include "harness/servers.h"
 
 #define CONFIG "server_grace = '100ms'\n[space.QSPACE.queue.'@']\n[space.QSPACE.queue.IN]\nforward_to = "
@@ -16,6 +17,21 @@ static void send_one_way(const char *text)
     char *buffer = string(text);
     OK(tpacall("WORK", buffer, 0, TPNOREPLY));
     tpfree(buffer);
+}
+
+static void subscribe(void)
+{
+    OK(tpsubscribe("sold", NULL, &(TPEVCTL){.flags = TPEVSERVICE | TPEVPERSIST, .name1 = "WORK"}, 0));
+}
+
+/* The daemon will send it a job, which it will not read. */
+static void freeze_idle_server(pid_t server)
+{
+    /* By the time that this is answered, so is the end of the server's last job. */
+    command("status");
+    await_asleep(server);
+    CHECK_EQ(kill(server, SIGSTOP), 0);
+    await_frozen(server);
 }
 
 /* Stops a server that is in a call of WORK("hold"), before it takes the next. */
@@ -85,7 +101,7 @@ TEST(one_way_calls_and_events_survive_a_restart_of_their_server)
 {
     start_daemon(CONFIG "'WORK'");
     pid_t server = start_server();
-    OK(tpsubscribe("sold", NULL, &(TPEVCTL){.flags = TPEVSERVICE | TPEVPERSIST, .name1 = "WORK"}, 0));
+    subscribe();
     send_one_way("hold");
     send_one_way("call");
     CHECK_EQ(post("early"), 1);
@@ -102,7 +118,7 @@ TEST(a_persistent_subscription_outlasts_the_daemon_too_and_doubles_nothing)
     char text[16];
     start_daemon(CONFIG "'WORK'");
     pid_t server = start_server();
-    OK(tpsubscribe("sold", NULL, &(TPEVCTL){.flags = TPEVSERVICE | TPEVPERSIST, .name1 = "WORK"}, 0));
+    subscribe();
     CHECK_EQ(post("hold"), 1);
     begin(0);
     for (int i = 0; i < EVENTS; i++) {
@@ -122,15 +138,87 @@ TEST(a_persistent_subscription_outlasts_the_daemon_too_and_doubles_nothing)
     HOLDS("SIDE", "");
 }
 
-TEST(what_is_dropped_is_counted_and_logged)
+TEST(a_call_or_event_that_its_server_never_read_goes_to_the_next)
+{
+    start_daemon(CONFIG "'WORK'");
+    subscribe();
+    for (int is_event = 0; is_event < 2; is_event++) {
+        pid_t server = start_server();
+        freeze_idle_server(server);
+        if (is_event)
+            CHECK_EQ(post("first"), 1);
+        else
+            send_one_way("first");
+        send_one_way("second");
+        kill_and_reap(server);
+        server = start_server();
+        AWAIT(queue_count("SIDE", "depth") == 2);
+        HOLDS("SIDE", "first second");
+        stop_server(server);
+    }
+    CHECK(!strstr(command("status"), "dropped"));
+}
+
+TEST(calls_that_wait_for_a_server_outlast_the_daemon_and_run_once)
+{
+    void (*ends[])(void) = {stop_daemon, kill_daemon};
+    start_daemon(CONFIG "'WORK'");
+    subscribe();
+    for (size_t i = 0; i < COUNT(ends); i++) {
+        pid_t server = start_server();
+        freeze_idle_server(server);
+        CHECK_EQ(post("event"), 1);
+        send_one_way("call");
+        kill_and_reap(server);
+        AWAIT(call("ECHO", "", 0) == -1 && tperrno == TPENOENT);
+        ends[i]();
+        start_daemon(NULL);
+        server = start_server();
+        AWAIT(queue_count("SIDE", "depth") == 2);
+        HOLDS("SIDE", "event call");
+        stop_server(server);
+        kill_daemon();
+        start_daemon(NULL);
+    }
+    start_server();
+    OK(call("WORK", "last", 0));
+    HOLDS("SIDE", "last");
+}
+
+TEST(a_call_behind_a_busy_server_outlasts_a_stop_of_the_daemon)
 {
     start_daemon(CONFIG "'WORK'");
     pid_t server = start_server();
     send_one_way("hold");
     send_one_way("next");
-    AWAIT(strstr(served(), "hold"));
+    AWAIT(queue_count("GO", "waiting") == 1);
+    CHECK_EQ(kill(server, SIGSTOP), 0);
+    await_frozen(server);
+    stop_daemon();
+    CHECK_CONTAINS(read_file("log"), "were dropped service=WORK count=1");
+    kill_and_reap(server);
+    start_daemon(NULL);
+    start_server();
+    AWAIT(queue_count("SIDE", "depth") == 2);
+    HOLDS("SIDE", "hold next");
+}
+
+TEST(what_a_dead_server_may_have_run_is_counted_and_logged_and_not_run_again)
+{
+    start_daemon(CONFIG "'WORK'");
+    subscribe();
+    pid_t server = start_server();
+    send_one_way("hold call");
+    AWAIT(queue_count("GO", "waiting") == 1);
     kill_and_reap(server);
     AWAIT(strstr(command("status"), "1 call dropped"));
-    stop_daemon();
-    CHECK_CONTAINS(read_file("log"), "count=1 cause=\"the daemon is stopping\"");
+    server = start_server();
+    CHECK_EQ(post("hold event"), 1);
+    AWAIT(queue_count("GO", "waiting") == 1);
+    kill_and_reap(server);
+    AWAIT(strstr(command("status"), "2 calls dropped"));
+    CHECK_CONTAINS(read_file("log"), "were dropped service=WORK count=1");
+    start_server();
+    OK(call("WORK", "last", 0));
+    HOLDS("SIDE", "hold call hold event last");
 }

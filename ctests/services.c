@@ -1,6 +1,7 @@
 /* Callers and real server processes. */
 #include <ubf.h>
 
+#include "harness/asleep.h"
 #include "harness/servers.h"
 
 static pid_t set_up(void (*own)(TPSVCINFO *))
@@ -372,16 +373,28 @@ TEST(ndrx_main_takes_its_options_and_waits_for_the_daemon)
     BECAUSE("not a server option");
 }
 
+static long sleeps_of(pid_t process)
+{
+    char path[32];
+    sprintf(path, "/proc/%d/status", process);
+    return atol(strchr(strstr(read_file(path), "\nvoluntary_ctxt_switches"), '\t'));
+}
+
 TEST(an_idle_server_sits_out_a_stalled_daemon)
 {
     char *arguments[] = {"server", "-e", "errors", "--", "-x", "option", NULL};
     start_daemon(NULL);
     pid_t server = SPAWN(exit(ndrx_main(6, arguments)));
     AWAIT(call("ECHO", "before", 0) == 0);
-    /* Time to ask for the next job, and then more than a call waits for a verdict. */
-    usleep(200000);
+    /* By the time that this is answered, so is the end of the server's job. */
+    command("status");
+    await_asleep(server);
+    command("status");
     freeze_daemon();
-    usleep(4500000);
+    /* It wakes to give up its request for a job, to ring the daemon, and to find no verdict.
+     * It may first ring for the request itself. */
+    long before = sleeps_of(server);
+    AWAIT(sleeps_of(server) >= before + 4);
     thaw_daemon();
     GETS(call("ECHO", "after", 0), "after");
     stop_server(server);

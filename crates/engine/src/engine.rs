@@ -15,7 +15,10 @@ use crate::{
         Batch, Caller, Core, Event, Now, Output, Receipt, ReplyTo, Room, SessionId, Tick,
         check_invariants,
     },
-    parts::{Part, broker, readers::Readers, sequencers, services, thresholds::Thresholds, topics},
+    parts::{
+        Part, broker, coordinator::Coordinator, readers::Readers, sequencers, services::Services,
+        thresholds::Thresholds, topics,
+    },
     record::BodySource,
     test_mode,
 };
@@ -24,9 +27,10 @@ pub struct Engine {
     pub(crate) core: Core,
     pub(crate) readers: Readers,
     pub(crate) topics: topics::part::Topics,
-    pub(crate) services: services::part::Services,
     pub(crate) broker: broker::Broker,
     pub(crate) sequencers: sequencers::Sequencers,
+    pub(crate) services: Services,
+    pub(crate) coordinator: Coordinator,
     pub(crate) thresholds: Thresholds,
 }
 
@@ -37,36 +41,47 @@ impl Engine {
             readers: Default::default(),
             topics: Default::default(),
             services: Default::default(),
+            coordinator: Default::default(),
             broker: Default::default(),
             sequencers: Default::default(),
             thresholds: Default::default(),
         }
     }
 
-    pub(crate) fn parts(&self) -> [&dyn Part; 6] {
+    pub(crate) fn parts(&self) -> [&dyn Part; 7] {
         [
             &self.readers,
             &self.topics,
             &self.services,
+            &self.coordinator,
             &self.broker,
             &self.sequencers,
             &self.thresholds,
         ]
     }
 
-    fn core_and_parts(&mut self) -> (&mut Core, [&mut dyn Part; 6]) {
+    fn core_and_parts(&mut self) -> (&mut Core, [&mut dyn Part; 7]) {
         let Self {
             core,
             readers,
             topics,
             services,
+            coordinator,
             broker,
             sequencers,
             thresholds,
         } = self;
         (
             core,
-            [readers, topics, services, broker, sequencers, thresholds],
+            [
+                readers,
+                topics,
+                services,
+                coordinator,
+                broker,
+                sequencers,
+                thresholds,
+            ],
         )
     }
 
@@ -91,7 +106,8 @@ impl Engine {
     /// Ends a step: hands what it made available to those who wait for it.
     fn settle(&mut self, source: &mut dyn BodySource) {
         self.deliver_events();
-        self.topics.settle(&mut self.core, source);
+        self.topics
+            .settle(&mut self.core, &mut self.services, source);
         self.deliver_events();
         self.sequencers.settle(&mut self.core, source);
         self.settle_readers(source);
@@ -101,11 +117,14 @@ impl Engine {
         self.deliver_events();
         // Late, so that a message that went straight to its reader crosses no threshold.
         self.thresholds.settle(&mut self.core, |core, event| {
-            self.topics.post(core, event, source).map(drop)
+            self.topics
+                .post(core, &mut self.services, event, source)
+                .map(drop)
         });
         self.deliver_events();
         // What has committed since must be in the same batch.
-        self.topics.settle(&mut self.core, source);
+        self.topics
+            .settle(&mut self.core, &mut self.services, source);
         self.settle_readers(source);
         if test_mode::is_on() {
             let mut locked = Vec::new();
@@ -161,7 +180,10 @@ impl Engine {
     /// Does one bounded step of each long task. The caller runs it once for each batch, so that
     /// these never crowd out other work.
     pub fn run_background(&mut self, source: &mut dyn BodySource) {
-        if self.topics.run_background(&mut self.core, source) {
+        if self
+            .topics
+            .run_background(&mut self.core, &mut self.services, source)
+        {
             self.settle(source);
         }
     }
@@ -191,6 +213,7 @@ impl Engine {
     pub fn reply_was_read(&mut self, receipt: Receipt) {
         match receipt {
             Receipt::Outcome(transaction) => self.core.forget_outcome(transaction),
+            Receipt::Job(call) => self.services.job_was_read(&mut self.core, call),
             Receipt::Taken(id) => self
                 .readers
                 .deliveries()
@@ -201,13 +224,14 @@ impl Engine {
 
     /// Notes that the client left and never will read the reply that carried `receipt`.
     pub fn reply_was_lost(&mut self, receipt: Receipt, now: Now, source: &mut dyn BodySource) {
-        if let Receipt::Taken(id) = receipt {
-            self.advance(now, source);
-            self.readers
-                .deliveries()
-                .return_delivery(&mut self.core, id);
-            self.settle(source);
+        self.advance(now, source);
+        let core = &mut self.core;
+        match receipt {
+            Receipt::Taken(id) => _ = self.readers.deliveries().return_delivery(core, id),
+            Receipt::Job(call) => self.services.job_was_lost(core, call),
+            Receipt::Outcome(_) => {}
         }
+        self.settle(source);
     }
 
     /// Adds a reply that the caller has made, so that it too waits for what it observed.

@@ -19,6 +19,7 @@ mod engine;
 pub mod hash;
 mod overview;
 mod parts;
+mod receipt;
 mod record;
 mod restore;
 mod route;
@@ -33,6 +34,7 @@ pub use self::{
         Batch, Caller, Now, Output, PassedOver, Place, Receipt, ReplyTo, Room, SessionId, Tick,
     },
     engine::Engine,
+    parts::services::CallRecord,
     parts::topics::{Entry, EntryKind, LogSource, Mark, TopicId, TopicRecord},
     record::{
         Body, BodySource, BranchRecord, Change, DecisionRecord, Header, History, Meta, QueueId,

@@ -40,7 +40,7 @@ impl Engine {
                 .map(|at| self.core.now.wall.since(at).as_secs()),
             commits: self.core.commits,
             disk_full: self.core.disk.is_full(),
-            waits: Vec::new(),
+            waits: self.services.waits(&self.core, &self.coordinator),
             dropped_calls: 0,
             possibly_delivered: 0,
         };
@@ -53,7 +53,6 @@ impl Engine {
         let awaited = self.readers.awaited_by(session);
         entry.waits_on = awaited.map(|id| self.core.catalog.describe(id)).collect();
         entry.transactions = self.core.transactions.of(session).count() as u64;
-        entry.services = self.core.servers.offered_by(session);
 
         entry.subscriptions = self.core.topics.subscriptions_of(session);
 
@@ -112,7 +111,7 @@ impl Engine {
             .transactions
             .keys()
             .copied()
-            .chain(self.services.decided(&self.core));
+            .chain(self.coordinator.decided());
         let mut serials: Vec<_> = serials.filter(is_shown).collect();
         serials.sort_unstable();
         let page = serials.into_iter().take(PAGE_LEN);
@@ -122,7 +121,7 @@ impl Engine {
 
     pub(crate) fn transaction_status(&self, serial: Serial) -> Option<TransactionStatus> {
         let mut status = transactions::status_of(&self.core, serial)
-            .or_else(|| self.services.decision_status(&self.core, serial))?;
+            .or_else(|| self.coordinator.status_of(&self.core, serial))?;
         (self.parts().iter()).for_each(|part| part.describe_transaction(&self.core, &mut status));
         Some(status)
     }

@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     core::{DefinitionRecord, PassedOver, Place, RESERVED_REMOVALS, cost_of_row},
+    parts::services::CallRecord,
     parts::{
         broker::{ClientRecord, PreparedNumbers, PublishNumber},
         sequencers::SequencerRecord,
@@ -312,6 +313,7 @@ pub enum StateRecord {
     Queue(DefinitionRecord),
     /// A long queue name for which a reader was given a short one, and when.
     LongName(Name, Serial),
+    Call(CallRecord),
 }
 
 impl StateRecord {
@@ -324,6 +326,7 @@ impl StateRecord {
             Self::PublishNumber(number) => number.key(),
             Self::PreparedNumbers(numbers) => numbers.key(),
             Self::Sequencer(record) => record.key(),
+            Self::Call(call) => CallRecord::key(call.serial),
             Self::LongName(name, _) => format!("long name {name}"),
             // No name has a tab.
             Self::Queue(record) => format!("queue {}\t{}", record.space, record.queue),

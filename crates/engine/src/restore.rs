@@ -89,12 +89,13 @@ impl Restorer {
                     .restore_prepared(core, record.transaction, record.numbers)
             }
             Record::State(StateRecord::Sequencer(record)) => engine.sequencers.restore(record),
+            Record::State(StateRecord::Call(record)) => engine.services.restore(core, record),
             Record::State(StateRecord::Queue(record)) => core.restore_definition(record),
             Record::State(StateRecord::LongName(name, when)) => {
                 engine.readers.short_names().restore(name, when)
             }
             Record::State(record) => core.topics.restore(record)?,
-            Record::Decision(decision) => core.restore_decision(decision),
+            Record::Decision(decision) => engine.coordinator.restore(core, decision),
             Record::Outcome(serial) => core.remember_outcome(serial, true, None),
         }
         Ok(())
@@ -116,6 +117,7 @@ impl Restorer {
             );
             tracing::error!(%id, %branch, "a prepared branch will end without one of its messages, which is damaged");
         }
+        engine.services.restore_forwards(&engine.coordinator);
         apply_configuration(&mut engine.core, !is_reopening);
         engine.for_each_part(|part, core| part.configure(core, true));
         engine

@@ -58,12 +58,18 @@ impl Engine {
             Request::Admin(request) => self.admin_request(caller, *request, source)?,
 
             Request::Coordinator(request) => {
-                return self.services.coordinate(core, caller, to, request);
+                return self.coordinator.handle(core, caller, to, request);
             }
-            Request::Service(request) => return self.services.handle(core, caller, to, *request),
+            Request::Service(request) => {
+                return self
+                    .services
+                    .handle(core, &mut self.coordinator, caller, to, *request);
+            }
 
             Request::Topic(request) => {
-                return self.topics.handle(core, caller, to, *request, source);
+                return self
+                    .topics
+                    .handle(core, &mut self.services, caller, to, *request, source);
             }
 
             Request::Broker(request) => {
@@ -98,23 +104,23 @@ impl Engine {
             Dequeue(r) => return self.readers.dequeue(core, caller, to, r, source),
             Settle(r) => (self.readers.deliveries()).settle_deliveries(core, r.last, r.received),
             Begin(r) => {
-                self.services
-                    .note_resource_user(core, session, r.has_resources);
+                self.coordinator.note_user(session, r.has_resources);
                 demarcation::begin(core, caller, r.timeout)?
             }
             Commit(request::Commit(id, prepared)) => {
-                return self.services.commit(core, to, id, prepared);
+                return self
+                    .services
+                    .commit(core, &mut self.coordinator, to, id, prepared);
             }
             Rollback(request::Rollback(id)) => demarcation::rollback(core, session, id)?,
             Outcome(request::Outcome(id)) => {
-                return self.services.outcome(core, caller, id).map(Some);
+                return self.coordinator.outcome(core, caller, id).map(Some);
             }
             Suspend(r) => {
                 demarcation::suspend(core, session, r.transaction, r.abort_only, r.may_migrate)?
             }
             Resume(r) => {
-                self.services
-                    .note_resource_user(core, session, r.has_resources);
+                self.coordinator.note_user(session, r.has_resources);
                 demarcation::resume(core, session, r.transaction)?
             }
             Branch(request::Branch(xid, call)) => branch::handle(core, caller, xid, call)?,
@@ -167,7 +173,7 @@ impl Engine {
         let status = status.ok_or_else(|| invalid(format!("there is no transaction {id}")))?;
         let forced = match self.core.live(id) {
             Some(_) => transactions::force(&mut self.core, &status, word),
-            None => self.services.force(&mut self.core, &status, word),
+            None => self.coordinator.force(&mut self.core, &status, word),
         };
         forced.map_err(|reason| {
             ErrorKind::WrongState.because(format!("the transaction is {}: {reason}", status.state))

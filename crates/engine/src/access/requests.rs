@@ -36,7 +36,7 @@ pub fn check_right(engine: Option<&Engine>, caller: &Caller, right: Right) -> Re
             let engine = engine?;
             check_enqueue(&engine.core, rights, engine.intake_of(sequencer)?, content)
         }
-        Right::Offer(service) => match engine?.core.servers.withholds(caller.session, service) {
+        Right::Offer(service) => match engine?.services.withholds(caller.session, service) {
             true => Ok(()),
             false => rights.check(Advertise, Object::Named(service.as_str())),
         },

@@ -16,7 +16,7 @@ impl Engine {
             .get(&serial)
             .map(|open| &open.account);
         open.or_else(|| self.core.outcomes.get(&serial)?.owner.as_ref())
-            .or_else(|| self.services.owner_of(&self.core, serial))
+            .or_else(|| self.coordinator.owner_of(serial))
     }
 
     pub(super) fn check_transaction(&self, rights: &Rights, id: TransactionId) -> Result<()> {

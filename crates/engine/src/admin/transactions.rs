@@ -32,20 +32,16 @@ pub(crate) fn status_of(core: &Core, serial: Serial) -> Option<TransactionStatus
         state: state_of(transaction),
         age: core.now.wall.since(transaction.began_at),
         owner: transaction.owner.to_string(),
-        holds: holdings(core, &transaction.work, None),
+        holds: holdings(core, &transaction.work),
         publishes: 0,
         participants: Vec::new(),
     })
 }
 
-/// By queue. `locked` is one more message that is held for it.
-pub(crate) fn holdings(core: &Core, work: &Work, locked: Option<Serial>) -> Vec<Holding> {
+/// By queue.
+pub(crate) fn holdings(core: &Core, work: &Work) -> Vec<Holding> {
     let mut counts = BTreeMap::<_, [u64; 2]>::new();
-    for (side, messages) in [
-        (0, &work.enqueued[..]),
-        (1, &work.dequeued),
-        (1, locked.as_slice()),
-    ] {
+    for (side, messages) in [(0, &work.enqueued), (1, &work.dequeued)] {
         for message in messages {
             counts.entry(core.messages[message].queue).or_default()[side] += 1;
         }

@@ -3,11 +3,11 @@
 use std::{sync::Arc, time::Duration};
 
 use atmiq_proto::{
-    model::{DeliveryId, Error, ErrorKind, Result, Serial},
+    model::{Error, ErrorKind, Result, Serial},
     wire::Reply,
 };
 
-use super::{Core, RESERVED_REMOVALS, ReplyTo, Timer};
+use super::{Core, RESERVED_REMOVALS, Receipt, ReplyTo, Timer};
 use crate::{
     hash,
     record::{Change, StateRecord},
@@ -31,15 +31,6 @@ impl Output {
             receipt: None,
         }
     }
-}
-
-/// Goes back to the engine with word of whether the client read the reply.
-#[derive(Debug)]
-pub enum Receipt {
-    /// A dequeue outside a transaction. Unread, its messages return to their places.
-    Taken(DeliveryId),
-    /// A commit. Once read, nobody will ask about it.
-    Outcome(Serial),
 }
 
 /// Changes, and the outputs that may have observed them.

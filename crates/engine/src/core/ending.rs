@@ -22,12 +22,6 @@ impl Core {
 
     /// Rolls back a transaction, unless it is prepared or rolled back already.
     pub fn abort(&mut self, serial: Serial, cause: Cause) {
-        if !self.abort_in_services(serial, cause) {
-            self.roll_back(serial, cause);
-        }
-    }
-
-    pub fn roll_back(&mut self, serial: Serial, cause: Cause) {
         let transaction = self.transaction_mut(serial);
         let (is_branch, had_guests) = (transaction.branch.is_some(), transaction.has(Role::Guest));
         if transaction
@@ -49,8 +43,7 @@ impl Core {
             // Starts the time for which the reason is kept.
             self.change_members(serial, |_| {});
         } else {
-            let transaction = self.close(serial);
-            self.decide_to_roll_back(serial, &transaction);
+            self.close(serial);
         }
         self.undo(work);
         self.events.emit(Event::RolledBack {
@@ -189,7 +182,6 @@ impl Core {
     /// Takes the transaction off the books.
     pub(super) fn close(&mut self, serial: Serial) -> Transaction {
         self.interrupt(serial, ErrorKind::TransactionEnded);
-        self.release_holders(serial);
         self.transactions.unlink(serial, &mut self.timers);
         let transaction = self
             .transactions
@@ -204,7 +196,6 @@ impl Core {
 
     /// Ends every call that waits in the transaction.
     fn interrupt(&mut self, serial: Serial, kind: ErrorKind) {
-        self.drop_calls(serial, kind);
         for index in 0..self.transactions[&serial].members.len() {
             if let Some(session) = self.transactions[&serial].members[index].session {
                 self.fail_waiters(session, serial, kind);

@@ -52,13 +52,14 @@ pub(crate) use self::{
     transaction::{Role, Transaction, Work, ended},
 };
 pub use self::{
-    batch::{Batch, Output, Receipt},
+    batch::{Batch, Output},
     caller::{Caller, ReplyTo, SessionId},
     clock::{Now, Tick},
     damage::PassedOver,
     disk::Room,
     rank::Place,
 };
+pub use crate::receipt::Receipt;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Timer {
@@ -101,13 +102,7 @@ pub(crate) struct Core {
 
     pub old_timers: BTreeSet<(Tick, crate::parts::unmoved::Timer)>,
 
-    pub coordinator: crate::parts::services::coordinator::Coordinator,
-    pub resolvers: crate::parts::services::resolvers::Resolvers,
-    pub recheck: crate::parts::services::withheld::Recheck,
-    pub servers: crate::parts::services::servers::Servers,
-    pub calls: crate::parts::services::calls::Calls,
-    pub forwarders: crate::parts::services::forward::Forwarders,
-    pub startup_grace: Option<Tick>,
+    pub lent_services: crate::parts::services::Services,
 
     pub topics: crate::parts::topics::TopicState,
 }
@@ -145,13 +140,7 @@ impl Core {
 
             old_timers: Default::default(),
 
-            coordinator: Default::default(),
-            resolvers: Default::default(),
-            recheck: Default::default(),
-            servers: Default::default(),
-            calls: Default::default(),
-            forwarders: Default::default(),
-            startup_grace: Default::default(),
+            lent_services: Default::default(),
 
             topics: Default::default(),
         }

@@ -141,11 +141,6 @@ pub(crate) struct Transaction {
     pub unfinished: usize,
     /// Whether its client cannot tell if all its work is volatile.
     pub has_indirect_work: bool,
-
-    pub enlisted: Vec<atmiq_proto::xa::Participant>,
-    pub forward: Option<crate::parts::services::forward::Forward>,
-    pub calls: BTreeSet<Serial>,
-    pub holders: crate::parts::services::calls::Holders,
 }
 
 impl Transaction {
@@ -163,16 +158,11 @@ impl Transaction {
             is_own: false,
             unfinished: 0,
             has_indirect_work: false,
-
-            enlisted: Vec::new(),
-            forward: None,
-            calls: BTreeSet::new(),
-            holders: Default::default(),
         }
     }
 
     pub fn can_commit(&self) -> bool {
-        !self.abort_only && self.unfinished == 0 && self.calls.is_empty()
+        !self.abort_only && self.unfinished == 0
     }
 
     pub fn role_of(&self, session: SessionId) -> Option<Role> {

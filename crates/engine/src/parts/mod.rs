@@ -2,9 +2,10 @@
 //! the core's methods, and hears the core's events.
 //!
 //! Where one part needs another, the engine hands it over, and always in one direction:
-//! `broker` and `thresholds` use `topics`, which uses `services`.
+//! `broker` and `thresholds` use `topics`, which uses `services`, which uses `coordinator`.
 
 pub(crate) mod broker;
+pub(crate) mod coordinator;
 pub(crate) mod readers;
 pub(crate) mod sequencers;
 pub(crate) mod services;

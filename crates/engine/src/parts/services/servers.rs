@@ -6,7 +6,7 @@ use std::{
 };
 
 use atmiq_proto::{
-    model::{Name, Priority, Serial},
+    model::{Error, ErrorKind, Name, Priority, Serial},
     wire::ServiceEntry,
 };
 
@@ -16,7 +16,7 @@ use crate::core::{ReplyTo, SessionId, Tick};
 const LOOK_AHEAD: usize = 256;
 
 /// Higher priority first, then older.
-pub(crate) type Turn = (Reverse<Priority>, Serial);
+pub(super) type Turn = (Reverse<Priority>, Serial);
 
 #[derive(Default)]
 struct Service {
@@ -25,10 +25,10 @@ struct Service {
 }
 
 #[derive(Default)]
-pub(crate) struct Server {
-    offers: BTreeSet<Name>,
+pub(super) struct Server {
+    pub offers: BTreeSet<Name>,
     /// What it advertised, and the rules have since taken away.
-    withheld: BTreeSet<Name>,
+    pub withheld: BTreeSet<Name>,
     /// Its request for a job, and when that came.
     waiting: Option<(u64, ReplyTo)>,
     pub job: Option<Serial>,
@@ -38,20 +38,26 @@ pub(crate) struct Server {
 }
 
 impl Server {
-    pub fn offers(&self, service: &Name) -> bool {
-        self.offers.contains(service)
+    pub fn advertised(&self) -> impl Iterator<Item = Name> {
+        self.offers.union(&self.withheld).cloned()
     }
 }
 
 #[derive(Default)]
-pub(crate) struct Servers {
+pub(super) struct Servers {
     services: BTreeMap<Name, Service>,
     servers: BTreeMap<SessionId, Server>,
     /// Services whose last server has left, and until when it is expected back.
     pub awaited: BTreeMap<Name, Tick>,
     /// Services with no server, and until when the calls that want no reply wait for one.
     pub deserted: BTreeMap<Name, Tick>,
-    last_ticket: u64,
+    /// Until when, after a restart, a service with no server is expected to get one.
+    pub startup_grace: Option<Tick>,
+    requests_for_jobs: u64,
+}
+
+pub(super) fn no_service(service: &Name) -> Error {
+    ErrorKind::NoService.because(format!("no server offers the service {service}"))
 }
 
 impl Servers {
@@ -61,16 +67,42 @@ impl Servers {
             .is_some_and(|service| !service.servers.is_empty())
     }
 
-    pub fn server(&mut self, session: SessionId) -> Option<&mut Server> {
+    /// Just after a restart, its servers may be on their way back.
+    pub fn is_expected(&self, service: &Name) -> bool {
+        self.startup_grace.is_some() || self.is_offered(service)
+    }
+
+    /// So may one that has only just left.
+    pub fn may_return(&self, service: &Name) -> bool {
+        self.is_expected(service) || self.awaited.contains_key(service)
+    }
+
+    /// Ends the graces that have run out, and gives the services that no server is expected for.
+    pub fn overdue(&mut self, now: Tick) -> Vec<Name> {
+        self.awaited.retain(|_, until| *until > now);
+        self.startup_grace.take_if(|until| *until <= now);
+        self.names()
+            .filter(|name| !self.may_return(name))
+            .cloned()
+            .collect()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (SessionId, &Server)> {
+        self.servers
+            .iter()
+            .map(|(&session, server)| (session, server))
+    }
+
+    pub fn offers(&self, session: SessionId, service: &Name) -> bool {
+        (self.get(session)).is_some_and(|server| server.offers.contains(service))
+    }
+
+    pub fn get_mut(&mut self, session: SessionId) -> Option<&mut Server> {
         self.servers.get_mut(&session)
     }
 
     pub fn get(&self, session: SessionId) -> Option<&Server> {
         self.servers.get(&session)
-    }
-
-    pub fn sessions(&self) -> Vec<SessionId> {
-        self.servers.keys().copied().collect()
     }
 
     pub fn offering(&self, service: &Name) -> impl Iterator<Item = &Server> {
@@ -79,7 +111,12 @@ impl Servers {
     }
 
     /// Replaces what a session offers. Gives the services that now have no server.
-    pub fn advertise(&mut self, session: SessionId, offers: BTreeSet<Name>) -> Vec<Name> {
+    pub fn advertise(
+        &mut self,
+        session: SessionId,
+        offers: BTreeSet<Name>,
+        withheld: BTreeSet<Name>,
+    ) -> Vec<Name> {
         for name in &offers {
             self.services
                 .entry(name.clone())
@@ -90,6 +127,7 @@ impl Servers {
             self.deserted.remove(name);
         }
         let server = self.servers.entry(session).or_default();
+        server.withheld = withheld;
         let before = std::mem::replace(&mut server.offers, offers);
         let withdrawn = before.difference(&server.offers).filter(|&name| {
             self.services.get_mut(name).is_some_and(|service| {
@@ -100,46 +138,19 @@ impl Servers {
         withdrawn.cloned().collect()
     }
 
-    pub fn withholds(&self, session: SessionId, service: &Name) -> bool {
-        self.servers
-            .get(&session)
-            .is_some_and(|server| server.withheld.contains(service))
-    }
-
-    /// All that a session has advertised, if it is a server.
-    pub fn advertised_by(&self, session: SessionId) -> Option<Vec<Name>> {
-        let server = self.servers.get(&session)?;
-        Some(server.offers.union(&server.withheld).cloned().collect())
-    }
-
-    pub fn withhold(&mut self, session: SessionId, services: BTreeSet<Name>) {
-        self.servers.entry(session).or_default().withheld = services;
-    }
-
     pub fn request_for_job(&self, session: SessionId) -> Option<ReplyTo> {
         Some(self.servers.get(&session)?.waiting?.1)
     }
 
-    /// Gives the server's job, and the services that now have no server.
-    pub fn remove(&mut self, session: SessionId) -> (Option<Serial>, Vec<Name>) {
-        if !self.servers.contains_key(&session) {
-            return (None, Vec::new());
-        }
-        let orphaned = self.advertise(session, BTreeSet::new());
-        (
-            self.servers.remove(&session).and_then(|server| server.job),
-            orphaned,
-        )
+    /// Gives the server, and the services that now have none.
+    pub fn remove(&mut self, session: SessionId) -> Option<(Server, Vec<Name>)> {
+        self.get(session)?;
+        let orphaned = self.advertise(session, BTreeSet::new(), BTreeSet::new());
+        Some((self.servers.remove(&session)?, orphaned))
     }
 
     pub fn names(&self) -> impl Iterator<Item = &Name> {
         self.services.keys()
-    }
-
-    pub fn offered_by(&self, session: SessionId) -> u64 {
-        self.servers
-            .get(&session)
-            .map_or(0, |server| server.offers.len() as u64)
     }
 
     pub fn describe(&self, name: &Name) -> ServiceEntry {
@@ -154,14 +165,6 @@ impl Servers {
             queued: service.queue.len() as u64,
             queues: Vec::new(),
         }
-    }
-
-    pub fn unserved(&self) -> Vec<Name> {
-        let unserved = self
-            .services
-            .iter()
-            .filter(|(_, service)| service.servers.is_empty());
-        unserved.map(|(name, _)| name.clone()).collect()
     }
 
     pub fn queued_for(&self, service: &Name) -> Vec<Serial> {
@@ -198,16 +201,16 @@ impl Servers {
     }
 
     pub fn wait(&mut self, to: ReplyTo) {
-        self.last_ticket += 1;
-        self.servers.entry(to.session).or_default().waiting = Some((self.last_ticket, to));
+        self.requests_for_jobs += 1;
+        self.servers.entry(to.session).or_default().waiting = Some((self.requests_for_jobs, to));
     }
 
     /// The server of `service` that has been idle longest, so that copies share the load.
     /// One that holds branches comes last.
-    pub fn idlest(&self, service: &Name, is_fit: impl Fn(&ReplyTo) -> bool) -> Option<ReplyTo> {
+    pub fn idlest(&self, service: &Name, is_fit: impl Fn(ReplyTo) -> bool) -> Option<ReplyTo> {
         let waiting = (self.offering(service))
             .filter_map(|server| Some((!server.holds.is_empty(), server.waiting?)));
-        let fit = waiting.filter(|(_, (_, to))| is_fit(to));
+        let fit = waiting.filter(|&(_, (_, to))| is_fit(to));
         fit.min().map(|(_, (_, to))| to)
     }
 

@@ -10,9 +10,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use atmiq_proto::{
     format::record::{Condition, Document},
-    model::{
-        Content, ErrorKind, Name, NewMessage, Principal, Priority, Result, Serial, Topics, invalid,
-    },
+    model::{Content, ErrorKind, Name, NewMessage, Principal, Result, Serial, Topics, invalid},
     wire::{Feed, FeedTarget},
 };
 
@@ -20,7 +18,7 @@ use super::{Entry, EntryKind, Interest, TopicId, TopicState, stored::FeedRecord}
 use crate::{
     config::Rights,
     core::{Caller, Core},
-    parts::services::calls::{Call, Origin, no_service},
+    parts::services::{Notice, Notification, Ticket},
     record::{BodySource, Change, StateRecord},
 };
 
@@ -365,22 +363,19 @@ impl Core {
             }
             FeedTarget::Service { name, persists } => {
                 self.check_event_service(handle, &name, persists)?;
-                let call = Call {
+                let ticket = Ticket(handle, entry.serial);
+                let call = Notification {
                     service: name,
-                    request: Some(Content::new(entry.buffer_type, entry.data.clone())),
+                    content: Content::new(entry.buffer_type, entry.data.clone()),
                     sender: label,
-                    priority: Priority::default(),
-                    transaction: None,
-                    shares_transaction: false,
-                    no_abort: true,
-                    origin: Origin::Feed(handle, entry.serial),
-                    callers: Vec::new(),
+                    ticket,
+                    persists,
                 };
-                let serial = self.new_serial();
-                self.place_call(serial, call);
-                if let Some(feed) = self.topics.feeds.get_mut(&handle)
-                    && self.calls.is_queued(serial)
-                {
+                let mut services = std::mem::take(&mut self.lent_services);
+                let result = services.notify(self, call);
+                self.lent_services = services;
+                result?;
+                if let Some(feed) = self.topics.feeds.get_mut(&handle) {
                     feed.queued
                         .insert(entry.serial, (entry.topic, entry.data.len()));
                     feed.queued_bytes += entry.data.len();
@@ -398,20 +393,33 @@ impl Core {
         service: &Name,
         persists: bool,
     ) -> Result<()> {
-        if !persists && !self.is_expected(service, Origin::OneWay) {
+        if !persists && !self.lent_services.may_return(service) {
             let cause = "the service is gone, so its subscription has ended, with any later events";
-            self.note_dropped(service, 1, cause);
+            self.lent_services.count_dropped(service, 1, cause);
             self.remove_feed(handle);
-        }
-        if !self.servers.is_offered(service) {
-            return Err(no_service(service));
+            return Err(ErrorKind::NoService.because(cause));
         }
         if !self.topics.feeds[&handle].has_queued_under(1) {
             return Err(
                 ErrorKind::Busy.because(format!("its service, {service}, is not keeping up"))
             );
         }
-        self.check_room_to_call()
+        Ok(())
+    }
+
+    pub(super) fn hear_services(&mut self) {
+        for notice in self.lent_services.take_notices() {
+            match notice {
+                Notice::Ready => self.topics.note_room(),
+                Notice::Taken(Ticket(handle, entry)) => self.note_event_taken(handle, entry),
+                Notice::Returned { ticket, service } => {
+                    if !self.rewind_feed(ticket.0) {
+                        self.lent_services
+                            .count_dropped(&service, 1, "its subscription has ended");
+                    }
+                }
+            }
+        }
     }
 
     /// Goes back to before the events that no server has taken, whose calls the caller withdraws.

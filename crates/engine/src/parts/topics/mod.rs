@@ -194,6 +194,7 @@ impl TopicState {
             | StateRecord::PreparedNumbers(_)
             | StateRecord::Sequencer(_)
             | StateRecord::Queue(_)
+            | StateRecord::Call(_)
             | StateRecord::LongName(..) => {}
         }
         Ok(())

@@ -7,37 +7,57 @@ use atmiq_proto::{
 
 use crate::{
     core::{Answer, Caller, Core, Event, ReplyTo},
-    parts::Part,
+    parts::{Part, services::Services},
     record::BodySource,
 };
 
 #[derive(Default)]
 pub(crate) struct Topics;
 
+/// Feeds call services from within the core.
+fn lend<T>(core: &mut Core, services: &mut Services, work: impl FnOnce(&mut Core) -> T) -> T {
+    std::mem::swap(&mut core.lent_services, services);
+    core.hear_services();
+    let result = work(core);
+    std::mem::swap(&mut core.lent_services, services);
+    result
+}
+
 impl Topics {
     pub fn handle(
         &mut self,
         core: &mut Core,
+        services: &mut Services,
         caller: &Caller,
         to: ReplyTo,
         request: TopicRequest,
         source: &mut dyn BodySource,
     ) -> Result<Option<Answer>> {
-        core.topic_request(caller, to, request, source)
+        lend(core, services, |core| {
+            core.topic_request(caller, to, request, source)
+        })
     }
 
-    pub fn settle(&mut self, core: &mut Core, source: &mut dyn BodySource) {
-        core.append_committed(source);
+    pub fn settle(
+        &mut self,
+        core: &mut Core,
+        services: &mut Services,
+        source: &mut dyn BodySource,
+    ) {
+        lend(core, services, |core| core.append_committed(source));
         core.note_passed_over(source);
     }
 
     pub fn post(
         &mut self,
         core: &mut Core,
+        services: &mut Services,
         publication: Publication,
         source: &mut dyn BodySource,
     ) -> Result<i64> {
-        core.post_publication(0, None, publication, source)
+        lend(core, services, |core| {
+            core.post_publication(0, None, publication, source)
+        })
     }
 
     pub fn is_wanted(&self, core: &Core, topic: &Name) -> bool {
@@ -55,8 +75,13 @@ impl Topics {
     }
 
     /// Says whether it had any work.
-    pub fn run_background(&mut self, core: &mut Core, source: &mut dyn BodySource) -> bool {
-        core.run_background(source)
+    pub fn run_background(
+        &mut self,
+        core: &mut Core,
+        services: &mut Services,
+        source: &mut dyn BodySource,
+    ) -> bool {
+        lend(core, services, |core| core.run_background(source))
     }
 }
 

@@ -7,7 +7,11 @@ use atmiq_proto::{
     wire::{Descriptor, Reply, Response},
 };
 
-use super::{BYTES_PER_CALL, Call, Origin, weight};
+use super::{
+    Services,
+    calls::{Call, Origin},
+    shares::{BYTES_PER_CALL, weight},
+};
 use crate::core::{Answer, Core, ReplyTo, SessionId};
 
 enum Pending {
@@ -30,7 +34,7 @@ fn weight_of_response(response: &Response) -> usize {
     }
 }
 
-impl Core {
+impl Services {
     pub(super) fn expect_reply(
         &mut self,
         session: SessionId,
@@ -38,31 +42,34 @@ impl Core {
         call: Serial,
     ) {
         self.discard_reply(session, descriptor);
-        let mailbox = self.calls.mailboxes.entry(session).or_default();
+        let mailbox = self.mailboxes.entry(session).or_default();
         mailbox.pending.insert(descriptor, Pending::Calling(call));
     }
 
     pub(super) fn has_uncollected_replies(&self, session: SessionId) -> bool {
-        (self.calls.mailboxes.get(&session)).is_some_and(|mailbox| !mailbox.answered.is_empty())
+        (self.mailboxes.get(&session)).is_some_and(|mailbox| !mailbox.answered.is_empty())
     }
 
     pub(super) fn close_mailbox(&mut self, session: SessionId) {
-        let mailbox = self.calls.mailboxes.remove(&session).unwrap_or_default();
+        let mailbox = self.mailboxes.remove(&session).unwrap_or_default();
         for pending in mailbox.pending.into_values() {
             self.drop_pending(session, pending);
         }
     }
 
     /// Replies are far larger than their calls may be, so they are held to the share too.
-    pub(super) fn vet_response(&self, call: &Call, response: Response) -> Response {
+    pub(super) fn vet_response(&self, core: &Core, call: &Call, response: Response) -> Response {
         let Origin::Descriptor(session, descriptor) = call.origin else {
             return response;
         };
-        let collector = self.calls.mailboxes.get(&session).and_then(|m| m.collector);
+        let collector = self.mailboxes.get(&session).and_then(|m| m.collector);
         let is_awaited = collector.is_some_and(|(to, wanted)| {
-            self.is_parked(to) && wanted.is_none_or(|wanted| wanted == descriptor)
+            core.is_parked(to) && wanted.is_none_or(|wanted| wanted == descriptor)
         });
-        match self.check_share(Some(session), weight_of_response(&response)) {
+        match self
+            .shares
+            .check_room(core, Some(session), weight_of_response(&response))
+        {
             Err(cause) if !is_awaited => Response::Error(ErrorKind::ServiceError.because(format!(
                 "the reply of {} was dropped, since {cause}",
                 call.service
@@ -71,27 +78,33 @@ impl Core {
         }
     }
 
-    pub(super) fn post(&mut self, session: SessionId, descriptor: Descriptor, response: Response) {
-        let arrival = self.new_serial();
-        let Some(mailbox) = self.calls.mailboxes.get_mut(&session) else {
+    pub(super) fn post(
+        &mut self,
+        core: &mut Core,
+        session: SessionId,
+        descriptor: Descriptor,
+        response: Response,
+    ) {
+        let arrival = core.new_serial();
+        let Some(mailbox) = self.mailboxes.get_mut(&session) else {
             return;
         };
-        self.calls
-            .shares
+        self.shares
             .charge(Some(session), weight_of_response(&response));
         mailbox
             .pending
             .insert(descriptor, Pending::Answered(arrival, Box::new(response)));
         mailbox.answered.insert(arrival, descriptor);
-        if let Some((to, wanted)) = mailbox.collector.filter(|(to, _)| self.is_parked(*to))
+        if let Some((to, wanted)) = mailbox.collector.filter(|&(to, _)| core.is_parked(to))
             && let Some(reply) = self.take_response(session, wanted)
         {
-            self.answer_parked(Some(to), reply);
+            core.answer_parked(Some(to), reply);
         }
     }
 
     pub(super) fn collect(
         &mut self,
+        core: &mut Core,
         to: ReplyTo,
         wanted: Option<Descriptor>,
         wait: bool,
@@ -103,7 +116,6 @@ impl Core {
             wanted.map_or(!pending.is_empty(), |d| pending.contains_key(&d))
         };
         let mailbox = self
-            .calls
             .mailboxes
             .get_mut(&to.session)
             .filter(|m| is_expected(&m.pending));
@@ -113,17 +125,16 @@ impl Core {
             return Err(ErrorKind::WouldBlock.because("the reply has not come yet"));
         }
         mailbox.collector = Some((to, wanted));
-        self.park(to).map(|()| None)
+        core.park(to).map(|()| None)
     }
 
     fn take_response(&mut self, session: SessionId, wanted: Option<Descriptor>) -> Option<Reply> {
-        let mailbox = self.calls.mailboxes.get_mut(&session)?;
+        let mailbox = self.mailboxes.get_mut(&session)?;
         let descriptor = wanted.or_else(|| mailbox.answered.values().next().copied())?;
         match mailbox.pending.remove(&descriptor)? {
             Pending::Answered(arrival, response) => {
                 mailbox.answered.remove(&arrival);
-                self.calls
-                    .shares
+                self.shares
                     .refund(Some(session), weight_of_response(&response));
                 Some(Reply::Response(Some(descriptor), response))
             }
@@ -136,7 +147,7 @@ impl Core {
 
     pub(super) fn discard_reply(&mut self, session: SessionId, descriptor: Descriptor) {
         if self.take_response(session, Some(descriptor)).is_none()
-            && let Some(mailbox) = self.calls.mailboxes.get_mut(&session)
+            && let Some(mailbox) = self.mailboxes.get_mut(&session)
             && let Some(pending) = mailbox.pending.remove(&descriptor)
         {
             self.drop_pending(session, pending);
@@ -147,7 +158,6 @@ impl Core {
         match pending {
             Pending::Calling(serial) => self.disown(serial),
             Pending::Answered(_, response) => self
-                .calls
                 .shares
                 .refund(Some(session), weight_of_response(&response)),
         }

@@ -1,9 +1,15 @@
 //! Shares out the memory for requests that no server has taken and replies that nobody has
 //! collected. No client may hold more than it leaves free, so there is always some for the next.
 
-use atmiq_proto::model::{ErrorKind, Result};
+use atmiq_proto::model::{Content, ErrorKind, Result};
 
-use crate::{core::SessionId, hash::HashMap};
+use crate::{
+    core::{Core, SessionId},
+    hash::HashMap,
+};
+
+/// Counted besides the data, so that empty calls cannot fill memory either.
+pub(super) const BYTES_PER_CALL: usize = 512;
 
 const MESSAGES_HELD: u64 = 16;
 const LEAST_LIMIT: u64 = 64 << 20;
@@ -18,18 +24,22 @@ pub(super) struct Shares {
     by_payer: HashMap<Payer, usize>,
 }
 
-fn limit(max_message_size: u64) -> usize {
-    (MESSAGES_HELD * max_message_size).clamp(LEAST_LIMIT, GREATEST_LIMIT) as usize
+pub(super) fn weight(content: Option<&Content>) -> usize {
+    content.map_or(0, |content| content.data.len()) + BYTES_PER_CALL
+}
+
+fn limit(core: &Core) -> usize {
+    (MESSAGES_HELD * core.config.max_message_size).clamp(LEAST_LIMIT, GREATEST_LIMIT) as usize
 }
 
 impl Shares {
-    pub fn has_room(&self, payer: Payer, bytes: usize, max_message_size: u64) -> bool {
-        self.held_by(payer) + bytes <= limit(max_message_size).saturating_sub(self.total)
+    pub fn has_room(&self, core: &Core, payer: Payer, bytes: usize) -> bool {
+        self.held_by(payer) + bytes <= limit(core).saturating_sub(self.total)
     }
 
-    pub fn check_room(&self, payer: Payer, bytes: usize, max_message_size: u64) -> Result<()> {
-        if !self.has_room(payer, bytes, max_message_size) {
-            let (own, total, limit) = (self.held_by(payer), self.total, limit(max_message_size));
+    pub fn check_room(&self, core: &Core, payer: Payer, bytes: usize) -> Result<()> {
+        if !self.has_room(core, payer, bytes) {
+            let (own, total, limit) = (self.held_by(payer), self.total, limit(core));
             return Err(ErrorKind::Busy.because(format!(
                 "too many calls and replies wait: this client has {own} bytes of them, \
                  and all clients {total} of the daemon's {limit}"

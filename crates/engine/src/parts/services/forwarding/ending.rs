@@ -1,0 +1,161 @@
+//! How a forward ends: with a reply, with a failed try, or taken back at no cost.
+
+use std::sync::Arc;
+
+use atmiq_proto::{
+    model::{BufferType, Content, Durability, ErrorKind, Result, Serial},
+    wire::Response,
+};
+
+use super::{Forward, Forwarders, buffer_of};
+use crate::{
+    Body, Header, QueueId,
+    core::{Cause, Core, cost_of_row, disk},
+    parts::coordinator::Coordinator,
+};
+
+impl Forward {
+    /// Secures the disk room by which a result is larger than its request.
+    fn secure(&self, core: &mut Core, result: &Content) -> Result<()> {
+        let secured = cost_of_row(self.body.content.data.len());
+        core.check_disk_room(cost_of_row(result.data.len()).saturating_sub(secured))
+    }
+
+    /// Admits what the request led to, under its correlation id and priority.
+    fn follow_up(
+        &self,
+        core: &mut Core,
+        queue: QueueId,
+        durability: Option<Durability>,
+        body: Body,
+    ) -> Serial {
+        let request = core.messages[&self.message].header(self.message);
+        let defaults = core.new_header(queue, body.content.data.len() as u32);
+        let header = Header {
+            priority: request.priority,
+            durability: durability.unwrap_or(defaults.durability),
+            correlation: request.correlation,
+            ..defaults
+        };
+        core.admit(header, Some(Arc::new(body)))
+    }
+}
+
+impl Forwarders {
+    /// Commits the removal of the request, with the reply and the service's own work.
+    pub fn succeed(
+        &mut self,
+        core: &mut Core,
+        coordinator: &mut Coordinator,
+        serial: Serial,
+        reply: &Content,
+        server: &Arc<str>,
+    ) {
+        let forward = &self.open[&serial];
+        self.waits.clear(core, forward);
+        let room = (forward.destinations.reply).map_or(Ok(()), |_| forward.secure(core, reply));
+        let will_wait = coordinator.has_enlisted(serial);
+        if (room.and_then(|()| core.secure_commit(serial, will_wait))).is_err() {
+            return self.wait_for_disk(core, serial);
+        }
+        let forward = self.close(core, serial);
+        core.work_mut(serial).dequeued.push(forward.message);
+        if let Some(queue) = forward.destinations.reply {
+            let content = Content {
+                user_code: reply.user_code,
+                ..buffer_of(reply)
+            };
+            let (durability, sender) = (forward.body.content.reply_durability, Arc::clone(server));
+            let reply = forward.follow_up(core, queue, durability, Body { content, sender });
+            core.work_mut(serial).enqueued.push(reply);
+        }
+        coordinator.commit_own(core, serial, forward.queue);
+        if will_wait {
+            self.await_release(forward.queue, serial);
+        }
+    }
+
+    /// Counts a failed try, unless a setback was to blame. After the last, the request goes to
+    /// its error queue.
+    pub fn fail(&mut self, core: &mut Core, serial: Serial, response: Response) {
+        if self.postpone_for_setback(core, serial) {
+            return self.recall(core, serial);
+        }
+        let (reason, reply) = match response {
+            Response::Success(_) => (
+                "the service left the transaction unable to commit".into(),
+                None,
+            ),
+            Response::Failure(reply) | Response::SoftError(_, reply) => (
+                format!("the service failed with code {}", reply.user_code),
+                Some(reply),
+            ),
+            Response::Error(error) => (error.to_string(), None),
+        };
+        let forward = &self.open[&serial];
+        let config = &core.catalog.queue(forward.queue).config;
+        let has_own_error_queue = config.error_queue.is_some();
+        let is_wanted = forward.destinations.failure.is_some() && !config.failure_gets_request;
+        let reply = reply.filter(|reply| is_wanted && reply.buffer_type != BufferType::Null);
+        if (reply.as_ref()).is_some_and(|reply| forward.secure(core, reply).is_err()) {
+            return self.wait_for_disk(core, serial);
+        }
+        let forward = self.roll_back(core, serial);
+        let Some(error_queue) = forward.destinations.error else {
+            return core.retry_later(forward.message, &reason);
+        };
+        if let Some(queue) = forward.destinations.failure {
+            let mut body = Body::clone(&forward.body);
+            if let Some(reply) = reply {
+                (body.content.buffer_type, body.content.data) = (reply.buffer_type, reply.data);
+            }
+            let durability = Some(core.messages[&forward.message].durability);
+            let failure = forward.follow_up(core, queue, durability, body);
+            core.publish(failure);
+        }
+        if !has_own_error_queue {
+            let difference = "with no errorq, Enduro/X drops a request whose tries are spent; \
+                              here it goes to the space's error queue";
+            self.note_difference(core, forward.queue, difference);
+        }
+        core.give_up_on(forward.message, error_queue, reason);
+    }
+
+    /// Ends the forward, if any, of a transaction that was rolled back over its service's head.
+    pub fn abort(&mut self, core: &mut Core, serial: Serial, cause: &str) {
+        match self.open.get(&serial).map(|forward| forward.has_begun) {
+            Some(true) => {
+                let error = ErrorKind::ServiceError.because(cause);
+                self.fail(core, serial, Response::Error(error));
+            }
+            Some(false) => self.recall(core, serial),
+            None => {}
+        }
+    }
+
+    /// Takes back a forward that has failed through no fault of its message. It costs no try.
+    pub fn recall(&mut self, core: &mut Core, serial: Serial) {
+        let forward = self.roll_back(core, serial);
+        core.release(forward.message);
+    }
+
+    fn wait_for_disk(&mut self, core: &mut Core, serial: Serial) {
+        self.hold(core, disk::RETRY);
+        self.recall(core, serial);
+    }
+
+    /// Leaves the request locked.
+    fn roll_back(&mut self, core: &mut Core, serial: Serial) -> Forward {
+        if core.transactions.contains_key(&serial) {
+            core.abort(serial, Cause::Refused);
+        }
+        self.close(core, serial)
+    }
+
+    fn close(&mut self, core: &mut Core, serial: Serial) -> Forward {
+        let forward = self.open.remove(&serial).expect("a forward ends once");
+        forward.destinations.free(core);
+        self.free_worker(forward.queue, serial);
+        forward
+    }
+}

@@ -1,4 +1,5 @@
 mod deliveries;
+mod events;
 mod feeds;
 mod model;
 mod outcomes;

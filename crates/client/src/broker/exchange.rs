@@ -3,20 +3,17 @@
 use std::time::{Duration, Instant};
 
 use atmiq_proto::{
-    format::event::{Code, NewClient, Refusal, Verdict},
+    format::event::{Code, NewClient, Verdict},
     model::{ErrorKind, LARGEST_MESSAGE},
     wire::{
-        Acknowledgement, Attachment, BrokerReply, ClientStatus, FRAME_OVERHEAD, Incoming,
-        Operation, encoded_len,
-        request::{Attach, Operate},
+        Attachment, Call, ClientStatus, FRAME_OVERHEAD, Incoming, Joins, Operation, encoded_len,
+        request::{Attach, GetEvents, Operate},
     },
 };
 
-use crate::{CallOptions, Client, session::CallLimits};
+use serde::Serialize;
 
-pub(super) fn unexpected_reply() -> Refusal {
-    Code::BrokerFailure.because("the daemon's reply does not fit the request")
-}
+use crate::{CallOptions, Client, session::CallLimits};
 
 pub(super) fn attach(
     client: &mut Client,
@@ -24,12 +21,22 @@ pub(super) fn attach(
     new: Option<NewClient>,
     may_reconnect: bool,
 ) -> Verdict<(Attachment, ClientStatus)> {
-    let request = Attach {
-        id,
-        new,
-        may_reconnect,
-    };
+    ask(
+        client,
+        Attach {
+            id,
+            new,
+            may_reconnect,
+        },
+    )
+}
+
+pub(super) fn ask<T>(
+    client: &mut Client,
+    request: impl Call<Reply = Verdict<T>> + Serialize,
+) -> Verdict<T> {
     check_size(client, &request)?;
+
     client.session().ask(request)?
 }
 
@@ -38,18 +45,21 @@ pub(super) fn call(
     client: &mut Client,
     attachment: Attachment,
     operation: Operation,
-) -> Verdict<BrokerReply> {
-    check_size(client, &operation)?;
-    let is_work = matches!(operation, Operation::Send { .. } | Operation::Absorb(_));
-    let request = |transaction| Operate {
+) -> Verdict<()> {
+    let request = Operate {
         attachment,
-        transaction,
+        transaction: None,
         operation,
     };
-    match is_work {
-        true => client.coordinator().work(request, CallOptions::default())?,
-        false => client.session().ask(request(None))?,
+    if let Joins::Nothing = request.nature().joins {
+        return ask(client, request);
     }
+    check_size(client, &request)?;
+    let request = |transaction| Operate {
+        transaction,
+        ..request
+    };
+    client.coordinator().work(request, CallOptions::default())?
 }
 
 /// Acknowledges nothing. Gives no events if none comes within `wait`.
@@ -60,21 +70,13 @@ pub(super) fn get(
     wait: Duration,
 ) -> Verdict<Vec<Incoming>> {
     let deadline = Instant::now().checked_add(wait);
-    let request = |wait| Operate {
+    let request = |wait| GetEvents {
         attachment,
-        transaction: None,
-        operation: Operation::Get {
-            acknowledge: Acknowledgement::Nothing,
-            max,
-            wait,
-        },
-    };
-    let events = |reply| match reply {
-        BrokerReply::Events(events) => Ok(events),
-        _ => Err(unexpected_reply()),
+        max,
+        wait,
     };
     // Look first, so that however short the wait, what is there is found.
-    let found = events(client.session().ask(request(false))??)?;
+    let found = ask(client, request(false))?;
     if !found.is_empty() || wait.is_zero() {
         return Ok(found);
     }
@@ -83,12 +85,12 @@ pub(super) fn get(
         .ask_within(request(true), CallLimits::until(deadline))
     {
         Err(error) if error.kind() == ErrorKind::TimedOut => Ok(Vec::new()),
-        reply => events(reply??),
+        reply => reply?,
     }
 }
 
 /// The daemon would cut off a client whose frame is too large.
-fn check_size(client: &mut Client, request: &impl serde::Serialize) -> Verdict<()> {
+fn check_size(client: &mut Client, request: &impl Serialize) -> Verdict<()> {
     let size = encoded_len(request) as u64;
     let connection = client.session().connection();
     let max = connection.map_or(LARGEST_MESSAGE, |open| open.max_message_size);

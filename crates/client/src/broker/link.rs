@@ -7,7 +7,7 @@ use std::{
 
 use atmiq_proto::{
     format::event::{Code, NewClient, Verdict},
-    wire::{Acknowledgement, Attachment, BrokerReply, ClientStatus, Incoming, Operation},
+    wire::{Acknowledgement, Attachment, Call, ClientStatus, Incoming, Operation},
 };
 
 use super::{Opening, exchange, held::Held};
@@ -106,14 +106,23 @@ impl Link {
     }
 
     /// Never reconnects, for an operation that was decided on with this attachment in mind.
-    pub fn call_as(&mut self, attachment: Attachment, what: Operation) -> Verdict<BrokerReply> {
+    pub fn call_as(&mut self, attachment: Attachment, what: Operation) -> Verdict<()> {
         let result = exchange::call(&mut self.client, attachment, what);
         self.watch(result)
     }
 
-    pub fn call(&mut self, what: Operation) -> Verdict<BrokerReply> {
+    pub fn call(&mut self, what: Operation) -> Verdict<()> {
         let attachment = self.attachment()?;
         self.call_as(attachment, what)
+    }
+
+    pub fn ask<T, C>(&mut self, request: impl FnOnce(Attachment) -> C) -> Verdict<T>
+    where
+        C: Call<Reply = Verdict<T>> + serde::Serialize,
+    {
+        let request = request(self.attachment()?);
+        let result = exchange::ask(&mut self.client, request);
+        self.watch(result)
     }
 
     pub fn get(&mut self, max: u32, wait: Duration) -> Verdict<Vec<Incoming>> {
@@ -144,7 +153,7 @@ impl Link {
         if self.transaction.take().is_some() {
             let _ = self.client.rollback();
         }
-        let result = self.call(farewell).map(drop);
+        let result = self.call(farewell);
         self.lose();
         result
     }

@@ -29,7 +29,7 @@ use std::{
 
 use atmiq_proto::{
     format::event::{Code, NewClient, TypeDef, Verdict},
-    wire::{BrokerReply, Operation},
+    wire::Operation,
 };
 
 use self::link::Link;
@@ -112,7 +112,7 @@ impl Handle {
         }
     }
 
-    fn call(&self, operation: Operation) -> Verdict<BrokerReply> {
+    fn call(&self, operation: Operation) -> Verdict<()> {
         self.with_link(|link| link.call(operation))
     }
 }

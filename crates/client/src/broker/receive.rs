@@ -7,7 +7,7 @@ use std::{
 
 use atmiq_proto::{
     format::event::{Code, Event, Verdict},
-    wire::{Acknowledgement, BrokerReply, Incoming, Operation},
+    wire::{Acknowledgement, Incoming, request::ResendEvents},
 };
 
 use super::{Deadline, Handle, LiveEvent, event::receipts};
@@ -72,8 +72,9 @@ impl Handle {
         if receipts.iter().any(|&receipt| receipt < 0) {
             return Err(Code::OutOfRange.because("a receipt number is negative"));
         }
-        match self.call(Operation::Resend(receipts.to_vec()))? {
-            BrokerReply::Events(again) if again.len() == receipts.len() => self.decode(again),
+        let resend = |handle| ResendEvents(handle, receipts.to_vec());
+        match self.with_link(|link| link.ask(resend))? {
+            again if again.len() == receipts.len() => self.decode(again),
             _ => Err(Code::InvalidAcknowledgement.because("not all those events are held")),
         }
     }

@@ -60,7 +60,7 @@ impl Handle {
             acknowledge: acknowledge.clone(),
         };
         if link.transaction.is_none() && self.thread.is_open()? {
-            let work = |client: &mut _| exchange::call(client, attachment, send.clone()).map(drop);
+            let work = |client: &mut _| exchange::call(client, attachment, send.clone());
             self.thread.join(&work)?;
         } else {
             link.call_as(attachment, send)?;

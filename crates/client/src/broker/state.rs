@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use atmiq_proto::{
     format::event::{Code, Event, TypeDef, Verdict, check_type_name},
-    wire::{Acknowledgement, BrokerReply, ClientStatus, Operation, TypeAccess},
+    wire::{Acknowledgement, ClientStatus, Operation, TypeAccess, request},
 };
 
-use super::{Handle, exchange::unexpected_reply, lock};
+use super::{Handle, lock};
 
 impl Handle {
     /// Does not reconnect.
@@ -17,10 +17,7 @@ impl Handle {
 
     /// Asks the daemon.
     pub fn status(&self) -> Verdict<ClientStatus> {
-        match self.call(Operation::Status)? {
-            BrokerReply::Status(status) => Ok(status),
-            _ => Err(unexpected_reply()),
-        }
+        self.with_link(|link| link.ask(request::DescribeClient))
     }
 
     /// Empties the queue, for all who share it.
@@ -43,7 +40,7 @@ impl Handle {
 
     /// Lowering it disconnects none.
     pub fn set_share_limit(&self, limit: Option<u32>) -> Verdict<()> {
-        self.call(Operation::SetShareLimit(limit)).map(drop)
+        self.call(Operation::SetShareLimit(limit))
     }
 
     /// The event that is stored with the client, or an empty one.
@@ -56,15 +53,12 @@ impl Handle {
 
     /// Takes an event's binary form.
     pub fn set_infoset(&self, event: Vec<u8>) -> Verdict<()> {
-        self.call(Operation::SetInfoset(event.into())).map(drop)
+        self.call(Operation::SetInfoset(event.into()))
     }
 
     /// The types that the client may publish or subscribe to.
     pub fn types(&self) -> Verdict<Vec<TypeAccess>> {
-        match self.call(Operation::Types)? {
-            BrokerReply::Types(types) => Ok(types),
-            _ => Err(unexpected_reply()),
-        }
+        self.with_link(|link| link.ask(request::ListTypes))
     }
 
     /// One of them, which is remembered until there is a sign that it may have changed.
@@ -92,9 +86,6 @@ impl Handle {
     }
 
     fn look_up_type(&self, name: &str) -> Verdict<TypeAccess> {
-        match self.call(Operation::Type(name.to_owned()))? {
-            BrokerReply::Type(access) => Ok(access),
-            _ => Err(unexpected_reply()),
-        }
+        self.with_link(|link| link.ask(|handle| request::DescribeType(handle, name.to_owned())))
     }
 }

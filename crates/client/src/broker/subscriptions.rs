@@ -26,12 +26,12 @@ impl Handle {
     /// Makes all of them, or none.
     pub fn subscribe(&self, wanted: Vec<EventSubscription>) -> Verdict<()> {
         wanted.iter().try_for_each(|one| check_id(one.id))?;
-        self.call(Operation::Subscribe(wanted)).map(drop)
+        self.call(Operation::Subscribe(wanted))
     }
 
     /// Cancels all of them, or none.
     pub fn unsubscribe(&self, unwanted: Vec<EventSubscription>) -> Verdict<()> {
-        self.call(Operation::Unsubscribe(unwanted)).map(drop)
+        self.call(Operation::Unsubscribe(unwanted))
     }
 
     /// Compares the name and filter as text.

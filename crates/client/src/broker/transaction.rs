@@ -52,7 +52,7 @@ impl Link {
         if own.is_some_and(|own| others.iter().any(|other| other.store != own.store)) {
             return Err(Code::BadState.because("the clients are not all on one daemon"));
         }
-        self.call(Operation::Absorb(others)).map(drop)
+        self.call(Operation::Absorb(others))
     }
 }
 

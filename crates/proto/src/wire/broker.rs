@@ -30,22 +30,17 @@ pub struct Outgoing {
     pub number: i64,
 }
 
-/// Each gives [`BrokerReply::Done`] unless it says otherwise, and changes nothing if it is refused.
+/// Each changes nothing if it is refused.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Operation {
     Disconnect,
     Destroy,
-    /// Gives `Status`.
-    Status,
+
     ClearQueue,
     /// `None` for no limit.
     SetShareLimit(Option<u32>),
     /// An event's binary form.
     SetInfoset(Bytes),
-    /// Gives `Type`.
-    Type(String),
-    /// Gives `Types`: those that the client may publish or subscribe to.
-    Types,
     Subscribe(Vec<EventSubscription>),
     /// Ids are ignored.
     Unsubscribe(Vec<EventSubscription>),
@@ -55,14 +50,7 @@ pub enum Operation {
         events: Vec<Outgoing>,
         acknowledge: Acknowledgement,
     },
-    /// Acknowledges, then gives `Events`, which is empty only without `wait` or for a `max` of 0.
-    Get {
-        acknowledge: Acknowledgement,
-        max: u32,
-        wait: bool,
-    },
-    /// Gives `Events`: these unacknowledged ones again.
-    Resend(Vec<i64>),
+
     /// Puts what is unacknowledged back in the queue.
     Release,
     /// Moves the work of these suspended transactions into the caller's, and ends them.

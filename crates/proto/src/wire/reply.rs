@@ -205,19 +205,31 @@ from_reply! {
     TopicStep: Reply::Topic(step) => *step;
     Vec<TopicEntry>: Reply::Topics(page) => page;
 
-    Verdict<BrokerReply>: Reply::Broker(reply) => match *reply {
-        BrokerReply::Refused(refusal) => Err(refusal),
-        reply => Ok(reply),
-    };
-    Verdict<(Attachment, ClientStatus)>: Reply::Broker(reply) => match *reply {
-        BrokerReply::Refused(refusal) => Err(refusal),
-        BrokerReply::Attached(attachment, status) => Ok((attachment, status)),
-        _ => return Err(unexpected_reply()),
-    };
-
     Vec<SequencerStatus>: Reply::Sequencers(page) => page;
     Sequenced: Reply::Accepted(sequenced) => sequenced;
     Vec<StreamStatus>: Reply::Streams(page) => page;
     Vec<Incident>: Reply::Recent(all) => all;
     u64: Reply::Released(count) => count;
+}
+
+/// As `from_reply`, for what the Broker may refuse with a code of its own.
+macro_rules! from_broker_reply {
+    ($($type:ty: $pattern:pat => $value:expr;)*) => {
+        from_reply! {
+            $(Verdict<$type>: Reply::Broker(reply) => match *reply {
+                $pattern => Ok($value),
+                BrokerReply::Refused(refusal) => Err(refusal),
+                _ => return Err(unexpected_reply()),
+            };)*
+        }
+    };
+}
+
+from_broker_reply! {
+    (): BrokerReply::Done => ();
+    (Attachment, ClientStatus): BrokerReply::Attached(attachment, status) => (attachment, status);
+    ClientStatus: BrokerReply::Status(status) => status;
+    TypeAccess: BrokerReply::Type(access) => access;
+    Vec<TypeAccess>: BrokerReply::Types(all) => all;
+    Vec<Incoming>: BrokerReply::Events(all) => all;
 }

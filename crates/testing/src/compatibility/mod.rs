@@ -1,6 +1,7 @@
 //! Holds this build to what earlier ones sent and stored. `docs/compatibility.md` says how to
 //! add to the recordings.
 
+mod descriptions;
 mod desk;
 mod dialogue;
 mod fixture;

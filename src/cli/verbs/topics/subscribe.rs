@@ -88,7 +88,7 @@ fn parse_start(text: &str) -> Result<Start, &'static str> {
         _ => text.to_owned(),
     };
     match text.to_lowercase().as_str() {
-        "epoch" | "0" => Ok(Start::Epoch),
+        "epoch" => Ok(Start::Epoch),
         "now" => Ok(Start::Now),
         _ => (text.parse().ok().map(Start::After))
             .or_else(|| parse_time(&spelled).map(Start::Time))

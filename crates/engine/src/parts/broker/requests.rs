@@ -3,7 +3,9 @@
 use atmiq_proto::{
     format::event::{Code, Event, Verdict},
     model::{Result, Serial},
-    wire::{BrokerReply, BrokerRequest, ClientStatus, Operation, Reply, request::Operate},
+    wire::{
+        Attachment, BrokerReply, BrokerRequest, ClientStatus, Operation, Reply, request::Operate,
+    },
 };
 
 use super::{Broker, absorb::absorb, send::Publisher};
@@ -30,13 +32,10 @@ impl Broker {
         request: BrokerRequest,
         source: &mut dyn BodySource,
     ) -> Result<Option<Answer>> {
-        let verdict = match request {
-            BrokerRequest::Attach(request) => self.attach(core, caller, request).map(Some),
-            BrokerRequest::Operate(request) => {
-                core.joined(caller.session, request.transaction)?;
-                self.operate(core, topics, caller, to, request, source)
-            }
-        };
+        if let BrokerRequest::Operate(request) = &request {
+            core.joined(caller.session, request.transaction)?;
+        }
+        let verdict = self.answer(core, topics, caller, to, request, source);
         if let Err(refusal) = &verdict
             && refusal.code == Code::NoPermission
         {
@@ -45,32 +44,70 @@ impl Broker {
         Ok(verdict.transpose().map(|verdict| reply(verdict).into()))
     }
 
-    fn operate(
+    fn answer(
         &mut self,
         core: &mut Core,
         topics: &mut Topics,
         caller: &Caller,
         to: ReplyTo,
-        request: Operate,
+        request: BrokerRequest,
         source: &mut dyn BodySource,
     ) -> Verdict<Option<BrokerReply>> {
-        let (serial, is_ours) = (
-            request.attachment.serial,
-            request.attachment.store == core.meta.store,
-        );
-        let Some(handle) = self.handles.get_mut(&serial).filter(|_| is_ours) else {
+        let find = |attachment| self.find_handle(core, caller, attachment);
+        Ok(Some(match request {
+            BrokerRequest::Attach(request) => self.attach(core, caller, request)?,
+            BrokerRequest::Operate(request) => {
+                self.operate(core, topics, caller, request)?;
+                BrokerReply::Done
+            }
+            BrokerRequest::GetEvents(r) => {
+                let serial = find(r.attachment)?;
+                return self.get(core, serial, r.max, r.wait.then_some(to), source);
+            }
+            BrokerRequest::ResendEvents(r) => {
+                let serial = find(r.0)?;
+                self.handles[&serial].resend(core, r.1, source)?
+            }
+            BrokerRequest::DescribeClient(r) => BrokerReply::Status(self.status(core, find(r.0)?)),
+            BrokerRequest::DescribeType(r) => BrokerReply::Type(
+                self.client_of(find(r.0)?)
+                    .type_access(&core.config, caller, &r.1)?,
+            ),
+            BrokerRequest::ListTypes(r) => {
+                let (client, names) = (self.client_of(find(r.0)?), core.config.broker.types.keys());
+                let types = names.flat_map(|name| client.type_access(&core.config, caller, name));
+                BrokerReply::Types(types.collect())
+            }
+        }))
+    }
+
+    /// A transaction may live on another connection than the handle, so only the owner must match.
+    fn find_handle(&self, core: &Core, caller: &Caller, attachment: Attachment) -> Verdict<Serial> {
+        let serial = attachment.serial;
+        if attachment.store != core.meta.store || !self.handles.contains_key(&serial) {
             let problem = "the client's connection was lost, or the client was destroyed";
             return Err(Code::ConnectionClosed.because(problem));
-        };
+        }
+        self.client_of(serial).check_owner(caller)?;
+        Ok(serial)
+    }
+
+    fn operate(
+        &mut self,
+        core: &mut Core,
+        topics: &mut Topics,
+        caller: &Caller,
+        request: Operate,
+    ) -> Verdict<()> {
+        let serial = self.find_handle(core, caller, request.attachment)?;
+        let handle = self.handles.get_mut(&serial).expect("it was just found");
         let id = handle.client.clone();
         let client = self.clients.get_mut(&id).expect("it has a handle");
-        // A transaction may live on another connection than the handle, so only the owner must match.
-        client.check_owner(caller)?;
         let transaction = request.transaction.map(|id| id.serial);
         match request.operation {
             Operation::Disconnect => self.detach(core, serial),
             Operation::Destroy => self.destroy(core, &id),
-            Operation::Status => return Ok(Some(BrokerReply::Status(self.status(core, serial)))),
+
             Operation::ClearQueue => self.clear_queue(core, &id),
             Operation::SetShareLimit(_) if !client.record.settings.is_shared => {
                 return Err(Code::NoPermission.because("the client's state is not shared"));
@@ -88,15 +125,6 @@ impl Broker {
                 client.record.infoset = event;
                 client.store(core);
             }
-            Operation::Type(name) => {
-                let access = client.type_access(&core.config, caller, &name)?;
-                return Ok(Some(BrokerReply::Type(access)));
-            }
-            Operation::Types => {
-                let names = core.config.broker.types.keys();
-                let types = names.flat_map(|name| client.type_access(&core.config, caller, name));
-                return Ok(Some(BrokerReply::Types(types.collect())));
-            }
             Operation::Subscribe(wanted) => client.subscribe(core, caller, wanted)?,
             Operation::Unsubscribe(unwanted) => client.unsubscribe(core, &unwanted)?,
             Operation::Send {
@@ -113,20 +141,10 @@ impl Broker {
                 self.send(core, topics, publisher, to.as_deref(), events)?;
                 (self.handle_mut(serial)).acknowledge(core, transaction, acknowledged);
             }
-            Operation::Get {
-                acknowledge,
-                max,
-                wait,
-            } => {
-                let acknowledged = handle.choose(core, transaction, &acknowledge)?;
-                handle.acknowledge(core, transaction, acknowledged);
-                return self.get(core, serial, max, wait.then_some(to), source);
-            }
-            Operation::Resend(receipts) => return handle.resend(core, receipts, source).map(Some),
             Operation::Release => handle.release(core),
             Operation::Absorb(others) => absorb(core, caller, transaction, others)?,
         }
-        Ok(Some(BrokerReply::Done))
+        Ok(())
     }
 
     pub(super) fn status(&self, core: &Core, handle: Serial) -> ClientStatus {

@@ -3,15 +3,19 @@
 use super::*;
 use crate::{
     format::event::{NewClient, Verdict},
-    wire::{Attachment, BrokerReply, ClientStatus, Operation},
+    wire::{Attachment, ClientStatus, Incoming, Operation, TypeAccess},
 };
 
 family! {
     /// A refusal has one of the Broker's own codes, so it comes inside the reply.
     BrokerRequest in Request::Broker {
-        Attach, Operate,
+        Attach, Operate, GetEvents, ResendEvents, DescribeClient, DescribeType, ListTypes,
     }
 }
+
+/// It checks the owner of the client and of each transaction, and each event type once it has
+/// read it.
+const CHECKED_BY_BROKER: Result<()> = Ok(());
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Attach {
@@ -48,27 +52,118 @@ pub struct Operate {
 }
 
 impl Call for Operate {
-    type Reply = Verdict<BrokerReply>;
+    type Reply = Verdict<()>;
 
     fn nature(&self) -> Nature<'_> {
         use Operation::*;
-        let (effect, waits, load) = match &self.operation {
-            Status | Type(_) | Types | Resend(_) => (Effect::Reads, false, Load::Nothing),
-            Subscribe(_) => (Effect::Changes, false, Load::DEFINITION),
-            SetInfoset(infoset) => (Effect::Changes, false, Load::Record(infoset.len())),
-            Send { .. } => (Effect::Changes, false, Load::Metered),
-            Get { wait, .. } => (Effect::Changes, *wait, Load::Nothing),
-            Disconnect | Destroy | ClearQueue | SetShareLimit(_) | Unsubscribe(_) | Release
-            | Absorb(_) => (Effect::Changes, false, Load::Nothing),
+        let joined = Joins::Indirectly(self.transaction);
+        let (joins, load) = match &self.operation {
+            Send { .. } => (joined, Load::Metered),
+            Absorb(_) => (joined, Load::Nothing),
+            Subscribe(_) => (Joins::Nothing, Load::DEFINITION),
+            SetInfoset(infoset) => (Joins::Nothing, Load::Record(infoset.len())),
+            Disconnect | Destroy | ClearQueue | SetShareLimit(_) | Unsubscribe(_) | Release => {
+                (Joins::Nothing, Load::Nothing)
+            }
         };
-        let joins = Joins::Indirectly(self.transaction);
-        Nature::new(effect, Waits::for_event_if(waits), joins, load)
+        Nature::new(Effect::Changes, Waits::Never, joins, load)
     }
 
-    /// The Broker checks the owner of the client and of each transaction, and each event type
-    /// once it has read it.
     fn authorize(&self, _: Guard) -> Result<()> {
-        Ok(())
+        CHECKED_BY_BROKER
+    }
+
+    fn edit(&mut self, _: Edit) {}
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct GetEvents {
+    pub attachment: Attachment,
+    pub max: u32,
+    pub wait: bool,
+}
+
+impl Call for GetEvents {
+    /// Empty only without `wait`, or for a `max` of 0.
+    type Reply = Verdict<Vec<Incoming>>;
+
+    fn nature(&self) -> Nature<'_> {
+        let waits = Waits::for_event_if(self.wait);
+        Nature::new(Effect::Changes, waits, Joins::Nothing, Load::Nothing)
+    }
+
+    fn authorize(&self, _: Guard) -> Result<()> {
+        CHECKED_BY_BROKER
+    }
+
+    fn edit(&mut self, _: Edit) {}
+}
+
+/// The unacknowledged ones with these receipt numbers.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ResendEvents(pub Attachment, pub Vec<i64>);
+
+impl Call for ResendEvents {
+    type Reply = Verdict<Vec<Incoming>>;
+
+    fn nature(&self) -> Nature<'_> {
+        Nature::plain(Effect::Reads)
+    }
+
+    fn authorize(&self, _: Guard) -> Result<()> {
+        CHECKED_BY_BROKER
+    }
+
+    fn edit(&mut self, _: Edit) {}
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct DescribeClient(pub Attachment);
+
+impl Call for DescribeClient {
+    type Reply = Verdict<ClientStatus>;
+
+    fn nature(&self) -> Nature<'_> {
+        Nature::plain(Effect::Reads)
+    }
+
+    fn authorize(&self, _: Guard) -> Result<()> {
+        CHECKED_BY_BROKER
+    }
+
+    fn edit(&mut self, _: Edit) {}
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct DescribeType(pub Attachment, pub String);
+
+impl Call for DescribeType {
+    type Reply = Verdict<TypeAccess>;
+
+    fn nature(&self) -> Nature<'_> {
+        Nature::plain(Effect::Reads)
+    }
+
+    fn authorize(&self, _: Guard) -> Result<()> {
+        CHECKED_BY_BROKER
+    }
+
+    fn edit(&mut self, _: Edit) {}
+}
+
+/// Those that the client may publish or subscribe to.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ListTypes(pub Attachment);
+
+impl Call for ListTypes {
+    type Reply = Verdict<Vec<TypeAccess>>;
+
+    fn nature(&self) -> Nature<'_> {
+        Nature::plain(Effect::Reads)
+    }
+
+    fn authorize(&self, _: Guard) -> Result<()> {
+        CHECKED_BY_BROKER
     }
 
     fn edit(&mut self, _: Edit) {}

@@ -324,7 +324,7 @@ fn broker(tape: &mut Recorder) {
     let Some(Reply::Broker(reply)) = tape.send(0, attach) else {
         panic!("no reply");
     };
-    let BrokerReply::Attached(hold, _) = *reply else {
+    let BrokerReply::Attached(attachment, _) = *reply else {
         panic!("{reply:?}");
     };
     let transaction = tape.begin();
@@ -337,37 +337,31 @@ fn broker(tape: &mut Recorder) {
         }],
         acknowledge: Acknowledgement::Everything,
     };
-    for (transaction, operation) in [
-        (
-            None,
-            Operation::Subscribe(vec![EventSubscription {
-                id: 1,
-                type_name,
-                filter,
-                matches_characters: true,
-            }]),
-        ),
-        (None, send.clone()),
-        (
-            None,
-            Operation::Get {
-                acknowledge: Acknowledgement::Nothing,
-                max: 2,
-                wait: true,
-            },
-        ),
-        (Some(transaction), send),
-        (None, Operation::Destroy),
-    ] {
-        tape.send(
-            0,
-            request::Operate {
-                attachment: hold,
-                transaction,
-                operation,
-            },
-        );
-    }
+
+    let operate = |transaction, operation| request::Operate {
+        attachment,
+        transaction,
+        operation,
+    };
+    let subscribe = Operation::Subscribe(vec![EventSubscription {
+        id: 1,
+        type_name,
+        filter,
+        matches_characters: true,
+    }]);
+    tape.send(0, operate(None, subscribe));
+    tape.send(0, operate(None, send.clone()));
+    tape.send(
+        0,
+        request::GetEvents {
+            attachment,
+            max: 2,
+            wait: true,
+        },
+    );
+    tape.send(0, request::ListTypes(attachment));
+    tape.send(0, operate(Some(transaction), send));
+    tape.send(0, operate(None, Operation::Destroy));
     tape.send(0, request::Commit(transaction, Vec::new()));
 }
 

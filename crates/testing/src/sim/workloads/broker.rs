@@ -151,12 +151,12 @@ async fn receive(client: &Client, id: Place) {
 }
 
 async fn answer_events(client: &Client, id: Place, handle: Attachment) -> Option<()> {
-    let get = Operation::Get {
-        acknowledge: Acknowledgement::Nothing,
+    let get = request::GetEvents {
+        attachment: handle,
         max: fastrand::u32(1..5),
         wait: true,
     };
-    let BrokerReply::Events(inputs) = operate(client, handle, get).await.ok()? else {
+    let BrokerReply::Events(inputs) = call(client, get).await.ok()? else {
         broken!("a get had the wrong reply");
     };
     if inputs.is_empty() {

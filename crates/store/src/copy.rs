@@ -5,9 +5,10 @@ use std::sync::Arc;
 use atmiq_engine::{Change, Entry, PassedOver, Record, StateRecord};
 use atmiq_proto::model::{self, ErrorKind, Serial};
 
-use super::{Store, StoreError, checksum, rows::damaged};
-
-type Result<T> = std::result::Result<T, StoreError>;
+use crate::{
+    Result, Store, StoreError,
+    rows::{self, Checksum, Edit, Row, damaged},
+};
 
 const CHANGES_PER_COMMIT: usize = 10_000;
 const BYTES_PER_COMMIT: u64 = 16 << 20;
@@ -27,40 +28,60 @@ pub struct Progress {
 
 impl Progress {
     fn add(&mut self, change: &Change) -> Result<()> {
-        let sum = match change {
-            Change::Meta(meta) => checksum::of_meta(meta),
-            Change::PutSpace(space) => checksum::of_space(space),
-            Change::InsertQueue(queue) => checksum::of_queue(queue),
-            Change::InsertMessage(header, body) => {
-                self.messages += 1;
-                self.bytes += u64::from(header.size);
-                let rest = json(&(&header.place, &header.history))?;
-                checksum::of_header(header, None, Some(&rest))
-                    ^ checksum::of_body(header.serial, body)
+        match change {
+            Change::InsertMessage(..) => self.messages += 1,
+            Change::PutBranch(_) => self.branches += 1,
+            Change::AppendEntry(_) | Change::InsertRecord(_) => self.entries += 1,
+            _ => {}
+        }
+        self.bytes += size_of_data(change);
+        rows::encode(std::slice::from_ref(change), |edit| {
+            if let Edit::Put(table, row) = edit {
+                let sum = (&*row).number(Checksum::of(table).column)?;
+                self.digest = self.digest.wrapping_add(sum);
             }
-            Change::InsertOutcome(serial) => checksum::of_outcome(*serial),
-            Change::PutBranch(branch) => {
-                self.branches += 1;
-                checksum::of_json(branch.serial, &json(&**branch)?)
-            }
-            Change::PutDecision(decision) => {
-                checksum::of_json(decision.serial, &json(&**decision)?)
-            }
-            Change::PutState(state) => checksum::of_json(Serial(0), &json(&**state)?),
-            Change::AppendEntry(entry) | Change::InsertRecord(entry) => {
-                self.entries += 1;
-                self.bytes += entry.size();
-                checksum::of_entry(entry, entry.previous.as_ref())
-            }
-            _ => 0,
-        };
-        self.digest = self.digest.wrapping_add(sum.into());
-        Ok(())
+            Ok(())
+        })
     }
 }
 
-fn json(value: &impl serde::Serialize) -> Result<String> {
-    Ok(serde_json::to_string(value).map_err(std::io::Error::other)?)
+fn size_of_data(change: &Change) -> u64 {
+    match change {
+        Change::InsertMessage(header, _) => header.size.into(),
+        Change::AppendEntry(entry) | Change::InsertRecord(entry) => entry.size(),
+        _ => 0,
+    }
+}
+
+/// Commits a stream of changes in batches of a bounded size.
+pub(crate) struct Batcher<'a> {
+    store: &'a mut dyn Store,
+    changes: Vec<Change>,
+    bytes: u64,
+}
+
+impl<'a> Batcher<'a> {
+    pub fn new(store: &'a mut dyn Store) -> Self {
+        Self {
+            store,
+            changes: Vec::new(),
+            bytes: 0,
+        }
+    }
+
+    pub fn push(&mut self, change: Change) -> Result<()> {
+        self.bytes += size_of_data(&change);
+        self.changes.push(change);
+        match self.changes.len() >= CHANGES_PER_COMMIT || self.bytes >= BYTES_PER_COMMIT {
+            true => self.commit(),
+            false => Ok(()),
+        }
+    }
+
+    pub fn commit(&mut self) -> Result<()> {
+        self.bytes = 0;
+        self.store.commit(&std::mem::take(&mut self.changes))
+    }
 }
 
 /// `target` must be new. Nothing else may change either store meanwhile.
@@ -78,18 +99,12 @@ pub(super) fn fill(
     target: &mut dyn Store,
     show: &mut dyn FnMut(&Progress),
 ) -> Result<Progress> {
-    let (mut written, mut batch, mut committed) = (Progress::default(), Vec::new(), 0);
+    let (mut written, mut batcher) = (Progress::default(), Batcher::new(target));
     source(&mut |change| {
         written.add(&change)?;
-        batch.push(change);
-        if batch.len() >= CHANGES_PER_COMMIT || written.bytes - committed >= BYTES_PER_COMMIT {
-            committed = written.bytes;
-            target.commit(&std::mem::take(&mut batch))?;
-        }
-        show(&written);
-        Ok(())
+        batcher.push(change).map(|()| show(&written))
     })?;
-    target.commit(&batch)?;
+    batcher.commit()?;
     target.forget_cached();
 
     let mut read = Progress {

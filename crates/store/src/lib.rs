@@ -4,12 +4,13 @@
 //! configuration, and `atmiq_proto`.
 
 mod backup;
-mod checksum;
 mod copy;
 pub mod disk;
+mod error;
 mod postgres;
 mod repair;
 mod rows;
+mod search;
 mod sqlite;
 
 use std::{rc::Rc, sync::Arc, time::Duration};
@@ -19,82 +20,13 @@ use atmiq_engine::{BodySource, Change, Meta, Record, Room};
 pub use self::{
     backup::{BackupFile, BackupWriter, Contents, Export, Wake, restore},
     copy::{Progress, copy},
+    error::StoreError,
     postgres::{Candidate, LARGEST_POSTGRES_MESSAGE, Lease, PostgresStore, Purpose, Wait},
     repair::{Report, check, salvage},
     sqlite::{FolderOwner, Options, Sizes, SqliteStore},
 };
 
 type Result<T, E = StoreError> = std::result::Result<T, E>;
-
-#[derive(Debug, thiserror::Error)]
-pub enum StoreError {
-    #[error(
-        "it has format version {found}, and this atmiq reads up to {supported}; \
-         run a newer atmiq"
-    )]
-    TooNew { found: i64, supported: i64 },
-    #[error("it is not an atmiq store, or its first page is damaged")]
-    Foreign,
-    #[error("it is a backup; make a store from it with `atmiq restore`")]
-    Backup,
-    /// Of a backup, or of what is asked of one.
-    #[error("{0}")]
-    Unfit(String),
-    #[error("it is damaged: {0}")]
-    Damaged(String),
-    /// Its files were removed, swapped or overwritten while it was open.
-    #[error("{0}")]
-    Gone(String),
-    #[error("another program holds it open in a transaction")]
-    Busy,
-    #[error("the schema holds tables that are not an atmiq store's; name another with ?schema=")]
-    ForeignSchema,
-    #[error("{reason}. To serve it all the same, {remedy}")]
-    Sealed { reason: String, remedy: String },
-    /// By a database server, which will say the same again.
-    #[error("{0}")]
-    Refused(String),
-    #[error("{0}")]
-    Unreachable(String),
-    #[error("PostgreSQL, or its synchronous standby, did not answer in {0:?}")]
-    Silent(Duration),
-    #[error("another daemon has taken over")]
-    Replaced,
-    #[error("it has been out of reach for so long that another daemon may have taken over")]
-    LeaseExpired,
-    #[error("the daemon is stopping")]
-    Stopped,
-
-    #[error(transparent)]
-    Read(#[from] atmiq_proto::model::Error),
-    #[error(transparent)]
-    Sqlite(#[from] rusqlite::Error),
-    #[error(transparent)]
-    Io(#[from] std::io::Error),
-}
-
-impl StoreError {
-    /// Whether the daemon must stop serving, rather than open the store again.
-    pub fn ends_lease(&self) -> bool {
-        matches!(self, Self::Replaced | Self::LeaseExpired | Self::Stopped)
-    }
-
-    /// Whether it is an outage of a database server.
-    pub fn may_pass(&self) -> bool {
-        matches!(self, Self::Unreachable(_) | Self::Silent(_))
-    }
-
-    /// Says what to do about damage that keeps a store from being used.
-    fn with_advice(self) -> Self {
-        match self {
-            Self::Damaged(cause) => Self::Damaged(format!(
-                "{cause}. Restore a copy, or run `atmiq check --data DIR` to see the damage and \
-                 add `--salvage NEW_DIR` to save the rest"
-            )),
-            other => other,
-        }
-    }
-}
 
 /// When [`Store::tidy`] wants to be called again.
 pub enum Tidying {
@@ -106,21 +38,21 @@ pub enum Tidying {
 }
 
 pub trait Store: BodySource {
-    fn meta(&mut self) -> Result<Meta, StoreError>;
+    fn meta(&mut self) -> Result<Meta>;
 
     /// Gives every record but the bodies, in the order of [`Record`]'s variants.
     fn load(
         &mut self,
         visit: &mut dyn FnMut(Record) -> atmiq_proto::model::Result<()>,
-    ) -> Result<(), StoreError>;
+    ) -> Result<()>;
 
     /// Applies all of `changes` or none, and returns once they are on disk. After a failure
     /// it is unknown which, and the store must be dropped and opened again.
-    fn commit(&mut self, changes: &[Change]) -> Result<(), StoreError>;
+    fn commit(&mut self, changes: &[Change]) -> Result<()>;
 
     /// Proves that no other daemon has taken over, as a commit with changes does. A failure
     /// counts as a commit's.
-    fn fence(&mut self) -> Result<(), StoreError> {
+    fn fence(&mut self) -> Result<()> {
         Ok(())
     }
 
@@ -140,17 +72,17 @@ pub trait Store: BodySource {
 
     /// Gives back some idle disk space, but for `promised` bytes. It is called between batches,
     /// and a failure counts as a commit's.
-    fn tidy(&mut self, _promised: u64) -> Result<Tidying, StoreError> {
+    fn tidy(&mut self, _promised: u64) -> Result<Tidying> {
         Ok(Tidying::Done)
     }
 
     /// Starts to read, on another thread, all that is committed.
-    fn back_up(&mut self, _wake: Wake) -> Result<Arc<Export>, StoreError> {
+    fn back_up(&mut self, _wake: Wake) -> Result<Arc<Export>> {
         Err(StoreError::Unfit("its store makes none".to_owned()))
     }
 
     /// Tidies up at a clean stop. Nothing is lost if it fails or is never called.
-    fn close(&mut self, _promised: u64) -> Result<(), StoreError> {
+    fn close(&mut self, _promised: u64) -> Result<()> {
         Ok(())
     }
 }

@@ -1,50 +1,12 @@
-//! What the rows of a backup mean, and what they come to.
+//! What the rows of a backup come to.
 
-use atmiq_engine::{
-    Body, BranchRecord, DecisionRecord, Entry, Meta, QueueRecord, SpaceRecord, StateRecord,
-    StoredState,
-};
+use atmiq_engine::StoredState;
 use atmiq_proto::{
-    model::{Serial, StoreId, Timestamp},
+    model::{StoreId, Timestamp},
     xa::Xid,
 };
 
-use super::{Result, TABLES};
-use crate::rows::{self, Row};
-
-/// A row that has passed its checksum.
-pub(super) enum Item {
-    Meta(Meta),
-    Space(SpaceRecord),
-    Queue(QueueRecord),
-    Branch(BranchRecord),
-    Decision(DecisionRecord),
-    Outcome,
-    Header,
-    Body(Serial, Body),
-    Entry(Entry),
-    /// With the position at which it was replaced.
-    Record(Entry, Option<Serial>),
-    State(StateRecord),
-}
-
-impl Item {
-    pub fn decode(table: usize, row: &impl Row) -> Result<Self> {
-        match TABLES[table] {
-            "meta" => rows::meta(row).map(Self::Meta),
-            "space" => rows::space(row).map(Self::Space),
-            "queue" => rows::queue(row).map(Self::Queue),
-            "branch" => rows::branch(row).map(Self::Branch),
-            "decision" => rows::decision(row).map(Self::Decision),
-            "outcome" => rows::outcome(row).map(|_| Self::Outcome),
-            "message" => rows::header(row).map(|_| Self::Header),
-            "body" => rows::body(row).map(|(serial, body)| Self::Body(serial, body)),
-            "log" => rows::entry(row).map(Self::Entry),
-            "record" => rows::record(row).map(|(record, until)| Self::Record(record, until)),
-            _ => rows::state(row).map(Self::State),
-        }
-    }
-}
+use crate::rows::Item;
 
 /// What a backup holds.
 #[derive(Debug)]
@@ -72,7 +34,7 @@ impl Contents {
                 self.prepared.push(branch.xid.clone());
             }
             Item::Decision(_) => self.decisions += 1,
-            Item::Header => self.messages += 1,
+            Item::Header(_) => self.messages += 1,
             Item::Entry(_) => self.entries += 1,
             Item::Record(_, None) => self.records += 1,
             _ => {}

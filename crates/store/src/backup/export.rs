@@ -13,7 +13,10 @@ use atmiq_proto::{
 };
 
 use super::{Result, stream::Values};
-use crate::{StoreError, rows::Row};
+use crate::{
+    StoreError,
+    rows::{Row, Table},
+};
 
 /// The commit loop copies, and perhaps encrypts, a part at a time.
 const PART_LEN: usize = 256 << 10;
@@ -135,8 +138,7 @@ impl Sink {
         })
     }
 
-    /// `table` is a place in [`TABLES`](super::TABLES).
-    pub(crate) fn row(&mut self, table: usize, row: &impl Row, columns: usize) -> Result<()> {
+    pub(crate) fn row(&mut self, table: Table, row: &impl Row, columns: usize) -> Result<()> {
         Values::of(row, columns).encode(table, |bytes| self.write(bytes))
     }
 

@@ -16,15 +16,7 @@ pub use self::{
     restore::restore,
     writer::BackupWriter,
 };
-use super::StoreError;
-
-type Result<T> = std::result::Result<T, StoreError>;
-
-/// In the order in which they are sent and read. The log comes before the topics that total it.
-pub(super) const TABLES: [&str; 11] = [
-    "meta", "space", "queue", "branch", "decision", "outcome", "message", "body", "log", "record",
-    "state",
-];
+use crate::Result;
 
 /// The one table that a store lacks. With it a missing row shows, which no row's checksum can.
 const MANIFEST: &str = "CREATE TABLE backup (

@@ -6,15 +6,10 @@ use atmiq_engine::Header;
 use atmiq_proto::model::{Serial, StoreId, Timestamp};
 use rusqlite::{Connection, ErrorCode};
 
-use super::{
-    Result, TABLES,
-    contents::{Contents, Item},
-    digest,
-    stream::Values,
-};
+use super::{Result, contents::Contents, digest, stream::Values};
 use crate::{
     StoreError,
-    rows::{self, Row, Value, damaged},
+    rows::{Item, Row, Table, Value, damaged, decode},
     sqlite::{self, APPLICATION_ID, BACKUP_ID, FORMAT_VERSION, OLDEST_FORMAT},
 };
 
@@ -79,18 +74,14 @@ impl BackupFile {
             left_out: left_out.unsigned_abs(),
         };
         let mut sum = 0_i64;
-        for (table, name) in TABLES.into_iter().enumerate() {
-            let mut statement = self.db.prepare(&format!("SELECT * FROM {name}"))?;
+        for table in Table::ALL {
+            let mut statement = self.db.prepare(&format!("SELECT * FROM {table}"))?;
             let columns = statement.column_count();
             let mut found = statement.query([])?;
             while let Some(row) = found.next()? {
                 let row = Values::of(row, columns);
-                let item = Item::decode(table, &row).map_err(|error| match error {
-                    StoreError::Damaged(cause) => {
-                        damaged(format!("the {name} table: row {}: {cause}", row.key()))
-                    }
-                    other => other,
-                })?;
+                let place = || format!("the {table} table: row {}", row.key());
+                let item = decode::item(table, &row).map_err(|error| error.within(place()))?;
                 sum = sum.wrapping_add(row.fingerprint(table));
                 advance(row.0.iter().map(stored_len).sum());
                 contents.count(&item);
@@ -105,7 +96,7 @@ impl BackupFile {
 
     pub(super) fn header(&self, serial: Serial) -> Result<Header> {
         let mut statement = (self.db).prepare_cached("SELECT * FROM message WHERE serial = ?")?;
-        sqlite::by_serial(&mut statement, serial, |row| rows::header(row))
+        sqlite::by_serial(&mut statement, serial, |row| decode::header(row))
     }
 }
 

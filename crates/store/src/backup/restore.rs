@@ -9,8 +9,8 @@ use atmiq_engine::{Change, StateRecord, TopicId};
 use atmiq_proto::model::StoreId;
 use bytes::Bytes;
 
-use super::{BackupFile, Contents, Result, contents::Item};
-use crate::{Progress, Store, copy};
+use super::{BackupFile, Contents, Result};
+use crate::{Progress, Store, copy, rows::Item};
 
 /// Turns the bookmarks that a client has stored from those of one store into another's.
 type Rebase = fn(&Bytes, StoreId, StoreId) -> Bytes;
@@ -63,7 +63,7 @@ pub fn restore(
             }
             // A header goes with its body. An outcome answers for the old id alone, and a
             // replaced record was kept for a query that is over.
-            Item::Header | Item::Outcome | Item::Record(_, Some(_)) => return Ok(None),
+            Item::Header(_) | Item::Outcome(_) | Item::Record(_, Some(_)) => return Ok(None),
         }))
     };
     let source = |keep: &mut dyn FnMut(Change) -> Result<()>| {

@@ -1,13 +1,13 @@
 //! Rows as they travel, whichever database they come from.
 //!
-//! A row is its length, its table's place in [`TABLES`], and its values. A value is a tag, then for
+//! A row is its length, its table's number, and its values. A value is a tag, then for
 //! an integer the number, and for text or a blob its length and bytes. Numbers and lengths have
 //! eight bytes, the lowest first.
 
-use super::{Result, TABLES};
+use super::Result;
 use crate::{
     StoreError,
-    rows::{Row, Value},
+    rows::{Row, Table, Value},
 };
 
 const NULL: u8 = 0;
@@ -23,7 +23,7 @@ impl<'a> Values<'a> {
     }
 
     /// Gives the row in pieces, so that a large body is not copied once more.
-    pub fn encode(&self, table: usize, mut write: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
+    pub fn encode(&self, table: Table, mut write: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
         let len = |value: &Value| match value {
             Value::Null | Value::Invalid => 1,
             Value::Integer(_) => 9,
@@ -51,7 +51,7 @@ impl<'a> Values<'a> {
     }
 
     /// Covers every column. It is never zero, so that each row counts in a sum.
-    pub fn fingerprint(&self, table: usize) -> i64 {
+    pub fn fingerprint(&self, table: Table) -> i64 {
         let mut hasher = crc32fast::Hasher::new();
         let _ = self.encode(table, |bytes| {
             hasher.update(bytes);
@@ -68,7 +68,7 @@ impl Row for Values<'_> {
 }
 
 /// Takes the first row off `input`, if all of it is there.
-pub(super) fn take_row<'a>(input: &mut &'a [u8]) -> Result<Option<(usize, Values<'a>)>> {
+pub(super) fn take_row<'a>(input: &mut &'a [u8]) -> Result<Option<(Table, Values<'a>)>> {
     let mut rest = *input;
     let Some(row) = take_bytes(&mut rest) else {
         return Ok(None);
@@ -81,8 +81,8 @@ pub(super) fn garbled() -> StoreError {
     StoreError::Unfit("the daemon sent something other than whole rows".to_owned())
 }
 
-fn decode(mut row: &[u8]) -> Option<(usize, Values<'_>)> {
-    let table = usize::from(*row.split_off_first()?);
+fn decode(mut row: &[u8]) -> Option<(Table, Values<'_>)> {
+    let table = *Table::ALL.get(usize::from(*row.split_off_first()?))?;
     let mut values = Vec::new();
     while let Some(&tag) = row.split_off_first() {
         values.push(match tag {
@@ -93,7 +93,7 @@ fn decode(mut row: &[u8]) -> Option<(usize, Values<'_>)> {
             _ => return None,
         });
     }
-    (table < TABLES.len()).then_some((table, Values(values)))
+    Some((table, Values(values)))
 }
 
 fn take_number(input: &mut &[u8]) -> Option<i64> {
@@ -114,7 +114,7 @@ mod tests {
         let (text, blob) = (Value::Text(b"text"), Value::Blob(b""));
         let row = Values(vec![Value::Integer(-1), Value::Null, text, blob]);
         let mut bytes = Vec::new();
-        let encoded = row.encode(3, |piece| {
+        let encoded = row.encode(Table::Branch, |piece| {
             bytes.extend(piece);
             Ok(())
         });
@@ -123,13 +123,13 @@ mod tests {
             assert!(take_row(&mut &bytes[..cut]).unwrap().is_none());
         }
         let (table, taken) = take_row(&mut &bytes[..]).unwrap().unwrap();
-        assert_eq!(taken.fingerprint(table), row.fingerprint(3));
+        assert_eq!(taken.fingerprint(table), row.fingerprint(Table::Branch));
         // Whatever a byte becomes, the answer is a row, a wait or an error.
         for at in 0..bytes.len() {
             let mut spoiled = bytes.clone();
             spoiled[at] ^= 0xff;
             if let Ok(Some((table, taken))) = take_row(&mut &spoiled[..]) {
-                assert_ne!(taken.fingerprint(table), row.fingerprint(3));
+                assert_ne!(taken.fingerprint(table), row.fingerprint(Table::Branch));
             }
         }
     }

@@ -3,22 +3,20 @@
 use std::{collections::BTreeSet, path::Path};
 
 use atmiq_proto::model::Timestamp;
-use rusqlite::{Connection, OpenFlags, params_from_iter, types::ValueRef};
+use rusqlite::{Connection, OpenFlags, params_from_iter};
 
 use super::{
-    MANIFEST, Result, TABLES,
-    contents::Item,
-    digest,
+    MANIFEST, Result, digest,
     stream::{self, Values},
 };
 use crate::{
     StoreError,
-    rows::{Row, Value, damaged},
+    rows::{Row, Table, Value, damaged, decode},
     sqlite::{BACKUP_ID, FORMAT_VERSION, PAGE_SIZE, SCHEMA},
 };
 
 /// The tables whose damage a daemon sets aside. Damage to any other would stop its start.
-const DISPENSABLE: [&str; 4] = ["message", "body", "log", "record"];
+const DISPENSABLE: [Table; 4] = [Table::Message, Table::Body, Table::Log, Table::Record];
 
 /// It fails with `Damaged` only for damage in the daemon's store.
 pub struct BackupWriter {
@@ -60,7 +58,7 @@ impl BackupWriter {
         input.extend_from_slice(part);
         let mut rest = &input[..];
         while let Some((table, row)) = stream::take_row(&mut rest)? {
-            match Item::decode(table, &row) {
+            match decode::item(table, &row) {
                 Ok(_) => self.insert(table, &row)?,
                 Err(StoreError::Damaged(cause)) => self.leave_out(table, &row, &cause)?,
                 Err(other) => return Err(other),
@@ -76,8 +74,8 @@ impl BackupWriter {
         if !self.input.is_empty() {
             return Err(stream::garbled());
         }
-        self.drop_unmatched("message", "body", "its body is missing")?;
-        self.drop_unmatched("body", "message", "its header is missing")?;
+        self.drop_unmatched(Table::Message, Table::Body, "its body is missing")?;
+        self.drop_unmatched(Table::Body, Table::Message, "its header is missing")?;
         let (taken_at, left_out) = (taken_at.unix_micros(), self.left_out.len() as i64);
         self.db.execute(
             "INSERT INTO backup VALUES (?, ?, ?)",
@@ -90,27 +88,21 @@ impl BackupWriter {
         Ok(self.left_out)
     }
 
-    fn insert(&mut self, table: usize, row: &Values) -> Result<()> {
+    fn insert(&mut self, table: Table, row: &Values) -> Result<()> {
         let marks = ",?".repeat(row.0.len() - 1);
-        let sql = format!("INSERT INTO {} VALUES (?{marks})", TABLES[table]);
-        let values = row.0.iter().map(|value| match *value {
-            Value::Null | Value::Invalid => ValueRef::Null,
-            Value::Integer(number) => ValueRef::Integer(number),
-            Value::Text(bytes) => ValueRef::Text(bytes),
-            Value::Blob(bytes) => ValueRef::Blob(bytes),
-        });
-        (self.db.prepare_cached(&sql)?).execute(params_from_iter(values))?;
+        let sql = format!("INSERT INTO {table} VALUES (?{marks})");
+        (self.db.prepare_cached(&sql)?).execute(params_from_iter(&row.0))?;
         self.sum = self.sum.wrapping_add(row.fingerprint(table));
         Ok(())
     }
 
-    fn leave_out(&mut self, table: usize, row: &impl Row, cause: &str) -> Result<()> {
-        let what = match TABLES[table] {
-            "body" => format!("message {}", row.key()),
-            "log" => format!("entry {}", row.key()),
+    fn leave_out(&mut self, table: Table, row: &impl Row, cause: &str) -> Result<()> {
+        let what = match table {
+            Table::Body => format!("message {}", row.key()),
+            Table::Log => format!("entry {}", row.key()),
             table => format!("{table} {}", row.key()),
         };
-        match (DISPENSABLE.contains(&TABLES[table]), self.skips_damage) {
+        match (DISPENSABLE.contains(&table), self.skips_damage) {
             (false, _) => Err(damaged(format!("{what}: {cause}"))),
             (true, false) => Err(damaged(format!(
                 "{what}: {cause}. Add --skip-damaged to save all that is sound"
@@ -123,19 +115,17 @@ impl BackupWriter {
     }
 
     /// A message is two rows, and is kept only with both.
-    fn drop_unmatched(&mut self, name: &str, other: &str, cause: &str) -> Result<()> {
-        let table = TABLES.iter().position(|table| *table == name);
-        let table = table.expect("one of the tables");
+    fn drop_unmatched(&mut self, table: Table, other: Table, cause: &str) -> Result<()> {
         let sql = format!(
-            "SELECT serial FROM {name} WHERE NOT EXISTS
-             (SELECT 1 FROM {other} WHERE {other}.serial = {name}.serial)"
+            "SELECT serial FROM {table} WHERE NOT EXISTS
+             (SELECT 1 FROM {other} WHERE {other}.serial = {table}.serial)"
         );
         let serials: Vec<i64> = (self.db.prepare(&sql)?)
             .query_map([], |row| row.get(0))?
             .collect::<rusqlite::Result<_>>()?;
         for serial in serials {
             self.leave_out(table, &Values(vec![Value::Integer(serial)]), cause)?;
-            let sql = format!("DELETE FROM {name} WHERE serial = ? RETURNING *");
+            let sql = format!("DELETE FROM {table} WHERE serial = ? RETURNING *");
             let fingerprint = self.db.query_row(&sql, [serial], |row| {
                 Ok(Values::of(row, row.as_ref().column_count()).fingerprint(table))
             })?;

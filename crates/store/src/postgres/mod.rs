@@ -39,14 +39,12 @@ pub use self::{
     candidate::{Candidate, Purpose, Wait},
     lease::Lease,
 };
-use super::{Export, Store, StoreError, Wake};
+use super::{Export, Result, Store, Wake};
 
 /// An entry may hold two bodies, and PostgreSQL takes at most 1 GiB in a statement.
 pub const LARGEST_POSTGRES_MESSAGE: u64 = 256 << 20;
 
 const WATCH_INTERVAL: Duration = Duration::from_millis(100);
-
-type Result<T> = std::result::Result<T, StoreError>;
 
 pub struct PostgresStore {
     url: Rc<StoreUrl>,

@@ -2,32 +2,14 @@
 
 use std::sync::Arc;
 
-use atmiq_engine::{Body, BodySource, Meta, PassedOver, Record};
-use atmiq_proto::model::{self, ErrorKind, Serial};
+use atmiq_engine::{Body, BodySource, Meta, Record};
+use atmiq_proto::model::{self, Serial};
 
 use super::{PostgresStore, Result, schema::only};
 use crate::{
     Store, StoreError,
-    rows::{self, Row, damaged},
+    rows::{Row, Table, damaged, decode},
 };
-
-type Decode = fn(&tokio_postgres::Row) -> Result<Record>;
-
-const TABLES: [(&str, &str, Decode); 7] = [
-    ("space", "name", |row| rows::space(row).map(Record::Space)),
-    ("queue", "id", |row| rows::queue(row).map(Record::Queue)),
-    ("branch", "serial", |row| {
-        rows::branch(row).map(Record::Branch)
-    }),
-    ("message", "serial", header),
-    ("outcome", "serial", |row| {
-        rows::outcome(row).map(Record::Outcome)
-    }),
-    ("decision", "serial", |row| {
-        rows::decision(row).map(Record::Decision)
-    }),
-    ("state", "key", |row| rows::state(row).map(Record::State)),
-];
 
 const FETCH: &str = "FETCH 4096 FROM loading";
 
@@ -42,44 +24,10 @@ const BODIES: &str = "
     SELECT * FROM body
     WHERE serial = ANY(ARRAY(SELECT serial FROM ahead WHERE total <= 1048576) || $1::bigint)";
 
-fn header(row: &tokio_postgres::Row) -> Result<Record> {
-    Ok(match rows::header(row) {
-        Ok(header) => Record::Message(header),
-        Err(error) => Record::DamagedMessage(passed_over(row, error)?),
-    })
-}
-
-/// For a row whose second column is its queue or topic.
-pub(super) fn passed_over(row: &tokio_postgres::Row, error: StoreError) -> Result<PassedOver> {
-    match error {
-        StoreError::Damaged(cause) => Ok(PassedOver {
-            serial: row.serial(0)?,
-            owner: row.number(1).ok(),
-            cause,
-        }),
-        other => Err(other),
-    }
-}
-
-fn within(place: String, error: StoreError) -> StoreError {
-    match error {
-        StoreError::Damaged(cause) => damaged(format!("{place}: {cause}")),
-        other => other,
-    }
-}
-
-/// What a client is told of a read that failed.
-pub(super) fn for_client(error: StoreError) -> model::Error {
-    match error {
-        StoreError::Damaged(cause) => ErrorKind::Damaged.because(cause),
-        cause => ErrorKind::Storage.because(format!("the daemon cannot read its store: {cause}")),
-    }
-}
-
 impl PostgresStore {
     pub(super) fn read_meta(&mut self) -> Result<Meta> {
         let found = self.session.query("SELECT * FROM meta", &[])?;
-        (only(&found).and_then(rows::meta)).map_err(|error| within("the meta table".into(), error))
+        (only(&found).and_then(decode::meta)).map_err(|error| error.within("the meta table"))
     }
 
     /// One snapshot, so that a takeover in the meantime cannot look like damage.
@@ -88,7 +36,8 @@ impl PostgresStore {
         visit: &mut dyn FnMut(Record) -> model::Result<()>,
     ) -> Result<()> {
         (self.session).execute("BEGIN ISOLATION LEVEL REPEATABLE READ")?;
-        for (table, order, decode) in TABLES {
+        for table in Table::LOADED {
+            let order = table.key();
             self.session.execute(&format!(
                 "DECLARE loading NO SCROLL CURSOR FOR SELECT * FROM {table} ORDER BY {order}"
             ))?;
@@ -96,9 +45,10 @@ impl PostgresStore {
                 && !page.is_empty()
             {
                 for row in &page {
-                    let visited = decode(row).and_then(|record| visit(record).map_err(damaged));
+                    let visited =
+                        decode::loaded(table, row).and_then(|r| visit(r).map_err(damaged));
                     let place = || format!("the {table} table: row {}", row.key());
-                    visited.map_err(|error| within(place(), error))?;
+                    visited.map_err(|error| error.within(place()))?;
                 }
                 if (self.is_stopping)() {
                     return Err(StoreError::Stopped);
@@ -120,7 +70,7 @@ impl PostgresStore {
         };
         let mut wanted = None;
         for row in &found {
-            match rows::body(row) {
+            match decode::body(row) {
                 body if row.serial(0)? == serial => wanted = Some(body),
                 Ok((other, body)) => self.bodies.keep(other, Arc::new(body), true),
                 Err(_) => {}
@@ -138,6 +88,6 @@ impl BodySource for PostgresStore {
     fn body(&mut self, message: Serial) -> model::Result<Body> {
         let cached = self.bodies.get(message);
         let body = cached.map_or_else(|| self.read_body(message), Ok);
-        body.map_err(|error| for_client(within("its body".into(), error)))
+        body.map_err(|error| error.within("its body").for_client())
     }
 }

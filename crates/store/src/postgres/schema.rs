@@ -1,10 +1,13 @@
 //! Readying a session, and making, recognising or upgrading the store's tables.
 
-use atmiq_engine::{Meta, config::StoreUrl};
+use atmiq_engine::{Change, Meta, config::StoreUrl};
 use atmiq_proto::model::{Serial, StoreId};
 
 use super::{Result, pooler, session::Session};
-use crate::{StoreError, checksum, rows::Row};
+use crate::{
+    StoreError,
+    rows::{self, Edit, Row},
+};
 
 pub(super) const FORMAT_VERSION: i64 = 2;
 
@@ -133,8 +136,12 @@ pub(super) fn create(session: &mut Session, url: &StoreUrl, seal: Option<&str>) 
         epoch: 0,
         forgotten_through: Serial(0),
     };
-    let values = [meta.store.0[..].into(), checksum::of_meta(&meta).into()];
-    session.query("INSERT INTO meta VALUES ($1, 0, 0, $2)", &values)?;
+    rows::encode(&[Change::Meta(meta)], |edit| {
+        if let Edit::Put(_, row) = edit {
+            session.query("INSERT INTO meta VALUES ($1, $2, $3, $4)", row)?;
+        }
+        Ok(())
+    })?;
     session.query("UPDATE holder SET seal = $1", &[seal.into()])?;
     session.execute("COMMIT")?;
     Ok(true)

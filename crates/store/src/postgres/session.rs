@@ -18,11 +18,10 @@ use tokio_postgres::{
 };
 
 use super::{
-    Result,
-    cell::Cell,
+    Result, cell,
     connect::{self, Link},
 };
-use crate::StoreError;
+use crate::{StoreError, rows::Cell};
 
 /// Waits are counted in slices, so that time for which this process is paused does not count.
 const SLICE: Duration = Duration::from_millis(50);
@@ -192,7 +191,7 @@ impl Session {
             prepared.push((self.prepare(step.sql)?, parameters(&step.columns)));
         }
         let columns = steps.iter().flat_map(|step| &step.columns);
-        let bytes: usize = columns.flatten().map(Cell::size).sum();
+        let bytes: usize = columns.flatten().map(cell::size).sum();
         let begin = format!("BEGIN READ WRITE; SELECT fence({epoch})");
         self.run(seconds + bytes / BYTES_PER_SECOND, async |link| {
             let client = &link.client;

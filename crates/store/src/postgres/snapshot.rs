@@ -10,8 +10,8 @@ use super::{
     session::{BYTES_PER_SECOND, Session},
 };
 use crate::{
-    backup::{Sink, TABLES},
-    rows::Row,
+    backup::Sink,
+    rows::{Row, Table},
 };
 
 /// Unlike the names of a daemon's other sessions, which a standby takes for signs of life.
@@ -20,19 +20,15 @@ const SESSION_NAME: &str = "atmiq-backup";
 const BYTES_PER_FETCH: usize = 1 << 20;
 const ROW_OVERHEAD: usize = 256;
 
-/// A table's order, and the size of a row. Asking for a length does not read the value.
-fn shape(table: &str) -> (&'static str, &'static str) {
+/// Asking for a length does not read the value.
+fn size_of_row(table: Table) -> &'static str {
     match table {
-        "body" => ("serial", "octet_length(data) + octet_length(annex)"),
-        "log" => (
-            "serial",
-            "octet_length(data) + coalesce(octet_length(previous), 0)",
-        ),
-        "record" => ("serial", "octet_length(data)"),
-        "message" => ("serial", "coalesce(octet_length(history), 0)"),
-        "branch" | "decision" => ("serial", "octet_length(record)"),
-        "state" => ("key", "octet_length(record)"),
-        _ => ("1", "0"),
+        Table::Body => "octet_length(data) + octet_length(annex)",
+        Table::Log => "octet_length(data) + coalesce(octet_length(previous), 0)",
+        Table::Record => "octet_length(data)",
+        Table::Message => "coalesce(octet_length(history), 0)",
+        Table::Branch | Table::Decision | Table::State => "octet_length(record)",
+        Table::Meta | Table::Space | Table::Queue | Table::Outcome => "0",
     }
 }
 
@@ -44,12 +40,12 @@ pub(super) fn read(url: &StoreUrl, sink: &mut Sink) -> Result<()> {
     // The first query fixes the snapshot.
     session.execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SELECT FROM meta")?;
     sink.begin(FORMAT_VERSION, None)?;
-    for (table, name) in TABLES.into_iter().enumerate() {
+    for table in Table::ALL {
         // A fetch is counted in rows, so one cursor goes ahead to see how many fit.
-        let (order, size) = shape(name);
+        let (order, size) = (table.key(), size_of_row(table));
         session.execute(&format!(
-            "DECLARE sizes NO SCROLL CURSOR FOR SELECT ({size})::bigint FROM {name} ORDER BY {order};
-             DECLARE contents NO SCROLL CURSOR FOR SELECT * FROM {name} ORDER BY {order}"
+            "DECLARE sizes NO SCROLL CURSOR FOR SELECT ({size})::bigint FROM {table} ORDER BY {order};
+             DECLARE contents NO SCROLL CURSOR FOR SELECT * FROM {table} ORDER BY {order}"
         ))?;
         while let sizes = session.query_once("FETCH 4096 FROM sizes")?
             && !sizes.is_empty()

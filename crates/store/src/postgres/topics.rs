@@ -3,12 +3,12 @@
 use atmiq_engine::{Entry, LogSource, Mark, PassedOver, TopicId};
 use atmiq_proto::model::{Result, Serial, Timestamp};
 
-use super::{
-    PostgresStore,
-    cell::Cell,
-    read::{for_client, passed_over},
+use super::PostgresStore;
+use crate::{
+    StoreError,
+    rows::{Cell, decode},
+    search,
 };
-use crate::rows;
 
 /// The first rows of a query, cut off after a mebibyte. `$1` is how many to skip.
 macro_rules! page {
@@ -72,8 +72,8 @@ const EXPIRING: &str = page!(
 
 type Decode<T> = fn(&tokio_postgres::Row) -> super::Result<T>;
 
-const MARK: Decode<Mark> = |row| rows::mark(row).map(|(_, mark)| mark);
-const RECORD: Decode<Entry> = |row| rows::record(row).map(|(record, _)| record);
+const MARK: Decode<Mark> = |row| decode::mark(row).map(|(_, mark)| mark);
+const RECORD: Decode<Entry> = |row| decode::record(row).map(|(record, _)| record);
 
 impl PostgresStore {
     /// Passes over damage at the start of a page, and ends the page at any other.
@@ -81,13 +81,17 @@ impl PostgresStore {
         let (mut page, mut skipped) = (Vec::new(), 0_i64);
         loop {
             let values = [&[Cell::from(skipped)], values].concat();
-            let found = self.session.query(sql, &values).map_err(for_client)?;
+            let found = self
+                .session
+                .query(sql, &values)
+                .map_err(StoreError::for_client)?;
             for row in &found {
                 match decode(row) {
                     Ok(item) => page.push(item),
                     Err(_) if !page.is_empty() => break,
                     Err(error) => {
-                        let row = passed_over(row, error).map_err(for_client)?;
+                        let row =
+                            decode::passed_over(row, error).map_err(StoreError::for_client)?;
                         self.passed_over.push(row);
                         skipped += 1;
                     }
@@ -102,7 +106,7 @@ impl PostgresStore {
 
 impl LogSource for PostgresStore {
     fn entries(&mut self, topic: Option<TopicId>, after: Serial) -> Result<Vec<Entry>> {
-        let decode: Decode<Entry> = rows::entry;
+        let decode: Decode<Entry> = decode::entry;
         match topic {
             Some(topic) => self.page(ENTRIES_OF_TOPIC, &[after.0.into(), topic.into()], decode),
             None => self.page(ENTRIES, &[after.0.into()], decode),
@@ -113,18 +117,10 @@ impl LogSource for PostgresStore {
         self.page(MARKS, &[topic.into(), after.0.into()], MARK)
     }
 
-    /// A binary search over serials, which spares every publish an index on time.
     fn position_at(&mut self, time: Timestamp) -> Result<Serial> {
-        let (mut low, mut high, mut found) = (0, i64::MAX - 1, Serial(0));
-        let mut probe = high;
-        while low <= high {
-            match self.page(LAST_MARK, &[probe.into()], MARK)?.pop() {
-                Some(mark) if mark.at > time => high = mark.serial.0 - 1,
-                mark => (low, found) = (probe + 1, mark.map_or(found, |mark| mark.serial)),
-            }
-            probe = low + (high - low) / 2;
-        }
-        Ok(found)
+        search::position_at(time, |serial| {
+            Ok(self.page(LAST_MARK, &[serial.into()], MARK)?.pop())
+        })
     }
 
     fn record(&mut self, topic: TopicId, key: &str, as_of: Serial) -> Result<Option<Entry>> {

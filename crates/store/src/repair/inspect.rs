@@ -79,7 +79,7 @@ fn read_rows(pages: &mut Pages, inventory: &mut Inventory) -> Result<(), StoreEr
         })?
         .is_empty();
     for table in TABLES {
-        let root = roots.iter().find(|(name, _)| name == table);
+        let root = roots.iter().find(|(name, _)| name == table.name());
         let Some(&(_, root)) = root else {
             inventory.note(format!("table {table}"), "its definition is lost");
             is_whole = false;

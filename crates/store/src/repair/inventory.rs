@@ -15,16 +15,17 @@ use atmiq_proto::model::{Durability, MessageId, Name, Serial, StoreId, Timestamp
 use serde::Serialize;
 
 use crate::{
-    StoreError,
-    rows::{self, Row, Value},
+    Result, StoreError,
+    rows::{Item, Row, Table, Value, decode},
 };
 
-type Result<T> = std::result::Result<T, StoreError>;
-
-pub(super) const TABLES: [&str; 11] = [
-    "meta", "space", "queue", "branch", "decision", "outcome", "state", "message", "body", "log",
-    "record",
-];
+/// In the order in which they are best read: topics before their entries.
+pub(super) const TABLES: [Table; Table::ALL.len()] = {
+    use Table::*;
+    [
+        Meta, Space, Queue, Branch, Decision, Outcome, State, Message, Body, Log, Record,
+    ]
+};
 
 /// Holds the messages whose place is not known.
 const SPACE: &str = "SALVAGED";
@@ -66,7 +67,7 @@ pub(super) struct Inventory<'a> {
     totals: BTreeMap<TopicId, Totals>,
     state_keys: HashSet<String>,
     /// The rows of other tables.
-    seen: HashSet<(&'static str, Serial)>,
+    seen: HashSet<(Table, Serial)>,
     has_refused: bool,
     /// Why rows of `message` and `body` were refused.
     flaws: BTreeMap<Serial, String>,
@@ -83,7 +84,7 @@ impl<'a> Inventory<'a> {
         Self {
             keep,
             report: Report {
-                rows: TABLES.into_iter().map(|table| (table, 0)).collect(),
+                rows: TABLES.into_iter().map(|table| (table.name(), 0)).collect(),
                 damage: Vec::new(),
             },
             meta: None,
@@ -112,7 +113,7 @@ impl<'a> Inventory<'a> {
         self.has_refused || self.headers.len() != self.body_sizes.len()
     }
 
-    pub fn add(&mut self, table: &'static str, row: &impl Row) -> Result<()> {
+    pub fn add(&mut self, table: Table, row: &impl Row) -> Result<()> {
         match self.take(table, row) {
             Err(StoreError::Damaged(cause)) => self.refuse(table, row, cause),
             result => return result,
@@ -128,52 +129,44 @@ impl<'a> Inventory<'a> {
     }
 
     /// Of two rows with one key, the first stands.
-    fn take(&mut self, table: &'static str, row: &impl Row) -> Result<()> {
-        let change = match table {
-            "meta" => {
-                self.meta.get_or_insert(rows::meta(row)?);
+    fn take(&mut self, table: Table, row: &impl Row) -> Result<()> {
+        let change = match decode::item(table, row)? {
+            Item::Meta(meta) => {
+                self.meta.get_or_insert(meta);
                 None
             }
-            "space" => Some(rows::space(row)?)
-                .filter(|space| self.spaces.insert(space.name.clone()))
-                .map(Change::PutSpace),
-            "queue" => {
-                let queue = rows::queue(row)?;
+            Item::Space(space) => {
+                (self.spaces.insert(space.name.clone())).then_some(Change::PutSpace(space))
+            }
+            Item::Queue(queue) => {
                 self.queues.entry(queue.id).or_insert(queue);
                 None
             }
-            "branch" => Some(rows::branch(row)?)
-                .filter(|branch| self.is_new(table, branch.serial))
-                .map(|branch| Change::PutBranch(Arc::new(branch))),
-            "decision" => Some(rows::decision(row)?)
-                .filter(|decision| self.is_new(table, decision.serial))
-                .map(|decision| Change::PutDecision(Arc::new(decision))),
-            "outcome" => Some(rows::outcome(row)?)
-                .filter(|&serial| self.is_new(table, serial))
-                .map(Change::InsertOutcome),
-            "state" => match rows::state(row)? {
-                record if !self.state_keys.insert(record.key()) => None,
-                StateRecord::Topic(topic) => self.topics.insert(topic.id, topic).and(None),
-                record => Some(Change::PutState(Arc::new(record))),
-            },
-            "message" => self.take_header(rows::header(row)?),
-            "body" => {
-                let (serial, body) = rows::body(row)?;
-                self.take_body(serial, body)
+            Item::Branch(branch) => {
+                (self.is_new(table, branch.serial)).then(|| Change::PutBranch(Arc::new(branch)))
             }
-            "log" => Some(rows::entry(row)?)
-                .filter(|entry| self.is_new(table, entry.serial) && self.count(entry, true))
-                .map(|entry| Change::AppendEntry(Arc::new(entry))),
-            _ => Some(rows::record(row)?)
-                .filter(|(record, until)| until.is_none() && self.is_new(table, record.serial))
-                .filter(|(record, _)| self.count(record, false))
-                .map(|(record, _)| Change::InsertRecord(Arc::new(record))),
+            Item::Decision(decision) => (self.is_new(table, decision.serial))
+                .then(|| Change::PutDecision(Arc::new(decision))),
+            Item::Outcome(serial) => {
+                (self.is_new(table, serial)).then_some(Change::InsertOutcome(serial))
+            }
+            Item::State(record) if !self.state_keys.insert(record.key()) => None,
+            Item::State(StateRecord::Topic(topic)) => self.topics.insert(topic.id, topic).and(None),
+            Item::State(record) => Some(Change::PutState(Arc::new(record))),
+            Item::Header(header) => self.take_header(header),
+            Item::Body(serial, body) => self.take_body(serial, body),
+            Item::Entry(entry) => (self.is_new(table, entry.serial) && self.count(&entry, true))
+                .then(|| Change::AppendEntry(Arc::new(entry))),
+            Item::Record(_, Some(_)) => None,
+            Item::Record(record, None) => (self.is_new(table, record.serial)
+                && self.count(&record, false))
+            .then(|| Change::InsertRecord(Arc::new(record))),
         };
-        *self.report.rows.entry(table).or_default() += 1;
+        *self.report.rows.entry(table.name()).or_default() += 1;
         change.map_or(Ok(()), &mut self.keep)
     }
 
-    fn is_new(&mut self, table: &'static str, serial: Serial) -> bool {
+    fn is_new(&mut self, table: Table, serial: Serial) -> bool {
         self.highest = self.highest.max(serial);
         self.seen.insert((table, serial))
     }
@@ -210,7 +203,7 @@ impl<'a> Inventory<'a> {
         true
     }
 
-    fn refuse(&mut self, table: &str, row: &impl Row, cause: String) {
+    fn refuse(&mut self, table: Table, row: &impl Row, cause: String) {
         self.has_refused = true;
         let remains = match row.value(1) {
             Value::Text(bytes) | Value::Blob(bytes) => String::from_utf8_lossy(bytes),
@@ -222,10 +215,12 @@ impl<'a> Inventory<'a> {
         let topic = topic.map_or("unknown", |topic| topic.name.as_str());
         let key = row.key();
         let (what, consequence) = match (table, row.serial(0)) {
-            ("message" | "body", Ok(serial)) => return drop(self.flaws.insert(serial, cause)),
-            ("log", _) => (format!("entry {key} of topic {topic}"), String::new()),
-            ("record", _) => (format!("record {key} of topic {topic}"), String::new()),
-            ("branch", _) => {
+            (Table::Message | Table::Body, Ok(serial)) => {
+                return drop(self.flaws.insert(serial, cause));
+            }
+            (Table::Log, _) => (format!("entry {key} of topic {topic}"), String::new()),
+            (Table::Record, _) => (format!("record {key} of topic {topic}"), String::new()),
+            (Table::Branch, _) => {
                 let numbers = remains.split(|c: char| !c.is_ascii_digit());
                 let numbers = numbers.filter_map(|number| number.parse().ok());
                 self.in_doubt.extend(numbers.map(Serial));
@@ -235,7 +230,7 @@ impl<'a> Inventory<'a> {
                     format!("{advice}. It reads: {shown}"),
                 )
             }
-            ("decision", _) => {
+            (Table::Decision, _) => {
                 let advice = "; commit its participants' prepared branches by hand before \
                     serving a salvaged store, or they will be rolled back";
                 (
@@ -243,7 +238,7 @@ impl<'a> Inventory<'a> {
                     format!("{advice}. It reads: {shown}"),
                 )
             }
-            ("state", _) => (format!("state {key}"), format!(". It reads: {shown}")),
+            (Table::State, _) => (format!("state {key}"), format!(". It reads: {shown}")),
             _ => (format!("{table} {key}"), String::new()),
         };
         self.note(what, cause + &consequence);

@@ -6,15 +6,11 @@ mod pages;
 
 use std::path::Path;
 
-use atmiq_engine::Change;
 use atmiq_proto::model::StoreId;
 
 pub use self::inventory::Report;
 use self::{inspect::inspect, inventory::Inventory};
-use crate::{SqliteStore, Store, StoreError};
-
-const CHANGES_PER_COMMIT: usize = 20_000;
-const BYTES_PER_COMMIT: u64 = 16 << 20;
+use crate::{SqliteStore, Store, StoreError, copy::Batcher};
 
 pub fn check(database: &Path) -> Result<Report, StoreError> {
     let mut discard = |_| Ok(());
@@ -27,22 +23,10 @@ pub fn check(database: &Path) -> Result<Report, StoreError> {
 pub fn salvage(database: &Path, copy: &Path) -> Result<Report, StoreError> {
     let mut store = SqliteStore::open(copy)?;
     let fresh = store.meta()?.store;
-    let (mut batch, mut bytes) = (Vec::new(), 0);
-    let mut keep = |change: Change| {
-        bytes += match &change {
-            Change::InsertMessage(header, _) => header.size.into(),
-            Change::AppendEntry(entry) | Change::InsertRecord(entry) => entry.size(),
-            _ => 0,
-        };
-        batch.push(change);
-        if batch.len() >= CHANGES_PER_COMMIT || bytes >= BYTES_PER_COMMIT {
-            bytes = 0;
-            store.commit(&std::mem::take(&mut batch))?;
-        }
-        Ok(())
-    };
+    let mut batcher = Batcher::new(&mut store);
+    let mut keep = |change| batcher.push(change);
     let mut inventory = Inventory::new(&mut keep);
     inspect(database, &mut inventory)?;
     let report = inventory.finish(fresh)?;
-    store.commit(&batch).map(|()| report)
+    batcher.commit().map(|()| report)
 }

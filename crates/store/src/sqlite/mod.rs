@@ -52,7 +52,7 @@ pub struct SqliteStore {
 }
 
 fn fatal(error: impl Into<StoreError>) -> StoreError {
-    read::classify(error.into()).with_advice()
+    error.into().classify().with_advice()
 }
 
 impl SqliteStore {
@@ -88,12 +88,7 @@ impl SqliteStore {
             .begin()
             .map_err(StoreError::from)
             .and_then(|()| read(&self.db));
-        result.map_err(|error| match read::classify(error) {
-            StoreError::Damaged(cause) => ErrorKind::Damaged.because(cause),
-            cause => {
-                ErrorKind::Storage.because(format!("the daemon cannot read its store: {cause}"))
-            }
-        })
+        result.map_err(StoreError::for_client)
     }
 
     /// A batch's reads and writes share one transaction, to take SQLite's locks only once.
@@ -149,7 +144,7 @@ impl Store for SqliteStore {
             return Ok(self.end()?);
         }
         self.begin()?;
-        write::apply_all(&self.db, changes).map_err(fatal)?;
+        write::apply(&self.db, changes).map_err(fatal)?;
         let found = std::mem::replace(&mut self.format, FORMAT_VERSION);
         if found != FORMAT_VERSION {
             open::set_format(&self.db, FORMAT_VERSION)?;
@@ -171,7 +166,7 @@ impl Store for SqliteStore {
             return Ok(Tidying::Done);
         }
         self.reserve.tidy(promised).or_else(|error| {
-            let cause = read::cause_of_damage(error)?;
+            let cause = error.into_damage()?;
             tracing::error!(
                 "the store is damaged, so idle disk space is kept; run `atmiq check`: {cause}"
             );
@@ -182,7 +177,7 @@ impl Store for SqliteStore {
 
     fn back_up(&mut self, wake: Wake) -> Result<Arc<Export>, StoreError> {
         let files = Arc::clone(self.db.files());
-        let read = move |sink: &mut _| snapshot::read(&files, sink).map_err(read::classify);
+        let read = move |sink: &mut _| snapshot::read(&files, sink).map_err(StoreError::classify);
         Export::start(wake, read).inspect(|export| self.reserve.note_backup(export))
     }
 

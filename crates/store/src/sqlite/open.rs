@@ -2,7 +2,8 @@
 
 use std::{io, os::unix::ffi::OsStrExt, path::Path, sync::Arc, time::Duration};
 
-use atmiq_proto::model::StoreId;
+use atmiq_engine::{Change, Meta};
+use atmiq_proto::model::{Serial, StoreId};
 use rusqlite::{Connection, ErrorCode, OpenFlags};
 
 use super::{
@@ -132,7 +133,13 @@ fn create(db: &Connection, id: Option<StoreId>) -> Result<(), StoreError> {
     getrandom::fill(&mut random).map_err(|cause| io::Error::other(cause.to_string()))?;
     let transaction = db.unchecked_transaction()?;
     transaction.execute_batch(SCHEMA)?;
-    write::insert_meta(&transaction, id.map_or(random, |id| id.0))?;
+    transaction.execute_batch("INSERT INTO meta VALUES (x'', 0, 0, 0)")?;
+    let meta = Meta {
+        store: id.unwrap_or(StoreId(random)),
+        epoch: 0,
+        forgotten_through: Serial(0),
+    };
+    write::apply(&transaction, &[Change::Meta(meta)])?;
     transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
     set_format(&transaction, FORMAT_VERSION)?;
     Ok(transaction.commit()?)

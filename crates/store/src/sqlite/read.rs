@@ -2,15 +2,13 @@
 
 use atmiq_engine::{Body, Meta, PassedOver, Record};
 use atmiq_proto::model::{self, Serial};
-use rusqlite::{Connection, ErrorCode, types::ValueRef};
+use rusqlite::{Connection, types::ValueRef};
 
 use super::open::SCHEMA;
 use crate::{
-    StoreError,
-    rows::{self, Row, Value, damaged},
+    Result, StoreError,
+    rows::{Row, Table, Value, damaged, decode},
 };
-
-type Result<T> = std::result::Result<T, StoreError>;
 
 /// Each costs a pass over the headers before it.
 const MAX_UNPARSED_HEADERS: usize = 100;
@@ -24,32 +22,6 @@ impl Row for rusqlite::Row<'_> {
             Ok(ValueRef::Blob(bytes)) => Value::Blob(bytes),
             Ok(ValueRef::Real(_)) | Err(_) => Value::Invalid,
         }
-    }
-}
-
-/// Tells bad data, which stays bad, from a failed read, which may work next time.
-pub(super) fn classify(error: StoreError) -> StoreError {
-    match error {
-        StoreError::Sqlite(cause) => match cause.sqlite_error_code() {
-            None | Some(ErrorCode::DatabaseCorrupt | ErrorCode::TooBig) => damaged(cause),
-            Some(_) => cause.into(),
-        },
-        other => other,
-    }
-}
-
-/// Gives the cause if `error` is damage, and fails with it otherwise.
-pub(super) fn cause_of_damage(error: StoreError) -> Result<String> {
-    match classify(error) {
-        StoreError::Damaged(cause) => Ok(cause),
-        other => Err(other),
-    }
-}
-
-fn within(place: impl std::fmt::Display) -> impl FnOnce(StoreError) -> StoreError {
-    move |error| match cause_of_damage(error) {
-        Ok(cause) => damaged(format!("{place}: {cause}")),
-        Err(other) => other,
     }
 }
 
@@ -80,9 +52,9 @@ pub(crate) fn verify_schema(db: &Connection) -> Result<()> {
 }
 
 pub(super) fn meta(db: &Connection) -> Result<Meta> {
-    verify_schema(db).map_err(classify)?;
-    db.query_row_and_then("SELECT * FROM meta", [], |row| rows::meta(row))
-        .map_err(within("the meta table"))
+    verify_schema(db).map_err(StoreError::classify)?;
+    db.query_row_and_then("SELECT * FROM meta", [], |row| decode::meta(row))
+        .map_err(|error| error.within("the meta table"))
 }
 
 pub(super) fn records(
@@ -90,28 +62,12 @@ pub(super) fn records(
     visit: &mut dyn FnMut(Record) -> model::Result<()>,
 ) -> Result<()> {
     let mut visit = |record| visit(record).map_err(damaged);
-    type Decode = fn(&rusqlite::Row) -> Result<Record>;
-    let tables: [(&str, Option<Decode>); 7] = [
-        ("space", Some(|row| rows::space(row).map(Record::Space))),
-        ("queue", Some(|row| rows::queue(row).map(Record::Queue))),
-        ("branch", Some(|row| rows::branch(row).map(Record::Branch))),
-        ("message", None),
-        (
-            "outcome",
-            Some(|row| rows::outcome(row).map(Record::Outcome)),
-        ),
-        (
-            "decision",
-            Some(|row| rows::decision(row).map(Record::Decision)),
-        ),
-        ("state", Some(|row| rows::state(row).map(Record::State))),
-    ];
-    for (table, decode) in tables {
-        match decode {
-            Some(decode) => whole_table(db, table, |row| visit(decode(row)?)),
-            None => headers(db, &mut visit),
+    for table in Table::LOADED {
+        match table {
+            Table::Message => headers(db, &mut visit),
+            _ => whole_table(db, table, |row| visit(decode::loaded(table, row)?)),
         }
-        .map_err(within(format_args!("the {table} table")))?;
+        .map_err(|error| error.within(format_args!("the {table} table")))?;
     }
     Ok(())
 }
@@ -119,13 +75,13 @@ pub(super) fn records(
 /// For the small tables, where a row that is wrong or missing could break a promise.
 fn whole_table(
     db: &Connection,
-    table: &str,
+    table: Table,
     mut visit: impl FnMut(&rusqlite::Row) -> Result<()>,
 ) -> Result<()> {
     let mut statement = db.prepare(&format!("SELECT * FROM {table}"))?;
     let mut rows = statement.query([])?;
     while let Some(row) = rows.next()? {
-        visit(row).map_err(|error| within(format!("row {}", row.key()))(error))?;
+        visit(row).map_err(|error| error.within(format!("row {}", row.key())))?;
     }
     // No checksum shows that a page has lost a row.
     let verdict: String = db.query_row(&format!("PRAGMA quick_check({table})"), [], |row| {
@@ -148,20 +104,16 @@ fn headers(db: &Connection, visit: &mut dyn FnMut(Record) -> Result<()>) -> Resu
             let row = match rows.next() {
                 Ok(Some(row)) => row,
                 Ok(None) => return Ok(()),
-                Err(error) => break cause_of_damage(error.into())?,
+                Err(error) => break StoreError::from(error).into_damage()?,
             };
             count += 1;
-            visit(match rows::header(row) {
-                Ok(header) if last.replace(header.serial) >= Some(header.serial) => {
-                    return Err(damaged("its rows are out of order"));
-                }
-                Ok(header) => Record::Message(header),
-                Err(error) => Record::DamagedMessage(PassedOver {
-                    serial: row.serial(0)?,
-                    owner: row.number(1).ok(),
-                    cause: cause_of_damage(error)?,
-                }),
-            })?;
+            let record = decode::loaded(Table::Message, row)?;
+            if let Record::Message(header) = &record
+                && last.replace(header.serial) >= Some(header.serial)
+            {
+                return Err(damaged("its rows are out of order"));
+            }
+            visit(record)?;
         };
         let sql = "SELECT serial FROM message LIMIT 1 OFFSET ?";
         visit(Record::DamagedMessage(PassedOver {
@@ -176,9 +128,11 @@ fn headers(db: &Connection, visit: &mut dyn FnMut(Record) -> Result<()>) -> Resu
 
 pub(super) fn body(db: &Connection, serial: Serial) -> Result<Body> {
     let sql = "SELECT * FROM body WHERE serial = ?";
-    let found = by_serial(&mut *db.prepare_cached(sql)?, serial, |row| rows::body(row));
+    let found = by_serial(&mut *db.prepare_cached(sql)?, serial, |row| {
+        decode::body(row)
+    });
     found.map(|(_, body)| body).or_else(|error| {
-        let cause = cause_of_damage(error)?;
+        let cause = error.into_damage()?;
         forget_corruption(db)?;
         Err(damaged(format!("its body: {cause}")))
     })

@@ -1,4 +1,4 @@
--- Formats 1 and 2. Times are microseconds since the Unix epoch. `../checksum.rs` defines the checksums.
+-- Formats 1 and 2. Times are microseconds since the Unix epoch. `../rows/checksum.rs` defines the checksums.
 -- A start compares each statement with the store's own, so even a comment within one is format.
 
 CREATE TABLE meta (

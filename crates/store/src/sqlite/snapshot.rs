@@ -7,10 +7,7 @@ use super::{
     connection::{Connection, Role},
     files::Files,
 };
-use crate::{
-    StoreError,
-    backup::{Sink, TABLES},
-};
+use crate::{StoreError, backup::Sink, rows::Table};
 
 /// A commit shows to a reader only once it is synced.
 pub(super) fn read(files: &Arc<Files>, sink: &mut Sink) -> Result<(), StoreError> {
@@ -20,8 +17,8 @@ pub(super) fn read(files: &Arc<Files>, sink: &mut Sink) -> Result<(), StoreError
     let count = |name| db.pragma_query_value(None, name, |row| row.get::<_, u32>(0));
     let used = count("page_count")?.saturating_sub(count("freelist_count")?);
     sink.begin(FORMAT_VERSION, Some(u64::from(used) * PAGE_SIZE))?;
-    for (table, name) in TABLES.into_iter().enumerate() {
-        let mut statement = db.prepare(&format!("SELECT * FROM {name}"))?;
+    for table in Table::ALL {
+        let mut statement = db.prepare(&format!("SELECT * FROM {table}"))?;
         let columns = statement.column_count();
         let mut rows = statement.query([])?;
         while let Some(row) = rows.next()? {

@@ -2,12 +2,12 @@
 
 use atmiq_engine::{Entry, LogSource, Mark, PassedOver, TopicId};
 use atmiq_proto::model::{Result, Serial, Timestamp};
-use rusqlite::{Connection, Params, Statement, params};
+use rusqlite::{Connection, Params};
 
-use super::{SqliteStore, read, write::run};
+use super::{SqliteStore, read};
 use crate::{
-    StoreError, checksum,
-    rows::{self, Row, damaged},
+    rows::{Row, damaged, decode},
+    search,
 };
 
 const PAGE_LEN: usize = 512;
@@ -22,7 +22,7 @@ const RECORD: &str = "SELECT * FROM record WHERE serial = ?";
 const OF_TOPIC: &str = "SELECT serial FROM log WHERE topic = ? AND serial > ? ORDER BY serial";
 
 /// What a row gives to a page, and its size; or `None` if the page does not want it.
-type Taken<T> = std::result::Result<Option<(T, u64)>, StoreError>;
+type Taken<T> = crate::Result<Option<(T, u64)>>;
 
 /// Serials are listed first and each row is then read by itself, so that a damaged one spoils
 /// no other, and so that no value comes from an index, which has no checksum.
@@ -34,53 +34,8 @@ struct Reading<P> {
     most: usize,
 }
 
-pub(super) const APPEND: &str = "INSERT INTO log VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
-
-pub(super) fn append(statement: &mut Statement, entry: &Entry) -> rusqlite::Result<()> {
-    let previous = entry.previous.as_ref();
-    let mark = Mark {
-        serial: entry.serial,
-        at: entry.at,
-        size: entry.size(),
-    };
-    statement
-        .execute(params![
-            entry.serial.0,
-            entry.topic,
-            entry.kind as u8,
-            entry.at.unix_micros(),
-            entry.key,
-            entry.expires_at.map(Timestamp::unix_micros),
-            mark.size as i64,
-            checksum::of_mark(entry.topic, &mark),
-            checksum::of_entry(entry, previous),
-            entry.buffer_type.name(),
-            previous.map(|(buffer_type, _)| buffer_type.name()),
-            &entry.data[..],
-            previous.map(|(_, data)| &data[..]),
-        ])
-        .map(drop)
-}
-
-pub(super) fn insert_record(db: &Connection, record: &Entry) -> rusqlite::Result<()> {
-    run(
-        db,
-        "INSERT INTO record VALUES (?, ?, NULL, ?, ?, ?, ?, ?, ?)",
-        params![
-            record.serial.0,
-            record.topic,
-            record.at.unix_micros(),
-            record.key,
-            record.expires_at.map(Timestamp::unix_micros),
-            checksum::of_entry(record, None),
-            record.buffer_type.name(),
-            &record.data[..],
-        ],
-    )
-}
-
 /// An index that leads to the wrong row is damaged, however sound the row.
-fn expect(is_as_listed: bool) -> std::result::Result<(), StoreError> {
+fn expect(is_as_listed: bool) -> crate::Result<()> {
     is_as_listed
         .then_some(())
         .ok_or_else(|| damaged("it is out of place"))
@@ -90,7 +45,7 @@ fn expect(is_as_listed: bool) -> std::result::Result<(), StoreError> {
 fn in_order(
     topic: Option<TopicId>,
     mut last: Serial,
-) -> impl FnMut(TopicId, Serial) -> std::result::Result<(), StoreError> {
+) -> impl FnMut(TopicId, Serial) -> crate::Result<()> {
     move |found, serial| {
         expect(topic.is_none_or(|topic| topic == found) && serial > last)?;
         last = serial;
@@ -140,7 +95,7 @@ impl SqliteStore {
                     }
                     Err(error) => {
                         is_tainted = true;
-                        let cause = read::cause_of_damage(error)?;
+                        let cause = error.into_damage()?;
                         if !page.is_empty() {
                             break;
                         }
@@ -176,7 +131,7 @@ impl SqliteStore {
             topic,
             most,
         };
-        self.page(reading, |row| take(rows::record(row)?))
+        self.page(reading, |row| take(decode::record(row)?))
     }
 }
 
@@ -194,7 +149,7 @@ impl LogSource for SqliteStore {
         };
         let mut check = in_order(topic, after);
         self.page(reading, |row| {
-            let entry = rows::entry(row)?;
+            let entry = decode::entry(row)?;
             check(entry.topic, entry.serial).map(|()| Some(sized(entry)))
         })
     }
@@ -209,33 +164,26 @@ impl LogSource for SqliteStore {
         };
         let mut check = in_order(Some(topic), after);
         self.page(reading, |row| {
-            let (topic, mark) = rows::mark(row)?;
+            let (topic, mark) = decode::mark(row)?;
             check(topic, mark.serial).map(|()| Some((mark, 0)))
         })
     }
 
-    /// A binary search over serials, which spares every publish an index on time.
     fn position_at(&mut self, time: Timestamp) -> Result<Serial> {
-        let (mut low, mut high, mut found) = (0, i64::MAX - 1, Serial(0));
-        while low <= high {
-            let middle = low + (high - low) / 2;
+        search::position_at(time, |serial| {
             let last_by = Reading {
                 list: "SELECT serial FROM log NOT INDEXED WHERE serial <= ? ORDER BY serial DESC",
-                values: [middle],
+                values: [serial],
                 fetch: MARK,
                 topic: None,
                 most: 1,
             };
             let mut marks = self.page(last_by, |row| {
-                let (_, mark) = rows::mark(row)?;
-                expect(mark.serial.0 <= middle).map(|()| Some((mark, 0)))
+                let (_, mark) = decode::mark(row)?;
+                expect(mark.serial.0 <= serial).map(|()| Some((mark, 0)))
             })?;
-            match marks.pop() {
-                Some(mark) if mark.at > time => high = mark.serial.0 - 1,
-                mark => (low, found) = (middle + 1, mark.map_or(found, |mark| mark.serial)),
-            }
-        }
-        Ok(found)
+            Ok(marks.pop())
+        })
     }
 
     fn record(&mut self, topic: TopicId, key: &str, position: Serial) -> Result<Option<Entry>> {

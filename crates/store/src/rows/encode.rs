@@ -1,0 +1,246 @@
+//! Turns the engine's changes into edits of rows.
+//!
+//! Each record is taken apart field by field, so a new field does not compile until it has a column.
+
+use std::ops::RangeInclusive;
+
+use atmiq_engine::{Body, Change, Entry, EntryKind, Header, Meta, QueueRecord, SpaceRecord};
+use atmiq_proto::model::{Content, Durability, Serial};
+
+use super::{Cell, Checksum, Table};
+use crate::Result;
+
+/// All that a store has to know of a change.
+pub(crate) enum Edit<'row, 'a> {
+    /// Its first cell is its key, and the store may take the cells. It replaces a row of `meta`,
+    /// `space`, `message`, `branch`, `decision` or `state`, and is new in any other table.
+    Put(Table, &'row mut [Cell<'a>]),
+    Delete(Table, Cell<'a>),
+    /// From `message` and `body`.
+    DeleteMessages(RangeInclusive<i64>),
+    /// A topic, a first serial and a last.
+    TrimLog([i64; 3]),
+    /// Sets a keyed record's `until`.
+    EndRecord {
+        serial: i64,
+        until: i64,
+    },
+    /// Deletes the keyed records whose `until` is no later than this.
+    PurgeRecords(i64),
+}
+
+/// The checksums are filled in by `put`.
+macro_rules! row {
+    ($($value:expr),* $(,)?) => { [$(Cell::from($value)),*] };
+}
+
+const SUM: i64 = 0;
+
+/// Gives the edits in the order in which they are to be applied.
+pub(crate) fn encode<'a>(
+    changes: &'a [Change],
+    mut apply: impl FnMut(Edit<'_, 'a>) -> Result<()>,
+) -> Result<()> {
+    let is_next = |a: &Change, b: &Change| match (a, b) {
+        (Change::DeleteMessage(a), Change::DeleteMessage(b)) => a.0 + 1 == b.0,
+        _ => false,
+    };
+    (changes.chunk_by(is_next)).try_for_each(|run| encode_run(&run[0], run.len(), &mut apply))
+}
+
+/// `count` is above one only for the deletion of neighbouring messages.
+fn encode_run<'a>(
+    change: &'a Change,
+    count: usize,
+    apply: &mut impl FnMut(Edit<'_, 'a>) -> Result<()>,
+) -> Result<()> {
+    let mut put = |table, row: &mut [Cell<'a>]| {
+        let mark = (table == Table::Log).then_some(Checksum::MARK);
+        for checksum in mark.into_iter().chain([Checksum::of(table)]) {
+            row[checksum.column] = checksum.compute(&&*row).into();
+        }
+        apply(Edit::Put(table, row))
+    };
+    match change {
+        Change::Meta(Meta {
+            store,
+            epoch,
+            forgotten_through,
+        }) => put(
+            Table::Meta,
+            &mut row![&store.0[..], *epoch, *forgotten_through, SUM],
+        ),
+        Change::PutSpace(SpaceRecord {
+            name,
+            nodeid,
+            srvid,
+        }) => put(Table::Space, &mut row![name, *nodeid, *srvid, SUM]),
+        Change::InsertQueue(QueueRecord { id, space, name }) => {
+            put(Table::Queue, &mut row![*id, space, name, SUM])
+        }
+        Change::InsertMessage(header, body) => {
+            put(Table::Message, &mut header_row(header)?)?;
+            put(Table::Body, &mut body_row(header.serial, body))
+        }
+        Change::UpdateMessage(header) => put(Table::Message, &mut header_row(header)?),
+        Change::InsertOutcome(serial) => put(Table::Outcome, &mut row![*serial, SUM]),
+        Change::PutBranch(r) => put(Table::Branch, &mut row![r.serial, json(&**r)?, SUM]),
+        Change::PutDecision(r) => put(Table::Decision, &mut row![r.serial, json(&**r)?, SUM]),
+        Change::PutState(r) => put(Table::State, &mut row![r.key(), json(&**r)?, SUM]),
+        Change::AppendEntry(entry) => put(Table::Log, &mut entry_row(entry)),
+        Change::InsertRecord(record) => put(Table::Record, &mut record_row(record)),
+
+        Change::DeleteSpace(name) => apply(Edit::Delete(Table::Space, name.into())),
+        Change::DeleteQueue(id) => apply(Edit::Delete(Table::Queue, (*id).into())),
+        Change::DeleteOutcome(serial) => apply(Edit::Delete(Table::Outcome, serial.0.into())),
+        Change::DeleteBranch(serial) => apply(Edit::Delete(Table::Branch, serial.0.into())),
+        Change::DeleteDecision(serial) => apply(Edit::Delete(Table::Decision, serial.0.into())),
+        Change::DeleteState(key) => apply(Edit::Delete(Table::State, key.as_str().into())),
+        Change::DeleteMessage(Serial(first)) => {
+            apply(Edit::DeleteMessages(*first..=first + (count as i64 - 1)))
+        }
+        Change::TrimLog {
+            topic,
+            from,
+            through,
+        } => apply(Edit::TrimLog([(*topic).into(), from.0, through.0])),
+        &Change::EndRecord {
+            serial: Serial(serial),
+            kept_until,
+        } => apply(match kept_until {
+            Some(Serial(until)) => Edit::EndRecord { serial, until },
+            None => Edit::Delete(Table::Record, serial.into()),
+        }),
+        Change::PurgeRecords(through) => apply(Edit::PurgeRecords(through.0)),
+    }
+}
+
+fn json(value: &impl serde::Serialize) -> Result<String> {
+    Ok(serde_json::to_string(value).map_err(std::io::Error::other)?)
+}
+
+fn header_row(header: &Header) -> Result<[Cell<'_>; 11]> {
+    let Header {
+        serial,
+        queue,
+        size,
+        priority,
+        // Only persistent ones are stored.
+        durability: _,
+        enqueued_at,
+        correlation,
+        not_before,
+        expires_at,
+        place,
+        history,
+    } = header;
+    let place = place.as_ref().map(postcard::to_stdvec).transpose();
+    Ok(row![
+        *serial,
+        *queue,
+        *size,
+        i64::from(*priority),
+        *enqueued_at,
+        correlation.as_ref().map(|id| &id.0[..]),
+        *not_before,
+        *expires_at,
+        place.map_err(std::io::Error::other)?,
+        history.as_ref().map(json).transpose()?,
+        SUM,
+    ])
+}
+
+fn body_row(serial: Serial, Body { content, sender }: &Body) -> [Cell<'_>; 11] {
+    let Content {
+        buffer_type,
+        data,
+        reply_queue,
+        failure_queue,
+        reply_durability,
+        user_code,
+        app_key,
+        annex,
+    } = content;
+    let reply_persistent = reply_durability.map(|durability| match durability {
+        Durability::Volatile => 0_i64,
+        Durability::Persistent => 1,
+    });
+    row![
+        serial,
+        *buffer_type,
+        &**sender,
+        reply_queue.as_ref(),
+        failure_queue.as_ref(),
+        reply_persistent,
+        *user_code,
+        *app_key,
+        &annex[..],
+        SUM,
+        &data[..],
+    ]
+}
+
+fn entry_row(entry: &Entry) -> [Cell<'_>; 13] {
+    let Entry {
+        serial,
+        topic,
+        kind,
+        at,
+        key,
+        expires_at,
+        buffer_type,
+        data,
+        previous,
+    } = entry;
+    let kind = match kind {
+        EntryKind::Published => 0_i64,
+        EntryKind::Deleted => 1,
+        EntryKind::Expired => 2,
+    };
+    row![
+        *serial,
+        *topic,
+        kind,
+        *at,
+        key.as_deref(),
+        *expires_at,
+        entry.size() as i64,
+        SUM,
+        SUM,
+        *buffer_type,
+        previous.as_ref().map(|(buffer_type, _)| *buffer_type),
+        &data[..],
+        previous.as_ref().map(|(_, data)| &data[..]),
+    ]
+}
+
+/// A keyed record is a copy of the entry that published it.
+fn record_row(record: &Entry) -> [Cell<'_>; 9] {
+    let [
+        serial,
+        topic,
+        _,
+        at,
+        key,
+        expires_at,
+        _,
+        _,
+        sum,
+        buffer_type,
+        _,
+        data,
+        _,
+    ] = entry_row(record);
+    let until = Cell::Null;
+    [
+        serial,
+        topic,
+        until,
+        at,
+        key,
+        expires_at,
+        sum,
+        buffer_type,
+        data,
+    ]
+}

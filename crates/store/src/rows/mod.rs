@@ -1,0 +1,158 @@
+//! The stored form of every record, for both stores. It knows no database: a row is its values,
+//! in the order of `sqlite/schema.sql`.
+
+mod cell;
+mod checksum;
+pub(crate) mod decode;
+mod encode;
+mod table;
+
+use atmiq_proto::model::{BufferType, Name, Serial, Timestamp};
+use bytes::Bytes;
+
+pub(crate) use self::{
+    cell::Cell,
+    checksum::Checksum,
+    decode::Item,
+    encode::{Edit, encode},
+    table::Table,
+};
+use crate::{Result, StoreError};
+
+const TYPES: [BufferType; 5] = [
+    BufferType::Carray,
+    BufferType::String,
+    BufferType::Json,
+    BufferType::Null,
+    BufferType::Ubf,
+];
+
+/// The format's own names, whatever programs come to call the types.
+fn type_name(buffer_type: BufferType) -> &'static str {
+    match buffer_type {
+        BufferType::Carray => "CARRAY",
+        BufferType::String => "STRING",
+        BufferType::Json => "JSON",
+        BufferType::Null => "NULL",
+        BufferType::Ubf => "UBF",
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Value<'a> {
+    Null,
+    Integer(i64),
+    Text(&'a [u8]),
+    Blob(&'a [u8]),
+    /// Of a type that no column has, or past the row's end.
+    Invalid,
+}
+
+pub(crate) fn damaged(cause: impl ToString) -> StoreError {
+    StoreError::Damaged(cause.to_string())
+}
+
+fn malformed(column: usize) -> StoreError {
+    damaged(format!("column {} is malformed", column + 1))
+}
+
+pub(crate) trait Row {
+    fn value(&self, column: usize) -> Value<'_>;
+
+    /// Its first values, each fetched once.
+    fn values<const N: usize>(&self) -> [Value<'_>; N] {
+        std::array::from_fn(|column| self.value(column))
+    }
+
+    /// What to call the row in a report, however damaged it is.
+    fn key(&self) -> String {
+        match self.value(0) {
+            Value::Integer(number) => number.to_string(),
+            Value::Text(text) => format!(
+                "{:?}",
+                String::from_utf8_lossy(&text[..text.len().min(300)])
+            ),
+            _ => "?".to_owned(),
+        }
+    }
+
+    fn number<T: TryFrom<i64>>(&self, column: usize) -> Result<T> {
+        required(self.optional_number(column)?, column)
+    }
+
+    fn optional_number<T: TryFrom<i64>>(&self, column: usize) -> Result<Option<T>> {
+        match self.value(column) {
+            Value::Null => Ok(None),
+            Value::Integer(number) => number.try_into().map(Some).map_err(|_| malformed(column)),
+            _ => Err(malformed(column)),
+        }
+    }
+
+    fn optional_blob(&self, column: usize) -> Result<Option<&[u8]>> {
+        match self.value(column) {
+            Value::Null => Ok(None),
+            Value::Blob(bytes) => Ok(Some(bytes)),
+            _ => Err(malformed(column)),
+        }
+    }
+
+    fn optional_text(&self, column: usize) -> Result<Option<&str>> {
+        match self.value(column) {
+            Value::Null => Ok(None),
+            Value::Text(bytes) => str::from_utf8(bytes)
+                .map(Some)
+                .map_err(|_| malformed(column)),
+            _ => Err(malformed(column)),
+        }
+    }
+
+    fn text(&self, column: usize) -> Result<&str> {
+        required(self.optional_text(column)?, column)
+    }
+
+    fn bytes(&self, column: usize) -> Result<Bytes> {
+        required(self.optional_blob(column)?, column).map(Bytes::copy_from_slice)
+    }
+
+    fn optional_array<const N: usize>(&self, column: usize) -> Result<Option<[u8; N]>> {
+        let array = self.optional_blob(column)?.map(TryInto::try_into);
+        array.transpose().map_err(|_| malformed(column))
+    }
+
+    fn optional_name(&self, column: usize) -> Result<Option<Name>> {
+        let name = self.optional_text(column)?.map(str::parse);
+        name.transpose().map_err(|_| malformed(column))
+    }
+
+    fn name(&self, column: usize) -> Result<Name> {
+        required(self.optional_name(column)?, column)
+    }
+
+    fn buffer_type(&self, column: usize) -> Result<BufferType> {
+        let name = self.text(column)?;
+        required(TYPES.into_iter().find(|&t| type_name(t) == name), column)
+    }
+
+    fn serial(&self, column: usize) -> Result<Serial> {
+        self.number(column).map(Serial)
+    }
+
+    fn time(&self, column: usize) -> Result<Timestamp> {
+        self.number(column).map(Timestamp::from_unix_micros)
+    }
+
+    fn optional_time(&self, column: usize) -> Result<Option<Timestamp>> {
+        let micros = self.optional_number(column)?;
+        Ok(micros.map(Timestamp::from_unix_micros))
+    }
+}
+
+impl<const N: usize> Row for [Value<'_>; N] {
+    fn value(&self, column: usize) -> Value<'_> {
+        self.get(column).copied().unwrap_or(Value::Invalid)
+    }
+}
+
+fn required<T>(value: Option<T>, column: usize) -> Result<T> {
+    value.ok_or_else(|| malformed(column))
+}

@@ -6,8 +6,8 @@
 
 use std::{collections::BTreeMap, io, path::Path};
 
-use super::{FRAME_HEADER_LEN, FRAME_LEN, HEADER_LEN, PAGE_SIZE, SALT, word};
-use crate::disk::{Disk, File, Mode};
+use super::{FRAME_HEADER_LEN, FRAME_LEN, HEADER_LEN, SALT, word};
+use crate::disk::{CHUNK, Disk, File, Mode};
 
 const MAGIC: u32 = 0x377f_0682;
 /// The least that a disk writes whole.
@@ -71,23 +71,19 @@ impl Wal {
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(None),
             file => file?,
         };
-        let Some(count) = file.len()?.checked_sub(HEADER_LEN + FRAME_LEN) else {
+        if file.len()? < HEADER_LEN + FRAME_LEN {
             return Ok(None);
-        };
+        }
         let mut header = [0; HEADER_LEN as usize];
         file.read_exact_at(&mut header, 0)?;
         let magic = word(&header, 0);
         let header_is_sound = magic & !1 == MAGIC
             && add_up([0; 2], &header[..24], magic & 1 == 1) == pair(&header, 24);
-        let offsets = (0..=count / FRAME_LEN).map(|index| HEADER_LEN + index * FRAME_LEN);
         let (salt, is_big_endian) = match header_is_sound {
             true => (pair(&header, SALT.start), magic & 1 == 1),
-            false => (
-                first_salt(&*file, offsets.clone())?,
-                cfg!(target_endian = "big"),
-            ),
+            false => (first_salt(&*file)?, cfg!(target_endian = "big")),
         };
-        let frames = read_frames(&*file, offsets, salt, pair(&header, 24), is_big_endian)?;
+        let frames = read_frames(&*file, salt, pair(&header, 24), is_big_endian)?;
         let mut wal = Self {
             file,
             frames,
@@ -144,45 +140,55 @@ impl Wal {
 }
 
 /// The salt that marks this log's frames, from the first frame that has not been wiped.
-fn first_salt(file: &dyn File, offsets: impl Iterator<Item = u64>) -> io::Result<Sum> {
-    let mut salt = [0; 8];
-    for offset in offsets {
-        file.read_exact_at(&mut salt, offset + 8)?;
-        if salt != [0; 8] {
-            break;
+fn first_salt(file: &dyn File) -> io::Result<Sum> {
+    let mut salt = [0; 2];
+    for_each_frame(file, |_, header, _| {
+        if salt == [0; 2] {
+            salt = pair(header, 8);
+        }
+    })?;
+    Ok(salt)
+}
+
+/// Gives the offset, header and page of each.
+fn for_each_frame(file: &dyn File, mut visit: impl FnMut(u64, &[u8], &[u8])) -> io::Result<()> {
+    let (mut buffer, mut offset) = (vec![0; CHUNK], HEADER_LEN);
+    while let len = file.read_at(&mut buffer, offset)?
+        && len >= FRAME_LEN as usize
+    {
+        for frame in buffer[..len].chunks_exact(FRAME_LEN as usize) {
+            let (header, page) = frame.split_at(FRAME_HEADER_LEN);
+            visit(offset, header, page);
+            offset += FRAME_LEN;
         }
     }
-    Ok(pair(&salt, 0))
+    Ok(())
 }
 
 fn read_frames(
     file: &dyn File,
-    offsets: impl Iterator<Item = u64>,
     salt: Sum,
     mut sum: Sum,
     is_big_endian: bool,
 ) -> io::Result<Vec<Frame>> {
     let mut frames: Vec<Frame> = Vec::new();
-    let (mut header, mut content) = ([0; FRAME_HEADER_LEN], vec![0; PAGE_SIZE as usize]);
     let mut last_fingerprint = None;
-    for offset in offsets {
-        file.read_exact_at(&mut header, offset)?;
+    for_each_frame(file, |offset, header, content| {
         let mut frame = Frame {
             offset,
-            page: word(&header, 0),
-            ends_at: word(&header, 4),
+            page: word(header, 0),
+            ends_at: word(header, 4),
             is_chained: false,
-            is_salted: salt != [0; 2] && pair(&header, 8) == salt,
+            is_salted: salt != [0; 2] && pair(header, 8) == salt,
             is_padding: false,
         };
-        let before = std::mem::replace(&mut sum, pair(&header, 16));
-        // Most of a reused log is left from earlier rounds, and is not worth reading.
+        let before = std::mem::replace(&mut sum, pair(header, 16));
+        // Most of a reused log is left from earlier rounds, and is not worth summing.
         if frame.page != 0 && (frame.is_salted || frames.last().is_none_or(|last| last.is_salted)) {
-            file.read_exact_at(&mut content, offset + FRAME_HEADER_LEN as u64)?;
             let fits = |page: u32| {
                 let start = [page.to_be_bytes(), frame.ends_at.to_be_bytes()];
                 let start = add_up(before, start.as_flattened(), is_big_endian);
-                add_up(start, &content, is_big_endian) == sum
+                add_up(start, content, is_big_endian) == sum
             };
             frame.is_chained = fits(frame.page);
             if frame.is_salted && !frame.is_chained {
@@ -190,11 +196,11 @@ fn read_frames(
                 let mut near = (0..32).map(|bit| frame.page ^ (1 << bit));
                 frame.page = near.find(|&page| fits(page)).unwrap_or(frame.page);
             }
-            let fingerprint = Some((frame.page, frame.ends_at, crc32fast::hash(&content)));
+            let fingerprint = Some((frame.page, frame.ends_at, crc32fast::hash(content)));
             frame.is_padding = std::mem::replace(&mut last_fingerprint, fingerprint) == fingerprint;
         }
         frames.push(frame);
-    }
+    })?;
     Ok(frames)
 }
 

@@ -9,7 +9,7 @@ use std::{
 use crate::sim::{one_in, pick};
 
 const PAGE: usize = 4096;
-const SECTOR: usize = 512;
+pub const SECTOR: usize = 512;
 
 type Page = [u8; PAGE];
 const ZEROES: &Page = &[0; PAGE];

@@ -11,7 +11,7 @@ use std::{
 use atmiq_store::disk::{BLOCK, Mode};
 use nix::libc;
 
-use super::file::File;
+use super::file::{File, SECTOR};
 use crate::sim::{
     faults::{Fault, Schedule},
     one_in, pick,
@@ -221,7 +221,12 @@ impl State {
     pub(super) fn write(&mut self, inode: Inode, at: usize, data: &[u8]) -> io::Result<()> {
         let room = self.largest_size(inode).saturating_sub(at);
         let (len, result) = match self.fail_by(Fault::FailedWrite) {
-            Err(failure) => (fastrand::usize(..=data.len().min(room)), Err(failure)),
+            // The kernel stops at the edge of a block, and the device at that of a sector.
+            Err(failure) => {
+                let end = at + fastrand::usize(..=data.len().min(room));
+                let edge = (end / SECTOR * SECTOR).max(at);
+                (pick(&[edge - at, data.len().min(room)]), Err(failure))
+            }
             Ok(()) if data.len() > room => (room, Err(no_room())),
             Ok(()) => (data.len(), Ok(())),
         };

@@ -165,44 +165,6 @@ TEST(an_operator_can_release_what_waits_and_the_rows_still_commit)
     CHECK_TEXT(news(), "opened\n");
 }
 
-static int publish_account(const char *json, uint32_t options)
-{
-    struct atmiq_publication account = {
-        .topic = "accounts", .data = json, .length = strlen(json), .buffer_type = "JSON", .options = options};
-    return atmiq_publish(&account, 0);
-}
-
-TEST(a_delta_that_waits_merges_once_with_the_record_that_is_there_by_then)
-{
-    char large[1024];
-    sprintf(large, "{\"id\":1,\"note\":\"%0990d\"}", 0);
-    set_up_bank("max_message_size = 1024\n" RESOURCE "[topic.accounts]\nkey = ['/id']");
-    CHECK_EQ(publish_account("{\"id\":1,\"owner\":\"ann\"}", 0), ATMIQ_OK);
-    begin(0);
-    sql_on(atmiq_pg_connection(NULL), "INSERT INTO account VALUES (1, 5)");
-    CHECK_EQ(publish_account("{\"id\":1,\"balance\":5}", ATMIQ_DELTA), ATMIQ_OK);
-    freeze_resolvers();
-    OK(tpcommit(TPTXCOMMITDLOG));
-    crash_postgres();
-    thaw_resolvers();
-    for (int restarts = 0; restarts < 2; restarts++) {
-        CHECK_EQ(publish_account(large, 0), ATMIQ_CONFLICT);
-        CHECK_CONTAINS(command("topic delete accounts --yes"), "a transaction is changing");
-        kill_daemon();
-        start_daemon(NULL);
-    }
-    CHECK_EQ(publish_account("{\"id\":1,\"owner\":\"bob\"}", 0), ATMIQ_OK);
-    start_postgres();
-    AWAIT(strstr(command("query accounts"), "balance"));
-    kill_daemon();
-    start_daemon(NULL);
-    await_no_branch();
-    CHECK_TEXT(command("subscribe accounts --from epoch --until-completed"),
-               "{\"id\":1,\"owner\":\"ann\"}\n{\"id\":1,\"owner\":\"bob\"}\n"
-               "{\"id\":1,\"owner\":\"bob\",\"balance\":5}\n");
-    CHECK_EQ(publish_account(large, 0), ATMIQ_OK);
-}
-
 TEST(a_worker_stays_taken_through_a_restart_until_its_rows_are_committed)
 {
     set_up_bank(RESOURCE FORWARDING);
@@ -273,28 +235,6 @@ TEST(a_database_with_no_room_to_prepare_costs_no_try)
     }
     read_replies(3);
     check_accounts(3);
-}
-
-TEST(a_keyed_record_follows_the_order_of_its_row)
-{
-    set_up_bank(RESOURCE "[topic.accounts]\nkey = ['/id']");
-    sql("INSERT INTO account VALUES (1, 0)");
-    pid_t clients[4];
-    for (size_t i = 0; i < COUNT(clients); i++)
-        clients[i] = SPAWN(for (int round = 0; round < 25; round++) {
-            begin(30);
-            const char *count = "UPDATE account SET n = n + 1 RETURNING '{\"id\":1,\"n\":' || n || '}'";
-            CHECK_EQ(publish_account(sql_on(atmiq_pg_connection(NULL), count), 0), ATMIQ_OK);
-            OK(tpcommit(0));
-        });
-    for (size_t i = 0; i < COUNT(clients); i++)
-        join(clients[i]);
-    AWAIT(!strstr(command("tx list"), "committing"));
-    const char *line = command("subscribe accounts --from epoch --until-completed");
-    for (int expected = 1, n, length; expected <= 100; expected++, line += length) {
-        CHECK_EQ(sscanf(line, " {\"id\":1,\"n\":%d}%n", &n, &length), 1);
-        CHECK_EQ(n, expected);
-    }
 }
 
 TEST(a_message_on_a_node_waits_for_the_database_too)

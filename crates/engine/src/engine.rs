@@ -17,7 +17,7 @@ use crate::{
     },
     parts::{
         Part, broker, coordinator::Coordinator, readers::Readers, sequencers, services::Services,
-        thresholds::Thresholds, topics,
+        thresholds::Thresholds, topics::Topics,
     },
     record::BodySource,
     test_mode,
@@ -26,7 +26,7 @@ use crate::{
 pub struct Engine {
     pub(crate) core: Core,
     pub(crate) readers: Readers,
-    pub(crate) topics: topics::part::Topics,
+    pub(crate) topics: Topics,
     pub(crate) broker: broker::Broker,
     pub(crate) sequencers: sequencers::Sequencers,
     pub(crate) services: Services,
@@ -117,9 +117,7 @@ impl Engine {
         self.deliver_events();
         // Late, so that a message that went straight to its reader crosses no threshold.
         self.thresholds.settle(&mut self.core, |core, event| {
-            self.topics
-                .post(core, &mut self.services, event, source)
-                .map(drop)
+            self.topics.post(core, event, source)
         });
         self.deliver_events();
         // What has committed since must be in the same batch.
@@ -163,7 +161,6 @@ impl Engine {
     pub fn advance(&mut self, now: Now, source: &mut dyn BodySource) {
         self.core.advance(now);
         self.for_each_part(|part, core| part.advance(core));
-        self.core.fire_old_timers();
         self.settle(source);
     }
 
@@ -173,7 +170,6 @@ impl Engine {
             .parts()
             .map(|part| part.next_deadline(self.core.now.tick));
         let all = parts.into_iter().chain([self.core.next_deadline()]);
-        let all = all.chain([self.core.old_deadline()]);
         all.flatten().min()
     }
 

@@ -53,9 +53,6 @@ impl Engine {
         let awaited = self.readers.awaited_by(session);
         entry.waits_on = awaited.map(|id| self.core.catalog.describe(id)).collect();
         entry.transactions = self.core.transactions.of(session).count() as u64;
-
-        entry.subscriptions = self.core.topics.subscriptions_of(session);
-
         (self.parts().iter()).for_each(|part| part.describe_client(session, entry));
     }
 
@@ -64,7 +61,7 @@ impl Engine {
         after: Option<SubscriptionKey>,
         source: &mut dyn BodySource,
     ) -> Result<Vec<SubscriptionEntry>> {
-        let keys = (self.core.topics.subscription_keys()).chain(self.broker.subscription_keys());
+        let keys = (self.topics.subscription_keys()).chain(self.broker.subscription_keys());
         let mut keys: Vec<_> = keys.filter(|key| Some(key) > after.as_ref()).collect();
         keys.sort_unstable();
         let (mut page, mut reads) = (Vec::new(), 0);
@@ -74,7 +71,9 @@ impl Engine {
             }
             page.extend(match key {
                 SubscriptionKey::Broker(client) => Some(self.broker.describe(&self.core, client)),
-                key => self.core.describe_subscription(key, &mut reads, source)?,
+                key => self
+                    .topics
+                    .describe_subscription(&self.core, key, &mut reads, source)?,
             });
         }
         Ok(page)

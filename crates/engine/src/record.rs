@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use atmiq_proto::{
     model::{
-        Account, Content, CorrelationId, DeliveryId, Durability, Name, Priority, Result, Serial,
-        StoreId, Timestamp,
+        Account, Content, CorrelationId, DeliveryId, Durability, Name, Priority, Publication,
+        Result, Serial, StoreId, Timestamp,
     },
     xa::{Compliance, Participant, Xid},
 };
@@ -18,8 +18,8 @@ use crate::{
         broker::{ClientRecord, PreparedNumbers, PublishNumber},
         sequencers::SequencerRecord,
         topics::{
-            BookmarksRecord, Entry, FeedRecord, LogSource, PublisherRecord, TopicId, TopicRecord,
-            TopicWork, cost_of_publication,
+            BookmarksRecord, Entry, FeedRecord, HoldRecord, LogSource, PreparedRecord,
+            PublisherRecord, TopicId, TopicRecord,
         },
     },
 };
@@ -111,8 +111,17 @@ pub struct BranchRecord {
     pub enqueued: Vec<Serial>,
     /// Stored messages that it has locked.
     pub dequeued: Vec<Serial>,
-    #[serde(default, skip_serializing_if = "TopicWork::is_empty")]
-    pub topics: TopicWork,
+    #[serde(rename = "topics", default, skip_serializing_if = "Option::is_none")]
+    pub format_1: Option<Format1Work>,
+}
+
+/// What format 1 kept in a branch's record. Each part now has a record of its own for it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Format1Work {
+    pub publications: Vec<Publication>,
+    pub bookmarks: Vec<BookmarksRecord>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub numbers: Vec<PublishNumber>,
 }
 
 /// How one of our transactions ended, for as long as a participant has not followed.
@@ -138,14 +147,10 @@ pub struct DecisionRecord {
 /// What a committed transaction does once its participants have confirmed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct WithheldRecord {
-    /// Its place in the order of commits.
-    pub decided: Serial,
     /// Stored messages that stay hidden until then.
     pub enqueued: Vec<Serial>,
     /// Stored messages that stay locked until then.
     pub dequeued: Vec<Serial>,
-    #[serde(default, skip_serializing_if = "TopicWork::is_empty")]
-    pub topics: TopicWork,
     /// The automatic queue whose worker it occupies.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub forward_of: Option<QueueId>,
@@ -253,18 +258,13 @@ impl Change {
             Self::AppendEntry(entry) | Self::InsertRecord(entry) => {
                 cost_of_row(entry.size() as usize)
             }
-            Self::PutBranch(branch) => cost_of_listing(
-                branch.enqueued.len() + branch.dequeued.len(),
-                &branch.topics,
-            ),
+            Self::PutBranch(branch) => cost_of_listing(&branch.enqueued, &branch.dequeued),
             Self::PutDecision(decision) => (decision.withheld.as_ref())
                 .map_or(cost_of_row(0), |work| {
-                    cost_of_listing(work.enqueued.len() + work.dequeued.len(), &work.topics)
+                    cost_of_listing(&work.enqueued, &work.dequeued)
                 }),
-            Self::PutSpace(_)
-            | Self::InsertQueue(_)
-            | Self::UpdateMessage(_)
-            | Self::PutState(_) => cost_of_row(0),
+            Self::PutState(record) => record.disk_cost(),
+            Self::PutSpace(_) | Self::InsertQueue(_) | Self::UpdateMessage(_) => cost_of_row(0),
             _ => 0,
         }
     }
@@ -286,10 +286,9 @@ impl Change {
     }
 }
 
-/// Of a record that names `messages`, and has its publications as text.
-fn cost_of_listing(messages: usize, topics: &TopicWork) -> u64 {
-    let publications = topics.publications.iter().map(cost_of_publication);
-    cost_of_row(20 * messages) + 4 * publications.sum::<u64>()
+/// Of a record that names these messages.
+fn cost_of_listing(enqueued: &[Serial], dequeued: &[Serial]) -> u64 {
+    cost_of_row(20 * (enqueued.len() + dequeued.len()))
 }
 
 /// Where the engine gets a body that is no longer in memory.
@@ -314,9 +313,19 @@ pub enum StateRecord {
     /// A long queue name for which a reader was given a short one, and when.
     LongName(Name, Serial),
     Call(CallRecord),
+    Hold(HoldRecord),
+    TopicWork(PreparedRecord),
 }
 
 impl StateRecord {
+    fn disk_cost(&self) -> u64 {
+        match self {
+            Self::Hold(hold) => hold.disk_cost(),
+            Self::TopicWork(prepared) => prepared.disk_cost(),
+            _ => cost_of_row(0),
+        }
+    }
+
     pub fn key(&self) -> String {
         match self {
             Self::Topic(topic) => format!("topic {}", topic.id),
@@ -327,6 +336,8 @@ impl StateRecord {
             Self::PreparedNumbers(numbers) => numbers.key(),
             Self::Sequencer(record) => record.key(),
             Self::Call(call) => CallRecord::key(call.serial),
+            Self::Hold(hold) => HoldRecord::key(hold.transaction),
+            Self::TopicWork(prepared) => PreparedRecord::key(prepared.transaction),
             Self::LongName(name, _) => format!("long name {name}"),
             // No name has a tab.
             Self::Queue(record) => format!("queue {}\t{}", record.space, record.queue),

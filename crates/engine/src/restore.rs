@@ -10,7 +10,7 @@ use crate::{
     core::{Core, Now, PassedOver, State, branch},
     engine::Engine,
     hash::HashMap,
-    parts::{broker, sequencers},
+    parts::{broker, sequencers, topics::TopicWork},
     record::{Meta, Record, StateRecord},
 };
 
@@ -72,10 +72,17 @@ impl Restorer {
                 let held = enqueued.chain(branch.dequeued.iter().map(|&m| (m, State::Locked)));
                 self.held
                     .extend(held.map(|(message, state)| (message, (branch.serial, state))));
-                let (serial, mut topics) = (branch.serial, std::mem::take(&mut branch.topics));
+                let (serial, old) = (branch.serial, branch.format_1.take());
                 branch::restore(core, branch);
-                (engine.broker).restore_prepared(core, serial, std::mem::take(&mut topics.numbers));
-                core.restore_topic_work(serial, topics);
+                if let Some(old) = old {
+                    (engine.broker).restore_prepared(core, serial, old.numbers);
+                    let work = TopicWork {
+                        publications: old.publications,
+                        bookmarks: old.bookmarks,
+                        events: Vec::new(),
+                    };
+                    engine.topics.restore_work(core, serial, work, false);
+                }
             }
             Record::State(StateRecord::BrokerClient(record)) => {
                 engine.broker.restore_client(record)?
@@ -94,7 +101,7 @@ impl Restorer {
             Record::State(StateRecord::LongName(name, when)) => {
                 engine.readers.short_names().restore(name, when)
             }
-            Record::State(record) => core.topics.restore(record)?,
+            Record::State(record) => engine.topics.restore(core, record)?,
             Record::Decision(decision) => engine.coordinator.restore(core, decision),
             Record::Outcome(serial) => core.remember_outcome(serial, true, None),
         }

@@ -67,9 +67,7 @@ impl Engine {
             }
 
             Request::Topic(request) => {
-                return self
-                    .topics
-                    .handle(core, &mut self.services, caller, to, *request, source);
+                return self.topics.handle(core, caller, to, *request, source);
             }
 
             Request::Broker(request) => {

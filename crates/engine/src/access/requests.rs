@@ -10,6 +10,7 @@ use crate::{
     config::{Object, Permission::*, Rights},
     core::Caller,
     engine::Engine,
+    parts::topics::check_feed,
 };
 
 /// A daemon that cannot use its store has no `engine`, and still knows its administrators.
@@ -40,7 +41,7 @@ pub fn check_right(engine: Option<&Engine>, caller: &Caller, right: Right) -> Re
             true => Ok(()),
             false => rights.check(Advertise, Object::Named(service.as_str())),
         },
-        Right::Feed(feed) => engine?.core.check_feed(rights, feed),
+        Right::Feed(feed) => check_feed(&engine?.core, rights, feed),
         Right::Member(id) => engine?.check_member(caller, id),
         Right::Own(thing) => engine?.check_owner_of(rights, thing),
     }
@@ -53,10 +54,10 @@ impl Engine {
             Owned::Decision(id) if self.core.transactions.contains_key(&id.serial) => Ok(()),
             Owned::Transaction(id) | Owned::Decision(id) => self.check_transaction(rights, id),
             Owned::Branch(xid) => self.check_branch(rights, xid),
-            Owned::Publisher(name) => self.core.check_publisher_name(rights, name),
-            Owned::Feed(handle) => self.core.check_feed_owner(rights, handle),
-            Owned::Bookmarks(key) => self.core.check_bookmarks_owner(rights, key),
-            Owned::BookmarkStore(store) => self.core.check_store_owners(rights, store),
+            Owned::Publisher(_)
+            | Owned::Feed(_)
+            | Owned::Bookmarks(_)
+            | Owned::BookmarkStore(_) => self.topics.check_owner(rights, thing),
         }
     }
 

@@ -84,9 +84,7 @@ pub(crate) fn handle(
     }
     if matches!(call, Prepare | CommitInOnePhase)
         && branch_mut(core, serial).state == Working
-        && core
-            .secure_ending(serial, call == Prepare, call == Prepare)
-            .is_err()
+        && core.secure_ending(serial, call == Prepare).is_err()
     {
         core.abort(serial, Cause::DiskFull);
     }
@@ -261,7 +259,7 @@ fn store(core: &mut Core, serial: Serial, state: StoredState) {
         began_at: transaction.began_at,
         enqueued,
         dequeued,
-        topics: transaction.work.topics.clone(),
+        format_1: None,
     };
     core.batch.push(Change::PutBranch(Arc::new(record)));
 }

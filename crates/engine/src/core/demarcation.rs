@@ -33,7 +33,7 @@ impl Core {
                 "the transaction was rolled back: a call in it had failed, or had not ended",
             ));
         }
-        if self.secure_commit(serial, will_wait).is_err() {
+        if self.secure_ending(serial, false).is_err() {
             self.abort(serial, Cause::DiskFull);
             return Err(ErrorKind::RolledBack.because(format!(
                 "the transaction was rolled back: the daemon's disk is full, and has no room for \

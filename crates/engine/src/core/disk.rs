@@ -137,27 +137,16 @@ impl Core {
         self.check_disk_room(cost_of_row(4 * size))
     }
 
-    /// Secures the disk room for a commit, whose work is withheld if `will_wait`.
-    pub(crate) fn secure_commit(&mut self, serial: Serial, will_wait: bool) -> Result<()> {
-        self.secure_ending(serial, false, will_wait)
-    }
-
     /// Secures what it takes to end a transaction that holds more than the reserve can remove.
-    pub(super) fn secure_ending(
-        &mut self,
-        serial: Serial,
-        may_roll_back: bool,
-        will_wait: bool,
-    ) -> Result<()> {
+    pub(crate) fn secure_ending(&mut self, serial: Serial, is_preparing: bool) -> Result<()> {
         let work = &self.transactions[&serial].work;
-        let cost_to_wait = if will_wait { work.cost_to_wait } else { 0 };
-        let cost = match may_roll_back {
-            true => self.cost_of_removing(work.messages()),
-            false => self.cost_of_removing(work.dequeued.iter()),
+        let (cost, cost_to_prepare) = match is_preparing {
+            true => (self.cost_of_removing(work.messages()), work.cost_to_prepare),
+            false => (self.cost_of_removing(work.dequeued.iter()), 0),
         };
         self.check_disk_room(cost)?;
         self.work_mut(serial).cost_to_end += cost;
-        self.check_disk_room(cost_to_wait)
+        self.check_disk_room(cost_to_prepare)
     }
 
     /// Has [`Event::DiskRoom`] come after a while.

@@ -56,8 +56,7 @@ impl Core {
 
     /// Ends `from`, and gives its work to `into`.
     pub fn merge(&mut self, from: Serial, into: Serial) {
-        let mut work = self.close(from).work;
-        self.merge_topic_work(into, std::mem::take(&mut work.topics));
+        let work = self.close(from).work;
         self.work_mut(into).absorb(work);
         self.events.emit(Event::Merged { from, into });
     }
@@ -86,8 +85,7 @@ impl Core {
     /// Ends a transaction and stores its work, hidden. The caller records that it waits.
     pub fn withhold(&mut self, serial: Serial) {
         self.store_work(serial);
-        let mut work = self.close(serial).work;
-        self.commit_topic_work(work.topics.take_progress());
+        let work = self.close(serial).work;
         self.transactions.withheld.insert(serial, work);
         self.events.emit(Event::Withheld(serial));
     }
@@ -222,7 +220,6 @@ impl Core {
     }
 
     pub(super) fn apply(&mut self, work: Work) {
-        self.commit_topic_work(work.topics);
         (work.dequeued.into_iter()).for_each(|message| self.remove(message));
         for message in work.enqueued {
             match work.is_stored {
@@ -233,7 +230,6 @@ impl Core {
     }
 
     pub(super) fn undo(&mut self, work: Work) {
-        self.release_topic_work(&work.topics);
         for message in work.enqueued {
             match work.is_stored {
                 true => self.remove(message),

@@ -23,7 +23,7 @@ mod timers;
 mod traffic;
 mod transaction;
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::sync::Arc;
 
 use atmiq_proto::model::{Error, ErrorKind, MessageId, Serial};
 
@@ -99,12 +99,6 @@ pub(crate) struct Core {
     pub events: Events,
     /// For the log.
     pub refusals: Vec<String>,
-
-    pub old_timers: BTreeSet<(Tick, crate::parts::unmoved::Timer)>,
-
-    pub lent_services: crate::parts::services::Services,
-
-    pub topics: crate::parts::topics::TopicState,
 }
 
 impl Core {
@@ -137,12 +131,6 @@ impl Core {
             parked: Default::default(),
             events: Default::default(),
             refusals: Vec::new(),
-
-            old_timers: Default::default(),
-
-            lent_services: Default::default(),
-
-            topics: Default::default(),
         }
     }
 

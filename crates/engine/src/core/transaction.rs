@@ -56,7 +56,6 @@ pub(crate) struct Member {
 pub(crate) struct Work {
     pub enqueued: Vec<Serial>,
     pub dequeued: Vec<Serial>,
-    pub topics: crate::parts::topics::TopicWork,
     /// How many things the parts keep for it.
     items: usize,
     /// Whether a part has work in it that no other transaction can take over.
@@ -66,8 +65,8 @@ pub(crate) struct Work {
     cost_to_store: u64,
     /// Disk room for what is written only at the end.
     pub cost_to_end: u64,
-    /// More disk room, should it be prepared or withheld.
-    pub cost_to_wait: u64,
+    /// More disk room, should it be prepared.
+    pub cost_to_prepare: u64,
     /// Whether the enqueued messages are in the store, as they are after prepare.
     pub is_stored: bool,
 }
@@ -101,7 +100,7 @@ impl Work {
     }
 
     pub fn has_items(&self) -> bool {
-        self.items > 0 || !self.topics.is_empty()
+        self.items > 0
     }
 
     pub(super) fn absorb(&mut self, other: Self) {
@@ -109,7 +108,7 @@ impl Work {
         self.dequeued.extend(other.dequeued);
         self.items += other.items;
         self.is_bound |= other.is_bound;
-        self.cost_to_wait += other.cost_to_wait;
+        self.cost_to_prepare += other.cost_to_prepare;
         self.bytes += other.bytes;
         self.cost_to_store += other.cost_to_store;
         self.cost_to_end += other.cost_to_end;

@@ -11,7 +11,6 @@ pub(crate) mod sequencers;
 pub(crate) mod services;
 pub(crate) mod thresholds;
 pub(crate) mod topics;
-pub(crate) mod unmoved;
 
 use atmiq_proto::{
     model::{Serial, TransactionStatus},

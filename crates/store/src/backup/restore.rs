@@ -34,7 +34,11 @@ pub fn restore(
             Item::Space(space) => Change::PutSpace(space),
             Item::Queue(queue) => Change::InsertQueue(queue),
             Item::Branch(mut branch) => {
-                for saved in &mut branch.topics.bookmarks {
+                for saved in branch
+                    .format_1
+                    .iter_mut()
+                    .flat_map(|work| &mut work.bookmarks)
+                {
                     saved.value = rebase(&saved.value, old, new);
                 }
                 Change::PutBranch(Arc::new(branch))
@@ -52,6 +56,11 @@ pub fn restore(
             Item::State(mut state) => {
                 match &mut state {
                     StateRecord::Bookmarks(saved) => saved.value = rebase(&saved.value, old, new),
+                    StateRecord::TopicWork(prepared) => {
+                        for saved in &mut prepared.work.bookmarks {
+                            saved.value = rebase(&saved.value, old, new);
+                        }
+                    }
                     // Retention must not count what is not there.
                     StateRecord::Topic(topic) if contents.left_out > 0 => {
                         let present = log_bytes.get(&topic.id).copied().unwrap_or(0);

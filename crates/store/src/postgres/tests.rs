@@ -207,7 +207,7 @@ impl Author {
                 began_at: self.time(),
                 enqueued: vec![self.position()],
                 dequeued: Vec::new(),
-                topics: Default::default(),
+                format_1: None,
             })),
             _ => Change::PutDecision(Arc::new(DecisionRecord {
                 owner: self.key(),

@@ -11,7 +11,12 @@ use super::{Checksum, Row, Table, Value, damaged, malformed, required};
 use crate::{Result, StoreError};
 
 /// By their stored numbers.
-const KINDS: [EntryKind; 3] = [EntryKind::Published, EntryKind::Deleted, EntryKind::Expired];
+const KINDS: [EntryKind; 4] = [
+    EntryKind::Published,
+    EntryKind::Deleted,
+    EntryKind::Expired,
+    EntryKind::Delta,
+];
 
 /// A row that has passed its checksum.
 pub(crate) enum Item {

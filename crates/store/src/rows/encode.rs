@@ -196,6 +196,7 @@ fn entry_row(entry: &Entry) -> [Cell<'_>; 13] {
         EntryKind::Published => 0_i64,
         EntryKind::Deleted => 1,
         EntryKind::Expired => 2,
+        EntryKind::Delta => 3,
     };
     row![
         *serial,

@@ -27,11 +27,8 @@ fn handed_over(core: &Core, caller: &Caller, id: TransactionId) -> Result<Serial
     let other = &core.transactions[&serial];
     (caller.rights).check_owner(&other.account, format_args!("transaction {id}"))?;
     core.require_ours(serial)?;
-    let topics = &other.work.topics;
-    let is_plain =
-        topics.bookmarks.is_empty() && !topics.publications.iter().any(|one| one.is_delta);
     let is_suspended = other.has(Role::Migrating) && other.members.len() == 1;
-    if !(is_suspended && is_plain && other.can_commit()) || other.work.is_bound {
+    if !(is_suspended && other.can_commit()) || other.work.is_bound {
         let problem = format!("transaction {id} cannot commit with the others");
         return Err(ErrorKind::WrongState.because(problem));
     }

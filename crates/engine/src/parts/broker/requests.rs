@@ -11,7 +11,7 @@ use atmiq_proto::{
 use super::{Broker, absorb::absorb, send::Publisher};
 use crate::{
     core::{Answer, Caller, Core, ReplyTo},
-    parts::topics::part::Topics,
+    parts::topics::Topics,
     record::BodySource,
 };
 

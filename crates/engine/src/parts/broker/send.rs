@@ -14,7 +14,7 @@ use super::{Broker, Client, PublishNumber, SPACE, clients::client_id, queues, ri
 use crate::{
     config::{Config, Object, Permission},
     core::{Caller, Core},
-    parts::topics::part::Topics,
+    parts::topics::Topics,
 };
 
 /// Who sends, through which client, and in which transaction.

@@ -163,7 +163,6 @@ impl Coordinator {
         let serial = record.serial;
         if let Some(withheld) = &record.withheld {
             core.restore_withheld(serial, &withheld.enqueued, &withheld.dequeued);
-            core.restore_topic_work(serial, withheld.topics.clone());
             let will_answer = |standing: &Standing| {
                 let mut resolvers = core.config.resolvers();
                 !standing.answer.is_some_and(Compliance::is_damage)
@@ -191,21 +190,14 @@ impl Coordinator {
         Some(decision)
     }
 
-    /// Ends a decision that all have followed, once no earlier one has the same record to write.
-    pub(super) fn end_if_confirmed(&mut self, core: &mut Core, first: Serial) {
-        let mut candidates = vec![first];
-        while let Some(serial) = candidates.pop() {
-            let decision = self.decisions.get(&serial);
-            if !decision.is_some_and(|d| d.record.participants.is_empty())
-                || self.waits_for_earlier(serial)
-            {
-                continue;
-            }
-            candidates.extend(self.waiting_behind(serial));
-            if self.end(core, serial).is_some_and(|d| d.is_stored) {
-                // Should this be lost, the orders are only given once more.
-                core.defer(Change::DeleteDecision(serial));
-            }
+    /// Ends a decision that all have followed.
+    pub(super) fn end_if_confirmed(&mut self, core: &mut Core, serial: Serial) {
+        let decision = self.decisions.get(&serial);
+        if decision.is_some_and(|d| d.record.participants.is_empty())
+            && self.end(core, serial).is_some_and(|d| d.is_stored)
+        {
+            // Should this be lost, the orders are only given once more.
+            core.defer(Change::DeleteDecision(serial));
         }
     }
 }
@@ -215,9 +207,7 @@ impl Decision {
     fn to_commit(core: &mut Core, mut record: DecisionRecord, source: Option<QueueId>) -> Self {
         let (enqueued, dequeued) = core.withheld_messages(record.serial);
         record.commit = true;
-        record.withheld = (!core.work_mut(record.serial).is_empty()).then(|| WithheldRecord {
-            decided: core.new_serial(),
-            topics: core.work_mut(record.serial).topics.clone(),
+        record.withheld = (!core.work_mut(record.serial).is_empty()).then_some(WithheldRecord {
             enqueued,
             dequeued,
             forward_of: source,

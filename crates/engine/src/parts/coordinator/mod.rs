@@ -9,7 +9,6 @@ mod decision;
 mod operator;
 mod orders;
 mod resolvers;
-mod rivals;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -238,8 +237,7 @@ impl Part for Coordinator {
         assert!((self.enlisted.keys()).all(|serial| core.transactions.contains_key(serial)));
         for (serial, decision) in &self.decisions {
             assert!(!core.transactions.contains_key(serial), "{serial:?}");
-            let is_done = decision.record.participants.is_empty();
-            assert!(!is_done || self.waits_for_earlier(*serial), "{serial:?}");
+            assert!(!decision.record.participants.is_empty(), "{serial:?}");
         }
         for (serial, work) in &core.transactions.withheld {
             let record = &self.decisions[serial].record;

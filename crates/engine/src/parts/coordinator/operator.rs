@@ -77,7 +77,6 @@ impl Coordinator {
             let mut resolvers = core.config.resolvers();
             resolvers.any(|(name, _)| *name == participant.resource)
         };
-        let behind = self.waiting_behind(serial);
         match (status.state, word) {
             (Committing, Force::Commit) | (RollingBack, Force::Rollback) => {
                 self.press(core, serial)
@@ -98,7 +97,6 @@ impl Coordinator {
             (_, Force::Forget) => self.forget(core, serial),
             _ => return Err("its outcome is already decided"),
         }
-        (behind.into_iter()).for_each(|next| self.end_if_confirmed(core, next));
         Ok(())
     }
 

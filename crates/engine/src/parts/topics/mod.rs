@@ -1,373 +1,247 @@
-//! Topics: one durable log that all share, and the latest record of each key.
+//! Topics: a durable log, the streams and feeds that read it, and bookmark stores.
 //!
-//! Nothing of a topic is held in memory but its totals. A subscription is a position in the
-//! log, and is read from the store when its client asks, so a stalled one costs nothing.
+//! Publishing only appends to the log. Feeds follow it at the end of each step, and streams when
+//! their clients ask.
 
-mod claims;
-mod damage;
-mod events;
-mod expiry;
+mod access;
+mod bookmarks;
+mod entry;
 mod feeds;
-mod leases;
+mod interest;
 mod listing;
-mod owners;
-pub(crate) mod part;
+mod log;
 mod publish;
 mod purge;
-mod query;
-mod registry;
 mod retention;
-mod rights;
 mod stored;
-mod stream;
-mod subscription;
-mod vault;
-mod work;
+mod streams;
+mod transactions;
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-};
+use std::time::Duration;
 
 use atmiq_proto::{
-    format::record::{Condition, Document, TopicPattern},
-    model::{Bookmark, Filter, Name, Result, Serial, Timestamp, Topics},
-    wire::{Author, BookmarkKey, Reply, StreamReply, TopicRequest, request},
+    model::{Result, Serial, TransactionStatus},
+    wire::{ClientEntry, Owned, Reply, TopicRequest},
 };
 
-use self::{feeds::RunningFeed, stored::Role, stream::Stream};
+pub(crate) use self::access::check_feed;
+use self::{bookmarks::Bookmarks, feeds::Feeds, log::Log, streams::Streams, transactions::Pending};
+pub use self::{
+    entry::{Entry, EntryKind, LogSource, Mark, TopicId},
+    stored::{
+        BookmarksRecord, FeedRecord, HoldRecord, PreparedRecord, PublisherRecord, TopicRecord,
+        TopicWork,
+    },
+};
+use super::{Part, services::Services};
 use crate::{
-    config::{Object, Permission, Rights},
-    core::{Answer, Caller, Core, ReplyTo, SessionId, Tick},
+    config::Rights,
+    core::{Answer, Caller, Cause, Core, Event, ReplyTo, SessionId, Tick},
     hash::HashMap,
-    record::{BodySource, Change, QueueId, StateRecord},
+    record::{BodySource, StateRecord},
 };
 
-pub use self::stored::{Entry, EntryKind, LogSource, Mark, TopicId, TopicRecord, TopicWork};
-pub(crate) use self::{
-    stored::{BookmarksRecord, FeedRecord, PublisherRecord},
-    work::cost_of_publication,
-};
-
-/// Before every entry.
-const ORIGIN: Serial = Serial(0);
-
-struct Topic {
-    record: TopicRecord,
-    /// When it is next trimmed.
-    trim_at: Option<Tick>,
-    /// Set after a restart, while its events wait for the streams that followed them.
-    awaits_followers: bool,
-    /// Its head, while it is listed as vacant.
-    vacant_since: Option<Serial>,
-}
-
-/// Which entries a subscription or a feed wants.
-struct Interest {
-    name: Option<Name>,
-    pattern: Option<TopicPattern>,
-    condition: Option<Condition>,
-    /// It covers no topic that these do not allow.
-    reader: Rights,
-}
-
-impl Interest {
-    fn compile(topics: &Topics, filter: Option<&Filter>, reader: Rights) -> Result<Self> {
-        let (name, pattern) = match topics {
-            Topics::Named(name) => (Some(name.clone()), None),
-            Topics::Matching(pattern) => (None, Some(TopicPattern::compile(pattern)?)),
-        };
-        let condition = filter.map(Condition::compile).transpose()?;
-        Ok(Self {
-            name,
-            pattern,
-            condition,
-            reader,
-        })
-    }
-
-    fn covers(&self, topic: &Name) -> bool {
-        let is_wanted = self.name.as_ref() == Some(topic)
-            || self
-                .pattern
-                .as_ref()
-                .is_some_and(|p| p.matches(topic.as_str()));
-        is_wanted
-            && self
-                .reader
-                .allow(Permission::Subscribe, Object::Named(topic.as_str()))
-    }
-
-    fn describe(&self) -> String {
-        let pattern = self
-            .pattern
-            .as_ref()
-            .map(|pattern| format!("/{}/", pattern.source));
-        (self.name.as_ref().map(Name::to_string).or(pattern)).unwrap_or_default()
-    }
-
-    fn passes(&self, body: &Document) -> bool {
-        self.condition
-            .as_ref()
-            .is_none_or(|condition| condition.holds(body))
-    }
-}
+/// How soon background work reads the store again after a failure.
+const READ_RETRY: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
-pub(crate) struct TopicState {
-    by_id: BTreeMap<TopicId, Topic>,
-    by_name: HashMap<Name, TopicId>,
-    events_by_name: HashMap<Name, TopicId>,
-    /// The topics whose ids a new name may take, oldest first.
-    vacant: BTreeSet<(Serial, TopicId)>,
-    /// The last entry, and the last that the store has.
-    head: Serial,
-    durable_head: Serial,
-    last_at: Option<Timestamp>,
-    /// What this batch adds to the log and does to records, which the store cannot show yet.
-    fresh_entries: Vec<Arc<Entry>>,
-    fresh_records: HashMap<(TopicId, String), Option<Arc<Entry>>>,
-    /// Written once for each batch.
-    changed_topics: BTreeSet<TopicId>,
-    changed_publishers: BTreeSet<Name>,
-    /// The work of transactions that committed in this step.
-    committed: Vec<TopicWork>,
-    claims: claims::Claims,
-    publishers: HashMap<Name, PublisherRecord>,
-    streams: HashMap<SessionId, Stream>,
-    logged_on: HashMap<Name, SessionId>,
-    /// Streams whose waiting request may be able to get on.
-    stirred: BTreeSet<SessionId>,
-    consumers: HashMap<QueueId, BTreeSet<SessionId>>,
-    /// The positions that open queries read as of, each with a count.
-    snapshots: BTreeMap<Serial, usize>,
-    keeps_old_records: bool,
-    to_trim: BTreeSet<TopicId>,
-    expiry_at: Option<Tick>,
-    expiry_is_due: bool,
-    feeds: BTreeMap<Serial, RunningFeed>,
-    feeds_are_stirred: bool,
-    bookmarks: BTreeMap<BookmarkKey, BookmarksRecord>,
-    /// Bookmarks that a transaction has changed.
-    bookmark_locks: HashMap<BookmarkKey, Serial>,
+pub(crate) struct Topics {
+    log: Log,
+    feeds: Feeds,
+    streams: Streams,
+    bookmarks: Bookmarks,
+    /// By transaction.
+    pending: HashMap<Serial, Pending>,
+    /// The transactions that committed in this step, and whether each is withheld.
+    committed: Vec<(Serial, bool)>,
 }
 
-impl TopicState {
-    pub fn has_work(&self) -> bool {
-        self.expiry_is_due
-            || self.feeds_are_stirred
-            || !(self.stirred.is_empty() && self.to_trim.is_empty())
-    }
-
-    /// A message has left a queue.
-    pub fn note_room(&mut self) {
-        self.feeds_are_stirred |= self.feeds.values().any(RunningFeed::is_behind);
-    }
-
-    /// A message has become ready.
-    pub fn note_message_in(&mut self, queue: QueueId) {
-        self.stirred
-            .extend(self.consumers.get(&queue).into_iter().flatten());
-    }
-
-    pub fn restore(&mut self, record: StateRecord) -> Result<()> {
-        match record {
-            StateRecord::Topic(record) => {
-                self.head = self.head.max(record.head);
-                self.durable_head = self.head;
-                self.last_at = self.last_at.max(Some(record.last_at));
-                self.register(record);
-                // A restart ends every query, and may find records overdue.
-                (self.keeps_old_records, self.expiry_is_due) = (true, true);
-            }
-            StateRecord::Publisher(record) => {
-                drop(self.publishers.insert(record.name.clone(), record))
-            }
-            StateRecord::Feed(record) => {
-                drop(self.feeds.insert(record.handle, RunningFeed::new(record)?))
-            }
-            StateRecord::Bookmarks(record) => {
-                drop(self.bookmarks.insert(record.key.clone(), record))
-            }
-            StateRecord::BrokerClient(_)
-            | StateRecord::PublishNumber(_)
-            | StateRecord::PreparedNumbers(_)
-            | StateRecord::Sequencer(_)
-            | StateRecord::Queue(_)
-            | StateRecord::Call(_)
-            | StateRecord::LongName(..) => {}
-        }
-        Ok(())
-    }
-
-    pub fn find_name(&self, topic: TopicId) -> Option<&Name> {
-        self.by_id.get(&topic).map(|topic| &topic.record.name)
-    }
-
-    /// Whether an open query may still need the record at this position.
-    fn is_queried(&self, record: Serial) -> bool {
-        (self.snapshots.last_key_value()).is_some_and(|(&as_of, _)| as_of >= record)
-    }
-
-    fn name_of(&self, topic: TopicId) -> &Name {
-        &self.by_id[&topic].record.name
-    }
-
-    /// The next page of the durable log that `interest` could want. Empty at its end.
-    fn page(
-        &self,
-        interest: &Interest,
-        after: Serial,
-        source: &mut dyn BodySource,
-    ) -> Result<Vec<Entry>> {
-        match &interest.name {
-            _ if after >= self.durable_head => Ok(Vec::new()),
-            Some(name) => self.page_of(
-                name,
-                after,
-                |id, after| source.entries(Some(id), after),
-                |entry| entry.serial,
-            ),
-            None => source.entries(None, after),
-        }
-    }
-}
-
-fn reply(reply: StreamReply) -> Reply {
-    Reply::Stream(Box::new(reply))
-}
-
-impl Core {
-    pub(crate) fn topic_request(
+impl Topics {
+    pub(crate) fn handle(
         &mut self,
+        core: &mut Core,
         caller: &Caller,
         to: ReplyTo,
         request: TopicRequest,
         source: &mut dyn BodySource,
     ) -> Result<Option<Answer>> {
-        let session = caller.session;
+        use TopicRequest::*;
         let reply = match request {
-            TopicRequest::Stream(request) => {
-                let answer = self.stream_request(caller, to, request, source)?;
-                return Ok(answer.map(|answer| reply(answer).into()));
+            Stream(request) => {
+                let reply =
+                    (self.streams).handle(core, &mut self.log, (caller, to), request, source)?;
+                return Ok(reply.map(|reply| Reply::Stream(Box::new(reply)).into()));
             }
-            TopicRequest::Post(r) => {
-                let transaction = self.joined(session, r.transaction)?;
-                Reply::Number(self.take_publication(
-                    transaction,
-                    r.publication,
-                    r.is_event,
-                    source,
-                )?)
+            Post(post) => {
+                let transaction = core.joined(caller.session, post.transaction)?;
+                let count = self.accept(core, transaction, post.publication, post.is_event, source);
+                Reply::Number(count? as i64)
             }
-            TopicRequest::AddFeed(r) => Reply::Number(self.add_feed(caller, r.0)?.0),
-            TopicRequest::RemoveFeed(r) => Reply::Number(self.cancel_feed(caller, Serial(r.0))?),
-            TopicRequest::LoadBookmarks(r) => self.load_bookmarks(&r.0),
-            TopicRequest::SaveBookmarks(r) => {
-                let owner = self.bookmarks_owner(&r.key);
-                let record = BookmarksRecord {
-                    account: owner.unwrap_or(caller.rights.account()).clone(),
-                    key: r.key,
-                    version: r.version,
-                    value: r.value,
-                };
-                self.save_bookmarks(session, r.transaction, record)?
+            AddFeed(feed) => Reply::Number(self.feeds.add(core, &self.log, caller, feed.0)?.0),
+            RemoveFeed(handle) => {
+                self.feeds.cancel(core, &mut self.log, caller, handle.0)?;
+                Reply::Number(1)
             }
-            TopicRequest::ClearBookmarks(r) => Reply::Number(self.clear_bookmarks(&r.0)?),
-            TopicRequest::AboutTopic(request::AboutTopic(name, call)) => {
-                Reply::Topic(Box::new(self.topic_call(caller, &name, call, source)?))
+            LoadBookmarks(key) => {
+                let (version, value) = self.bookmarks.load(&key.0);
+                Reply::Bookmarks(version, value)
             }
-            TopicRequest::ListTopics(r) => Reply::Topics(self.list_topics(&caller.rights, r.after)),
+            SaveBookmarks(save) => {
+                Reply::Bookmarks(self.save_bookmarks(core, caller, save)?, Default::default())
+            }
+            ClearBookmarks(store) => Reply::Number(self.bookmarks.clear(core, &store.0)? as i64),
+            AboutTopic(about) => Reply::Topic(Box::new(
+                self.administer(core, caller, &about.0, about.1, source)?,
+            )),
+            ListTopics(page) => Reply::Topics(self.list_topics(core, &caller.rights, page.after)),
         };
         Ok(Some(reply.into()))
     }
 
-    fn stream_request(
-        &mut self,
-        caller: &Caller,
-        to: ReplyTo,
-        request: request::Stream,
-        source: &mut dyn BodySource,
-    ) -> Result<Option<StreamReply>> {
-        use request::Stream::*;
-        match request {
-            Logon(name) => self.log_on(caller, name, Author::Unmarked).map(Some),
-            LogonWithStore(name, store) => self
-                .log_on(caller, Some(name), Author::Store(store))
-                .map(Some),
-            Commands(commands) => self.run_commands(caller, to, commands, source),
-            Fetch { wait } => self.fetch(caller, to, wait, source),
+    /// Passes a thing that is not of topics.
+    pub(crate) fn check_owner(&self, rights: &Rights, thing: Owned) -> Result<()> {
+        match thing {
+            Owned::Publisher(name) => self.streams.check_name_owner(rights, name),
+            Owned::Feed(handle) => self.feeds.check_owner(rights, handle),
+            Owned::Bookmarks(key) => self.bookmarks.check_owner(rights, key),
+            Owned::BookmarkStore(store) => self.bookmarks.check_store_owners(rights, store),
+            Owned::Transaction(_) | Owned::Decision(_) | Owned::Branch(_) => Ok(()),
         }
     }
 
-    /// Does one bounded step of each long task: replays, queries, retention and catching up.
-    /// The caller runs it once for each batch, so that these never crowd out other work.
-    pub fn run_background(&mut self, source: &mut dyn BodySource) -> bool {
-        if !self.topics.has_work() {
+    /// Passes over a record that is not of topics.
+    pub(crate) fn restore(&mut self, core: &mut Core, record: StateRecord) -> Result<()> {
+        match record {
+            StateRecord::Topic(record) => self.log.restore(record),
+            StateRecord::Publisher(record) => self.streams.publishers.restore(record),
+            StateRecord::Feed(record) => _ = self.feeds.restore(record)?,
+            StateRecord::Bookmarks(record) => self.bookmarks.restore(record),
+            StateRecord::Hold(record) => self.restore_hold(core, record),
+            StateRecord::TopicWork(record) if core.has_work(record.transaction) => {
+                self.restore_work(core, record.transaction, record.work, true)
+            }
+            // Its branch was lost to damage.
+            StateRecord::TopicWork(record) => {
+                core.delete_state(PreparedRecord::key(record.transaction))
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Appends what has committed, and feeds it on.
+    pub(crate) fn settle(
+        &mut self,
+        core: &mut Core,
+        services: &mut Services,
+        source: &mut dyn BodySource,
+    ) {
+        for (transaction, is_withheld) in std::mem::take(&mut self.committed) {
+            self.commit_work(core, transaction, is_withheld, source);
+        }
+        let log = &mut self.log;
+        self.feeds.follow(&mut feeds::Context {
+            core,
+            services,
+            log,
+        });
+        self.log.note_damage(core, source);
+    }
+
+    /// Does one bounded step of each long task: replays, queries, retention and catching up. It
+    /// runs once for each batch, just before that is taken. Says whether any was due.
+    pub(crate) fn run_background(
+        &mut self,
+        core: &mut Core,
+        services: &mut Services,
+        source: &mut dyn BodySource,
+    ) -> bool {
+        if self.next_deadline(core.now.tick) != Some(core.now.tick) {
             return false;
         }
-        self.expire_records(source);
-        self.trim_topics(source);
-        self.catch_feeds_up(source);
-        self.serve_streams(source);
+        self.trim_topics(core, source);
+        let log = &mut self.log;
+        self.feeds.catch_up(
+            &mut feeds::Context {
+                core,
+                services,
+                log,
+            },
+            source,
+        );
+        self.log.expire_records(core, source);
+        self.streams.serve(core, &mut self.log, source);
+        // Last, since the store shows what it takes out until the batch is written.
+        self.discard_entries(core, source);
         true
     }
+}
 
-    /// Puts in the batch what changed during it, which is taken to be durable from here on.
-    pub(crate) fn seal_topics(&mut self) {
-        for id in std::mem::take(&mut self.topics.changed_topics) {
-            self.topics.note_vacancy(id);
-            let topic = &self.topics.by_id[&id];
-            self.batch
-                .push(Change::PutState(Arc::new(StateRecord::Topic(
-                    topic.record.clone(),
-                ))));
-            if topic.record.role == Role::Events {
-                if topic.record.bytes > 0 {
-                    self.trim_events_soon(id);
-                }
-                continue;
+impl Part for Topics {
+    fn on(&mut self, core: &mut Core, event: Event) {
+        match event {
+            Event::Arrived(queue) => self.streams.wake_consumers(Some(queue)),
+            Event::Room(_) | Event::DiskRoom => self.feeds.wake(),
+            Event::Disconnected(session) => _ = self.streams.close(core, &mut self.log, session),
+            Event::Prepared(transaction) => self.store_work(core, transaction),
+            Event::Committed(transaction) | Event::Withheld(transaction)
+                if self.pending.contains_key(&transaction) =>
+            {
+                (self.committed).push((transaction, matches!(event, Event::Withheld(_))))
             }
-            let config = self.config.topic(&topic.record.name);
-            let is_too_large = config
-                .max_bytes
-                .is_some_and(|most| topic.record.bytes > most);
-            let needs_timer =
-                config.max_age.is_some() && topic.trim_at.is_none() && topic.record.bytes > 0;
-            self.topics
-                .to_trim
-                .extend((is_too_large || needs_timer).then_some(id));
-        }
-        let topics = &mut self.topics;
-        for name in std::mem::take(&mut topics.changed_publishers) {
-            let record = StateRecord::Publisher(topics.publishers[&name].clone());
-            self.batch.push(Change::PutState(Arc::new(record)));
-        }
-        topics.fresh_entries.clear();
-        topics.fresh_records.clear();
-        if std::mem::replace(&mut topics.durable_head, topics.head) != topics.head {
-            let waiting = topics
-                .streams
-                .iter()
-                .filter(|(_, stream)| stream.is_waiting());
-            topics.stirred.extend(waiting.map(|(&session, _)| session));
+            Event::RolledBack {
+                transaction, cause, ..
+            } => {
+                self.take_work(core, transaction);
+                // A lease that ends makes room, even if its message never becomes ready again.
+                if matches!(cause, Cause::TimedOut | Cause::Forced) {
+                    self.streams.wake_consumers(None);
+                }
+            }
+            Event::Merged { from, into } => self.merge_work(core, from, into),
+            Event::Released(transaction) => self.end_hold(core, transaction),
+            Event::Discarded(transaction) => self.log.holds.discard(core, transaction),
+            _ => {}
         }
     }
 
-    /// Brings topics into line with a new configuration.
-    pub(crate) fn configure_topics(&mut self) {
-        self.topics.to_trim.extend(self.topics.by_id.keys());
-        self.purge_old_records();
-        self.configure_feeds();
+    fn configure(&mut self, core: &mut Core, _: bool) {
+        self.log.topics.trim_all_now();
+        self.log.purge_old_records(core);
+        self.feeds.configure(core, &mut self.log);
     }
 
-    /// Whether the topic is configured, or a durable subscription covers it.
-    pub(crate) fn is_wanted_topic(&self, topic: &Name) -> bool {
-        self.config.topics.contains_key(topic)
-            || self.topics.feeds.values().any(|feed| feed.covers(topic))
+    fn next_deadline(&self, now: Tick) -> Option<Tick> {
+        let all = [
+            self.log.next_deadline(now),
+            self.feeds.next_deadline(),
+            self.streams.next_deadline(now),
+        ];
+        Some(all.into_iter().flatten().min()?.max(now))
     }
 
-    fn bookmark(&self, position: Serial) -> Bookmark {
-        Bookmark::new(self.meta.store, position)
+    fn seal(&mut self, core: &mut Core) {
+        self.streams.publishers.seal(core);
+        if self.log.seal(core) {
+            self.streams.wake_waiting();
+        }
+        self.feeds.seal(core);
+    }
+
+    fn enforce(&mut self, core: &mut Core, caller: &Caller) {
+        self.streams.enforce(core, &mut self.log, caller);
+    }
+
+    fn describe_client(&self, session: SessionId, entry: &mut ClientEntry) {
+        let stream = self.streams.get(session);
+        entry.subscriptions =
+            stream.map_or(0, |it| it.subscriptions.len() + it.consumers.len()) as u64;
+    }
+
+    fn describe_transaction(&self, _: &Core, status: &mut TransactionStatus) {
+        let serial = status.id.serial;
+        let open = (self.pending.get(&serial)).map(|it| it.work.publications.len() as u64);
+        let withheld = self.log.holds.get(serial).filter(|hold| !hold.is_discarded);
+        status.publishes = open.or(withheld.map(|hold| hold.count)).unwrap_or(0);
     }
 }

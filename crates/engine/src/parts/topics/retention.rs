@@ -1,15 +1,18 @@
-//! Trimming the log by age and size.
+//! Trimming the log: a configured topic by age and size, and events once they have been read.
 
-use atmiq_proto::model::Result;
+use atmiq_proto::model::{Name, Result, Serial};
 
-use super::{Mark, TopicId, publish::READ_RETRY, stored::Role};
+use super::{Mark, READ_RETRY, TopicId, Topics, stored::Role};
 use crate::{
     core::Core,
-    parts::unmoved::Timer,
     record::{BodySource, Change},
 };
 
 const TRIMMED_AT_ONCE: u64 = 512 << 10;
+
+/// How much of one name's events is kept for streams, unless four messages can be more. A stalled
+/// stream must not fill the disk.
+const MOST_FOR_STREAMS: u64 = 256 << 20;
 
 /// What one step took from the start of a topic's log.
 #[derive(Default)]
@@ -17,65 +20,99 @@ pub(super) struct Trimmed {
     pub entries: u64,
     pub bytes: u64,
     /// Whether it was only the size of a step that stopped it.
-    pub may_go_on: bool,
+    may_go_on: bool,
 }
 
-impl Core {
-    pub(crate) fn note_trim_due(&mut self, id: TopicId) {
-        if let Some(topic) = self.topics.by_id.get_mut(&id) {
-            (topic.trim_at, topic.awaits_followers) = (None, false);
-            self.topics.to_trim.insert(id);
-        }
-    }
-
-    pub(super) fn trim_topics(&mut self, source: &mut dyn BodySource) {
-        for id in std::mem::take(&mut self.topics.to_trim) {
-            let trimmed = match self.topics.by_id[&id].record.role {
-                Role::Log => self.apply_retention(id, source),
-                Role::Events => self.trim_events(id, source),
+impl Topics {
+    /// Trims at most a page of each topic that is due.
+    pub(super) fn trim_topics(&mut self, core: &mut Core, source: &mut dyn BodySource) {
+        for id in self.log.topics.take_due(core.now.tick) {
+            let trimmed = match self.log.topics.get(id).role {
+                Role::Log => self.apply_retention(core, id, source),
+                Role::Events => self.trim_events(core, id, source),
                 Role::Deleted => Ok(()),
             };
             if let Err(cause) = trimmed {
-                tracing::error!(topic = %self.topics.name_of(id), "cannot apply retention: {cause}");
-                self.old_timers
-                    .insert((self.now.tick.after(READ_RETRY), Timer::Trim(id)));
+                tracing::error!(topic = %self.log.topics.get(id).name, "cannot apply retention: {cause}");
+                (self.log.topics).trim_at(id, Some(core.now.tick.after(READ_RETRY)));
             }
         }
     }
 
-    /// Trims at most a page. Whatever it changes brings it back after the commit.
-    fn apply_retention(&mut self, id: TopicId, source: &mut dyn BodySource) -> Result<()> {
-        let config = self.config.topic(self.topics.name_of(id));
+    /// Whatever it changes brings it back after the commit.
+    fn apply_retention(
+        &mut self,
+        core: &mut Core,
+        id: TopicId,
+        source: &mut dyn BodySource,
+    ) -> Result<()> {
+        let config = core.config.topic(&self.log.topics.get(id).name);
         let (max_age, max_bytes) = (config.max_age, config.max_bytes);
         if max_age.is_none() && max_bytes.is_none() {
             return Ok(());
         }
         let mut next_due = None;
-        self.trim_while(id, source, |engine, mark, bytes| {
+        self.trim_while(core, id, source, |core, mark, bytes| {
             let due = max_age.map(|age| mark.at.after(age));
-            let now = engine.eras.now_for(mark.serial, engine.now);
+            let now = core.eras.now_for(mark.serial, core.now);
             let stays =
                 due.is_none_or(|due| due > now.wall) && max_bytes.is_none_or(|most| bytes <= most);
             next_due = due.filter(|_| stays).map(|due| now.deadline(due).tick);
             !stays
         })?;
-        std::mem::replace(&mut self.topics.topic_mut(id).trim_at, next_due)
-            .map(|old| self.old_timers.remove(&(old, Timer::Trim(id))));
-        self.old_timers
-            .extend(next_due.map(|tick| (tick, Timer::Trim(id))));
+        self.log.topics.trim_at(id, next_due);
         Ok(())
     }
 
-    /// Takes at most a page of the oldest entries, and none that a feed still needs. `may_go` is
-    /// also given the size of the log from that entry on.
-    pub(super) fn trim_while(
+    fn trim_events(
         &mut self,
+        core: &mut Core,
         id: TopicId,
         source: &mut dyn BodySource,
-        mut may_go: impl FnMut(&Self, &Mark, u64) -> bool,
+    ) -> Result<()> {
+        let topics = &mut self.log.topics;
+        if topics.awaits_followers(id) {
+            topics.trim_soon(id, core.now.tick);
+            return Ok(());
+        }
+        let topic = topics.get(id);
+        if topic.bytes == 0 && !topic.is_followed {
+            return Ok(());
+        }
+        let read_through = self.streams.earliest_position(&topic.name);
+        if topic.is_followed != read_through.is_some() {
+            topics.change(id).is_followed = read_through.is_some();
+        }
+        let most = MOST_FOR_STREAMS.max(4 * core.config.max_message_size);
+        let trimmed = self.trim_while(core, id, source, |_, mark, bytes| {
+            bytes > most || read_through.is_none_or(|position| mark.serial <= position)
+        })?;
+        if trimmed.may_go_on {
+            self.log.topics.trim_now(id);
+        }
+        Ok(())
+    }
+
+    /// The position after which a topic must stay: it is withheld, or a feed has yet to deliver it.
+    pub(super) fn spared_after(&self, topic: &Name) -> Option<Serial> {
+        let of_feeds = self
+            .feeds
+            .covering(topic)
+            .filter_map(|feed| feed.position());
+        of_feeds.chain(self.log.holds.position_in(topic)).min()
+    }
+
+    /// Takes at most a page of the oldest entries, and none that is spared. `may_go` is also
+    /// given the size of the log from that entry on.
+    pub(super) fn trim_while(
+        &mut self,
+        core: &mut Core,
+        id: TopicId,
+        source: &mut dyn BodySource,
+        mut may_go: impl FnMut(&Core, &Mark, u64) -> bool,
     ) -> Result<Trimmed> {
-        let mut record = self.topics.by_id[&id].record.clone();
-        let held_after = self.earliest_feed_position(&record.name);
+        let mut record = self.log.topics.get(id).clone();
+        let spared_after = self.spared_after(&record.name);
         let marks = source.marks(id, record.trimmed_through)?;
         let (mut trimmed, mut written) = (Trimmed::default(), 0);
         for mark in &marks {
@@ -84,8 +121,8 @@ impl Core {
             if written > TRIMMED_AT_ONCE {
                 break;
             }
-            trimmed.may_go_on = held_after.is_none_or(|position| mark.serial <= position)
-                && may_go(self, mark, record.bytes);
+            trimmed.may_go_on = spared_after.is_none_or(|position| mark.serial <= position)
+                && may_go(core, mark, record.bytes);
             if !trimmed.may_go_on {
                 break;
             }
@@ -95,14 +132,14 @@ impl Core {
             (record.trimmed_through, record.trimmed_at) = (mark.serial, Some(mark.at));
         }
         if trimmed.entries > 0 {
-            self.batch.push(Change::TrimLog {
+            core.batch.push(Change::TrimLog {
                 topic: id,
                 // Entries before the first mark are damaged, and stay.
                 from: marks[0].serial,
                 through: record.trimmed_through,
             });
-            self.end_overtaken(&record);
-            *self.topics.change(id) = record;
+            (self.streams).end_subscriptions(core, &mut self.log, |_, open| open.loss_in(&record));
+            *self.log.topics.change(id) = record;
         }
         Ok(trimmed)
     }

@@ -1,70 +1,16 @@
-//! What topics keep in a store, and how they read it back.
+//! The records that topics keep in a store, beside the log.
 
-use atmiq_proto::{
-    model::{Account, BufferType, Name, Principal, Publication, Result, Serial, Timestamp},
-    wire::{Authorship, BookmarkKey, Feed, Outcomes},
+use std::collections::{BTreeMap, BTreeSet};
+
+use atmiq_proto::model::{
+    Account, Authorship, BookmarkKey, Feed, Name, Outcomes, Principal, Publication, Serial,
+    Timestamp,
 };
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::ORIGIN;
-use crate::{core::PassedOver, parts::broker::PublishNumber};
-
-pub type TopicId = u32;
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum EntryKind {
-    Published,
-    Deleted,
-    Expired,
-}
-
-/// One entry of the log. A keyed topic's record is a copy of the entry that published it.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Entry {
-    pub serial: Serial,
-    pub topic: TopicId,
-    pub kind: EntryKind,
-    /// Never less than that of the entry before, so that the log can be searched by time.
-    pub at: Timestamp,
-    pub key: Option<String>,
-    pub expires_at: Option<Timestamp>,
-    pub buffer_type: BufferType,
-    pub data: Bytes,
-    /// The record that it replaced, so that deltas and focus need no state in a subscription.
-    pub previous: Option<(BufferType, Bytes)>,
-}
-
-impl Entry {
-    /// With no key, and no position yet.
-    pub fn published(topic: TopicId, buffer_type: BufferType, data: Bytes, at: Timestamp) -> Self {
-        Self {
-            serial: ORIGIN,
-            topic,
-            kind: EntryKind::Published,
-            at,
-            key: None,
-            expires_at: None,
-            buffer_type,
-            data,
-            previous: None,
-        }
-    }
-
-    /// What counts against its topic's `max_bytes`.
-    pub fn size(&self) -> u64 {
-        const OVERHEAD: usize = 32;
-        (OVERHEAD + self.data.len() + self.previous.as_ref().map_or(0, |(_, data)| data.len()))
-            as u64
-    }
-}
-
-/// What retention needs to know of an entry.
-pub struct Mark {
-    pub serial: Serial,
-    pub at: Timestamp,
-    pub size: u64,
-}
+use super::{Entry, TopicId, log::ORIGIN};
+use crate::core::cost_of_row;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TopicRecord {
@@ -145,7 +91,7 @@ pub struct FeedRecord {
     /// Set for one from the configuration.
     pub name: Option<Name>,
     pub feed: Feed,
-    /// Set while its queue has had no room for what came after this position.
+    /// Set while it has not delivered all that came after this position.
     pub behind: Option<Serial>,
     /// Whose rights it runs with, unless they are the daemon's own.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -153,6 +99,24 @@ pub struct FeedRecord {
     /// False for one of format 1, whose pattern for topics matches bytes.
     #[serde(default)]
     pub matches_characters: bool,
+}
+
+impl FeedRecord {
+    pub(super) fn new(
+        handle: Serial,
+        name: Option<Name>,
+        feed: Feed,
+        maker: Option<Principal>,
+    ) -> Self {
+        Self {
+            handle,
+            name,
+            feed,
+            behind: None,
+            maker,
+            matches_characters: true,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -172,53 +136,89 @@ pub struct TopicWork {
     /// The rising places of those that were posted as events.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub events: Vec<usize>,
-    /// The transaction in whose name it claims keys.
-    #[serde(skip)]
-    pub claimant: Option<Serial>,
     pub bookmarks: Vec<BookmarksRecord>,
-    /// Of Broker clients. Only format 1 has them here.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub numbers: Vec<PublishNumber>,
 }
 
-impl TopicWork {
-    /// Moves out all but the publications.
-    pub fn take_progress(&mut self) -> Self {
+/// The work of a prepared branch.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PreparedRecord {
+    pub transaction: Serial,
+    pub work: TopicWork,
+}
+
+impl PreparedRecord {
+    pub fn key(transaction: Serial) -> String {
+        format!("topic work {}", transaction.0)
+    }
+
+    /// JSON takes up to four characters for a byte.
+    pub fn disk_cost(&self) -> u64 {
+        cost_of_row(0) + 4 * (self.work.publications.iter().map(cost_of_publication)).sum::<u64>()
+    }
+}
+
+/// A keyed one is stored as an entry and as a record, and again when it is replaced.
+pub(super) fn cost_of_publication(publication: &Publication) -> u64 {
+    match &publication.key {
+        Some(key) => 3 * cost_of_row(publication.data.len() + 2 * key.len()),
+        None => cost_of_row(publication.data.len()),
+    }
+}
+
+/// A run of the log that a transaction published, and that waits for its other branches.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct HoldRecord {
+    pub transaction: Serial,
+    /// The position before its first entry, and that of its last.
+    pub after: Serial,
+    pub last: Serial,
+    pub count: u64,
+    pub topics: BTreeSet<Name>,
+    /// By entry, what it takes to put back the record that it replaced. The entry has the body.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub replaced: BTreeMap<Serial, Stamp>,
+    /// Set once an operator has rolled it back.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_discarded: bool,
+}
+
+/// A record's position, time and expiry.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Stamp(Serial, Timestamp, Option<Timestamp>);
+
+impl From<&Entry> for Stamp {
+    fn from(record: &Entry) -> Self {
+        Self(record.serial, record.at, record.expires_at)
+    }
+}
+
+impl HoldRecord {
+    pub fn key(transaction: Serial) -> String {
+        format!("hold {}", transaction.0)
+    }
+
+    pub fn disk_cost(&self) -> u64 {
+        let names = self.topics.iter().map(|name| name.as_str().len() + 3);
+        cost_of_row(names.sum::<usize>() + 80 * self.replaced.len())
+    }
+
+    /// Before its entries are appended.
+    pub(super) fn new(transaction: Serial, head: Serial, publications: &[Publication]) -> Self {
         Self {
-            bookmarks: std::mem::take(&mut self.bookmarks),
-            ..Self::default()
+            transaction,
+            after: head,
+            last: head,
+            count: publications.len() as u64,
+            topics: publications.iter().map(|one| one.topic.clone()).collect(),
+            replaced: BTreeMap::new(),
+            is_discarded: false,
         }
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.publications.is_empty() && self.bookmarks.is_empty() && self.numbers.is_empty()
-    }
-}
-
-/// Reads what is durable. Every page is bounded, and is empty only at the end.
-pub trait LogSource {
-    /// Entries after `after`, of one topic or of all.
-    fn entries(&mut self, topic: Option<TopicId>, after: Serial) -> Result<Vec<Entry>>;
-
-    fn marks(&mut self, topic: TopicId, after: Serial) -> Result<Vec<Mark>>;
-
-    /// A position with no entry later than `time` at or before it.
-    fn position_at(&mut self, time: Timestamp) -> Result<Serial>;
-
-    /// A key's record as it stood at position `as_of`.
-    fn record(&mut self, topic: TopicId, key: &str, as_of: Serial) -> Result<Option<Entry>>;
-
-    /// A topic's records as they stood at `as_of`, in order of serial.
-    fn records(&mut self, topic: TopicId, after: Serial, as_of: Serial) -> Result<Vec<Entry>>;
-
-    fn record_by_serial(&mut self, serial: Serial) -> Result<Option<Entry>>;
-
-    /// The present records that expire first.
-    fn expiring(&mut self) -> Result<Vec<Entry>>;
-
-    /// The damaged rows that reads have left out since the last call. A page has none within
-    /// it, only before it.
-    fn take_passed_over(&mut self) -> Vec<PassedOver> {
-        Vec::new()
+    /// The record that was there before one of its entries.
+    pub(super) fn replaced_by(&self, mut entry: Entry) -> Option<Entry> {
+        (entry.buffer_type, entry.data) = entry.previous.take()?;
+        Stamp(entry.serial, entry.at, entry.expires_at) = *self.replaced.get(&entry.serial)?;
+        Some(entry)
     }
 }

@@ -55,7 +55,7 @@ impl Forwarders {
         self.waits.clear(core, forward);
         let room = (forward.destinations.reply).map_or(Ok(()), |_| forward.secure(core, reply));
         let will_wait = coordinator.has_enlisted(serial);
-        if (room.and_then(|()| core.secure_commit(serial, will_wait))).is_err() {
+        if (room.and_then(|()| core.secure_ending(serial, false))).is_err() {
             return self.wait_for_disk(core, serial);
         }
         let forward = self.close(core, serial);

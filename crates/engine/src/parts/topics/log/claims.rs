@@ -11,8 +11,7 @@ use atmiq_proto::{
 };
 use bytes::Bytes;
 
-use super::Entry;
-use crate::{core::Core, hash::HashMap};
+use crate::{core::Core, hash::HashMap, parts::topics::Entry};
 
 /// A record, or a delta.
 #[derive(Clone)]
@@ -38,6 +37,10 @@ impl Version {
     /// Whether it merges with any other of its format that has fields.
     fn has_fields(&self) -> bool {
         *self.has_fields.get_or_init(|| self.merged(self).is_ok())
+    }
+
+    pub fn check(&self, core: &Core) -> Result<()> {
+        core.check_content(&Content::new(self.buffer_type, self.data.clone()))
     }
 
     pub fn merged(&self, delta: &Self) -> Result<Self> {
@@ -95,7 +98,7 @@ type ByTransaction = HashMap<Serial, Claim>;
 
 /// By topic and key.
 #[derive(Default)]
-pub(super) struct Claims(HashMap<Name, HashMap<String, ByTransaction>>);
+pub(in super::super) struct Claims(HashMap<Name, HashMap<String, ByTransaction>>);
 
 impl Claims {
     fn on(&self, publication: &Publication) -> Option<&ByTransaction> {
@@ -147,23 +150,24 @@ impl Claims {
             }
         }
     }
-}
 
-impl Core {
-    pub(super) fn check_version(&self, version: &Version) -> Result<()> {
-        self.check_content(&Content::new(version.buffer_type, version.data.clone()))
-    }
-
-    /// Refuses a whole record, from outside any transaction, that could spoil a pending delta.
-    pub(super) fn check_against_claims(&self, whole: &Publication) -> Result<()> {
-        self.topics.claims.on(whole).map_or(Ok(()), |claims| {
-            self.check_any_order(whole, &[&whole.into()], claims.values().collect())
+    /// Refuses a record, from outside any transaction, that could spoil a pending delta.
+    pub(super) fn check_unclaimed(
+        &self,
+        core: &Core,
+        publication: &Publication,
+        merged: Option<&Version>,
+    ) -> Result<()> {
+        self.on(publication).map_or(Ok(()), |claims| {
+            let whole = merged.cloned().unwrap_or_else(|| publication.into());
+            check_any_order(core, publication, &[&whole], claims.values().collect())
         })
     }
 
     /// `present` is the key's record, for a delta that will merge with it.
     pub(super) fn claim(
         &mut self,
+        core: &Core,
         transaction: Serial,
         publication: &Publication,
         present: Option<&Entry>,
@@ -171,58 +175,57 @@ impl Core {
         if publication.key.is_none() {
             return Ok(());
         }
-        let claims = &self.topics.claims;
-        let mut own = (claims.own(transaction, publication).cloned()).unwrap_or_default();
+        let mut own = (self.own(transaction, publication).cloned()).unwrap_or_default();
         own.add(publication)?;
-        let others = claims.on(publication).into_iter().flatten();
+        let others = self.on(publication).into_iter().flatten();
         let others = others.filter(|&(&other, _)| other != transaction);
         let mut rivals: Vec<_> = others.map(|(_, claim)| claim).collect();
         if let Some(whole) = &own.whole {
-            self.check_version(whole)?;
-            self.check_any_order(publication, &[whole], rivals)?;
+            whole.check(core)?;
+            check_any_order(core, publication, &[whole], rivals)?;
         } else if let Some(delta) = &own.delta {
             let present = present.map(Version::from);
             let merged = present.as_ref().map(|record| record.merged(delta));
-            self.check_version(merged.transpose()?.as_ref().unwrap_or(delta))?;
+            merged.transpose()?.as_ref().unwrap_or(delta).check(core)?;
             if !rivals.is_empty() {
                 let wholes = rivals.iter().filter_map(|rival| rival.whole.as_ref());
                 let records: Vec<_> = wholes.chain(&present).collect();
                 rivals.push(&own);
-                self.check_any_order(publication, &records, rivals)?;
+                check_any_order(core, publication, &records, rivals)?;
             }
         }
-        if let Some(claim) = self.topics.claims.entry(transaction, publication) {
+        if let Some(claim) = self.entry(transaction, publication) {
             *claim = own;
         }
         Ok(())
     }
+}
 
-    /// Whether the deltas of all `claims` are sure to merge into any one of `records`. A merge is
-    /// no larger than its parts together.
-    fn check_any_order(
-        &self,
-        publication: &Publication,
-        records: &[&Version],
-        claims: Vec<&Claim>,
-    ) -> Result<()> {
-        let deltas = claims.iter().filter_map(|claim| claim.delta.as_ref());
-        let Some(first) = deltas.clone().next() else {
-            return Ok(());
-        };
-        let largest = records.iter().map(|record| record.data.len()).max();
-        let size = largest.unwrap_or(0) + claims.iter().map(|claim| claim.growth).sum::<usize>();
-        let mut all = deltas.chain(records.iter().copied());
-        let problem = if size as u64 > self.config.max_message_size {
-            "together they could pass max_message_size"
-        } else if !all.all(|one| one.is_ubf() == first.is_ubf() && one.has_fields()) {
-            "the two would not merge"
-        } else {
-            return Ok(());
-        };
-        Err(ErrorKind::Conflict.because(format!(
-            "another transaction is changing that record of topic {}, and {problem}; try again \
+/// Whether the deltas of all `claims` are sure to merge into any one of `records`. A merge is
+/// no larger than its parts together.
+fn check_any_order(
+    core: &Core,
+    publication: &Publication,
+    records: &[&Version],
+    claims: Vec<&Claim>,
+) -> Result<()> {
+    let deltas = claims.iter().filter_map(|claim| claim.delta.as_ref());
+    let Some(first) = deltas.clone().next() else {
+        return Ok(());
+    };
+    let largest = records.iter().map(|record| record.data.len()).max();
+    let size = largest.unwrap_or(0) + claims.iter().map(|claim| claim.growth).sum::<usize>();
+    let mut all = deltas.chain(records.iter().copied());
+    let problem = if size as u64 > core.config.max_message_size {
+        "together they could pass max_message_size"
+    } else if !all.all(|one| one.is_ubf() == first.is_ubf() && one.has_fields()) {
+        "the two would not merge"
+    } else {
+        return Ok(());
+    };
+    Err(ErrorKind::Conflict.because(format!(
+        "another transaction is changing that record of topic {}, and {problem}; try again \
              when it has ended",
-            publication.topic
-        )))
-    }
+        publication.topic
+    )))
 }

@@ -7,10 +7,15 @@ use atmiq_proto::{
     model::{ErrorKind, Name, Query, Result, Serial, Stats, invalid},
 };
 
-use super::{Entry, Interest, ORIGIN, TopicId, publish::not_keyed};
 use crate::{
     core::Core,
-    record::{BodySource, Change},
+    parts::topics::{
+        Entry, TopicId,
+        interest::Interest,
+        log::{Log, ORIGIN},
+        publish::not_keyed,
+    },
+    record::BodySource,
 };
 
 const KEYS_PER_STEP: usize = 256;
@@ -19,7 +24,7 @@ const BYTES_PER_STEP: usize = 1 << 20;
 /// For the sort keys of one ordered query.
 const MAX_SORT_BYTES: usize = 64 << 20;
 
-/// A pass over records. End it with [`Core::close_scan`].
+/// A pass over records. End it with [`Log::close_snapshot`].
 pub(super) struct Scan {
     pub as_of: Serial,
     topics: Vec<TopicId>,
@@ -30,6 +35,27 @@ pub(super) struct Scan {
 }
 
 impl Scan {
+    pub fn open(
+        core: &Core,
+        log: &mut Log,
+        interest: &Interest,
+        mut keys: Vec<String>,
+    ) -> Result<Self> {
+        (interest.name.iter()).try_for_each(|name| check_keyed(core, name))?;
+        let is_read = |name| interest.covers(name) && core.config.topic(name).key.is_some();
+        let topics = log.topics.all().rev().filter(|topic| is_read(&topic.name));
+        keys.sort_unstable();
+        keys.dedup();
+        Ok(Self {
+            topics: topics.map(|topic| topic.id).collect(),
+            as_of: log.open_snapshot(),
+            after: ORIGIN,
+            keys,
+            keys_done: 0,
+            stats: Stats::default(),
+        })
+    }
+
     pub fn is_over(&self) -> bool {
         self.topics.is_empty()
     }
@@ -82,6 +108,21 @@ pub(super) struct Selection {
 }
 
 impl Selection {
+    pub fn open(core: &Core, log: &mut Log, interest: &Interest, query: Query) -> Result<Self> {
+        if query.skip_n > 0 && query.top_n.is_none() {
+            return Err(invalid("skip_n needs top_n"));
+        }
+        Ok(Self {
+            ordering: query.order_by.as_deref().map(Ordering::parse).transpose()?,
+            scan: Scan::open(core, log, interest, query.keys)?,
+            unsorted: Vec::new(),
+            sort_bytes: 0,
+            sorted: VecDeque::new(),
+            to_skip: query.skip_n,
+            to_send: query.top_n.unwrap_or(u64::MAX),
+        })
+    }
+
     pub fn is_over(&self) -> bool {
         self.scan.is_over() && self.sorted.is_empty()
     }
@@ -139,68 +180,7 @@ impl Selection {
     }
 }
 
-impl Core {
-    pub(super) fn check_keyed(&self, topic: &Name) -> Result<()> {
-        let key = self.config.topic(topic).key.as_ref();
-        key.map(drop).ok_or_else(|| not_keyed(topic))
-    }
-
-    pub(super) fn open_scan(&mut self, interest: &Interest, mut keys: Vec<String>) -> Result<Scan> {
-        (interest.name.iter()).try_for_each(|name| self.check_keyed(name))?;
-        let is_keyed = |name| self.config.topic(name).key.is_some();
-        let all = self.topics.by_id.values().rev().map(|topic| &topic.record);
-        let topics = all.filter(|topic| interest.covers(&topic.name) && is_keyed(&topic.name));
-        let topics = topics.map(|topic| topic.id).collect();
-        keys.sort_unstable();
-        keys.dedup();
-        let as_of = self.topics.head;
-        *self.topics.snapshots.entry(as_of).or_default() += 1;
-        Ok(Scan {
-            as_of,
-            topics,
-            after: ORIGIN,
-            keys,
-            keys_done: 0,
-            stats: Stats::default(),
-        })
-    }
-
-    pub(super) fn open_selection(
-        &mut self,
-        interest: &Interest,
-        query: Query,
-    ) -> Result<Selection> {
-        if query.skip_n > 0 && query.top_n.is_none() {
-            return Err(invalid("skip_n needs top_n"));
-        }
-        Ok(Selection {
-            ordering: query.order_by.as_deref().map(Ordering::parse).transpose()?,
-            scan: self.open_scan(interest, query.keys)?,
-            unsorted: Vec::new(),
-            sort_bytes: 0,
-            sorted: VecDeque::new(),
-            to_skip: query.skip_n,
-            to_send: query.top_n.unwrap_or(u64::MAX),
-        })
-    }
-
-    pub(super) fn close_scan(&mut self, scan: &Scan) {
-        if let Some(count) = self.topics.snapshots.get_mut(&scan.as_of) {
-            *count -= 1;
-        }
-        self.topics.snapshots.retain(|_, count| *count > 0);
-        self.purge_old_records();
-    }
-
-    /// Drops the versions of records that were kept only for queries that have ended.
-    pub(super) fn purge_old_records(&mut self) {
-        let oldest = self.topics.snapshots.keys().next().copied();
-        if self.topics.keeps_old_records {
-            self.topics.keeps_old_records = oldest.is_some();
-            self.deferred
-                .retain(|change| !matches!(change, Change::PurgeRecords(_)));
-            self.deferred
-                .push(Change::PurgeRecords(oldest.unwrap_or(self.topics.head)));
-        }
-    }
+pub(super) fn check_keyed(core: &Core, topic: &Name) -> Result<()> {
+    let key = core.config.topic(topic).key.as_ref();
+    key.map(drop).ok_or_else(|| not_keyed(topic))
 }

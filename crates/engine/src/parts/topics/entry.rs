@@ -1,0 +1,98 @@
+//! The log's entries, and how a store gives them back.
+
+use atmiq_proto::model::{BufferType, Result, Serial, Timestamp};
+use bytes::Bytes;
+
+use super::log::ORIGIN;
+use crate::core::PassedOver;
+
+pub type TopicId = u32;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum EntryKind {
+    Published,
+    Deleted,
+    Expired,
+    /// What the topic's next entry merged into a record that may yet be rolled back. No reader
+    /// is given it.
+    Delta,
+}
+
+/// One entry of the log. A keyed topic's record is a copy of the entry that published it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Entry {
+    pub serial: Serial,
+    pub topic: TopicId,
+    pub kind: EntryKind,
+    /// Never less than that of the entry before, so that the log can be searched by time.
+    pub at: Timestamp,
+    pub key: Option<String>,
+    pub expires_at: Option<Timestamp>,
+    pub buffer_type: BufferType,
+    pub data: Bytes,
+    /// The record that it replaced, so that deltas and focus need no state in a subscription.
+    pub previous: Option<(BufferType, Bytes)>,
+}
+
+impl Entry {
+    /// With no key, and no position yet.
+    pub fn published(topic: TopicId, buffer_type: BufferType, data: Bytes, at: Timestamp) -> Self {
+        Self {
+            serial: ORIGIN,
+            topic,
+            kind: EntryKind::Published,
+            at,
+            key: None,
+            expires_at: None,
+            buffer_type,
+            data,
+            previous: None,
+        }
+    }
+
+    pub fn body(&self) -> (BufferType, Bytes) {
+        (self.buffer_type, self.data.clone())
+    }
+
+    /// What counts against its topic's `max_bytes`.
+    pub fn size(&self) -> u64 {
+        const OVERHEAD: usize = 32;
+        (OVERHEAD + self.data.len() + self.previous.as_ref().map_or(0, |(_, data)| data.len()))
+            as u64
+    }
+}
+
+/// What retention needs to know of an entry.
+pub struct Mark {
+    pub serial: Serial,
+    pub at: Timestamp,
+    pub size: u64,
+}
+
+/// Reads what is durable. Every page is bounded, and is empty only at the end.
+pub trait LogSource {
+    /// Entries after `after`, of one topic or of all.
+    fn entries(&mut self, topic: Option<TopicId>, after: Serial) -> Result<Vec<Entry>>;
+
+    fn marks(&mut self, topic: TopicId, after: Serial) -> Result<Vec<Mark>>;
+
+    /// A position with no entry later than `time` at or before it.
+    fn position_at(&mut self, time: Timestamp) -> Result<Serial>;
+
+    /// A key's record as it stood at position `as_of`.
+    fn record(&mut self, topic: TopicId, key: &str, as_of: Serial) -> Result<Option<Entry>>;
+
+    /// A topic's records as they stood at `as_of`, in order of serial.
+    fn records(&mut self, topic: TopicId, after: Serial, as_of: Serial) -> Result<Vec<Entry>>;
+
+    fn record_by_serial(&mut self, serial: Serial) -> Result<Option<Entry>>;
+
+    /// The present records that expire first.
+    fn expiring(&mut self) -> Result<Vec<Entry>>;
+
+    /// The damaged rows that reads have left out since the last call. A page has none within
+    /// it, only before it.
+    fn take_passed_over(&mut self) -> Vec<PassedOver> {
+        Vec::new()
+    }
+}

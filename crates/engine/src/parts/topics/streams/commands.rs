@@ -1,0 +1,141 @@
+//! Runs a stream's commands, and acknowledges them.
+
+use atmiq_proto::{
+    model::{
+        Acks, Command, Deletion, ErrorKind, Name, Numbered, Publication, Result, Stats, invalid,
+    },
+    wire::{StreamReply, Ticket},
+};
+
+use super::{Context, Stream, bookmark, leases::Consumer, subscription::Open};
+use crate::{
+    core::ReplyTo,
+    parts::topics::{access::check_command, publish::vet},
+};
+
+const MAX_SUBSCRIPTIONS: usize = 1024;
+
+impl Stream {
+    pub(super) fn run_commands(
+        &mut self,
+        cx: &mut Context,
+        to: ReplyTo,
+        commands: Vec<Numbered>,
+    ) -> Result<Option<StreamReply>> {
+        let takes_long = |n: &Numbered| matches!(n.command, Command::Delete(_, Deletion::Where(_)));
+        if self.deleting.is_some() || (commands.len() > 1 && commands.iter().any(takes_long)) {
+            return Err(ErrorKind::Protocol.because("a delete by filter must be sent alone"));
+        }
+        self.writer.has_new_frame = true;
+        for (place, numbered) in (0..).zip(commands) {
+            if let Err(error) = self.run_command(cx, to, numbered) {
+                self.outbox.failures.push((place, error));
+            }
+        }
+        if self.deleting.is_none() {
+            return Ok(Some(self.take_events(cx.core)));
+        }
+        cx.wakeups.due.insert(to.session);
+        cx.core.park(to).map(|()| None)
+    }
+
+    fn run_command(&mut self, cx: &mut Context, to: ReplyTo, numbered: Numbered) -> Result<()> {
+        let ticket = Ticket::of(&numbered);
+        if self.writer.name.is_some() && ticket.sequence.is_some() {
+            self.writer.fingerprint = numbered.fingerprint();
+        }
+        (self.outbox.events).extend(ticket.ack(Acks::RECEIVED, |_| {}));
+        if let Err(duplicate) = cx.publishers.check_new(&self.writer, numbered.sequence) {
+            return self.conclude(cx, ticket, Err(duplicate));
+        }
+        let permitted = check_command(cx.core, &self.caller.rights, &numbered.command)
+            .inspect_err(|refusal| cx.core.note_refusal(refusal));
+        let (subscription, result) = match numbered.command {
+            Command::Publish(publication) => {
+                let result = permitted.and_then(|()| self.publish(cx, publication));
+                return self.conclude(cx, ticket, result.map(|()| None));
+            }
+            Command::Delete(topic, deletion) => {
+                let done = permitted.and_then(|()| self.delete(cx, (to, ticket), topic, deletion));
+                return (done.transpose())
+                    .map_or(Ok(()), |stats| self.conclude(cx, ticket, stats.map(Some)));
+            }
+            Command::Acknowledge { bookmarks, cancel } => {
+                let stats = permitted.and_then(|()| self.end_leases(cx.core, &bookmarks, cancel));
+                return self.conclude(cx, ticket, stats.map(Some));
+            }
+            Command::Subscribe(wanted) => {
+                let (id, ticket) = (wanted.id.clone(), (numbered.id, numbered.acks));
+                let opened = (permitted.and(self.check_room_for(&id)))
+                    .and_then(|()| Open::new(cx, &self.caller, ticket, wanted))
+                    .map(|open| self.subscriptions.insert(id.clone(), open).and(None));
+                (Some(id), opened)
+            }
+            Command::Consume {
+                id,
+                queue,
+                max_backlog,
+                lease,
+            } => {
+                let opened = (permitted.and(self.check_room_for(&id)))
+                    .and_then(|()| Consumer::open(cx.core, &queue, max_backlog, lease));
+                let granted = opened.map(|consumer| {
+                    self.consumers
+                        .entry(id.clone())
+                        .or_insert(consumer)
+                        .max_backlog
+                });
+                (Some(id), granted.map(Some))
+            }
+            Command::Unsubscribe(Some(id)) if !self.has(&id) => {
+                (None, Err(invalid(format!("there is no subscription {id}"))))
+            }
+            Command::Unsubscribe(which) => {
+                self.unsubscribe(cx.core, cx.log, which.as_ref());
+                (None, Ok(None))
+            }
+        };
+        let processed = ticket.ack(Acks::PROCESSED, |ack| {
+            (ack.subscription, ack.status) = (subscription, result.clone().map(drop));
+            ack.max_backlog = result.clone().ok().flatten();
+        });
+        self.outbox.events.extend(processed);
+        result.map(drop)
+    }
+
+    fn publish(&mut self, cx: &mut Context, publication: Publication) -> Result<()> {
+        let publication = vet(cx.core, cx.log, publication)?;
+        self.writer.position = Some(cx.log.publish(cx.core, publication, cx.source)?);
+        Ok(())
+    }
+
+    /// Records and acknowledges a command that writes.
+    pub(super) fn conclude(
+        &mut self,
+        cx: &mut Context,
+        ticket: Ticket,
+        result: Result<Option<Stats>>,
+    ) -> Result<()> {
+        if let Some(sequence) = ticket.sequence {
+            (cx.publishers).record(&self.caller, &mut self.writer, sequence, &result);
+        }
+        let reached = self
+            .writer
+            .position
+            .map(|position| bookmark(cx.core, position));
+        (self.run).conclude(ticket, &result, reached, &mut self.outbox.events);
+        result.map(drop)
+    }
+
+    fn check_room_for(&self, id: &Name) -> Result<()> {
+        if self.has(id) {
+            return Err(invalid(format!("subscription {id} exists already")));
+        }
+        if self.subscriptions.len() + self.consumers.len() >= MAX_SUBSCRIPTIONS {
+            return Err(ErrorKind::Full.because(format!(
+                "a stream may have {MAX_SUBSCRIPTIONS} subscriptions"
+            )));
+        }
+        Ok(())
+    }
+}

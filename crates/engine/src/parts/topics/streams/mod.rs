@@ -1,0 +1,322 @@
+//! Clients' streams: their logons, and what ends their subscriptions.
+
+mod commands;
+mod delete;
+mod fetch;
+mod focus;
+mod leases;
+mod publishers;
+mod query;
+mod subscription;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use atmiq_proto::{
+    model::{Author, Bookmark, Error, ErrorKind, Event, Name, Result, Serial},
+    wire::{AckRun, Events, StreamReply, request},
+};
+
+use self::{
+    delete::Deleting,
+    leases::Consumer,
+    publishers::{Publishers, Writer},
+    subscription::Open,
+};
+use super::{access::check_name, log::Log, stored::Role};
+use crate::{
+    config::{Permission, Rights},
+    core::{Caller, Core, ReplyTo, SessionId, Tick, Timers},
+    hash::HashMap,
+    record::{BodySource, QueueId},
+};
+
+#[derive(Default)]
+pub(super) struct Streams {
+    pub publishers: Publishers,
+    all: HashMap<SessionId, Stream>,
+    by_name: HashMap<Name, SessionId>,
+    wakeups: Wakeups,
+}
+
+/// What brings the engine back to a stream's waiting request.
+#[derive(Default)]
+struct Wakeups {
+    due: BTreeSet<SessionId>,
+    timers: Timers<SessionId>,
+    /// Each stream that has waited for a queue.
+    queues: BTreeSet<(QueueId, SessionId)>,
+}
+
+/// What a stream works with.
+struct Context<'a> {
+    core: &'a mut Core,
+    log: &'a mut Log,
+    source: &'a mut dyn BodySource,
+    publishers: &'a mut Publishers,
+    wakeups: &'a mut Wakeups,
+}
+
+pub(super) struct Stream {
+    pub caller: Caller,
+    pub subscriptions: BTreeMap<Name, Open>,
+    pub consumers: BTreeMap<Name, Consumer>,
+    writer: Writer,
+    is_evicted: bool,
+    /// The subscription that the last fetch stopped at, so that each gets its turn.
+    last_served: Option<Name>,
+    outbox: Events,
+    run: AckRun,
+    fetch: Option<ReplyTo>,
+    deleting: Option<Deleting>,
+}
+
+fn evicted() -> Error {
+    ErrorKind::Conflict.because("another client has logged on under this name")
+}
+
+fn bookmark(core: &Core, position: Serial) -> Bookmark {
+    Bookmark::new(core.meta.store, position)
+}
+
+impl Streams {
+    /// Gives `None` if the request waits.
+    pub fn handle(
+        &mut self,
+        core: &mut Core,
+        log: &mut Log,
+        (caller, to): (&Caller, ReplyTo),
+        request: request::Stream,
+        source: &mut dyn BodySource,
+    ) -> Result<Option<StreamReply>> {
+        use request::Stream::*;
+        match (
+            request,
+            self.with_context(core, log, caller.session, source),
+        ) {
+            (Logon(name), _) => self.log_on(core, log, caller, name, Author::Unmarked),
+            (LogonWithStore(name, store), _) => {
+                self.log_on(core, log, caller, Some(name), Author::Store(store))
+            }
+            (_, None) => Ok(Some(StreamReply::NotLoggedOn)),
+            (_, Some((stream, _))) if stream.is_evicted => Err(evicted()),
+            (Commands(commands), Some((stream, mut cx))) => {
+                stream.run_commands(&mut cx, to, commands)
+            }
+            (Fetch { wait }, Some((stream, mut cx))) => stream.fetch(&mut cx, to, wait),
+        }
+    }
+
+    /// Gives a step to each waiting request that may be able to get on.
+    pub fn serve(&mut self, core: &mut Core, log: &mut Log, source: &mut dyn BodySource) {
+        while let Some(session) = self.wakeups.timers.pop_due(core.now.tick) {
+            self.wakeups.due.insert(session);
+        }
+        for session in std::mem::take(&mut self.wakeups.due) {
+            if core.batch.is_full() {
+                self.wakeups.due.insert(session);
+            } else if let Some((stream, mut cx)) = self.with_context(core, log, session, source) {
+                stream.step_delete(&mut cx);
+                stream.step_fetch(&mut cx);
+            }
+        }
+    }
+
+    pub fn next_deadline(&self, now: Tick) -> Option<Tick> {
+        (self.wakeups.due.first().map(|_| now)).or(self.wakeups.timers.next())
+    }
+
+    pub fn wake_waiting(&mut self) {
+        let is_waiting = |stream: &&Stream| stream.fetch.is_some() || stream.deleting.is_some();
+        let waiting = self.all.values().filter(is_waiting);
+        (self.wakeups.due).extend(waiting.map(|stream| stream.caller.session));
+    }
+
+    /// Those of one queue, or of all.
+    pub fn wake_consumers(&mut self, queue: Option<QueueId>) {
+        let range = (queue.unwrap_or(0), 0)..=(queue.unwrap_or(QueueId::MAX), SessionId::MAX);
+        let consumers = self.wakeups.queues.range(range);
+        (self.wakeups.due).extend(consumers.map(|&(_, session)| session));
+    }
+
+    pub fn get(&self, session: SessionId) -> Option<&Stream> {
+        self.all.get(&session)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Stream> {
+        self.all.values()
+    }
+
+    /// That of the subscription that has read the least of the topic.
+    pub fn earliest_position(&self, topic: &Name) -> Option<Serial> {
+        let open = self.iter().flat_map(|stream| stream.subscriptions.values());
+        let readers = open.filter(|open| open.interest.covers(topic));
+        readers.filter_map(|open| open.position).min()
+    }
+
+    /// A name belongs to the account that first used it.
+    pub fn check_name_owner(&self, rights: &Rights, name: &Name) -> Result<()> {
+        let recorded = self.publishers.get(name).map(|record| &record.account);
+        let holder =
+            (self.by_name.get(name)).map(|session| self.all[session].caller.rights.account());
+        let mut owners = recorded.into_iter().chain(holder);
+        owners
+            .try_for_each(|owner| rights.check_owner(owner, format_args!("the client name {name}")))
+    }
+
+    pub fn close(&mut self, core: &mut Core, log: &mut Log, session: SessionId) -> Option<Stream> {
+        let mut stream = self.all.remove(&session)?;
+        if let Some(name) = stream.writer.name.take() {
+            self.by_name.remove(&name);
+        }
+        if let Some(deleting) = &stream.deleting {
+            log.close_snapshot(core, deleting.scan.as_of);
+        }
+        self.wakeups.queues.retain(|&(_, other)| other != session);
+        stream.unsubscribe(core, log, None);
+        Some(stream)
+    }
+
+    /// Ends each subscription for which `verdict` gives a cause.
+    pub fn end_subscriptions(
+        &mut self,
+        core: &mut Core,
+        log: &mut Log,
+        verdict: impl Fn(&Log, &Open) -> Option<Error>,
+    ) {
+        for (&session, stream) in &mut self.all {
+            let ended = (stream.subscriptions.iter())
+                .filter_map(|(id, open)| Some((id.clone(), verdict(log, open)?)));
+            for (id, cause) in ended.collect::<Vec<_>>() {
+                stream.end_subscription(core, log, id, cause);
+                self.wakeups.due.insert(session);
+            }
+        }
+    }
+
+    /// Ends what a stream's new rights forbid. A pattern goes on, with the topics that are left.
+    pub fn enforce(&mut self, core: &mut Core, log: &mut Log, caller: &Caller) {
+        let (rights, Some(stream)) = (&caller.rights, self.all.get_mut(&caller.session)) else {
+            return;
+        };
+        stream.caller.rights = rights.clone();
+        let may_read = |topic: &Name| check_name(rights, Permission::Subscribe, topic);
+        let mut verdicts = Vec::new();
+        for (id, open) in &mut stream.subscriptions {
+            let verdict = match &open.interest.name {
+                Some(topic) => may_read(topic),
+                // A query has chosen its topics already.
+                None if open.selection.is_some() => (log.topics.all())
+                    .filter(|topic| topic.role != Role::Events && open.interest.covers(&topic.name))
+                    .try_for_each(|topic| may_read(&topic.name)),
+                None => rights.check_some(Permission::Subscribe),
+            };
+            open.interest.reader = rights.clone();
+            verdicts.push((id.clone(), verdict));
+        }
+        for (id, consumer) in &stream.consumers {
+            let verdict =
+                (core.catalog).check_right_by_id(rights, Permission::Dequeue, consumer.queue);
+            verdicts.push((id.clone(), verdict));
+        }
+        for (id, verdict) in verdicts {
+            if let Err(refusal) = verdict {
+                core.note_refusal(&refusal);
+                stream.end_subscription(core, log, id, refusal);
+                self.wakeups.due.insert(caller.session);
+            }
+        }
+    }
+
+    fn with_context<'a>(
+        &'a mut self,
+        core: &'a mut Core,
+        log: &'a mut Log,
+        session: SessionId,
+        source: &'a mut dyn BodySource,
+    ) -> Option<(&'a mut Stream, Context<'a>)> {
+        let (publishers, wakeups) = (&mut self.publishers, &mut self.wakeups);
+        let cx = Context {
+            core,
+            log,
+            source,
+            publishers,
+            wakeups,
+        };
+        Some((self.all.get_mut(&session)?, cx))
+    }
+
+    fn log_on(
+        &mut self,
+        core: &mut Core,
+        log: &mut Log,
+        caller: &Caller,
+        name: Option<Name>,
+        author: Author,
+    ) -> Result<Option<StreamReply>> {
+        let (writer, reply) = self.publishers.log_on(core, name.clone(), author)?;
+        self.close(core, log, caller.session);
+        let holder = name.as_ref().and_then(|name| self.by_name.get(name));
+        if let Some(mut stream) = holder
+            .copied()
+            .and_then(|holder| self.close(core, log, holder))
+        {
+            let deleting = stream.deleting.take().map(|deleting| deleting.to);
+            for to in stream.fetch.take().into_iter().chain(deleting) {
+                if core.unpark(to) {
+                    core.answer(to, Err(evicted()));
+                }
+            }
+            stream.is_evicted = true;
+            self.all.insert(stream.caller.session, stream);
+        }
+        self.by_name.extend(name.map(|name| (name, caller.session)));
+        let stream = Stream {
+            caller: caller.clone(),
+            subscriptions: BTreeMap::new(),
+            consumers: BTreeMap::new(),
+            writer,
+            is_evicted: false,
+            last_served: None,
+            outbox: Events::default(),
+            run: AckRun::default(),
+            fetch: None,
+            deleting: None,
+        };
+        self.all.insert(caller.session, stream);
+        Ok(Some(reply))
+    }
+}
+
+impl Stream {
+    fn take_events(&mut self, core: &Core) -> StreamReply {
+        self.outbox.events.extend(self.run.end());
+        let resume_at = |open: &Open| {
+            open.resume_position()
+                .map(|position| bookmark(core, position))
+        };
+        let positions = (self.subscriptions.iter()).map(|(id, open)| (id.clone(), resume_at(open)));
+        let consumers = self.consumers.keys().map(|id| (id.clone(), None));
+        self.outbox.positions = positions.chain(consumers).collect();
+        StreamReply::Events(std::mem::take(&mut self.outbox))
+    }
+
+    fn has(&self, id: &Name) -> bool {
+        self.subscriptions.contains_key(id) || self.consumers.contains_key(id)
+    }
+
+    /// Ends one subscription, or all.
+    fn unsubscribe(&mut self, core: &mut Core, log: &mut Log, which: Option<&Name>) {
+        let is_chosen = |id: &Name| which.is_none_or(|which| which == id);
+        for (_, open) in self.subscriptions.extract_if(.., |id, _| is_chosen(id)) {
+            open.close(core, log);
+        }
+        for (_, consumer) in self.consumers.extract_if(.., |id, _| is_chosen(id)) {
+            consumer.close(core);
+        }
+    }
+
+    fn end_subscription(&mut self, core: &mut Core, log: &mut Log, id: Name, cause: Error) {
+        self.unsubscribe(core, log, Some(&id));
+        self.outbox.events.push(Event::Ended(id, cause));
+    }
+}

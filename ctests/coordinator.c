@@ -348,6 +348,23 @@ TEST(an_operator_can_finish_a_commit_whose_client_hangs)
     moved(1);
 }
 
+TEST(resolvers_soon_finish_a_commit_whose_publisher_hangs)
+{
+    set_up();
+    OK(tpsubscribe("sold", NULL, &(TPEVCTL){.flags = TPEVQUEUE, .name1 = "QSPACE", .name2 = "OUT"}, 0));
+    write_file("a.script", "commit stop");
+    pid_t client = SPAWN({
+        begin(0);
+        OK(tppost("sold", strcpy(tpalloc("STRING", NULL, 2), "m"), 0, 0));
+        _exit(tpcommit(0) == -1 ? tperrno : 0);
+    });
+    await_frozen(client);
+    GETS(get_waiting("OUT"), "m");
+    CHECK_EQ(prepared(), 0);
+    CHECK_EQ(thaw_and_wait(client), 0);
+    await_settled();
+}
+
 TEST(a_heuristic_that_agrees_is_no_damage_even_if_its_client_dies)
 {
     set_up();

@@ -15,7 +15,7 @@ use super::{conditions::Conditions, confirm::Confirmation, progress, table::coun
 use crate::cli::{Failure, Form};
 
 #[derive(clap::Args)]
-pub struct Manner {
+pub struct RunOptions {
     /// Say what would be done, and do nothing
     #[arg(long, short = 'n')]
     pub dry_run: bool,
@@ -31,7 +31,7 @@ pub struct Options {
     #[arg(long, value_name = "N")]
     pub limit: Option<NonZeroUsize>,
     #[command(flatten)]
-    pub manner: Manner,
+    pub run: RunOptions,
     #[command(flatten)]
     pub conditions: Conditions,
 }
@@ -82,7 +82,7 @@ pub struct Change<'a> {
 impl Change<'_> {
     /// `facts` are more for the JSON.
     pub fn run(self, client: &mut Client, mut facts: Value) -> Result<(), Failure> {
-        let manner = &self.options.manner;
+        let run = &self.options.run;
         // To leave a message that the operator named is a failure.
         let are_named = !self.options.conditions.ids.is_empty();
         let (verb, doing, done) = match &self.treatment {
@@ -99,13 +99,13 @@ impl Change<'_> {
                 facts[key] = count.clone();
             }
             let text = format!("{verb} {}{}\n", what(changed.done), exceptions(changed));
-            manner.form.print(&facts, &text)
+            run.form.print(&facts, &text)
         };
-        if manner.dry_run || !manner.confirmation.yes {
+        if run.dry_run || !run.confirmation.yes {
             let foreseen = client
                 .admin()
                 .preview_change(self.queue, &self.ids, &self.treatment)?;
-            if manner.dry_run {
+            if run.dry_run {
                 facts["ids"] = self.ids.iter().map(MessageId::to_string).collect();
                 return report(facts, &format!("would {}", verb.to_lowercase()), &foreseen);
             }
@@ -115,7 +115,7 @@ impl Change<'_> {
                     Some(left) => format!("{verb} up to {} (at present {left})?", what(chosen)),
                     None => format!("{verb} {}?", what(chosen)),
                 };
-                manner.confirmation.ask(&question)?;
+                run.confirmation.ask(&question)?;
             }
         }
         let bar = progress::counting(doing, Some(chosen));
@@ -126,7 +126,7 @@ impl Change<'_> {
                     bar.set_position(count)
                 });
         bar.finish_and_clear();
-        if changed.obstacle.is_none() || changed.handled() > 0 || manner.form.json {
+        if changed.obstacle.is_none() || changed.handled() > 0 || run.form.json {
             report(facts, done, &changed)?;
         }
         match changed.obstacle {

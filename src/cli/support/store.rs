@@ -9,7 +9,7 @@ use atmiq_store::{Candidate, Lease, PostgresStore, Purpose, SqliteStore, Store, 
 use crate::cli::Failure;
 
 /// An open store that nobody else can use. The store closes first.
-pub enum Held {
+pub enum OpenStore {
     Sqlite(SqliteStore, Folder),
     Postgres {
         store: Box<PostgresStore>,
@@ -17,7 +17,7 @@ pub enum Held {
     },
 }
 
-impl Held {
+impl OpenStore {
     pub fn open(home: &StoreLocation, purpose: Purpose) -> Result<Self, StoreError> {
         let path = match home {
             StoreLocation::Folder(path) => path,

@@ -22,7 +22,7 @@ use super::{
     network::NetworkTable,
     node::NodeTable,
     qconf,
-    queue_table::QueueTable,
+    queue::QueueTable,
     resource::ResourceTable,
     sequencer::SequencerTable,
     topic::{SubscriptionTable, TopicTable},

@@ -10,8 +10,7 @@ mod network;
 mod node;
 mod qconf;
 mod queue;
-mod queue_settings;
-mod queue_table;
+
 mod resource;
 mod sequencer;
 mod store;
@@ -36,8 +35,10 @@ pub use self::broker::{BrokerConfig, Group};
 pub use self::console::{ConsoleConfig, parse_console_address};
 pub use self::mllp::{ListenerConfig, SenderConfig};
 pub use self::network::{NetworkConfig, Passwords, Port};
-pub use self::queue::{Automation, Limits, Mode, Order, Ordering, QueueConfig};
-pub use self::queue_settings::{Settings, setting_to_json};
+pub use self::queue::{
+    Automation, Limits, Mode, Order, Ordering, QueueConfig, Settings, setting_to_json,
+};
+
 pub use self::sequencer::{
     Cycle, Field, Form, LARGEST_NUMBER, OnGap, Rewrite, SEQUENCER_SPACE, SequencerConfig, Siding,
     check_is_open_to_clients, is_held_queue,

@@ -1,9 +1,15 @@
 //! The settings of one queue.
 
+mod settings;
+mod table;
+
 use std::time::Duration;
 
 use atmiq_proto::model::{Durability, Name, Timestamp};
 use serde::Deserialize;
+
+pub use self::settings::{Settings, setting_to_json};
+pub(super) use self::table::QueueTable;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct QueueConfig {

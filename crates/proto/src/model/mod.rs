@@ -15,15 +15,15 @@ mod time;
 mod topic;
 
 pub use self::time::{Timestamp, When, calendar, parse_time, rfc3339};
+pub use authorship::{Author, Authorship, Outcomes};
 pub use dialect::{Dialect, Rules};
 pub use error::{Error, ErrorKind, Result, invalid};
-pub use id::{CorrelationId, MessageId, TransactionId};
-pub use id::{Serial, StoreId};
+pub use feed::{Feed, FeedTarget};
+pub use id::{CorrelationId, MessageId, Serial, StoreId, TransactionId};
 pub use message::{
-    BufferType, Content, Dequeue, Durability, Enqueued, Expiry, Message, NewMessage, Placement,
-    Priority, Selector,
+    BufferType, Content, DeliveryId, Dequeue, Durability, Enqueued, Expiry, LARGEST_MESSAGE,
+    MAX_REASON_CHARS, Message, NewMessage, Placement, Priority, Selector,
 };
-pub use message::{DeliveryId, LARGEST_MESSAGE, MAX_REASON_CHARS};
 pub use name::{Name, QueuePath, Space};
 pub use permission::{OWN_RESOURCE, Permission};
 pub use principal::{Account, Principal};
@@ -32,9 +32,6 @@ pub use sequencer::{
     SequencerStatus, StreamStatus, Thread,
 };
 pub use status::{Holding, ParticipantStatus, QueueStatus, TransactionState, TransactionStatus};
-
-pub use authorship::{Author, Authorship, Outcomes};
-pub use feed::{Feed, FeedTarget};
 pub use topic::{
     Ack, Acks, Bookmark, BookmarkKey, Cause, Command, Deletion, Delivery, Event, Filter, Numbered,
     Publication, Query, Start, Stats, Subscription, Topics,

@@ -1,5 +1,7 @@
 //! What the compiler cannot check of a request's description of itself.
 
+use std::collections::BTreeSet;
+
 use atmiq_proto::wire::{Field, Request};
 
 use super::sampler::every_variant;
@@ -8,13 +10,16 @@ use super::sampler::every_variant;
 fn a_request_for_a_queue_shows_its_name_and_its_transaction() {
     let mut for_queues = 0;
     for (_, mut request) in every_variant::<Request>() {
-        let names_a_queue = serde_json::to_string(&request)
-            .unwrap()
-            .contains(r#""space":"#);
-        let mut shows_a_queue = false;
-        request.edit(&mut |field| shows_a_queue |= matches!(field, Field::Queue(..)));
-        assert_eq!(shows_a_queue, names_a_queue, "{request:?}");
-        if names_a_queue {
+        let json = serde_json::to_string(&request).unwrap();
+        let named = json.matches(r#""space":"#).count();
+        let mut spaces = BTreeSet::new();
+        request.edit(&mut |field| {
+            if let Field::Queue(space, _) = field {
+                spaces.insert(std::ptr::from_ref(space));
+            }
+        });
+        assert_eq!(spaces.len(), named, "{request:?}");
+        if named > 0 {
             request.set_transaction(None);
             assert!(!request.needs_transaction(), "{request:?}");
             for_queues += 1;

@@ -6,7 +6,7 @@ use atmiq_proto::{
 use crate::cli::{
     Failure,
     support::{
-        change::{Manner, Options},
+        change::{Options, RunOptions},
         conditions::Conditions,
     },
 };
@@ -25,13 +25,13 @@ pub struct Args {
     #[arg(value_name = "ID", required = true)]
     ids: Vec<MessageId>,
     #[command(flatten)]
-    manner: Manner,
+    run: RunOptions,
 }
 
 pub fn run(args: Args) -> Result<(), Failure> {
     let options = Options {
         limit: None,
-        manner: args.manner,
+        run: args.run,
         conditions: Conditions::of_ids(args.ids),
     };
     options.apply(&args.queue, Treatment::Remove)

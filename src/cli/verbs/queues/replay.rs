@@ -34,7 +34,7 @@ pub fn run(args: Args) -> Result<(), Failure> {
     let change = (args.options).choose(&mut client, &args.queue, Treatment::Replay)?;
     let failures = client.admin().last_failures(&args.queue, &change.ids)?;
     let mut facts = json!({});
-    if args.options.manner.form.json {
+    if args.options.run.form.json {
         let entry = |LastFailure {
                          id,
                          failed_in,
@@ -44,7 +44,7 @@ pub fn run(args: Args) -> Result<(), Failure> {
         };
         facts["failures"] = failures.iter().map(entry).collect();
     } else if !failures.is_empty() {
-        crate::cli::print(&explain(&failures, args.options.manner.dry_run))?;
+        crate::cli::print(&explain(&failures, args.options.run.dry_run))?;
     }
     change.run(&mut client, facts)
 }

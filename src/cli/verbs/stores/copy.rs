@@ -7,7 +7,7 @@ use crate::cli::{
     Failure, Form,
     support::{
         logging, progress,
-        store::{Held, postgres_home},
+        store::{OpenStore, postgres_home},
         table,
     },
 };
@@ -43,9 +43,9 @@ fn home(text: &str) -> Result<StoreLocation, Failure> {
 pub fn run(args: Args) -> Result<(), Failure> {
     logging::start(LogFormat::Text)?;
     let (from, to) = (home(&args.from)?, home(&args.to)?);
-    let mut source = Held::open(&from, Purpose::CopyFrom)
+    let mut source = OpenStore::open(&from, Purpose::CopyFrom)
         .map_err(|cause| Failure::new(format!("cannot copy from {from}: {cause}")))?;
-    let mut target = Held::open(&to, Purpose::CopyTo(UNFINISHED))
+    let mut target = OpenStore::open(&to, Purpose::CopyTo(UNFINISHED))
         .map_err(|cause| Failure::new(format!("cannot copy to {to}: {cause}")))?;
 
     let bar = progress::of_bytes("copying", None);

@@ -15,7 +15,7 @@ use crate::cli::{
     Failure, Form,
     support::{
         progress,
-        store::{Held, is_vacant, postgres_home},
+        store::{OpenStore, is_vacant, postgres_home},
     },
 };
 
@@ -98,7 +98,7 @@ fn make(file: &BackupFile, contents: &Contents, home: &StoreLocation) -> Result<
     // A write past the file size limit should fail as a full disk does.
     (SigSet::from(Signal::SIGXFSZ).thread_block()).map_err(Failure::new)?;
     let failed = |cause: String| Failure::new(format!("cannot restore to {home}: {cause}"));
-    let open = || Held::open(home, Purpose::CopyTo(UNFINISHED));
+    let open = || OpenStore::open(home, Purpose::CopyTo(UNFINISHED));
     match home {
         StoreLocation::Postgres(_) => {
             let target = open().map_err(|cause| failed(cause.to_string()))?;
@@ -116,7 +116,11 @@ fn make(file: &BackupFile, contents: &Contents, home: &StoreLocation) -> Result<
     }
 }
 
-fn fill(file: &BackupFile, contents: &Contents, mut target: Held) -> Result<StoreId, StoreError> {
+fn fill(
+    file: &BackupFile,
+    contents: &Contents,
+    mut target: OpenStore,
+) -> Result<StoreId, StoreError> {
     let total = contents.messages + contents.entries + contents.records;
     let (bar, mut is_verifying) = (progress::counting("restoring", Some(total)), false);
     let id = store::restore(file, contents, target.store(), stores::rebase, &mut |at| {

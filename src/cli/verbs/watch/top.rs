@@ -20,7 +20,7 @@ use crate::cli::{
     support::{body::write_lines, table},
 };
 
-const PATIENCE: Duration = Duration::from_secs(3);
+const TIMEOUT: Duration = Duration::from_secs(3);
 const KEYS: &str = "q quits; sort by d depth, a age, i in, o out, n name";
 
 /// Watch the queues, the deepest first
@@ -97,7 +97,7 @@ impl Report {
 
 pub fn run(args: Args) -> Result<(), Failure> {
     let mut client = Client::connect()?;
-    client.set_timeout(Timeout::After(PATIENCE));
+    client.set_timeout(Timeout::After(TIMEOUT));
     let may_sum_up = !client
         .admin()
         .summary()

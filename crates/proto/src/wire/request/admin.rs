@@ -243,6 +243,9 @@ impl Call for ChangeMessages {
 
     fn edit(&mut self, edit: Edit) {
         edit_queue(edit, &mut self.queue, []);
+        if let Treatment::MoveTo(destination) = &mut self.treatment {
+            edit_queue(edit, destination, []);
+        }
     }
 }
 

@@ -4,7 +4,7 @@ use bytes::Bytes;
 
 use super::*;
 use crate::{
-    model::Publication,
+    model::{Command, Publication},
     wire::{
         BookmarkKey, Feed, FeedTarget, Numbered, Owned, StreamReply, TopicCall, TopicEntry,
         TopicStep,
@@ -54,7 +54,16 @@ impl Call for Stream {
         }
     }
 
-    fn edit(&mut self, _: Edit) {}
+    fn edit(&mut self, edit: Edit) {
+        let Self::Commands(commands) = self else {
+            return;
+        };
+        for numbered in commands {
+            if let Command::Consume { queue, .. } = &mut numbered.command {
+                edit_queue(edit, queue, []);
+            }
+        }
+    }
 }
 
 /// A publish that needs no stream, and may belong to a transaction.

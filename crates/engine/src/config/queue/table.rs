@@ -9,10 +9,9 @@ use atmiq_proto::{
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::{
-    Automation, Mode, Order, Ordering, QueueConfig,
+use super::{Automation, Mode, Order, Ordering, QueueConfig, Target};
+use crate::config::{
     file::{mistake, set, set_limits},
-    queue::Target,
     values::{OrNone, Size, Span, Word},
 };
 
@@ -21,7 +20,7 @@ use super::{
     deny_unknown_fields,
     expecting = "a table such as [space.BANK.queue.PAYMENTS]"
 )]
-pub(super) struct QueueTable {
+pub struct QueueTable {
     mode: Option<Word<Mode>>,
     order: Option<Word<Order>>,
     durability: Option<Word<Durability>>,

@@ -4,7 +4,8 @@ use std::{collections::BTreeMap, path::PathBuf};
 
 use atmiq_proto::format::text::TextFile;
 
-use super::{Automation, QueueConfig, format_duration, queue::Target, queue_table::QueueTable};
+use super::{Automation, QueueConfig, QueueTable, Target};
+use crate::config::{file::deserialize, format_duration};
 
 pub type Settings = BTreeMap<String, String>;
 
@@ -56,7 +57,7 @@ impl QueueConfig {
             path: PathBuf::new(),
             text: table.to_string(),
         };
-        let table = super::file::deserialize::<QueueTable>(&file);
+        let table = deserialize::<QueueTable>(&file);
         let applied = table.and_then(|table| table.apply(&mut self, &file, ""));
         applied
             .map(|()| self)

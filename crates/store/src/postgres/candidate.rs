@@ -200,7 +200,7 @@ impl Candidate {
             } else if holder.sessions.is_some()
                 && last.is_none_or(|last| last.sessions.is_none() || last.label != holder.label)
             {
-                tracing::info!(holder = holder.label, "lease_state by");
+                tracing::info!(holder = holder.label, "standing by");
                 (self.report)(Wait::ForHolder(&holder.label));
             }
             last = Some(holder);

@@ -161,6 +161,26 @@ fn what_other_programs_may_do_raises_no_alarm() {
 }
 
 #[test]
+fn an_idle_daemon_stops_looking_at_its_files_and_still_misses_nothing() {
+    let (site, daemon) = Site::with_messages();
+    // The fourth argument of the call that it sleeps in is its timeout, in milliseconds.
+    let sleeps_long = || {
+        let call = fs::read_to_string(format!("/proc/{}/syscall", daemon.pid())).unwrap();
+        let numbers = call.split(" 0x").map(|hex| u64::from_str_radix(hex, 16));
+        matches!(
+            numbers.collect::<Vec<_>>()[..],
+            [_, _, _, Ok(256), Ok(1000..), ..]
+        )
+    };
+    wait_until(sleeps_long);
+    fs::remove_file(site.path("socket")).unwrap();
+    daemon.await_log("made again");
+    wait_until(sleeps_long);
+    site.rename("data", "away");
+    daemon.await_log("data was removed or moved");
+}
+
+#[test]
 fn only_a_start_that_makes_a_store_says_so() {
     let site = Site::new();
     let warning = "WARN made a new, empty store";

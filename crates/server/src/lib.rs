@@ -110,13 +110,13 @@ impl Daemon {
 
     /// Serves until SIGTERM or SIGINT, or until it loses the store. Reloads on SIGHUP.
     /// Calls `on_ready` once clients can attach, and `on_upkeep` whenever it finds its socket in
-    /// place.
+    /// place. That says whether the console's link is in place too.
     pub fn serve(
         &self,
         ownership: &Ownership,
         address: &Address,
         on_ready: impl FnOnce(),
-        on_upkeep: impl Fn(),
+        on_upkeep: impl Fn() -> bool,
     ) -> Result<Ending, ServeError> {
         let (config, signals, max_clients) = (self.config(), catch_signals()?, self.max_clients);
         let cannot_listen = |cause| ServeError::Listen(address.clone(), cause);
@@ -147,6 +147,13 @@ impl Daemon {
                  daemon and look for it"
             );
         }
+        let mut files = ownership.files();
+        let socket = &address.path;
+        files.extend([
+            socket.clone(),
+            socket.with_added_extension("lock"),
+            edge::link_file(address),
+        ]);
         let mut event_loop = EventLoop::new(
             commit_loop,
             listener,
@@ -154,6 +161,7 @@ impl Daemon {
             signals,
             clock,
             max_clients,
+            files,
         )?;
         event_loop.listen().map_err(ServeError::Network)?;
         tracing::info!(%address, store = %self.location, max_clients, "serving");

@@ -12,6 +12,7 @@ use atmiq_client::Client;
 use atmiq_engine::config::Config;
 use atmiq_proto::model::{Error, ErrorKind};
 
+pub(crate) use self::console::link_file;
 use self::shutdown::Shutdown;
 pub use self::{
     certificates::check_certificates,

@@ -3,12 +3,14 @@
 mod admission;
 mod budget;
 mod connection;
+mod path_watch;
 mod polling;
 mod serving;
 mod upkeep;
 
 use std::{
     collections::{BTreeMap, VecDeque},
+    path::PathBuf,
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -42,6 +44,7 @@ const LISTENER: u64 = 1;
 const NOTICES: u64 = 2;
 const NETWORK: u64 = u64::MAX;
 const BACKUP: u64 = u64::MAX - 1;
+const FILES: u64 = u64::MAX - 2;
 
 const BY_EDGE: EpollFlags = EpollFlags::EPOLLIN.union(EpollFlags::EPOLLET);
 
@@ -104,6 +107,7 @@ pub(super) struct EventLoop {
 }
 
 impl EventLoop {
+    /// A change to one of `files` wakes it.
     pub fn new(
         mut commit_loop: CommitLoop,
         mut listener: Listener,
@@ -111,6 +115,7 @@ impl EventLoop {
         signals: SignalFd,
         clock: Clock,
         max_clients: usize,
+        files: Vec<PathBuf>,
     ) -> nix::Result<Self> {
         let epoll = Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?;
         epoll.add(&signals, EpollEvent::new(EpollFlags::EPOLLIN, SIGNALS))?;
@@ -129,7 +134,7 @@ impl EventLoop {
             config: Arc::clone(commit_loop.config()),
             commit_loop,
             listener,
-            upkeep: Upkeep::new(),
+            upkeep: Upkeep::new(files, &epoll),
             network: None,
             resolvers,
             signals,
@@ -150,7 +155,7 @@ impl EventLoop {
     }
 
     /// Says whether a signal asked for the stop.
-    pub fn run(mut self, on_upkeep: &dyn Fn()) -> nix::Result<bool> {
+    pub fn run(mut self, on_upkeep: &dyn Fn() -> bool) -> nix::Result<bool> {
         let mut events = [EpollEvent::empty(); EVENTS_PER_POLL];
         while !self.stopping && !self.commit_loop.is_replaced() {
             self.resolvers.start_due();
@@ -195,9 +200,12 @@ impl EventLoop {
             until_sweep,
             until_look,
             self.resolvers.timeout(),
+            self.upkeep.timeout(),
         ];
-        let span = (spans.into_iter().flatten()).fold(self.upkeep.timeout(), Duration::min);
-        (span.as_micros().div_ceil(1000).try_into()).unwrap_or(EpollTimeout::MAX)
+        let span = spans.into_iter().flatten().min();
+        span.map_or(EpollTimeout::NONE, |span| {
+            (span.as_micros().div_ceil(1000).try_into()).unwrap_or(EpollTimeout::MAX)
+        })
     }
 
     /// Takes in what is waiting. Says whether there was anything.
@@ -213,6 +221,7 @@ impl EventLoop {
                 NETWORK => self.accept_from_network(),
                 // The turn's commit finds the part.
                 BACKUP => {}
+                FILES => self.upkeep.note_change(),
                 NOTICES => {
                     for _ in 0..NOTICES_PER_POLL {
                         let Some(session) = self.listener.next_notice() else {

@@ -14,15 +14,15 @@ use atmiq_store::{FolderOwner, SqliteStore, StoreError};
 
 use super::Folder;
 
-pub(super) struct HeldFiles {
-    folder: Rc<Folder>,
+pub struct HeldFiles {
+    folder: Folder,
     /// The database and its log as first opened. They stay open through a failure, since one that
     /// was removed exists nowhere else.
     files: OnceCell<[(File, Place); 2]>,
 }
 
 impl HeldFiles {
-    pub fn new(folder: Rc<Folder>) -> Rc<Self> {
+    pub fn new(folder: Folder) -> Rc<Self> {
         let files = OnceCell::new();
         Rc::new(Self { folder, files })
     }
@@ -39,6 +39,11 @@ impl HeldFiles {
         Ok(store.watched(Rc::clone(self) as _))
     }
 
+    pub fn places(&self) -> impl Iterator<Item = &Place> {
+        let files = self.files.get().into_iter().flatten();
+        (self.folder.places()).chain(files.map(|(_, place)| place))
+    }
+
     /// How to save a database that is no longer at its path.
     fn rescue(&self) -> Option<String> {
         let [(database, place), _] = self.files.get()?;
@@ -51,9 +56,10 @@ impl HeldFiles {
 
 impl FolderOwner for HeldFiles {
     fn check(&self) -> Result<(), StoreError> {
-        let files = self.files.get().into_iter().flatten();
-        let mut places = (self.folder.places()).chain(files.map(|(_, place)| place));
-        match places.find_map(|place| Some((place.path().display(), place.loss()?))) {
+        match self
+            .places()
+            .find_map(|place| Some((place.path().display(), place.loss()?)))
+        {
             None => Ok(()),
             Some((path, fate)) => Err(StoreError::Gone(format!(
                 "{path} was {fate}, so the daemon acknowledges nothing; put it back, or restart \

@@ -43,16 +43,24 @@ impl fmt::Display for StoreLocation {
 
 /// The right to serve. It passes on when this and the stores that it opened are dropped.
 pub enum Ownership {
-    Folder(Rc<Folder>),
+    Folder(Rc<HeldFiles>),
     Postgres(Rc<Lease>),
 }
 
 impl Ownership {
+    /// Of a store that has been opened.
+    pub(super) fn files(&self) -> Vec<PathBuf> {
+        match self {
+            Self::Folder(files) => files.places().map(|place| place.path().into()).collect(),
+            Self::Postgres(_) => Vec::new(),
+        }
+    }
+
     pub(super) fn opener(&self) -> OpenStore {
         match self {
-            Self::Folder(folder) => {
-                let held_files = HeldFiles::new(Rc::clone(folder));
-                Box::new(move || Ok(Box::new(held_files.open()?) as Box<dyn Store>))
+            Self::Folder(files) => {
+                let files = Rc::clone(files);
+                Box::new(move || Ok(Box::new(files.open()?) as Box<dyn Store>))
             }
             Self::Postgres(lease) => {
                 let lease = Rc::clone(lease);
@@ -91,7 +99,7 @@ impl Claimant {
                 let folder = Folder::claim(path).map_err(|e| ServeError::Data(path.clone(), e))?;
                 folder
                     .check_seal()
-                    .map(|()| Ownership::Folder(Rc::new(folder)))
+                    .map(|()| Ownership::Folder(HeldFiles::new(folder)))
             }
             Self::Postgres(candidate) => {
                 candidate.await_turn().map(Rc::new).map(Ownership::Postgres)

@@ -25,6 +25,7 @@ use atmiq_engine::config::{Config, NetworkConfig};
 use atmiq_proto::model::{ErrorKind, Result};
 use tokio::sync::Semaphore;
 
+pub(crate) use self::token::link_file;
 pub use self::token::read_link as console_link;
 use self::{history::History, tls::ConsoleTls, token::Token};
 use super::certificates;
@@ -102,14 +103,15 @@ impl Console {
     }
 
     /// Leaves the link again if a cleaner of temporary folders has taken it. It waits for a second
-    /// call, so as not to fail an `rm -r` that is under way.
-    pub fn keep_link(&self) {
+    /// call, so as not to fail an `rm -r` that is under way. Says whether it was there.
+    pub fn keep_link(&self) -> bool {
         let lost = (self.site.as_ref()).filter(|_| !token::link_file(&self.daemon).exists());
         if self.link_was_missing.replace(lost.is_some())
             && let Some(site) = lost
         {
             _ = token::leave_link(&self.daemon, Some(&site.link()));
         }
+        lost.is_none()
     }
 
     pub fn end_turn(&self) {

@@ -62,7 +62,7 @@ impl Token {
     }
 }
 
-pub(super) fn link_file(daemon: &Address) -> PathBuf {
+pub(crate) fn link_file(daemon: &Address) -> PathBuf {
     daemon.path.with_added_extension("console")
 }
 

@@ -50,6 +50,8 @@ TEST(spent_tries_fill_the_failure_queue_and_the_error_queue)
     OK(request("T", "fail"));
     TPQCTL failure = arrives("FAILED", "sorry");
     CHECK(strcmp(failure.corrid, "fail") == 0 && failure.urcode == 5);
+    CHECK_CONTAINS(read_file("log"), "atmiq differs: with no errorq");
+    CHECK(!strstr(read_file("log"), "waitinit"));
     kill_daemon();
     start_daemon(NULL);
     TPQCTL parked = arrives("ERRORQ", "fail");
@@ -105,6 +107,7 @@ TEST(waits_grow_to_their_maximum_and_survive_a_restart_with_the_tries)
     }
     arrives("ERRORQ", "m");
     HOLDS("TIMES", "");
+    CHECK_CONTAINS(read_file("log"), "atmiq differs: Enduro/X 8 does not apply waitinit");
 }
 
 TEST(a_service_that_nobody_offers_can_cost_tries_and_no_message_goes_round_for_ever)

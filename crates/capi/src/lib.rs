@@ -10,17 +10,14 @@
 )]
 #![allow(clippy::missing_safety_doc, reason = "stated once, in `pointer`")]
 
-mod annex;
 mod boundary;
 mod broker;
 mod context;
 mod native;
-mod notices;
 mod participant;
 mod pointer;
 mod registration;
 mod settings;
-mod single_context;
 mod thread;
 mod ubf;
 mod xatmi;

@@ -5,11 +5,8 @@
 
 use std::ffi::{CStr, c_char, c_long};
 
-use atmiq_proto::model::{Error, ErrorKind, Result};
-
-pub(super) fn invalid(problem: impl Into<String>) -> Error {
-    ErrorKind::InvalidArgument.because(problem)
-}
+pub(super) use atmiq_proto::model::invalid;
+use atmiq_proto::model::{Error, Result};
 
 fn null(argument: &str) -> Error {
     invalid(format!("{argument} is NULL"))
@@ -31,6 +28,16 @@ pub(super) unsafe fn bytes<'a>(string: *const c_char, argument: &str) -> Result<
 pub(super) unsafe fn text<'a>(string: *const c_char, argument: &str) -> Result<&'a str> {
     // SAFETY: the caller's contract is this function's.
     utf8(unsafe { bytes(string, argument) }?, argument)
+}
+
+pub(super) unsafe fn optional_text<'a>(
+    string: *const c_char,
+    argument: &str,
+) -> Result<Option<&'a str>> {
+    // SAFETY: by the contract.
+    (!string.is_null())
+        .then(|| unsafe { text(string, argument) })
+        .transpose()
 }
 
 fn utf8<'a>(bytes: &'a [u8], argument: &str) -> Result<&'a str> {

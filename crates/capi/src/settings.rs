@@ -4,13 +4,11 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use atmiq_client::transport::fork::ForkSafe;
+use atmiq_client::{transport::fork::ForkSafe, xatmi::ulog::report};
 use atmiq_proto::{
     format::text::ini::globals_of_environment,
     model::{ErrorKind, Result},
 };
-
-use super::xatmi::report;
 
 static IS_LOADED: AtomicBool = AtomicBool::new(false);
 

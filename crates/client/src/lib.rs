@@ -30,6 +30,7 @@ mod stream;
 mod topics;
 pub mod transport;
 mod xa;
+pub mod xatmi;
 
 pub use self::{
     admin::{Admin, NodeAnswers},
@@ -38,8 +39,7 @@ pub use self::{
     options::{CallOptions, Timeout},
     reader::Reader,
     services::{Caller, Invocation, Server},
-    session::{Session, program_name},
+    session::Session,
     stream::{FailedWrite, Stream, StreamOptions},
     topics::Publisher,
-    xa::recover,
 };

@@ -1,9 +1,8 @@
 //! What a client does with topics without a stream. All of it can belong to a transaction.
 
 use atmiq_proto::{
-    format::record::resolve_fields,
     model::{Content, Publication, Result},
-    wire::{Feed, request},
+    wire::request,
 };
 
 use crate::{CallOptions, Client, Coordinator};
@@ -40,15 +39,5 @@ impl Publisher<'_> {
             is_event,
         };
         self.0.work(request, call)
-    }
-
-    /// Gives its handle.
-    pub fn add_feed(&mut self, mut feed: Feed) -> Result<i64> {
-        feed.filter.iter_mut().for_each(resolve_fields);
-        self.0.routing.home.ask(request::AddFeed(feed))
-    }
-
-    pub fn remove_feed(&mut self, handle: i64) -> Result<()> {
-        (self.0.routing.home.ask(request::RemoveFeed(handle))).map(drop)
     }
 }

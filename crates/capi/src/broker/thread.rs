@@ -13,8 +13,6 @@ impl ThreadTransaction for CallingThread {
     }
 
     fn join(&self, work: &dyn Fn(&mut Client) -> Verdict<()>) -> Verdict<()> {
-        context::with_context(|context| {
-            participant::route(&mut context.client, context.is_open, |own| Ok(work(own)))
-        })?
+        context::with_context(|context| participant::route(context, |own| Ok(work(own))))?
     }
 }

@@ -33,16 +33,6 @@ pub(super) unsafe fn array<'a, T>(
     }
 }
 
-pub(super) unsafe fn optional_text<'a>(
-    string: *const c_char,
-    argument: &str,
-) -> Result<Option<&'a str>> {
-    // SAFETY: by the contract.
-    (!string.is_null())
-        .then(|| unsafe { pointer::text(string, argument) })
-        .transpose()
-}
-
 pub(super) unsafe fn name(string: *const c_char, argument: &str) -> Result<Name> {
     // SAFETY: by the contract.
     let parsed = unsafe { pointer::text(string, argument) }?.parse::<Name>();

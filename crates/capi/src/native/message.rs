@@ -3,16 +3,14 @@ use std::{
     time::Duration,
 };
 
+use atmiq_client::xatmi::Extras;
 use atmiq_proto::model::{
     BufferType, Content, CorrelationId, Durability, Error, Expiry, Message, MessageId, Name,
     NewMessage, Placement, Result, Timestamp, When,
 };
 
 use super::{body, ubf_text};
-use crate::{
-    annex::Annex,
-    pointer::{self, invalid},
-};
+use crate::pointer::{self, invalid};
 
 /// Bits of atmiq_message.options.
 pub const ATMIQ_HAS_CORRID: u32 = 0x1;
@@ -139,7 +137,7 @@ impl atmiq_message {
             app_key: self.app_key,
             ..body
         };
-        Annex::edit(&mut content, |Annex { unflagged, .. }| {
+        Extras::edit(&mut content, |Extras { unflagged, .. }| {
             (unflagged.replyqueue, unflagged.failurequeue) = (reply.1, failure.1);
             if self.options & ATMIQ_UNFLAGGED_CORRID != 0 {
                 unflagged.corrid = self.corrid;

@@ -60,7 +60,7 @@ unsafe fn parse(publication: *const atmiq_publication) -> Result<Publication> {
         let (buffer_type, body) =
             body::read(&given.buffer_type, given.data, given.length, given.options)?;
         Ok(Publication {
-            key: arguments::optional_text(given.key, "key")?.map(Into::into),
+            key: pointer::optional_text(given.key, "key")?.map(Into::into),
             is_delta: given.options & ATMIQ_DELTA != 0,
             lifetime: arguments::span(given.lifetime, "lifetime")?,
             ..Publication::new(arguments::name(given.topic, "topic")?, buffer_type, body)

@@ -67,7 +67,7 @@ pub(super) fn queue_call<T>(
             no_block: false,
         };
         context.client.set_timeout(Timeout::Default);
-        participant::route(&mut context.client, context.is_open, |client| {
+        participant::route(context, |client| {
             let commits_alone = options.outside_transaction || !client.in_transaction();
             if commits_alone && flags & ATMIQ_NEEDS_TRANSACTION != 0 {
                 let problem =
@@ -152,9 +152,13 @@ pub unsafe extern "C" fn atmiq_free(data: *mut c_void) {
 /// Starts a transaction, for a thread that has no coordinator. A timeout of 0 means none.
 #[unsafe(no_mangle)]
 pub extern "C" fn atmiq_begin(timeout_ms: u64) -> c_int {
-    with_client(|client| {
-        participant::require_unassociated()?;
-        client.begin((timeout_ms > 0).then(|| Duration::from_millis(timeout_ms)))
+    status(|| {
+        with_context(|context| {
+            context.require_no_foreign_branch()?;
+            let client = &mut context.client;
+            client.set_timeout(context.native_timeout);
+            client.begin((timeout_ms > 0).then(|| Duration::from_millis(timeout_ms)))
+        })
     })
 }
 

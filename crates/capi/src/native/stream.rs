@@ -60,7 +60,7 @@ impl atmiq_stream_options {
             // SAFETY: by the contract in `pointer`.
             name: unsafe { arguments::optional_name(self.name, "name") }?,
             // SAFETY: as above.
-            address: unsafe { arguments::optional_text(self.address, "address") }?.map(Into::into),
+            address: unsafe { pointer::optional_text(self.address, "address") }?.map(Into::into),
             store: None,
             acks: ack_types(self.acks)?,
             timeout: arguments::timeout(self.timeout)?,

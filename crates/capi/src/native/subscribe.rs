@@ -100,8 +100,7 @@ impl atmiq_subscription {
             // SAFETY: by the contract in `pointer`.
             keys: unsafe { arguments::keys(self.keys, self.key_count) }?,
             // SAFETY: as above.
-            order_by: unsafe { arguments::optional_text(self.order_by, "order_by") }?
-                .map(Into::into),
+            order_by: unsafe { pointer::optional_text(self.order_by, "order_by") }?.map(Into::into),
             top_n: (self.top_n > 0 || self.has(ATMIQ_HAS_TOP_N)).then_some(self.top_n),
             skip_n: self.skip_n,
         })
@@ -134,7 +133,7 @@ unsafe fn parse(subscription: *const atmiq_subscription, verb: Verb) -> Result<C
                 true => Topics::Matching(pointer::text(given.topic, "topic")?.to_owned()),
                 false => Topics::Named(arguments::name(given.topic, "topic")?),
             },
-            filter: arguments::optional_text(given.filter, "filter")?.map(Into::into),
+            filter: pointer::optional_text(given.filter, "filter")?.map(Into::into),
             query: (verb != Verb::Subscribe).then_some(query),
             start: (verb != Verb::Query).then_some(given.start(&id)?),
             deltas: given.has(ATMIQ_DELTA),

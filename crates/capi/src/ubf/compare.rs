@@ -2,6 +2,7 @@
 
 use std::ffi::{c_char, c_int};
 
+use atmiq_client::xatmi::notices;
 use atmiq_proto::{
     format::{
         expression::Patterns,
@@ -15,7 +16,6 @@ use super::{
     constants::*,
     errors::export,
 };
-use crate::notices;
 
 /// Gives the first occurrence that equals `value`, which is passed as to Badd. For a string field,
 /// a `len` other than 0 makes `value` a regular expression that must match the whole occurrence.

@@ -7,7 +7,7 @@ use std::{
     sync::Arc,
 };
 
-use atmiq_client::transport::fork::ForkSafe;
+use atmiq_client::{transport::fork::ForkSafe, xatmi::notices};
 use atmiq_proto::{
     format::{
         expression::{
@@ -20,10 +20,7 @@ use atmiq_proto::{
 };
 
 use super::{arguments::view, constants::*, errors::export, memory::no_memory, names::id_of};
-use crate::{
-    notices,
-    pointer::{self, invalid},
-};
+use crate::pointer::{self, invalid};
 
 /// The trees, by the address of their handles. A handle is a byte from `malloc`, because Tuxedo
 /// programs release it with `free`; such a tree goes when its address is next used for a handle.

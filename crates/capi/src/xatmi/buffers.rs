@@ -8,7 +8,7 @@ use std::{
     ptr::{null_mut, with_exposed_provenance_mut},
 };
 
-use atmiq_client::transport::fork::ForkSafe;
+use atmiq_client::{transport::fork::ForkSafe, xatmi::Extras};
 use atmiq_proto::{
     format::ubf::{self, Ubf, UbfMut},
     model::{BufferType, Content, Dialect, Error, ErrorKind, Result},
@@ -22,7 +22,6 @@ use super::{
     types::TPINIT,
 };
 use crate::{
-    annex::Annex,
     native::check_message_len,
     pointer::{self, invalid},
 };
@@ -127,7 +126,7 @@ impl Buffer {
             ..
         } = self.shape;
         let is_roomy = size > kind.least_size().max(content.data.len() + 1);
-        Annex::edit(&mut content, |Annex { notes, .. }| {
+        Extras::edit(&mut content, |Extras { notes, .. }| {
             notes.room = if is_roomy {
                 size.min(MAX_ROOM) as u32
             } else {
@@ -188,7 +187,7 @@ impl Buffer {
         }
         let data = &content.data;
         if content.buffer_type == BufferType::Ubf {
-            return self.receive_fields(data, Annex::of(content).notes.is_16_bit);
+            return self.receive_fields(data, Extras::of(content).notes.is_16_bit);
         }
         let len = data.len() + usize::from(content.buffer_type.is_text());
         let buffer = self.reshape(

@@ -2,7 +2,10 @@
 
 use std::ffi::{c_char, c_int, c_long};
 
-use atmiq_client::{CallOptions, Client, Invocation};
+use atmiq_client::{
+    CallOptions, Client, Invocation,
+    xatmi::{Context, Extras},
+};
 use atmiq_proto::{
     model::{BufferType, Dialect, ErrorKind, Name, Priority, Result},
     wire::Response,
@@ -15,8 +18,7 @@ use super::{
     timeouts,
 };
 use crate::{
-    annex::Annex,
-    context::{Context, with_context},
+    context::with_context,
     participant,
     pointer::{self, invalid},
 };
@@ -40,17 +42,12 @@ pub(super) unsafe fn invocation(
     };
     let service = Name::for_service(name).map_err(|cause| kind.because(format!("svc: {cause}")))?;
     let mut content = Buffer::find(data, "data")?.content(len)?;
-    Annex::edit(&mut content, |annex| annex.notes.stamp = context.stamp);
+    Extras::edit(&mut content, |extras| extras.notes.stamp = context.stamp);
     Ok(Invocation {
         service,
         content,
-        priority: spend_priority(context),
+        priority: context.spend_priority(),
     })
-}
-
-pub(super) fn spend_priority(context: &mut Context) -> Priority {
-    context.last_priority = context.next_priority.take().unwrap_or_default();
-    context.last_priority
 }
 
 /// Where a reply goes.
@@ -120,7 +117,7 @@ fn with_caller<T>(
             .map(|call| call(client))
             .ok_or_else(|| invalid("no client"))
     };
-    participant::route(&mut context.client, context.is_open, once)?
+    participant::route(context, once)?
 }
 
 /// Calls a service and waits for its reply, which goes into `*odata` as in tpdequeue.

@@ -2,10 +2,11 @@
 
 use std::ffi::{c_char, c_long};
 
+use atmiq_client::xatmi::Stamp;
 use atmiq_proto::model::Dialect;
 use ring::digest::{SHA256, digest};
 
-use crate::{annex::Stamp, pointer};
+use crate::pointer;
 
 const LONG_LEN: usize = size_of::<c_long>();
 

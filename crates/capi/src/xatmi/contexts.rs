@@ -4,17 +4,16 @@ use std::{
     ptr::{null_mut, without_provenance_mut},
 };
 
-use atmiq_client::transport::Credentials;
+use atmiq_client::{transport::Credentials, xatmi::Context};
 
 use super::{
     buffers::Buffer,
     constants::*,
     errors::{TpError, TpResult, export, status},
-    timeouts,
     types::{TPCONTEXT_T, TPINIT},
 };
 use crate::{
-    context::{Context, park, unpark, with_context, with_slot},
+    context::{new_context, park, unpark, with_context, with_slot},
     pointer,
 };
 
@@ -92,7 +91,7 @@ pub unsafe extern "C" fn tpinit(tpinfo: *mut TPINIT) -> c_int {
             .transpose()?
             .flatten();
         with_context(|context| {
-            let client = timeouts::client(context)?;
+            let client = context.timed_client()?;
             if let Some(credentials) = credentials {
                 client.coordinator().set_credentials(credentials)?;
             }
@@ -129,7 +128,7 @@ pub extern "C" fn tpterm() -> c_int {
 #[unsafe(no_mangle)]
 pub extern "C" fn tpnewctxt(auto_destroy: c_int, auto_set: c_int) -> TPCONTEXT_T {
     export(null_mut(), || {
-        let mut context = Context::new();
+        let mut context = new_context();
         context.ends_with_thread = auto_destroy != 0;
         let handle = without_provenance_mut(context.handle());
         with_slot(|slot| {

@@ -5,17 +5,14 @@ use std::{
     time::Duration,
 };
 
+use atmiq_client::xatmi::{Extras, Unflagged, UnflaggedNumbers, notices::Difference};
 use atmiq_proto::model::{
     Content, CorrelationId, Dequeue, Dialect, Durability, Enqueued, ErrorKind, Expiry, Message,
     MessageId, Name, NewMessage, Placement, Priority, Result, Selector, Timestamp, When,
 };
 
 use super::{client_id, constants::*, errors::TpError, tuxedo::atmiq_tuxedo_qctl, types::TPQCTL};
-use crate::{
-    annex::{Annex, Unflagged, UnflaggedNumbers},
-    notices::Difference,
-    pointer::{self, invalid},
-};
+use crate::pointer::{self, invalid};
 
 /// The fields of a caller's control block.
 pub(super) struct Control<'a> {
@@ -182,8 +179,8 @@ impl Control<'_> {
         content.user_code = *self.urcode;
         if self.dialect.rules().sends_unflagged_fields {
             content.app_key = *self.appkey;
-            Annex::edit(&mut content, |annex| {
-                (annex.unflagged, annex.numbers) = (self.unflagged(), self.unflagged_numbers())
+            Extras::edit(&mut content, |extras| {
+                (extras.unflagged, extras.numbers) = (self.unflagged(), self.unflagged_numbers())
             });
         }
 
@@ -286,11 +283,11 @@ impl Control<'_> {
 
     pub(super) fn report_message(&mut self, message: &Message) {
         let content = &message.content;
-        let Annex {
+        let Extras {
             unflagged,
             notes,
             numbers,
-        } = Annex::of(content);
+        } = Extras::of(content);
         pointer::fill(self.msgid, &message.id.0);
         pointer::fill(
             self.corrid,

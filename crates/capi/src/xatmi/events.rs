@@ -1,15 +1,10 @@
 //! Events. Each is a topic, and each subscription a durable one that the daemon serves.
 
-use std::{
-    collections::BTreeSet,
-    ffi::{c_char, c_int, c_long},
-};
+use std::ffi::{c_char, c_int, c_long};
 
-use atmiq_client::transport::fork::ForkSafe;
-use atmiq_proto::{
-    format::expression::{posix, ubf},
-    model::{Dialect, Filter, Name, NewMessage, Publication, QueuePath, Result, Space, Topics},
-    wire::{Feed, FeedTarget},
+use atmiq_client::xatmi::feed;
+use atmiq_proto::model::{
+    Dialect, FeedTarget, Name, NewMessage, Publication, QueuePath, Result, Space,
 };
 
 use super::{
@@ -20,17 +15,12 @@ use super::{
 };
 use crate::{
     context::with_context,
-    notices::Difference,
     participant,
     pointer::{self, invalid},
     ubf::id_of,
 };
 
-const MAX_EXPRESSION_LEN: usize = 255;
 const WAIT_FLAGS: c_long = TPNOBLOCK | TPNOTIME | TPSIGRSTRT;
-
-/// The handles that this process was given, each with its pid, since a child inherits the set.
-static HANDLES: ForkSafe<BTreeSet<(u32, c_long)>> = ForkSafe::new(BTreeSet::new());
 
 /// Where a subscription's events go.
 #[repr(C)]
@@ -71,23 +61,6 @@ pub(super) fn target(
     }
 }
 
-/// Patterns have the syntax of filters, and programs wrote them as POSIX's.
-fn check_pattern(pattern: &str) -> Result<()> {
-    if let Some(part) = posix::ambiguous_part(pattern) {
-        return Err(invalid(format!(
-            "within brackets, {part} would not mean what it does in a POSIX pattern; \
-             write the character alone, or by its code, as in \\x2d"
-        )));
-    }
-    if posix::translate(pattern.as_bytes()).is_err() {
-        Difference::PatternSyntax.note();
-    }
-    if posix::depends_on_unit(pattern) {
-        Difference::PatternUnit.note();
-    }
-    Ok(())
-}
-
 pub(super) unsafe fn subscribe(
     eventexpr: *const c_char,
     filter: *const c_char,
@@ -97,46 +70,14 @@ pub(super) unsafe fn subscribe(
 ) -> TpResult<c_long> {
     pointer::check_flags(flags, WAIT_FLAGS)?;
     // SAFETY: by the contract in `pointer`.
-    let read = |text, argument| match unsafe { pointer::text(text, argument) }? {
-        text if text.len() <= MAX_EXPRESSION_LEN => Ok(text.to_owned()),
-        _ => Err(invalid(format!(
-            "{argument} is longer than {MAX_EXPRESSION_LEN} bytes"
-        ))),
+    let (pattern, filter) = unsafe {
+        (
+            pointer::text(eventexpr, "eventexpr")?,
+            pointer::optional_text(filter, "filter")?,
+        )
     };
-    let pattern = read(eventexpr, "eventexpr")?;
-    if pattern.is_empty() {
-        return Err(invalid("eventexpr is empty").into());
-    }
-    let filter = (!filter.is_null())
-        .then(|| read(filter, "filter"))
-        .transpose()?;
-    let filter = filter.filter(|text| !text.is_empty());
-    let rules = dialect.rules();
-    check_pattern(&pattern)?;
-    // A UBF expression's own patterns are read as POSIX's.
-    let is_for_text = |text: &&str| ubf::parse(text.as_bytes(), &id_of, rules).is_err();
-    if let Some(text) = filter.as_deref().filter(is_for_text) {
-        check_pattern(text)?;
-    }
-    if matches!(target, FeedTarget::Queue(..)) && rules.ignores_queue_options {
-        Difference::QueuedEvents.note();
-    }
-    let feed = Feed {
-        topics: Topics::Matching(if rules.event_match_is_anchored {
-            format!("^(?:{pattern})$")
-        } else {
-            pattern
-        }),
-        filter: filter.map(|text| Filter {
-            is_for_events: true,
-            dialect: Some(dialect),
-            ..text.as_str().into()
-        }),
-        target,
-    };
-    let handle = with_context(|context| timeouts::client(context)?.publisher().add_feed(feed))?;
-    HANDLES.with(|handles| handles.insert((std::process::id(), handle)));
-    Ok(handle)
+    let feed = feed(pattern, filter, target, dialect, &id_of)?;
+    Ok(with_context(|context| context.subscribe(feed))?)
 }
 
 /// Publishes `data`, which may be NULL, to the topic `eventname`. In a transaction it is
@@ -160,7 +101,7 @@ pub unsafe extern "C" fn tppost(
             let post = |client: &mut atmiq_client::Client| {
                 client.publisher().post(publication.clone(), options)
             };
-            participant::route(&mut context.client, context.is_open, post)
+            participant::route(context, post)
         })?;
         set_urcode(count);
         Ok(count as c_int)
@@ -193,33 +134,8 @@ pub unsafe extern "C" fn tpsubscribe(
 pub extern "C" fn tpunsubscribe(subscription: c_long, flags: c_long) -> c_int {
     export(-1, || {
         pointer::check_flags(flags, WAIT_FLAGS)?;
-        let pid = std::process::id();
-        let own = || {
-            HANDLES.with(|all| {
-                all.iter()
-                    .filter(|own| own.0 == pid)
-                    .map(|own| own.1)
-                    .collect()
-            })
-        };
-        let chosen = if subscription == -1 {
-            own()
-        } else {
-            vec![subscription]
-        };
-        let mut count = 0;
-        for handle in chosen {
-            match with_context(|context| timeouts::client(context)?.publisher().remove_feed(handle))
-            {
-                Ok(()) => count += 1,
-                // Another copy of this program may have ended it.
-                Err(error)
-                    if subscription == -1
-                        && error.kind() == atmiq_proto::model::ErrorKind::InvalidArgument => {}
-                Err(error) => return Err(error.into()),
-            }
-            HANDLES.with(|all| all.remove(&(pid, handle)));
-        }
+        let chosen = Some(subscription).filter(|&handle| handle != -1);
+        let count = with_context(|context| context.unsubscribe(chosen))?;
         set_urcode(count.into());
         Ok(count)
     })

@@ -19,7 +19,6 @@ mod tx;
 mod types;
 
 use atmiq_proto::model::Dialect;
-pub(super) use log::{report, userlog};
 
 /// For the calls that have one symbol in both dialects.
 fn dialect_of_program() -> Dialect {

@@ -1,11 +1,13 @@
 use std::ffi::{c_char, c_int, c_long, c_short};
 
-use atmiq_client::{CallOptions, Client};
+use atmiq_client::{
+    CallOptions, Client,
+    xatmi::{Extras, Stamp},
+};
 use atmiq_proto::model::{Content, ErrorKind, Name, QueuePath, Result, Space};
 
 use super::{
     buffers::Buffer,
-    calls,
     constants::*,
     control::{Control, ControlBlock},
     errors::{TpError, status},
@@ -13,7 +15,6 @@ use super::{
     types::TPQCTL,
 };
 use crate::{
-    annex::{Annex, Stamp},
     context::with_context,
     participant,
     pointer::{self, invalid},
@@ -72,11 +73,10 @@ unsafe fn queue_call(
             let path = path?;
             let options = timeouts::call_options(context, flags)?;
             if ctl.dialect.rules().queue_calls_spend_priority {
-                calls::spend_priority(context);
+                context.spend_priority();
             }
-            participant::route(&mut context.client, context.is_open, |client| {
-                call(client, &path, ctl, options, context.stamp)
-            })
+            let stamp = context.stamp;
+            participant::route(context, |client| call(client, &path, ctl, options, stamp))
         });
         let result = result.map_err(TpError::of_queue_call);
         ctl.report_outcome(result.as_ref().err());
@@ -98,7 +98,7 @@ pub(super) unsafe fn enqueue(
         }
         let mut message = ctl.new_message(Buffer::find(data, "data")?.content(len)?)?;
         if ctl.dialect.rules().client_id_is_numbers {
-            Annex::edit(&mut message.content, |annex| annex.notes.stamp = stamp);
+            Extras::edit(&mut message.content, |extras| extras.notes.stamp = stamp);
         }
         ctl.note_differences();
         ctl.report_enqueued(client.enqueue_with(path, message, options)?);

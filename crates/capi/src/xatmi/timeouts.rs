@@ -3,50 +3,24 @@
 use std::{
     ffi::{c_int, c_long},
     num::NonZeroU32,
-    sync::atomic::{AtomicU32, Ordering},
     time::Duration,
 };
 
-use atmiq_client::{CallOptions, Client, Timeout};
+use atmiq_client::{
+    CallOptions, Client, Timeout,
+    xatmi::Context,
+    xatmi::{process_timeout, set_process_timeout},
+};
 use atmiq_proto::model::Result;
 
 use super::{
     constants::*,
     errors::{TpResult, export, status},
 };
-use crate::{
-    context::{Context, with_context},
-    pointer::invalid,
-    single_context,
-};
-
-const VARIABLE: &str = "NDRX_TOUT";
-
-/// Seconds; 0 if nobody has set it.
-static PROCESS_TIMEOUT: AtomicU32 = AtomicU32::new(NOT_READ);
-const NOT_READ: u32 = u32::MAX;
+use crate::{context::with_context, pointer::invalid};
 
 fn positive(seconds: c_int) -> Option<NonZeroU32> {
     NonZeroU32::new(seconds.try_into().ok()?)
-}
-
-fn process_timeout() -> Result<Option<Duration>> {
-    if PROCESS_TIMEOUT.load(Ordering::Relaxed) == NOT_READ {
-        let text = std::env::var(VARIABLE).unwrap_or_default();
-        let seconds = match text.trim() {
-            "" => 0,
-            text => {
-                (text.parse().ok().and_then(positive).map(NonZeroU32::get)).ok_or_else(|| {
-                    invalid(format!(
-                        "{VARIABLE} is {text:?}, not a number of seconds above 0"
-                    ))
-                })?
-            }
-        };
-        let relaxed = Ordering::Relaxed;
-        let _ = PROCESS_TIMEOUT.compare_exchange(NOT_READ, seconds, relaxed, relaxed);
-    }
-    Ok(Unit::Second.setting(PROCESS_TIMEOUT.load(Ordering::Relaxed) as c_int))
 }
 
 /// What a caller counts its timeouts in.
@@ -74,38 +48,19 @@ impl Unit {
     }
 }
 
-fn timeout(setting: Option<Duration>) -> Timeout {
-    setting.map_or(Timeout::Default, Timeout::After)
-}
-
 fn or_default(setting: Option<Duration>) -> Duration {
     setting.unwrap_or(Client::DEFAULT_TIMEOUT)
 }
 
-/// The context's client, with the timeout that is now in force.
-pub(super) fn client(context: &mut Context) -> Result<&mut Client> {
-    context
-        .client
-        .set_timeout(timeout(context.timeout.or(process_timeout()?)));
-    Ok(&mut context.client)
-}
-
 /// Reads the call flags, and spends the timeout that was set for the next call.
 pub(super) fn call_options(context: &mut Context, flags: c_long) -> Result<CallOptions> {
-    context.client.set_timeout(Timeout::Default);
     let has = |flag| flags & flag != 0;
-    if !has(TPNOTRAN) {
-        single_context::check_work(context)?;
-    }
-    let next = timeout(
-        context
-            .next_timeout
-            .take()
-            .or(context.timeout)
-            .or(process_timeout()?),
-    );
-    Ok(CallOptions {
-        timeout: if has(TPNOTIME) { Timeout::Never } else { next },
+    context.start_call(CallOptions {
+        timeout: if has(TPNOTIME) {
+            Timeout::Never
+        } else {
+            Timeout::Default
+        },
         outside_transaction: has(TPNOTRAN),
         no_abort: has(TPNOABORT),
         no_block: has(TPNOBLOCK),
@@ -126,7 +81,7 @@ fn setting(context: &mut Context, flags: c_long) -> TpResult<&mut Option<Duratio
 pub extern "C" fn tptoutset(seconds: c_int) -> c_int {
     status(|| {
         let seconds = positive(seconds).ok_or_else(|| invalid("the timeout must be above 0"))?;
-        PROCESS_TIMEOUT.store(seconds.get(), Ordering::Relaxed);
+        set_process_timeout(seconds);
         Ok(())
     })
 }
@@ -164,10 +119,7 @@ pub extern "C" fn tpgblktime(flags: c_long) -> c_int {
 pub(super) fn blocking_time(unit: Unit, flags: c_long) -> c_int {
     export(-1, || {
         with_context(|context| match flags {
-            0 => {
-                let own = context.next_timeout.or(context.timeout);
-                Ok(unit.count(or_default(own.or(process_timeout()?))))
-            }
+            0 => Ok(unit.count(or_default(context.coming_timeout()?))),
             _ => Ok(setting(context, flags)?.map_or(0, |set| unit.count(set))),
         })
     })

@@ -4,14 +4,19 @@
 
 use std::ffi::{c_int, c_long};
 
-use atmiq_proto::xa::{Xid, abi::XID};
+use atmiq_client::xatmi::Context;
+use atmiq_proto::{
+    model::Result,
+    xa::{Xid, abi::XID},
+};
 
 use super::{
     constants::{TPEABORT, TPEHAZARD, TPEHEURISTIC, TPEINVAL, TPEPROTO, TPETIME},
+    dialect_of_program,
     errors::{TpError, TpResult, export},
-    transactions,
+    transactions::begin_error,
 };
-use crate::context::{Context, with_context};
+use crate::context::with_context;
 
 /// Results.
 pub const TX_NOT_SUPPORTED: c_int = 1;
@@ -87,15 +92,18 @@ fn when_open(body: impl FnOnce(&mut Context) -> TpResult<c_int>) -> c_int {
 }
 
 /// Ends the transaction with `end`, and begins the next if they are chained.
-fn finish(end: impl FnOnce(&mut Context) -> TpResult<()>) -> c_int {
+fn finish(end: impl FnOnce(&mut Context) -> Result<()>) -> c_int {
     let mut no_begin = 0;
     let code = when_open(|context| {
-        let (ended, obstacle) = transactions::end_and_chain(context, end);
+        let ended = end(context);
+        let obstacle = context.chain(&ended).map(begin_error);
         no_begin = obstacle.as_ref().map_or(0, |_| TX_NO_BEGIN);
-        ended.map_err(|error| match error.code {
-            TPETIME => TpError::new(TPEHAZARD, error.message),
-            _ => error,
-        })?;
+        ended
+            .map_err(TpError::from)
+            .map_err(|error| match error.code {
+                TPETIME => TpError::new(TPEHAZARD, error.message),
+                _ => error,
+            })?;
         // For `tperrno`.
         Ok(obstacle.map_or(TX_OK, |cause| export(TX_OK, || Err(cause))))
     });
@@ -115,13 +123,13 @@ fn choice(value: c_long) -> TpResult<bool> {
 /// As tpopen.
 #[unsafe(no_mangle)]
 pub extern "C" fn tx_open() -> c_int {
-    tx_call(|context| transactions::open(context).map(|()| TX_OK))
+    tx_call(|context| Ok(context.open().map(|()| TX_OK)?))
 }
 
 /// As tpclose.
 #[unsafe(no_mangle)]
 pub extern "C" fn tx_close() -> c_int {
-    tx_call(|context| transactions::close(context).map(|()| TX_OK))
+    tx_call(|context| Ok(context.close().map(|()| TX_OK)?))
 }
 
 /// As tpbegin, with the timeout from tx_set_transaction_timeout.
@@ -131,8 +139,11 @@ pub extern "C" fn tx_begin() -> c_int {
         |context| match context.client.coordinator().has_outside_work() {
             true => Ok(TX_OUTSIDE),
             false => {
-                transactions::claim_if_shared(context);
-                transactions::begin(context, context.transaction_timeout).map(|()| TX_OK)
+                context.claim(dialect_of_program().rules());
+                context
+                    .begin(context.transaction_timeout, true)
+                    .map_err(begin_error)?;
+                Ok(TX_OK)
             }
         },
     )
@@ -141,7 +152,7 @@ pub extern "C" fn tx_begin() -> c_int {
 /// As tpcommit. An unknown outcome is TX_HAZARD.
 #[unsafe(no_mangle)]
 pub extern "C" fn tx_commit() -> c_int {
-    finish(|context| transactions::commit(context, false))
+    finish(|context| context.commit(false))
 }
 
 /// As tpabort. TX_COMMITTED: every resource had committed on its own. TX_MIXED: some had.
@@ -149,7 +160,7 @@ pub extern "C" fn tx_commit() -> c_int {
 pub extern "C" fn tx_rollback() -> c_int {
     let mut was_committed = false;
     let code = finish(|context| {
-        let ended = transactions::rollback(context);
+        let ended = context.rollback();
         was_committed = context.client.coordinator().last_rollback_committed();
         ended
     });

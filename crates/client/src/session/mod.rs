@@ -123,7 +123,7 @@ impl Session {
     }
 
     /// Once `flag` is set, a signal ends only the wait for a job, and no call waits for a failover.
-    pub fn heeding(mut self, flag: &'static AtomicBool) -> Self {
+    pub(crate) fn heeding(mut self, flag: &'static AtomicBool) -> Self {
         self.settings.stop = StopFlag(Some(flag));
         self
     }
@@ -326,7 +326,7 @@ pub(crate) fn transaction_lost() -> Error {
         .because("the connection to the daemon was lost, and the transaction with it")
 }
 
-pub fn program_name() -> String {
+pub(crate) fn program_name() -> String {
     let path = std::env::current_exe().unwrap_or_default();
     path.file_name().unwrap_or_default().display().to_string()
 }

@@ -23,8 +23,8 @@ use super::{
     greeting::{self, Offer},
     memory::Memory,
     notice::NoticeQueue,
-    overflow::overflow_gid,
     socket_file::SocketFile,
+    unmapped_ids::overflow_gid,
 };
 
 const RING_CAPACITY: u32 = 128 << 10;

@@ -22,8 +22,8 @@ use super::{
     link::{Wake, silent, sleep_on},
     memory::{ASLEEP_ON_FUTEX, ASLEEP_ON_SOCKET, AWAKE, Direction, Memory},
     notice,
-    overflow::overflow_uid,
     ring::{Reader, Writer},
+    unmapped_ids::overflow_uid,
 };
 
 /// A notice can be stolen, and a futex cannot tell that the daemon died. So this long after

@@ -17,11 +17,11 @@ mod local_peer;
 mod memory;
 pub mod network;
 mod notice;
-mod overflow;
 mod peer;
-mod place;
 mod ring;
 mod socket_file;
+mod unmapped_ids;
+mod watched_file;
 
 pub use address::Address;
 pub use credentials::Credentials;
@@ -30,6 +30,6 @@ pub use link::{Link, Wake};
 pub use local_link::LocalLink;
 pub use network::NetworkLink;
 pub use {
-    listener::Listener, local_peer::LocalPeer, network::NetworkPeer, overflow::overflow_uid,
-    peer::Peer, place::Place, socket_file::knock,
+    listener::Listener, local_peer::LocalPeer, network::NetworkPeer, peer::Peer,
+    socket_file::knock, unmapped_ids::overflow_uid, watched_file::WatchedFile,
 };

@@ -19,14 +19,14 @@ use nix::{
     unistd::Uid,
 };
 
-use super::{Address, Place};
+use super::{Address, WatchedFile};
 
 pub(super) struct SocketFile {
     address: Address,
     /// Whether other users may connect.
     is_shared: bool,
-    socket: (UnixListener, Place),
-    lock: (File, Place),
+    socket: (UnixListener, WatchedFile),
+    lock: (File, WatchedFile),
 }
 
 impl SocketFile {
@@ -127,14 +127,14 @@ fn prepare(address: &Address) -> io::Result<()> {
 fn take_lock(
     address: &Address,
     claim: impl Fn(&Path) -> io::Result<File>,
-) -> io::Result<(File, Place)> {
+) -> io::Result<(File, WatchedFile)> {
     let path = address.path.with_added_extension("lock");
     let lock = claim(&path)?;
-    let place = Place::new(&path, &lock.metadata()?);
+    let place = WatchedFile::new(&path, &lock.metadata()?);
     Ok((lock, place))
 }
 
-fn listen(address: &Address) -> io::Result<(UnixListener, Place)> {
+fn listen(address: &Address) -> io::Result<(UnixListener, WatchedFile)> {
     let path = &address.path;
     if matches!(knock(&UnixAddr::new(path)?), Ok(_) | Err(Errno::EAGAIN)) {
         return Err(io::Error::other("another program is listening there"));
@@ -146,7 +146,7 @@ fn listen(address: &Address) -> io::Result<(UnixListener, Place)> {
     let socket = UnixListener::bind(path)?;
     fs::set_permissions(path, Permissions::from_mode(0o600))?;
     socket.set_nonblocking(true)?;
-    Ok((socket, Place::new(path, &fs::metadata(path)?)))
+    Ok((socket, WatchedFile::new(path, &fs::metadata(path)?)))
 }
 
 /// Connects without waiting for a listener that is behind.

@@ -31,7 +31,11 @@ pub(crate) trait Manager {
 }
 
 /// Up to `count` of a daemon's prepared or heuristically finished branches that sort after `after`.
-pub fn recover(daemon: &mut Session, mut after: Option<Xid>, count: usize) -> Result<Vec<Xid>> {
+pub(crate) fn recover(
+    daemon: &mut Session,
+    mut after: Option<Xid>,
+    count: usize,
+) -> Result<Vec<Xid>> {
     let mut found = Vec::new();
     while found.len() < count {
         let count = (count - found.len()).try_into().unwrap_or(u32::MAX);

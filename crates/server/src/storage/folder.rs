@@ -7,7 +7,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use atmiq_client::transport::Place;
+use atmiq_client::transport::WatchedFile;
 use atmiq_store::StoreError;
 
 use super::network_fs;
@@ -21,7 +21,7 @@ const LOCK_FILE: &str = "lock";
 pub struct Folder {
     path: PathBuf,
     /// On the folder itself, and on its lock file.
-    locks: [(File, Place); 2],
+    locks: [(File, WatchedFile); 2],
     _claim: Option<UnixListener>,
 }
 
@@ -48,7 +48,7 @@ impl Folder {
         let lock_path = whole.join(LOCK_FILE);
         let (file, folder) = (lock::claim(&lock_path)?, lock::claim_folder(&whole)?);
         let placed = |file: File, path: &Path| {
-            (file.metadata()).map(|found| (file, Place::new(path, &found)))
+            (file.metadata()).map(|found| (file, WatchedFile::new(path, &found)))
         };
         Ok(Self {
             path: path.into(),
@@ -58,7 +58,7 @@ impl Folder {
     }
 
     /// Of the folder and its lock file.
-    pub(super) fn places(&self) -> impl Iterator<Item = &Place> {
+    pub(super) fn places(&self) -> impl Iterator<Item = &WatchedFile> {
         self.locks.iter().map(|(_, place)| place)
     }
 

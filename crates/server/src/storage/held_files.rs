@@ -9,7 +9,7 @@ use std::{
     rc::Rc,
 };
 
-use atmiq_client::transport::Place;
+use atmiq_client::transport::WatchedFile;
 use atmiq_store::{FolderOwner, SqliteStore, StoreError};
 
 use super::Folder;
@@ -18,7 +18,7 @@ pub struct HeldFiles {
     folder: Folder,
     /// The database and its log as first opened. They stay open through a failure, since one that
     /// was removed exists nowhere else.
-    files: OnceCell<[(File, Place); 2]>,
+    files: OnceCell<[(File, WatchedFile); 2]>,
 }
 
 impl HeldFiles {
@@ -75,9 +75,9 @@ impl FolderOwner for HeldFiles {
 }
 
 /// With `O_PATH`, since closing any other descriptor of a file drops SQLite's locks on it.
-fn hold(path: &Path) -> io::Result<(File, Place)> {
+fn hold(path: &Path) -> io::Result<(File, WatchedFile)> {
     let mut options = OpenOptions::new();
     let file = options.read(true).custom_flags(libc::O_PATH).open(path)?;
-    let place = Place::new(path, &file.metadata()?);
+    let place = WatchedFile::new(path, &file.metadata()?);
     Ok((file, place))
 }

@@ -7,20 +7,23 @@ use std::{
     time::Instant,
 };
 
+use atmiq_client::xatmi::{
+    Extras, Notes,
+    server::{complain, conversion},
+};
 use atmiq_proto::{
     model::{Content, ErrorKind, Result},
     wire::{Ending, Job, Response},
 };
 
 use super::{
-    TPSVCINFO, conversion,
-    state::{Phase, Server, complain, with_client},
-    table::Function,
+    Function, TPSVCINFO,
+    state::{Phase, Server, with_client},
 };
 use crate::{
-    annex::{Annex, Notes},
     context::with_context,
     pointer::{self, invalid},
+    ubf::names,
     xatmi::{
         buffers::{Buffer, Request},
         calls, client_id,
@@ -74,11 +77,11 @@ fn prepare(server: &Server, job: &Job) -> Result<(Function, TPSVCINFO, Request)>
                 )))
             })
     })?;
-    let mut notes = Annex::of(&job.content).notes;
+    let mut notes = Extras::of(&job.content).notes;
     let mut conversions = server.options.conversions.iter();
     let wanted = conversions.find(|(name, _)| *name == function.name);
     let converted = match wanted {
-        Some(&(_, wanted)) => conversion::apply(wanted, &job.content)
+        Some(&(_, wanted)) => conversion::apply(wanted, &job.content, names)
             .map_err(|cause| {
                 ErrorKind::ServiceError.because(format!("the request for {service}: {cause}"))
             })?
@@ -153,7 +156,7 @@ extern "C" fn atmiq_private_return(
         pointer::check_flags(flags, TPSOFTERR | TPSOFTTIMEOUT)?;
         let mut content = Buffer::find(data, "data")?.content(len)?;
         if let Some(applied) = request.conversion {
-            content = conversion::undo(applied, &content)?.unwrap_or(content);
+            content = conversion::undo(applied, &content, names)?.unwrap_or(content);
         }
         let content = Content {
             user_code: rcode,
@@ -186,7 +189,7 @@ unsafe extern "C" fn atmiq_private_forward(
         // SAFETY: by the contract in `pointer`.
         let mut next =
             with_context(|context| unsafe { calls::invocation(context, svc, data, len) })?;
-        Annex::edit(&mut next.content, |Annex { notes, .. }| {
+        Extras::edit(&mut next.content, |Extras { notes, .. }| {
             (notes.stamp, notes.conversion) = (request.stamp, request.conversion)
         });
         Ok(Ending::Forward(next.service, next.content, next.priority))

@@ -6,24 +6,24 @@ use std::{
     time::Duration,
 };
 
+use atmiq_client::xatmi::{
+    Context,
+    notices::Difference,
+    server::{Options, complain},
+};
 use atmiq_proto::model::{Dialect, Error, ErrorKind};
 
 use super::{
-    dispatch,
-    options::{Alias, Options},
+    Function, dispatch,
     process::{self, Arguments},
     signals::Signals,
-    state::{Phase, Server, complain, is_server_thread, with_client},
-    table::Function,
+    state::{Phase, Server, is_server_thread, with_client},
 };
 use crate::{
     context::with_context,
-    notices::Difference,
-    pointer::invalid,
     xatmi::{
         constants::{TPEPROTO, TPESYSTEM},
         errors::{TpError, TpResult},
-        transactions,
     },
 };
 
@@ -50,18 +50,6 @@ pub(super) struct Program<'a> {
 impl Program<'_> {
     fn rows(&self) -> &[(&str, Function)] {
         self.built_in.unwrap_or_default()
-    }
-
-    fn resolve(&self, server: &Server, alias: &Alias) -> Option<Function> {
-        let (target, rows) = (alias.target.as_str(), self.rows());
-        let row = rows.iter().find(|(service, _)| *service == target);
-        let service = server.table.find(target).or(row.map(|row| row.1.clone()));
-        let row = rows.iter().find(|(_, function)| function.name == target);
-        let function = (server.table.find_function(target)).or(row.map(|row| row.1.clone()));
-        match alias.prefers_function {
-            true => function.or(service),
-            false => service.or(function),
-        }
     }
 }
 
@@ -143,7 +131,7 @@ unsafe fn start(server: &Server, arguments: Arguments, program: &Program) -> TpR
     if program.skips_thread_hook {
         Difference::ThreadHooks.note();
     }
-    let pending = offer_before_init(server, program)?;
+    let pending = server.table.offer_before_init(options, program.rows())?;
     match program.init {
         // SAFETY: `optind` is getopt's, which this thread is about to use, and the hook is the
         // application's own function.
@@ -153,65 +141,18 @@ unsafe fn start(server: &Server, arguments: Arguments, program: &Program) -> TpR
                 return Err(TpError::new(TPESYSTEM, "tpsvrinit failed"));
             }
         },
-        None if program.built_in.is_some() => with_context(transactions::open)?,
+        None if program.built_in.is_some() => with_context(Context::open)?,
         None => {}
     }
     if with_client(|client| Ok(client.in_transaction()))? {
         return Err(TpError::new(TPEPROTO, "tpsvrinit left a transaction open"));
     }
-    offer_after_init(server, program, &pending)?;
+    server
+        .table
+        .offer_after_init(options, program.rows(), &pending)?;
     process::settle(options);
     server.phase.set(Phase::Idle);
     server.publish_services()
-}
-
-/// Gives the aliases that must wait for what `tpsvrinit` advertises.
-fn offer_before_init<'a>(server: &'a Server, program: &Program) -> TpResult<Vec<&'a Alias>> {
-    let rows = program.rows().iter();
-    for (service, function) in rows.filter(|row| !row.0.is_empty()) {
-        if !server.options.omits_built_in {
-            server.table.add(service, function.clone())?;
-        }
-    }
-    let mut pending = Vec::new();
-    for alias in &server.options.aliases {
-        let is_early = server.dialect.rules().aliases_precede_init;
-        match program.resolve(server, alias).filter(|_| is_early) {
-            Some(function) => server.table.add(&alias.service, function)?,
-            None => pending.push(alias),
-        }
-    }
-    Ok(pending)
-}
-
-fn offer_after_init(server: &Server, program: &Program, aliases: &[&Alias]) -> TpResult<()> {
-    let (options, table) = (&server.options, &server.table);
-    for alias in aliases {
-        let unknown = || invalid(format!("-s: there is no function {}", alias.target));
-        let function = program.resolve(server, alias).ok_or_else(unknown)?;
-        table.add(&alias.service, function)?;
-    }
-    // Not refused: a service may advertise them later.
-    for (name, _) in &options.conversions {
-        let is_built_in = program.rows().iter().any(|row| row.1.name == *name);
-        if !is_built_in && table.find_function(name).is_none() {
-            complain(format_args!("-x: there is no function {name}"));
-        }
-    }
-    for name in &options.omitted {
-        let is_built_in = program.rows().iter().any(|row| row.0 == name);
-        if !is_built_in && table.find(name).is_none() {
-            complain(format_args!("-n: there is no service {name}"));
-        }
-    }
-    table.retain(|service| {
-        let is_named = options.aliases.iter().any(|alias| alias.service == service);
-        (is_named || !options.offers_only_aliases) && options.omitted.iter().all(|o| o != service)
-    });
-    if table.names().is_empty() && !program.rows().is_empty() {
-        complain("its options leave it no service to offer; see -A and -s");
-    }
-    Ok(())
 }
 
 /// A time without a daemon, which is reported once.

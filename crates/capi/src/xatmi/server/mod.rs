@@ -1,20 +1,20 @@
 //! Being a server. One thread takes the calls; run copies of the process for more.
 
-mod conversion;
 mod dispatch;
 mod lifecycle;
-mod options;
 mod process;
 mod signals;
 mod state;
-mod table;
 
 use std::ffi::{c_char, c_int, c_long, c_void};
 
-use atmiq_proto::{model::Dialect, xa::abi::xa_switch_t};
+use atmiq_proto::{
+    model::{Dialect, Result},
+    xa::abi::xa_switch_t,
+};
 
 pub(super) use self::state::is_server_thread;
-use self::{lifecycle::Program, process::Arguments, state::Server, table::Function};
+use self::{lifecycle::Program, process::Arguments, state::Server};
 use super::{
     constants::ATMI_SRVLIB_NOLONGJUMP,
     dialect_of_program,
@@ -72,6 +72,22 @@ pub struct tmsvrargs_t {
     pub p_tpsvrthrdone: Option<unsafe extern "C" fn()>,
 }
 
+type Entry = unsafe extern "C" fn(*mut TPSVCINFO);
+type Function = atmiq_client::xatmi::server::Function<Entry>;
+
+unsafe fn named_function(
+    entry: Option<Entry>,
+    name: *const c_char,
+    dialect: Dialect,
+) -> Result<Function> {
+    Ok(Function {
+        entry: entry.ok_or_else(|| pointer::invalid("function is NULL"))?,
+        // SAFETY: by the contract in `pointer`.
+        name: unsafe { pointer::text(name, "function_name") }?.to_owned(),
+        dialect,
+    })
+}
+
 /// Offers `function` as the service `name`. The macro tpadvertise fills in `function_name`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tpadvertise_full(
@@ -95,7 +111,7 @@ pub(super) unsafe fn advertise(
         let (name, function) = unsafe {
             (
                 pointer::text(name, "name")?,
-                Function::new(function, function_name, dialect)?,
+                named_function(function, function_name, dialect)?,
             )
         };
         server.table.add(name, function)?;
@@ -169,7 +185,7 @@ pub(super) unsafe fn start_generated(
             rows.push(unsafe {
                 (
                     pointer::text(row.svcnm, "svcnm")?,
-                    Function::new(row.p_func, row.funcnm, dialect)?,
+                    named_function(row.p_func, row.funcnm, dialect)?,
                 )
             });
         }

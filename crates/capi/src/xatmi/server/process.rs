@@ -6,6 +6,7 @@ use std::{
     os::unix::ffi::OsStrExt,
 };
 
+use atmiq_client::xatmi::server::{Options, complain};
 use atmiq_proto::model::{Dialect, Error, Result};
 use nix::{
     errno::Errno,
@@ -13,7 +14,6 @@ use nix::{
     unistd::{dup2_stderr, dup2_stdout},
 };
 
-use super::{options::Options, state::complain};
 use crate::pointer;
 
 /// What `tpsvrinit` gets.

@@ -8,7 +8,7 @@ use std::{
 use atmiq_client::transport::fork::ForkSafe;
 use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction};
 
-use crate::context::STOPPING;
+use crate::context::HOST;
 
 /// The process whose servers `SHARED` counts.
 static OWNER: AtomicU32 = AtomicU32::new(0);
@@ -28,7 +28,7 @@ pub(super) struct Signals(());
 
 extern "C" fn on_stop(signal: c_int) {
     if OWNER.load(Relaxed) == std::process::id() {
-        return STOPPING.store(true, Relaxed);
+        return HOST.stopping.store(true, Relaxed);
     }
     // SAFETY: both may be called in a handler. A forked child has no loop to see the flag.
     unsafe {
@@ -61,7 +61,7 @@ impl Signals {
         SHARED.with(|shared| {
             if OWNER.swap(std::process::id(), Relaxed) != std::process::id() {
                 shared.servers = 0;
-                STOPPING.store(false, Relaxed);
+                HOST.stopping.store(false, Relaxed);
             }
             shared.servers += 1;
             let taken = wanted.filter(|&(signal, ours)| replace(signal, SigHandler::SigDfl, ours));
@@ -79,7 +79,7 @@ impl Drop for Signals {
                 for (signal, ours) in shared.taken.drain(..) {
                     replace(signal, ours, SigHandler::SigDfl);
                 }
-                STOPPING.store(false, Relaxed);
+                HOST.stopping.store(false, Relaxed);
             }
         });
     }

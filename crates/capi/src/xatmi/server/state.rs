@@ -2,22 +2,26 @@
 
 use std::{
     cell::{Cell, RefCell},
-    io::Write,
     rc::Rc,
     sync::atomic::Ordering::Relaxed,
 };
 
-use atmiq_client::{Client, program_name, transport::fork::Generation};
+use atmiq_client::{
+    Client,
+    transport::fork::Generation,
+    xatmi::{
+        Notes,
+        server::{Options, Table},
+    },
+};
 use atmiq_proto::model::{Dialect, ErrorKind, Result};
 
-use super::{options::Options, table::Table};
+use super::Entry;
 use crate::{
-    annex::Notes,
-    context::{STOPPING, with_context},
+    context::{HOST, with_context},
     xatmi::{
         constants::TPEPROTO,
         errors::{TpError, TpResult},
-        timeouts,
     },
 };
 
@@ -33,9 +37,8 @@ pub(super) enum Phase {
 }
 
 pub(super) struct Server {
-    pub dialect: Dialect,
     pub options: Options,
-    pub table: Table,
+    pub table: Table<Entry>,
     pub phase: Cell<Phase>,
     /// Set by TPEXIT.
     pub is_exiting: Cell<bool>,
@@ -50,7 +53,6 @@ impl Server {
     /// Runs `body` with this thread as a new server's.
     pub fn with_new<T>(dialect: Dialect, options: Options, body: impl FnOnce(&Self) -> T) -> T {
         let server = Rc::new(Self {
-            dialect,
             options,
             table: Table::new(dialect),
             phase: Cell::new(Phase::Hook),
@@ -76,7 +78,7 @@ impl Server {
     }
 
     pub fn is_stopping(&self) -> bool {
-        self.is_exiting.get() || self.is_forked() || STOPPING.load(Relaxed)
+        self.is_exiting.get() || self.is_forked() || HOST.stopping.load(Relaxed)
     }
 
     /// Services go live when `tpsvrinit` returns; from then on, a change counts at once.
@@ -97,10 +99,5 @@ pub(crate) fn is_server_thread() -> bool {
 }
 
 pub(super) fn with_client<T>(action: impl FnOnce(&mut Client) -> Result<T>) -> Result<T> {
-    with_context(|context| action(timeouts::client(context)?))
-}
-
-pub(super) fn complain(message: impl std::fmt::Display) {
-    let line = format!("{}: {message}\n", program_name());
-    let _ = std::io::stderr().write_all(line.as_bytes());
+    with_context(|context| action(context.timed_client()?))
 }

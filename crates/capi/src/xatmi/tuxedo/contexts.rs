@@ -5,11 +5,11 @@ use std::{
     ptr::without_provenance_mut,
 };
 
+use atmiq_client::xatmi::{Context, notices::Difference};
 use atmiq_proto::model::{ErrorKind, Rules};
 
 use crate::{
-    context::{Context, with_context, with_slot},
-    notices::Difference,
+    context::{with_context, with_slot},
     pointer,
     xatmi::{
         constants::*,
@@ -60,7 +60,7 @@ pub unsafe extern "C" fn atmiq_tuxedo_tpinit(tpinfo: *mut TPINIT) -> c_int {
     }
     if flags & c_long::from(TPMULTICONTEXTS) == 0 {
         let claim = |context: &mut Context| {
-            context.claim_as_single();
+            context.claim(&Rules::TUXEDO);
             Ok(())
         };
         return attach().min(status(|| with_context(claim)));

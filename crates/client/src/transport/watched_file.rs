@@ -8,12 +8,12 @@ use std::{
 };
 
 /// A path, and the file that it led to. Keep that file open, or another may get its number.
-pub struct Place {
+pub struct WatchedFile {
     path: PathBuf,
     file: (u64, u64),
 }
 
-impl Place {
+impl WatchedFile {
     pub fn new(path: &Path, file: &Metadata) -> Self {
         Self {
             path: path.into(),

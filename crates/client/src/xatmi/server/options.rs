@@ -4,13 +4,13 @@ use std::{ffi::c_int, path::Path};
 
 use atmiq_proto::{
     format::text::TextFile,
-    model::{Dialect, Result, Rules},
+    model::{Dialect, Result, Rules, invalid},
 };
 
-use crate::{annex::Conversion, pointer::invalid};
+use crate::xatmi::Conversion;
 
 /// From `-s` or `-S`: a service, and the service or function that it stands for.
-pub(super) struct Alias {
+pub struct Alias {
     pub service: String,
     pub target: String,
     /// Which to take if `target` is the name of both.
@@ -18,7 +18,7 @@ pub(super) struct Alias {
 }
 
 #[derive(Default)]
-pub(super) struct Options {
+pub struct Options {
     pub aliases: Vec<Alias>,
     /// Whether the services that `buildserver` was given are left out.
     pub omits_built_in: bool,

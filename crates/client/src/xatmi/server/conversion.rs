@@ -1,17 +1,22 @@
 //! The option `-x`: between JSON and UBF, in Enduro/X's form. An object has a member for each
 //! field, by name. Several occurrences are an array, and a carray is base64.
 
+use std::sync::Arc;
+
 use atmiq_proto::{
-    format::ubf::{Builder, FieldNames, FieldType, Ubf, Value},
-    model::{BufferType, Content, Result},
+    format::ubf::{self, Builder, FieldNames, FieldType, Ubf, Value},
+    model::{BufferType, Content, Result, invalid},
 };
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Map, Value as Json};
 
-use crate::{annex::Conversion, pointer::invalid, ubf::names};
+use crate::xatmi::Conversion;
+
+/// Reads the field tables, at the first need.
+type Names = fn() -> ubf::Result<Arc<FieldNames>>;
 
 /// Gives `None` for a buffer of another type than the one that it converts.
-pub(super) fn apply(conversion: Conversion, content: &Content) -> Result<Option<Content>> {
+pub fn apply(conversion: Conversion, content: &Content, names: Names) -> Result<Option<Content>> {
     Ok(Some(match (conversion, content.buffer_type) {
         (Conversion::JsonToUbf, BufferType::Json) => {
             let object = serde_json::from_slice(&content.data)
@@ -27,10 +32,10 @@ pub(super) fn apply(conversion: Conversion, content: &Content) -> Result<Option<
 }
 
 /// For the reply to a request that was converted.
-pub(super) fn undo(conversion: Conversion, content: &Content) -> Result<Option<Content>> {
+pub fn undo(conversion: Conversion, content: &Content, names: Names) -> Result<Option<Content>> {
     match conversion {
-        Conversion::JsonToUbf => apply(Conversion::UbfToJson, content),
-        Conversion::UbfToJson => apply(Conversion::JsonToUbf, content),
+        Conversion::JsonToUbf => apply(Conversion::UbfToJson, content, names),
+        Conversion::UbfToJson => apply(Conversion::JsonToUbf, content, names),
     }
 }
 

@@ -1,6 +1,6 @@
-//! What the C library of a sender tells that of a reader, in a message's annex.
+//! What the C library of a sender tells that of a reader, beside the body.
 //!
-//! Annexes are stored, so parts may only be added at the end. One that is missing has its default.
+//! They are stored, so parts may only be added at the end. One that is missing has its default.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 const LEAST_UNFLAGGED_LEN: usize = 34;
 
 #[derive(Default, PartialEq)]
-pub(super) struct Annex {
+pub struct Extras {
     pub unflagged: Unflagged,
     pub notes: Notes,
     pub numbers: UnflaggedNumbers,
@@ -20,7 +20,7 @@ pub(super) struct Annex {
 /// Fields of a `TPQCTL` filled in without their flags. They mean nothing to the queue, but
 /// Enduro/X hands them to the reader, and programs written for it may count on that.
 #[derive(Default, PartialEq, Serialize, Deserialize)]
-pub(super) struct Unflagged {
+pub struct Unflagged {
     pub corrid: [u8; 32],
     pub replyqueue: Vec<u8>,
     pub failurequeue: Vec<u8>,
@@ -28,14 +28,14 @@ pub(super) struct Unflagged {
 
 /// Likewise. 0 is none.
 #[derive(Default, PartialEq, Serialize, Deserialize)]
-pub(super) struct UnflaggedNumbers {
+pub struct UnflaggedNumbers {
     pub priority: i64,
     pub delivery_qos: i64,
     pub reply_qos: i64,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
-pub(super) struct Notes {
+pub struct Notes {
     /// The size of the sender's buffer, or 0 if any that holds the message is as large.
     pub room: u32,
     /// Whether the buffer was allocated as "FML".
@@ -47,7 +47,7 @@ pub(super) struct Notes {
 
 /// Tells a context from the others of its process, and from those of an earlier one with its pid.
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
-pub(super) struct Stamp {
+pub struct Stamp {
     /// From 1.
     pub number: u64,
     pub made_at: i64,
@@ -64,7 +64,7 @@ impl Stamp {
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub(super) enum Conversion {
+pub enum Conversion {
     JsonToUbf,
     UbfToJson,
 }
@@ -75,7 +75,7 @@ fn take<T: Default + DeserializeOwned>(bytes: &mut &[u8]) -> T {
     part
 }
 
-impl Annex {
+impl Extras {
     pub fn of(content: &Content) -> Self {
         let bytes = &mut &content.annex[..];
         match bytes.len() {
@@ -93,14 +93,14 @@ impl Annex {
     }
 
     pub fn edit(content: &mut Content, change: impl FnOnce(&mut Self)) {
-        let mut annex = Self::of(content);
-        change(&mut annex);
+        let mut extras = Self::of(content);
+        change(&mut extras);
         let has_only_notes =
-            annex.unflagged == Default::default() && annex.numbers == Default::default();
+            extras.unflagged == Default::default() && extras.numbers == Default::default();
         let bytes = match has_only_notes {
-            true if annex.notes == Notes::default() => Ok(Vec::new()),
-            true => postcard::to_stdvec(&annex.notes),
-            false => postcard::to_stdvec(&(annex.unflagged, annex.notes, annex.numbers)),
+            true if extras.notes == Notes::default() => Ok(Vec::new()),
+            true => postcard::to_stdvec(&extras.notes),
+            false => postcard::to_stdvec(&(extras.unflagged, extras.notes, extras.numbers)),
         };
         content.annex = bytes.unwrap_or_default().into();
     }

@@ -8,13 +8,13 @@ use std::{
 
 use atmiq_proto::format::{expression::ubf::has_overflowed, ubf::has_compared_near_doubles};
 
-use super::xatmi::userlog;
+use super::ulog::userlog;
 
 /// Set to "off" once the differences have been looked into.
 const SWITCH: &str = "ATMIQ_NOTICES";
 
 #[derive(Clone, Copy)]
-pub(super) enum Difference {
+pub enum Difference {
     Order,
     Expiry,
     Volatile,
@@ -125,7 +125,7 @@ impl Difference {
 }
 
 /// For the calls that compare fields or compute with them.
-pub(super) fn note_arithmetic() {
+pub fn note_arithmetic() {
     if has_overflowed() {
         Difference::Overflow.note();
     }

@@ -13,6 +13,7 @@ use super::{
     reading::{Link, Reading, read},
     record::Passage,
     sequencer::Sequencer,
+    shared::Shared,
     stream::{Stream, Verdict},
 };
 use crate::{config::OnGap, core::Core};
@@ -52,7 +53,7 @@ impl Sequencer {
             self.send_on(core, parcel, Passage::PassedThrough)?;
             return Ok(Disposition::PassedThrough);
         }
-        let recall = recall_identity(self, &reading);
+        let recall = recall_identity(&self.shared, &reading);
         if recall == Recall::Repeated {
             return self.set_aside(core, parcel, reading.label, IncidentKind::Duplicated);
         }
@@ -172,7 +173,7 @@ impl Sequencer {
             self.check_room_for(name)?;
             self.check_room_to_let_go(core, name)?;
         }
-        let recall = recall_identity(self, &reading);
+        let recall = recall_identity(&self.shared, &reading);
         let (disposition, kept) = if !link.has_content {
             (Disposition::LinkControl, None)
         } else if recall == Recall::Repeated {
@@ -211,8 +212,7 @@ impl Sequencer {
     }
 }
 
-fn recall_identity(sequencer: &Sequencer, reading: &Reading) -> Recall {
-    let shared = &sequencer.shared;
+fn recall_identity(shared: &Shared, reading: &Reading) -> Recall {
     (reading.identity.as_ref()).map_or(Recall::New, |identity| {
         (shared.memory).recall_identity(identity, reading.digest, shared.now)
     })

@@ -24,16 +24,16 @@ fn unpack(core: &mut Core, batch: Serial, whole: &Body, parts: &[&[u8]]) -> Resu
     core.check_disk_room(parts.iter().map(|part| cost_of_row(part.len())).sum())?;
     // At the top, the newest is first.
     for part in parts.iter().rev() {
-        let (serial, shared) = (core.new_serial(), core.messages[&batch].header(batch));
+        let (serial, outer) = (core.new_serial(), core.messages[&batch].header(batch));
         let place = Place {
             top: true,
-            ..Place::in_order(shared.priority, serial)
+            ..Place::in_order(outer.priority, serial)
         };
         let header = Header {
             serial,
             size: part.len() as u32,
             place: Some(place),
-            ..shared
+            ..outer
         };
         let mut body = whole.clone();
         body.content.data = whole.content.data.slice_ref(part);

@@ -13,6 +13,7 @@ mod delivery;
 mod intake;
 mod memory;
 mod notice;
+mod orders;
 mod reading;
 mod record;
 mod requests;

@@ -1,25 +1,15 @@
-//! Requests: messages handed over, listings, and an operator's orders.
+//! Requests: which sequencer each is for, and the listings.
 
 use std::{collections::BTreeMap, ops::Bound, sync::Arc};
 
 use atmiq_proto::{
-    model::{
-        Content, Disposition, ErrorKind, FirstNumber, MessageId, Name, Result, Sequenced,
-        SequencerStatus, invalid,
-    },
+    model::{Content, ErrorKind, Name, Result, SequencerStatus},
     wire::{Reply, SequencerRequest},
 };
 
-use super::{
-    Sequencers,
-    delivery::{Parcel, configured_queue, load_parcel},
-    notice,
-    record::Passage,
-    sequencer::Sequencer,
-    stream::THREADS,
-};
+use super::{Sequencer, Sequencers, delivery::Parcel, reading, stream::THREADS};
 use crate::{
-    config::{Cycle, LARGEST_NUMBER, Permission},
+    config::Permission,
     core::{Caller, Core},
     record::{Body, BodySource},
 };
@@ -29,6 +19,12 @@ const PAGE_LEN: usize = 250;
 fn following<K: Ord, V>(all: &BTreeMap<K, V>, after: Option<K>) -> impl Iterator<Item = &V> {
     let start = after.map_or(Bound::Unbounded, Bound::Excluded);
     all.range((start, Bound::Unbounded)).map(|(_, value)| value)
+}
+
+fn parcel_from(core: &Core, caller: &Caller, content: Content) -> Result<Parcel> {
+    core.check_content(&content)?;
+    let sender = Arc::clone(&caller.label);
+    Ok(Parcel::new(Body { content, sender }))
 }
 
 impl Sequencers {
@@ -43,50 +39,37 @@ impl Sequencers {
         let by = &*caller.label;
         match request {
             ListSequencers(r) => Ok(Reply::Sequencers(self.list(core, caller, r.after))),
-            Sequence(r) => self.with(core, &r.sequencer, |core, sequencer| {
+            Sequence(r) => self.with(core, &r.sequencer, |core, one| {
                 let parcel = parcel_from(core, caller, r.content)?;
-                sequencer.accept(core, &parcel).map(Reply::Accepted)
+                one.accept(core, &parcel).map(Reply::Accepted)
             }),
-            CheckFields(r) => self.with(core, &r.sequencer, |_, sequencer| {
-                super::reading::check(&sequencer.shared.config, &r.content)?;
+            CheckFields(r) => self.with(core, &r.sequencer, |_, one| {
+                reading::check(&one.shared.config, &r.content)?;
                 Ok(Reply::Done)
             }),
-            ListStreams(r) => self.with(core, &r.sequencer, |_, sequencer| {
-                let threads = following(&sequencer.streams, r.after).take(PAGE_LEN)
-                    .flat_map(|stream| THREADS.map(|thread| stream.status(thread, &sequencer.shared)));
+            ListStreams(r) => self.with(core, &r.sequencer, |_, one| {
+                let threads = following(&one.streams, r.after)
+                    .take(PAGE_LEN)
+                    .flat_map(|stream| THREADS.map(|thread| stream.status(thread, &one.shared)));
                 Ok(Reply::Streams(threads.flatten().collect()))
             }),
-            ListIncidents(r) => self.with(core, &r.sequencer, |_, sequencer| {
-                let recent: BTreeMap<_, _> = sequencer.shared.incidents.values().flatten().collect();
+            ListIncidents(r) => self.with(core, &r.sequencer, |_, one| {
+                let recent: BTreeMap<_, _> = one.shared.incidents.values().flatten().collect();
                 Ok(Reply::Recent(recent.into_values().cloned().collect()))
             }),
-            SkipGap(r) => self.with(core, &r.sequencer, |core, sequencer| {
-                let (stream, thread) = (r.stream, r.thread);
-                sequencer.check_known(&stream)?;
-                sequencer.check_room_to_let_go(core, &stream)?;
-                let count = sequencer.change(&stream, |s, shared| s.skip_first_gap(thread, shared));
-                let count = count.ok_or_else(|| {
-                    let problem = format!("the {thread} thread of {stream} waits on no gap");
-                    ErrorKind::WrongState.because(problem)
-                })?;
-                tracing::info!(sequencer = %sequencer.shared.name(), stream, by, "a gap was skipped");
-                Ok(Reply::Released(count))
+            SkipGap(r) => self.with(core, &r.sequencer, |core, one| {
+                one.skip_gap(core, &r.stream, r.thread, by)
+                    .map(Reply::Released)
             }),
-            ResetStream(r) => self.with(core, &r.sequencer, |core, sequencer| {
-                let stream = r.stream;
-                sequencer.check_known(&stream)?;
-                sequencer.check_room_to_let_go(core, &stream)?;
-                sequencer.check_start(r.next)?;
-                tracing::info!(sequencer = %sequencer.shared.name(), stream, by, "a stream was reset");
-                Ok(Reply::Released(sequencer.reset(&stream, r.next)))
+            ResetStream(r) => self.with(core, &r.sequencer, |core, one| {
+                (one.reset_stream(core, &r.stream, r.next, by)).map(Reply::Released)
             }),
-            Resend(r) => self.with(core, &r.sequencer, |core, sequencer| {
-                (sequencer.resend_set_aside(core, r.message, by, bodies)).map(Reply::Accepted)
+            Resend(r) => self.with(core, &r.sequencer, |core, one| {
+                (one.resend_set_aside(core, r.message, by, bodies)).map(Reply::Accepted)
             }),
-            ResendCopy(r) => self.with(core, &r.sequencer, |core, sequencer| {
+            ResendCopy(r) => self.with(core, &r.sequencer, |core, one| {
                 let parcel = parcel_from(core, caller, r.content)?;
-                sequencer.resend_parcel(core, &parcel, by)
-                    .map(Reply::Accepted)
+                one.resend_parcel(core, &parcel, by).map(Reply::Accepted)
             }),
         }
     }
@@ -128,90 +111,8 @@ impl Sequencers {
         reply
     }
 }
-fn parcel_from(core: &Core, caller: &Caller, content: Content) -> Result<Parcel> {
-    core.check_content(&content)?;
-    let sender = Arc::clone(&caller.label);
-    Ok(Parcel::new(Body { content, sender }))
-}
 
 impl Sequencer {
-    fn check_known(&self, stream: &str) -> Result<()> {
-        match self.streams.contains_key(stream) {
-            true => Ok(()),
-            false => Err(invalid(format!(
-                "sequencer {0} has no stream {stream:?}; `atmiq sequencer streams {0}` lists them",
-                self.shared.name()
-            ))),
-        }
-    }
-
-    fn check_start(&self, next: Option<FirstNumber>) -> Result<()> {
-        let Cycle { first, last } = self.shared.config.cycle.unwrap_or(Cycle {
-            first: 0,
-            last: LARGEST_NUMBER,
-        });
-        match next {
-            Some(FirstNumber::Exactly(number)) if !(first..=last).contains(&number) => {
-                Err(invalid(format!("{number} is outside {first} to {last}")))
-            }
-            _ => Ok(()),
-        }
-    }
-
-    fn resend_set_aside(
-        &mut self,
-        core: &mut Core,
-        id: MessageId,
-        by: &str,
-        bodies: &mut dyn BodySource,
-    ) -> Result<Sequenced> {
-        let config = Arc::clone(&self.shared.config);
-        let paths = [
-            &config.duplicates.queue,
-            &config.out_of_sequence.queue,
-            &config.errors,
-        ];
-        let message = (paths.iter())
-            .find_map(|path| core.find_by_id(configured_queue(core, path), id))
-            .filter(|message| core.messages[message].state.is_available())
-            .ok_or_else(|| {
-                let [first, second, third] = paths;
-                ErrorKind::NoMessage.because(format!(
-                    "message {id} is not available in {first}, {second} or {third}"
-                ))
-            })?;
-        let mut parcel = load_parcel(core, message, bodies)?;
-        if notice::is_notice(self.shared.name(), &parcel.body) {
-            let content = notice::enclosed(&parcel.body);
-            let content = content.ok_or_else(|| invalid("that notice holds no message"))?;
-            let sender = by.into();
-            parcel = parcel.with_body(Body { content, sender });
-        }
-        let sequenced = self.resend_parcel(core, &parcel, by)?;
-        core.remove(message);
-        Ok(sequenced)
-    }
-
-    fn resend_parcel(&mut self, core: &mut Core, parcel: &Parcel, by: &str) -> Result<Sequenced> {
-        if !self.shared.config.resend_skips_checks {
-            let sequenced = self.accept(core, parcel)?;
-            tracing::info!(sequencer = %self.shared.name(), by, "a message was resent");
-            return Ok(sequenced);
-        }
-        let reading = super::reading::read(&self.shared.config, &parcel.body.content);
-        let passage = match reading.is_ok_and(|reading| reading.is_passed_through) {
-            true => Passage::PassedThrough,
-            false => Passage::Ordinary,
-        };
-        self.send_on(core, parcel, passage)?;
-        tracing::info!(sequencer = %self.shared.name(), by, "a message was resent past the checks");
-        Ok(Sequenced {
-            disposition: Disposition::Released,
-            ack_number: None,
-            reused: false,
-        })
-    }
-
     fn status(&self, core: &Core) -> SequencerStatus {
         SequencerStatus {
             name: self.shared.name().clone(),

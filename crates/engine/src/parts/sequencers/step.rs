@@ -27,9 +27,7 @@ impl Sequencer {
         if self.shared.outbox.len() > due && self.outbox_obstacle.is_none() {
             self.outbox_obstacle = self.empty_outbox(core, bodies).err();
         }
-        if self.outbox_obstacle.is_none() && !self.shared.outbox.is_empty() {
-            self.has_more_work = true;
-        }
+        self.has_more_work |= self.outbox_obstacle.is_none() && !self.shared.outbox.is_empty();
         if let Some(cause) = self.obstacle().filter(|_| !was_blocked) {
             tracing::warn!(sequencer = %self.shared.name(), "messages must wait: {cause}");
         }

@@ -1,18 +1,10 @@
 //! Registering callbacks.
 
-use std::{
-    ffi::{c_int, c_void},
-    sync::Arc,
-};
-
-use atmiq_client::broker::{LiveEvent, Trigger};
-
-use super::{
-    client::{Registration, with_client},
-    event::{delete_event, new_event},
-    pointers::null,
-    types::{BrokerBoolean, BrokerCallback, BrokerClient, BrokerError},
-};
+use std::sync::Arc;
+use atmiq_client::broker::Trigger;
+use super::client::Registration;
+use super::event::delete_event;
+use super::*;
 
 fn register(
     client: BrokerClient,

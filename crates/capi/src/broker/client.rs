@@ -1,25 +1,13 @@
 //! Client handles: making them and ending them.
 
-use std::{
-    ffi::{c_char, c_int, c_void},
-    ptr::null_mut,
-    sync::Arc,
-};
-
-use atmiq_client::broker::{ConnectionState, Handle, Opening};
-use atmiq_proto::{
-    self,
-    format::event::{Code, NewClient, Verdict},
-};
-
-use super::{
-    descriptor,
-    error::{guard, guard_or},
-    handles::Registry,
-    pointers::{give, optional_text, out, text},
-    thread::CallingThread,
-    types::*,
-};
+use std::sync::Arc;
+use atmiq_client::broker::ConnectionState;
+use atmiq_client::broker::Handle;
+use atmiq_client::broker::Opening;
+use atmiq_proto::self;
+use atmiq_proto::format::event::NewClient;
+use super::thread::CallingThread;
+use super::*;
 
 pub(super) static CLIENTS: Registry<Handle> = Registry::new(Code::InvalidClient);
 

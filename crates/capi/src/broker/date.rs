@@ -1,15 +1,8 @@
 //! Dates on the heap, and as `time_t`.
 
-use std::{ffi::c_int, ptr::null_mut};
-
-use atmiq_proto::format::event::{Code, Date};
+use atmiq_proto::format::event::Date;
 use libc::time_t;
-
-use super::{
-    error::guard,
-    pointers::{c_array, null, out},
-    types::{BrokerDate, BrokerError},
-};
+use super::*;
 
 /// The end of the year 9999.
 const LATEST: time_t = 253_402_300_799;

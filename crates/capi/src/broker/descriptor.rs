@@ -1,16 +1,8 @@
 //! Connection descriptors: the options that a client is opened with.
 
-use std::{ffi::c_char, ptr::null_mut, sync::Mutex};
-
+use std::sync::Mutex;
 use atmiq_client::broker::lock;
-use atmiq_proto::format::event::{Code, Verdict};
-
-use super::{
-    error::{guard, guard_or},
-    handles::Registry,
-    pointers::text,
-    types::*,
-};
+use super::*;
 
 #[derive(Clone, Copy)]
 pub(super) struct Options {

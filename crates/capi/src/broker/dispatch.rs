@@ -1,14 +1,7 @@
 //! Running callbacks.
 
-use std::{ffi::c_int, ptr::null_mut};
-
 use atmiq_client::broker::dispatch;
-
-use super::{
-    error::guard,
-    pointers::deadline,
-    types::{BrokerBoolean, BrokerError},
-};
+use super::*;
 
 /// Runs the callbacks for one event, of any client that has a general callback.
 #[unsafe(no_mangle)]

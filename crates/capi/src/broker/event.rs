@@ -1,22 +1,12 @@
 //! Events as wholes.
 
-use std::{
-    collections::BTreeSet,
-    ffi::{CString, c_char, c_int},
-    ptr::null_mut,
-    sync::{Arc, Mutex},
-};
-
-use atmiq_client::broker::{LiveEvent, lock};
-use atmiq_proto::format::event::{Code, Event, TypeDef, Verdict, check_type_name};
-
-use super::{
-    client::CLIENTS,
-    error::{guard, guard_or},
-    handles::Registry,
-    pointers::{c_array, c_string, give, give_list, list, null, out, text},
-    types::{BrokerClient, BrokerError, BrokerEvent, BrokerLong},
-};
+use std::collections::BTreeSet;
+use std::ffi::CString;
+use std::sync::Arc;
+use std::sync::Mutex;
+use atmiq_client::broker::lock;
+use atmiq_proto::format::event::check_type_name;
+use super::*;
 
 static EVENTS: Registry<Mutex<LiveEvent>> = Registry::new(Code::InvalidEvent);
 

@@ -1,16 +1,13 @@
 //! The calls on fields that are the same for every type, structs, and the tag.
 
-use std::ffi::{c_char, c_int, c_short};
-
-use atmiq_proto::format::event::Event;
-
-use super::{
-    error::guard,
-    field_generic::code_of,
-    field_values::{CValue, get, read, set, with_field, with_fields},
-    pointers::{c_string_list, give, give_list, optional_text, unsigned},
-    types::{BrokerBoolean, BrokerError, BrokerEvent},
-};
+use super::field_generic::code_of;
+use super::field_values::CValue;
+use super::field_values::get;
+use super::field_values::read;
+use super::field_values::set;
+use super::field_values::with_field;
+use super::field_values::with_fields;
+use super::*;
 
 /// With a NULL field, the top level. One `free` releases the list.
 #[unsafe(no_mangle)]

@@ -1,15 +1,15 @@
 //! Fields whose type is given or found at run time.
 
-use std::ffi::{c_char, c_int, c_short, c_void};
-
-use atmiq_proto::format::event::{Code, Kind, Refusal};
-
-use super::{
-    error::guard,
-    field_values::{Byte, CValue, Char, elements, set, set_sequence, with_fields},
-    pointers::{c_array, null, out, text},
-    types::*,
-};
+use atmiq_proto::format::event::Kind;
+use atmiq_proto::format::event::Refusal;
+use super::field_values::Byte;
+use super::field_values::CValue;
+use super::field_values::Char;
+use super::field_values::elements;
+use super::field_values::set;
+use super::field_values::set_sequence;
+use super::field_values::with_fields;
+use super::*;
 
 /// The `FIELD_TYPE_` constants are the numbers that kinds are stored as.
 pub(super) fn code_of(kind: Kind) -> c_short {

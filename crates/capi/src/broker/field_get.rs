@@ -2,12 +2,10 @@
 
 #![allow(unsafe_op_in_unsafe_fn, reason = "each only passes on its arguments")]
 
-use std::ffi::{c_char, c_int, c_short};
-
-use super::{
-    field_values::{Byte, Char, get},
-    types::*,
-};
+use super::field_values::Byte;
+use super::field_values::Char;
+use super::field_values::get;
+use super::*;
 
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn awGetBooleanField(

@@ -2,12 +2,10 @@
 
 #![allow(unsafe_op_in_unsafe_fn, reason = "each only passes on its arguments")]
 
-use std::ffi::{c_char, c_int, c_short};
-
-use super::{
-    field_values::{Byte, Char, set},
-    types::*,
-};
+use super::field_values::Byte;
+use super::field_values::Char;
+use super::field_values::set;
+use super::*;
 
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn awSetBooleanField(

@@ -2,12 +2,10 @@
 
 #![allow(unsafe_op_in_unsafe_fn, reason = "each only passes on its arguments")]
 
-use std::ffi::{c_char, c_int, c_short};
-
-use super::{
-    field_values::{Byte, Char, set_sequence},
-    types::*,
-};
+use super::field_values::Byte;
+use super::field_values::Char;
+use super::field_values::set_sequence;
+use super::*;
 
 /// These overwrite or extend a sequence and never shorten it. A gap is filled with zeros.
 #[unsafe(no_mangle)]

@@ -1,16 +1,10 @@
 //! Moving field values between C and an event.
 
-use std::ffi::{CStr, c_char, c_int};
-
-use atmiq_client::broker::LiveEvent;
-use atmiq_proto::format::event::{Code, Event, Kind, MAX_ELEMENTS, TypeDef, Value, Verdict};
-
-use super::{
-    error::guard,
-    event::{event_array, new_event, with_event},
-    pointers::{c_array, c_string, c_string_list, give, give_list, null, out, text, unsigned},
-    types::*,
-};
+use std::ffi::CStr;
+use atmiq_proto::format::event::Kind;
+use atmiq_proto::format::event::MAX_ELEMENTS;
+use super::event::event_array;
+use super::*;
 
 /// The C type of one kind of field.
 pub(super) trait CValue: Copy {
@@ -199,13 +193,8 @@ pub(super) unsafe fn set<T: CValue>(
     field: *const c_char,
     value: T,
 ) -> BrokerError {
-    guard(|| {
-        // SAFETY: the caller's contract is this function's.
-        let (field, value) = unsafe { (text(field)?, value.import()?) };
-        with_fields(event, |event, definition| {
-            event.set(field, value, definition)
-        })
-    })
+    // SAFETY: the caller's contract is this function's.
+guard(|| unsafe { let value = value.import()?; with_field(event, field, |event, field, checked| event.set(field, value, checked)) })
 }
 
 pub(super) unsafe fn get<T: CValue>(
@@ -213,15 +202,9 @@ pub(super) unsafe fn get<T: CValue>(
     field: *const c_char,
     value: *mut T,
 ) -> BrokerError {
-    guard(|| {
-        // SAFETY: the caller's contract is this function's.
-        let (field, result) = unsafe { (text(field)?, out(value)?) };
-        let value = with_fields(event, |event, definition| {
-            event.get(field, Some(T::KIND), definition)
-        })?;
-        result.set(T::export(value)?);
-        Ok(())
-    })
+    let get = |event: &mut Event, field: &str, checked: Option<&_>| event.get(field, Some(T::KIND), checked);
+// SAFETY: the caller's contract is this function's.
+guard(|| unsafe { give(value, || T::export(with_field(event, field, get)?)) })
 }
 
 pub(super) unsafe fn set_sequence<T: CValue>(
@@ -233,11 +216,7 @@ pub(super) unsafe fn set_sequence<T: CValue>(
     values: *const T,
 ) -> BrokerError {
     guard(|| {
-        let (from, to) = (
-            unsigned(src_offset, "src_offset")?,
-            unsigned(dest_offset, "dest_offset")?,
-        );
-        let n = unsigned(n, "n")?;
+        let from = unsigned(src_offset, "src_offset")?; let (to, n) = (unsigned(dest_offset, "dest_offset")?, unsigned(n, "n")?);
         if n > MAX_ELEMENTS {
             return Err(Code::OutOfRange.because(format!("n is above {MAX_ELEMENTS}")));
         }

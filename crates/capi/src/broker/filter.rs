@@ -1,19 +1,10 @@
 //! Filters that a program applies itself.
 
-use std::{ffi::c_char, sync::Arc};
-
-use atmiq_proto::format::{
-    event::{Code, TypeDef, check_type_name},
-    expression::broker::EventFilter,
-};
-
-use super::{
-    error::guard,
-    event::{definition_if_checked, with_event},
-    handles::Registry,
-    pointers::{out, text},
-    types::{BrokerBoolean, BrokerClient, BrokerError, BrokerEvent, BrokerFilter},
-};
+use std::sync::Arc;
+use atmiq_proto::format::event::check_type_name;
+use atmiq_proto::format::expression::broker::EventFilter;
+use super::event::definition_if_checked;
+use super::*;
 
 struct LocalFilter {
     type_name: String,

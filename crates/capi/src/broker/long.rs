@@ -1,8 +1,6 @@
 //! 64-bit values as text.
 
-use std::{ffi::c_char, ptr::null_mut};
-
-use super::{pointers::text, types::BrokerLong};
+use super::*;
 
 /// 0 if the text is not a decimal number that fits.
 #[unsafe(no_mangle)]

@@ -1,4 +1,5 @@
-//! The webMethods Broker client calls of `aweb.h`.
+//! The webMethods Broker client calls of `aweb.h`. They turn pointers into values and errors into
+//! codes; the rules are in [`atmiq_client::broker`].
 
 #![allow(non_snake_case, reason = "the names are the Broker API's")]
 
@@ -33,3 +34,11 @@ mod twins;
 mod type_codes;
 mod typedef;
 mod types;
+
+// What nearly every export uses.
+use std::{ffi::{c_char, c_int, c_short, c_void}, ptr::null_mut};
+
+use atmiq_client::broker::LiveEvent;
+use atmiq_proto::format::event::{Code, Event, TypeDef, Value, Verdict};
+
+use self::{client::{CLIENTS, with_client}, error::{guard, guard_or}, event::{new_event, with_event}, handles::Registry, pointers::*, types::*};

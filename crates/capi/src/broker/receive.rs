@@ -1,18 +1,9 @@
 //! Getting events, and acknowledging them.
 
-use std::{ffi::c_int, ptr::null_mut};
-
-use atmiq_proto::{
-    format::event::{Code, Verdict},
-    wire::Acknowledgement,
-};
-
-use super::{
-    client::with_client,
-    event::{event_array, give_events, new_event},
-    pointers::{deadline, give, list, out, unsigned},
-    types::*,
-};
+use atmiq_proto::wire::Acknowledgement;
+use super::event::event_array;
+use super::event::give_events;
+use super::*;
 
 fn up_to(number: i64, others: fn(i64) -> Acknowledgement) -> Verdict<Acknowledgement> {
     match number {

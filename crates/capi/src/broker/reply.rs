@@ -1,17 +1,12 @@
 //! Replying to a request.
 
-use std::ffi::{c_char, c_int};
-
-use atmiq_client::broker::{LiveEvent, Place, ReplyAddress};
-use atmiq_proto::format::event::{ACK_TYPE, Code, ERROR_TYPE, Event, Verdict, check_type_name};
-
-use super::{
-    client::{CLIENTS, with_client},
-    error::{guard, guard_or},
-    event::{map_events, with_event},
-    pointers::{list, text},
-    types::*,
-};
+use atmiq_client::broker::Place;
+use atmiq_client::broker::ReplyAddress;
+use atmiq_proto::format::event::ACK_TYPE;
+use atmiq_proto::format::event::ERROR_TYPE;
+use atmiq_proto::format::event::check_type_name;
+use super::event::map_events;
+use super::*;
 
 fn reply(
     client: BrokerClient,

@@ -1,17 +1,7 @@
 //! Sending a request and waiting for its replies.
 
-use std::ffi::{c_char, c_int};
-
-use atmiq_client::broker::LiveEvent;
-use atmiq_proto::format::event::{Value, Verdict};
-
-use super::{
-    client::CLIENTS,
-    error::guard,
-    event::{give_events, with_event},
-    pointers::{deadline, text},
-    types::{BrokerClient, BrokerError, BrokerEvent},
-};
+use super::event::give_events;
+use super::*;
 
 fn ask(
     client: BrokerClient,

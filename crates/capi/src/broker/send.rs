@@ -1,22 +1,9 @@
 //! Publishing and delivering, with the acknowledgements that commit with them.
 
-use std::{
-    ffi::{c_char, c_int},
-    ptr::null,
-};
-
-use atmiq_client::broker::LiveEvent;
-use atmiq_proto::{
-    format::event::{Code, Verdict},
-    wire::Acknowledgement,
-};
-
-use super::{
-    client::with_client,
-    event::map_events,
-    pointers::{list, text},
-    types::*,
-};
+use std::ptr::null;
+use atmiq_proto::wire::Acknowledgement;
+use super::event::map_events;
+use super::*;
 
 /// # Safety
 /// As for `list`.

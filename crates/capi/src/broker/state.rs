@@ -1,20 +1,9 @@
 //! Reading and changing what is kept for a client.
 
-use std::{
-    ffi::{c_char, c_int},
-    sync::atomic::Ordering,
-};
-
-use atmiq_client::broker::{Handle, LiveEvent, TIMEOUT_MILLIS};
-use atmiq_proto::format::event::Code;
-
-use super::{
-    client::{CLIENTS, with_client},
-    error::guard_or,
-    event::{new_event, with_event},
-    pointers::{c_string, give, text},
-    types::*,
-};
+use std::sync::atomic::Ordering;
+use atmiq_client::broker::Handle;
+use atmiq_client::broker::TIMEOUT_MILLIS;
+use super::*;
 
 /// # Safety
 /// `place` is NULL or writable.

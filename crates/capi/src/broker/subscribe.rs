@@ -1,21 +1,8 @@
 //! Subscriptions and their ids.
 
-use std::{
-    ffi::{c_char, c_int},
-    ptr::null_mut,
-};
-
-use atmiq_proto::{
-    self,
-    format::event::{EventSubscription, Verdict},
-};
-
-use super::{
-    client::{CLIENTS, with_client},
-    error::guard_or,
-    pointers::{c_array, give, give_list, list, optional_text, text},
-    types::*,
-};
+use atmiq_proto::self;
+use atmiq_proto::format::event::EventSubscription;
+use super::*;
 
 /// # Safety
 /// Each text is NULL or a C string.

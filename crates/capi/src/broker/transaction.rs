@@ -1,18 +1,11 @@
 //! Transactional clients.
 
-use std::{
-    ffi::{c_char, c_int},
-    sync::Arc,
-};
-
-use atmiq_client::broker::{Handle, TransactionState};
-use atmiq_proto::format::event::Verdict;
-
-use super::{
-    client::{CLIENTS, Mode, open, with_client},
-    pointers::{give, list, out},
-    types::*,
-};
+use std::sync::Arc;
+use atmiq_client::broker::Handle;
+use atmiq_client::broker::TransactionState;
+use super::client::Mode;
+use super::client::open;
+use super::*;
 
 /// From awGetTxState: no transaction is open.
 pub const AW_TX_STATE_NONE: c_int = 0;

@@ -2,9 +2,7 @@
 
 #![allow(unsafe_op_in_unsafe_fn, reason = "each only passes on its arguments")]
 
-use std::ffi::{c_char, c_int};
-
-use super::{client, receive, reply, send, state, subscribe, types::*};
+use super::*;
 
 /// As awPublishEvent.
 #[unsafe(no_mangle)]

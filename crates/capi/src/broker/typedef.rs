@@ -1,20 +1,8 @@
 //! The definitions of event types.
 
-use std::ffi::{c_char, c_int, c_short};
-
-use atmiq_proto::{
-    format::event::{Code, Event, TypeDef},
-    wire::TypeAccess,
-};
-
-use super::{
-    client::CLIENTS,
-    error::guard,
-    field_generic::code_of,
-    handles::Registry,
-    pointers::{c_string_list, give, give_list, optional_text, text},
-    types::{AW_STORAGE_GUARANTEED, AW_STORAGE_VOLATILE, BrokerClient, BrokerError, BrokerTypeDef},
-};
+use atmiq_proto::wire::TypeAccess;
+use super::field_generic::code_of;
+use super::*;
 
 /// Programs never free a definition, so equal ones share an entry.
 static DEFINITIONS: Registry<TypeDef> = Registry::new(Code::InvalidTypedef);

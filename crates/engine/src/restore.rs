@@ -75,7 +75,7 @@ impl Restorer {
                 let (serial, old) = (branch.serial, branch.format_1.take());
                 branch::restore(core, branch);
                 if let Some(old) = old {
-                    (engine.broker).restore_prepared(core, serial, old.numbers);
+                    engine.broker.restore_pending(core, serial, old.numbers);
                     let work = TopicWork {
                         publications: old.publications,
                         bookmarks: old.bookmarks,
@@ -91,9 +91,7 @@ impl Restorer {
                 engine.broker.restore_number(record)
             }
             Record::State(StateRecord::PreparedNumbers(record)) => {
-                engine
-                    .broker
-                    .restore_prepared(core, record.transaction, record.numbers)
+                engine.broker.restore_prepared(core, record)
             }
             Record::State(StateRecord::Sequencer(record)) => engine.sequencers.restore(record),
             Record::State(StateRecord::Call(record)) => engine.services.restore(core, record),

@@ -1,10 +1,10 @@
 //! Registering callbacks.
 
 use std::sync::Arc;
+
 use atmiq_client::broker::Trigger;
-use super::client::Registration;
-use super::event::delete_event;
-use super::*;
+
+use super::{client::Registration, event::delete_event, *};
 
 fn register(
     client: BrokerClient,

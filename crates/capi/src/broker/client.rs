@@ -1,13 +1,11 @@
 //! Client handles: making them and ending them.
 
 use std::sync::Arc;
-use atmiq_client::broker::ConnectionState;
-use atmiq_client::broker::Handle;
-use atmiq_client::broker::Opening;
-use atmiq_proto::self;
-use atmiq_proto::format::event::NewClient;
-use super::thread::CallingThread;
-use super::*;
+
+use atmiq_client::broker::{ConnectionState, Handle, Opening};
+use atmiq_proto::{self, format::event::NewClient};
+
+use super::{thread::CallingThread, *};
 
 pub(super) static CLIENTS: Registry<Handle> = Registry::new(Code::InvalidClient);
 

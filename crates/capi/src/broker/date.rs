@@ -2,6 +2,7 @@
 
 use atmiq_proto::format::event::Date;
 use libc::time_t;
+
 use super::*;
 
 /// The end of the year 9999.

@@ -1,7 +1,9 @@
 //! Connection descriptors: the options that a client is opened with.
 
 use std::sync::Mutex;
+
 use atmiq_client::broker::lock;
+
 use super::*;
 
 #[derive(Clone, Copy)]

@@ -1,6 +1,7 @@
 //! Running callbacks.
 
 use atmiq_client::broker::dispatch;
+
 use super::*;
 
 /// Runs the callbacks for one event, of any client that has a general callback.

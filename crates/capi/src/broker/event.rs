@@ -1,11 +1,14 @@
 //! Events as wholes.
 
-use std::collections::BTreeSet;
-use std::ffi::CString;
-use std::sync::Arc;
-use std::sync::Mutex;
+use std::{
+    collections::BTreeSet,
+    ffi::CString,
+    sync::{Arc, Mutex},
+};
+
 use atmiq_client::broker::lock;
 use atmiq_proto::format::event::check_type_name;
+
 use super::*;
 
 static EVENTS: Registry<Mutex<LiveEvent>> = Registry::new(Code::InvalidEvent);

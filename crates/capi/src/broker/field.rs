@@ -1,13 +1,10 @@
 //! The calls on fields that are the same for every type, structs, and the tag.
 
-use super::field_generic::code_of;
-use super::field_values::CValue;
-use super::field_values::get;
-use super::field_values::read;
-use super::field_values::set;
-use super::field_values::with_field;
-use super::field_values::with_fields;
-use super::*;
+use super::{
+    field_generic::code_of,
+    field_values::{CValue, get, read, set, with_field, with_fields},
+    *,
+};
 
 /// With a NULL field, the top level. One `free` releases the list.
 #[unsafe(no_mangle)]

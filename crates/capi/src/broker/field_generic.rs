@@ -1,15 +1,11 @@
 //! Fields whose type is given or found at run time.
 
-use atmiq_proto::format::event::Kind;
-use atmiq_proto::format::event::Refusal;
-use super::field_values::Byte;
-use super::field_values::CValue;
-use super::field_values::Char;
-use super::field_values::elements;
-use super::field_values::set;
-use super::field_values::set_sequence;
-use super::field_values::with_fields;
-use super::*;
+use atmiq_proto::format::event::{Kind, Refusal};
+
+use super::{
+    field_values::{Byte, CValue, Char, elements, set, set_sequence, with_fields},
+    *,
+};
 
 /// The `FIELD_TYPE_` constants are the numbers that kinds are stored as.
 pub(super) fn code_of(kind: Kind) -> c_short {

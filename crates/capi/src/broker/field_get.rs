@@ -2,10 +2,10 @@
 
 #![allow(unsafe_op_in_unsafe_fn, reason = "each only passes on its arguments")]
 
-use super::field_values::Byte;
-use super::field_values::Char;
-use super::field_values::get;
-use super::*;
+use super::{
+    field_values::{Byte, Char, get},
+    *,
+};
 
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn awGetBooleanField(

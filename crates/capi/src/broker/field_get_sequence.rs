@@ -2,10 +2,10 @@
 
 #![allow(unsafe_op_in_unsafe_fn, reason = "each only passes on its arguments")]
 
-use super::field_values::Byte;
-use super::field_values::Char;
-use super::field_values::get_sequence;
-use super::*;
+use super::{
+    field_values::{Byte, Char, get_sequence},
+    *,
+};
 
 /// In all of these `max_n` -1 means every element, and one `free` releases the result.
 #[unsafe(no_mangle)]

@@ -2,10 +2,10 @@
 
 #![allow(unsafe_op_in_unsafe_fn, reason = "each only passes on its arguments")]
 
-use super::field_values::Byte;
-use super::field_values::Char;
-use super::field_values::set_sequence;
-use super::*;
+use super::{
+    field_values::{Byte, Char, set_sequence},
+    *,
+};
 
 /// These overwrite or extend a sequence and never shorten it. A gap is filled with zeros.
 #[unsafe(no_mangle)]

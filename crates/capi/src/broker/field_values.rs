@@ -1,10 +1,10 @@
 //! Moving field values between C and an event.
 
 use std::ffi::CStr;
-use atmiq_proto::format::event::Kind;
-use atmiq_proto::format::event::MAX_ELEMENTS;
-use super::event::event_array;
-use super::*;
+
+use atmiq_proto::format::event::{Kind, MAX_ELEMENTS};
+
+use super::{event::event_array, *};
 
 /// The C type of one kind of field.
 pub(super) trait CValue: Copy {
@@ -194,7 +194,12 @@ pub(super) unsafe fn set<T: CValue>(
     value: T,
 ) -> BrokerError {
     // SAFETY: the caller's contract is this function's.
-guard(|| unsafe { let value = value.import()?; with_field(event, field, |event, field, checked| event.set(field, value, checked)) })
+    guard(|| unsafe {
+        let value = value.import()?;
+        with_field(event, field, |event, field, checked| {
+            event.set(field, value, checked)
+        })
+    })
 }
 
 pub(super) unsafe fn get<T: CValue>(
@@ -202,9 +207,11 @@ pub(super) unsafe fn get<T: CValue>(
     field: *const c_char,
     value: *mut T,
 ) -> BrokerError {
-    let get = |event: &mut Event, field: &str, checked: Option<&_>| event.get(field, Some(T::KIND), checked);
-// SAFETY: the caller's contract is this function's.
-guard(|| unsafe { give(value, || T::export(with_field(event, field, get)?)) })
+    let get = |event: &mut Event, field: &str, checked: Option<&_>| {
+        event.get(field, Some(T::KIND), checked)
+    };
+    // SAFETY: the caller's contract is this function's.
+    guard(|| unsafe { give(value, || T::export(with_field(event, field, get)?)) })
 }
 
 pub(super) unsafe fn set_sequence<T: CValue>(
@@ -216,7 +223,8 @@ pub(super) unsafe fn set_sequence<T: CValue>(
     values: *const T,
 ) -> BrokerError {
     guard(|| {
-        let from = unsigned(src_offset, "src_offset")?; let (to, n) = (unsigned(dest_offset, "dest_offset")?, unsigned(n, "n")?);
+        let from = unsigned(src_offset, "src_offset")?;
+        let (to, n) = (unsigned(dest_offset, "dest_offset")?, unsigned(n, "n")?);
         if n > MAX_ELEMENTS {
             return Err(Code::OutOfRange.because(format!("n is above {MAX_ELEMENTS}")));
         }

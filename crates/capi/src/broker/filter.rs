@@ -1,10 +1,10 @@
 //! Filters that a program applies itself.
 
 use std::sync::Arc;
-use atmiq_proto::format::event::check_type_name;
-use atmiq_proto::format::expression::broker::EventFilter;
-use super::event::definition_if_checked;
-use super::*;
+
+use atmiq_proto::format::{event::check_type_name, expression::broker::EventFilter};
+
+use super::{event::definition_if_checked, *};
 
 struct LocalFilter {
     type_name: String,

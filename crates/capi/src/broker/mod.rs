@@ -36,9 +36,19 @@ mod typedef;
 mod types;
 
 // What nearly every export uses.
-use std::{ffi::{c_char, c_int, c_short, c_void}, ptr::null_mut};
+use std::{
+    ffi::{c_char, c_int, c_short, c_void},
+    ptr::null_mut,
+};
 
 use atmiq_client::broker::LiveEvent;
 use atmiq_proto::format::event::{Code, Event, TypeDef, Value, Verdict};
 
-use self::{client::{CLIENTS, with_client}, error::{guard, guard_or}, event::{new_event, with_event}, handles::Registry, pointers::*, types::*};
+use self::{
+    client::{CLIENTS, with_client},
+    error::{guard, guard_or},
+    event::{new_event, with_event},
+    handles::Registry,
+    pointers::*,
+    types::*,
+};

@@ -1,9 +1,11 @@
 //! Getting events, and acknowledging them.
 
 use atmiq_proto::wire::Acknowledgement;
-use super::event::event_array;
-use super::event::give_events;
-use super::*;
+
+use super::{
+    event::{event_array, give_events},
+    *,
+};
 
 fn up_to(number: i64, others: fn(i64) -> Acknowledgement) -> Verdict<Acknowledgement> {
     match number {

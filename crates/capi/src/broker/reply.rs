@@ -1,12 +1,9 @@
 //! Replying to a request.
 
-use atmiq_client::broker::Place;
-use atmiq_client::broker::ReplyAddress;
-use atmiq_proto::format::event::ACK_TYPE;
-use atmiq_proto::format::event::ERROR_TYPE;
-use atmiq_proto::format::event::check_type_name;
-use super::event::map_events;
-use super::*;
+use atmiq_client::broker::{Place, ReplyAddress};
+use atmiq_proto::format::event::{ACK_TYPE, ERROR_TYPE, check_type_name};
+
+use super::{event::map_events, *};
 
 fn reply(
     client: BrokerClient,

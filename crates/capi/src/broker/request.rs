@@ -1,7 +1,6 @@
 //! Sending a request and waiting for its replies.
 
-use super::event::give_events;
-use super::*;
+use super::{event::give_events, *};
 
 fn ask(
     client: BrokerClient,

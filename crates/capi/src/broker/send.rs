@@ -1,9 +1,10 @@
 //! Publishing and delivering, with the acknowledgements that commit with them.
 
 use std::ptr::null;
+
 use atmiq_proto::wire::Acknowledgement;
-use super::event::map_events;
-use super::*;
+
+use super::{event::map_events, *};
 
 /// # Safety
 /// As for `list`.

@@ -1,8 +1,9 @@
 //! Reading and changing what is kept for a client.
 
 use std::sync::atomic::Ordering;
-use atmiq_client::broker::Handle;
-use atmiq_client::broker::TIMEOUT_MILLIS;
+
+use atmiq_client::broker::{Handle, TIMEOUT_MILLIS};
+
 use super::*;
 
 /// # Safety

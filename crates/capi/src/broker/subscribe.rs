@@ -1,7 +1,7 @@
 //! Subscriptions and their ids.
 
-use atmiq_proto::self;
-use atmiq_proto::format::event::EventSubscription;
+use atmiq_proto::{self, format::event::EventSubscription};
+
 use super::*;
 
 /// # Safety

@@ -1,11 +1,13 @@
 //! Transactional clients.
 
 use std::sync::Arc;
-use atmiq_client::broker::Handle;
-use atmiq_client::broker::TransactionState;
-use super::client::Mode;
-use super::client::open;
-use super::*;
+
+use atmiq_client::broker::{Handle, TransactionState};
+
+use super::{
+    client::{Mode, open},
+    *,
+};
 
 /// From awGetTxState: no transaction is open.
 pub const AW_TX_STATE_NONE: c_int = 0;

@@ -1,8 +1,8 @@
 //! The definitions of event types.
 
 use atmiq_proto::wire::TypeAccess;
-use super::field_generic::code_of;
-use super::*;
+
+use super::{field_generic::code_of, *};
 
 /// Programs never free a definition, so equal ones share an entry.
 static DEFINITIONS: Registry<TypeDef> = Registry::new(Code::InvalidTypedef);

@@ -1,3 +1,4 @@
+mod broker;
 mod deliveries;
 mod events;
 mod feeds;

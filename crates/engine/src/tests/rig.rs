@@ -22,7 +22,7 @@ pub struct Disk {
     queues: BTreeMap<QueueId, QueueRecord>,
     pub messages: BTreeMap<Serial, (Header, Arc<Body>)>,
     pub outcomes: BTreeSet<Serial>,
-    branches: BTreeMap<Serial, BranchRecord>,
+    pub branches: BTreeMap<Serial, BranchRecord>,
     pub decisions: BTreeMap<Serial, DecisionRecord>,
     /// As JSON, by key.
     pub state: BTreeMap<String, String>,

@@ -10,7 +10,7 @@ use atmiq_proto::{
 use bytes::Bytes;
 
 use super::{
-    Broker, ClientRecord, Handle, PreparedNumbers, PublishNumber, SPACE, queues,
+    Broker, ClientRecord, Handle, SPACE, queues,
     requests::reply,
     rights::group_for,
     subscriptions::{Filter, compile},
@@ -86,23 +86,6 @@ impl Broker {
         };
         self.clients.insert(client.record.id.clone(), client);
         Ok(())
-    }
-
-    pub fn restore_number(&mut self, record: PublishNumber) {
-        self.numbers.restore(record);
-    }
-
-    pub fn restore_prepared(
-        &mut self,
-        core: &mut Core,
-        transaction: Serial,
-        numbers: Vec<PublishNumber>,
-    ) {
-        let record = PreparedNumbers {
-            transaction,
-            numbers,
-        };
-        self.numbers.restore_prepared(core, record);
     }
 
     pub(super) fn attach(

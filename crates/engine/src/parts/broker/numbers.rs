@@ -2,7 +2,7 @@
 
 use atmiq_proto::model::{Name, Serial};
 
-use super::{PreparedNumbers, PublishNumber};
+use super::{Broker, PreparedNumbers, PublishNumber};
 use crate::{core::Core, hash::HashMap, record::StateRecord};
 
 #[derive(Default)]
@@ -75,7 +75,7 @@ impl Numbers {
     pub fn commit(&mut self, core: &mut Core, transaction: Serial, exists: impl Fn(&Name) -> bool) {
         for record in self.take(core, transaction) {
             if exists(&record.client) && record.number > self.last(&record.client) {
-                self.restore(record.clone());
+                self.committed.insert(record.client.clone(), record.number);
                 core.put_state(StateRecord::PublishNumber(record));
             }
         }
@@ -86,18 +86,31 @@ impl Numbers {
             core.delete_state(PublishNumber { client, number }.key());
         }
     }
+}
 
-    pub fn restore(&mut self, record: PublishNumber) {
-        self.committed.insert(record.client, record.number);
+impl Broker {
+    pub fn restore_number(&mut self, record: PublishNumber) {
+        self.numbers.committed.insert(record.client, record.number);
     }
 
     pub fn restore_prepared(&mut self, core: &mut Core, record: PreparedNumbers) {
         if !core.has_work(record.transaction) {
             return core.delete_state(record.key());
         }
-        for number in record.numbers {
-            self.add(core, record.transaction, number);
+        self.restore_pending(core, record.transaction, record.numbers);
+        let pending = self.numbers.pending.entry(record.transaction);
+        pending.or_default().is_stored = true;
+    }
+
+    /// Format 1 has them in the branch's own record.
+    pub fn restore_pending(
+        &mut self,
+        core: &mut Core,
+        branch: Serial,
+        numbers: Vec<PublishNumber>,
+    ) {
+        for number in numbers {
+            self.numbers.add(core, branch, number);
         }
-        (self.pending.entry(record.transaction)).and_modify(|pending| pending.is_stored = true);
     }
 }

@@ -30,8 +30,8 @@ pub struct PublishNumber {
 /// The publish numbers that a prepared branch has reached.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct PreparedNumbers {
-    pub transaction: Serial,
-    pub numbers: Vec<PublishNumber>,
+    pub(super) transaction: Serial,
+    pub(super) numbers: Vec<PublishNumber>,
 }
 
 impl ClientRecord {

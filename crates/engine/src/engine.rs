@@ -1,5 +1,5 @@
-//! The core and its parts, put together. Only this file, `route`, `restore` and `overview` name
-//! them all.
+//! The core and its parts, put together. A new part is added to the list here, to
+//! `route` for its requests, and to `restore` and `record` for what it stores.
 
 use std::{rc::Rc, sync::Arc, time::Duration};
 
@@ -16,75 +16,51 @@ use crate::{
         check_invariants,
     },
     parts::{
-        Part, broker, coordinator::Coordinator, readers::Readers, sequencers, services::Services,
-        thresholds::Thresholds, topics::Topics,
+        Part, broker::Broker, coordinator::Coordinator, readers::Readers, sequencers::Sequencers,
+        services::Services, thresholds::Thresholds, topics::Topics,
     },
     record::BodySource,
     test_mode,
 };
 
-pub struct Engine {
-    pub(crate) core: Core,
-    pub(crate) readers: Readers,
-    pub(crate) topics: Topics,
-    pub(crate) broker: broker::Broker,
-    pub(crate) sequencers: sequencers::Sequencers,
-    pub(crate) services: Services,
-    pub(crate) coordinator: Coordinator,
-    pub(crate) thresholds: Thresholds,
+/// Declares the engine from one list, so that no part can be left out of a call to all.
+macro_rules! engine_of {
+    ($($name:ident: $part:ty,)*) => {
+        pub struct Engine {
+            pub(crate) core: Core,
+            $(pub(crate) $name: $part,)*
+        }
+
+        const PART_COUNT: usize = [$(stringify!($name)),*].len();
+
+        impl Engine {
+            pub(crate) fn new(core: Core) -> Self {
+                Self { core, $($name: Default::default()),* }
+            }
+
+            pub(crate) fn parts(&self) -> [&dyn Part; PART_COUNT] {
+                [$(&self.$name),*]
+            }
+
+            fn core_and_parts(&mut self) -> (&mut Core, [&mut dyn Part; PART_COUNT]) {
+                (&mut self.core, [$(&mut self.$name),*])
+            }
+        }
+    };
+}
+
+// They hear each event in this order.
+engine_of! {
+    readers: Readers,
+    topics: Topics,
+    services: Services,
+    coordinator: Coordinator,
+    broker: Broker,
+    sequencers: Sequencers,
+    thresholds: Thresholds,
 }
 
 impl Engine {
-    pub(crate) fn new(core: Core) -> Self {
-        Self {
-            core,
-            readers: Default::default(),
-            topics: Default::default(),
-            services: Default::default(),
-            coordinator: Default::default(),
-            broker: Default::default(),
-            sequencers: Default::default(),
-            thresholds: Default::default(),
-        }
-    }
-
-    pub(crate) fn parts(&self) -> [&dyn Part; 7] {
-        [
-            &self.readers,
-            &self.topics,
-            &self.services,
-            &self.coordinator,
-            &self.broker,
-            &self.sequencers,
-            &self.thresholds,
-        ]
-    }
-
-    fn core_and_parts(&mut self) -> (&mut Core, [&mut dyn Part; 7]) {
-        let Self {
-            core,
-            readers,
-            topics,
-            services,
-            coordinator,
-            broker,
-            sequencers,
-            thresholds,
-        } = self;
-        (
-            core,
-            [
-                readers,
-                topics,
-                services,
-                coordinator,
-                broker,
-                sequencers,
-                thresholds,
-            ],
-        )
-    }
-
     /// Tells every part of what has happened, and of what that leads to.
     pub(crate) fn deliver_events(&mut self) {
         while let Some(event) = self.core.events.pop() {
@@ -95,7 +71,7 @@ impl Engine {
 
     /// Each part has heard of all that came before its turn.
     pub(crate) fn for_each_part(&mut self, mut action: impl FnMut(&mut dyn Part, &mut Core)) {
-        for index in 0..self.parts().len() {
+        for index in 0..PART_COUNT {
             self.deliver_events();
             let (core, parts) = self.core_and_parts();
             action(parts[index], core);
@@ -210,10 +186,7 @@ impl Engine {
         match receipt {
             Receipt::Outcome(transaction) => self.core.forget_outcome(transaction),
             Receipt::Job(call) => self.services.job_was_read(&mut self.core, call),
-            Receipt::Taken(id) => self
-                .readers
-                .deliveries()
-                .confirm_delivery(&mut self.core, id),
+            Receipt::Taken(id) => self.readers.deliveries.confirm(&mut self.core, id),
         }
         self.deliver_events();
     }
@@ -223,7 +196,7 @@ impl Engine {
         self.advance(now, source);
         let core = &mut self.core;
         match receipt {
-            Receipt::Taken(id) => _ = self.readers.deliveries().return_delivery(core, id),
+            Receipt::Taken(id) => _ = self.readers.deliveries.put_back(core, id),
             Receipt::Job(call) => self.services.job_was_lost(core, call),
             Receipt::Outcome(_) => {}
         }

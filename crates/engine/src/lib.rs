@@ -6,9 +6,10 @@
 //! | Module | Owns | May use |
 //! |---|---|---|
 //! | `core` | Queues, messages, locks, transactions, time, the batch | `config`, `record` |
-//! | `parts` | One family of features each, with its state and records | `core` |
 //! | `admin` | What an operator sees and does | `core` |
-//! | `access` | What each request needs | `core` |
+//! | `parts` | One family of features each, with its state and records | `core`, `admin`, `access` |
+//! | `record`, `receipt` | The lists of all that is stored, and of all that is confirmed | the parts' types |
+//! | `access` | Whether a caller has a right | `core`, and each part's word on what is whose |
 //! | `engine`, `route`, `restore`, `overview` | The list of parts, and who is handed what | all |
 
 mod access;

@@ -6,18 +6,13 @@ use atmiq_proto::{
 };
 
 use crate::{
-    admin::transactions,
+    admin::{LAG_READS_PER_PAGE, PAGE_LEN, transactions},
     config::{Object, Permission, Rights},
     core::{Branch, SessionId},
     engine::Engine,
     parts::broker,
     record::{BodySource, SpaceRecord},
 };
-
-pub(crate) const PAGE_LEN: usize = 1000;
-
-/// A page of subscriptions ends once it has read this many entries to count their lags.
-pub(crate) const LAG_READS_PER_PAGE: u64 = 8192;
 
 impl Engine {
     /// The engine does not know how many `clients` there are.

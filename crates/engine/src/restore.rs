@@ -56,8 +56,7 @@ impl Restorer {
                 if !core.catalog.queues.contains_key(&header.queue) {
                     return Err(orphan(format!("queue {}", header.queue)));
                 }
-                let Some(header) = engine.readers.deliveries().restore_delivery(core, header)
-                else {
+                let Some(header) = engine.readers.deliveries.restore(core, header) else {
                     return Ok(());
                 };
                 let serial = core.admit(header, None);
@@ -97,7 +96,7 @@ impl Restorer {
             Record::State(StateRecord::Call(record)) => engine.services.restore(core, record),
             Record::State(StateRecord::Queue(record)) => core.restore_definition(record),
             Record::State(StateRecord::LongName(name, when)) => {
-                engine.readers.short_names().restore(name, when)
+                engine.readers.short_names.restore(name, when)
             }
             Record::State(record) => engine.topics.restore(core, record)?,
             Record::Decision(decision) => engine.coordinator.restore(core, decision),

@@ -29,34 +29,34 @@ impl Engine {
         source: &mut dyn BodySource,
     ) -> Result<Option<Answer>> {
         self.readers
-            .deliveries()
+            .deliveries
             .hear_from_reader(&mut self.core, to, &request);
         self.deliver_events();
-        if self.core.readers_are_held() && park_if_reader(&mut self.core, to, &request)? {
+        if self.core.parked.readers_are_held() && park_if_reader(&mut self.core, to, &request)? {
             return Ok(None);
         }
         self.readers
-            .short_names()
-            .expand_short_names(&self.core, &mut request)?;
+            .short_names
+            .expand_all(&self.core, &mut request)?;
         if !caller.rights.is_unlimited() {
             let permitted = request.authorize(&|right| check_right(Some(self), caller, right));
             permitted.inspect_err(|refusal| self.core.note_refusal(refusal))?;
         }
         let core = &mut self.core;
         core.check_disk_room_for(request.nature().load)?;
-        core.note_indirect_work(request.indirect_work());
+        core.transactions
+            .note_indirect_work(request.indirect_work());
         let reply = match request {
             Request::Hello { .. } | Request::Daemon(_) => {
                 return Err(ErrorKind::Protocol.because("that request is not the engine's"));
             }
-            Request::Cancel if !core.unpark(to) => return Ok(None),
+            Request::Cancel if !core.parked.remove(to) => return Ok(None),
             Request::Cancel => match self.cancel(to) {
                 true => Reply::Abandoned,
                 false => Reply::Cancelled,
             },
             Request::Core(request) => return self.core_request(caller, to, request, source),
             Request::Admin(request) => self.admin_request(caller, *request, source)?,
-
             Request::Coordinator(request) => {
                 return self.coordinator.handle(core, caller, to, request);
             }
@@ -65,11 +65,9 @@ impl Engine {
                     .services
                     .handle(core, &mut self.coordinator, caller, to, *request);
             }
-
             Request::Topic(request) => {
                 return self.topics.handle(core, caller, to, *request, source);
             }
-
             Request::Broker(request) => {
                 return (self.broker).handle(core, &mut self.topics, caller, to, *request, source);
             }
@@ -100,7 +98,7 @@ impl Engine {
                 r.messages,
             )?),
             Dequeue(r) => return self.readers.dequeue(core, caller, to, r, source),
-            Settle(r) => (self.readers.deliveries()).settle_deliveries(core, r.last, r.received),
+            Settle(r) => (self.readers.deliveries).settle(core, r.last, r.received),
             Begin(r) => {
                 self.coordinator.note_user(session, r.has_resources);
                 demarcation::begin(core, caller, r.timeout)?
@@ -144,7 +142,9 @@ impl Engine {
                 let queue = core.catalog.existing_queue(&r.queue).ok();
                 let kept_because =
                     (self.parts().iter()).find_map(|part| part.keeps_queue(&self.core, queue?));
-                queue_request(&mut self.core, &mut self.readers, caller, r, kept_because)?
+                let deliveries = &mut self.readers.deliveries;
+                let before_deletion = |core: &mut Core, id| deliveries.end_all_from(core, id);
+                queue_request(&mut self.core, caller, r, kept_because, before_deletion)?
             }
             ListMessages(r) => {
                 let queue = core.catalog.visible_queue(&r.queue)?;
@@ -169,7 +169,7 @@ impl Engine {
     fn force(&mut self, caller: &Caller, id: TransactionId, word: Force) -> Result<Reply> {
         let status = (self.transaction_status(id.serial)).filter(|status| status.id == id);
         let status = status.ok_or_else(|| invalid(format!("there is no transaction {id}")))?;
-        let forced = match self.core.live(id) {
+        let forced = match self.core.transactions.live(id) {
             Some(_) => transactions::force(&mut self.core, &status, word),
             None => self.coordinator.force(&mut self.core, &status, word),
         };
@@ -195,5 +195,5 @@ fn park_if_reader(core: &mut Core, to: ReplyTo, request: &Request) -> Result<boo
     if transaction.is_some_and(|serial| !core.transactions.contains_key(&serial)) {
         return Ok(false);
     }
-    core.park_reader(to, transaction).map(|()| true)
+    core.parked.add_held_reader(to, transaction).map(|()| true)
 }

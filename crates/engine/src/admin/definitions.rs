@@ -9,10 +9,10 @@ use atmiq_proto::{
     wire::{QueueCall, QueueReply, Reply, Setting, request},
 };
 
+use super::queues::queue_status;
 use crate::{
     config::{Config, QueueConfig, SEQUENCER_SPACE, Settings, check_is_bare},
     core::{Caller, Core, Definition, Event, Lookup, cost_of_row},
-    parts::readers::Readers,
     record::QueueId,
 };
 
@@ -25,10 +25,11 @@ fn spell<'a>(settings: impl Iterator<Item = (&'a String, Option<&'a String>)>) -
 /// `kept_because` is a part's reason why the queue may not be deleted.
 pub(crate) fn queue_request(
     core: &mut Core,
-    readers: &mut Readers,
+
     caller: &Caller,
     request: request::AboutQueue,
     kept_because: Option<&str>,
+    before_deletion: impl FnOnce(&mut Core, QueueId),
 ) -> Result<Reply> {
     let request::AboutQueue { queue: path, call } = request;
     let (queue, by) = (path.to_string(), &*caller.label);
@@ -59,7 +60,7 @@ pub(crate) fn queue_request(
             let last_state = queue_reply(core, id);
             check_deletion(core, id, for_real, kept_because)?;
             if for_real {
-                readers.deliveries().end_deliveries_from(core, id);
+                before_deletion(core, id);
                 core.revise_definition(id, |definition| *definition = Definition::default());
                 apply_settings(core, id);
                 core.delete_queue(id);
@@ -81,7 +82,7 @@ fn queue_reply(core: &Core, id: QueueId) -> Reply {
         value,
     };
     Reply::Queue(Box::new(QueueReply {
-        status: core.queue_status(id),
+        status: queue_status(core, id),
         settings: queue.config.settings().into_iter().map(setting).collect(),
         ignored: if fits {
             Settings::new()
@@ -255,7 +256,7 @@ fn check_deletion(
     must_be_empty: bool,
     kept_because: Option<&str>,
 ) -> Result<()> {
-    let (queue, status) = (core.catalog.queue(id), core.queue_status(id));
+    let (queue, status) = (core.catalog.queue(id), queue_status(core, id));
     let obstacle = if is_in_file(core, id) {
         "the configuration names it; take it out of the file and reload first"
     } else if let Some(reason) = kept_because {

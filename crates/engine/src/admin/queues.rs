@@ -7,9 +7,11 @@ use atmiq_proto::{
     wire::Lag,
 };
 
-use crate::{core::Core, record::QueueId};
-
-const LIST_PAGE_LEN: usize = 1000;
+use super::PAGE_LEN;
+use crate::{
+    core::{Core, State},
+    record::QueueId,
+};
 
 pub(crate) fn list_queues(core: &Core, after: Option<(Name, Name)>) -> Vec<QueueStatus> {
     let spaces = core.catalog.space_names.iter();
@@ -23,15 +25,44 @@ pub(crate) fn list_queues(core: &Core, after: Option<(Name, Name)>) -> Vec<Queue
         let range = start.map(|start| queues.range::<Name, _>((start, Bound::Unbounded)));
         range.into_iter().flatten()
     });
-    let page = queues.take(LIST_PAGE_LEN);
-    page.map(|(_, &id)| core.queue_status(id)).collect()
+    let page = queues.take(PAGE_LEN);
+    page.map(|(_, &id)| queue_status(core, id)).collect()
 }
 
 pub(crate) fn lag_of_queue(core: &Core, id: QueueId) -> Lag {
-    let status = core.queue_status(id);
+    let status = queue_status(core, id);
     Lag {
         messages: status.depth,
         is_more: false,
         seconds: status.oldest_seconds.unwrap_or(0),
+    }
+}
+
+pub(crate) fn queue_status(core: &Core, id: QueueId) -> QueueStatus {
+    let queue = core.catalog.queue(id);
+    let space = &core.catalog.spaces[queue.space].record;
+    QueueStatus {
+        space: space.name.clone(),
+        nodeid: space.nodeid,
+        srvid: space.srvid,
+        queue: queue.name.clone(),
+        depth: queue.depth(),
+        ready: queue.count(State::Ready),
+        delayed: queue.count(State::Delayed),
+        locked: queue.count(State::Locked),
+        damaged: queue.count(State::Damaged),
+        uncommitted: queue.count(State::Uncommitted),
+        bytes: queue.usage.bytes,
+        waiting: queue.waiting,
+        oldest_seconds: queue.arrivals.oldest_seconds(core.now.wall),
+        given_up: queue.given_up,
+        paused: queue.definition.is_paused,
+        high: queue.definition.is_high,
+        enqueued: queue.traffic.enqueued.total,
+        dequeued: queue.traffic.dequeued.total,
+        expired: queue.traffic.expired,
+        failures: queue.traffic.failures,
+        enqueued_per_second: queue.traffic.enqueued.per_second(core.now.tick),
+        dequeued_per_second: queue.traffic.dequeued.per_second(core.now.tick),
     }
 }

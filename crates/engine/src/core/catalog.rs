@@ -1,19 +1,15 @@
 //! The spaces and queues that exist, and their limits.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use atmiq_proto::model::{
-    Durability, Error, ErrorKind, Name, QueuePath, QueueStatus, Result, Space,
-};
+use atmiq_proto::model::{Durability, Error, ErrorKind, Name, QueuePath, Result, Space};
 
-use super::{Core, Event, Queue, State, queue::Usage};
+use super::{Queue, queue::Usage};
 use crate::{
-    config::{Automation, Object, Permission, Rights, SpaceConfig, check_is_open_to_clients},
+    config::{Object, Permission, Rights, SpaceConfig, check_is_open_to_clients},
     hash::HashMap,
-    record::{Change, QueueId, QueueRecord, SpaceRecord},
+    record::{QueueId, SpaceRecord},
 };
-
-const FIRST_SRVID: i16 = 100;
 
 pub(crate) struct QueueSpace {
     pub record: SpaceRecord,
@@ -229,158 +225,6 @@ impl Catalog {
         let queue = self.queue(id);
         let space = &self.spaces[queue.space].record.name;
         rights.check(permission, Object::Queue(space, &queue.name))
-    }
-}
-
-impl Core {
-    pub(crate) fn open_queue(&mut self, lookup: Lookup, name: &Name) -> QueueId {
-        let space = match lookup {
-            Lookup::Existing(id) => return id,
-            Lookup::Creatable(space) => space,
-        };
-        let id = self.catalog.last_queue_id + 1;
-        self.catalog.add_queue(id, space, name.clone());
-        self.batch.push(Change::InsertQueue(QueueRecord {
-            id,
-            space: self.catalog.spaces[space].record.name.clone(),
-            name: name.clone(),
-        }));
-        id
-    }
-
-    /// Deletes a queue unless it is configured, holds anything, or anything else has its id.
-    pub(crate) fn delete_queue_if_unused(&mut self, id: QueueId) {
-        let (queue, space) = self.catalog.queue_and_space(id);
-        let is_watched = queue.waiting + queue.consumers + queue.in_delivery > 0;
-        let config = &space.config;
-        // An automatic queue may be waiting for any other in its space.
-        let has_automatic = config
-            .queues
-            .values()
-            .chain([&config.default_queue])
-            .any(|queue| queue.automation != Automation::Manual);
-        if is_watched
-            || has_automatic
-            || queue.usage.messages > 0
-            || config.queues.contains_key(&queue.name)
-        {
-            return;
-        }
-        self.delete_queue(id);
-    }
-
-    /// It must be empty, and nothing else may have its id.
-    pub(crate) fn delete_queue(&mut self, id: QueueId) {
-        self.write_deferred();
-        self.revise_definition(id, |definition| *definition = Default::default());
-        let (queue, space) = self.catalog.queue_and_space(id);
-        space.queues.remove(&queue.name);
-        if let Some(short) = queue.name.shortened() {
-            space.long_names.remove(&short);
-        }
-        self.catalog.queues.remove(&id);
-        // No stored message may outlive its queue.
-        for serial in std::mem::take(&mut self.disk.expired) {
-            self.batch.push_separable(Change::DeleteMessage(serial));
-        }
-        self.batch.push_separable(Change::DeleteQueue(id));
-    }
-
-    pub(crate) fn queue_status(&self, id: QueueId) -> QueueStatus {
-        let queue = self.catalog.queue(id);
-        let space = &self.catalog.spaces[queue.space].record;
-        QueueStatus {
-            space: space.name.clone(),
-            nodeid: space.nodeid,
-            srvid: space.srvid,
-            queue: queue.name.clone(),
-            depth: queue.depth(),
-            ready: queue.count(State::Ready),
-            delayed: queue.count(State::Delayed),
-            locked: queue.count(State::Locked),
-            damaged: queue.count(State::Damaged),
-            uncommitted: queue.count(State::Uncommitted),
-            bytes: queue.usage.bytes,
-            waiting: queue.waiting,
-            oldest_seconds: queue.arrivals.oldest_seconds(self.now.wall),
-            given_up: queue.given_up,
-            paused: queue.definition.is_paused,
-            high: queue.definition.is_high,
-            enqueued: queue.traffic.enqueued.total,
-            dequeued: queue.traffic.dequeued.total,
-            expired: queue.traffic.expired,
-            failures: queue.traffic.failures,
-            enqueued_per_second: queue.traffic.enqueued.per_second(self.now.tick),
-            dequeued_per_second: queue.traffic.dequeued.per_second(self.now.tick),
-        }
-    }
-
-    /// The queue of that name, made whatever the space's limits say.
-    pub fn open_queue_in(&mut self, space: usize, name: &Name) -> QueueId {
-        let existing = self.catalog.spaces[space].queues.get(name).copied();
-        existing.unwrap_or_else(|| self.open_queue(Lookup::Creatable(space), name))
-    }
-
-    /// A space of the daemon's own, made on first use.
-    pub fn open_space(&mut self, name: &str) -> usize {
-        self.catalog
-            .space_names
-            .get(name)
-            .copied()
-            .unwrap_or_else(|| {
-                let index =
-                    self.add_space(name.parse().expect("a valid name"), SpaceConfig::default());
-                self.number_spaces();
-                index
-            })
-    }
-
-    /// It has no number until [`Core::number_spaces`].
-    pub fn add_space(&mut self, name: Name, config: SpaceConfig) -> usize {
-        let record = SpaceRecord {
-            name,
-            nodeid: 0,
-            srvid: 0,
-        };
-        self.batch.push(Change::PutSpace(record.clone()));
-        self.catalog.add_space(record, config)
-    }
-
-    /// A space keeps the `srvid` it was once given, so adding another never redirects a program.
-    pub(crate) fn number_spaces(&mut self) {
-        let mut order: Vec<usize> = self.catalog.space_names.values().copied().collect();
-        let spaces = &mut self.catalog.spaces;
-        order.sort_by_key(|&i| {
-            (
-                spaces[i].config.srvid.is_none(),
-                spaces[i].record.srvid == 0,
-            )
-        });
-        let mut taken = BTreeSet::new();
-        for index in order {
-            let space = &mut spaces[index];
-            let nodeid = space.config.nodeid;
-            let kept = Some(space.record.srvid).filter(|&srvid| srvid != 0);
-            let mut candidates = (space.config.srvid.into_iter())
-                .chain(kept)
-                .chain(FIRST_SRVID..=i16::MAX);
-            let srvid = candidates.find(|&srvid| taken.insert((nodeid, srvid)));
-            let srvid = srvid.unwrap_or_default();
-            if (nodeid, srvid) != (space.record.nodeid, space.record.srvid) {
-                (space.record.nodeid, space.record.srvid) = (nodeid, srvid);
-                self.batch.push(Change::PutSpace(space.record.clone()));
-            }
-        }
-    }
-
-    /// Counts against the queue's limit a message that is on its way.
-    pub fn reserve_place(&mut self, id: QueueId) {
-        self.catalog.queue_mut(id).usage.reserved += 1;
-    }
-
-    pub fn free_place(&mut self, id: QueueId) {
-        self.catalog.queue_mut(id).usage.reserved -= 1;
-        self.events.emit(Event::Room(id));
     }
 }
 

@@ -81,7 +81,7 @@ impl Core {
             .collect::<Vec<_>>()
         {
             let cost = self.cost_of_removing(self.transactions[&serial].work.messages());
-            self.work_mut(serial).cost_to_end += cost;
+            self.transactions.work_mut(serial).cost_to_end += cost;
         }
     }
 
@@ -145,7 +145,7 @@ impl Core {
             false => (self.cost_of_removing(work.dequeued.iter()), 0),
         };
         self.check_disk_room(cost)?;
-        self.work_mut(serial).cost_to_end += cost;
+        self.transactions.work_mut(serial).cost_to_end += cost;
         self.check_disk_room(cost_to_prepare)
     }
 

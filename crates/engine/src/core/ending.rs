@@ -57,7 +57,7 @@ impl Core {
     /// Ends `from`, and gives its work to `into`.
     pub fn merge(&mut self, from: Serial, into: Serial) {
         let work = self.close(from).work;
-        self.work_mut(into).absorb(work);
+        self.transactions.work_mut(into).absorb(work);
         self.events.emit(Event::Merged { from, into });
     }
 
@@ -116,7 +116,7 @@ impl Core {
             return self.lock(message, Some(serial));
         }
         self.set_state(message, state);
-        self.work_mut(serial).enqueued.push(message);
+        self.transactions.work_mut(serial).enqueued.push(message);
     }
 
     /// Lets a transaction's work take effect, if it is withheld.
@@ -203,7 +203,7 @@ impl Core {
 
     /// Writes the messages that the transaction has enqueued, and leaves them hidden.
     pub(super) fn store_work(&mut self, serial: Serial) {
-        let work = self.work_mut(serial);
+        let work = self.transactions.work_mut(serial);
         work.is_stored = true;
         for message in work.enqueued.clone() {
             self.store_message(message);

@@ -35,7 +35,7 @@ impl Core {
     ) -> Result<Vec<Enqueued>> {
         NewMessage::check_batch_len(messages.len())?;
         let lookup = self.catalog.look_up(path)?;
-        let transaction = self.joined(caller.session, transaction)?;
+        let transaction = self.transactions.joined(caller.session, transaction)?;
         let placed = self.all_or_none(caller, transaction, |core, trial| {
             let trial = Some(core.transaction_id(trial));
             let enqueue = |(index, message)| {
@@ -78,8 +78,9 @@ impl Core {
         past.check()?;
         let size = message.content.data.len() as u32;
         let lookup = self.catalog.look_up(path)?;
-        let transaction = self.joined(caller.session, transaction)?;
-        self.check_transaction_room(transaction, size)?;
+        let transaction = self.transactions.joined(caller.session, transaction)?;
+        self.transactions
+            .check_room(&self.config, transaction, size)?;
         let unmade;
         let queue = match lookup {
             Lookup::Existing(id) => self.catalog.queue(id),
@@ -160,7 +161,10 @@ impl Core {
         };
         self.admit(header, Some(Arc::new(body)));
         match transaction {
-            Some(transaction) => self.work_mut(transaction).add_enqueued(serial, size, cost),
+            Some(transaction) => self
+                .transactions
+                .work_mut(transaction)
+                .add_enqueued(serial, size, cost),
             None => self.publish(serial),
         }
         let id = self.message_id(serial);

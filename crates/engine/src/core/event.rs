@@ -23,7 +23,7 @@ pub(crate) enum Event {
     Unpaused(QueueId),
     /// A full disk may have room.
     DiskRoom,
-    /// See [`Core::hold_readers`].
+    /// Queues may be read again, after readers were held.
     ReadersResumed,
     /// A parked call ended with its transaction or its session.
     Interrupted(ReplyTo),

@@ -15,21 +15,27 @@ mod enqueue;
 mod event;
 mod invariants;
 mod lifecycle;
+mod members;
+pub(crate) mod outcomes;
 mod parked;
 mod queue;
+mod queues;
 mod rank;
 mod retry;
+mod slot;
 mod timers;
 mod traffic;
 mod transaction;
+mod transactions;
+mod work;
 
 use std::sync::Arc;
 
 use atmiq_proto::model::{Error, ErrorKind, MessageId, Serial};
 
 use self::{
-    clock::Eras, demarcation::UnheardCommit, disk::Disk, event::Events, parked::Parked,
-    transaction::Transactions,
+    clock::Eras, disk::Disk, event::Events, outcomes::UnheardCommit, parked::Parked,
+    transactions::Transactions,
 };
 use crate::{
     config::Config,
@@ -45,11 +51,13 @@ pub(crate) use self::{
     disk::{RESERVED_REMOVALS, cost_of_row},
     event::{Cause, Event},
     invariants::check_invariants,
-    lifecycle::{Slot, State},
     queue::Queue,
     rank::Rank,
+    slot::{Slot, State},
     timers::Timers,
-    transaction::{Role, Transaction, Work, ended},
+    transaction::{Role, Transaction},
+    transactions::ended,
+    work::Work,
 };
 pub use self::{
     batch::{Batch, Output},
@@ -95,7 +103,7 @@ pub(crate) struct Core {
     pub deferred: Vec<Change>,
     /// When it is written even so.
     write_deferred_at: Option<Tick>,
-    parked: Parked,
+    pub parked: Parked,
     pub events: Events,
     /// For the log.
     pub refusals: Vec<String>,
@@ -120,7 +128,7 @@ impl Core {
             catalog: Default::default(),
             messages: Default::default(),
             resident: Default::default(),
-            transactions: Default::default(),
+            transactions: Transactions::new(meta.store),
             outcomes: Default::default(),
             disk: Default::default(),
 

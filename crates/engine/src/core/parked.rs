@@ -12,7 +12,7 @@ use super::{Core, Event, ReplyTo, SessionId};
 const MAX_PER_SESSION: usize = 64;
 
 #[derive(Default)]
-pub(super) struct Parked {
+pub(crate) struct Parked {
     calls: BTreeMap<ReplyTo, Wait>,
     readers_are_held: bool,
 }
@@ -24,7 +24,39 @@ struct Wait {
 }
 
 impl Parked {
-    fn add(
+    pub fn add(&mut self, to: ReplyTo) -> Result<()> {
+        self.insert(to, None, false)
+    }
+
+    /// The call fails if `transaction` ends first.
+    pub fn add_in(&mut self, to: ReplyTo, transaction: Option<Serial>) -> Result<()> {
+        self.insert(to, transaction, false)
+    }
+
+    /// The client is told to ask again at [`Core::resume_readers`].
+    pub fn add_held_reader(&mut self, to: ReplyTo, transaction: Option<Serial>) -> Result<()> {
+        self.insert(to, transaction, true)
+    }
+
+    pub fn contains(&self, to: ReplyTo) -> bool {
+        self.calls.contains_key(&to)
+    }
+
+    /// Says whether it was parked, and so is the caller's to answer.
+    pub fn remove(&mut self, to: ReplyTo) -> bool {
+        self.calls.remove(&to).is_some()
+    }
+
+    /// Keeps everyone from reading queues, while withheld work may be about to appear.
+    pub fn hold_readers(&mut self) {
+        self.readers_are_held = true;
+    }
+
+    pub fn readers_are_held(&self) -> bool {
+        self.readers_are_held
+    }
+
+    fn insert(
         &mut self,
         to: ReplyTo,
         transaction: Option<Serial>,
@@ -57,26 +89,8 @@ impl Parked {
 }
 
 impl Core {
-    pub fn park(&mut self, to: ReplyTo) -> Result<()> {
-        self.park_in(to, None)
-    }
-
-    /// The call fails if `transaction` ends first.
-    pub fn park_in(&mut self, to: ReplyTo, transaction: Option<Serial>) -> Result<()> {
-        self.parked.add(to, transaction, false)
-    }
-
-    pub fn is_parked(&self, to: ReplyTo) -> bool {
-        self.parked.calls.contains_key(&to)
-    }
-
-    /// Says whether it was parked, and so is the caller's to answer.
-    pub fn unpark(&mut self, to: ReplyTo) -> bool {
-        self.parked.calls.remove(&to).is_some()
-    }
-
     pub fn answer_parked(&mut self, to: Option<ReplyTo>, reply: Reply) {
-        if let Some(to) = to.filter(|&to| self.unpark(to)) {
+        if let Some(to) = to.filter(|&to| self.parked.remove(to)) {
             self.answer(to, Ok(reply.into()));
         }
     }
@@ -102,20 +116,6 @@ impl Core {
             self.events.emit(Event::Interrupted(to));
             self.answer(to, Err(kind.because(cause)));
         }
-    }
-
-    /// Keeps everyone from reading queues, while withheld work may be about to appear.
-    pub fn hold_readers(&mut self) {
-        self.parked.readers_are_held = true;
-    }
-
-    pub fn readers_are_held(&self) -> bool {
-        self.parked.readers_are_held
-    }
-
-    /// The client is told to ask again once readers resume.
-    pub fn park_reader(&mut self, to: ReplyTo, transaction: Option<Serial>) -> Result<()> {
-        self.parked.add(to, transaction, true)
     }
 
     pub fn resume_readers(&mut self) {

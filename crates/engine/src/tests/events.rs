@@ -91,12 +91,12 @@ fn a_timeout_ends_the_calls_that_wait_in_its_transaction_and_no_other() {
     let serial = bench.begin(Some(Duration::from_secs(1)));
     let [inside, held, outside] = [1, 2, 3].map(|call| ReplyTo { session: 1, call });
     let core = &mut bench.core;
-    core.park_in(inside, Some(serial)).unwrap();
-    core.park_reader(held, Some(serial)).unwrap();
-    core.park(outside).unwrap();
+    core.parked.add_in(inside, Some(serial)).unwrap();
+    core.parked.add_held_reader(held, Some(serial)).unwrap();
+    core.parked.add(outside).unwrap();
     let tick = core.now.tick.after(Duration::from_secs(1));
     core.advance(Now { tick, ..core.now });
-    assert!(core.is_parked(outside));
+    assert!(core.parked.contains(outside));
     let outputs = core.take_batch().commit(|_| Ok::<_, Error>(())).unwrap();
     let answers = outputs
         .into_iter()
@@ -168,5 +168,5 @@ fn a_branch_that_stays_to_say_why_is_told_of_once() {
     call(&mut bench, BranchCall::End);
     call(&mut bench, BranchCall::Rollback);
     assert_eq!(bench.heard(), []);
-    assert!(!bench.core.has_work(id.serial));
+    assert!(!bench.core.transactions.has_work(id.serial));
 }

@@ -2,6 +2,7 @@ mod broker;
 mod deliveries;
 mod events;
 mod feeds;
+mod layers;
 mod model;
 mod outcomes;
 mod rig;

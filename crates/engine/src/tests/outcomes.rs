@@ -6,7 +6,7 @@ use atmiq_proto::{
 };
 
 use super::rig::Rig;
-use crate::{admin::queues::list_queues, core::demarcation::OUTCOME_RETENTION};
+use crate::{admin::queues::list_queues, core::outcomes::OUTCOME_RETENTION};
 
 fn enqueue(transaction: Option<TransactionId>) -> request::Enqueue {
     request::Enqueue {

@@ -23,10 +23,13 @@ pub(super) fn absorb(
 
 /// The transaction, if the caller could resume it, and it has only what a Broker client does.
 fn handed_over(core: &Core, caller: &Caller, id: TransactionId) -> Result<Serial> {
-    let serial = core.live(id).ok_or_else(|| ended(ErrorKind::RolledBack))?;
+    let serial = core
+        .transactions
+        .live(id)
+        .ok_or_else(|| ended(ErrorKind::RolledBack))?;
     let other = &core.transactions[&serial];
     (caller.rights).check_owner(&other.account, format_args!("transaction {id}"))?;
-    core.require_ours(serial)?;
+    core.transactions.require_ours(serial)?;
     let is_suspended = other.has(Role::Migrating) && other.members.len() == 1;
     if !(is_suspended && other.can_commit()) || other.work.is_bound {
         let problem = format!("transaction {id} cannot commit with the others");

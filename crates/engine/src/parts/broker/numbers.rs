@@ -37,7 +37,7 @@ impl Numbers {
     }
 
     pub fn add(&mut self, core: &mut Core, transaction: Serial, number: PublishNumber) {
-        core.work_mut(transaction).add_item(0, 0);
+        core.transactions.work_mut(transaction).add_item(0, 0);
         let pending = self.pending.entry(transaction).or_default();
         pending.numbers.push(number);
     }
@@ -94,7 +94,7 @@ impl Broker {
     }
 
     pub fn restore_prepared(&mut self, core: &mut Core, record: PreparedNumbers) {
-        if !core.has_work(record.transaction) {
+        if !core.transactions.has_work(record.transaction) {
             return core.delete_state(record.key());
         }
         self.restore_pending(core, record.transaction, record.numbers);

@@ -140,7 +140,7 @@ impl Broker {
         self.orphans.clear(core, &self.clients);
         while let Some(serial) = self.woken.pop_first() {
             let get = self.handles.get_mut(&serial).and_then(|one| one.get.take());
-            let Some((to, max)) = get.filter(|&(to, _)| core.is_parked(to)) else {
+            let Some((to, max)) = get.filter(|&(to, _)| core.parked.contains(to)) else {
                 continue;
             };
             match self.take_ready(core, serial, max, source) {
@@ -163,10 +163,10 @@ impl Broker {
         let Some(to) = waiter.filter(|_| events.is_empty() && max > 0) else {
             return Ok(Some(BrokerReply::Events(events)));
         };
-        if (self.handles[&handle].get).is_some_and(|(other, _)| core.is_parked(other)) {
+        if (self.handles[&handle].get).is_some_and(|(other, _)| core.parked.contains(other)) {
             return Err(Code::BadState.because("another get waits on this handle"));
         }
-        core.park(to)?;
+        core.parked.add(to)?;
         self.await_events(handle, to, max);
         Ok(None)
     }

@@ -33,7 +33,8 @@ impl Broker {
         source: &mut dyn BodySource,
     ) -> Result<Option<Answer>> {
         if let BrokerRequest::Operate(request) = &request {
-            core.joined(caller.session, request.transaction)?;
+            core.transactions
+                .joined(caller.session, request.transaction)?;
         }
         let verdict = self.answer(core, topics, caller, to, request, source);
         if let Err(refusal) = &verdict

@@ -65,7 +65,7 @@ impl Coordinator {
             )));
         }
         if !participants.is_empty() {
-            core.work_mut(serial).is_bound = true;
+            core.transactions.work_mut(serial).is_bound = true;
             let record = (self.enlisted.entry(serial)).or_insert_with(|| new_record(core, serial));
             (record.participants).extend(participants.into_iter().map(Standing::new));
         }
@@ -170,7 +170,7 @@ impl Coordinator {
             };
             if record.participants.iter().all(will_answer) {
                 self.rechecked.insert(serial);
-                core.hold_readers();
+                core.parked.hold_readers();
             }
         }
         let decision = Decision {
@@ -207,11 +207,12 @@ impl Decision {
     fn to_commit(core: &mut Core, mut record: DecisionRecord, source: Option<QueueId>) -> Self {
         let (enqueued, dequeued) = core.withheld_messages(record.serial);
         record.commit = true;
-        record.withheld = (!core.work_mut(record.serial).is_empty()).then_some(WithheldRecord {
-            enqueued,
-            dequeued,
-            forward_of: source,
-        });
+        record.withheld =
+            (!core.transactions.work_mut(record.serial).is_empty()).then_some(WithheldRecord {
+                enqueued,
+                dequeued,
+                forward_of: source,
+            });
         Self::new(record, &core.config)
     }
 }

@@ -89,8 +89,10 @@ impl Coordinator {
                 Reply::Nodes(nodes)
             }
             Enlist(r) => {
-                let serial = core.attached(to.session, r.0, ErrorKind::TransactionEnded)?;
-                core.require_ours(serial)?;
+                let serial =
+                    core.transactions
+                        .attached(to.session, r.0, ErrorKind::TransactionEnded)?;
+                core.transactions.require_ours(serial)?;
                 self.enlist(core, serial, r.1)?;
                 Reply::Done
             }
@@ -106,7 +108,7 @@ impl Coordinator {
                 self.resolvers.attach(core, &r.resource, to);
                 match self.take_orders(core, &r.resource, r.repeat) {
                     Some(orders) => orders,
-                    None => return core.park(to).map(|()| None),
+                    None => return core.parked.add(to).map(|()| None),
                 }
             }
             Verdicts(r) => {
@@ -168,7 +170,7 @@ impl Coordinator {
 
     fn end_recheck(&mut self, core: &mut Core) {
         self.rechecked.clear();
-        if core.readers_are_held() {
+        if core.parked.readers_are_held() {
             core.resume_readers();
         }
     }

@@ -199,7 +199,7 @@ impl Coordinator {
         };
         let reply = decision.completion();
         if reply.is_none() {
-            core.park(to)?;
+            core.parked.add(to)?;
             decision.watcher = Some(to);
         }
         Ok(reply.map(Into::into))

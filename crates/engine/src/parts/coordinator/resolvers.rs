@@ -57,7 +57,7 @@ impl Resolvers {
 
     pub fn waiting(&self, core: &Core) -> Vec<(Name, ReplyTo)> {
         let all = self.0.iter().filter_map(|(name, resolver)| {
-            let to = resolver.request.filter(|&to| core.is_parked(to))?;
+            let to = resolver.request.filter(|&to| core.parked.contains(to))?;
             Some((name.clone(), to))
         });
         all.collect()
@@ -72,7 +72,7 @@ impl Resolvers {
             if to.session == caller.session
                 && let Err(refusal) = verdict
             {
-                core.unpark(to);
+                core.parked.remove(to);
                 core.note_refusal(&refusal);
                 core.answer(to, Err(refusal));
             }
@@ -123,9 +123,9 @@ impl Resolvers {
         if (core.config.resources.iter()).all(|known| known.name != resource) {
             return Err(invalid(format!("there is no resource {resource}")));
         }
-        core.park(to)?;
+        core.parked.add(to)?;
         let applicants = &mut self.of(&resource).applicants;
-        applicants.retain(|_, (other, _)| core.is_parked(*other));
+        applicants.retain(|_, (other, _)| core.parked.contains(*other));
         applicants.insert(to.session, (to, Some(identity)));
         Ok(core.now.tick.after(VETTING_LASTS))
     }
@@ -153,7 +153,7 @@ impl Resolvers {
     ) {
         let resolver = self.0.get_mut(name);
         if let Some((to, _)) = resolver.and_then(|resolver| resolver.applicants.remove(&applicant))
-            && core.unpark(to)
+            && core.parked.remove(to)
         {
             let result = refusal.map_or(Ok(Reply::Done.into()), |cause| {
                 tracing::warn!(resource = name.as_str(), "a client was refused: {cause}");

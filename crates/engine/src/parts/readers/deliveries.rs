@@ -17,7 +17,7 @@ use crate::{
 };
 
 /// The reader of a dequeue that named none. Nobody can ask about it.
-pub(crate) const ANONYMOUS: u64 = 0;
+pub(super) const ANONYMOUS: u64 = 0;
 
 const REASON: &str = "possibly delivered: its reader was lost before it could confirm";
 
@@ -53,8 +53,8 @@ pub(crate) struct Deliveries {
     /// Locked messages that wait for their reader to ask again, and until when.
     offers: BTreeMap<ReplyTo, (Serial, Tick)>,
     /// When one may have been in doubt, or on offer, long enough.
-    pub timers: Timers<()>,
-    pub possibly_delivered: u64,
+    pub(super) timers: Timers<()>,
+    pub(super) possibly_delivered: u64,
 }
 
 impl Delivery {
@@ -66,7 +66,7 @@ impl Delivery {
 }
 
 impl Deliveries {
-    pub fn offered(&self) -> impl Iterator<Item = Serial> {
+    pub(super) fn offered(&self) -> impl Iterator<Item = Serial> {
         self.offers.values().map(|&(message, _)| message)
     }
 
@@ -96,7 +96,7 @@ impl Deliveries {
     }
 
     /// Takes a message out of its queue. [`Self::await_receipt`] must follow.
-    pub(crate) fn send_to_reader(&mut self, core: &mut Core, id: DeliveryId, header: Header) {
+    pub(super) fn send(&mut self, core: &mut Core, id: DeliveryId, header: Header) {
         let body = core.resident.get(&header.serial).cloned();
         if core.consume(header.serial) == Durability::Persistent {
             let mut marked = header.clone();
@@ -110,7 +110,7 @@ impl Deliveries {
         self.add(core, id, stage, header, body);
     }
 
-    pub(crate) fn await_receipt(
+    pub(super) fn await_receipt(
         &mut self,
         core: &mut Core,
         to: ReplyTo,
@@ -121,7 +121,7 @@ impl Deliveries {
         }
         // A client that uses a call id twice has read the first reply.
         if let Some(earlier) = self.sent.insert(to, id).filter(|&old| old != id) {
-            self.confirm_delivery(core, earlier);
+            self.confirm(core, earlier);
             self.sent.insert(to, id);
         }
         Receipt::Taken(id)
@@ -129,7 +129,7 @@ impl Deliveries {
 
     /// A link may have died unnoticed while its reader waited. So that reader is only told to ask
     /// again, and if it does not, the message is certainly undelivered.
-    pub(crate) fn offer(&mut self, core: &mut Core, to: ReplyTo, message: Serial) -> Answer {
+    pub(super) fn offer(&mut self, core: &mut Core, to: ReplyTo, message: Serial) -> Answer {
         self.end_offers(core, |other, _| other == to);
         let until = core.now.tick.after(OFFER_LASTS);
         core.lock(message, None);
@@ -138,18 +138,13 @@ impl Deliveries {
         Reply::Again.into()
     }
 
-    pub(crate) fn settle_deliveries(
-        &mut self,
-        core: &mut Core,
-        last: DeliveryId,
-        received: bool,
-    ) -> Reply {
+    pub(crate) fn settle(&mut self, core: &mut Core, last: DeliveryId, received: bool) -> Reply {
         self.confirm_before(core, last);
         let mut returned = false;
         match received {
             _ if last.reader == ANONYMOUS => {}
-            true => self.confirm_delivery(core, last),
-            false => returned = self.return_delivery(core, last),
+            true => self.confirm(core, last),
+            false => returned = self.put_back(core, last),
         }
         Reply::Settled(Settled { returned })
     }
@@ -159,11 +154,11 @@ impl Deliveries {
         while next.reader != ANONYMOUS
             && let Some((&id, _)) = self.all.range(earlier.clone()).next()
         {
-            self.confirm_delivery(core, id);
+            self.confirm(core, id);
         }
     }
 
-    pub(crate) fn confirm_delivery(&mut self, core: &mut Core, id: DeliveryId) {
+    pub(crate) fn confirm(&mut self, core: &mut Core, id: DeliveryId) {
         let Some(Delivery { messages, stage }) = self.take(core, id) else {
             return;
         };
@@ -191,7 +186,7 @@ impl Deliveries {
     }
 
     /// Says whether its messages are now back in their places.
-    pub(crate) fn return_delivery(&mut self, core: &mut Core, id: DeliveryId) -> bool {
+    pub(crate) fn put_back(&mut self, core: &mut Core, id: DeliveryId) -> bool {
         let Some(Delivery { messages, stage }) = self.take(core, id) else {
             return false;
         };
@@ -213,10 +208,10 @@ impl Deliveries {
         true
     }
 
-    pub(crate) fn lose_reader(&mut self, core: &mut Core, session: SessionId) {
+    pub(super) fn lose_reader(&mut self, core: &mut Core, session: SessionId) {
         self.end_offers(core, |to, _| to.session == session);
         let until = core.now.tick.after(core.config.handover_timeout);
-        let Deliveries { all, sent, .. } = self;
+        let Self { all, sent, .. } = self;
         for (_, id) in sent.extract_if(ReplyTo::all_of(session), |_, _| true) {
             all.entry(id)
                 .and_modify(|delivery| delivery.stage = Stage::InDoubt(until));
@@ -225,11 +220,7 @@ impl Deliveries {
     }
 
     /// Gives the header back, unless its message was on its way to a reader.
-    pub(crate) fn restore_delivery(
-        &mut self,
-        core: &mut Core,
-        mut header: Header,
-    ) -> Option<Header> {
+    pub(crate) fn restore(&mut self, core: &mut Core, mut header: Header) -> Option<Header> {
         let history = header.history.as_mut();
         let Some(id) = history.and_then(|history| history.delivery.take()) else {
             return Some(header);
@@ -242,31 +233,31 @@ impl Deliveries {
     }
 
     /// Takes them all for received, since no row may outlive its queue.
-    pub(crate) fn end_deliveries_from(&mut self, core: &mut Core, queue: QueueId) {
+    pub(crate) fn end_all_from(&mut self, core: &mut Core, queue: QueueId) {
         let all = self.all.iter();
         let own = all.filter(|(_, delivery)| delivery.is_from(queue));
         for (id, stage) in own.map(|(&id, d)| (id, d.stage)).collect::<Vec<_>>() {
             match stage {
                 Stage::SetAside(..) => drop(self.take(core, id)),
-                _ => self.confirm_delivery(core, id),
+                _ => self.confirm(core, id),
             }
         }
     }
 
-    pub(crate) fn review_deliveries(&mut self, core: &mut Core) {
+    pub(super) fn review(&mut self, core: &mut Core) {
         let now = core.now.tick;
         self.end_offers(core, |_, until| until <= now);
         let all = self.all.iter();
         for (id, stage) in all.map(|(&id, d)| (id, d.stage)).collect::<Vec<_>>() {
             match stage {
-                Stage::InDoubt(until) if until <= now => self.set_delivery_aside(core, id),
+                Stage::InDoubt(until) if until <= now => self.set_aside(core, id),
                 Stage::SetAside(until, _) if until <= now => drop(self.take(core, id)),
                 _ => {}
             }
         }
     }
 
-    fn set_delivery_aside(&mut self, core: &mut Core, id: DeliveryId) {
+    fn set_aside(&mut self, core: &mut Core, id: DeliveryId) {
         let until = core.now.tick.after(LATE_WORD_COUNTS);
         self.timers.set(until, ());
         for (header, body) in self.take(core, id).into_iter().flat_map(|d| d.messages) {
@@ -301,7 +292,7 @@ impl Deliveries {
         }
         let first = *ReplyTo::all_of(to.session).start();
         while let Some((_, &id)) = self.sent.range(first..to).next() {
-            self.confirm_delivery(core, id);
+            self.confirm(core, id);
         }
     }
 }
@@ -317,7 +308,7 @@ fn is_untouched(core: &Core, message: Serial, error_queue: QueueId) -> bool {
     })
 }
 
-pub(crate) fn has_room_to_deliver(core: &Core) -> bool {
+pub(super) fn has_room_to_deliver(core: &Core) -> bool {
     match core.disk.is_full() {
         true => !core.batch.is_full(),
         false => core.batch.can_hand_over(),

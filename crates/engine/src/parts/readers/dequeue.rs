@@ -32,7 +32,7 @@ impl Readers {
     ) -> Result<Option<Answer>> {
         let (path, options) = (&request.queue, request.options);
         let lookup = core.catalog.look_up(path)?;
-        let transaction = core.joined(to.session, request.transaction)?;
+        let transaction = core.transactions.joined(to.session, request.transaction)?;
         let queue = core.open_queue(lookup, &path.queue);
         let waiter = Waiter {
             queue,
@@ -115,12 +115,12 @@ impl Readers {
         let header = core.messages[&serial].header(serial);
         let mut message = core.message(&header, &body);
         if reader.options.short_names {
-            self.short_names.shorten_names(core, &mut message.content);
+            self.short_names.shorten(core, &mut message.content);
         }
         match reader.transaction {
             _ if reader.options.peek => {}
             Some(transaction) => core.lock(serial, Some(transaction)),
-            None => self.deliveries.send_to_reader(core, delivery, header),
+            None => self.deliveries.send(core, delivery, header),
         }
         Ok(message)
     }

@@ -18,8 +18,8 @@ use crate::{
 #[derive(Default)]
 pub(crate) struct Readers {
     waiters: Waiters,
-    deliveries: Deliveries,
-    short_names: ShortNames,
+    pub deliveries: Deliveries,
+    pub short_names: ShortNames,
     /// Messages that became available in this step and may satisfy a waiter.
     awaited: Vec<Serial>,
     /// Queues whose pause ended in this step.
@@ -27,14 +27,6 @@ pub(crate) struct Readers {
 }
 
 impl Readers {
-    pub fn deliveries(&mut self) -> &mut Deliveries {
-        &mut self.deliveries
-    }
-
-    pub fn short_names(&mut self) -> &mut ShortNames {
-        &mut self.short_names
-    }
-
     /// The queues that a client is waiting on.
     pub fn awaited_by(&self, session: SessionId) -> impl Iterator<Item = QueueId> {
         self.waiters.of(session).map(|(_, waiter)| waiter.queue)
@@ -54,7 +46,7 @@ impl Part for Readers {
 
     fn advance(&mut self, core: &mut Core) {
         while self.deliveries.timers.pop_due(core.now.tick).is_some() {
-            self.deliveries.review_deliveries(core);
+            self.deliveries.review(core);
         }
     }
 
@@ -90,7 +82,7 @@ impl Part for Readers {
 
     fn check(&self, core: &Core, locked: &mut Vec<Serial>) {
         locked.extend(self.deliveries.offered());
-        assert!(self.waiters.callers().all(|to| core.is_parked(to)));
+        assert!(self.waiters.callers().all(|to| core.parked.contains(to)));
         let counted = core.catalog.queues.values().map(|queue| queue.waiting);
         assert_eq!(counted.sum::<u64>(), self.waiters.callers().count() as u64);
     }

@@ -60,7 +60,7 @@ impl ShortNames {
     }
 
     /// The reply that carries them waits for the batch, so no reader has one that a crash forgets.
-    pub(crate) fn shorten_names(&mut self, core: &mut Core, content: &mut Content) {
+    pub(super) fn shorten(&mut self, core: &mut Core, content: &mut Content) {
         for name in named_queues(content) {
             if let Some(short) = name.shortened() {
                 let long = std::mem::replace(name, short.clone());
@@ -86,7 +86,7 @@ impl ShortNames {
     }
 
     /// Replaces each short name in `request` with the name that it stands for.
-    pub(crate) fn expand_short_names(&self, core: &Core, request: &mut Request) -> Result<()> {
+    pub(crate) fn expand_all(&self, core: &Core, request: &mut Request) -> Result<()> {
         let mut outcome = Ok(());
         request.edit(&mut |field| {
             if let Field::Queue(space, name) = field

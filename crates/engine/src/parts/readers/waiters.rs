@@ -14,7 +14,7 @@ use crate::{
 type Ticket = u64;
 
 #[derive(Clone, Copy)]
-pub(crate) struct Waiter {
+pub(super) struct Waiter {
     pub queue: QueueId,
     pub transaction: Option<Serial>,
     pub options: Dequeue,
@@ -29,16 +29,15 @@ impl Waiter {
 }
 
 #[derive(Default)]
-pub(crate) struct Waiters {
+pub(super) struct Waiters {
     by_caller: BTreeMap<ReplyTo, (Ticket, Waiter)>,
     lines: HashMap<(QueueId, Selector), BTreeMap<Ticket, ReplyTo>>,
-
     last_ticket: Ticket,
 }
 
 impl Waiters {
     pub fn add(&mut self, core: &mut Core, to: ReplyTo, waiter: Waiter) -> Result<()> {
-        core.park_in(to, waiter.transaction)?;
+        core.parked.add_in(to, waiter.transaction)?;
         self.last_ticket += 1;
         self.by_caller.insert(to, (self.last_ticket, waiter));
         let line = self.lines.entry((waiter.queue, waiter.options.selector));
@@ -56,7 +55,7 @@ impl Waiters {
             self.lines.remove(&key);
         }
         core.catalog.queue_mut(waiter.queue).waiting -= 1;
-        core.unpark(to);
+        core.parked.remove(to);
         Some(waiter)
     }
 

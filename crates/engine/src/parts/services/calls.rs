@@ -122,7 +122,7 @@ impl Services {
             self.note_missing_server(Some(session), &call.service);
             return Err(no_service(&call.service));
         }
-        let transaction = core.joined(session, call.transaction)?;
+        let transaction = core.transactions.joined(session, call.transaction)?;
         let (payer, bytes) = (Some(session), weight(Some(&call.content)));
         let is_modest = call.reply == ReplyMode::Wait
             && bytes <= ALWAYS_ROOM_FOR
@@ -135,7 +135,7 @@ impl Services {
             if !call.may_wait {
                 return Err(ErrorKind::WouldBlock.because(full.to_string()));
             }
-            core.park(to)?;
+            core.parked.add(to)?;
             self.crowded_out.insert(to, bytes);
             return Ok(None);
         }
@@ -145,7 +145,7 @@ impl Services {
         let serial = core.new_serial();
         let origin = match call.reply {
             ReplyMode::Wait => {
-                core.park(to)?;
+                core.parked.add(to)?;
                 self.awaited.insert(to, serial);
                 Origin::Waiting(to)
             }
@@ -177,7 +177,7 @@ impl Services {
             if self.shares.has_room(core, Some(to.session), bytes) {
                 core.answer_parked(Some(to), Reply::Again);
             }
-            core.is_parked(to)
+            core.parked.contains(to)
         });
     }
 
@@ -195,7 +195,8 @@ impl Services {
         call.stage = Stage::Queued(payer);
         self.shares.charge(payer, weight(Some(&call.request)));
         self.servers.push(&call.service, call.turn(serial));
-        let is_fit = |to: ReplyTo| core.is_parked(to) && self.may_take(core, to.session)(&call);
+        let is_fit =
+            |to: ReplyTo| core.parked.contains(to) && self.may_take(core, to.session)(&call);
         let server = self.servers.idlest(&call.service, is_fit);
         if call.origin == Origin::OneWay && !self.servers.is_offered(&call.service) {
             self.one_way.to_store.insert(serial);

@@ -59,8 +59,8 @@ impl Services {
         serial: Serial,
         session: SessionId,
     ) -> Result<()> {
-        core.require_ours(serial)?;
-        core.work_mut(serial).is_bound = true;
+        core.transactions.require_ours(serial)?;
+        core.transactions.work_mut(serial).is_bound = true;
         (self.transactions.entry(serial).or_default().holders).push(session);
         if let Some(server) = self.servers.get_mut(session) {
             let until = core.now.tick.after(RESERVED_FOR);

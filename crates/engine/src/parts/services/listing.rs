@@ -7,11 +7,10 @@ use atmiq_proto::{model::Name, wire::ServiceEntry};
 use super::servers::Servers;
 use crate::{
     QueueId,
+    admin::PAGE_LEN,
     config::{Object, Permission, Rights},
     core::Core,
 };
-
-const PAGE_LEN: usize = 1000;
 
 /// Named for each service. A default queue can forward any number to one.
 const MAX_FORWARDERS: usize = 100;

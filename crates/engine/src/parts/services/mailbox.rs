@@ -64,7 +64,7 @@ impl Services {
         };
         let collector = self.mailboxes.get(&session).and_then(|m| m.collector);
         let is_awaited = collector.is_some_and(|(to, wanted)| {
-            core.is_parked(to) && wanted.is_none_or(|wanted| wanted == descriptor)
+            core.parked.contains(to) && wanted.is_none_or(|wanted| wanted == descriptor)
         });
         match self
             .shares
@@ -95,7 +95,9 @@ impl Services {
             .pending
             .insert(descriptor, Pending::Answered(arrival, Box::new(response)));
         mailbox.answered.insert(arrival, descriptor);
-        if let Some((to, wanted)) = mailbox.collector.filter(|&(to, _)| core.is_parked(to))
+        if let Some((to, wanted)) = mailbox
+            .collector
+            .filter(|&(to, _)| core.parked.contains(to))
             && let Some(reply) = self.take_response(session, wanted)
         {
             core.answer_parked(Some(to), reply);
@@ -125,7 +127,7 @@ impl Services {
             return Err(ErrorKind::WouldBlock.because("the reply has not come yet"));
         }
         mailbox.collector = Some((to, wanted));
-        core.park(to).map(|()| None)
+        core.parked.add(to).map(|()| None)
     }
 
     fn take_response(&mut self, session: SessionId, wanted: Option<Descriptor>) -> Option<Reply> {

@@ -81,7 +81,7 @@ impl Services {
         if let Some(word) = self.word_for_holder(core, to.session, &request.holding) {
             return Ok(Some(word.into()));
         }
-        core.park(to)?;
+        core.parked.add(to)?;
         self.servers.wait(to);
         self.find_job_for(core, to.session);
         Ok(None)
@@ -93,7 +93,7 @@ impl Services {
 
     pub(super) fn find_job_for(&mut self, core: &mut Core, session: SessionId) {
         let request = self.servers.request_for_job(session);
-        let Some(to) = request.filter(|&to| core.is_parked(to)) else {
+        let Some(to) = request.filter(|&to| core.parked.contains(to)) else {
             return;
         };
         let call = self.next_call_of_held(core, session).or_else(|| {
@@ -143,7 +143,7 @@ impl Services {
             reply: Reply::Job(Box::new(job)),
             receipt: (origin == Origin::OneWay).then_some(Receipt::Job(serial)),
         };
-        core.unpark(to);
+        core.parked.remove(to);
         core.answer(to, Ok(answer));
     }
 

@@ -26,7 +26,7 @@ pub(super) enum Conclusion {
 /// Tells a client that waits for the vote that its commit has failed.
 fn refuse_commit(core: &mut Core, conclusion: Option<Box<Conclusion>>, cause: &str) {
     if let Some(&Conclusion::Commit(to, _)) = conclusion.as_deref()
-        && core.unpark(to)
+        && core.parked.remove(to)
     {
         let refusal = format!("the transaction was rolled back: {cause}");
         core.answer(to, Err(ErrorKind::RolledBack.because(refusal)));
@@ -43,14 +43,16 @@ impl Services {
         id: TransactionId,
         prepared: Vec<Participant>,
     ) -> Result<Option<Answer>> {
-        let serial = core.directed_by(to.session, id, ErrorKind::RolledBack)?;
+        let serial = core
+            .transactions
+            .directed_by(to.session, id, ErrorKind::RolledBack)?;
         if (self.transactions.get(&serial)).is_some_and(|t| t.conclusion.is_some()) {
             return Err(ErrorKind::WrongState.because("the transaction is being committed"));
         }
         if !self.needs_vote(core, serial) {
             return (coordinator.commit(core, to.session, serial, prepared)).map(Some);
         }
-        core.park(to)?;
+        core.parked.add(to)?;
         self.call_vote(core, serial, Conclusion::Commit(to, prepared));
         Ok(None)
     }
@@ -114,7 +116,7 @@ impl Services {
 
     /// The transaction, if the server is known to hold branches of it.
     fn held(&self, core: &Core, server: SessionId, id: TransactionId) -> Option<Serial> {
-        let serial = core.live(id)?;
+        let serial = core.transactions.live(id)?;
         (self.transactions.get(&serial)?.is_held_by(server)).then_some(serial)
     }
 
@@ -142,7 +144,7 @@ impl Services {
             match involvement.conclusion.take().map(|conclusion| *conclusion) {
                 Some(Conclusion::Commit(to, prepared)) => {
                     let result = coordinator.commit(core, to.session, serial, prepared);
-                    if core.unpark(to) {
+                    if core.parked.remove(to) {
                         core.answer(to, result);
                     }
                 }

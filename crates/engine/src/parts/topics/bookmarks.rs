@@ -44,7 +44,9 @@ impl Topics {
         caller: &Caller,
         request: SaveBookmarks,
     ) -> Result<u64> {
-        let transaction = core.joined(caller.session, request.transaction)?;
+        let transaction = core
+            .transactions
+            .joined(caller.session, request.transaction)?;
         let pending = transaction.and_then(|serial| self.pending.get(&serial));
         let own = pending.map_or(&[][..], |pending| &pending.work.bookmarks);
         self.bookmarks.check_save(&request, transaction, own)?;
@@ -61,8 +63,8 @@ impl Topics {
             return Ok(version);
         };
         if (self.bookmarks.locks.insert(record.key.clone(), serial)).is_none() {
-            core.work_mut(serial).add_item(0, 0);
-            core.work_mut(serial).is_bound = true;
+            core.transactions.work_mut(serial).add_item(0, 0);
+            core.transactions.work_mut(serial).is_bound = true;
         }
         let own = &mut self.pending.entry(serial).or_default().work.bookmarks;
         own.retain(|earlier| earlier.key != record.key);

@@ -7,10 +7,9 @@ use atmiq_proto::{
 
 use super::{Topics, interest::Interest};
 use crate::{
-    admin::queues::lag_of_queue,
+    admin::{LAG_READS_PER_PAGE, PAGE_LEN, queues::lag_of_queue},
     config::{Object, Permission::*, Rights},
     core::Core,
-    overview::{LAG_READS_PER_PAGE, PAGE_LEN},
     record::BodySource,
 };
 

@@ -73,7 +73,7 @@ impl Topics {
                 return Ok(reply.map(|reply| Reply::Stream(Box::new(reply)).into()));
             }
             Post(post) => {
-                let transaction = core.joined(caller.session, post.transaction)?;
+                let transaction = core.transactions.joined(caller.session, post.transaction)?;
                 let count = self.accept(core, transaction, post.publication, post.is_event, source);
                 Reply::Number(count? as i64)
             }
@@ -117,7 +117,7 @@ impl Topics {
             StateRecord::Feed(record) => _ = self.feeds.restore(record)?,
             StateRecord::Bookmarks(record) => self.bookmarks.restore(record),
             StateRecord::Hold(record) => self.restore_hold(core, record),
-            StateRecord::TopicWork(record) if core.has_work(record.transaction) => {
+            StateRecord::TopicWork(record) if core.transactions.has_work(record.transaction) => {
                 self.restore_work(core, record.transaction, record.work, true)
             }
             // Its branch was lost to damage.

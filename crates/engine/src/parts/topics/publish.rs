@@ -56,7 +56,8 @@ impl Topics {
         source: &mut dyn BodySource,
     ) -> Result<usize> {
         let publication = vet(core, &self.log, publication)?;
-        core.check_transaction_room(transaction, publication.data.len() as u32)?;
+        core.transactions
+            .check_room(&core.config, transaction, publication.data.len() as u32)?;
         let count = self.feeds.count_wanting(&publication);
         match transaction {
             Some(serial) => self.stage(core, serial, publication, is_event, Some(source))?,

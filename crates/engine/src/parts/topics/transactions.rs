@@ -21,7 +21,10 @@ pub(super) struct Pending {
 
 /// Counts a publication against its transaction's limits.
 fn charge(core: &mut Core, transaction: Serial, publication: &Publication, extra_cost: u64) {
-    let (work, cost) = (core.work_mut(transaction), cost_of_publication(publication));
+    let (work, cost) = (
+        core.transactions.work_mut(transaction),
+        cost_of_publication(publication),
+    );
     work.add_item(publication.data.len() as u64, cost + extra_cost);
     // A prepared branch keeps it as JSON, which takes up to four characters for a byte.
     work.cost_to_prepare += 4 * cost;
@@ -148,8 +151,8 @@ impl Topics {
     }
 
     pub(super) fn restore_hold(&mut self, core: &mut Core, hold: HoldRecord) {
-        if core.has_work(hold.transaction) {
-            core.work_mut(hold.transaction).add_item(0, 0);
+        if core.transactions.has_work(hold.transaction) {
+            core.transactions.work_mut(hold.transaction).add_item(0, 0);
         } else if !hold.is_discarded {
             // Its decision was lost to damage.
             return core.delete_state(HoldRecord::key(hold.transaction));

@@ -59,7 +59,10 @@ impl Forwarders {
             return self.wait_for_disk(core, serial);
         }
         let forward = self.close(core, serial);
-        core.work_mut(serial).dequeued.push(forward.message);
+        core.transactions
+            .work_mut(serial)
+            .dequeued
+            .push(forward.message);
         if let Some(queue) = forward.destinations.reply {
             let content = Content {
                 user_code: reply.user_code,
@@ -67,7 +70,7 @@ impl Forwarders {
             };
             let (durability, sender) = (forward.body.content.reply_durability, Arc::clone(server));
             let reply = forward.follow_up(core, queue, durability, Body { content, sender });
-            core.work_mut(serial).enqueued.push(reply);
+            core.transactions.work_mut(serial).enqueued.push(reply);
         }
         coordinator.commit_own(core, serial, forward.queue);
         if will_wait {

@@ -174,7 +174,7 @@ impl Forwarders {
 
         let owner = format!("forwarder of {}", core.catalog.describe(id));
         let serial = core.open_own_transaction(owner.into());
-        core.work_mut(serial).cost_to_end = cost;
+        core.transactions.work_mut(serial).cost_to_end = cost;
         core.lock(message, None);
         let (request, sender) = (buffer_of(content), Arc::clone(&body.sender));
         let forward = Forward {

@@ -96,7 +96,7 @@ impl Forwarders {
             return waits || is_expected;
         }
         let setback = self.waits.setbacks.get(&id);
-        core.readers_are_held() || setback.is_some_and(|&(.., until)| until > core.now.tick)
+        core.parked.readers_are_held() || setback.is_some_and(|&(.., until)| until > core.now.tick)
     }
 
     pub fn note_setback(&mut self, transaction: Serial, setback: Setback) {

@@ -36,7 +36,7 @@ impl Stream {
             return Ok(Some(self.take_events(cx.core)));
         }
         cx.wakeups.due.insert(to.session);
-        cx.core.park(to).map(|()| None)
+        cx.core.parked.add(to).map(|()| None)
     }
 
     fn run_command(&mut self, cx: &mut Context, to: ReplyTo, numbered: Numbered) -> Result<()> {

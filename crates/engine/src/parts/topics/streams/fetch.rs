@@ -26,11 +26,11 @@ impl Stream {
         let queues = self.consumers.values().map(|consumer| consumer.queue);
         (cx.wakeups.queues).extend(queues.map(|queue| (queue, to.session)));
         self.fetch = Some(to);
-        cx.core.park(to).map(|()| None)
+        cx.core.parked.add(to).map(|()| None)
     }
 
     pub(super) fn step_fetch(&mut self, cx: &mut Context) {
-        self.fetch.take_if(|to| !cx.core.is_parked(*to));
+        self.fetch.take_if(|to| !cx.core.parked.contains(*to));
         let has_more = self.fetch.is_some() && self.gather(cx);
         match self.fetch.take_if(|_| !self.outbox.events.is_empty()) {
             Some(to) => self.answer(cx.core, to),

@@ -262,7 +262,7 @@ impl Streams {
         {
             let deleting = stream.deleting.take().map(|deleting| deleting.to);
             for to in stream.fetch.take().into_iter().chain(deleting) {
-                if core.unpark(to) {
+                if core.parked.remove(to) {
                     core.answer(to, Err(evicted()));
                 }
             }

@@ -4,6 +4,7 @@ mod events;
 mod feeds;
 mod layers;
 mod model;
+mod one_way;
 mod outcomes;
 mod rig;
 mod sequencer;

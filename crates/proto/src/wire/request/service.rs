@@ -8,7 +8,7 @@ use crate::{
 };
 
 family! {
-    /// Calls pass through memory, and are never stored.
+    /// Calls pass through memory. Only one that wants no reply and has no server is stored.
     ServiceRequest in Request::Service {
         CallService, Collect, Discard, Advertise, NextJob, Finish, Vote, ListServices,
     }

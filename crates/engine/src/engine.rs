@@ -251,7 +251,7 @@ impl Engine {
 
     /// Starts no forward for a while.
     pub fn hold_forwarding(&mut self, span: Duration) {
-        self.services.hold_forwarding(&mut self.core, span);
+        self.services.hold_forwarding(&self.core, span);
     }
 
     /// Takes back every forward without counting a try, and starts no more, ahead of a clean stop.

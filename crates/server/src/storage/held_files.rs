@@ -39,7 +39,7 @@ impl HeldFiles {
         Ok(store.watched(Rc::clone(self) as _))
     }
 
-    pub fn places(&self) -> impl Iterator<Item = &Place> {
+    pub fn places(&self) -> impl Iterator<Item = &WatchedFile> {
         let files = self.files.get().into_iter().flatten();
         (self.folder.places()).chain(files.map(|(_, place)| place))
     }

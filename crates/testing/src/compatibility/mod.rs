@@ -7,6 +7,7 @@ mod dialogue;
 mod fixture;
 mod sampler;
 mod samples;
+mod stored_types;
 mod versions;
 
 use std::path::{Path, PathBuf};

@@ -1,7 +1,7 @@
 //! Makes values of any type that serde can read, until each variant of each enum within it has
 //! been used. Neighbouring fields get different values, so that swapping two shows.
 
-use std::collections::BTreeSet;
+use std::{any::type_name, collections::BTreeSet};
 
 use serde::de::{
     self, DeserializeOwned, DeserializeSeed, Deserializer, IntoDeserializer, Visitor, value::Error,
@@ -11,12 +11,22 @@ const MAX_TRIES: usize = 1_000_000;
 
 /// Each value comes with the variants, as `Enum::Variant`, that no earlier one had.
 pub(super) fn every_variant<T: DeserializeOwned>() -> Vec<(Vec<String>, T)> {
+    sample().0
+}
+
+/// The path of each struct and enum within `T`, with each of its fields and variants.
+pub(super) fn every_member<T: DeserializeOwned>() -> BTreeSet<Variant> {
+    sample::<T>().1
+}
+
+fn sample<T: DeserializeOwned>() -> (Vec<(Vec<String>, T)>, BTreeSet<Variant>) {
     let mut sampler = Sampler {
         random: fastrand::Rng::with_seed(1),
         count: 0,
         known: BTreeSet::new(),
         used: BTreeSet::new(),
         fresh: Vec::new(),
+        members: BTreeSet::new(),
     };
     let mut samples = Vec::new();
     for _ in 0..MAX_TRIES {
@@ -26,7 +36,7 @@ pub(super) fn every_variant<T: DeserializeOwned>() -> Vec<(Vec<String>, T)> {
             samples.push((std::mem::take(&mut sampler.fresh), value));
         }
         if sampler.used.len() == sampler.known.len() {
-            return samples;
+            return (samples, sampler.members);
         }
     }
     panic!(
@@ -43,9 +53,14 @@ struct Sampler {
     known: BTreeSet<Variant>,
     used: BTreeSet<Variant>,
     fresh: Vec<String>,
+    members: BTreeSet<Variant>,
 }
 
 impl Sampler {
+    fn note<T>(&mut self, members: &[&'static str]) {
+        (self.members).extend(members.iter().map(|&member| (type_name::<T>(), member)));
+    }
+
     /// From 1 to 100, which suits a priority.
     fn next(&mut self) -> u8 {
         self.count = self.count % 100 + 1;
@@ -124,6 +139,7 @@ impl<'de> Deserializer<'de> for &mut Sampler {
         _: &str,
         visitor: V,
     ) -> Result<V::Value, Error> {
+        self.note::<V::Value>(&["0"]);
         visitor.visit_newtype_struct(self)
     }
 
@@ -141,6 +157,7 @@ impl<'de> Deserializer<'de> for &mut Sampler {
         len: usize,
         visitor: V,
     ) -> Result<V::Value, Error> {
+        self.note::<V::Value>(&["0"]);
         self.deserialize_tuple(len, visitor)
     }
 
@@ -151,9 +168,10 @@ impl<'de> Deserializer<'de> for &mut Sampler {
     fn deserialize_struct<V: Visitor<'de>>(
         self,
         _: &str,
-        fields: &[&str],
+        fields: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, Error> {
+        self.note::<V::Value>(fields);
         self.deserialize_tuple(fields.len(), visitor)
     }
 
@@ -163,6 +181,7 @@ impl<'de> Deserializer<'de> for &mut Sampler {
         variants: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, Error> {
+        self.note::<V::Value>(variants);
         let all = variants.iter().map(|&variant| (name, variant));
         self.known.extend(all.clone());
         let unused = all
@@ -243,9 +262,9 @@ impl<'de> de::VariantAccess<'de> for Chosen<'_> {
 
     fn struct_variant<V: Visitor<'de>>(
         self,
-        fields: &[&str],
+        fields: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, Error> {
-        self.0.deserialize_tuple(fields.len(), visitor)
+        self.0.deserialize_struct("", fields, visitor)
     }
 }

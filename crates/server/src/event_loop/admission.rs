@@ -16,7 +16,7 @@ use nix::sys::{
 
 use super::{EventLoop, NETWORK, connection::Connection};
 use crate::{
-    RESERVED_DESCRIPTORS,
+    daemon::RESERVED_DESCRIPTORS,
     network::{self, Network},
 };
 

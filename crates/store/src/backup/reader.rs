@@ -35,7 +35,7 @@ impl BackupFile {
         Ok(Self { db, len })
     }
 
-    pub fn len(&self) -> u64 {
+    pub fn size(&self) -> u64 {
         self.len
     }
 

@@ -1,6 +1,7 @@
 //! The two stores are given the same random changes, and must give the same answers.
 
 #[path = "../../../../tests/postgres/cluster.rs"]
+#[allow(dead_code, reason = "the tests from outside use the rest")]
 mod cluster;
 
 use std::{path::Path, rc::Rc, sync::Arc};

@@ -231,7 +231,8 @@ callbacks! {
     }
 
     fn delete(vfs: *mut sqlite3_vfs, name: *const c_char, syncs_folder: c_int) {
-        let disk = &(&(*vfs.cast::<Registered>()).view.files).disk;
+        let vfs = &*vfs.cast::<Registered>();
+        let disk = &vfs.view.files.disk;
         match disk.remove(path(name)) {
             Err(cause) if cause.kind() == ErrorKind::NotFound => ffi::SQLITE_IOERR_DELETE_NOENT,
             Ok(()) if syncs_folder != 0 => {
@@ -243,7 +244,8 @@ callbacks! {
 
     // To SQLite, an empty file does not exist.
     fn exists(vfs: *mut sqlite3_vfs, name: *const c_char, _: c_int, answer: *mut c_int) {
-        let len = (&(*vfs.cast::<Registered>()).view.files).disk.len(path(name));
+        let vfs = &*vfs.cast::<Registered>();
+        let len = vfs.view.files.disk.len(path(name));
         code(len.map(|len| *answer = (len > Some(0)).into()), ffi::SQLITE_IOERR_ACCESS)
     }
 

@@ -86,7 +86,7 @@ fn fetch(client: &mut Client, path: &Path, skips: bool) -> Result<BTreeSet<Strin
 }
 
 pub fn verify(file: &BackupFile) -> Result<Contents, StoreError> {
-    let bar = progress::of_bytes("verifying", Some(file.len()));
+    let bar = progress::of_bytes("verifying", Some(file.size()));
     file.verify(&mut |bytes| bar.inc(bytes))
 }
 

@@ -134,7 +134,7 @@ impl disk::File for OpenFile {
             false => "write",
         };
         self.call(verb, at..at + bytes.len() as u64, |state, inode| {
-            let bits = bytes.as_ptr().addr() % BLOCK | at as usize | bytes.len();
+            let bits = (bytes.as_ptr().addr() % BLOCK) | at as usize | bytes.len();
             match self.is_direct && !state.takes_direct_write(bits) {
                 true => Err(ErrorKind::InvalidInput.into()),
                 false => state.write(inode, at as usize, bytes),

@@ -3,40 +3,22 @@
 use std::time::{Duration, Instant};
 
 use atmiq_proto::{
-    format::event::{Code, NewClient, Verdict},
+    format::event::{Code, Verdict},
     model::{ErrorKind, LARGEST_MESSAGE},
     wire::{
-        Attachment, Call, ClientStatus, FRAME_OVERHEAD, Incoming, Joins, Operation, encoded_len,
-        request::{Attach, GetEvents, Operate},
+        Attachment, Call, FRAME_OVERHEAD, Incoming, Joins, Operation, encoded_len,
+        request::{GetEvents, Operate},
     },
 };
-
 use serde::Serialize;
 
 use crate::{CallOptions, Client, session::CallLimits};
-
-pub(super) fn attach(
-    client: &mut Client,
-    id: Option<String>,
-    new: Option<NewClient>,
-    may_reconnect: bool,
-) -> Verdict<(Attachment, ClientStatus)> {
-    ask(
-        client,
-        Attach {
-            id,
-            new,
-            may_reconnect,
-        },
-    )
-}
 
 pub(super) fn ask<T>(
     client: &mut Client,
     request: impl Call<Reply = Verdict<T>> + Serialize,
 ) -> Verdict<T> {
     check_size(client, &request)?;
-
     client.session().ask(request)?
 }
 
@@ -69,7 +51,7 @@ pub(super) fn get(
     max: u32,
     wait: Duration,
 ) -> Verdict<Vec<Incoming>> {
-    let deadline = Instant::now().checked_add(wait);
+    let limits = CallLimits::until(Instant::now().checked_add(wait));
     let request = |wait| GetEvents {
         attachment,
         max,
@@ -80,10 +62,7 @@ pub(super) fn get(
     if !found.is_empty() || wait.is_zero() {
         return Ok(found);
     }
-    match client
-        .session()
-        .ask_within(request(true), CallLimits::until(deadline))
-    {
+    match client.session().ask_within(request(true), limits) {
         Err(error) if error.kind() == ErrorKind::TimedOut => Ok(Vec::new()),
         reply => reply?,
     }

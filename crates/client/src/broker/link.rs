@@ -6,8 +6,8 @@ use std::{
 };
 
 use atmiq_proto::{
-    format::event::{Code, NewClient, Verdict},
-    wire::{Acknowledgement, Attachment, Call, ClientStatus, Incoming, Operation},
+    format::event::{Code, Verdict},
+    wire::{Acknowledgement, Attachment, Call, ClientStatus, Incoming, Operation, request::Attach},
 };
 
 use super::{Opening, exchange, held::Held};
@@ -44,15 +44,19 @@ pub(super) struct Link {
     address: Option<String>,
     attachment: Option<Attachment>,
     /// Set if it reconnects by itself.
-    identity: Option<(String, NewClient)>,
+    reattach: Option<Attach>,
 }
 
 impl Link {
     pub fn open(address: Option<String>, opening: &Opening) -> Verdict<(Self, ClientStatus)> {
         let mut client = Client::detached(address.as_deref());
         client.set_timeout(timeout());
-        let (id, new) = (opening.id.map(str::to_owned), opening.new.clone());
-        let (attachment, status) = exchange::attach(&mut client, id, new, opening.may_exist)?;
+        let attach = Attach {
+            id: opening.id.map(str::to_owned),
+            new: opening.new.clone(),
+            may_reconnect: opening.may_exist,
+        };
+        let (attachment, status) = exchange::ask(&mut client, attach)?;
         let link = Self {
             client,
             held: Held::default(),
@@ -60,7 +64,11 @@ impl Link {
             changes: Vec::new(),
             address,
             attachment: Some(attachment),
-            identity: (opening.reconnects).then(|| (status.id.clone(), status.settings.clone())),
+            reattach: opening.reconnects.then(|| Attach {
+                id: Some(status.id.clone()),
+                new: Some(status.settings.clone()),
+                may_reconnect: true,
+            }),
         };
         Ok((link, status))
     }
@@ -88,10 +96,10 @@ impl Link {
         if let Some(attachment) = self.attachment {
             return Ok(attachment);
         }
-        let (None, Some((id, settings))) = (self.transaction, self.identity.clone()) else {
+        let (None, Some(attach)) = (self.transaction, self.reattach.clone()) else {
             return Err(Code::ConnectionClosed.because("the connection to the daemon was lost"));
         };
-        let (attachment, _) = exchange::attach(&mut self.client, Some(id), Some(settings), true)?;
+        let (attachment, _) = exchange::ask(&mut self.client, attach)?;
         let unheard = self.changes.pop_if(|state| *state == Disconnected);
         (self.changes).push(unheard.map_or(Connected, |_| Reconnected));
         Ok(*self.attachment.insert(attachment))
@@ -148,7 +156,7 @@ impl Link {
 
     pub fn close(&mut self, farewell: Operation) -> Verdict<()> {
         if farewell == Operation::Disconnect {
-            self.identity = None;
+            self.reattach = None;
         }
         if self.transaction.take().is_some() {
             let _ = self.client.rollback();

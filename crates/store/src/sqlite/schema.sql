@@ -80,7 +80,7 @@ CREATE TABLE state (
     checksum INTEGER NOT NULL
 ) STRICT, WITHOUT ROWID;
 
--- The log that all topics share. kind: 0 published, 1 deleted, 2 expired.
+-- The log that all topics share. kind: 0 published, 1 deleted, 2 expired, 3 delta.
 -- `mark_checksum` covers the columns that retention reads, so that it need not read the data.
 CREATE TABLE log (
     serial        INTEGER PRIMARY KEY,

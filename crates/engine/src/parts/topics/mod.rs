@@ -25,7 +25,13 @@ use atmiq_proto::{
 };
 
 pub(crate) use self::access::check_feed;
-use self::{bookmarks::Bookmarks, feeds::Feeds, log::Log, streams::Streams, transactions::Pending};
+use self::{
+    bookmarks::Bookmarks,
+    feeds::{Feeds, Outlets},
+    log::Log,
+    streams::Streams,
+    transactions::Pending,
+};
 pub use self::{
     entry::{Entry, EntryKind, LogSource, Mark, TopicId},
     stored::{
@@ -139,12 +145,8 @@ impl Topics {
         for (transaction, is_withheld) in std::mem::take(&mut self.committed) {
             self.commit_work(core, transaction, is_withheld, source);
         }
-        let log = &mut self.log;
-        self.feeds.follow(&mut feeds::Context {
-            core,
-            services,
-            log,
-        });
+        self.feeds
+            .follow(&mut Outlets::new(core, services, &mut self.log));
         self.log.note_damage(core, source);
     }
 
@@ -160,15 +162,8 @@ impl Topics {
             return false;
         }
         self.trim_topics(core, source);
-        let log = &mut self.log;
-        self.feeds.catch_up(
-            &mut feeds::Context {
-                core,
-                services,
-                log,
-            },
-            source,
-        );
+        let outlets = &mut Outlets::new(core, services, &mut self.log);
+        self.feeds.catch_up(outlets, source);
         self.log.expire_records(core, source);
         self.streams.serve(core, &mut self.log, source);
         // Last, since the store shows what it takes out until the batch is written.
@@ -184,11 +179,10 @@ impl Part for Topics {
             Event::Room(_) | Event::DiskRoom => self.feeds.wake(),
             Event::Disconnected(session) => _ = self.streams.close(core, &mut self.log, session),
             Event::Prepared(transaction) => self.store_work(core, transaction),
-            Event::Committed(transaction) | Event::Withheld(transaction)
-                if self.pending.contains_key(&transaction) =>
-            {
-                (self.committed).push((transaction, matches!(event, Event::Withheld(_))))
+            Event::Committed(serial) if self.pending.contains_key(&serial) => {
+                self.committed.push((serial, false))
             }
+            Event::Withheld(serial) => self.committed.push((serial, true)),
             Event::RolledBack {
                 transaction, cause, ..
             } => {
@@ -212,11 +206,8 @@ impl Part for Topics {
     }
 
     fn next_deadline(&self, now: Tick) -> Option<Tick> {
-        let all = [
-            self.log.next_deadline(now),
-            self.feeds.next_deadline(),
-            self.streams.next_deadline(now),
-        ];
+        let (log, feeds) = (self.log.next_deadline(now), self.feeds.next_deadline());
+        let all = [log, feeds, self.streams.next_deadline(now)];
         Some(all.into_iter().flatten().min()?.max(now))
     }
 

@@ -6,7 +6,8 @@ use atmiq_proto::{
 };
 
 use super::{
-    EntryKind, Topics,
+    EntryKind::Deleted,
+    Topics,
     log::{ORIGIN, PRESENT},
     stored::Role,
 };
@@ -52,10 +53,7 @@ impl Topics {
         source: &mut dyn BodySource,
     ) -> Result<TopicStep> {
         let read = |id, after| source.marks(id, after);
-        let marks = self
-            .log
-            .topics
-            .page_of(name, after, read, |mark| mark.serial)?;
+        let marks = (self.log.topics).page_of(name, after, read, |mark| mark.serial)?;
         let end = self.head_of(name).min(self.log.durable_head());
         let held_after = self.spared_after(name);
         let mut step = TopicStep {
@@ -121,9 +119,7 @@ impl Topics {
         if let Some(id) = self.log.topics.log_of(name) {
             let mut count = 0;
             for record in source.records(id, ORIGIN, PRESENT)? {
-                let deleted =
-                    self.log
-                        .delete_unchanged(core, &record, EntryKind::Deleted, source)?;
+                let deleted = (self.log).delete_unchanged(core, &record, Deleted, source)?;
                 count += u64::from(deleted.is_some());
             }
             if count > 0 {

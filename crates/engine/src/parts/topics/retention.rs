@@ -3,10 +3,7 @@
 use atmiq_proto::model::{Name, Result, Serial};
 
 use super::{Mark, READ_RETRY, TopicId, Topics, stored::Role};
-use crate::{
-    core::Core,
-    record::{BodySource, Change},
-};
+use crate::{core::Core, record::BodySource};
 
 const TRIMMED_AT_ONCE: u64 = 512 << 10;
 
@@ -132,12 +129,9 @@ impl Topics {
             (record.trimmed_through, record.trimmed_at) = (mark.serial, Some(mark.at));
         }
         if trimmed.entries > 0 {
-            core.batch.push(Change::TrimLog {
-                topic: id,
-                // Entries before the first mark are damaged, and stay.
-                from: marks[0].serial,
-                through: record.trimmed_through,
-            });
+            // Entries before the first mark are damaged, and stay.
+            let run = marks[0].serial..=record.trimmed_through;
+            self.log.erase(core, id, run, trimmed.bytes);
             (self.streams).end_subscriptions(core, &mut self.log, |_, open| open.loss_in(&record));
             *self.log.topics.change(id) = record;
         }

@@ -202,19 +202,6 @@ impl HoldRecord {
         cost_of_row(names.sum::<usize>() + 80 * self.replaced.len())
     }
 
-    /// Before its entries are appended.
-    pub(super) fn new(transaction: Serial, head: Serial, publications: &[Publication]) -> Self {
-        Self {
-            transaction,
-            after: head,
-            last: head,
-            count: publications.len() as u64,
-            topics: publications.iter().map(|one| one.topic.clone()).collect(),
-            replaced: BTreeMap::new(),
-            is_discarded: false,
-        }
-    }
-
     /// The record that was there before one of its entries.
     pub(super) fn replaced_by(&self, mut entry: Entry) -> Option<Entry> {
         (entry.buffer_type, entry.data) = entry.previous.take()?;

@@ -1,5 +1,7 @@
 //! A transaction's work on topics, from its first publish to its end.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use atmiq_proto::model::{Publication, Result, Serial};
 
 use super::{
@@ -21,10 +23,8 @@ pub(super) struct Pending {
 
 /// Counts a publication against its transaction's limits.
 fn charge(core: &mut Core, transaction: Serial, publication: &Publication, extra_cost: u64) {
-    let (work, cost) = (
-        core.transactions.work_mut(transaction),
-        cost_of_publication(publication),
-    );
+    let work = core.transactions.work_mut(transaction);
+    let cost = cost_of_publication(publication);
     work.add_item(publication.data.len() as u64, cost + extra_cost);
     // A prepared branch keeps it as JSON, which takes up to four characters for a byte.
     work.cost_to_prepare += 4 * cost;
@@ -111,8 +111,10 @@ impl Topics {
         for record in work.bookmarks {
             self.bookmarks.put(core, record);
         }
-        let mut hold =
-            is_withheld.then(|| HoldRecord::new(transaction, self.log.head(), &work.publications));
+        let (after, count) = (self.log.head(), work.publications.len() as u64);
+        let held = work.publications.iter().filter(|_| is_withheld);
+        let topics: BTreeSet<_> = held.map(|one| one.topic.clone()).collect();
+        let mut replaced = BTreeMap::new();
         for (place, publication) in work.publications.into_iter().enumerate() {
             if work.events.binary_search(&place).is_ok() && is_passing(core, &publication) {
                 // Somebody may subscribe before it is released.
@@ -120,30 +122,34 @@ impl Topics {
                 self.append_event(core, publication, is_needed);
                 continue;
             }
-            match (
-                self.log.publish_reserved(core, publication, source),
-                &mut hold,
-            ) {
-                (Ok(Some(old)), Some(hold)) => {
-                    _ = hold.replaced.insert(self.log.head(), Stamp::from(&*old))
+            match self.log.publish_reserved(core, publication, source) {
+                Ok(old) if is_withheld => {
+                    replaced.extend(old.map(|old| (self.log.head(), Stamp::from(&*old))))
                 }
-                (Ok(_), _) => {}
-                (Err(fault), _) => _ = core.batch.fault.get_or_insert(fault),
+                Ok(_) => {}
+                Err(fault) => _ = core.batch.fault.get_or_insert(fault),
             }
         }
-        if let Some(hold) = hold.filter(|hold| hold.count > 0) {
-            let last = self.log.head();
-            self.log.holds.put(core, HoldRecord { last, ..hold });
+        if !topics.is_empty() {
+            let hold = HoldRecord {
+                transaction,
+                after,
+                last: self.log.head(),
+                count,
+                topics,
+                replaced,
+                is_discarded: false,
+            };
+            self.log.holds.put(core, hold);
         }
     }
 
     /// Lets readers and retention go on past a transaction's entries.
     pub(super) fn end_hold(&mut self, core: &mut Core, transaction: Serial) {
         if let Some(names) = self.log.holds.remove(core, transaction) {
+            let topics = &mut self.log.topics;
             for name in &names {
-                for id in self.log.topics.ids_of(name) {
-                    self.log.topics.trim_soon(id, core.now.tick);
-                }
+                (topics.ids_of(name)).for_each(|id| topics.trim_soon(id, core.now.tick));
             }
             self.feeds.wake();
             self.streams.wake_waiting();

@@ -17,10 +17,9 @@ use atmiq_proto::{
 use super::{Feeds, RunningFeed};
 use crate::{
     core::{Caller, Core, Tick},
-    parts::topics::{Entry, EntryKind},
     parts::{
         services::{Notice, Notification, Services, Ticket},
-        topics::{READ_RETRY, log::Log},
+        topics::{Entry, EntryKind, READ_RETRY, log::Log},
     },
     record::BodySource,
 };
@@ -29,10 +28,21 @@ use crate::{
 const MAX_QUEUED_CALLS: usize = 512;
 const MAX_QUEUED_BYTES: usize = 1 << 20;
 
-pub(in super::super) struct Context<'a> {
-    pub core: &'a mut Core,
-    pub services: &'a mut Services,
-    pub log: &'a mut Log,
+/// The log, and where its entries go.
+pub(in super::super) struct Outlets<'a> {
+    core: &'a mut Core,
+    services: &'a mut Services,
+    log: &'a mut Log,
+}
+
+impl<'a> Outlets<'a> {
+    pub fn new(core: &'a mut Core, services: &'a mut Services, log: &'a mut Log) -> Self {
+        Self {
+            core,
+            services,
+            log,
+        }
+    }
 }
 
 impl RunningFeed {
@@ -56,24 +66,23 @@ impl Feeds {
     }
 
     /// Gives new entries to the feeds that are not behind.
-    pub fn follow(&mut self, cx: &mut Context) {
+    pub fn follow(&mut self, cx: &mut Outlets) {
         self.hear_services(cx);
         let count = cx.log.fresh_entries().len();
         let first = std::mem::replace(&mut self.offered, count);
         if self.all.is_empty() || first == count {
             return;
         }
-        for entry in cx.log.fresh_entries()[first..].to_vec() {
+        for index in first..count {
+            let entry = Arc::clone(&cx.log.fresh_entries()[index]);
             self.offer(cx, &entry);
         }
         self.hear_services(cx);
     }
 
-    fn offer(&mut self, cx: &mut Context, entry: &Arc<Entry>) {
-        let (body, before) = (
-            Document::new(entry.buffer_type, &entry.data),
-            Serial(entry.serial.0 - 1),
-        );
+    fn offer(&mut self, cx: &mut Outlets, entry: &Arc<Entry>) {
+        let body = Document::new(entry.buffer_type, &entry.data);
+        let before = Serial(entry.serial.0 - 1);
         let covering = self.covering(&cx.log.topics.get(entry.topic).name);
         let current = covering.filter(|feed| feed.read_through.is_none());
         for handle in current.map(|feed| feed.record.handle).collect::<Vec<_>>() {
@@ -92,7 +101,7 @@ impl Feeds {
     }
 
     /// Gives a page to each feed that is behind.
-    pub fn catch_up(&mut self, cx: &mut Context, source: &mut dyn BodySource) {
+    pub fn catch_up(&mut self, cx: &mut Outlets, source: &mut dyn BodySource) {
         let now = cx.core.now.tick;
         if self.catch_up_at.take_if(|tick| *tick <= now).is_none() {
             return;
@@ -112,7 +121,7 @@ impl Feeds {
 
     fn deliver_page(
         &mut self,
-        cx: &mut Context,
+        cx: &mut Outlets,
         handle: Serial,
         mut position: Serial,
         source: &mut dyn BodySource,
@@ -158,7 +167,7 @@ impl Feeds {
     }
 
     /// An error says why the entry must wait in the log.
-    fn deliver(&mut self, cx: &mut Context, handle: Serial, entry: &Entry) -> Result<()> {
+    fn deliver(&mut self, cx: &mut Outlets, handle: Serial, entry: &Entry) -> Result<()> {
         let sender: Arc<str> = format!("topic={}", cx.log.topics.get(entry.topic).name).into();
         let feed = self.all.get_mut(&handle).expect("it was just listed");
         let (service, persists) = match feed.record.feed.target.clone() {
@@ -179,9 +188,8 @@ impl Feeds {
             }
         };
         if !feed.has_queued_under(1) {
-            return Err(
-                ErrorKind::Busy.because(format!("its service, {service}, is not keeping up"))
-            );
+            let cause = format!("its service, {service}, is not keeping up");
+            return Err(ErrorKind::Busy.because(cause));
         }
         let call = Notification {
             service,
@@ -197,7 +205,7 @@ impl Feeds {
         Ok(())
     }
 
-    fn hear_services(&mut self, cx: &mut Context) {
+    fn hear_services(&mut self, cx: &mut Outlets) {
         for notice in cx.services.take_notices() {
             match notice {
                 Notice::Ready => self.wake(),
@@ -214,15 +222,14 @@ impl Feeds {
         }
     }
 
-    fn note_taken(&mut self, cx: &mut Context, handle: Serial, entry: Serial) {
+    fn note_taken(&mut self, cx: &mut Outlets, handle: Serial, entry: Serial) {
         if let Some(feed) = self.all.get_mut(&handle)
             && let Some((topic, bytes)) = feed.queued.remove(&entry)
         {
             feed.queued_bytes -= bytes;
-            self.catch_up_at = feed
-                .read_through
-                .map(|_| Tick::default())
-                .or(self.catch_up_at);
+            if feed.read_through.is_some() {
+                self.catch_up_at = Some(Tick::default());
+            }
             cx.log.topics.trim_soon(topic, cx.core.now.tick);
             self.moved.insert(handle);
             self.has_sent = true;

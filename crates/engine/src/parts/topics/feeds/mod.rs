@@ -14,7 +14,7 @@ use atmiq_proto::{
     },
 };
 
-pub(super) use self::delivery::Context;
+pub(super) use self::delivery::Outlets;
 use super::{access::check_feed, interest::Interest, log::Log, stored::FeedRecord};
 use crate::{
     config::Rights,

@@ -73,16 +73,11 @@ impl Log {
             return Ok(());
         };
         let mut page = source.entries(Some(topic), job.position)?;
-        let is_last = page.is_empty()
-            || page
-                .last()
-                .is_some_and(|last| last.serial >= self.topics.get(topic).head);
+        let head = self.topics.get(topic).head;
+        let is_last = page.last().is_none_or(|last| last.serial >= head);
         if page.is_empty() {
-            let fresh = self
-                .fresh_entries
-                .iter()
-                .filter(|entry| entry.topic == topic);
-            page.extend(fresh.map(|entry| Entry::clone(entry)));
+            page.extend(self.fresh_entries.iter().map(|entry| Entry::clone(entry)));
+            page.retain(|entry| entry.topic == topic);
         }
         for entry in page {
             job.position = entry.serial;
@@ -103,10 +98,8 @@ impl Log {
 
     /// Writes a later entry again, if it was built on a wrong record.
     fn mend(&mut self, core: &mut Core, job: &mut Discard, old: Entry) {
-        let delta = std::mem::replace(
-            &mut job.delta,
-            (old.kind == EntryKind::Delta).then(|| old.clone()),
-        );
+        let delta = job.delta.take();
+        job.delta = (old.kind == EntryKind::Delta).then(|| old.clone());
         let Some((key, record)) = (old.key.as_ref()).and_then(|key| job.records.remove_entry(key))
         else {
             return;
@@ -155,16 +148,9 @@ impl Log {
     }
 
     fn rewrite(&mut self, core: &mut Core, old: &Entry, new: Option<Entry>) {
-        let (topic, from, through) = (old.topic, old.serial, old.serial);
-        core.batch.push(Change::TrimLog {
-            topic,
-            from,
-            through,
-        });
-        let bytes = &mut self.topics.change(topic).bytes;
-        *bytes = bytes.saturating_sub(old.size());
+        self.erase(core, old.topic, old.serial..=old.serial, old.size());
         if let Some(new) = new {
-            *bytes += new.size();
+            self.topics.change(new.topic).bytes += new.size();
             core.batch.push(Change::AppendEntry(Arc::new(new)));
         }
     }
@@ -179,25 +165,14 @@ impl Log {
         for (key, record) in job.records.drain() {
             // The right one may have been kept for a query.
             let wrong = self.present_record(topic, &key, source)?;
-            for serial in wrong
-                .as_deref()
-                .into_iter()
-                .chain(&record)
-                .map(|one| one.serial)
-            {
-                let kept_until = None;
+            for old in wrong.as_deref().into_iter().chain(&record) {
+                let (serial, kept_until) = (old.serial, None);
                 core.batch.push(Change::EndRecord { serial, kept_until });
             }
             self.set_record(core, topic, key, record.map(Arc::new));
         }
-        let (from, through) = (Serial(job.hold.after.0 + 1), job.hold.last);
-        core.batch.push(Change::TrimLog {
-            topic,
-            from,
-            through,
-        });
-        let bytes = &mut self.topics.change(topic).bytes;
-        *bytes = bytes.saturating_sub(job.bytes);
+        let run = Serial(job.hold.after.0 + 1)..=job.hold.last;
+        self.erase(core, topic, run, job.bytes);
         (job.position, job.bytes, job.delta) = (job.hold.after, 0, None);
         job.topics.pop();
         Ok(())

@@ -10,7 +10,7 @@ mod holds;
 mod records;
 mod registry;
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, ops::RangeInclusive, sync::Arc};
 
 use atmiq_proto::model::{Error, ErrorKind, Name, Result, Serial, Timestamp};
 
@@ -136,6 +136,24 @@ impl Log {
         (topic.trimmed_through, topic.trimmed_at) = (topic.head, Some(topic.last_at));
     }
 
+    /// Removes a topic's entries in a run of positions. `bytes` is their size.
+    pub fn erase(
+        &mut self,
+        core: &mut Core,
+        topic: TopicId,
+        run: RangeInclusive<Serial>,
+        bytes: u64,
+    ) {
+        let (from, through) = run.into_inner();
+        core.batch.push(Change::TrimLog {
+            topic,
+            from,
+            through,
+        });
+        let topic = self.topics.change(topic);
+        topic.bytes = topic.bytes.saturating_sub(bytes);
+    }
+
     fn take_position(&mut self, core: &mut Core, topic: TopicId) -> &mut TopicRecord {
         let (serial, now) = (core.new_serial(), core.now.wall);
         let at = self.last_at.map_or(now, |last| last.max(now));
@@ -164,19 +182,13 @@ impl Log {
             }
             ErrorKind::Damaged.because(problem)
         };
-        source
-            .take_passed_over()
-            .into_iter()
-            .map(describe)
-            .collect()
+        let rows = source.take_passed_over();
+        rows.into_iter().map(describe).collect()
     }
 
     pub fn next_deadline(&self, now: Tick) -> Option<Tick> {
-        let own = [self.expiry_at, self.holds.next_discard(now)];
-        own.into_iter()
-            .chain([self.topics.next_trim(now)])
-            .flatten()
-            .min()
+        let (discard, trim) = (self.holds.next_discard(now), self.topics.next_trim(now));
+        [self.expiry_at, discard, trim].into_iter().flatten().min()
     }
 
     /// Takes the batch to be durable from here on. Says whether readers may get further.

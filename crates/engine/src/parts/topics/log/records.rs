@@ -220,25 +220,16 @@ impl Log {
     ) -> Serial {
         let Publication { topic, key, .. } = publication;
         let now = core.now.wall;
-        let lifetime = (key.as_ref()).and_then(|_| {
-            publication
-                .lifetime
-                .or(core.config.topic(&topic).expire_after)
-        });
+        let default = || core.config.topic(&topic).expire_after;
+        let lifetime = (key.as_ref()).and_then(|_| publication.lifetime.or_else(default));
         let may_merge_again =
             publication.is_delta && key.is_some() && self.holds.position_in(&topic).is_some();
         let topic = self.open(core, topic, Role::Log);
         let given = Entry::published(topic, publication.buffer_type, publication.data, now);
         if may_merge_again {
-            let kind = EntryKind::Delta;
-            self.append(
-                core,
-                Entry {
-                    kind,
-                    ..given.clone()
-                },
-                None,
-            );
+            let mut delta = given.clone();
+            delta.kind = EntryKind::Delta;
+            self.append(core, delta, None);
         }
         let entry = Entry {
             key,

@@ -79,13 +79,11 @@ impl Stream {
             } => {
                 let opened = (permitted.and(self.check_room_for(&id)))
                     .and_then(|()| Consumer::open(cx.core, &queue, max_backlog, lease));
-                let granted = opened.map(|consumer| {
-                    self.consumers
-                        .entry(id.clone())
-                        .or_insert(consumer)
-                        .max_backlog
-                });
-                (Some(id), granted.map(Some))
+                let entry = self.consumers.entry(id.clone());
+                (
+                    Some(id),
+                    opened.map(|it| Some(entry.or_insert(it).max_backlog)),
+                )
             }
             Command::Unsubscribe(Some(id)) if !self.has(&id) => {
                 (None, Err(invalid(format!("there is no subscription {id}"))))
@@ -119,10 +117,7 @@ impl Stream {
         if let Some(sequence) = ticket.sequence {
             (cx.publishers).record(&self.caller, &mut self.writer, sequence, &result);
         }
-        let reached = self
-            .writer
-            .position
-            .map(|position| bookmark(cx.core, position));
+        let reached = (self.writer.position).map(|position| bookmark(cx.core, position));
         (self.run).conclude(ticket, &result, reached, &mut self.outbox.events);
         result.map(drop)
     }

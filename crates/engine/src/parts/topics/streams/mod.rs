@@ -89,10 +89,8 @@ impl Streams {
         source: &mut dyn BodySource,
     ) -> Result<Option<StreamReply>> {
         use request::Stream::*;
-        match (
-            request,
-            self.with_context(core, log, caller.session, source),
-        ) {
+        let found = self.with_context(core, log, caller.session, source);
+        match (request, found) {
             (Logon(name), _) => self.log_on(core, log, caller, name, Author::Unmarked),
             (LogonWithStore(name, store), _) => {
                 self.log_on(core, log, caller, Some(name), Author::Store(store))
@@ -255,11 +253,8 @@ impl Streams {
     ) -> Result<Option<StreamReply>> {
         let (writer, reply) = self.publishers.log_on(core, name.clone(), author)?;
         self.close(core, log, caller.session);
-        let holder = name.as_ref().and_then(|name| self.by_name.get(name));
-        if let Some(mut stream) = holder
-            .copied()
-            .and_then(|holder| self.close(core, log, holder))
-        {
+        let holder = (name.as_ref()).and_then(|name| self.by_name.get(name).copied());
+        if let Some(mut stream) = holder.and_then(|holder| self.close(core, log, holder)) {
             let deleting = stream.deleting.take().map(|deleting| deleting.to);
             for to in stream.fetch.take().into_iter().chain(deleting) {
                 if core.parked.remove(to) {
@@ -290,10 +285,7 @@ impl Streams {
 impl Stream {
     fn take_events(&mut self, core: &Core) -> StreamReply {
         self.outbox.events.extend(self.run.end());
-        let resume_at = |open: &Open| {
-            open.resume_position()
-                .map(|position| bookmark(core, position))
-        };
+        let resume_at = |open: &Open| Some(bookmark(core, open.resume_position()?));
         let positions = (self.subscriptions.iter()).map(|(id, open)| (id.clone(), resume_at(open)));
         let consumers = self.consumers.keys().map(|id| (id.clone(), None));
         self.outbox.positions = positions.chain(consumers).collect();

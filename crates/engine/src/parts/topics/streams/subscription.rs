@@ -53,11 +53,8 @@ impl Open {
         (command, acks): (Option<u64>, Acks),
         wanted: Subscription,
     ) -> Result<Self> {
-        let interest = Interest::compile(
-            &wanted.topics,
-            wanted.filter.as_ref(),
-            caller.rights.clone(),
-        )?;
+        let reader = caller.rights.clone();
+        let interest = Interest::compile(&wanted.topics, wanted.filter.as_ref(), reader)?;
         let head = cx.log.head();
         let position = match (&wanted.query, wanted.start) {
             (None, None) => return Err(invalid("a subscription needs a start, a query or both")),

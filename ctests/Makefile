@@ -24,7 +24,7 @@ export PG_BINDIR := $(lastword $(shell pg_config --bindir) $(sort $(wildcard /us
 export ASAN_OPTIONS := allocator_may_return_null=1
 
 WITH_POSTGRESQL := $(shell $(PKG_CONFIG) --cflags --libs atmiq-pg)
-ON_POSTGRESQL := postgresql exactly_once database_order database_services database_roles
+ON_POSTGRESQL := postgresql exactly_once database_order database_services database_roles database_topics
 $(ON_POSTGRESQL:%=$(BUILD)/asan/%) $(BUILD)/bank: SHARED += $(WITH_POSTGRESQL)
 $(BUILD)/asan/berkeley: SHARED += -ldb-5.3
 $(BUILD)/asan/embedded: SHARED := $(shell $(PKG_CONFIG) --libs atmiq-embed) -Wl,--disable-new-dtags

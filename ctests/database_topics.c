@@ -8,13 +8,8 @@
 
 static void publish(const char *topic, const char *text, uint32_t options)
 {
-    struct atmiq_publication one = {
-        .topic = topic,
-        .data = text,
-        .length = strlen(text),
-        .buffer_type = *text == '{' ? "JSON" : NULL,
-        .options = options,
-    };
+    struct atmiq_publication one = {.topic = topic, .data = text, .length = strlen(text), .options = options};
+    strcpy(one.buffer_type, *text == '{' ? "JSON" : "STRING");
     CHECK_EQ(atmiq_publish(&one, 0), ATMIQ_OK);
 }
 

@@ -10,6 +10,16 @@
 )]
 #![allow(clippy::missing_safety_doc, reason = "stated once, in `pointer`")]
 
+/// The name of the constant, among those listed, that has a value.
+macro_rules! name_of {
+    ($value:expr; $($name:ident)*) => {
+        match $value {
+            $($name => stringify!($name),)*
+            _ => "unknown error",
+        }
+    };
+}
+
 mod boundary;
 mod broker;
 mod context;

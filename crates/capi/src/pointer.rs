@@ -78,8 +78,8 @@ pub(super) fn fill(field: &mut [c_char], bytes: &[u8]) {
 
 /// Fills an array with as many whole characters as leave room for a terminator.
 pub(super) fn fill_text(field: &mut [c_char], text: &str) {
-    let fitting = (0..field.len().min(text.len() + 1)).rfind(|&end| text.is_char_boundary(end));
-    fill(field, &text.as_bytes()[..fitting.unwrap_or(0)]);
+    let fitting = text.floor_char_boundary(field.len().saturating_sub(1));
+    fill(field, &text.as_bytes()[..fitting]);
 }
 
 /// [`fill_text`] into a new array.

@@ -127,7 +127,7 @@ impl Client {
         Self::over(Session::new(address))
     }
 
-    pub fn over(home: Session) -> Self {
+    pub(crate) fn over(home: Session) -> Self {
         let coordinator = Coordinator::new(home);
         Self { coordinator }
     }

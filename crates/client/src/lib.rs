@@ -5,6 +5,7 @@
 //!
 //! | Layer | Its job |
 //! |---|---|
+//! | [`xatmi`], [`broker`] | The rules of those two interfaces, for the C library |
 //! | [`Client`] | The public API, and the handles for other roles |
 //! | [`Coordinator`] | The transaction, and its branches in other resources and on other daemons |
 //! | `routing` | Which daemon a call goes to |

@@ -28,7 +28,7 @@ impl Client {
         self.coordinator().queue_work(&queue.space, request, call)
     }
 
-    /// Takes a message from a queue, or fails with [`NoMessage`](crate::ErrorKind::NoMessage).
+    /// Takes a message from a queue, or fails with [`NoMessage`](atmiq_proto::model::ErrorKind::NoMessage).
     ///
     /// In a transaction the message is locked until commit removes it or rollback returns it.
     /// Outside one it is gone once this returns. If the daemon is lost first, this asks its

@@ -15,8 +15,8 @@ impl Client {
     /// Hands a message to a sequencer. It is on disk when this returns, whatever becomes of
     /// the client's transaction; to send in one, enqueue to `SEQUENCER/NAME`.
     ///
-    /// Fails with [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if the message cannot
-    /// be read, and with [`Full`](crate::ErrorKind::Full) if a later try may work.
+    /// Fails with [`InvalidArgument`](atmiq_proto::model::ErrorKind::InvalidArgument) if the message cannot
+    /// be read, and with [`Full`](atmiq_proto::model::ErrorKind::Full) if a later try may work.
     pub fn sequence(&mut self, sequencer: &Name, data: impl Into<Bytes>) -> Result<Sequenced> {
         self.sequence_content(sequencer, Content::new(BufferType::Carray, data))
     }

@@ -9,7 +9,7 @@ use atmiq_proto::model::{
     NewMessage, Placement, Result, Timestamp, When,
 };
 
-use super::{body, ubf_text};
+use super::{arguments, body, ubf_text};
 use crate::pointer::{self, invalid};
 
 /// Bits of atmiq_message.options.
@@ -155,11 +155,7 @@ impl atmiq_message {
             | ATMIQ_UNFLAGGED_CORRID
             | ATMIQ_UNFLAGGED_REPLY_QUEUE
             | ATMIQ_UNFLAGGED_FAILURE_QUEUE;
-        if self.options & !known != 0 || self.reserved != [0; 8] {
-            return Err(invalid(
-                "the message has unknown options; start from all zeroes",
-            ));
-        }
+        arguments::check_options(self.options, known, &self.reserved, "the message")?;
         // SAFETY: the caller says that `data` has `length` bytes.
         let (buffer_type, body) =
             unsafe { body::read(&self.buffer_type, self.data, self.length, self.options) }?;

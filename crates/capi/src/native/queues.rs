@@ -3,7 +3,7 @@ use std::{
     time::Duration,
 };
 
-use atmiq_client::{CallOptions, Client, Timeout};
+use atmiq_client::{CallOptions, Client, Timeout, xatmi::Context};
 use atmiq_proto::model::{
     CorrelationId, Dequeue, ErrorKind, MessageId, QueuePath, Result, Selector, Space,
 };
@@ -79,11 +79,11 @@ pub(super) fn queue_call<T>(
     })
 }
 
-fn with_client(action: impl FnOnce(&mut Client) -> Result<()>) -> c_int {
+fn with_timeout(action: impl FnOnce(&mut Context) -> Result<()>) -> c_int {
     status(|| {
         with_context(|context| {
             context.client.set_timeout(context.native_timeout);
-            action(&mut context.client)
+            action(context)
         })
     })
 }
@@ -152,26 +152,24 @@ pub unsafe extern "C" fn atmiq_free(data: *mut c_void) {
 /// Starts a transaction, for a thread that has no coordinator. A timeout of 0 means none.
 #[unsafe(no_mangle)]
 pub extern "C" fn atmiq_begin(timeout_ms: u64) -> c_int {
-    status(|| {
-        with_context(|context| {
-            context.require_no_foreign_branch()?;
-            let client = &mut context.client;
-            client.set_timeout(context.native_timeout);
-            client.begin((timeout_ms > 0).then(|| Duration::from_millis(timeout_ms)))
-        })
+    with_timeout(|context| {
+        context.require_no_foreign_branch()?;
+        context
+            .client
+            .begin((timeout_ms > 0).then(|| Duration::from_millis(timeout_ms)))
     })
 }
 
 /// Commits it: ATMIQ_OK, ATMIQ_ROLLED_BACK or ATMIQ_UNKNOWN.
 #[unsafe(no_mangle)]
 pub extern "C" fn atmiq_commit() -> c_int {
-    with_client(Client::commit)
+    with_timeout(|context| context.client.commit())
 }
 
 /// Rolls it back.
 #[unsafe(no_mangle)]
 pub extern "C" fn atmiq_rollback() -> c_int {
-    with_client(Client::rollback)
+    with_timeout(|context| context.client.rollback())
 }
 
 /// Sets how long this thread's atmiq_ calls may take. 0 restores the default; -1 means no limit.

@@ -12,30 +12,6 @@ use crate::{boundary::shield, pointer};
 
 const CAUSE_LEN: usize = 512;
 
-const NAMES: [(c_int, &str); 21] = [
-    (BMINVAL, "BMINVAL"),
-    (BALIGNERR, "BALIGNERR"),
-    (BNOTFLD, "BNOTFLD"),
-    (BNOSPACE, "BNOSPACE"),
-    (BNOTPRES, "BNOTPRES"),
-    (BBADFLD, "BBADFLD"),
-    (BTYPERR, "BTYPERR"),
-    (BEUNIX, "BEUNIX"),
-    (BBADNAME, "BBADNAME"),
-    (BMALLOC, "BMALLOC"),
-    (BSYNTAX, "BSYNTAX"),
-    (BFTOPEN, "BFTOPEN"),
-    (BFTSYNTAX, "BFTSYNTAX"),
-    (BEINVAL, "BEINVAL"),
-    (BBADTBL, "BBADTBL"),
-    (BBADVIEW, "BBADVIEW"),
-    (BVFSYNTAX, "BVFSYNTAX"),
-    (BVFOPEN, "BVFOPEN"),
-    (BBADACM, "BBADACM"),
-    (BNOCNAME, "BNOCNAME"),
-    (BEBADOP, "BEBADOP"),
-];
-
 // None of these has a destructor, so they work to the very end of a thread.
 thread_local! {
     static BERROR: Cell<c_int> = const { Cell::new(0) };
@@ -78,8 +54,11 @@ pub(super) fn status(body: impl FnOnce() -> Result<()>) -> c_int {
 }
 
 fn describe(code: c_int) -> String {
-    let name = NAMES.iter().find(|(known, _)| *known == code);
-    let name = name.map_or("unknown error", |(_, name)| name);
+    let name = name_of!(code;
+        BMINVAL BALIGNERR BNOTFLD BNOSPACE BNOTPRES BBADFLD BTYPERR BEUNIX BBADNAME BMALLOC
+        BSYNTAX BFTOPEN BFTSYNTAX BEINVAL BBADTBL BBADVIEW BVFSYNTAX BVFOPEN BBADACM BNOCNAME
+        BEBADOP
+    );
     LAST_CAUSE.with_borrow(|cause| {
         let cause = String::from_utf8_lossy(pointer::until_nul(cause));
         format!("{code}:{name} (last error {}: {cause})", LAST_CODE.get())

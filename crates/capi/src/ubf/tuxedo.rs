@@ -1,5 +1,7 @@
 //! The calls whose FML32 forms differ in Tuxedo. <fml32.h> picks these if ATMIQ_TUXEDO is defined.
 
+#![allow(unsafe_op_in_unsafe_fn, reason = "each only passes on its arguments")]
+
 use std::ffi::{c_char, c_int};
 
 use atmiq_proto::model::Rules;
@@ -12,8 +14,7 @@ const RULES: &Rules = &Rules::TUXEDO;
 /// Binit, for which too few bytes are FNOSPACE.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn atmiq_tuxedo_Finit(buffer: *mut UBFH, len: BFLDLEN) -> c_int {
-    // SAFETY: by the contract in `arguments`.
-    unsafe { memory::init(buffer, len, RULES) }
+    memory::init(buffer, len, RULES)
 }
 
 /// Bfindocc, but for a ptr field `value` is the pointer itself. Doubles must be exactly equal.
@@ -24,29 +25,25 @@ pub unsafe extern "C" fn atmiq_tuxedo_Ffindocc(
     value: *const c_char,
     len: BFLDLEN,
 ) -> BFLDOCC {
-    // SAFETY: by the contract in `arguments`.
-    unsafe { compare::find_occurrence(buffer, id, value, len, RULES) }
+    compare::find_occurrence(buffer, id, value, len, RULES)
 }
 
 /// Bcmp, for which doubles must be exactly equal.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn atmiq_tuxedo_Fcmp(first: *const UBFH, second: *const UBFH) -> c_int {
-    // SAFETY: by the contract in `arguments`.
-    unsafe { compare::compare([first, second], RULES) }
+    compare::compare([first, second], RULES)
 }
 
 /// Bdelete, which succeeds even if it removes nothing.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn atmiq_tuxedo_Fdelete(buffer: *mut UBFH, ids: *const BFLDID) -> c_int {
-    // SAFETY: by the contract in `arguments`.
-    unsafe { whole::delete(buffer, ids, RULES) }
+    whole::delete(buffer, ids, RULES)
 }
 
 /// Bproj, which needs a list.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn atmiq_tuxedo_Fproj(buffer: *mut UBFH, ids: *const BFLDID) -> c_int {
-    // SAFETY: by the contract in `arguments`.
-    unsafe { whole::project(buffer, buffer, ids, RULES) }
+    whole::project(buffer, buffer, ids, RULES)
 }
 
 /// Bprojcpy, which needs a list.
@@ -56,36 +53,31 @@ pub unsafe extern "C" fn atmiq_tuxedo_Fprojcpy(
     src: *const UBFH,
     ids: *const BFLDID,
 ) -> c_int {
-    // SAFETY: by the contract in `arguments`.
-    unsafe { whole::project(dst, src, ids, RULES) }
+    whole::project(dst, src, ids, RULES)
 }
 
 /// Bprint, which ends each buffer, nested ones too, with a blank line.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn atmiq_tuxedo_Fprint(buffer: *const UBFH) -> c_int {
-    // SAFETY: by the contract in `arguments`.
-    unsafe { text::print(buffer, text::standard::stdout, RULES) }
+    text::print(buffer, text::standard::stdout, RULES)
 }
 
 /// The same, to a stream.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn atmiq_tuxedo_Ffprint(buffer: *const UBFH, stream: *mut FILE) -> c_int {
-    // SAFETY: by the contract in `arguments`.
-    unsafe { text::print(buffer, stream, RULES) }
+    text::print(buffer, stream, RULES)
 }
 
 /// Bextread, which stops at the blank line that ends a buffer. FEUNIX if the stream has ended.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn atmiq_tuxedo_Fextread(buffer: *mut UBFH, stream: *mut FILE) -> c_int {
-    // SAFETY: by the contract in `arguments`.
-    unsafe { text::read_text(buffer, stream, RULES) }
+    text::read_text(buffer, stream, RULES)
 }
 
 /// Bboolco, for an expression that Fboolev32 evaluates by Tuxedo's rules.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn atmiq_tuxedo_Fboolco(expression: *const c_char) -> *mut c_char {
-    // SAFETY: by the contract in `arguments`.
-    unsafe { expressions::compile(expression, RULES) }
+    expressions::compile(expression, RULES)
 }
 
 /// Btype, which says "fml32" and "view32".

@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use atmiq_client::xatmi::{Extras, Unflagged, UnflaggedNumbers, notices::Difference};
+use atmiq_client::xatmi::{Extras, Unflagged, UnflaggedNumbers, notices};
 use atmiq_proto::model::{
     Content, CorrelationId, Dequeue, Dialect, Durability, Enqueued, ErrorKind, Expiry, Message,
     MessageId, Name, NewMessage, Placement, Priority, Result, Selector, Timestamp, When,
@@ -220,38 +220,17 @@ impl Control<'_> {
         }
         let is_ranked = self.has(TPQPRIORITY) && *self.priority != i64::from(Priority::default());
         let is_volatile = |flag, qos| self.has(flag) && qos == TPQQOSNONPERSISTENT;
-        let differences = [
-            (
-                Difference::Order,
-                is_ranked || self.has(TPQTOP | TPQBEFOREMSGID),
-            ),
-            (
-                Difference::Expiry,
-                self.has(TPQEXPTIME_ABS | TPQEXPTIME_REL),
-            ),
-            (
-                Difference::Volatile,
-                is_volatile(TPQDELIVERYQOS, *self.delivery_qos),
-            ),
-            (
-                Difference::Volatile,
-                is_volatile(TPQREPLYQOS, *self.reply_qos),
-            ),
-            (Difference::ReplyQueue, self.has(TPQREPLYQ)),
-            (Difference::FailureQueue, self.has(TPQFAILUREQ)),
-            (Difference::ClientId, self.sender[0] != 0),
-        ];
-        for (difference, applies) in differences {
-            if applies {
-                difference.note();
-            }
-        }
+        notices::ORDER.give_if(is_ranked || self.has(TPQTOP | TPQBEFOREMSGID));
+        notices::EXPIRY.give_if(self.has(TPQEXPTIME_ABS | TPQEXPTIME_REL));
+        notices::VOLATILE.give_if(is_volatile(TPQDELIVERYQOS, *self.delivery_qos));
+        notices::VOLATILE.give_if(is_volatile(TPQREPLYQOS, *self.reply_qos));
+        notices::REPLY_QUEUE.give_if(self.has(TPQREPLYQ));
+        notices::FAILURE_QUEUE.give_if(self.has(TPQFAILUREQ));
+        notices::CLIENT_ID.give_if(self.sender[0] != 0);
     }
 
     pub(super) fn dequeue_options(&self) -> Dequeue {
-        if self.has(TPQWAIT) && self.dialect.rules().ignores_queue_options {
-            Difference::Wait.note();
-        }
+        notices::WAIT.give_if(self.has(TPQWAIT) && self.dialect.rules().ignores_queue_options);
         let selector = if self.has(TPQGETBYMSGID) {
             Selector::Id(MessageId(id_bytes(self.msgid)))
         } else if self.has(TPQGETBYCORRID) {
@@ -332,12 +311,11 @@ impl Control<'_> {
                 present &= !flag;
             }
         }
-        if self.dialect.rules().dequeue_flags_unasked_fields {
-            Difference::FlagsAfterDequeue.note();
-        } else {
-            if self.has(TPQWAIT | TPQPEEK | TPQGETBYMSGID | TPQGETBYCORRID) {
-                Difference::SelectionCleared.note();
-            }
+        let flags_unasked = self.dialect.rules().dequeue_flags_unasked_fields;
+        notices::FLAGS_AFTER_DEQUEUE.give_if(flags_unasked);
+        if !flags_unasked {
+            let selection = TPQWAIT | TPQPEEK | TPQGETBYMSGID | TPQGETBYCORRID;
+            notices::SELECTION_CLEARED.give_if(self.has(selection));
             present &= *self.flags & ASKABLE;
         }
         *self.flags = present;

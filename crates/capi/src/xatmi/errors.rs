@@ -12,40 +12,6 @@ use crate::{boundary::shield, pointer, settings};
 
 const DETAIL_LEN: usize = 1024;
 
-const NAMES: [&str; TPMAXVAL as usize + 1] = [
-    "TPMINVAL",
-    "TPEABORT",
-    "TPEBADDESC",
-    "TPEBLOCK",
-    "TPEINVAL",
-    "TPELIMIT",
-    "TPENOENT",
-    "TPEOS",
-    "TPEPERM",
-    "TPEPROTO",
-    "TPESVCERR",
-    "TPESVCFAIL",
-    "TPESYSTEM",
-    "TPETIME",
-    "TPETRAN",
-    "TPGOTSIG",
-    "TPERMERR",
-    "TPEITYPE",
-    "TPEOTYPE",
-    "TPERELEASE",
-    "TPEHAZARD",
-    "TPEHEURISTIC",
-    "TPEEVENT",
-    "TPEMATCH",
-    "TPEDIAGNOSTIC",
-    "TPEMIB",
-    "TPERFU26",
-    "TPERFU27",
-    "TPERFU28",
-    "TPERFU29",
-    "TPINITFAIL",
-];
-
 // Fixed arrays need no destructor, so they work to the very end of a thread.
 thread_local! {
     static TPERRNO: Cell<c_int> = const { Cell::new(0) };
@@ -172,8 +138,12 @@ pub extern "C" fn _exget_tpurcode_addr() -> *mut c_long {
 #[unsafe(no_mangle)]
 pub extern "C" fn tpstrerror(err: c_int) -> *mut c_char {
     export_for_reports(c"unknown error".as_ptr().cast_mut(), || {
-        let name = usize::try_from(err).ok().and_then(|index| NAMES.get(index));
-        let name = name.unwrap_or(&"unknown error");
+        let name = name_of!(err;
+            TPMINVAL TPEABORT TPEBADDESC TPEBLOCK TPEINVAL TPELIMIT TPENOENT TPEOS TPEPERM TPEPROTO
+            TPESVCERR TPESVCFAIL TPESYSTEM TPETIME TPETRAN TPGOTSIG TPERMERR TPEITYPE TPEOTYPE
+            TPERELEASE TPEHAZARD TPEHEURISTIC TPEEVENT TPEMATCH TPEDIAGNOSTIC TPEMIB TPERFU26 TPERFU27
+            TPERFU28 TPERFU29 TPINITFAIL
+        );
         let (last, detail) = LAST.get();
         let detail = String::from_utf8_lossy(pointer::until_nul(&detail));
         Ok(TEXT.with_borrow_mut(|text| {

@@ -6,6 +6,7 @@ use atmiq_client::{
 };
 use atmiq_proto::model::{Content, ErrorKind, Name, QueuePath, Result, Space};
 
+use self::SpaceArgument::{Named, Numbered};
 use super::{
     buffers::Buffer,
     constants::*,
@@ -163,7 +164,7 @@ pub unsafe extern "C" fn tpenqueue(
     flags: c_long,
 ) -> c_int {
     // SAFETY: by the contract in `pointer`.
-    unsafe { enqueue(SpaceArgument::Named(qspace), qname, ctl, data, len, flags) }
+    unsafe { enqueue(Named(qspace), qname, ctl, data, len, flags) }
 }
 
 /// Takes a message into `*data`, which is NULL or a buffer, and may be moved or retyped.
@@ -178,7 +179,7 @@ pub unsafe extern "C" fn tpdequeue(
     flags: c_long,
 ) -> c_int {
     // SAFETY: by the contract in `pointer`.
-    unsafe { dequeue(SpaceArgument::Named(qspace), qname, ctl, data, len, flags) }
+    unsafe { dequeue(Named(qspace), qname, ctl, data, len, flags) }
 }
 
 /// tpenqueue, with the space given by its numbers.
@@ -193,16 +194,7 @@ pub unsafe extern "C" fn tpenqueueex(
     flags: c_long,
 ) -> c_int {
     // SAFETY: by the contract in `pointer`.
-    unsafe {
-        enqueue(
-            SpaceArgument::Numbered(nodeid, srvid),
-            qname,
-            ctl,
-            data,
-            len,
-            flags,
-        )
-    }
+    unsafe { enqueue(Numbered(nodeid, srvid), qname, ctl, data, len, flags) }
 }
 
 /// tpdequeue, with the space given by its numbers.
@@ -217,14 +209,5 @@ pub unsafe extern "C" fn tpdequeueex(
     flags: c_long,
 ) -> c_int {
     // SAFETY: by the contract in `pointer`.
-    unsafe {
-        dequeue(
-            SpaceArgument::Numbered(nodeid, srvid),
-            qname,
-            ctl,
-            data,
-            len,
-            flags,
-        )
-    }
+    unsafe { dequeue(Numbered(nodeid, srvid), qname, ctl, data, len, flags) }
 }

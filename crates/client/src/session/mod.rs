@@ -110,7 +110,7 @@ pub struct Session {
 
 impl Session {
     /// It attaches at its first call.
-    pub fn new(address: Option<&str>) -> Self {
+    pub(crate) fn new(address: Option<&str>) -> Self {
         Self {
             addresses: address.map(Address::parse_list),
             settings: Settings::default(),

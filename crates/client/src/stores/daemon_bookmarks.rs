@@ -77,7 +77,7 @@ impl VersionedValues for Client {
 /// the daemon with the next discard, which sends a few bytes for each undiscarded message.
 /// Purging is refused inside a transaction.
 ///
-/// [`Conflict`](crate::ErrorKind::Conflict) means that another client works on the same
+/// [`Conflict`](atmiq_proto::model::ErrorKind::Conflict) means that another client works on the same
 /// subscription of the same store. Roll back, and subscribe again from
 /// [`most_recent`](BookmarkStore::most_recent).
 #[derive(Debug)]

@@ -60,9 +60,9 @@ pub struct FileBookmarks {
 impl FileBookmarks {
     /// Opens or creates the store, and locks it. A torn last record is dropped.
     ///
-    /// A file that is in use gives [`Conflict`](crate::ErrorKind::Conflict), one with earlier
-    /// damage [`Damaged`](crate::ErrorKind::Damaged), and one of another kind or a newer format
-    /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument). None of them is changed.
+    /// A file that is in use gives [`Conflict`](atmiq_proto::model::ErrorKind::Conflict), one with earlier
+    /// damage [`Damaged`](atmiq_proto::model::ErrorKind::Damaged), and one of another kind or a newer format
+    /// [`InvalidArgument`](atmiq_proto::model::ErrorKind::InvalidArgument). None of them is changed.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let mut memory = MemoryBookmarks::new();
         let replay = |record: Record| record.replay(&mut memory);

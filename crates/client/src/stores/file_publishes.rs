@@ -9,8 +9,10 @@ use std::{
     time::SystemTime,
 };
 
-use atmiq_proto::model::{Command, Result};
-use postcard::ser_flavors::Size;
+use atmiq_proto::{
+    model::{Command, Result},
+    wire::encoded_len,
+};
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -149,6 +151,5 @@ impl PublishStore for FilePublishStore {
 }
 
 fn stored_len(command: &Command) -> u64 {
-    let len: usize = postcard::serialize_with_flavor(command, Size::default()).unwrap_or(0);
-    RECORD_OVERHEAD + len as u64
+    RECORD_OVERHEAD + encoded_len(command) as u64
 }

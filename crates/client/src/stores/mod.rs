@@ -21,6 +21,7 @@ mod tests;
 
 use atmiq_proto::model::{Bookmark, Command, Delivery, Name, Result};
 
+#[doc(hidden)]
 pub use self::progress::rebase;
 pub use self::{
     daemon_bookmarks::DaemonBookmarks, file_bookmarks::FileBookmarks,
@@ -37,7 +38,7 @@ pub use self::{
 /// A store holds only undiscarded messages and where the gaps between them end. So a bookmark
 /// counts as discarded if the next logged or persisted one is, even if it was never logged itself.
 /// A bookmark from another daemon's log than the subscription's earlier ones is refused with
-/// [`BadBookmark`](crate::ErrorKind::BadBookmark) until the subscription is purged.
+/// [`BadBookmark`](atmiq_proto::model::ErrorKind::BadBookmark) until the subscription is purged.
 pub trait BookmarkStore {
     /// Notes a message's arrival and gives its store sequence number, counted from 1 for each
     /// subscription. Logging it again gives the same number, or 0 once it is discarded.

@@ -7,9 +7,9 @@ use std::{
 
 use atmiq_proto::{
     model::{
-        Acks, Bookmark, Command, Content, Error, ErrorKind, Event, Name, Publication, Result, Start,
+        Acks, Bookmark, Command, Content, Error, ErrorKind, Event, Name, Numbered, Result, Start,
     },
-    wire::{Events, Numbered, StreamReply, request, unexpected_reply},
+    wire::{Events, StreamReply, request, unexpected_reply},
 };
 
 use super::{BATCH_BYTES, Stream, batch_len, lost_acks::acks_of, subscription_fed_by};
@@ -17,15 +17,18 @@ use crate::session::CallLimits;
 
 const RECONNECT_PAUSE: Duration = Duration::from_millis(20);
 
+fn forgotten() -> Error {
+    ErrorKind::NoDaemon.because("the daemon has lost this stream")
+}
+
 impl Stream {
     /// Sends a request, logging on again as often as that takes, and queues the events.
     /// With `wait`, that is the deadline of the request itself.
-    #[expect(clippy::type_complexity, reason = "two fields of `Events`")]
     pub(super) fn exchange(
         &mut self,
         mut request: impl FnMut(&VecDeque<Numbered>) -> request::Stream,
         wait: Option<Option<Instant>>,
-    ) -> Result<(Vec<(u32, Error)>, Vec<(Name, Option<Bookmark>)>)> {
+    ) -> Result<Events> {
         let mut give_up_at = None;
         loop {
             let is_logged_on = self.logged_on_at.is_some_and(|id| self.session.holds(id));
@@ -56,16 +59,12 @@ impl Stream {
                 self.unanswered_through = sequence;
             }
             let error = match answer {
-                Ok(StreamReply::Events(Events {
-                    events,
-                    failures,
-                    positions,
-                })) => {
-                    self.take_in(events);
-                    self.track(positions.clone());
-                    return Ok((failures, positions));
+                Ok(StreamReply::Events(mut reply)) => {
+                    self.take_in(std::mem::take(&mut reply.events));
+                    self.track(&reply.positions);
+                    return Ok(reply);
                 }
-                Ok(_) => ErrorKind::NoDaemon.because("the daemon has lost this stream"),
+                Ok(_) => forgotten(),
                 // Without a name, sending again could double them.
                 Err(error)
                     if was_sent && self.name.is_none() && error.kind().outcome_is_unknown() =>
@@ -104,26 +103,18 @@ impl Stream {
         let request::Stream::Commands(commands) = request else {
             return None;
         };
-        let [
-            numbered @ Numbered {
-                command: Command::Publish(publication),
-                ..
-            },
-        ] = &commands[..]
-        else {
+        let [numbered] = &commands[..] else {
             return None;
         };
-        let Publication {
-            buffer_type,
-            data,
-            key,
-            ..
-        } = publication;
+        let Command::Publish(publication) = &numbered.command else {
+            return None;
+        };
+        let (data, key) = (&publication.data, &publication.key);
         let refusal = if key.as_ref().is_some_and(|key| key.len() > BATCH_BYTES) {
             ErrorKind::InvalidArgument.because("the key is too long")
         } else {
-            let content =
-                (data.len() > BATCH_BYTES).then(|| Content::new(*buffer_type, data.clone()))?;
+            let content = (data.len() > BATCH_BYTES)
+                .then(|| Content::new(publication.buffer_type, data.clone()))?;
             self.session.check_content(&content).err()?
         };
         Some(Events {
@@ -161,8 +152,8 @@ impl Stream {
         self.events.extend(events);
     }
 
-    pub(super) fn track(&mut self, positions: Vec<(Name, Option<Bookmark>)>) {
-        let positions: BTreeMap<_, _> = positions.into_iter().collect();
+    pub(super) fn track(&mut self, positions: &[(Name, Option<Bookmark>)]) {
+        let positions: BTreeMap<_, _> = positions.iter().cloned().collect();
         self.subscriptions.retain(|id, (numbered, _)| {
             if let (Command::Subscribe(subscription), Some(&Some(position))) =
                 (&mut numbered.command, positions.get(id))
@@ -233,7 +224,7 @@ impl Stream {
                     StreamReply::Events(events) => {
                         events.failures.into_iter().next().map(|(_, error)| error)
                     }
-                    _ => return Err(ErrorKind::NoDaemon.because("the daemon has lost this stream")),
+                    _ => return Err(forgotten()),
                 },
             };
             if let Some(error) = refusal {

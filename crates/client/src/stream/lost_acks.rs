@@ -1,8 +1,8 @@
 //! The acks of writes that the daemon's own reply does not answer.
 
 use atmiq_proto::{
-    model::{Acks, Bookmark, Event, Result, Stats},
-    wire::{AckRun, Numbered, Ticket},
+    model::{Acks, Bookmark, Event, Numbered, Result, Stats},
+    wire::{AckRun, Ticket},
 };
 
 /// Acknowledges each write as the daemon would have. `bookmark` is the position after the last.

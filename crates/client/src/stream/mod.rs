@@ -11,10 +11,10 @@ use std::{
 use atmiq_proto::{
     format::record::resolve_fields,
     model::{
-        Ack, Acks, Bookmark, Command, Deletion, Error, ErrorKind, Event, Name, Publication, Result,
-        Subscription,
+        Ack, Acks, Bookmark, Command, Deletion, Error, ErrorKind, Event, Name, Numbered,
+        Publication, Result, Subscription,
     },
-    wire::{FRAME_OVERHEAD, Numbered, request, unexpected_reply},
+    wire::{FRAME_OVERHEAD, encoded_len, request, unexpected_reply},
 };
 
 use crate::{
@@ -286,9 +286,8 @@ impl Stream {
     }
 
     fn send_now(&mut self, numbered: Numbered) -> Result<()> {
-        let failures = self.exchange(|_| request::Stream::Commands(vec![numbered.clone()]), None);
-        let (failures, positions) = failures?;
-        if let Some((_, error)) = failures.into_iter().next() {
+        let reply = self.exchange(|_| request::Stream::Commands(vec![numbered.clone()]), None)?;
+        if let Some((_, error)) = reply.failures.into_iter().next() {
             return Err(error);
         }
         if let Command::Unsubscribe(which) = &numbered.command {
@@ -301,7 +300,7 @@ impl Stream {
             &numbered.command
         {
             self.subscriptions.insert(id.clone(), (numbered, false));
-            self.track(positions);
+            self.track(&reply.positions);
         }
         Ok(())
     }
@@ -309,7 +308,7 @@ impl Stream {
     fn send_all(&mut self) -> Result<()> {
         while !self.unsent.is_empty() {
             let mut count = 0;
-            let (failures, _) = self.exchange(
+            let reply = self.exchange(
                 |unsent| {
                     count = batch_len(unsent);
                     request::Stream::Commands(unsent.iter().take(count).cloned().collect())
@@ -317,7 +316,7 @@ impl Stream {
                 None,
             )?;
             let sent: Vec<_> = self.unsent.drain(..count.min(self.unsent.len())).collect();
-            for (place, error) in failures {
+            for (place, error) in reply.failures {
                 let write = sent.get(place as usize).ok_or_else(unexpected_reply)?;
                 self.fail(write.clone(), error);
             }
@@ -346,7 +345,7 @@ fn weight(command: &Command) -> usize {
         Command::Publish(p) => {
             64 + p.topic.as_str().len() + p.data.len() + p.key.as_ref().map_or(0, String::len)
         }
-        other => 32 + postcard::to_stdvec(other).map_or(0, |bytes| bytes.len()),
+        other => 32 + encoded_len(other),
     }
 }
 

@@ -7,7 +7,7 @@ use std::{
 
 use atmiq_proto::{
     format::text,
-    model::{Error, ErrorKind, Name, Result},
+    model::{Name, Result, invalid},
 };
 
 /// How a client logs on at a `tls://` or `tcp://` address. A local socket needs none of it.
@@ -107,10 +107,6 @@ impl fmt::Debug for Password {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("Password(..)")
     }
-}
-
-fn invalid(message: impl Into<String>) -> Error {
-    ErrorKind::InvalidArgument.because(message)
 }
 
 fn variable(name: &str) -> Option<PathBuf> {

@@ -28,7 +28,7 @@ use super::{
 
 /// A notice can be stolen, and a futex cannot tell that the daemon died. So this long after
 /// a notice, the client rings on its socket and sleeps there instead.
-const NOTICE_PATIENCE: Duration = Duration::from_millis(50);
+const NOTICE_WAIT: Duration = Duration::from_millis(50);
 
 const BACKLOG_PAUSE: Duration = Duration::from_millis(2);
 
@@ -123,7 +123,7 @@ impl LocalLink {
         if deadline.is_some_and(|deadline| deadline <= now) {
             return Wake::TimedOut;
         }
-        let futex_until = self.noticed_at.map(|at| at + NOTICE_PATIENCE);
+        let futex_until = self.noticed_at.map(|at| at + NOTICE_WAIT);
         if futex_until.is_some_and(|until| until <= now) {
             self.noticed_at = None;
             greeting::ring(&self.socket);

@@ -23,13 +23,16 @@ mod socket_file;
 mod unmapped_ids;
 mod watched_file;
 
-pub use address::Address;
-pub use credentials::Credentials;
-pub use credentials::Password;
-pub use link::{Link, Wake};
-pub use local_link::LocalLink;
-pub use network::NetworkLink;
-pub use {
-    listener::Listener, local_peer::LocalPeer, network::NetworkPeer, peer::Peer,
-    socket_file::knock, unmapped_ids::overflow_uid, watched_file::WatchedFile,
+pub use self::{
+    address::Address,
+    credentials::{Credentials, Password},
+    link::{Link, Wake},
+    listener::Listener,
+    local_link::LocalLink,
+    local_peer::LocalPeer,
+    network::{NetworkLink, NetworkPeer},
+    peer::Peer,
+    socket_file::knock,
+    unmapped_ids::overflow_uid,
+    watched_file::WatchedFile,
 };

@@ -12,7 +12,7 @@ use atmiq_proto::{
     wire::request,
 };
 
-use super::{Context, notices::Difference};
+use super::{Context, notices};
 use crate::transport::fork::ForkSafe;
 
 const MAX_EXPRESSION_LEN: usize = 255;
@@ -28,12 +28,8 @@ fn check_pattern(pattern: &str) -> Result<()> {
              write the character alone, or by its code, as in \\x2d"
         )));
     }
-    if posix::translate(pattern.as_bytes()).is_err() {
-        Difference::PatternSyntax.note();
-    }
-    if posix::depends_on_unit(pattern) {
-        Difference::PatternUnit.note();
-    }
+    notices::PATTERN_SYNTAX.give_if(posix::translate(pattern.as_bytes()).is_err());
+    notices::PATTERN_UNIT.give_if(posix::depends_on_unit(pattern));
     Ok(())
 }
 
@@ -63,9 +59,8 @@ pub fn feed(
     if let Some(text) = filter.filter(is_for_text) {
         check_pattern(text)?;
     }
-    if matches!(target, FeedTarget::Queue(..)) && rules.ignores_queue_options {
-        Difference::QueuedEvents.note();
-    }
+    notices::QUEUED_EVENTS
+        .give_if(matches!(target, FeedTarget::Queue(..)) && rules.ignores_queue_options);
     Ok(Feed {
         topics: Topics::Matching(if rules.event_match_is_anchored {
             format!("^(?:{pattern})$")

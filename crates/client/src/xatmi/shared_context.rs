@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use atmiq_proto::model::{ErrorKind, Result};
 
-use super::{context::Context, notices::Difference};
+use super::{context::Context, notices};
 
 /// A pid, so that a forked child starts afresh, and below it how many holds that process has.
 static HOLDS: AtomicU64 = AtomicU64::new(0);
@@ -47,11 +47,8 @@ pub(super) fn check_work(context: &Context) -> Result<()> {
         && !context.is_server
         && !context.client.in_transaction()
         && count_of(std::process::id(), holds) > 0;
-    if !would_join {
-        return Ok(());
-    }
-    if context.is_single {
-        Difference::SharedTransaction.note();
+    notices::SHARED_TRANSACTION.give_if(would_join && context.is_single);
+    if !would_join || context.is_single {
         return Ok(());
     }
     Err(ErrorKind::WrongState.because(

@@ -2,7 +2,7 @@
 
 use std::{
     env,
-    ffi::OsString,
+    ffi::{CStr, OsString},
     fs::OpenOptions,
     io::{self, Write},
     path::{Path, PathBuf},
@@ -12,47 +12,40 @@ use atmiq_proto::model::{Error, Timestamp};
 
 use crate::session::program_name;
 
-/// The local time, and its hundredths of a second.
-#[allow(unsafe_code, reason = "the C library's idea of local time")]
-fn local_time() -> (libc::tm, i64) {
+/// The local time now in each of `strftime`'s formats, and its hundredths of a second.
+#[allow(unsafe_code, reason = "it must be the C library's idea of local time")]
+fn local_time(formats: [&CStr; 2]) -> ([String; 2], i64) {
     let now = Timestamp::now();
-    // SAFETY: all zeroes is a valid `tm`, and both pointers outlive the call.
-    let local = unsafe {
-        let mut local = std::mem::zeroed();
+    // SAFETY: all zeroes is a valid `tm`, `text` has that length, and each pointer outlives its call.
+    let texts = formats.map(|format| unsafe {
+        let (mut local, mut text) = (std::mem::zeroed(), [0u8; 32]);
         libc::localtime_r(&now.unix_seconds(), &mut local);
-        local
-    };
-    (local, now.unix_micros() / 10_000 % 100)
-}
-
-fn time_of_day(local: &libc::tm) -> String {
-    format!("{:02}{:02}{:02}", local.tm_hour, local.tm_min, local.tm_sec)
+        let len = libc::strftime(
+            text.as_mut_ptr().cast(),
+            text.len(),
+            format.as_ptr(),
+            &local,
+        );
+        String::from_utf8_lossy(&text[..len]).into()
+    });
+    (texts, now.unix_micros() / 10_000 % 100)
 }
 
 /// The date as `YYYYMMDD`, and one entry: `pid:YYYYMMDD:HHMMSScc:program:text`.
 fn entry(text: &[u8]) -> (String, Vec<u8>) {
-    let (local, centiseconds) = local_time();
-    let (year, month) = (local.tm_year + 1900, local.tm_mon + 1);
-    let date = format!("{year:04}{month:02}{:02}", local.tm_mday);
-    let (time, pid, program) = (time_of_day(&local), std::process::id(), program_name());
+    let ([date, time], centiseconds) = local_time([c"%Y%m%d", c"%H%M%S"]);
+    let (pid, program) = (std::process::id(), program_name());
     let tag = format!("{pid:05}:{date}:{time}{centiseconds:02}:{program:<12.12}:");
     (date, tagged(tag, text))
 }
 
 /// The date as `MMDDYY`, and one entry: `HHMMSS.host!program.pid.thread.0: text`.
 fn tuxedo_entry(text: &[u8]) -> (String, Vec<u8>) {
-    let (local, _) = local_time();
-    let (year, month) = (local.tm_year % 100, local.tm_mon + 1);
-    let date = format!("{month:02}{:02}{year:02}", local.tm_mday);
+    let ([date, time], _) = local_time([c"%m%d%y", c"%H%M%S"]);
     let system = nix::sys::utsname::uname();
-    let host = system
-        .as_ref()
-        .map_or("?".into(), |system| system.nodename().to_string_lossy());
-    let (time, pid, program) = (time_of_day(&local), std::process::id(), program_name());
-    let tag = format!(
-        "{time}.{host}!{program}.{pid}.{}.0: ",
-        nix::unistd::gettid()
-    );
+    let host = (system.as_ref()).map_or("?".into(), |system| system.nodename().to_string_lossy());
+    let (program, pid, thread) = (program_name(), std::process::id(), nix::unistd::gettid());
+    let tag = format!("{time}.{host}!{program}.{pid}.{thread}.0: ");
     (date, tagged(tag, text))
 }
 

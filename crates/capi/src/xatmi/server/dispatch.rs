@@ -17,7 +17,7 @@ use atmiq_proto::{
 };
 
 use super::{
-    Function, TPSVCINFO,
+    CFunction, TPSVCINFO,
     state::{Phase, Server, with_client},
 };
 use crate::{
@@ -61,7 +61,7 @@ pub(super) fn perform(server: &Server, job: Job, jumps: bool) {
     }
 }
 
-fn prepare(server: &Server, job: &Job) -> Result<(Function, TPSVCINFO, Request)> {
+fn prepare(server: &Server, job: &Job) -> Result<(CFunction, TPSVCINFO, Request)> {
     let service = &job.service;
     let function = (server.table.find(service.as_str()))
         .ok_or_else(|| ErrorKind::NoService.because(format!("{service} is no longer offered")))?;
@@ -125,10 +125,8 @@ fn leave(
         let server = Server::current().ok();
         let Some((server, Phase::InService(notes))) = server.as_ref().map(|s| (s, s.phase.get()))
         else {
-            return Err(TpError::new(
-                TPEPROTO,
-                format!("{call} was called outside a service"),
-            ));
+            let problem = format!("{call} was called outside a service");
+            return Err(TpError::new(TPEPROTO, problem));
         };
         let ending = ending(server, notes).unwrap_or_else(|cause| {
             Ending::Return(Response::Error(

@@ -7,25 +7,18 @@ use std::{
 };
 
 use atmiq_client::xatmi::{
-    Context,
-    notices::Difference,
+    Context, notices,
     server::{Options, complain},
 };
-use atmiq_proto::model::{Dialect, Error, ErrorKind};
+use atmiq_proto::model::{Dialect, Error, ErrorKind, Result};
 
 use super::{
-    Function, dispatch,
+    CFunction, dispatch,
     process::{self, Arguments},
     signals::Signals,
     state::{Phase, Server, is_server_thread, with_client},
 };
-use crate::{
-    context::with_context,
-    xatmi::{
-        constants::{TPEPROTO, TPESYSTEM},
-        errors::{TpError, TpResult},
-    },
-};
+use crate::context::with_context;
 
 /// A stop signal that comes just before a wait, or to another thread, is seen this much later.
 const WAIT_SLICE: Duration = Duration::from_secs(1);
@@ -41,32 +34,23 @@ pub(super) struct Program<'a> {
     pub init: Option<unsafe extern "C" fn(c_int, *mut *mut c_char) -> c_int>,
     pub done: Option<unsafe extern "C" fn()>,
     /// The services that `buildserver` was given, if it made the program. One may have no name.
-    pub built_in: Option<&'a [(&'a str, Function)]>,
+    pub built_in: Option<&'a [(&'a str, CFunction)]>,
     /// Whether it was built for dispatch threads, which would call a hook that nothing here does.
     pub skips_thread_hook: bool,
     pub jumps: bool,
 }
 
-impl Program<'_> {
-    fn rows(&self) -> &[(&str, Function)] {
-        self.built_in.unwrap_or_default()
-    }
-}
-
-pub(super) unsafe fn run(arguments: Arguments, program: &Program) -> TpResult<c_int> {
+pub(super) unsafe fn run(arguments: Arguments, program: &Program) -> Result<c_int> {
     if is_server_thread() {
-        return Err(TpError::new(
-            TPEPROTO,
-            "this thread is already running a server",
-        ));
+        return Err(ErrorKind::WrongState.because("this thread is already running a server"));
     }
     // SAFETY: the caller's contract is this function's.
     let result = unsafe { configure_and_serve(arguments, program) };
-    result.inspect_err(|error| complain(&error.message))?;
+    result.inspect_err(|error| complain(error))?;
     Ok(libc::EXIT_SUCCESS)
 }
 
-unsafe fn configure_and_serve(arguments: Arguments, program: &Program) -> TpResult<()> {
+unsafe fn configure_and_serve(arguments: Arguments, program: &Program) -> Result<()> {
     // SAFETY: they are those of `main`.
     let arguments = unsafe { arguments.or_from_environment(program.dialect) };
     // SAFETY: as above.
@@ -78,11 +62,12 @@ unsafe fn configure_and_serve(arguments: Arguments, program: &Program) -> TpResu
     };
     let options = Options::read(&words, program.dialect, program.built_in.is_some(), warn)?;
     if options.only_lists {
+        let built_in = program.built_in.unwrap_or_default();
         let line =
-            |(service, function): &(&str, Function)| format!("{service}:{}\n", function.name);
-        let text: String = program.rows().iter().map(line).collect();
+            |(service, function): &(&str, CFunction)| format!("{service}:{}\n", function.name);
+        let text: String = built_in.iter().map(line).collect();
         let written = std::io::stdout().write_all(text.as_bytes());
-        return Ok(written.map_err(|cause| Error::os("list the services", cause))?);
+        return written.map_err(|cause| Error::os("list the services", cause));
     }
     process::prepare(&options)?;
     let _signals = Signals::take(options.ignores_hangups);
@@ -107,7 +92,7 @@ unsafe fn configure_and_serve(arguments: Arguments, program: &Program) -> TpResu
 }
 
 /// Says whether the server is to run: a signal may come meanwhile.
-fn await_daemon(server: &Server) -> TpResult<bool> {
+fn await_daemon(server: &Server) -> Result<bool> {
     with_context(|context| {
         context.is_server = true;
         Ok::<_, Error>(())
@@ -115,7 +100,7 @@ fn await_daemon(server: &Server) -> TpResult<bool> {
     let mut outage = Outage::default();
     while let Err(error) = with_client(|client| client.session().attach()) {
         if error.kind() != ErrorKind::NoDaemon {
-            return Err(error.into());
+            return Err(error);
         }
         outage.wait(&error);
         if server.is_stopping() {
@@ -125,31 +110,27 @@ fn await_daemon(server: &Server) -> TpResult<bool> {
     Ok(true)
 }
 
-unsafe fn start(server: &Server, arguments: Arguments, program: &Program) -> TpResult<()> {
-    let options = &server.options;
-    Difference::ServiceSettings.note();
-    if program.skips_thread_hook {
-        Difference::ThreadHooks.note();
-    }
-    let pending = server.table.offer_before_init(options, program.rows())?;
+unsafe fn start(server: &Server, arguments: Arguments, program: &Program) -> Result<()> {
+    let (options, built_in) = (&server.options, program.built_in.unwrap_or_default());
+    notices::SERVICE_SETTINGS.give_if(true);
+    notices::THREAD_HOOKS.give_if(program.skips_thread_hook);
+    let pending = server.table.offer_before_init(options, built_in)?;
     match program.init {
         // SAFETY: `optind` is getopt's, which this thread is about to use, and the hook is the
         // application's own function.
         Some(init) => unsafe {
             optind = options.first_unread as c_int;
             if init(arguments.argc, arguments.argv) != 0 {
-                return Err(TpError::new(TPESYSTEM, "tpsvrinit failed"));
+                return Err(ErrorKind::Protocol.because("tpsvrinit failed"));
             }
         },
         None if program.built_in.is_some() => with_context(Context::open)?,
         None => {}
     }
     if with_client(|client| Ok(client.in_transaction()))? {
-        return Err(TpError::new(TPEPROTO, "tpsvrinit left a transaction open"));
+        return Err(ErrorKind::WrongState.because("tpsvrinit left a transaction open"));
     }
-    server
-        .table
-        .offer_after_init(options, program.rows(), &pending)?;
+    server.table.offer_after_init(options, built_in, &pending)?;
     process::settle(options);
     server.phase.set(Phase::Idle);
     server.publish_services()

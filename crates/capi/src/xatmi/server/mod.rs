@@ -73,14 +73,14 @@ pub struct tmsvrargs_t {
 }
 
 type Entry = unsafe extern "C" fn(*mut TPSVCINFO);
-type Function = atmiq_client::xatmi::server::Function<Entry>;
+type CFunction = atmiq_client::xatmi::server::Function<Entry>;
 
 unsafe fn named_function(
     entry: Option<Entry>,
     name: *const c_char,
     dialect: Dialect,
-) -> Result<Function> {
-    Ok(Function {
+) -> Result<CFunction> {
+    Ok(CFunction {
         entry: entry.ok_or_else(|| pointer::invalid("function is NULL"))?,
         // SAFETY: by the contract in `pointer`.
         name: unsafe { pointer::text(name, "function_name") }?.to_owned(),
@@ -115,7 +115,7 @@ pub(super) unsafe fn advertise(
             )
         };
         server.table.add(name, function)?;
-        (server.publish_services()).inspect_err(|_| drop(server.table.remove(name)))
+        Ok((server.publish_services()).inspect_err(|_| drop(server.table.remove(name)))?)
     })
 }
 
@@ -127,7 +127,7 @@ pub unsafe extern "C" fn tpunadvertise(name: *const c_char) -> c_int {
         // SAFETY: by the contract in `pointer`.
         let name = unsafe { pointer::text(name, "name") }?;
         server.table.remove(name)?;
-        server.publish_services()
+        Ok(server.publish_services()?)
     })
 }
 
@@ -152,7 +152,7 @@ pub unsafe extern "C" fn ndrx_main_integra(
             jumps: flags == 0,
         };
         // SAFETY: the arguments are those of `main`.
-        unsafe { lifecycle::run(Arguments { argc, argv }, &program) }
+        Ok(unsafe { lifecycle::run(Arguments { argc, argv }, &program) }?)
     })
 }
 
@@ -198,6 +198,6 @@ pub(super) unsafe fn start_generated(
             jumps: true,
         };
         // SAFETY: the arguments are those of `main`.
-        unsafe { lifecycle::run(Arguments { argc, argv }, &program) }
+        Ok(unsafe { lifecycle::run(Arguments { argc, argv }, &program) }?)
     })
 }

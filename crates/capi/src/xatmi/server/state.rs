@@ -17,13 +17,7 @@ use atmiq_client::{
 use atmiq_proto::model::{Dialect, ErrorKind, Result};
 
 use super::Entry;
-use crate::{
-    context::{HOST, with_context},
-    xatmi::{
-        constants::TPEPROTO,
-        errors::{TpError, TpResult},
-    },
-};
+use crate::context::{HOST, with_context};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Phase {
@@ -65,11 +59,11 @@ impl Server {
         result
     }
 
-    pub fn current() -> TpResult<Rc<Self>> {
+    pub fn current() -> Result<Rc<Self>> {
         let current = CURRENT.try_with(|current| current.borrow().clone());
         (current.ok().flatten())
             .filter(|server| !server.is_forked())
-            .ok_or_else(|| TpError::new(TPEPROTO, "only a server's own thread can do that"))
+            .ok_or_else(|| ErrorKind::WrongState.because("only a server's own thread can do that"))
     }
 
     /// Whether this is a child that the application forked, which must not become a server.
@@ -83,12 +77,12 @@ impl Server {
 
     /// Services go live when `tpsvrinit` returns; from then on, a change counts at once.
     /// Fails only if it is forbidden. If the daemon is away, the main loop tells its successor.
-    pub fn publish_services(&self) -> TpResult<()> {
+    pub fn publish_services(&self) -> Result<()> {
         if self.phase.get() == Phase::Hook {
             return Ok(());
         }
         match with_client(|client| client.server().advertise(self.table.names())) {
-            Err(refusal) if refusal.kind() == ErrorKind::PermissionDenied => Err(refusal.into()),
+            Err(refusal) if refusal.kind() == ErrorKind::PermissionDenied => Err(refusal),
             _ => Ok(()),
         }
     }

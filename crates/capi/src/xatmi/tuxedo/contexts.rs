@@ -5,7 +5,7 @@ use std::{
     ptr::without_provenance_mut,
 };
 
-use atmiq_client::xatmi::{Context, notices::Difference};
+use atmiq_client::xatmi::{Context, notices};
 use atmiq_proto::model::{ErrorKind, Rules};
 
 use crate::{
@@ -49,9 +49,7 @@ pub unsafe extern "C" fn atmiq_tuxedo_tpinit(tpinfo: *mut TPINIT) -> c_int {
     // SAFETY: by the contract in `pointer`.
     let info = unsafe { tpinfo.as_ref() };
     let flags = info.map_or(0, |info| info.flags);
-    if info.is_some_and(|info| info.passwd[0] != 0 || info.datalen != 0) {
-        Difference::Password.note();
-    }
+    notices::PASSWORD.give_if(info.is_some_and(|info| info.passwd[0] != 0 || info.datalen != 0));
     // SAFETY: as above.
     let attach = || unsafe { tpinit(tpinfo) };
     if is_server_thread() && !Rules::TUXEDO.server_may_call_tpinit {

@@ -1,3 +1,5 @@
+#![allow(unsafe_op_in_unsafe_fn, reason = "each only passes on its arguments")]
+
 use std::ffi::{c_char, c_int};
 
 use atmiq_proto::model::Dialect;
@@ -11,8 +13,7 @@ pub unsafe extern "C" fn atmiq_tuxedo_tpadvertise_full(
     function: Option<unsafe extern "C" fn(*mut TPSVCINFO)>,
     function_name: *const c_char,
 ) -> c_int {
-    // SAFETY: by the contract in `pointer`.
-    unsafe { advertise(name, function, function_name, Dialect::Tuxedo) }
+    advertise(name, function, function_name, Dialect::Tuxedo)
 }
 
 /// _tmstartserver, with Tuxedo's server options.
@@ -22,6 +23,5 @@ pub unsafe extern "C" fn atmiq_tuxedo_tmstartserver(
     argv: *mut *mut c_char,
     args: *mut tmsvrargs_t,
 ) -> c_int {
-    // SAFETY: by the contract in `pointer`.
-    unsafe { start_generated(argc, argv, args, Dialect::Tuxedo) }
+    start_generated(argc, argv, args, Dialect::Tuxedo)
 }

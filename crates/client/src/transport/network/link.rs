@@ -17,7 +17,10 @@ use atmiq_proto::{
 };
 use nix::{
     errno::Errno,
-    sys::socket::{AddressFamily, SockFlag, SockType, getsockopt, socket, sockopt::SocketError},
+    sys::socket::{
+        AddressFamily, SockFlag, SockType, SockaddrStorage, connect, getsockopt, socket,
+        sockopt::SocketError,
+    },
 };
 use rustls::ClientConnection;
 use serde::de::DeserializeOwned;
@@ -30,7 +33,7 @@ use crate::transport::{
 };
 
 /// For each of a host's addresses but the last.
-const CONNECT_PATIENCE: Duration = Duration::from_secs(1);
+const CONNECT_WAIT: Duration = Duration::from_secs(1);
 
 /// How long attaching may take.
 #[derive(Clone, Copy)]
@@ -201,7 +204,7 @@ fn connect_to(endpoint: &Endpoint, limits: Limits) -> Result<(PrivateFd, SocketA
     let last = targets.pop();
     let last = last.ok_or_else(|| no_daemon(endpoint, "the host has no address"))?;
     for target in targets {
-        match connect_one(endpoint, target, limits.within(CONNECT_PATIENCE), limits) {
+        match connect_one(endpoint, target, limits.within(CONNECT_WAIT), limits) {
             Ok(socket) => return Ok((socket, target, limits.within(limits.first_sign))),
             Err(error) if error.kind() == ErrorKind::Interrupted => return Err(error),
             Err(_) => {}
@@ -224,7 +227,7 @@ fn connect_one(
     let flags = SockFlag::SOCK_CLOEXEC | SockFlag::SOCK_NONBLOCK;
     let socket = PrivateFd::open(|| socket(family, SockType::Stream, flags, None))
         .map_err(|cause| Error::os("make a socket", cause))?;
-    let mut outcome = connect(socket.as_fd(), target);
+    let mut outcome = connect(socket.as_raw_fd(), &SockaddrStorage::from(target));
     if outcome == Err(Errno::EINPROGRESS) {
         await_socket(socket.as_fd(), true, until, limits, endpoint)?;
         outcome = getsockopt(&socket, SocketError).and_then(|code| match code {
@@ -234,40 +237,6 @@ fn connect_one(
     }
     outcome.map_err(|cause| no_daemon(endpoint, cause.desc()))?;
     Ok(socket)
-}
-
-/// The standard library has no connect that does not block.
-fn connect(socket: BorrowedFd, target: SocketAddr) -> nix::Result<()> {
-    fn connect_to<T>(socket: BorrowedFd, address: &T) -> nix::Result<()> {
-        let (start, len) = (std::ptr::from_ref(address).cast(), size_of::<T>() as _);
-        // SAFETY: the kernel reads `len` bytes, which outlive the call.
-        Errno::result(unsafe { libc::connect(socket.as_raw_fd(), start, len) }).map(drop)
-    }
-    match target {
-        SocketAddr::V4(target) => connect_to(
-            socket,
-            &libc::sockaddr_in {
-                sin_family: libc::AF_INET as _,
-                sin_port: target.port().to_be(),
-                sin_addr: libc::in_addr {
-                    s_addr: target.ip().to_bits().to_be(),
-                },
-                sin_zero: [0; 8],
-            },
-        ),
-        SocketAddr::V6(target) => connect_to(
-            socket,
-            &libc::sockaddr_in6 {
-                sin6_family: libc::AF_INET6 as _,
-                sin6_port: target.port().to_be(),
-                sin6_flowinfo: target.flowinfo(),
-                sin6_addr: libc::in6_addr {
-                    s6_addr: target.ip().octets(),
-                },
-                sin6_scope_id: target.scope_id(),
-            },
-        ),
-    }
 }
 
 fn await_socket(

@@ -158,8 +158,8 @@ impl Engine {
             ChangeMessages(r) => {
                 let queue = core.catalog.existing_queue(&r.queue)?;
                 match r.for_real {
-                    true => change_messages(core, caller, queue, &r.ids, &r.treatment)?,
-                    false => preview_change(core, queue, &r.ids, &r.treatment)?,
+                    true => change_messages(core, caller, queue, &r.ids, &r.action)?,
+                    false => preview_change(core, queue, &r.ids, &r.action)?,
                 }
             }
             ImportMessages(r) => import(core, caller, &r.queue, r.messages)?,

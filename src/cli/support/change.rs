@@ -6,7 +6,7 @@ use std::num::NonZeroUsize;
 use atmiq_client::Client;
 use atmiq_proto::{
     model::{ErrorKind, MessageId, QueuePath},
-    wire::{Changed, Choice, MessageState, QueueCall, Treatment},
+    wire::{Changed, MessageAction, MessageFilter, MessageState, QueueCall},
 };
 use atmiq_server::report::listings;
 use serde_json::{Value, json};
@@ -37,9 +37,9 @@ pub struct Options {
 }
 
 impl Options {
-    pub fn apply(&self, queue: &QueuePath, treatment: Treatment) -> Result<(), Failure> {
+    pub fn apply(&self, queue: &QueuePath, action: MessageAction) -> Result<(), Failure> {
         let mut client = Client::connect()?;
-        let change = self.choose(&mut client, queue, treatment)?;
+        let change = self.choose(&mut client, queue, action)?;
         change.run(&mut client, json!({}))
     }
 
@@ -47,18 +47,18 @@ impl Options {
         &'a self,
         client: &mut Client,
         queue: &'a QueuePath,
-        treatment: Treatment,
+        action: MessageAction,
     ) -> Result<Change<'a>, Failure> {
         let asked = self.conditions.to_choice(queue);
-        let choice = match treatment {
-            Treatment::Retry => Choice {
+        let choice = match action {
+            MessageAction::Retry => MessageFilter {
                 state: asked.state.or(Some(MessageState::Delayed)),
                 // Only a message that has failed has a reason to match.
                 reason: Some(asked.reason.unwrap_or_default()),
                 ..asked
             },
             // Damaged messages may be all that is left of something, so they must be asked for.
-            _ => Choice {
+            _ => MessageFilter {
                 skips_damaged: asked.state.is_none(),
                 ..asked
             },
@@ -67,7 +67,7 @@ impl Options {
             options: self,
             queue,
             ids: self.conditions.list(client, queue, &choice, self.limit)?,
-            treatment,
+            action,
         })
     }
 }
@@ -76,7 +76,7 @@ pub struct Change<'a> {
     options: &'a Options,
     queue: &'a QueuePath,
     pub ids: Vec<MessageId>,
-    treatment: Treatment,
+    action: MessageAction,
 }
 
 impl Change<'_> {
@@ -85,11 +85,11 @@ impl Change<'_> {
         let run = &self.options.run;
         // To leave a message that the operator named is a failure.
         let are_named = !self.options.conditions.ids.is_empty();
-        let (verb, doing, done) = match &self.treatment {
-            Treatment::Remove => ("Remove", "removing", "removed"),
-            Treatment::MoveTo(_) => ("Move", "moving", "moved"),
-            Treatment::Replay => ("Replay", "replaying", "replayed"),
-            Treatment::Retry => ("Retry", "retrying", "retried"),
+        let (verb, doing, done) = match &self.action {
+            MessageAction::Remove => ("Remove", "removing", "removed"),
+            MessageAction::MoveTo(_) => ("Move", "moving", "moved"),
+            MessageAction::Replay => ("Replay", "replaying", "replayed"),
+            MessageAction::Retry => ("Retry", "retrying", "retried"),
         };
         let (chosen, place) = (self.ids.len() as u64, self.place(client));
         let what = |count| format!("{} {place}", counted(count, "message"));
@@ -104,7 +104,7 @@ impl Change<'_> {
         if run.dry_run || !run.confirmation.yes {
             let foreseen = client
                 .admin()
-                .preview_change(self.queue, &self.ids, &self.treatment)?;
+                .preview_change(self.queue, &self.ids, &self.action)?;
             if run.dry_run {
                 facts["ids"] = self.ids.iter().map(MessageId::to_string).collect();
                 return report(facts, &format!("would {}", verb.to_lowercase()), &foreseen);
@@ -122,7 +122,7 @@ impl Change<'_> {
         let changed =
             client
                 .admin()
-                .change_messages(self.queue, &self.ids, &self.treatment, |count| {
+                .change_messages(self.queue, &self.ids, &self.action, |count| {
                     bar.set_position(count)
                 });
         bar.finish_and_clear();
@@ -132,7 +132,7 @@ impl Change<'_> {
         match changed.obstacle {
             Some(cause) => {
                 let is_one_origin =
-                    self.treatment == Treatment::Replay && cause.kind() == ErrorKind::Full;
+                    self.action == MessageAction::Replay && cause.kind() == ErrorKind::Full;
                 let advice = if is_one_origin {
                     "; --failed-in chooses those of another queue"
                 } else {
@@ -153,10 +153,10 @@ impl Change<'_> {
 
     fn place(&self, client: &mut Client) -> String {
         let queue = self.queue;
-        match &self.treatment {
-            Treatment::Remove | Treatment::Replay => format!("from {queue}"),
-            Treatment::Retry => format!("in {queue}"),
-            Treatment::MoveTo(to) => match client.admin().about_queue(to, QueueCall::Show) {
+        match &self.action {
+            MessageAction::Remove | MessageAction::Replay => format!("from {queue}"),
+            MessageAction::Retry => format!("in {queue}"),
+            MessageAction::MoveTo(to) => match client.admin().about_queue(to, QueueCall::Show) {
                 // Its name may be a slip.
                 Err(cause) if cause.kind() == ErrorKind::UnknownQueue && !self.ids.is_empty() => {
                     format!("from {queue} to a new queue, {to}")

@@ -10,7 +10,7 @@ use atmiq_client::Client;
 use atmiq_engine::config::parse_duration;
 use atmiq_proto::{
     model::{CorrelationId, MessageId, Name, QueuePath, Timestamp},
-    wire::{Choice, MessageState},
+    wire::{MessageFilter, MessageState},
 };
 use clap::builder::NonEmptyStringValueParser;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
@@ -80,14 +80,14 @@ impl Conditions {
         }
     }
 
-    pub fn to_choice(&self, queue: &QueuePath) -> Choice {
+    pub fn to_choice(&self, queue: &QueuePath) -> MessageFilter {
         // Every other place takes SPACE/QUEUE.
         let within_space = |name: &Name| {
             let rest = name.as_str().strip_prefix(&format!("{}/", queue.space));
             rest.and_then(|rest| rest.parse().ok())
                 .unwrap_or(name.clone())
         };
-        Choice {
+        MessageFilter {
             state: self.state,
             correlation: self.corrid.or(self.corrid_hex),
             enqueued_before: self.older_than.map(ago),
@@ -101,7 +101,7 @@ impl Conditions {
         &self,
         client: &mut Client,
         queue: &QueuePath,
-        choice: &Choice,
+        choice: &MessageFilter,
         limit: Option<NonZeroUsize>,
     ) -> Result<Vec<MessageId>, Failure> {
         let most = limit.map_or(usize::MAX, NonZeroUsize::get);

@@ -5,8 +5,8 @@ use std::collections::HashSet;
 use atmiq_proto::{
     model::{Error, MessageId, NewMessage, QueuePath, Result},
     wire::{
-        Browsed, Changed, Choice, Cursor, LastFailure, MessageState, Past, Treatment, request,
-        unexpected_reply,
+        Browsed, Changed, Cursor, ExportedHistory, LastFailure, MessageAction, MessageFilter,
+        MessageState, request, unexpected_reply,
     },
 };
 
@@ -36,7 +36,7 @@ impl Admin<'_> {
     fn list_part(
         &mut self,
         queue: &QueuePath,
-        choice: &Choice,
+        choice: &MessageFilter,
         from: Cursor,
         most: usize,
         ids: &mut Vec<MessageId>,
@@ -64,7 +64,7 @@ impl Admin<'_> {
     pub fn page_of_ids(
         &mut self,
         queue: &QueuePath,
-        choice: &Choice,
+        choice: &MessageFilter,
         from: Option<Cursor>,
         most: usize,
     ) -> Result<(Vec<MessageId>, Option<Cursor>)> {
@@ -91,7 +91,7 @@ impl Admin<'_> {
     pub fn chosen_ids(
         &mut self,
         queue: &QueuePath,
-        choice: &Choice,
+        choice: &MessageFilter,
         most: usize,
     ) -> Result<Vec<MessageId>> {
         let (mut ready, mut others) = (Vec::new(), Vec::new());
@@ -154,10 +154,10 @@ impl Admin<'_> {
         &mut self,
         queue: &QueuePath,
         ids: &[MessageId],
-        treatment: &Treatment,
+        action: &MessageAction,
         show_progress: impl FnMut(u64),
     ) -> Changed {
-        self.in_steps(queue, ids, treatment, true, show_progress)
+        self.in_steps(queue, ids, action, true, show_progress)
     }
 
     /// What [`Admin::change_messages`] would do now, if it found room.
@@ -165,9 +165,9 @@ impl Admin<'_> {
         &mut self,
         queue: &QueuePath,
         ids: &[MessageId],
-        treatment: &Treatment,
+        action: &MessageAction,
     ) -> Result<Changed> {
-        let mut foreseen = self.in_steps(queue, ids, treatment, false, drop);
+        let mut foreseen = self.in_steps(queue, ids, action, false, drop);
         foreseen.obstacle.take().map_or(Ok(foreseen), Err)
     }
 
@@ -175,7 +175,7 @@ impl Admin<'_> {
         &mut self,
         queue: &QueuePath,
         ids: &[MessageId],
-        treatment: &Treatment,
+        action: &MessageAction,
         for_real: bool,
         mut show_progress: impl FnMut(u64),
     ) -> Changed {
@@ -184,11 +184,11 @@ impl Admin<'_> {
             && let Some(rest) = ids.get(changed.handled() as usize..)
             && let Some(some) = rest.chunks(IDS_PER_REQUEST).next()
         {
-            let (ids, treatment) = (some.to_vec(), treatment.clone());
+            let (ids, action) = (some.to_vec(), action.clone());
             let change = |queue| request::ChangeMessages {
                 queue,
                 ids,
-                treatment,
+                action,
                 for_real,
             };
             match self.ask_about(queue, change) {
@@ -204,7 +204,7 @@ impl Admin<'_> {
     pub fn import(
         &mut self,
         queue: &QueuePath,
-        messages: Vec<(NewMessage, Past)>,
+        messages: Vec<(NewMessage, ExportedHistory)>,
     ) -> (Vec<MessageId>, Option<Error>) {
         let size = messages.iter().map(|(m, _)| m.content.data.len() as u64);
         let reply = (self

@@ -33,7 +33,7 @@ pub(super) fn call(
         transaction: None,
         operation,
     };
-    if let Joins::Nothing = request.nature().joins {
+    if let Joins::Nothing = Operate::NATURE(&request).joins {
         return ask(client, request);
     }
     check_size(client, &request)?;

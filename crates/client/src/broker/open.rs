@@ -10,10 +10,8 @@ use std::{
 };
 
 use atmiq_proto::{
-    format::{
-        endpoint::Endpoint,
-        event::{Code, NewClient, Verdict, check_client_id},
-    },
+    format::event::{Code, NewClient, Verdict, check_client_id},
+    net::endpoint::Endpoint,
     wire::Operation,
 };
 

@@ -2,7 +2,7 @@
 
 use atmiq_proto::{
     model::{Error, ErrorKind, TransactionId},
-    wire::{Doom, Ending, Fault, Job, Response, request},
+    wire::{Ending, Fault, Job, Response, RollbackCause, request},
     xa::abi::TMSUCCESS,
 };
 
@@ -64,7 +64,7 @@ impl Coordinator {
 
     /// Says why the transaction cannot commit, if so, and whether this server holds branches of it.
     /// After a failure it does too: a caller that passed TPNOABORT may yet commit that work.
-    pub(crate) fn leave_job(&mut self, ending: &Ending) -> (Option<Doom>, bool) {
+    pub(crate) fn leave_job(&mut self, ending: &Ending) -> (Option<RollbackCause>, bool) {
         self.end_branches(TMSUCCESS);
         let is_last = matches!(ending, Ending::Return(_))
             && (self.transaction.as_ref()).is_some_and(|t| t.ends_with_job);
@@ -81,7 +81,7 @@ impl Coordinator {
             return (None, true);
         }
         let undone = self.roll_back_branches(transaction);
-        (undone.err().map(Doom::from).or(doom), false)
+        (undone.err().map(RollbackCause::from).or(doom), false)
     }
 
     pub(crate) fn held(&self) -> Vec<TransactionId> {

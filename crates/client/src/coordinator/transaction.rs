@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use atmiq_proto::{
     model::{Durability, Error, Name, TransactionId},
-    wire::{Doom, Fault, Order, Reply, Request},
+    wire::{Fault, Order, Reply, Request, RollbackCause},
     xa::{
         Code, Participant, Xid,
         abi::{XA_RBCOMMFAIL, XA_RBOTHER, XAER_RMFAIL},
@@ -138,9 +138,11 @@ impl Transaction {
         self.doom(cause);
     }
 
-    pub fn take_doom(&mut self) -> Option<Doom> {
+    pub fn take_doom(&mut self) -> Option<RollbackCause> {
         let fault = self.fault;
-        self.abort_only.take().map(|cause| Doom { cause, fault })
+        self.abort_only
+            .take()
+            .map(|cause| RollbackCause { cause, fault })
     }
 
     /// Follows whether the daemon will store the outcome, as it does unless all work is volatile.

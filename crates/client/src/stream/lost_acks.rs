@@ -2,7 +2,7 @@
 
 use atmiq_proto::{
     model::{Acks, Bookmark, Event, Numbered, Result, Stats},
-    wire::{AckRun, Ticket},
+    wire::{AckRun, AskedAcks},
 };
 
 /// Acknowledges each write as the daemon would have. `bookmark` is the position after the last.
@@ -13,9 +13,9 @@ pub(super) fn acks_of<'a>(
     let (mut acks, mut run) = (Vec::new(), AckRun::default());
     let mut writes = writes.into_iter().peekable();
     while let Some((write, outcome)) = writes.next() {
-        let (ticket, is_last) = (Ticket::of(write), writes.peek().is_none());
-        acks.extend(ticket.ack(Acks::RECEIVED, |_| {}));
-        run.conclude(ticket, &outcome, bookmark.filter(|_| is_last), &mut acks);
+        let (asked, is_last) = (AskedAcks::of(write), writes.peek().is_none());
+        acks.extend(asked.ack(Acks::RECEIVED, |_| {}));
+        run.conclude(asked, &outcome, bookmark.filter(|_| is_last), &mut acks);
     }
     acks.extend(run.end());
     acks

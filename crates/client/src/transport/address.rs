@@ -6,8 +6,8 @@ use std::{
 };
 
 use atmiq_proto::{
-    format::endpoint::Endpoint,
     model::{ErrorKind, Result},
+    net::endpoint::Endpoint,
 };
 use nix::{sys::socket::UnixAddr, unistd::Uid};
 

@@ -5,7 +5,7 @@ use std::{
     path::PathBuf,
 };
 
-use atmiq_proto::format::tls::Identity;
+use atmiq_proto::net::tls::Identity;
 use serde::{Deserialize, Deserializer, de::Error};
 
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -25,8 +25,7 @@ use std::{
 
 use atmiq_proto::{
     format::text::{FileError, TextFile},
-    model::Name,
-    wire::Feed,
+    model::{Feed, Name},
     xa::Resource,
 };
 

@@ -9,10 +9,12 @@ use std::{
     time::Duration,
 };
 
-use atmiq_proto::format::{
-    endpoint::Endpoint,
-    text::TextFile,
-    tls::{self, ClientCertificate, Identity, Lifetime},
+use atmiq_proto::{
+    format::text::TextFile,
+    net::{
+        endpoint::Endpoint,
+        tls::{self, ClientCertificate, Identity, Lifetime},
+    },
 };
 use rustls::ServerConfig;
 use serde::Deserialize;

@@ -4,8 +4,7 @@ use std::time::Duration;
 
 use atmiq_proto::{
     format::record::{Condition, KeyFields, TopicPattern},
-    model::{Name, Result, Topics, invalid},
-    wire::{Feed, FeedTarget},
+    model::{Feed, FeedTarget, Name, Result, Topics, invalid},
 };
 use serde::Deserialize;
 

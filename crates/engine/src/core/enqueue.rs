@@ -8,7 +8,7 @@ use atmiq_proto::{
         BufferType, Content, Durability, Enqueued, ErrorKind, Expiry, MessageId, NewMessage,
         Placement, QueuePath, Result, Serial, TransactionId,
     },
-    wire::Past,
+    wire::ExportedHistory,
 };
 
 use super::{Caller, Core, Lookup, Place, Queue, cost_of_row};
@@ -22,7 +22,13 @@ impl Core {
         path: &QueuePath,
         message: NewMessage,
     ) -> Result<Enqueued> {
-        self.enqueue_with(caller, transaction, path, message, Past::default())
+        self.enqueue_with(
+            caller,
+            transaction,
+            path,
+            message,
+            ExportedHistory::default(),
+        )
     }
 
     /// All of the messages, or none.
@@ -71,7 +77,7 @@ impl Core {
         transaction: Option<TransactionId>,
         path: &QueuePath,
         message: NewMessage,
-        past: Past,
+        past: ExportedHistory,
     ) -> Result<Enqueued> {
         // Every check comes before the first change, so that a refusal leaves no trace.
         self.check_content(&message.content)?;

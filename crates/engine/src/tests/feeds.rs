@@ -1,8 +1,8 @@
 //! Durable subscriptions across an upgrade.
 
 use atmiq_proto::{
-    model::{Filter, Topics},
-    wire::{Feed, FeedTarget, request},
+    model::{Feed, FeedTarget, Filter, Topics},
+    wire::request,
 };
 
 use super::rig::Rig;

@@ -1,12 +1,11 @@
-//! Formats that users write or send.
+//! The formats of bodies, of filters on them, and of the text files that users write.
 
-pub mod endpoint;
 pub mod event;
 pub mod expression;
 pub mod hl7;
 pub mod record;
 pub mod text;
-pub mod tls;
+
 pub mod ubf;
 
 /// A line for each 16 bytes: their offset, in hexadecimal, and as text.

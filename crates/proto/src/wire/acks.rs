@@ -1,17 +1,16 @@
 //! Which acks a stream's command gets. The client follows the same rules for a reply that it lost.
 
-use super::Numbered;
-use crate::model::{Ack, Acks, Bookmark, Event, Result, Stats};
+use crate::model::{Ack, Acks, Bookmark, Event, Numbered, Result, Stats};
 
 /// What a command's acks are made from.
 #[derive(Clone, Copy)]
-pub struct Ticket {
+pub struct AskedAcks {
     id: Option<u64>,
     pub sequence: Option<u64>,
     acks: Acks,
 }
 
-impl Ticket {
+impl AskedAcks {
     pub fn of(command: &Numbered) -> Self {
         Self {
             id: command.id,
@@ -45,27 +44,27 @@ impl AckRun {
     /// Acknowledges a command that writes. Only a delete has stats.
     pub fn conclude(
         &mut self,
-        ticket: Ticket,
+        asked: AskedAcks,
         outcome: &Result<Option<Stats>>,
         bookmark: Option<Bookmark>,
         events: &mut Vec<Event>,
     ) {
         let fill =
             |ack: &mut Ack| (ack.status, ack.bookmark) = (outcome.clone().map(drop), bookmark);
-        events.extend(ticket.ack(Acks::PROCESSED, fill));
+        events.extend(asked.ack(Acks::PROCESSED, fill));
         if *outcome != Ok(None) {
             events.extend(self.end());
-            events.extend(ticket.ack(Acks::PERSISTED, fill));
-        } else if ticket.acks.has(Acks::PERSISTED) {
+            events.extend(asked.ack(Acks::PERSISTED, fill));
+        } else if asked.acks.has(Acks::PERSISTED) {
             self.0 = Some(Ack {
-                command: ticket.id.filter(|_| self.0.is_none()),
+                command: asked.id.filter(|_| self.0.is_none()),
                 bookmark,
-                ..ticket.blank(Acks::PERSISTED)
+                ..asked.blank(Acks::PERSISTED)
             });
         }
         if let Ok(Some(stats)) = outcome {
-            events.extend(ticket.ack(Acks::COMPLETED, fill));
-            events.extend(ticket.ack(Acks::STATS, |ack| ack.stats = Some(*stats)));
+            events.extend(asked.ack(Acks::COMPLETED, fill));
+            events.extend(asked.ack(Acks::STATS, |ack| ack.stats = Some(*stats)));
         }
     }
 

@@ -8,7 +8,7 @@ use crate::model::{
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Treatment {
+pub enum MessageAction {
     Remove,
     MoveTo(QueuePath),
     /// Back to the queue that gave up on it.
@@ -28,7 +28,7 @@ pub enum MessageState {
 
 /// A message must meet every condition that is set.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Choice {
+pub struct MessageFilter {
     pub state: Option<MessageState>,
     pub correlation: Option<CorrelationId>,
     pub enqueued_before: Option<Timestamp>,
@@ -51,7 +51,7 @@ pub enum Cursor {
 
 /// What the daemon itself notes of a message, as an export gave it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Past {
+pub struct ExportedHistory {
     pub sender: Option<String>,
     pub enqueued_at: Option<Timestamp>,
     pub failures: u32,
@@ -59,7 +59,7 @@ pub struct Past {
     pub failed_in: Option<Name>,
 }
 
-impl Past {
+impl ExportedHistory {
     /// The longest that the daemon writes: a topic's name or a queue's, and a few words.
     const MAX_SENDER_LEN: usize = 300;
 

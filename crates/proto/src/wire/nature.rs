@@ -1,8 +1,7 @@
 //! The terms in which a request describes itself.
 
-use super::{BookmarkKey, Feed};
 use crate::{
-    model::{Content, Name, Permission, QueuePath, Space, TransactionId},
+    model::{BookmarkKey, Content, Feed, Name, Permission, QueuePath, Space, TransactionId},
     xa::Xid,
 };
 
@@ -24,9 +23,14 @@ impl<'a> Nature<'a> {
         }
     }
 
-    /// Answered at once, outside any transaction, and with nothing to store.
+    /// Answered at once, and outside any transaction.
+    pub fn loaded(effect: Effect, load: Load<'a>) -> Self {
+        Self::new(effect, Waits::Never, Joins::Nothing, load)
+    }
+
+    /// The same, with nothing to store.
     pub fn plain(effect: Effect) -> Self {
-        Self::new(effect, Waits::Never, Joins::Nothing, Load::Nothing)
+        Self::loaded(effect, Load::Nothing)
     }
 }
 

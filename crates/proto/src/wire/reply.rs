@@ -62,7 +62,7 @@ pub enum Reply {
     Resources(Vec<Resource>),
     Nodes(Vec<Node>),
     Orders(Box<Orders>),
-    Disobedient(Vec<(Name, Compliance)>),
+    Noncompliant(Vec<(Name, Compliance)>),
 
     Response(Option<Descriptor>, Box<Response>),
     Job(Box<Job>),
@@ -190,7 +190,7 @@ from_reply! {
     Vec<Resource>: Reply::Resources(all) => all;
     Vec<Node>: Reply::Nodes(all) => all;
     Orders: Reply::Orders(orders) => *orders;
-    Vec<(Name, Compliance)>: Reply::Disobedient(all) => all;
+    Vec<(Name, Compliance)>: Reply::Noncompliant(all) => all;
 
     Option<Response>: Reply::Response(_, response) => Some(*response), Reply::Done => None;
     (Descriptor, Response): Reply::Response(Some(descriptor), response) => (descriptor, *response);

@@ -34,12 +34,12 @@ pub struct Job {
 
 /// Why a server finds that its caller's transaction cannot commit.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Doom {
+pub struct RollbackCause {
     pub cause: String,
     pub fault: Fault,
 }
 
-impl From<Error> for Doom {
+impl From<Error> for RollbackCause {
     fn from(cause: Error) -> Self {
         Self {
             cause: cause.to_string(),

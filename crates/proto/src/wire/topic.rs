@@ -2,8 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-pub use crate::model::{Author, Authorship, BookmarkKey, Feed, FeedTarget, Numbered, Outcomes};
-use crate::model::{Bookmark, Error, Event, Name, Serial, Timestamp};
+use crate::model::{Authorship, Bookmark, Error, Event, Name, Outcomes, Serial, Timestamp};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Events {

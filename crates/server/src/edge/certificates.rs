@@ -6,7 +6,7 @@ use std::{
 };
 
 use atmiq_engine::config::Config;
-use atmiq_proto::format::tls::{self, ClientCertificate, Lifetime};
+use atmiq_proto::net::tls::{self, ClientCertificate, Lifetime};
 
 /// With less than this left, a start or reload warns.
 const SOON: Duration = Duration::from_secs(14 * 24 * 3600);

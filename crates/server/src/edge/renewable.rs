@@ -6,7 +6,7 @@ use std::{
     time::SystemTime,
 };
 
-use atmiq_proto::format::tls::Lifetime;
+use atmiq_proto::net::tls::Lifetime;
 
 pub(super) struct Renewable<T> {
     /// Whose they are, for the log.

@@ -12,8 +12,8 @@ use atmiq_client::transport::{
 };
 use atmiq_engine::config::NetworkConfig;
 use atmiq_proto::{
-    format::tls,
     model::{ErrorKind, Name},
+    net::tls,
     wire::{self, Decoder},
 };
 use nix::poll::{PollFd, PollFlags};

@@ -3,7 +3,7 @@
 use atmiq_client::Client;
 use atmiq_proto::{
     model::{Error, MessageId, QueuePath, Result, Timestamp},
-    wire::{Browsed, Choice, Cursor},
+    wire::{Browsed, Cursor, MessageFilter},
 };
 use serde::Serialize;
 
@@ -39,7 +39,7 @@ impl Page {
     pub fn starting(
         client: &mut Client,
         queue: &QueuePath,
-        choice: &Choice,
+        choice: &MessageFilter,
         from: Option<Cursor>,
         (count, largest_body): (usize, u64),
     ) -> Result<Self> {

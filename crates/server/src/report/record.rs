@@ -8,7 +8,7 @@ use atmiq_proto::{
         BufferType, Content, CorrelationId, Durability, Expiry, Message, MessageId, Name,
         NewMessage, Placement, Priority, Timestamp, When, parse_time, rfc3339,
     },
-    wire::{Browsed, MessageState, Past},
+    wire::{Browsed, ExportedHistory, MessageState},
 };
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::{
@@ -181,7 +181,7 @@ impl Record {
     pub fn into_message(
         self,
         max_size: u64,
-    ) -> Result<(Option<MessageId>, NewMessage, Past), String> {
+    ) -> Result<(Option<MessageId>, NewMessage, ExportedHistory), String> {
         if self.cut == Some(true) {
             return Err("cut: only the start of the body is here; browse with --full".to_owned());
         }
@@ -238,7 +238,7 @@ impl Record {
             expiry,
             durability: self.durability,
         };
-        let past = Past {
+        let past = ExportedHistory {
             sender: self.sender,
             enqueued_at: self.enqueued_at.map(|time| time.0),
             failures: self.failures,

@@ -12,7 +12,7 @@ use std::{
 };
 
 use atmiq_engine::config::{SslMode, StoreHost, StoreUrl};
-use atmiq_proto::format::tls::explain;
+use atmiq_proto::net::tls::explain;
 use tokio::task::JoinSet;
 use tokio_postgres::{
     AsyncMessage, Client, Config, NoTls, Socket,

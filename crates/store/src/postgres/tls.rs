@@ -3,7 +3,7 @@
 use std::{fs, os::unix::fs::MetadataExt, path::Path, sync::Arc};
 
 use atmiq_engine::config::{StoreHost, StoreTls};
-use atmiq_proto::format::tls::{certificates, private_key, provider};
+use atmiq_proto::net::tls::{certificates, private_key, provider};
 use rustls::{
     ClientConfig,
     sign::{CertifiedKey, SingleCertAndKey},

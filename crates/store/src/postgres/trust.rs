@@ -2,7 +2,7 @@
 
 use std::{path::Path, time::SystemTime};
 
-use atmiq_proto::format::tls::{self, Lifetime};
+use atmiq_proto::net::tls::{self, Lifetime};
 use rustls::{
     RootCertStore,
     pki_types::{

@@ -3,7 +3,7 @@
 use std::{net::IpAddr, path::Path};
 
 use atmiq_engine::config::{SslMode, StoreHost, StoreTls};
-use atmiq_proto::format::tls::{alternative_names, common_name, provider};
+use atmiq_proto::net::tls::{alternative_names, common_name, provider};
 use rustls::{
     DigitallySignedStruct, Error, SignatureScheme,
     client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},

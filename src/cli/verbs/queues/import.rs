@@ -5,7 +5,7 @@ use std::{collections::HashMap, path::PathBuf};
 use atmiq_client::Client;
 use atmiq_proto::{
     model::{ErrorKind, Expiry, MessageId, NewMessage, Placement, QueuePath, Timestamp, When},
-    wire::Past,
+    wire::ExportedHistory,
 };
 use atmiq_server::report::Record;
 use indicatif::ProgressBar;
@@ -46,7 +46,7 @@ pub struct Args {
 }
 
 /// A message, and the id that it had.
-type Line = (Option<MessageId>, NewMessage, Past);
+type Line = (Option<MessageId>, NewMessage, ExportedHistory);
 
 struct Loader {
     client: Client,

@@ -1,4 +1,4 @@
-use atmiq_proto::{model::QueuePath, wire::Treatment};
+use atmiq_proto::{model::QueuePath, wire::MessageAction};
 
 use crate::cli::{Failure, support::change::Options};
 
@@ -22,5 +22,6 @@ pub fn run(args: Args) -> Result<(), Failure> {
     if args.from == args.to {
         return Err(Failure::usage("the two queues are the same"));
     }
-    args.options.apply(&args.from, Treatment::MoveTo(args.to))
+    args.options
+        .apply(&args.from, MessageAction::MoveTo(args.to))
 }

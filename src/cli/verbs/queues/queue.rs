@@ -4,7 +4,7 @@ use atmiq_client::Client;
 use atmiq_engine::config::setting_to_json;
 use atmiq_proto::{
     model::QueuePath,
-    wire::{Choice, QueueCall, QueueReply, Treatment},
+    wire::{MessageAction, MessageFilter, QueueCall, QueueReply},
 };
 use serde_json::json;
 
@@ -198,13 +198,15 @@ fn delete(Target { queue, form }: Target, confirmation: &Confirmation) -> Result
         .about_queue(&queue, QueueCall::Delete { for_real: false })?;
     let ids = client
         .admin()
-        .chosen_ids(&queue, &Choice::default(), usize::MAX)?;
+        .chosen_ids(&queue, &MessageFilter::default(), usize::MAX)?;
     let messages = table::counted(ids.len() as u64, "message");
     confirmation.ask(&format!("Delete {queue}, with {messages}?"))?;
     let bar = progress::counting("removing", Some(ids.len() as u64));
     let changed = client
         .admin()
-        .change_messages(&queue, &ids, &Treatment::Remove, |n| bar.set_position(n));
+        .change_messages(&queue, &ids, &MessageAction::Remove, |n| {
+            bar.set_position(n)
+        });
     drop(bar);
     let removed = table::counted(changed.done, "message");
     let deleted = match changed.obstacle {

@@ -1,6 +1,6 @@
 use atmiq_proto::{
     model::{MessageId, QueuePath},
-    wire::Treatment,
+    wire::MessageAction,
 };
 
 use crate::cli::{
@@ -34,5 +34,5 @@ pub fn run(args: Args) -> Result<(), Failure> {
         run: args.run,
         conditions: Conditions::of_ids(args.ids),
     };
-    options.apply(&args.queue, Treatment::Remove)
+    options.apply(&args.queue, MessageAction::Remove)
 }

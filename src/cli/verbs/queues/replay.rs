@@ -1,7 +1,7 @@
 use atmiq_client::Client;
 use atmiq_proto::{
     model::QueuePath,
-    wire::{LastFailure, Treatment},
+    wire::{LastFailure, MessageAction},
 };
 use atmiq_server::report::listings;
 use serde_json::json;
@@ -31,7 +31,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<(), Failure> {
     let mut client = Client::connect()?;
-    let change = (args.options).choose(&mut client, &args.queue, Treatment::Replay)?;
+    let change = (args.options).choose(&mut client, &args.queue, MessageAction::Replay)?;
     let failures = client.admin().last_failures(&args.queue, &change.ids)?;
     let mut facts = json!({});
     if args.options.run.form.json {

@@ -1,4 +1,4 @@
-use atmiq_proto::{model::QueuePath, wire::Treatment};
+use atmiq_proto::{model::QueuePath, wire::MessageAction};
 
 use crate::cli::{Failure, support::change::Options};
 
@@ -19,5 +19,5 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<(), Failure> {
-    args.options.apply(&args.queue, Treatment::Retry)
+    args.options.apply(&args.queue, MessageAction::Retry)
 }

@@ -7,10 +7,7 @@ use std::{
 };
 
 use atmiq_engine::config::{Passwords, parse_duration};
-use atmiq_proto::{
-    format::{text::TextFile, tls},
-    model::Name,
-};
+use atmiq_proto::{format::text::TextFile, model::Name, net::tls};
 use rcgen::{
     BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa,
     Issuer, KeyPair, KeyUsagePurpose,

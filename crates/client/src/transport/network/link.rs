@@ -8,11 +8,11 @@ use std::{
 };
 
 use atmiq_proto::{
-    format::{
+    model::{Error, ErrorKind, Result},
+    net::{
         endpoint::Endpoint,
         tls::{self, Identity},
     },
-    model::{Error, ErrorKind, Result},
     wire::{self, Decoder},
 };
 use nix::{

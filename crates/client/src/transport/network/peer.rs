@@ -3,8 +3,8 @@
 use std::net::{SocketAddr, TcpStream};
 
 use atmiq_proto::{
-    format::tls,
     model::{Error, ErrorKind, Name, Result},
+    net::tls,
 };
 use nix::errno::Errno;
 

@@ -4,7 +4,7 @@ use std::{ops::Bound, sync::Arc};
 
 use atmiq_proto::{
     model::{Content, ErrorKind, MessageId, Placement, Result, Serial},
-    wire::{Browsed, Choice, Cursor, LastFailure, MessageState, Reply},
+    wire::{Browsed, Cursor, LastFailure, MessageFilter, MessageState, Reply},
 };
 
 use crate::{
@@ -27,7 +27,7 @@ fn shown_state(slot: &Slot) -> Option<MessageState> {
     }
 }
 
-fn is_chosen(slot: &Slot, choice: &Choice) -> bool {
+fn is_chosen(slot: &Slot, choice: &MessageFilter) -> bool {
     let history = slot.history();
     let origin = history.and_then(|history| history.origin.as_ref());
     (choice.state).is_none_or(|state| shown_state(slot) == Some(state))
@@ -49,7 +49,7 @@ fn after<T>(last: Option<T>) -> (Bound<T>, Bound<T>) {
 pub(crate) fn list_messages(
     core: &Core,
     id: QueueId,
-    choice: &Choice,
+    choice: &MessageFilter,
     from: Cursor,
     most: u32,
 ) -> Reply {

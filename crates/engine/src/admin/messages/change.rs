@@ -3,7 +3,7 @@
 
 use atmiq_proto::{
     model::{ErrorKind, MessageId, Name, QueuePath, Result, Serial, Space},
-    wire::{Changed, Reply, Treatment},
+    wire::{Changed, MessageAction, Reply},
 };
 
 use crate::{
@@ -23,12 +23,12 @@ pub(crate) fn preview_change(
     core: &Core,
     queue: QueueId,
     ids: &[MessageId],
-    treatment: &Treatment,
+    action: &MessageAction,
 ) -> Result<Reply> {
-    check_treatment(core, queue, treatment)?;
+    check_action(core, queue, action)?;
     let mut changed = Changed::default();
     for &id in ids.iter().take(RESERVED_REMOVALS) {
-        let step = plan(core, queue, id, treatment, &mut changed);
+        let step = plan(core, queue, id, action, &mut changed);
         changed.done += u64::from(step.is_some());
     }
     Ok(Reply::Changed(Box::new(changed)))
@@ -39,12 +39,12 @@ pub(crate) fn change_messages(
     caller: &Caller,
     queue: QueueId,
     ids: &[MessageId],
-    treatment: &Treatment,
+    action: &MessageAction,
 ) -> Result<Reply> {
-    check_treatment(core, queue, treatment)?;
+    check_action(core, queue, action)?;
     let mut changed = Changed::default();
     for &id in ids.iter().take(RESERVED_REMOVALS) {
-        let Some(step) = plan(core, queue, id, treatment, &mut changed) else {
+        let Some(step) = plan(core, queue, id, action, &mut changed) else {
             continue;
         };
         if let Err(cause) = take_step(core, step) {
@@ -55,19 +55,19 @@ pub(crate) fn change_messages(
     }
     if changed.done > 0 {
         let (queue, count, by) = (core.catalog.describe(queue), changed.done, &*caller.label);
-        let (verb, to) = match treatment {
-            Treatment::Remove => ("removed", None),
-            Treatment::MoveTo(path) => ("moved", Some(path.to_string())),
-            Treatment::Replay => ("replayed", None),
-            Treatment::Retry => ("retried", None),
+        let (verb, to) = match action {
+            MessageAction::Remove => ("removed", None),
+            MessageAction::MoveTo(path) => ("moved", Some(path.to_string())),
+            MessageAction::Replay => ("replayed", None),
+            MessageAction::Retry => ("retried", None),
         };
         tracing::info!(queue, to, count, by, "an operator {verb} messages");
     }
     Ok(Reply::Changed(Box::new(changed)))
 }
 
-fn check_treatment(core: &Core, queue: QueueId, treatment: &Treatment) -> Result<()> {
-    let Treatment::MoveTo(path) = treatment else {
+fn check_action(core: &Core, queue: QueueId, action: &MessageAction) -> Result<()> {
+    let MessageAction::MoveTo(path) = action else {
         return Ok(());
     };
     match find_destination(core, path)? {
@@ -83,7 +83,7 @@ fn plan<'a>(
     core: &Core,
     queue: QueueId,
     id: MessageId,
-    treatment: &'a Treatment,
+    action: &'a MessageAction,
     left: &mut Changed,
 ) -> Option<Step<'a>> {
     let Some(serial) = core.find_by_id(queue, id) else {
@@ -91,17 +91,17 @@ fn plan<'a>(
         return None;
     };
     let slot = &core.messages[&serial];
-    let count = match (slot.state, treatment) {
+    let count = match (slot.state, action) {
         (State::Uncommitted, _) => &mut left.gone,
         (State::Locked, _) => &mut left.locked,
-        (_, Treatment::Remove) => return Some(Step::Remove(serial)),
+        (_, MessageAction::Remove) => return Some(Step::Remove(serial)),
         (State::Damaged, _) => &mut left.damaged,
-        (_, Treatment::MoveTo(path)) => return Some(Step::Move(serial, path)),
-        (State::Delayed, Treatment::Retry) if slot.attempts() > 0 => {
+        (_, MessageAction::MoveTo(path)) => return Some(Step::Move(serial, path)),
+        (State::Delayed, MessageAction::Retry) if slot.attempts() > 0 => {
             return Some(Step::Retry(serial));
         }
-        (_, Treatment::Retry) => &mut left.not_waiting,
-        (_, Treatment::Replay) => {
+        (_, MessageAction::Retry) => &mut left.not_waiting,
+        (_, MessageAction::Replay) => {
             let origin = slot.history().and_then(|history| history.origin.clone());
             let path = origin.map(|origin| path_of_origin(core, queue, origin));
             match path.filter(|path| core.catalog.look_up(path).is_ok()) {

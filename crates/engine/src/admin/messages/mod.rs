@@ -8,7 +8,7 @@ mod change;
 
 use atmiq_proto::{
     model::{MessageId, NewMessage, QueuePath, Result},
-    wire::{Past, Reply},
+    wire::{ExportedHistory, Reply},
 };
 
 use crate::core::{Caller, Core};
@@ -22,7 +22,7 @@ pub(crate) fn import(
     core: &mut Core,
     caller: &Caller,
     path: &QueuePath,
-    messages: Vec<(NewMessage, Past)>,
+    messages: Vec<(NewMessage, ExportedHistory)>,
 ) -> Result<Reply> {
     NewMessage::check_batch_len(messages.len())?;
     core.catalog.look_up(path)?;

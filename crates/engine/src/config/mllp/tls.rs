@@ -3,9 +3,9 @@
 
 use std::{path::PathBuf, sync::Arc};
 
-use atmiq_proto::format::{
-    text::TextFile,
-    tls::{self, ClientCertificate, Identity},
+use atmiq_proto::{
+    format::text::TextFile,
+    net::tls::{self, ClientCertificate, Identity},
 };
 use rustls::{ClientConfig, ServerConfig};
 use serde::Deserialize;

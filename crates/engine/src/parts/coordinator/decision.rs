@@ -104,7 +104,7 @@ impl Decision {
     /// Those who have not obeyed, once each participant has been given its order.
     pub fn completion(&self) -> Option<Reply> {
         let is_complete = self.outstanding().all(|standing| standing.answer.is_some());
-        is_complete.then(|| Reply::Disobedient(self.record.answers()))
+        is_complete.then(|| Reply::Noncompliant(self.record.answers()))
     }
 
     /// Notes how a participant took its order.

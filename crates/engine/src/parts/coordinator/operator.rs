@@ -121,7 +121,7 @@ impl Coordinator {
             if decision.is_stored {
                 core.batch.push(Change::DeleteDecision(serial));
             }
-            let reply = Reply::Disobedient(decision.record.answers());
+            let reply = Reply::Noncompliant(decision.record.answers());
             core.answer_parked(decision.watcher, reply);
         }
     }

@@ -195,7 +195,7 @@ impl Coordinator {
             return Err(ErrorKind::Hazard.because("the transaction is another store's"));
         }
         let Some(decision) = self.decisions.get_mut(&id.serial) else {
-            return Ok(Some(Reply::Disobedient(Vec::new()).into()));
+            return Ok(Some(Reply::Noncompliant(Vec::new()).into()));
         };
         let reply = decision.completion();
         if reply.is_none() {

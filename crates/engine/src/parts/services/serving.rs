@@ -2,7 +2,7 @@
 
 use atmiq_proto::{
     model::{ErrorKind, Name, Result, Serial},
-    wire::{Doom, Ending, Job, Reply, Response, request},
+    wire::{Ending, Job, Reply, Response, RollbackCause, request},
 };
 
 use super::{
@@ -184,7 +184,7 @@ impl Services {
         let response = match (ending, &doom) {
             (
                 Ending::Return(Response::Success(_)) | Ending::Forward(..),
-                Some(Doom { cause, .. }),
+                Some(RollbackCause { cause, .. }),
             ) => broken(format!(
                 "service {service} left the transaction unable to commit: {cause}"
             )),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use atmiq_proto::{
     model::{Content, ErrorKind, Result, Serial, TransactionId},
-    wire::{Doom, Reply, Response, request},
+    wire::{Reply, Response, RollbackCause, request},
     xa::Participant,
 };
 
@@ -131,7 +131,8 @@ impl Services {
             .ok_or_else(|| ErrorKind::TransactionEnded.because("the transaction has ended"))?;
         self.remove_holder(serial, session);
         let enlisted = coordinator.enlist(core, serial, vote.prepared);
-        if let Some(doom) = (vote.doom).or_else(|| enlisted.clone().err().map(Doom::from)) {
+        if let Some(doom) = (vote.doom).or_else(|| enlisted.clone().err().map(RollbackCause::from))
+        {
             self.forwarders.note_doom(serial, &doom);
             let cause = format!("a server could not prepare: {}", doom.cause);
             self.abort(core, serial, &cause);

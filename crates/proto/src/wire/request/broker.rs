@@ -6,165 +6,91 @@ use crate::{
     wire::{Attachment, ClientStatus, Incoming, Operation, TypeAccess},
 };
 
-family! {
+requests! {
     /// A refusal has one of the Broker's own codes, so it comes inside the reply.
-    BrokerRequest in Request::Broker {
-        Attach, Operate, GetEvents, ResendEvents, DescribeClient, DescribeType, ListTypes,
+    BrokerRequest in Request::Broker;
+
+    struct Attach {
+        /// `None` has one generated.
+        id: Option<String>,
+        /// Set if the client may be created.
+        new: Option<NewClient>,
+        may_reconnect: bool,
+    } -> Verdict<(Attachment, ClientStatus)> {
+        nature: |r| {
+            let load = match r.new.is_some() && !r.may_reconnect {
+                true => Load::DEFINITION,
+                false => Load::Nothing,
+            };
+            Nature::loaded(Effect::Changes, load)
+        },
+        rights: |_, need| {
+            let may = |permission| need(Right::Any(permission));
+            may(Permission::Publish).or_else(|_| may(Permission::Subscribe))
+        },
+        edit: |_, _| {},
+    }
+
+    struct Operate {
+        attachment: Attachment,
+        transaction: Option<TransactionId>,
+        operation: Operation,
+    } -> Verdict<()> {
+        nature: |r| {
+            use Operation::*;
+            let joined = Joins::Indirectly(r.transaction);
+            let (joins, load) = match &r.operation {
+                Send { .. } => (joined, Load::Metered),
+                Absorb(_) => (joined, Load::Nothing),
+                Subscribe(_) => (Joins::Nothing, Load::DEFINITION),
+                SetInfoset(infoset) => (Joins::Nothing, Load::Record(infoset.len())),
+                Disconnect | Destroy | ClearQueue | SetShareLimit(_) | Unsubscribe(_) | Release => {
+                    (Joins::Nothing, Load::Nothing)
+                }
+            };
+            Nature::new(Effect::Changes, Waits::Never, joins, load)
+        },
+        rights: |_, _| CHECKED_BY_BROKER,
+        edit: |_, _| {},
+    }
+
+    /// The reply is empty only without `wait`, or for a `max` of 0.
+    struct GetEvents { attachment: Attachment, max: u32, wait: bool } -> Verdict<Vec<Incoming>> {
+        nature: |r| {
+            let waits = Waits::for_event_if(r.wait);
+            Nature::new(Effect::Changes, waits, Joins::Nothing, Load::Nothing)
+        },
+        rights: |_, _| CHECKED_BY_BROKER,
+        edit: |_, _| {},
+    }
+
+    /// The unacknowledged ones with these receipt numbers.
+    struct ResendEvents(Attachment, Vec<i64>) -> Verdict<Vec<Incoming>> {
+        nature: |_| Nature::plain(Effect::Reads),
+        rights: |_, _| CHECKED_BY_BROKER,
+        edit: |_, _| {},
+    }
+
+    struct DescribeClient(Attachment) -> Verdict<ClientStatus> {
+        nature: |_| Nature::plain(Effect::Reads),
+        rights: |_, _| CHECKED_BY_BROKER,
+        edit: |_, _| {},
+    }
+
+    struct DescribeType(Attachment, String) -> Verdict<TypeAccess> {
+        nature: |_| Nature::plain(Effect::Reads),
+        rights: |_, _| CHECKED_BY_BROKER,
+        edit: |_, _| {},
+    }
+
+    /// Those that the client may publish or subscribe to.
+    struct ListTypes(Attachment) -> Verdict<Vec<TypeAccess>> {
+        nature: |_| Nature::plain(Effect::Reads),
+        rights: |_, _| CHECKED_BY_BROKER,
+        edit: |_, _| {},
     }
 }
 
 /// It checks the owner of the client and of each transaction, and each event type once it has
 /// read it.
 const CHECKED_BY_BROKER: Result<()> = Ok(());
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Attach {
-    /// `None` has one generated.
-    pub id: Option<String>,
-    /// Set if the client may be created.
-    pub new: Option<NewClient>,
-    pub may_reconnect: bool,
-}
-
-impl Call for Attach {
-    type Reply = Verdict<(Attachment, ClientStatus)>;
-
-    fn nature(&self) -> Nature<'_> {
-        let load = match self.new.is_some() && !self.may_reconnect {
-            true => Load::DEFINITION,
-            false => Load::Nothing,
-        };
-        Nature::new(Effect::Changes, Waits::Never, Joins::Nothing, load)
-    }
-
-    fn authorize(&self, need: Guard) -> Result<()> {
-        need(Right::Any(Permission::Publish)).or_else(|_| need(Right::Any(Permission::Subscribe)))
-    }
-
-    fn edit(&mut self, _: Edit) {}
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Operate {
-    pub attachment: Attachment,
-    pub transaction: Option<TransactionId>,
-    pub operation: Operation,
-}
-
-impl Call for Operate {
-    type Reply = Verdict<()>;
-
-    fn nature(&self) -> Nature<'_> {
-        use Operation::*;
-        let joined = Joins::Indirectly(self.transaction);
-        let (joins, load) = match &self.operation {
-            Send { .. } => (joined, Load::Metered),
-            Absorb(_) => (joined, Load::Nothing),
-            Subscribe(_) => (Joins::Nothing, Load::DEFINITION),
-            SetInfoset(infoset) => (Joins::Nothing, Load::Record(infoset.len())),
-            Disconnect | Destroy | ClearQueue | SetShareLimit(_) | Unsubscribe(_) | Release => {
-                (Joins::Nothing, Load::Nothing)
-            }
-        };
-        Nature::new(Effect::Changes, Waits::Never, joins, load)
-    }
-
-    fn authorize(&self, _: Guard) -> Result<()> {
-        CHECKED_BY_BROKER
-    }
-
-    fn edit(&mut self, _: Edit) {}
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct GetEvents {
-    pub attachment: Attachment,
-    pub max: u32,
-    pub wait: bool,
-}
-
-impl Call for GetEvents {
-    /// Empty only without `wait`, or for a `max` of 0.
-    type Reply = Verdict<Vec<Incoming>>;
-
-    fn nature(&self) -> Nature<'_> {
-        let waits = Waits::for_event_if(self.wait);
-        Nature::new(Effect::Changes, waits, Joins::Nothing, Load::Nothing)
-    }
-
-    fn authorize(&self, _: Guard) -> Result<()> {
-        CHECKED_BY_BROKER
-    }
-
-    fn edit(&mut self, _: Edit) {}
-}
-
-/// The unacknowledged ones with these receipt numbers.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct ResendEvents(pub Attachment, pub Vec<i64>);
-
-impl Call for ResendEvents {
-    type Reply = Verdict<Vec<Incoming>>;
-
-    fn nature(&self) -> Nature<'_> {
-        Nature::plain(Effect::Reads)
-    }
-
-    fn authorize(&self, _: Guard) -> Result<()> {
-        CHECKED_BY_BROKER
-    }
-
-    fn edit(&mut self, _: Edit) {}
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct DescribeClient(pub Attachment);
-
-impl Call for DescribeClient {
-    type Reply = Verdict<ClientStatus>;
-
-    fn nature(&self) -> Nature<'_> {
-        Nature::plain(Effect::Reads)
-    }
-
-    fn authorize(&self, _: Guard) -> Result<()> {
-        CHECKED_BY_BROKER
-    }
-
-    fn edit(&mut self, _: Edit) {}
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct DescribeType(pub Attachment, pub String);
-
-impl Call for DescribeType {
-    type Reply = Verdict<TypeAccess>;
-
-    fn nature(&self) -> Nature<'_> {
-        Nature::plain(Effect::Reads)
-    }
-
-    fn authorize(&self, _: Guard) -> Result<()> {
-        CHECKED_BY_BROKER
-    }
-
-    fn edit(&mut self, _: Edit) {}
-}
-
-/// Those that the client may publish or subscribe to.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct ListTypes(pub Attachment);
-
-impl Call for ListTypes {
-    type Reply = Verdict<Vec<TypeAccess>>;
-
-    fn nature(&self) -> Nature<'_> {
-        Nature::plain(Effect::Reads)
-    }
-
-    fn authorize(&self, _: Guard) -> Result<()> {
-        CHECKED_BY_BROKER
-    }
-
-    fn edit(&mut self, _: Edit) {}
-}

@@ -3,85 +3,33 @@
 use super::*;
 use crate::wire::{BackupReply, ClientEntry, Summary};
 
-family! {
+requests! {
     /// An operator's requests about the daemon as a whole.
-    DaemonRequest in Request::Daemon {
-        Reload, Summarize, ListClients, Backup,
-    }
-}
+    DaemonRequest in Request::Daemon;
 
-/// Reads the configuration again.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Reload;
-
-impl Call for Reload {
-    /// Warnings.
-    type Reply = Vec<String>;
-
-    fn nature(&self) -> Nature<'_> {
-        Nature::plain(Effect::Settles)
+    /// Reads the configuration again. Gives warnings.
+    struct Reload -> Vec<String> {
+        nature: |_| Nature::plain(Effect::Settles),
+        rights: |_, need| need(Right::Administer),
+        edit: |_, _| {},
     }
 
-    fn authorize(&self, need: Guard) -> Result<()> {
-        need(Right::Administer)
+    struct Summarize -> Summary {
+        nature: |_| Nature::plain(Effect::Reads),
+        rights: |_, need| need(Right::Administer),
+        edit: |_, _| {},
     }
 
-    fn edit(&mut self, _: Edit) {}
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Summarize;
-
-impl Call for Summarize {
-    type Reply = Summary;
-
-    fn nature(&self) -> Nature<'_> {
-        Nature::plain(Effect::Reads)
+    struct ListClients { after: Option<u64> } -> Vec<ClientEntry> {
+        nature: |_| Nature::plain(Effect::Reads),
+        rights: |_, need| need(Right::Administer),
+        edit: |_, _| {},
     }
 
-    fn authorize(&self, need: Guard) -> Result<()> {
-        need(Right::Administer)
+    /// A backup belongs to the connection that began it, and ends with it.
+    enum Backup { Begin, Next } -> BackupReply {
+        nature: |_| Nature::plain(Effect::Changes),
+        rights: |_, need| need(Right::Administer),
+        edit: |_, _| {},
     }
-
-    fn edit(&mut self, _: Edit) {}
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct ListClients {
-    pub after: Option<u64>,
-}
-
-impl Call for ListClients {
-    type Reply = Vec<ClientEntry>;
-
-    fn nature(&self) -> Nature<'_> {
-        Nature::plain(Effect::Reads)
-    }
-
-    fn authorize(&self, need: Guard) -> Result<()> {
-        need(Right::Administer)
-    }
-
-    fn edit(&mut self, _: Edit) {}
-}
-
-/// A backup belongs to the connection that began it, and ends with it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Backup {
-    Begin,
-    Next,
-}
-
-impl Call for Backup {
-    type Reply = BackupReply;
-
-    fn nature(&self) -> Nature<'_> {
-        Nature::plain(Effect::Changes)
-    }
-
-    fn authorize(&self, need: Guard) -> Result<()> {
-        need(Right::Administer)
-    }
-
-    fn edit(&mut self, _: Edit) {}
 }

@@ -1,37 +1,83 @@
 //! Every request, in one file for each part of the daemon that answers some.
 //!
-//! A request is a type with a [`Call`] impl, which is all that the client, the server and the
-//! engine's dispatch know of it. To add one, write the type and its impl, name it in its file's
-//! `family!`, and answer it in that family's handler. It does not compile with a step left out.
+//! A request's entry in its file's `requests!` is all that the client, the server and the engine's
+//! dispatch know of it. To add one, write its entry, and answer it in that family's handler. It
+//! does not compile with a line of the entry or the answer left out.
 
-/// Makes the enum of one family's requests, with a variant for each type that is listed.
-macro_rules! family {
-    ($(#[$doc:meta])* $family:ident in Request::$place:ident { $($request:ident),* $(,)? }) => {
-        $(#[$doc])*
+/// Declares one family: a type and a [`Call`] impl for each entry, and an enum of them all.
+///
+/// ```text
+/// struct Name { its fields } -> ItsReply {
+///     nature: |request| its Nature,
+///     rights: |request, need| asks `need` for each Right,
+///     edit: |request, edit| shows `edit` each Field,
+/// }
+/// ```
+macro_rules! requests {
+    (
+        $(#[$family_doc:meta])* $family:ident in Request::$place:ident;
+        $(
+            $(#[$doc:meta])*
+            $kind:ident $name:ident $({ $($named:tt)* })? $(( $($unnamed:tt)* ))? -> $reply:ty {
+                nature: $nature:expr,
+                rights: $rights:expr,
+                edit: $edit:expr,
+            }
+        )*
+    ) => {
+        $(
+            public! {
+                $(#[$doc])*
+                #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+                $kind $name $({ $($named)* })? $(( $($unnamed)* ))?
+            }
+
+            impl Call for $name {
+                type Reply = $reply;
+                const NATURE: fn(&Self) -> Nature<'_> = $nature;
+                const RIGHTS: fn(&Self, Guard) -> Result<()> = $rights;
+                const EDIT: fn(&mut Self, Edit) = $edit;
+            }
+
+            impl From<$name> for Request {
+                fn from(request: $name) -> Self {
+                    Self::$place($family::$name(request).into())
+                }
+            }
+        )*
+
+        $(#[$family_doc])*
         #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
         pub enum $family {
-            $($request($request)),*
+            $($name($name)),*
         }
 
         impl $family {
             pub(super) fn nature(&self) -> Nature<'_> {
-                match self { $(Self::$request(request) => request.nature()),* }
+                match self { $(Self::$name(request) => $name::NATURE(request)),* }
             }
 
             pub fn authorize(&self, need: Guard) -> Result<()> {
-                match self { $(Self::$request(request) => request.authorize(need)),* }
+                match self { $(Self::$name(request) => $name::RIGHTS(request, need)),* }
             }
 
             pub(super) fn edit(&mut self, edit: Edit) {
-                match self { $(Self::$request(request) => request.edit(edit)),* }
+                match self { $(Self::$name(request) => $name::EDIT(request, edit)),* }
             }
         }
+    };
+}
 
-        $(impl From<$request> for Request {
-            fn from(request: $request) -> Self {
-                Self::$place($family::$request(request).into())
-            }
-        })*
+/// Makes a type and all its fields public.
+macro_rules! public {
+    ($(#[$m:meta])* struct $name:ident { $($(#[$doc:meta])* $field:ident: $type:ty),* $(,)? }) => {
+        $(#[$m])* pub struct $name { $($(#[$doc])* pub $field: $type),* }
+    };
+    ($(#[$m:meta])* struct $name:ident $(($($type:ty),*))?) => {
+        $(#[$m])* pub struct $name $(($(pub $type),*))?;
+    };
+    ($(#[$m:meta])* enum $name:ident $variants:tt) => {
+        $(#[$m])* pub enum $name $variants
     };
 }
 
@@ -64,13 +110,13 @@ pub type Edit<'a> = &'a mut dyn FnMut(Field);
 pub trait Call: Into<Request> {
     type Reply: FromReply;
 
-    fn nature(&self) -> Nature<'_>;
+    const NATURE: fn(&Self) -> Nature<'_>;
 
     /// Asks for each right that it needs. It runs first, so a refused request leaves no trace.
-    fn authorize(&self, need: Guard) -> Result<()>;
+    const RIGHTS: fn(&Self, Guard) -> Result<()>;
 
     /// Shows each field that may be rewritten on its way.
-    fn edit(&mut self, edit: Edit);
+    const EDIT: fn(&mut Self, Edit);
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -5,203 +5,71 @@ use crate::model::{
     FirstNumber, Incident, MessageId, Sequenced, SequencerStatus, StreamStatus, Thread,
 };
 
-family! {
+requests! {
     /// The rights on a sequencer are those on its intake queue.
-    SequencerRequest in Request::Sequencer {
-        ListSequencers, Sequence, CheckFields, ListStreams, ListIncidents, SkipGap, ResetStream,
-        Resend, ResendCopy,
-    }
-}
+    SequencerRequest in Request::Sequencer;
 
-/// In order of name.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct ListSequencers {
-    pub after: Option<Name>,
-}
-
-impl Call for ListSequencers {
-    type Reply = Vec<SequencerStatus>;
-
-    fn nature(&self) -> Nature<'_> {
-        Nature::plain(Effect::Reads)
+    /// In order of name.
+    struct ListSequencers { after: Option<Name> } -> Vec<SequencerStatus> {
+        nature: |_| Nature::plain(Effect::Reads),
+        // It shows only what the caller may use.
+        rights: |_, _| Ok(()),
+        edit: |_, _| {},
     }
 
-    /// It shows only what the caller may use.
-    fn authorize(&self, _: Guard) -> Result<()> {
-        Ok(())
+    struct Sequence { sequencer: Name, content: Content } -> Sequenced {
+        nature: |r| Nature::loaded(Effect::Changes, Load::Content(&r.content)),
+        rights: |r, need| need(Right::Sequence(&r.sequencer, &r.content)),
+        edit: |_, _| {},
     }
 
-    fn edit(&mut self, _: Edit) {}
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Sequence {
-    pub sequencer: Name,
-    pub content: Content,
-}
-
-impl Call for Sequence {
-    type Reply = Sequenced;
-
-    fn nature(&self) -> Nature<'_> {
-        let load = Load::Content(&self.content);
-        Nature::new(Effect::Changes, Waits::Never, Joins::Nothing, load)
+    /// Fails unless the message has the fields that the checks use.
+    struct CheckFields { sequencer: Name, content: Content } -> () {
+        nature: |r| Nature::loaded(Effect::Reads, Load::Content(&r.content)),
+        rights: |r, need| need(Right::Sequence(&r.sequencer, &r.content)),
+        edit: |_, _| {},
     }
 
-    fn authorize(&self, need: Guard) -> Result<()> {
-        need(Right::Sequence(&self.sequencer, &self.content))
+    /// In order of name.
+    struct ListStreams { sequencer: Name, after: Option<String> } -> Vec<StreamStatus> {
+        nature: |_| Nature::plain(Effect::Reads),
+        rights: |r, need| need(Right::Intake(Permission::Administer, &r.sequencer)),
+        edit: |_, _| {},
     }
 
-    fn edit(&mut self, _: Edit) {}
-}
-
-/// Fails unless the message has the fields that the checks use.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct CheckFields {
-    pub sequencer: Name,
-    pub content: Content,
-}
-
-impl Call for CheckFields {
-    type Reply = ();
-
-    fn nature(&self) -> Nature<'_> {
-        let load = Load::Content(&self.content);
-        Nature::new(Effect::Reads, Waits::Never, Joins::Nothing, load)
+    struct ListIncidents { sequencer: Name } -> Vec<Incident> {
+        nature: |_| Nature::plain(Effect::Reads),
+        rights: |r, need| need(Right::Intake(Permission::Administer, &r.sequencer)),
+        edit: |_, _| {},
     }
 
-    fn authorize(&self, need: Guard) -> Result<()> {
-        need(Right::Sequence(&self.sequencer, &self.content))
+    /// Gives up the first gap. Gives how many held messages were let go.
+    struct SkipGap { sequencer: Name, stream: String, thread: Thread } -> u64 {
+        nature: |_| Nature::loaded(Effect::Changes, Load::Metered),
+        rights: |r, need| need(Right::Intake(Permission::Administer, &r.sequencer)),
+        edit: |_, _| {},
     }
 
-    fn edit(&mut self, _: Edit) {}
-}
-
-/// In order of name.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct ListStreams {
-    pub sequencer: Name,
-    pub after: Option<String>,
-}
-
-impl Call for ListStreams {
-    type Reply = Vec<StreamStatus>;
-
-    fn nature(&self) -> Nature<'_> {
-        Nature::plain(Effect::Reads)
+    /// With no `next`, the stream is forgotten. Gives how many held messages were let go.
+    struct ResetStream { sequencer: Name, stream: String, next: Option<FirstNumber> } -> u64 {
+        nature: |_| Nature::loaded(Effect::Changes, Load::Metered),
+        rights: |r, need| need(Right::Intake(Permission::Administer, &r.sequencer)),
+        edit: |_, _| {},
     }
 
-    fn authorize(&self, need: Guard) -> Result<()> {
-        need(Right::Intake(Permission::Administer, &self.sequencer))
+    /// Sends on a message that was set aside.
+    struct Resend { sequencer: Name, message: MessageId } -> Sequenced {
+        nature: |_| Nature::loaded(Effect::Changes, Load::Metered),
+        rights: |r, need| need(Right::Intake(Permission::Administer, &r.sequencer)),
+        edit: |_, _| {},
     }
 
-    fn edit(&mut self, _: Edit) {}
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct ListIncidents {
-    pub sequencer: Name,
-}
-
-impl Call for ListIncidents {
-    type Reply = Vec<Incident>;
-
-    fn nature(&self) -> Nature<'_> {
-        Nature::plain(Effect::Reads)
+    struct ResendCopy { sequencer: Name, content: Content } -> Sequenced {
+        nature: |r| Nature::loaded(Effect::Changes, Load::Content(&r.content)),
+        rights: |r, need| {
+            need(Right::Intake(Permission::Administer, &r.sequencer))?;
+            need(Right::Sequence(&r.sequencer, &r.content))
+        },
+        edit: |_, _| {},
     }
-
-    fn authorize(&self, need: Guard) -> Result<()> {
-        need(Right::Intake(Permission::Administer, &self.sequencer))
-    }
-
-    fn edit(&mut self, _: Edit) {}
-}
-
-/// Gives up the first gap.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct SkipGap {
-    pub sequencer: Name,
-    pub stream: String,
-    pub thread: Thread,
-}
-
-impl Call for SkipGap {
-    /// How many held messages were let go.
-    type Reply = u64;
-
-    fn nature(&self) -> Nature<'_> {
-        Nature::new(Effect::Changes, Waits::Never, Joins::Nothing, Load::Metered)
-    }
-
-    fn authorize(&self, need: Guard) -> Result<()> {
-        need(Right::Intake(Permission::Administer, &self.sequencer))
-    }
-
-    fn edit(&mut self, _: Edit) {}
-}
-
-/// With no `next`, the stream is forgotten.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct ResetStream {
-    pub sequencer: Name,
-    pub stream: String,
-    pub next: Option<FirstNumber>,
-}
-
-impl Call for ResetStream {
-    /// How many held messages were let go.
-    type Reply = u64;
-
-    fn nature(&self) -> Nature<'_> {
-        Nature::new(Effect::Changes, Waits::Never, Joins::Nothing, Load::Metered)
-    }
-
-    fn authorize(&self, need: Guard) -> Result<()> {
-        need(Right::Intake(Permission::Administer, &self.sequencer))
-    }
-
-    fn edit(&mut self, _: Edit) {}
-}
-
-/// Sends on a message that was set aside.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Resend {
-    pub sequencer: Name,
-    pub message: MessageId,
-}
-
-impl Call for Resend {
-    type Reply = Sequenced;
-
-    fn nature(&self) -> Nature<'_> {
-        Nature::new(Effect::Changes, Waits::Never, Joins::Nothing, Load::Metered)
-    }
-
-    fn authorize(&self, need: Guard) -> Result<()> {
-        need(Right::Intake(Permission::Administer, &self.sequencer))
-    }
-
-    fn edit(&mut self, _: Edit) {}
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct ResendCopy {
-    pub sequencer: Name,
-    pub content: Content,
-}
-
-impl Call for ResendCopy {
-    type Reply = Sequenced;
-
-    fn nature(&self) -> Nature<'_> {
-        let load = Load::Content(&self.content);
-        Nature::new(Effect::Changes, Waits::Never, Joins::Nothing, load)
-    }
-
-    fn authorize(&self, need: Guard) -> Result<()> {
-        need(Right::Intake(Permission::Administer, &self.sequencer))?;
-        need(Right::Sequence(&self.sequencer, &self.content))
-    }
-
-    fn edit(&mut self, _: Edit) {}
 }

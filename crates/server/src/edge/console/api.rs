@@ -5,7 +5,7 @@ use std::sync::Arc;
 use atmiq_client::Client;
 use atmiq_proto::{
     model::{ErrorKind, MessageId, Name, QueuePath, QueueStatus, Result, Space, invalid},
-    wire::{Choice, Force, MessageState, QueueCall, Treatment},
+    wire::{Force, MessageAction, MessageFilter, MessageState, QueueCall},
 };
 use axum::{
     Json, Router,
@@ -143,9 +143,9 @@ async fn queue(site: Shared, Query(place): Query<Place>) -> Response {
 async fn messages(site: Shared, Query(place): Query<Place>) -> Response {
     answer(site, move |client| {
         let from = place.after.as_deref().map(parse_cursor).transpose();
-        let choice = Choice {
+        let choice = MessageFilter {
             state: place.state,
-            ..Choice::default()
+            ..MessageFilter::default()
         };
         let (queue, size) = (place.queue.parse()?, (PAGE_LEN, LARGEST_BODY));
         Ok(json!(Page::starting(
@@ -166,7 +166,7 @@ fn errors(client: &mut Client) -> Result<Value> {
         let path = path_of(status);
         let ids = client
             .admin()
-            .chosen_ids(&path, &Choice::default(), FAILURES_EXAMINED)?;
+            .chosen_ids(&path, &MessageFilter::default(), FAILURES_EXAMINED)?;
         let mut failures = client.admin().last_failures(&path, &ids)?;
         failures.retain(|failure| failure.failed_in.is_some());
         let causes = listings::causes(&failures);
@@ -226,9 +226,9 @@ struct Replay {
 async fn replay(site: Shared, Json(asked): Json<Replay>) -> Response {
     answer(site, move |client| {
         let queue = asked.queue.parse()?;
-        let choice = Choice {
+        let choice = MessageFilter {
             failed_in: asked.failed_in,
-            ..Choice::default()
+            ..MessageFilter::default()
         };
         let mut ids: Vec<MessageId> = match asked.id {
             Some(id) => vec![id.parse()?],
@@ -244,7 +244,7 @@ async fn replay(site: Shared, Json(asked): Json<Replay>) -> Response {
         }
         let changed = client
             .admin()
-            .change_messages(&queue, &ids, &Treatment::Replay, drop);
+            .change_messages(&queue, &ids, &MessageAction::Replay, drop);
         Ok(listings::changed(&changed))
     })
     .await

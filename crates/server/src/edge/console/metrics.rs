@@ -5,8 +5,8 @@ use std::{sync::Arc, time::SystemTime};
 use atmiq_client::Client;
 use atmiq_engine::config::NetworkConfig;
 use atmiq_proto::{
-    format::tls::Lifetime,
     model::{QueueStatus, Result, SequencerStatus},
+    net::tls::Lifetime,
     wire::{ServiceEntry, SubscriptionEntry, Summary, TopicEntry, Wait},
 };
 use axum::{

@@ -2,7 +2,7 @@
 
 use std::{path::PathBuf, sync::Arc};
 
-use atmiq_proto::format::tls::{self, ClientCertificate, Identity};
+use atmiq_proto::net::tls::{self, ClientCertificate, Identity};
 use rustls::ServerConfig;
 use x509_cert::ext::pkix::name::GeneralName;
 

@@ -9,9 +9,9 @@ use std::{
 };
 
 use atmiq_client::transport::network::Channel;
-use atmiq_proto::format::{
-    hl7::mllp::{self, Decoder, Piece},
-    tls,
+use atmiq_proto::{
+    format::hl7::mllp::{self, Decoder, Piece},
+    net::tls,
 };
 use nix::{
     errno::Errno,

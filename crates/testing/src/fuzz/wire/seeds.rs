@@ -113,10 +113,10 @@ fn queues(tape: &mut Recorder) {
 
 fn operator(tape: &mut Recorder) {
     let queue = || "S/Q".parse().unwrap();
-    let past = Past {
+    let past = ExportedHistory {
         failed_in: Some(name("R")),
         failure_reason: Some("why".to_owned()),
-        ..Past::default()
+        ..ExportedHistory::default()
     };
     let messages = vec![(NewMessage::new("a"), past); 3];
     let imported = tape.send(
@@ -129,7 +129,7 @@ fn operator(tape: &mut Recorder) {
     let Some(Reply::Imported(ids, None)) = imported else {
         panic!("{imported:?}");
     };
-    let (choice, from, most) = (Choice::default(), Cursor::Ready(None), 2);
+    let (choice, from, most) = (MessageFilter::default(), Cursor::Ready(None), 2);
     tape.send(
         0,
         request::ListMessages {
@@ -154,17 +154,17 @@ fn operator(tape: &mut Recorder) {
             ids: ids.clone(),
         },
     );
-    let elsewhere = Treatment::MoveTo("S/R".parse().unwrap());
-    for (id, treatment) in ids
-        .into_iter()
-        .zip([Treatment::Replay, elsewhere, Treatment::Remove])
+    let elsewhere = MessageAction::MoveTo("S/R".parse().unwrap());
+    for (id, action) in
+        ids.into_iter()
+            .zip([MessageAction::Replay, elsewhere, MessageAction::Remove])
     {
         tape.send(
             0,
             request::ChangeMessages {
                 queue: queue(),
                 ids: vec![id],
-                treatment,
+                action,
                 for_real: true,
             },
         );

@@ -2,9 +2,10 @@
 
 use atmiq_proto::{
     model::{
-        Acks, Bookmark, BufferType, Command, Event, Name, Publication, Start, Subscription, Topics,
+        Acks, Bookmark, BufferType, Command, Event, Name, Numbered, Outcomes, Publication, Start,
+        Subscription, Topics,
     },
-    wire::{Events, Numbered, Outcomes, Reply, StreamReply, request},
+    wire::{Events, Reply, StreamReply, request},
 };
 use bytes::Bytes;
 

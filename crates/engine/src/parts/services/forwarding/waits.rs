@@ -7,7 +7,7 @@ use std::{
 
 use atmiq_proto::{
     model::{Name, Serial},
-    wire::{Doom, Fault, Wait},
+    wire::{Fault, RollbackCause, Wait},
 };
 
 use super::{Forward, Forwarders, Servers};
@@ -29,7 +29,7 @@ const MAX_LISTED: usize = 100;
 pub(in super::super) enum Setback {
     /// Its service called one that has no server.
     NoServer(Name),
-    Resource(Doom),
+    Resource(RollbackCause),
 }
 
 #[derive(Default)]
@@ -105,7 +105,7 @@ impl Forwarders {
         }
     }
 
-    pub fn note_doom(&mut self, transaction: Serial, doom: &Doom) {
+    pub fn note_doom(&mut self, transaction: Serial, doom: &RollbackCause) {
         if doom.fault != Fault::Work {
             self.note_setback(transaction, Setback::Resource(doom.clone()));
         }

@@ -4,7 +4,7 @@ use atmiq_proto::{
     model::{
         Acks, Command, Deletion, ErrorKind, Name, Numbered, Publication, Result, Stats, invalid,
     },
-    wire::{StreamReply, Ticket},
+    wire::{AskedAcks, StreamReply},
 };
 
 use super::{Context, Stream, bookmark, leases::Consumer, subscription::Open};
@@ -40,34 +40,34 @@ impl Stream {
     }
 
     fn run_command(&mut self, cx: &mut Context, to: ReplyTo, numbered: Numbered) -> Result<()> {
-        let ticket = Ticket::of(&numbered);
-        if self.writer.name.is_some() && ticket.sequence.is_some() {
+        let asked = AskedAcks::of(&numbered);
+        if self.writer.name.is_some() && asked.sequence.is_some() {
             self.writer.fingerprint = numbered.fingerprint();
         }
-        (self.outbox.events).extend(ticket.ack(Acks::RECEIVED, |_| {}));
+        (self.outbox.events).extend(asked.ack(Acks::RECEIVED, |_| {}));
         if let Err(duplicate) = cx.publishers.check_new(&self.writer, numbered.sequence) {
-            return self.conclude(cx, ticket, Err(duplicate));
+            return self.conclude(cx, asked, Err(duplicate));
         }
         let permitted = check_command(cx.core, &self.caller.rights, &numbered.command)
             .inspect_err(|refusal| cx.core.note_refusal(refusal));
         let (subscription, result) = match numbered.command {
             Command::Publish(publication) => {
                 let result = permitted.and_then(|()| self.publish(cx, publication));
-                return self.conclude(cx, ticket, result.map(|()| None));
+                return self.conclude(cx, asked, result.map(|()| None));
             }
             Command::Delete(topic, deletion) => {
-                let done = permitted.and_then(|()| self.delete(cx, (to, ticket), topic, deletion));
+                let done = permitted.and_then(|()| self.delete(cx, (to, asked), topic, deletion));
                 return (done.transpose())
-                    .map_or(Ok(()), |stats| self.conclude(cx, ticket, stats.map(Some)));
+                    .map_or(Ok(()), |stats| self.conclude(cx, asked, stats.map(Some)));
             }
             Command::Acknowledge { bookmarks, cancel } => {
                 let stats = permitted.and_then(|()| self.end_leases(cx.core, &bookmarks, cancel));
-                return self.conclude(cx, ticket, stats.map(Some));
+                return self.conclude(cx, asked, stats.map(Some));
             }
             Command::Subscribe(wanted) => {
-                let (id, ticket) = (wanted.id.clone(), (numbered.id, numbered.acks));
+                let (id, asked) = (wanted.id.clone(), (numbered.id, numbered.acks));
                 let opened = (permitted.and(self.check_room_for(&id)))
-                    .and_then(|()| Open::new(cx, &self.caller, ticket, wanted))
+                    .and_then(|()| Open::new(cx, &self.caller, asked, wanted))
                     .map(|open| self.subscriptions.insert(id.clone(), open).and(None));
                 (Some(id), opened)
             }
@@ -93,7 +93,7 @@ impl Stream {
                 (None, Ok(None))
             }
         };
-        let processed = ticket.ack(Acks::PROCESSED, |ack| {
+        let processed = asked.ack(Acks::PROCESSED, |ack| {
             (ack.subscription, ack.status) = (subscription, result.clone().map(drop));
             ack.max_backlog = result.clone().ok().flatten();
         });
@@ -111,14 +111,14 @@ impl Stream {
     pub(super) fn conclude(
         &mut self,
         cx: &mut Context,
-        ticket: Ticket,
+        asked: AskedAcks,
         result: Result<Option<Stats>>,
     ) -> Result<()> {
-        if let Some(sequence) = ticket.sequence {
+        if let Some(sequence) = asked.sequence {
             (cx.publishers).record(&self.caller, &mut self.writer, sequence, &result);
         }
         let reached = (self.writer.position).map(|position| bookmark(cx.core, position));
-        (self.run).conclude(ticket, &result, reached, &mut self.outbox.events);
+        (self.run).conclude(asked, &result, reached, &mut self.outbox.events);
         result.map(drop)
     }
 

@@ -3,7 +3,7 @@
 use atmiq_proto::{
     format::record::Document,
     model::{Deletion, Name, Result, Stats, Topics, invalid},
-    wire::Ticket,
+    wire::AskedAcks,
 };
 
 use super::{
@@ -19,7 +19,7 @@ use crate::{
 pub(super) struct Deleting {
     pub to: ReplyTo,
     pub scan: Scan,
-    ticket: Ticket,
+    asked: AskedAcks,
     interest: Interest,
 }
 
@@ -28,7 +28,7 @@ impl Stream {
     pub(super) fn delete(
         &mut self,
         cx: &mut Context,
-        (to, ticket): (ReplyTo, Ticket),
+        (to, asked): (ReplyTo, AskedAcks),
         topic: Name,
         deletion: Deletion,
     ) -> Result<Option<Stats>> {
@@ -48,7 +48,7 @@ impl Stream {
                 self.deleting = Some(Deleting {
                     to,
                     scan,
-                    ticket,
+                    asked,
                     interest,
                 });
                 return Ok(None);
@@ -85,7 +85,7 @@ impl Stream {
             return self.deleting = Some(job);
         }
         cx.log.close_snapshot(cx.core, job.scan.as_of);
-        let concluded = self.conclude(cx, job.ticket, result.map(|()| Some(job.scan.stats)));
+        let concluded = self.conclude(cx, job.asked, result.map(|()| Some(job.scan.stats)));
         (self.outbox.failures).extend(concluded.err().map(|error| (0, error)));
         self.answer(cx.core, job.to);
     }

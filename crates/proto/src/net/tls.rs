@@ -13,7 +13,7 @@ use rustls::{
 };
 
 pub use self::contents::{Lifetime, alternative_names, common_name};
-use super::text;
+use crate::format::text;
 
 /// The files of a certificate, with any that lead from it to an authority, and of its key.
 #[derive(Clone, Copy)]

@@ -1,0 +1,4 @@
+//! Network addresses and TLS, as clients and the daemon both use them.
+
+pub mod endpoint;
+pub mod tls;

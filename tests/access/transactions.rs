@@ -2,32 +2,25 @@
 //! written by hand.
 
 use atmiq::{Dequeue, ErrorKind, NewMessage, TransactionId};
-use serde::Serialize;
+use atmiq_proto::{
+    wire::{Order, Reply, Request, request::*},
+    xa::{Compliance, Participant},
+};
 
 use crate::{
     access::{
         ALICE, BOB, CAROL, Site, User, fails_as, get, put, refused, reload, shared_site, wait_until,
     },
-    common::raw::{self, Raw, frame},
+    common::{
+        raw::{self, Raw, frame},
+        topics::name,
+    },
 };
-
-// Places in the enums of requests and of coordination.
-const COMMIT: u32 = 5;
-const ROLLBACK: u32 = 6;
-const OUTCOME: u32 = 7;
-const SUSPEND: u32 = 8;
-const COORDINATE: u32 = 13;
-const ENLIST: u32 = 1;
-const REPORT: u32 = 2;
-const AWAIT_COMPLETION: u32 = 3;
-const ORDERS: u32 = 4;
-const VERDICTS: u32 = 5;
 
 const QUEUES: &str = "enqueue = ['*']\ndequeue = ['*']";
 const NOT_ALICE: &str = "`act_for` on user:61001";
-const NOTHING: &[u8] = &[];
 
-fn ask(site: &Site, user: User, request: impl Serialize) -> atmiq::Result<()> {
+fn ask(site: &Site, user: User, request: impl Into<Request>) -> atmiq::Result<Reply> {
     user.acts(|| Raw::greeted(site)).ask(&frame(request))
 }
 
@@ -36,13 +29,16 @@ fn at_work(site: &Site) -> (Raw, TransactionId) {
     let mut alice = ALICE.acts(|| Raw::greeted(site));
     let id = alice.begin();
     alice
-        .ask::<()>(&raw::enqueue(id, "Q", NewMessage::new("x")))
+        .ask(&raw::enqueue(id, "Q", NewMessage::new("x")))
         .unwrap();
     (alice, id.unwrap())
 }
 
-fn branch_in(resource: &str) -> Vec<(&str, u64)> {
-    vec![(resource, 1)]
+fn branch_in(resource: &str) -> Participant {
+    Participant {
+        resource: name(resource),
+        qualifier: 1,
+    }
 }
 
 #[test]
@@ -81,22 +77,30 @@ fn only_its_owner_or_one_who_acts_for_it_resumes_a_transaction() {
 fn a_stranger_cannot_work_in_end_or_ask_about_a_transaction() {
     let site = shared_site(&(ALICE.may(QUEUES) + &BOB.may(QUEUES)));
     let (mut alice, id) = at_work(&site);
-    refused(ask(&site, BOB, (COMMIT, id, NOTHING)), NOT_ALICE);
-    refused(ask(&site, BOB, (ROLLBACK, id)), NOT_ALICE);
-    refused(ask(&site, BOB, (OUTCOME, id)), NOT_ALICE);
-    refused(ask(&site, BOB, (SUSPEND, id, true, true)), NOT_ALICE);
+    refused(ask(&site, BOB, Commit(id, vec![])), NOT_ALICE);
+    refused(ask(&site, BOB, Rollback(id)), NOT_ALICE);
+    refused(ask(&site, BOB, Outcome(id)), NOT_ALICE);
     refused(
-        ask(&site, BOB, (COORDINATE, ENLIST, id, NOTHING)),
+        ask(
+            &site,
+            BOB,
+            Suspend {
+                transaction: id,
+                abort_only: true,
+                may_migrate: true,
+            },
+        ),
         NOT_ALICE,
     );
+    refused(ask(&site, BOB, Enlist(id, vec![])), NOT_ALICE);
     let mut bob = BOB.acts(|| Raw::greeted(&site));
     for work in [
         raw::enqueue(Some(id), "Q", NewMessage::new("x")),
         raw::dequeue(Some(id), "Q", Dequeue::default()),
     ] {
-        fails_as(bob.ask::<()>(&work), ErrorKind::WrongState);
+        fails_as(bob.ask(&work), ErrorKind::WrongState);
     }
-    alice.ask::<()>(&frame((COMMIT, id, NOTHING))).unwrap();
+    alice.ask(&frame(Commit(id, vec![]))).unwrap();
     get(&mut site.client(), "Q").unwrap();
 }
 
@@ -105,18 +109,18 @@ fn a_stranger_cannot_work_in_end_or_ask_about_a_transaction() {
 fn a_stranger_cannot_use_up_the_outcome_of_a_commit_whose_reply_was_lost() {
     let mut site = shared_site(&(ALICE.may(QUEUES) + &BOB.may("")));
     let (mut alice, id) = at_work(&site);
-    alice.send(&frame((COMMIT, id, NOTHING)));
+    alice.send(&frame(Commit(id, vec![])));
     wait_until(|| alice.has_reply());
     drop(alice);
-    refused(ask(&site, BOB, (OUTCOME, id)), NOT_ALICE);
+    refused(ask(&site, BOB, Outcome(id)), NOT_ALICE);
 
     // Its owner is not stored, so anyone is told, and it is kept.
     site.crash_and_restart();
     let mut bob = BOB.acts(|| Raw::greeted(&site));
     for _ in 0..2 {
-        bob.ask::<()>(&frame((OUTCOME, id))).unwrap();
+        bob.ask(&frame(Outcome(id))).unwrap();
     }
-    ask(&site, ALICE, (OUTCOME, id)).unwrap();
+    ask(&site, ALICE, Outcome(id)).unwrap();
 }
 
 #[test]
@@ -126,32 +130,31 @@ fn participants_need_coordinate_and_a_decision_is_its_owners() {
         ALICE.may(&format!("{QUEUES}\ncoordinate = ['ledger']")) + &BOB.may("coordinate = ['*']");
     let mut site = shared_site(&rules);
     let (mut alice, id) = at_work(&site);
-    let enlist = |resource| frame((COORDINATE, ENLIST, id, branch_in(resource)));
-    refused(alice.ask::<()>(&enlist("other")), "`coordinate` on other");
+    let enlist = |resource| frame(Enlist(id, vec![branch_in(resource)]));
+    refused(alice.ask(&enlist("other")), "`coordinate` on other");
     refused(
-        alice.ask::<()>(&frame((COMMIT, id, branch_in("other")))),
+        alice.ask(&frame(Commit(id, vec![branch_in("other")]))),
         "`coordinate` on other",
     );
-    alice.ask::<()>(&enlist("ledger")).unwrap();
-    alice.ask::<()>(&frame((COMMIT, id, NOTHING))).unwrap();
+    alice.ask(&enlist("ledger")).unwrap();
+    alice.ask(&frame(Commit(id, vec![]))).unwrap();
     site.crash_and_restart();
 
     let done = |resource| {
-        (
-            COORDINATE,
-            REPORT,
-            vec![(id, (resource, 1u64), true, false, 0u32)],
-        )
+        let order = Order {
+            transaction: id,
+            participant: branch_in(resource),
+            commit: true,
+            may_be_done: false,
+        };
+        Report(vec![(order, Compliance::Done)])
     };
     refused(ask(&site, BOB, done("ledger")), NOT_ALICE);
-    refused(
-        ask(&site, BOB, (COORDINATE, AWAIT_COMPLETION, id)),
-        NOT_ALICE,
-    );
+    refused(ask(&site, BOB, AwaitCompletion(id)), NOT_ALICE);
     refused(ask(&site, ALICE, done("other")), "`coordinate` on other");
     assert_eq!(ALICE.client(&site).transactions().unwrap().len(), 1);
     ask(&site, ALICE, done("ledger")).unwrap();
-    ask(&site, ALICE, (COORDINATE, AWAIT_COMPLETION, id)).unwrap();
+    ask(&site, ALICE, AwaitCompletion(id)).unwrap();
     assert_eq!(site.client().transactions().unwrap(), []);
 }
 
@@ -161,8 +164,14 @@ fn a_resolver_needs_coordinate_and_administer() {
     let rules =
         ALICE.may("coordinate = ['ledger']\nadminister = ['*']") + &BOB.may("coordinate = ['*']");
     let site = shared_site(&rules);
-    let orders = |resource, repeat| (COORDINATE, ORDERS, resource, repeat);
-    let verdicts = |resource| (COORDINATE, VERDICTS, resource, NOTHING);
+    let orders = |resource, repeat| NextOrders {
+        resource: name(resource),
+        repeat,
+    };
+    let verdicts = |resource| Verdicts {
+        resource: name(resource),
+        found: vec![],
+    };
     refused(ask(&site, BOB, orders("ledger", true)), "`administer`");
     refused(ask(&site, BOB, verdicts("ledger")), "`administer`");
     refused(
@@ -180,5 +189,5 @@ fn a_resolver_needs_coordinate_and_administer() {
     waiting.send(&frame(orders("ledger", false)));
     wait_until(|| waiting.is_all_taken());
     reload(&site, &ALICE.may("administer = ['*']"));
-    refused(waiting.reply::<()>(), "`coordinate` on ledger");
+    refused(waiting.reply(), "`coordinate` on ledger");
 }

@@ -10,8 +10,9 @@ use std::{
 };
 
 use atmiq::{Dequeue, NewMessage, TransactionId};
+use atmiq_proto::wire::{self, Call, FromReply, Reply, ReplyFrame, Request, request};
 use nix::sys::socket::{ControlMessageOwned, MsgFlags, recvmsg};
-use serde::{Serialize, de::DeserializeOwned};
+use serde::Serialize;
 
 use super::{Site, queues::queue, wait_until};
 
@@ -24,29 +25,37 @@ pub const REQUESTS: u64 = 4096;
 const REPLIES: u64 = REQUESTS + RING;
 pub const RING: u64 = 128 << 10;
 
-const VERSION: u32 = 2;
+pub fn frame(request: impl Into<Request>) -> Vec<u8> {
+    frame_of(request.into())
+}
 
-// Places in the enum of requests.
-const HELLO: u32 = 0;
-const ENQUEUE: u32 = 2;
-const DEQUEUE: u32 = 3;
-pub const BEGIN: u32 = 4;
-
-pub const SERVICE: u32 = 16;
-pub const STREAM: u32 = 18;
-pub const BROKER: u32 = 19;
-
-pub fn frame(request: impl Serialize) -> Vec<u8> {
-    let body = postcard::to_stdvec(&(1u64, request)).unwrap();
+/// For what is no request.
+pub fn frame_of(value: impl Serialize) -> Vec<u8> {
+    let body = postcard::to_stdvec(&(1u64, value)).unwrap();
     [&(body.len() as u32).to_le_bytes(), &body[..]].concat()
 }
 
+pub fn begin() -> request::Begin {
+    request::Begin {
+        timeout: None,
+        has_resources: false,
+    }
+}
+
 pub fn enqueue(transaction: Option<TransactionId>, name: &str, message: NewMessage) -> Vec<u8> {
-    frame((ENQUEUE, transaction, queue(name), message))
+    frame(request::Enqueue {
+        transaction,
+        queue: queue(name),
+        message: Box::new(message),
+    })
 }
 
 pub fn dequeue(transaction: Option<TransactionId>, name: &str, options: Dequeue) -> Vec<u8> {
-    frame((DEQUEUE, transaction, queue(name), options))
+    frame(request::Dequeue {
+        transaction,
+        queue: queue(name),
+        options,
+    })
 }
 
 pub struct Raw {
@@ -89,12 +98,15 @@ impl Raw {
 
     pub fn greeted(site: &Site) -> Self {
         let mut client = Self::stranger(site);
-        client.ask::<()>(&frame((HELLO, VERSION, "raw"))).unwrap();
+        let (version, name) = (wire::VERSION, "raw".to_owned());
+        client
+            .ask(&frame(Request::Hello { version, name }))
+            .unwrap();
         client
     }
 
     pub fn begin(&mut self) -> Option<TransactionId> {
-        Some(self.ask(&frame((BEGIN, None::<()>, false))).unwrap())
+        Some(self.call(begin()).unwrap())
     }
 
     /// Reads until two reads agree, as a read of a file is not atomic.
@@ -177,16 +189,18 @@ impl Raw {
         bytes
     }
 
-    /// The start of the next reply, after its kind.
-    pub fn reply<T: DeserializeOwned>(&mut self) -> atmiq::Result<T> {
+    pub fn reply(&mut self) -> atmiq::Result<Reply> {
         let len = u32::from_le_bytes(self.receive(4).try_into().unwrap());
-        let (_call, reply): (u64, atmiq::Result<(u32, T)>) =
-            postcard::from_bytes(&self.receive(len as usize)).unwrap();
-        reply.map(|(_kind, value)| value)
+        let frame: ReplyFrame = postcard::from_bytes(&self.receive(len as usize)).unwrap();
+        frame.1
     }
 
-    pub fn ask<T: DeserializeOwned>(&mut self, frame: &[u8]) -> atmiq::Result<T> {
+    pub fn ask(&mut self, frame: &[u8]) -> atmiq::Result<Reply> {
         self.send(frame);
         self.reply()
+    }
+
+    pub fn call<C: Call>(&mut self, request: C) -> atmiq::Result<C::Reply> {
+        self.ask(&frame(request)).and_then(C::Reply::from_reply)
     }
 }

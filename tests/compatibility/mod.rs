@@ -2,11 +2,12 @@
 
 mod store;
 
-use atmiq::{ErrorKind, MessageId, NewMessage};
+use atmiq::{ErrorKind, NewMessage};
+use atmiq_proto::wire::{Reply, Request};
 
 use crate::common::{
     Site,
-    raw::{BEGIN, Raw, STREAM, enqueue, frame},
+    raw::{self, Raw, enqueue, frame_of},
 };
 
 #[test]
@@ -16,10 +17,13 @@ fn a_client_of_any_other_version_is_refused_and_told_both() {
     let mut refusals = Vec::new();
     for version in [0u32, 1, 2, 3, 1000] {
         let mut client = Raw::stranger(&site);
-        match client.ask::<u32>(&frame((0u32, version, "another version"))) {
-            Ok(answered) => served.push((version, answered)),
+        match client.ask(&frame_of((0u32, version, "another version"))) {
+            Ok(Reply::Welcome {
+                version: answered, ..
+            }) => served.push((version, answered)),
+            Ok(other) => panic!("{other:?}"),
             Err(refusal) => {
-                let sent = client.ask::<MessageId>(&enqueue(None, "Q", NewMessage::new("x")));
+                let sent = client.ask(&enqueue(None, "Q", NewMessage::new("x")));
                 assert!(sent.is_err());
                 refusals.push((version, refusal));
             }
@@ -45,11 +49,12 @@ fn an_unknown_request_is_refused_and_its_transaction_goes_on() {
     let mut client = Raw::greeted(&site);
     let transaction = client.begin();
     for request in [
-        frame((1000u32, "a new request")),
-        frame((STREAM, 1000u32)),
-        frame((BEGIN, None::<()>, false, "a new field")),
+        frame_of((1000u32, "a new request")),
+        // One of a known family.
+        frame_of((2u32, 1000u32)),
+        frame_of((Request::from(raw::begin()), "a new field")),
     ] {
-        let refusal = client.ask::<()>(&request).unwrap_err();
+        let refusal = client.ask(&request).unwrap_err();
         assert_eq!(refusal.kind(), ErrorKind::Protocol);
         assert!(
             refusal.to_string().contains("upgrade the daemon"),
@@ -57,7 +62,7 @@ fn an_unknown_request_is_refused_and_its_transaction_goes_on() {
         );
     }
     client
-        .ask::<MessageId>(&enqueue(transaction, "Q", NewMessage::new("x")))
+        .ask(&enqueue(transaction, "Q", NewMessage::new("x")))
         .unwrap();
     assert_eq!(site.client().queues().unwrap()[0].uncommitted, 1);
 }

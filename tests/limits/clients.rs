@@ -80,7 +80,7 @@ fn clients_that_die_in_mid_message_leave_nothing() {
         let mut client = Raw::greeted(&site);
         let transaction = client.begin();
         client
-            .ask::<()>(&raw::dequeue(transaction, "IN", Dequeue::default()))
+            .ask(&raw::dequeue(transaction, "IN", Dequeue::default()))
             .unwrap();
         client.send(&request[..sent]);
         wait_until(|| client.is_all_taken());
@@ -181,7 +181,7 @@ fn a_client_that_asks_and_never_reads_waits_alone() {
     assert_serves(&site, MESSAGE_SIZE);
     assert!(memory(&site, "VmHWM") < 64 * MIB);
     for _ in 0..20 {
-        client.reply::<()>().unwrap();
+        client.reply().unwrap();
     }
 }
 
@@ -245,7 +245,7 @@ fn a_client_that_never_greets_gives_way_when_the_daemon_is_full() {
     let site = capped("max_clients = 2");
     let before = Footprint::of(&site);
     let (greeted, mut stranger) = (Raw::greeted(&site), Raw::stranger(&site));
-    let refusal = stranger.ask::<()>(&raw::dequeue(None, "Q", Dequeue::default()));
+    let refusal = stranger.ask(&raw::dequeue(None, "Q", Dequeue::default()));
     assert!(refusal.unwrap_err().to_string().contains("greet first"));
     let mut newcomer = None;
     wait_until(|| {
@@ -287,7 +287,7 @@ fn a_client_that_scribbles_is_cut_off_and_its_locks_are_freed() {
         let mut client = Raw::greeted(&site);
         let transaction = client.begin();
         client
-            .ask::<()>(&raw::dequeue(transaction, "Q", Dequeue::default()))
+            .ask(&raw::dequeue(transaction, "Q", Dequeue::default()))
             .unwrap();
         scribble(&mut client);
         wait_until(|| client.is_cut_off());

@@ -1,6 +1,11 @@
 //! Counts that a client can drive up. The large ones take long in a debug build.
 
 use atmiq::{Acks, BufferType, Command, ErrorKind, Publication, Topics};
+use atmiq_proto::{
+    format::event::NewClient,
+    model::{Feed, FeedTarget, Numbered},
+    wire::request,
+};
 
 use crate::{
     common::{
@@ -14,7 +19,7 @@ use crate::{
 fn ask_all(client: &mut Raw, requests: impl Iterator<Item = Vec<u8>>) {
     for some in requests.collect::<Vec<_>>().chunks(200) {
         client.send(&some.concat());
-        some.iter().for_each(|_| client.reply::<()>().unwrap());
+        some.iter().for_each(|_| drop(client.reply().unwrap()));
     }
 }
 
@@ -22,17 +27,20 @@ fn ask_all(client: &mut Raw, requests: impl Iterator<Item = Vec<u8>>) {
 fn broker_clients_are_counted() {
     let site = capped("[space.BROKER]\nmax_queues = 2");
     let mut client = Raw::greeted(&site);
-    let attach = |id| {
-        raw::frame((
-            raw::BROKER,
-            0u32,
-            Some(id),
-            Some(("default", "", false, false)),
-            false,
-        ))
+    let attach = |id: &str| request::Attach {
+        id: Some(id.to_owned()),
+        new: Some(NewClient {
+            group: "default".to_owned(),
+            application: String::new(),
+            is_shared: false,
+            keeps_publisher_order: false,
+        }),
+        may_reconnect: false,
     };
-    ask_all(&mut client, ["a", "b"].map(attach).into_iter());
-    let (_refused, _code, cause): (u32, u32, String) = client.ask(&attach("c")).unwrap();
+    for id in ["a", "b"] {
+        client.call(attach(id)).unwrap().unwrap();
+    }
+    let cause = client.call(attach("c")).unwrap().unwrap_err().message;
     assert!(cause.contains("max_queues of space BROKER is 2"), "{cause}");
 }
 
@@ -63,23 +71,23 @@ fn topics_are_counted() {
 fn publishers_are_counted() {
     let site = capped("");
     let mut client = Raw::greeted(&site);
-    let log_on = |n: u32| raw::frame((raw::STREAM, 0u32, Some(n.to_string())));
-    let publish = Command::Publish(Publication::new(name("T"), BufferType::Carray, ""));
-    let publish = raw::frame((
-        raw::STREAM,
-        1u32,
-        vec![(None::<u64>, Some(1u64), Acks::NONE, publish)],
-    ));
+    let log_on = |n: u32| raw::frame(request::Stream::Logon(Some(name(&n.to_string()))));
+    let publish = raw::frame(request::Stream::Commands(vec![Numbered {
+        id: None,
+        sequence: Some(1),
+        acks: Acks::NONE,
+        command: Command::Publish(Publication::new(name("T"), BufferType::Carray, "")),
+    }]));
     ask_all(
         &mut client,
         (0..100_000).flat_map(|n| [log_on(n), publish.clone()]),
     );
     refused(
-        client.ask::<()>(&log_on(100_000)),
+        client.ask(&log_on(100_000)),
         ErrorKind::Full,
         "100000 publishers",
     );
-    client.ask::<()>(&log_on(0)).unwrap();
+    client.ask(&log_on(0)).unwrap();
 }
 
 #[test]
@@ -87,31 +95,29 @@ fn durable_subscriptions_are_counted() {
     let site = capped("");
     let mut client = Raw::greeted(&site);
     let add = |n: u32| {
-        let feed = (
-            Topics::Named(name(&n.to_string())),
-            None::<()>,
-            (1u32, "S", true),
-        );
-        raw::frame((raw::STREAM, 4u32, feed))
+        raw::frame(request::AddFeed(Feed {
+            topics: Topics::Named(name(&n.to_string())),
+            filter: None,
+            target: FeedTarget::Service {
+                name: name("S"),
+                persists: true,
+            },
+        }))
     };
     ask_all(&mut client, (0..10_000).map(add));
-    refused(
-        client.ask::<()>(&add(10_000)),
-        ErrorKind::Full,
-        "10000 durable",
-    );
+    refused(client.ask(&add(10_000)), ErrorKind::Full, "10000 durable");
 }
 
 #[test]
 fn the_transactions_of_all_clients_are_counted() {
     let site = capped("");
-    let begin = raw::frame((raw::BEGIN, None::<()>, false));
+    let begin = raw::frame(raw::begin());
     let mut clients: Vec<_> = (0..100).map(|_| Raw::greeted(&site)).collect();
     for client in &mut clients {
         ask_all(client, std::iter::repeat_n(begin.clone(), 1000));
     }
     refused(
-        clients[0].ask::<()>(&begin),
+        clients[0].ask(&begin),
         ErrorKind::Full,
         "100000 transactions",
     );

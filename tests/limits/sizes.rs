@@ -4,8 +4,9 @@ use std::{fmt::Debug, process::Command as Process};
 
 use atmiq::{
     Acks, BufferType, Content, Dequeue, ErrorKind, Event, Name, NewMessage, Priority, Publication,
-    Query, Start, Subscription, Topics, TransactionId,
+    Query, Start, Subscription, Topics,
 };
+use atmiq_proto::wire::{Ending, ReplyMode, Response, request};
 
 use crate::{
     common::{
@@ -34,7 +35,7 @@ fn a_message_a_transaction_and_a_name_have_a_greatest_size() {
         "max_message_size",
     );
     refused(
-        raw.ask::<()>(&raw::enqueue(None, "Q", too_large())),
+        raw.ask(&raw::enqueue(None, "Q", too_large())),
         ErrorKind::InvalidArgument,
         "max_message_size",
     );
@@ -75,12 +76,12 @@ fn a_request_of_tiny_items_is_refused_before_it_swells() {
     // Two million names would take a hundred megabytes, and the daemon keeps three copies.
     let names = advertise(vec![name("a"); MESSAGE_SIZE / 2]);
     refused(
-        client.ask::<()>(&names),
+        client.ask(&names),
         ErrorKind::InvalidArgument,
         "too many items",
     );
     let names = advertise(vec![name("a"); 10_001]);
-    refused(client.ask::<()>(&names), ErrorKind::Busy, "10000 services");
+    refused(client.ask(&names), ErrorKind::Busy, "10000 services");
 }
 
 #[test]
@@ -94,10 +95,10 @@ fn queues_messages_and_transactions_are_counted() {
     refused(enqueue("A"), ErrorKind::Full, "max_messages");
 
     let mut client = Raw::greeted(&site);
-    let begin = raw::frame((raw::BEGIN, None::<()>, false));
+    let begin = raw::frame(raw::begin());
     client.send(&begin.repeat(1025));
-    (0..1024).for_each(|_| client.reply::<()>().unwrap());
-    refused(client.reply::<()>(), ErrorKind::Full, "1024 transactions");
+    (0..1024).for_each(|_| drop(client.reply().unwrap()));
+    refused(client.reply(), ErrorKind::Full, "1024 transactions");
 }
 
 #[test]
@@ -152,23 +153,19 @@ fn subscriptions_are_counted() {
 
 #[test]
 fn a_transaction_saves_so_many_bookmarks() {
-    const SAVE_BOOKMARKS: u32 = 7;
     let site = capped("");
     let mut client = Raw::greeted(&site);
     let transaction = client.begin();
     for n in 0..=1024 {
-        let key = ("store", n.to_string());
-        client.send(&raw::frame((
-            raw::STREAM,
-            SAVE_BOOKMARKS,
+        client.send(&raw::frame(request::SaveBookmarks {
             transaction,
-            key,
-            0u64,
-            "x",
-        )));
+            key: (name("store"), name(&n.to_string())),
+            version: 0,
+            value: "x".into(),
+        }));
     }
-    (0..1024).for_each(|_| client.reply::<()>().unwrap());
-    refused(client.reply::<()>(), ErrorKind::Full, "1024 subscriptions");
+    (0..1024).for_each(|_| drop(client.reply().unwrap()));
+    refused(client.reply(), ErrorKind::Full, "1024 subscriptions");
 }
 
 #[test]
@@ -196,30 +193,25 @@ fn a_subscription_with_top_n_ends_before_its_keys_fill_the_memory() {
 }
 
 fn advertise(names: Vec<Name>) -> Vec<u8> {
-    raw::frame((raw::SERVICE, 3u32, names))
+    raw::frame(request::Advertise(names))
 }
 
 /// A call whose reply is collected later.
 fn call(descriptor: u32, len: usize) -> Vec<u8> {
-    let (content, none) = (
-        Content::new(BufferType::Carray, vec![0; len]),
-        None::<TransactionId>,
-    );
-    let call = (
-        "S",
-        content,
-        Priority::default(),
-        none,
-        false,
-        false,
-        (1u32, descriptor),
-    );
-    raw::frame((raw::SERVICE, 0u32, call))
+    raw::frame(request::CallService {
+        service: name("S"),
+        content: Content::new(BufferType::Carray, vec![0; len]),
+        priority: Priority::default(),
+        transaction: None,
+        no_abort: false,
+        may_wait: false,
+        reply: ReplyMode::Collect(descriptor),
+    })
 }
 
 fn server(site: &Site) -> Raw {
     let mut server = Raw::greeted(site);
-    server.ask::<()>(&advertise(vec![name("S")])).unwrap();
+    server.ask(&advertise(vec![name("S")])).unwrap();
     server
 }
 
@@ -229,7 +221,7 @@ fn no_caller_takes_all_the_room_for_calls() {
     let _stuck = server(&site);
     let accepted = [(); 3].map(|()| {
         let mut caller = Raw::greeted(&site);
-        let refusal = |n| Some((n, caller.ask::<()>(&call(n, MIB)).err()?));
+        let refusal = |n| Some((n, caller.ask(&call(n, MIB)).err()?));
         let (accepted, cause) = (0..100).find_map(refusal).unwrap();
         refused::<()>(Err(cause), ErrorKind::WouldBlock, "too many calls");
         accepted
@@ -242,21 +234,35 @@ fn replies_that_nobody_collects_count_too() {
     let site = capped("");
     let (mut server, mut caller) = (server(&site), Raw::greeted(&site));
     let reply = Content::new(BufferType::Carray, vec![0; MESSAGE_SIZE]);
-    let finish = raw::frame((raw::SERVICE, 5u32, (0u32, 0u32, reply), None::<()>, false));
+    let finish = raw::frame(request::Finish {
+        ending: Ending::Return(Response::Success(reply)),
+        doom: None,
+        holds: false,
+    });
     for descriptor in 0..9 {
-        caller.ask::<()>(&call(descriptor, 0)).unwrap();
+        caller.ask(&call(descriptor, 0)).unwrap();
     }
     for _ in 0..9 {
         server
-            .ask::<()>(&raw::frame((raw::SERVICE, 4u32, false, 0u32)))
+            .ask(&raw::frame(request::NextJob {
+                has_resources: false,
+                holding: Vec::new(),
+            }))
             .unwrap();
-        server.ask::<()>(&finish).unwrap();
+        server.ask(&finish).unwrap();
     }
-    let collect = |descriptor: u32| raw::frame((raw::SERVICE, 1u32, Some(descriptor), false));
-    let (_, _, lost): (Option<u32>, u32, atmiq::Error) = caller.ask(&collect(8)).unwrap();
+    let mut collect = |descriptor| {
+        let (descriptor, wait) = (Some(descriptor), false);
+        caller
+            .call(request::Collect { descriptor, wait })
+            .unwrap()
+            .1
+    };
+    let Response::Error(lost) = collect(8) else {
+        panic!("the last reply was kept")
+    };
     refused::<()>(Err(lost), ErrorKind::ServiceError, "was dropped");
-    let (_, _, kept): (Option<u32>, u32, Content) = caller.ask(&collect(0)).unwrap();
-    assert_eq!(kept.data.len(), MESSAGE_SIZE);
+    assert_eq!(collect(0).content().unwrap().data.len(), MESSAGE_SIZE);
 }
 
 #[test]

@@ -10,7 +10,11 @@ use std::{
     thread,
 };
 
-use atmiq::{Client, Dequeue, NewMessage, TransactionId, TransactionState};
+use atmiq::{Client, Dequeue, NewMessage, TransactionState};
+use atmiq_proto::{
+    wire::{BranchCall, Reply, request},
+    xa::{Code, Participant},
+};
 use nix::sys::signal::Signal;
 
 use crate::common::{
@@ -21,15 +25,6 @@ use crate::common::{
     topics::numbered,
     wait_until,
 };
-
-// Places in the enums of requests and of a branch's calls.
-const COMMIT: u32 = 5;
-const BRANCH: u32 = 11;
-const START: u32 = 0;
-const END: u32 = 3;
-const PREPARE: u32 = 6;
-const COMMIT_BRANCH: u32 = 7;
-const ROLL_BACK_BRANCH: u32 = 9;
 
 /// The names in the site's folder, but for the daemon's own.
 fn leftovers(site: &Site) -> Vec<String> {
@@ -42,21 +37,26 @@ fn leftovers(site: &Site) -> Vec<String> {
 }
 
 #[track_caller]
-fn branch_call(raw: &mut Raw, xid: &str, call: u32) {
-    assert_eq!(raw.ask(&frame((BRANCH, xid, call))), Ok(0));
+fn branch_call(raw: &mut Raw, xid: &str, call: BranchCall) {
+    let answer = raw.ask(&frame(request::Branch(xid.parse().unwrap(), call)));
+    assert_eq!(answer, Ok(Reply::Xa(Code(0))));
 }
 
 /// Prepares a branch that puts its XID in `to`, and perhaps takes a message.
 fn prepare(site: &Site, xid: &str, from: Option<&str>, to: &str) {
     let mut raw = Raw::greeted(site);
-    let id = Some(raw.ask(&frame((BRANCH, xid, START))).unwrap());
+    let start = request::Branch(xid.parse().unwrap(), BranchCall::Start);
+    let Ok(Reply::Begun(id)) = raw.ask(&frame(start)) else {
+        panic!("{xid} did not start")
+    };
+    let id = Some(id);
     let take = from.map(|from| raw::dequeue(id, from, Dequeue::default()));
     let put = raw::enqueue(id, to, NewMessage::new(xid.to_owned()));
     for request in take.into_iter().chain([put]) {
-        raw.ask::<()>(&request).unwrap();
+        raw.ask(&request).unwrap();
     }
-    branch_call(&mut raw, xid, END);
-    branch_call(&mut raw, xid, PREPARE);
+    branch_call(&mut raw, xid, BranchCall::End);
+    branch_call(&mut raw, xid, BranchCall::Prepare);
 }
 
 #[test]
@@ -125,8 +125,8 @@ fn a_backup_taken_under_load_restores_whole_with_its_prepared_branches() {
     );
 
     let mut coordinator = Raw::greeted(&site);
-    branch_call(&mut coordinator, "7:01:01", COMMIT_BRANCH);
-    branch_call(&mut coordinator, "7:02:01", ROLL_BACK_BRANCH);
+    branch_call(&mut coordinator, "7:01:01", BranchCall::Commit);
+    branch_call(&mut coordinator, "7:02:01", BranchCall::Rollback);
     assert_eq!(drain(&mut site.client(), "HELD"), ["given back"]);
     assert_eq!(drain(&mut site.client(), "DONE"), ["7:01:01"]);
     let fresh = site
@@ -163,14 +163,23 @@ fn a_restored_coordinator_finishes_its_decisions_and_leaves_the_rest_to_the_oper
     // While its client is attached, no resolver touches the branch.
     let begin = |home: &Site| {
         let mut client = Raw::greeted(home);
-        let id: TransactionId = client.ask(&frame((raw::BEGIN, None::<()>, true))).unwrap();
+        let id = client
+            .call(request::Begin {
+                has_resources: true,
+                ..raw::begin()
+            })
+            .unwrap();
         let xid = format!("{}:{id}:{:016x}", i32::from_be_bytes(*b"atmq"), 1);
         prepare(&node, &xid, None, "BANK/PAID");
         (client, id, xid)
     };
     let (mut client, id, decided) = begin(&home);
-    let commit = frame((COMMIT, id, vec![("bank", 1_u64)]));
-    client.ask::<()>(&commit).unwrap();
+    let bank = Participant {
+        resource: "bank".parse().unwrap(),
+        qualifier: 1,
+    };
+    let commit = frame(request::Commit(id, vec![bank]));
+    client.ask(&commit).unwrap();
     let (_client, _, undecided) = begin(&home);
     assert_eq!(report(&home, "backup first.db")["decisions"], 1);
     home.stop(Signal::SIGKILL);

@@ -3,18 +3,13 @@
 use std::{fs, os::unix::process::ExitStatusExt, process::Command};
 
 use atmiq::{Dequeue, ErrorKind};
+use atmiq_proto::wire::{BackupReply, request::Backup};
 use nix::{
     sys::signal::{Signal, kill},
     unistd::Pid,
 };
 
-use super::{Raw, Site, fails, frame, leftovers, put, queue, run, succeeds, wait_until};
-
-// Places in the enums of requests, and of a backup's requests and replies.
-const BACKUP: u32 = 25;
-const BEGIN: u32 = 0;
-const NEXT: u32 = 1;
-const END: u32 = 2;
+use super::{Raw, Site, fails, leftovers, put, queue, run, succeeds, wait_until};
 
 /// More than the log's usual length.
 const LONG_LOG: u64 = 26 << 20;
@@ -29,12 +24,12 @@ fn filled_site() -> Site {
 
 fn stalled_client(site: &Site) -> Raw {
     let mut client = Raw::greeted(site);
-    client.ask::<()>(&frame((BACKUP, BEGIN))).unwrap();
+    client.call(Backup::Begin).unwrap();
     client
 }
 
-fn next(client: &mut Raw) -> atmiq::Result<u32> {
-    client.ask(&frame((BACKUP, NEXT)))
+fn next(client: &mut Raw) -> atmiq::Result<BackupReply> {
+    client.call(Backup::Next)
 }
 
 fn churn(site: &Site, bytes: u64) {
@@ -74,7 +69,7 @@ fn a_stalled_backup_holds_up_only_another_backup() {
     );
     let stranger = next(&mut Raw::greeted(&site));
     assert_eq!(stranger.unwrap_err().kind(), ErrorKind::WrongState);
-    while next(&mut stalled).unwrap() != END {}
+    while next(&mut stalled).unwrap() != BackupReply::End {}
 
     // The log starts over, and so stops growing.
     wait_until(|| {

@@ -374,9 +374,9 @@ int atmiq_bookmarks_open_memory(struct atmiq_bookmarks **store);
  * killed, and a power cut once the store is closed. */
 int atmiq_bookmarks_open_file(const char *path, struct atmiq_bookmarks **store);
 
-/* Opens the store that the daemon keeps as `name`. A discard belongs to the calling thread's XA
- * branch or transaction. After a rollback or ATMIQ_CONFLICT, unsubscribe and subscribe again
- * with ATMIQ_FROM_MOST_RECENT. */
+/* Opens the store that the daemon keeps as `name`. A discard belongs to the calling thread's
+ * XA branch or transaction. After a rollback or ATMIQ_CONFLICT, unsubscribe and subscribe
+ * again with ATMIQ_FROM_MOST_RECENT. */
 int atmiq_bookmarks_open_daemon(const char *name, struct atmiq_bookmarks **store);
 
 /* Syncs a file, and frees the store whatever it gives. NULL is fine. */
@@ -403,7 +403,8 @@ int atmiq_bookmarks_is_discarded(struct atmiq_bookmarks *store,
                                  const struct atmiq_event *message,
                                  int *discarded);
 
-/* Gives the point to resume after: the latest with nothing undiscarded at or before it, if any. */
+/* Gives the point to resume after: the latest with nothing undiscarded at or before it, if
+ * any. */
 int atmiq_bookmarks_most_recent(struct atmiq_bookmarks *store,
                                 const char *id,
                                 struct atmiq_bookmark *bookmark);
@@ -413,8 +414,8 @@ int atmiq_bookmarks_oldest_bookmark_seq(struct atmiq_bookmarks *store,
                                         const char *id,
                                         uint64_t *sequence);
 
-/* Notes the bookmark of a subscription's persisted ack, so that a quiet one resumes late in the
- * log. The messages that came before the ack must have been logged. */
+/* Notes the bookmark of a subscription's persisted ack, so that a quiet one resumes late in
+ * the log. The messages that came before the ack must have been logged. */
 int atmiq_bookmarks_persisted(struct atmiq_bookmarks *store,
                               const char *id,
                               const struct atmiq_bookmark *bookmark);
@@ -449,8 +450,8 @@ int atmiq_stream_consume(struct atmiq_stream *stream,
                          uint32_t acks,
                          uint64_t *command);
 
-/* Removes leased messages from their queues. ATMIQ_ROLLED_BACK means that some leases had ended;
- * the other messages are removed all the same. It has all five acks. */
+/* Removes leased messages from their queues. ATMIQ_ROLLED_BACK means that some leases had
+ * ended; the other messages are removed all the same. It has all five acks. */
 int atmiq_stream_acknowledge(struct atmiq_stream *stream,
                              const struct atmiq_bookmark *bookmarks,
                              size_t count,
@@ -538,8 +539,8 @@ int atmiq_stream_open(const struct atmiq_stream_options *options, struct atmiq_s
  * If no flush has reported a refused publish, this gives the first one's code. NULL is fine. */
 int atmiq_stream_close(struct atmiq_stream *stream);
 
-/* Gives the last sequence id that the daemon had for this name at logon, or 0, and the bookmark
- * of its last message. Either pointer may be NULL. */
+/* Gives the last sequence id that the daemon had for this name at logon, or 0, and the
+ * bookmark of its last message. Either pointer may be NULL. */
 int atmiq_stream_last_persisted(struct atmiq_stream *stream,
                                 uint64_t *sequence,
                                 struct atmiq_bookmark *bookmark);

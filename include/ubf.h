@@ -103,8 +103,8 @@ int Bisubf(const UBFH *buffer);
  * pointer, for a ubf field to the buffer. `len` counts only for carray. */
 int Badd(UBFH *buffer, BFLDID id, const char *value, BFLDLEN len);
 
-/* Sets an occurrence, and adds any missing before it as zero or empty. An `occ` of -1 adds one;
- * a NULL `value` deletes. */
+/* Sets an occurrence, and adds any missing before it as zero or empty. An `occ` of -1 adds
+ * one; a NULL `value` deletes. */
 int Bchg(UBFH *buffer, BFLDID id, BFLDOCC occ, const char *value, BFLDLEN len);
 
 /* Fadd32: as Badd, but for a ptr field `value` is the pointer itself. */
@@ -149,7 +149,8 @@ int Bgetlast(const UBFH *buffer, BFLDID id, BFLDOCC *occ, char *value, BFLDLEN *
  * of room, and `*extra` gets the value's length. */
 char *Bgetalloc(const UBFH *buffer, BFLDID id, BFLDOCC occ, BFLDLEN *extra);
 
-/* Points at an occurrence inside the buffer, until the buffer changes. Sets `*len` unless NULL. */
+/* Points at an occurrence inside the buffer, until the buffer changes. Sets `*len` unless
+ * NULL. */
 char *Bfind(const UBFH *buffer, BFLDID id, BFLDOCC occ, BFLDLEN *len);
 
 /* Bfind, converted to the given BFLD_* type. A converted value lasts until this thread's next
@@ -190,8 +191,9 @@ int Bconcat(UBFH *dst, const UBFH *src);
 /* Overwrites the occurrences of `dst` that `src` has too, and adds the others of `src`. */
 int Bupdate(UBFH *dst, const UBFH *src);
 
-/* Gives the first occurrence that equals `value`, which is passed as to Badd. For a string field,
- * a `len` other than 0 makes `value` a regular expression that must match the whole occurrence. */
+/* Gives the first occurrence that equals `value`, which is passed as to Badd. For a string
+ * field, a `len` other than 0 makes `value` a regular expression that must match the whole
+ * occurrence. */
 BFLDOCC Bfindocc(const UBFH *buffer, BFLDID id, const char *value, BFLDLEN len);
 
 /* Gives -1, 0 or 1, by the first id or value that differs; -2 on an error. */

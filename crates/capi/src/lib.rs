@@ -10,6 +10,21 @@
 )]
 #![allow(clippy::missing_safety_doc, reason = "stated once, in `pointer`")]
 
+/// Exports that are one expression, which needs only the common contract. The header generator
+/// reads these too, by their layout: `fn` is indented once, and the block ends with a line of `}`.
+macro_rules! exports {
+    ($($(#[$doc:meta])* fn $name:ident($($argument:ident: $type:ty),* $(,)?) $(-> $result:ty)?
+        = $body:expr;)*) => {$(
+        $(#[$doc])*
+        #[unsafe(no_mangle)]
+        #[allow(unused_unsafe, clippy::macro_metavars_in_unsafe, reason = "not all take pointers")]
+        pub unsafe extern "C" fn $name($($argument: $type),*) $(-> $result)? {
+            // SAFETY: by the contract in `pointer`, and for UBF that in `ubf::arguments`.
+            unsafe { $body }
+        }
+    )*};
+}
+
 /// The name of the constant, among those listed, that has a value.
 macro_rules! name_of {
     ($value:expr; $($name:ident)*) => {

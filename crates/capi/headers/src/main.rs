@@ -2,6 +2,7 @@
 
 mod broker;
 mod compat;
+mod expand;
 mod ubf;
 
 use std::{error::Error, path::Path};
@@ -151,13 +152,17 @@ fn main() -> Result<(), Box<dyn Error>> {
     let folder = std::env::args_os()
         .nth(1)
         .ok_or("usage: atmiq-headers FOLDER")?;
+    let copy = tempfile::tempdir()?;
+    for sources in ["crates/capi/src", "crates/proto/src/xa"] {
+        expand::copy(Path::new(sources), &copy.path().join(sources))?;
+    }
     for header in [HEADERS, ubf::HEADERS, compat::HEADERS, broker::HEADERS]
         .into_iter()
         .flatten()
     {
         let sources = header.sources.iter();
         let builder = sources.fold(Builder::new(), |builder, source| {
-            builder.with_src(Path::new("crates/capi/src").join(source))
+            builder.with_src(copy.path().join("crates/capi/src").join(source))
         });
         let mut text = Vec::new();
         builder

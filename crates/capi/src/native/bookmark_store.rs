@@ -18,7 +18,7 @@ use super::{
     queues::queue_call,
     status,
 };
-use crate::pointer::{self, invalid};
+use crate::pointer::{invalid, required};
 
 /// How far each subscription has got, for one thread at a time. Log each message as it arrives,
 /// and discard it, in any order, when its work is done. It is not for queries or queues.
@@ -51,7 +51,7 @@ impl atmiq_bookmarks {
 unsafe fn open(store: *mut *mut atmiq_bookmarks, place: impl FnOnce() -> Result<Place>) -> c_int {
     status(|| {
         // SAFETY: by the contract in `pointer`.
-        let store = unsafe { pointer::required(store, "store") }?;
+        let store = unsafe { required(store, "store") }?;
         *store = ptr::null_mut();
         *store = Box::into_raw(Box::new(atmiq_bookmarks(place()?)));
         Ok(())
@@ -64,12 +64,7 @@ unsafe fn on_subscription<T>(
     mut action: impl FnMut(&mut dyn BookmarkStore, &Name) -> Result<T>,
 ) -> Result<T> {
     // SAFETY: by the contract in `pointer`.
-    let (store, id) = unsafe {
-        (
-            pointer::required(store, "store")?,
-            arguments::name(id, "id")?,
-        )
-    };
+    let (store, id) = unsafe { (required(store, "store")?, arguments::name(id, "id")?) };
     store.run(|store| action(store, &id))
 }
 
@@ -104,44 +99,21 @@ unsafe fn on_message<T>(
     }
 }
 
-/// Opens a store that lasts until it is closed. If an open fails, `*store` is NULL.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn atmiq_bookmarks_open_memory(store: *mut *mut atmiq_bookmarks) -> c_int {
-    // SAFETY: by the contract in `pointer`.
-    unsafe { open(store, || Ok(Place::Memory(MemoryBookmarks::new()))) }
-}
+exports! {
+    /// Opens a store that lasts until it is closed. If an open fails, `*store` is NULL.
+    fn atmiq_bookmarks_open_memory(store: *mut *mut atmiq_bookmarks) -> c_int =
+        open(store, || Ok(Place::Memory(MemoryBookmarks::new())));
 
-/// Opens or creates a store in a file, and locks it. Each change survives the process being
-/// killed, and a power cut once the store is closed.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn atmiq_bookmarks_open_file(
-    path: *const c_char,
-    store: *mut *mut atmiq_bookmarks,
-) -> c_int {
-    // SAFETY: by the contract in `pointer`.
-    unsafe {
-        open(store, || {
-            FileBookmarks::open(arguments::file(path, "path")?).map(Place::File)
-        })
-    }
-}
+    /// Opens or creates a store in a file, and locks it. Each change survives the process being
+    /// killed, and a power cut once the store is closed.
+    fn atmiq_bookmarks_open_file(path: *const c_char, store: *mut *mut atmiq_bookmarks) -> c_int =
+        open(store, || FileBookmarks::open(arguments::file(path, "path")?).map(Place::File));
 
-/// Opens the store that the daemon keeps as `name`. A discard belongs to the calling thread's XA
-/// branch or transaction. After a rollback or ATMIQ_CONFLICT, unsubscribe and subscribe again
-/// with ATMIQ_FROM_MOST_RECENT.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn atmiq_bookmarks_open_daemon(
-    name: *const c_char,
-    store: *mut *mut atmiq_bookmarks,
-) -> c_int {
-    // SAFETY: by the contract in `pointer`.
-    unsafe {
-        open(store, || {
-            Ok(Place::Daemon(DaemonBookmarks::new(arguments::name(
-                name, "name",
-            )?)))
-        })
-    }
+    /// Opens the store that the daemon keeps as `name`. A discard belongs to the calling thread's
+    /// XA branch or transaction. After a rollback or ATMIQ_CONFLICT, unsubscribe and subscribe
+    /// again with ATMIQ_FROM_MOST_RECENT.
+    fn atmiq_bookmarks_open_daemon(name: *const c_char, store: *mut *mut atmiq_bookmarks) -> c_int =
+        open(store, || Ok(Place::Daemon(DaemonBookmarks::new(arguments::name(name, "name")?))));
 }
 
 /// Syncs a file, and frees the store whatever it gives. NULL is fine.
@@ -156,100 +128,63 @@ pub unsafe extern "C" fn atmiq_bookmarks_close(store: *mut atmiq_bookmarks) -> c
     )
 }
 
-/// Notes a message's arrival. Unless it is NULL, `*sequence` is its number in the store, from 1
-/// for each subscription: the same if it is logged again, and 0 once it is discarded.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn atmiq_bookmarks_log(
-    store: *mut atmiq_bookmarks,
-    message: *const atmiq_event,
-    sequence: *mut u64,
-) -> c_int {
-    // SAFETY: by the contract in `pointer`.
-    status(|| unsafe {
+exports! {
+    /// Notes a message's arrival. Unless it is NULL, `*sequence` is its number in the store, from 1
+    /// for each subscription: the same if it is logged again, and 0 once it is discarded.
+    fn atmiq_bookmarks_log(
+        store: *mut atmiq_bookmarks, message: *const atmiq_event, sequence: *mut u64,
+    ) -> c_int = status(|| {
         on_message(store, message, |store, id, at| store.log(id, at))
             .map(|number| arguments::offer(sequence, number))
-    })
-}
+    });
 
-/// Notes that a logged message is done with. Discarding it again does nothing.
-/// The event must be the stream's latest. For an earlier one, use atmiq_bookmarks_discard.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn atmiq_bookmarks_discard_message(
-    store: *mut atmiq_bookmarks,
-    message: *const atmiq_event,
-) -> c_int {
-    // SAFETY: by the contract in `pointer`.
-    status(|| unsafe { on_message(store, message, |store, id, at| store.discard(id, at)) })
-}
+    /// Notes that a logged message is done with. Discarding it again does nothing.
+    /// The event must be the stream's latest. For an earlier one, use atmiq_bookmarks_discard.
+    fn atmiq_bookmarks_discard_message(
+        store: *mut atmiq_bookmarks, message: *const atmiq_event,
+    ) -> c_int = status(|| on_message(store, message, |store, id, at| store.discard(id, at)));
 
-/// The same, by subscription and bookmark, for when the event has gone.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn atmiq_bookmarks_discard(
-    store: *mut atmiq_bookmarks,
-    id: *const c_char,
-    bookmark: *const atmiq_bookmark,
-) -> c_int {
-    // SAFETY: by the contract in `pointer`.
-    status(|| unsafe { on_bookmark(store, id, bookmark, |store, id, at| store.discard(id, at)) })
-}
+    /// The same, by subscription and bookmark, for when the event has gone.
+    fn atmiq_bookmarks_discard(
+        store: *mut atmiq_bookmarks, id: *const c_char, bookmark: *const atmiq_bookmark,
+    ) -> c_int = status(|| on_bookmark(store, id, bookmark, |store, id, at| store.discard(id, at)));
 
-/// Sets `*discarded` to 1 if the message must not be processed again, or else to 0.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn atmiq_bookmarks_is_discarded(
-    store: *mut atmiq_bookmarks,
-    message: *const atmiq_event,
-    discarded: *mut c_int,
-) -> c_int {
-    // SAFETY: by the contract in `pointer`.
-    status(|| unsafe {
-        let discarded = pointer::required(discarded, "discarded")?;
+    /// Sets `*discarded` to 1 if the message must not be processed again, or else to 0.
+    fn atmiq_bookmarks_is_discarded(
+        store: *mut atmiq_bookmarks, message: *const atmiq_event, discarded: *mut c_int,
+    ) -> c_int = status(|| {
+        let discarded = required(discarded, "discarded")?;
         *discarded = on_message(store, message, |store, id, at| store.is_discarded(id, at))?.into();
         Ok(())
-    })
-}
+    });
 
-/// Gives the point to resume after: the latest with nothing undiscarded at or before it, if any.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn atmiq_bookmarks_most_recent(
-    store: *mut atmiq_bookmarks,
-    id: *const c_char,
-    bookmark: *mut atmiq_bookmark,
-) -> c_int {
-    // SAFETY: by the contract in `pointer`.
-    status(|| unsafe {
-        let bookmark = pointer::required(bookmark, "bookmark")?;
+    /// Gives the point to resume after: the latest with nothing undiscarded at or before it, if
+    /// any.
+    fn atmiq_bookmarks_most_recent(
+        store: *mut atmiq_bookmarks, id: *const c_char, bookmark: *mut atmiq_bookmark,
+    ) -> c_int = status(|| {
+        let bookmark = required(bookmark, "bookmark")?;
         *bookmark = atmiq_bookmark::new(on_subscription(store, id, |store, id| {
             store.most_recent(id)
         })?);
         Ok(())
-    })
-}
+    });
 
-/// Gives the store's number of the oldest undiscarded message, or 0 if there is none.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn atmiq_bookmarks_oldest_bookmark_seq(
-    store: *mut atmiq_bookmarks,
-    id: *const c_char,
-    sequence: *mut u64,
-) -> c_int {
-    // SAFETY: by the contract in `pointer`.
-    status(|| unsafe {
-        let sequence = pointer::required(sequence, "sequence")?;
+    /// Gives the store's number of the oldest undiscarded message, or 0 if there is none.
+    fn atmiq_bookmarks_oldest_bookmark_seq(
+        store: *mut atmiq_bookmarks, id: *const c_char, sequence: *mut u64,
+    ) -> c_int = status(|| {
+        let sequence = required(sequence, "sequence")?;
         *sequence = on_subscription(store, id, |store, id| store.oldest_bookmark_seq(id))?;
         Ok(())
-    })
-}
+    });
 
-/// Notes the bookmark of a subscription's persisted ack, so that a quiet one resumes late in the
-/// log. The messages that came before the ack must have been logged.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn atmiq_bookmarks_persisted(
-    store: *mut atmiq_bookmarks,
-    id: *const c_char,
-    bookmark: *const atmiq_bookmark,
-) -> c_int {
-    // SAFETY: by the contract in `pointer`.
-    status(|| unsafe { on_bookmark(store, id, bookmark, |store, id, at| store.persisted(id, at)) })
+    /// Notes the bookmark of a subscription's persisted ack, so that a quiet one resumes late in
+    /// the log. The messages that came before the ack must have been logged.
+    fn atmiq_bookmarks_persisted(
+        store: *mut atmiq_bookmarks, id: *const c_char, bookmark: *const atmiq_bookmark,
+    ) -> c_int =
+        status(|| on_bookmark(store, id, bookmark, |store, id, at| store.persisted(id, at)));
 }
 
 /// Forgets a subscription; with a NULL `id`, all. The daemon's store refuses in a transaction.
@@ -262,7 +197,7 @@ pub unsafe extern "C" fn atmiq_bookmarks_purge(
         // SAFETY: by the contract in `pointer`.
         let (store, id) = unsafe {
             (
-                pointer::required(store, "store")?,
+                required(store, "store")?,
                 arguments::optional_name(id, "id")?,
             )
         };

@@ -43,56 +43,31 @@ unsafe fn end_leases(
     })
 }
 
-/// Has a queue's messages delivered under leases. Acks: received, processed.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn atmiq_stream_consume(
-    stream: *mut atmiq_stream,
-    consumer: *const atmiq_consumer,
-    acks: u32,
-    command: *mut u64,
-) -> c_int {
-    // SAFETY: by the contract in `pointer`, which holds for the struct's pointers too.
-    unsafe {
-        execute(stream, acks, command, || {
-            let given = arguments::given(consumer, "consumer")?;
-            arguments::check_options(given.options, 0, &given.reserved, "the consumer")?;
-            Ok(Command::Consume {
-                id: arguments::name(given.id, "id")?,
-                queue: path(given.space, given.queue)?,
-                max_backlog: given.max_backlog,
-                lease: arguments::span(given.lease, "lease")?,
-            })
+exports! {
+    /// Has a queue's messages delivered under leases. Acks: received, processed.
+    fn atmiq_stream_consume(
+        stream: *mut atmiq_stream, consumer: *const atmiq_consumer, acks: u32, command: *mut u64,
+    ) -> c_int = execute(stream, acks, command, || {
+        let given = arguments::given(consumer, "consumer")?;
+        arguments::check_options(given.options, 0, &given.reserved, "the consumer")?;
+        Ok(Command::Consume {
+            id: arguments::name(given.id, "id")?,
+            queue: path(given.space, given.queue)?,
+            max_backlog: given.max_backlog,
+            lease: arguments::span(given.lease, "lease")?,
         })
-    }
-}
+    });
 
-/// Removes leased messages from their queues. ATMIQ_ROLLED_BACK means that some leases had ended;
-/// the other messages are removed all the same. It has all five acks.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn atmiq_stream_acknowledge(
-    stream: *mut atmiq_stream,
-    bookmarks: *const atmiq_bookmark,
-    count: usize,
-    acks: u32,
-    command: *mut u64,
-) -> c_int {
-    // SAFETY: by the contract in `pointer`.
-    unsafe {
-        execute(stream, acks, command, || {
-            end_leases(bookmarks, count, false)
-        })
-    }
-}
+    /// Removes leased messages from their queues. ATMIQ_ROLLED_BACK means that some leases had
+    /// ended; the other messages are removed all the same. It has all five acks.
+    fn atmiq_stream_acknowledge(
+        stream: *mut atmiq_stream, bookmarks: *const atmiq_bookmark, count: usize, acks: u32,
+        command: *mut u64,
+    ) -> c_int = execute(stream, acks, command, || end_leases(bookmarks, count, false));
 
-/// The same, but returns them to their queues as a rollback does.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn atmiq_stream_cancel(
-    stream: *mut atmiq_stream,
-    bookmarks: *const atmiq_bookmark,
-    count: usize,
-    acks: u32,
-    command: *mut u64,
-) -> c_int {
-    // SAFETY: by the contract in `pointer`.
-    unsafe { execute(stream, acks, command, || end_leases(bookmarks, count, true)) }
+    /// The same, but returns them to their queues as a rollback does.
+    fn atmiq_stream_cancel(
+        stream: *mut atmiq_stream, bookmarks: *const atmiq_bookmark, count: usize, acks: u32,
+        command: *mut u64,
+    ) -> c_int = execute(stream, acks, command, || end_leases(bookmarks, count, true));
 }

@@ -115,103 +115,59 @@ pub unsafe extern "C" fn atmiq_publish(
     })
 }
 
-/// Queues a publish, to be sent with others. Acks: received, processed, persisted.
-/// After ATMIQ_UNKNOWN a stream that has a name sends it again by itself: do not repeat it.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn atmiq_stream_publish(
-    stream: *mut atmiq_stream,
-    publication: *const atmiq_publication,
-    acks: u32,
-    command: *mut u64,
-) -> c_int {
-    // SAFETY: by the contract in `pointer`.
-    unsafe {
-        execute(stream, acks, command, || {
-            parse(publication).map(Command::Publish)
-        })
-    }
-}
+exports! {
+    /// Queues a publish, to be sent with others. Acks: received, processed, persisted.
+    /// After ATMIQ_UNKNOWN a stream that has a name sends it again by itself: do not repeat it.
+    fn atmiq_stream_publish(
+        stream: *mut atmiq_stream, publication: *const atmiq_publication, acks: u32,
+        command: *mut u64,
+    ) -> c_int = execute(stream, acks, command, || parse(publication).map(Command::Publish));
 
-/// Returns once every publish is on the daemon's disk or refused, and gives those refused since
-/// the last flush. The array is the stream's, and lasts until its next flush or its close.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn atmiq_stream_flush(
-    stream: *mut atmiq_stream,
-    refused: *mut *const atmiq_refusal,
-    count: *mut usize,
-) -> c_int {
-    // SAFETY: by the contract in `pointer`.
-    unsafe {
-        with_stream(stream, |open| {
-            let refused = pointer::required(refused, "refused")?;
-            let count = pointer::required(count, "count")?;
-            (*refused, *count) = (ptr::null(), 0);
-            let (failures, mut loans) = (
-                open.stream.flush().map_err(super::stream::still_queued)?,
-                Loans::default(),
-            );
-            let refusals = failures.iter().map(|failed| refusal(failed, &mut loans));
-            open.refusals = (refusals.collect(), loans);
-            (*refused, *count) = (open.refusals.0.as_ptr(), open.refusals.0.len());
-            Ok(())
-        })
-    }
-}
+    /// Returns once every publish is on the daemon's disk or refused, and gives those refused since
+    /// the last flush. The array is the stream's, and lasts until its next flush or its close.
+    fn atmiq_stream_flush(
+        stream: *mut atmiq_stream, refused: *mut *const atmiq_refusal, count: *mut usize,
+    ) -> c_int = with_stream(stream, |open| {
+        let refused = pointer::required(refused, "refused")?;
+        let count = pointer::required(count, "count")?;
+        (*refused, *count) = (ptr::null(), 0);
+        let (failures, mut loans) = (
+            open.stream.flush().map_err(super::stream::still_queued)?,
+            Loans::default(),
+        );
+        let refusals = failures.iter().map(|failed| refusal(failed, &mut loans));
+        open.refusals = (refusals.collect(), loans);
+        (*refused, *count) = (open.refusals.0.as_ptr(), open.refusals.0.len());
+        Ok(())
+    });
 
-/// Deletes a keyed topic's records that have these keys. Every delete has all five acks.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn atmiq_stream_delete_keys(
-    stream: *mut atmiq_stream,
-    topic: *const c_char,
-    keys: *const *const c_char,
-    key_count: usize,
-    acks: u32,
-    command: *mut u64,
-) -> c_int {
-    // SAFETY: by the contract in `pointer`.
-    unsafe {
-        execute(stream, acks, command, || {
-            let keys = Deletion::Keys(arguments::keys(keys, key_count)?);
-            Ok(Command::Delete(arguments::name(topic, "topic")?, keys))
-        })
-    }
-}
+    /// Deletes a keyed topic's records that have these keys. Every delete has all five acks.
+    fn atmiq_stream_delete_keys(
+        stream: *mut atmiq_stream, topic: *const c_char, keys: *const *const c_char,
+        key_count: usize, acks: u32, command: *mut u64,
+    ) -> c_int = execute(stream, acks, command, || {
+        let keys = Deletion::Keys(arguments::keys(keys, key_count)?);
+        Ok(Command::Delete(arguments::name(topic, "topic")?, keys))
+    });
 
-/// Deletes the record that publishing `sample` would replace.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn atmiq_stream_delete_like(
-    stream: *mut atmiq_stream,
-    sample: *const atmiq_publication,
-    acks: u32,
-    command: *mut u64,
-) -> c_int {
-    // SAFETY: by the contract in `pointer`.
-    unsafe {
-        execute(stream, acks, command, || {
-            let sample = parse(sample)?;
-            let deletion = match sample.key {
-                Some(key) => Deletion::Keys(vec![key]),
-                None => Deletion::Like(sample.buffer_type, sample.data),
-            };
-            Ok(Command::Delete(sample.topic, deletion))
-        })
-    }
-}
+    /// Deletes the record that publishing `sample` would replace.
+    fn atmiq_stream_delete_like(
+        stream: *mut atmiq_stream, sample: *const atmiq_publication, acks: u32, command: *mut u64,
+    ) -> c_int = execute(stream, acks, command, || {
+        let sample = parse(sample)?;
+        let deletion = match sample.key {
+            Some(key) => Deletion::Keys(vec![key]),
+            None => Deletion::Like(sample.buffer_type, sample.data),
+        };
+        Ok(Command::Delete(sample.topic, deletion))
+    });
 
-/// Deletes the records that pass `filter`; "1=1" means all.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn atmiq_stream_delete_where(
-    stream: *mut atmiq_stream,
-    topic: *const c_char,
-    filter: *const c_char,
-    acks: u32,
-    command: *mut u64,
-) -> c_int {
-    // SAFETY: by the contract in `pointer`.
-    unsafe {
-        execute(stream, acks, command, || {
-            let filter = Deletion::Where(pointer::text(filter, "filter")?.into());
-            Ok(Command::Delete(arguments::name(topic, "topic")?, filter))
-        })
-    }
+    /// Deletes the records that pass `filter`; "1=1" means all.
+    fn atmiq_stream_delete_where(
+        stream: *mut atmiq_stream, topic: *const c_char, filter: *const c_char, acks: u32,
+        command: *mut u64,
+    ) -> c_int = execute(stream, acks, command, || {
+        let filter = Deletion::Where(pointer::text(filter, "filter")?.into());
+        Ok(Command::Delete(arguments::name(topic, "topic")?, filter))
+    });
 }

@@ -160,16 +160,12 @@ pub extern "C" fn atmiq_begin(timeout_ms: u64) -> c_int {
     })
 }
 
-/// Commits it: ATMIQ_OK, ATMIQ_ROLLED_BACK or ATMIQ_UNKNOWN.
-#[unsafe(no_mangle)]
-pub extern "C" fn atmiq_commit() -> c_int {
-    with_timeout(|context| context.client.commit())
-}
+exports! {
+    /// Commits it: ATMIQ_OK, ATMIQ_ROLLED_BACK or ATMIQ_UNKNOWN.
+    fn atmiq_commit() -> c_int = with_timeout(|context| context.client.commit());
 
-/// Rolls it back.
-#[unsafe(no_mangle)]
-pub extern "C" fn atmiq_rollback() -> c_int {
-    with_timeout(|context| context.client.rollback())
+    /// Rolls it back.
+    fn atmiq_rollback() -> c_int = with_timeout(|context| context.client.rollback());
 }
 
 /// Sets how long this thread's atmiq_ calls may take. 0 restores the default; -1 means no limit.

@@ -165,48 +165,28 @@ pub unsafe extern "C" fn atmiq_stream_close(stream: *mut atmiq_stream) -> c_int 
     })
 }
 
-/// Gives the last sequence id that the daemon had for this name at logon, or 0, and the bookmark
-/// of its last message. Either pointer may be NULL.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn atmiq_stream_last_persisted(
-    stream: *mut atmiq_stream,
-    sequence: *mut u64,
-    bookmark: *mut atmiq_bookmark,
-) -> c_int {
-    // SAFETY: by the contract in `pointer`.
-    unsafe {
-        with_stream(stream, |open| {
-            let (last, position) = open.stream.last_persisted();
-            arguments::offer(sequence, last);
-            arguments::offer(bookmark, atmiq_bookmark::new(position));
-            Ok(())
-        })
-    }
-}
+exports! {
+    /// Gives the last sequence id that the daemon had for this name at logon, or 0, and the
+    /// bookmark of its last message. Either pointer may be NULL.
+    fn atmiq_stream_last_persisted(
+        stream: *mut atmiq_stream, sequence: *mut u64, bookmark: *mut atmiq_bookmark,
+    ) -> c_int = with_stream(stream, |open| {
+        let (last, position) = open.stream.last_persisted();
+        arguments::offer(sequence, last);
+        arguments::offer(bookmark, atmiq_bookmark::new(position));
+        Ok(())
+    });
 
-/// Gives the sequence id that the next publish or delete gets.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn atmiq_stream_next_sequence(
-    stream: *mut atmiq_stream,
-    sequence: *mut u64,
-) -> c_int {
-    // SAFETY: by the contract in `pointer`.
-    unsafe {
+    /// Gives the sequence id that the next publish or delete gets.
+    fn atmiq_stream_next_sequence(stream: *mut atmiq_stream, sequence: *mut u64) -> c_int =
         with_stream(stream, |open| {
             *pointer::required(sequence, "sequence")? = open.stream.next_sequence();
             Ok(())
-        })
-    }
-}
+        });
 
-/// Numbers later publishes and deletes from `sequence`, as when a whole input is read again.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn atmiq_stream_set_next_sequence(
-    stream: *mut atmiq_stream,
-    sequence: u64,
-) -> c_int {
-    // SAFETY: by the contract in `pointer`.
-    unsafe { with_stream(stream, |open| open.stream.set_next_sequence(sequence)) }
+    /// Numbers later publishes and deletes from `sequence`, as when a whole input is read again.
+    fn atmiq_stream_set_next_sequence(stream: *mut atmiq_stream, sequence: u64) -> c_int =
+        with_stream(stream, |open| open.stream.set_next_sequence(sequence));
 }
 
 /// Overwrites `*event` with the next event, or gives ATMIQ_NO_MESSAGE if none comes in time.

@@ -144,64 +144,31 @@ unsafe fn parse(subscription: *const atmiq_subscription, verb: Verb) -> Result<C
     }
 }
 
-/// Replays the log from `start`, then follows it with no gap or repeat.
-/// Acks: received, processed, completed where the replay ends, and persisted.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn atmiq_stream_subscribe(
-    stream: *mut atmiq_stream,
-    subscription: *const atmiq_subscription,
-    acks: u32,
-    command: *mut u64,
-) -> c_int {
-    // SAFETY: by the contract in `pointer`.
-    unsafe {
-        execute(stream, acks, command, || {
-            parse(subscription, Verb::Subscribe)
-        })
-    }
-}
+exports! {
+    /// Replays the log from `start`, then follows it with no gap or repeat.
+    /// Acks: received, processed, completed where the replay ends, and persisted.
+    fn atmiq_stream_subscribe(
+        stream: *mut atmiq_stream, subscription: *const atmiq_subscription, acks: u32,
+        command: *mut u64,
+    ) -> c_int = execute(stream, acks, command, || parse(subscription, Verb::Subscribe));
 
-/// Sends the records of keyed topics as a group. Acks: received, processed, completed, stats.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn atmiq_stream_query(
-    stream: *mut atmiq_stream,
-    subscription: *const atmiq_subscription,
-    acks: u32,
-    command: *mut u64,
-) -> c_int {
-    // SAFETY: by the contract in `pointer`.
-    unsafe { execute(stream, acks, command, || parse(subscription, Verb::Query)) }
-}
+    /// Sends the records of keyed topics as a group. Acks: received, processed, completed, stats.
+    fn atmiq_stream_query(
+        stream: *mut atmiq_stream, subscription: *const atmiq_subscription, acks: u32,
+        command: *mut u64,
+    ) -> c_int = execute(stream, acks, command, || parse(subscription, Verb::Query));
 
-/// Queries and follows from there, as one atomic step. Acks: a query's, and then persisted.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn atmiq_stream_query_and_subscribe(
-    stream: *mut atmiq_stream,
-    subscription: *const atmiq_subscription,
-    acks: u32,
-    command: *mut u64,
-) -> c_int {
-    // SAFETY: by the contract in `pointer`.
-    unsafe {
-        execute(stream, acks, command, || {
-            parse(subscription, Verb::QueryAndSubscribe)
-        })
-    }
-}
+    /// Queries and follows from there, as one atomic step. Acks: a query's, and then persisted.
+    fn atmiq_stream_query_and_subscribe(
+        stream: *mut atmiq_stream, subscription: *const atmiq_subscription, acks: u32,
+        command: *mut u64,
+    ) -> c_int = execute(stream, acks, command, || parse(subscription, Verb::QueryAndSubscribe));
 
-/// Ends a subscription, query or consumer; with a NULL `id`, all. Its messages that have
-/// arrived but not been read are dropped. Acks: received, processed.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn atmiq_stream_unsubscribe(
-    stream: *mut atmiq_stream,
-    id: *const c_char,
-    acks: u32,
-    command: *mut u64,
-) -> c_int {
-    // SAFETY: by the contract in `pointer`.
-    unsafe {
-        execute(stream, acks, command, || {
-            arguments::optional_name(id, "id").map(Command::Unsubscribe)
-        })
-    }
+    /// Ends a subscription, query or consumer; with a NULL `id`, all. Its messages that have
+    /// arrived but not been read are dropped. Acks: received, processed.
+    fn atmiq_stream_unsubscribe(
+        stream: *mut atmiq_stream, id: *const c_char, acks: u32, command: *mut u64,
+    ) -> c_int = execute(stream, acks, command, || {
+        arguments::optional_name(id, "id").map(Command::Unsubscribe)
+    });
 }

@@ -17,17 +17,12 @@ use super::{
     errors::export,
 };
 
-/// Gives the first occurrence that equals `value`, which is passed as to Badd. For a string field,
-/// a `len` other than 0 makes `value` a regular expression that must match the whole occurrence.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn Bfindocc(
-    buffer: *const UBFH,
-    id: BFLDID,
-    value: *const c_char,
-    len: BFLDLEN,
-) -> BFLDOCC {
-    // SAFETY: by the contract in `arguments`.
-    unsafe { find_occurrence(buffer, id, value, len, &Rules::ENDUROX) }
+exports! {
+    /// Gives the first occurrence that equals `value`, which is passed as to Badd. For a string
+    /// field, a `len` other than 0 makes `value` a regular expression that must match the whole
+    /// occurrence.
+    fn Bfindocc(buffer: *const UBFH, id: BFLDID, value: *const c_char, len: BFLDLEN) -> BFLDOCC =
+        find_occurrence(buffer, id, value, len, &Rules::ENDUROX);
 }
 
 pub(super) unsafe fn find_occurrence(

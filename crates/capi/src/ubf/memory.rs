@@ -119,37 +119,20 @@ unsafe fn measure(buffer: *const UBFH, size: fn(Header) -> usize) -> c_long {
     export(-1, || Ok(size(unsafe { header(buffer) }?) as c_long))
 }
 
-/// Gives the buffer's size in bytes.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn Bsizeof(buffer: *const UBFH) -> c_long {
-    // SAFETY: by the contract in `arguments`.
-    unsafe { measure(buffer, |header| header.capacity) }
-}
+exports! {
+    /// Gives the buffer's size in bytes.
+    fn Bsizeof(buffer: *const UBFH) -> c_long = measure(buffer, |header| header.capacity);
 
-/// Gives how many bytes, from the start, are in use.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn Bused(buffer: *const UBFH) -> c_long {
-    // SAFETY: by the contract in `arguments`.
-    unsafe { measure(buffer, |header| header.used) }
-}
+    /// Gives how many bytes, from the start, are in use.
+    fn Bused(buffer: *const UBFH) -> c_long = measure(buffer, |header| header.used);
 
-/// Gives how many bytes are free.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn Bunused(buffer: *const UBFH) -> c_long {
-    // SAFETY: by the contract in `arguments`.
-    unsafe { measure(buffer, |header| header.capacity - header.used) }
-}
+    /// Gives how many bytes are free.
+    fn Bunused(buffer: *const UBFH) -> c_long =
+        measure(buffer, |header| header.capacity - header.used);
 
-/// Gives the number of occurrences of all fields.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn Bnum(buffer: *const UBFH) -> BFLDOCC {
-    // SAFETY: by the contract in `arguments`.
-    unsafe { measure(buffer, |header| header.count) as BFLDOCC }
-}
+    /// Gives the number of occurrences of all fields.
+    fn Bnum(buffer: *const UBFH) -> BFLDOCC = measure(buffer, |header| header.count) as BFLDOCC;
 
-/// Checks a whole buffer. Gives 1, or 0 with the cause in Berror.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn Bisubf(buffer: *const UBFH) -> c_int {
-    // SAFETY: by the contract in `arguments`.
-    export(0, || unsafe { view(buffer) }?.check().map(|()| 1))
+    /// Checks a whole buffer. Gives 1, or 0 with the cause in Berror.
+    fn Bisubf(buffer: *const UBFH) -> c_int = export(0, || view(buffer)?.check().map(|()| 1));
 }

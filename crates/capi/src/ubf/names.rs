@@ -33,13 +33,10 @@ pub(crate) fn id_of(name: &str) -> Result<FieldId> {
     names()?.id(name)
 }
 
-/// Gives the id that the field tables have for a name, or BBADFLDID.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn Bfldid(name: *const c_char) -> BFLDID {
-    export(BBADFLDID, || {
-        // SAFETY: by the contract in `pointer`.
-        Ok(id_of(unsafe { pointer::text(name, "name") }?)?.code() as BFLDID)
-    })
+exports! {
+    /// Gives the id that the field tables have for a name, or BBADFLDID.
+    fn Bfldid(name: *const c_char) -> BFLDID =
+        export(BBADFLDID, || Ok(id_of(pointer::text(name, "name")?)?.code() as BFLDID));
 }
 
 /// Gives the name that the field tables have for an id. It lasts as long as the process.
@@ -65,22 +62,15 @@ fn part_of<T>(id: BFLDID, failure: T, part: impl FnOnce(FieldId) -> T) -> T {
     export(failure, || FieldId::from_code(id.into()).map(part))
 }
 
-/// Gives an id's BFLD_* type.
-#[unsafe(no_mangle)]
-pub extern "C" fn Bfldtype(id: BFLDID) -> c_int {
-    part_of(id, -1, |id| id.field_type() as c_int)
-}
+exports! {
+    /// Gives an id's BFLD_* type.
+    fn Bfldtype(id: BFLDID) -> c_int = part_of(id, -1, |id| id.field_type() as c_int);
 
-/// Gives an id's number.
-#[unsafe(no_mangle)]
-pub extern "C" fn Bfldno(id: BFLDID) -> BFLDID {
-    part_of(id, -1, |id| id.number() as BFLDID)
-}
+    /// Gives an id's number.
+    fn Bfldno(id: BFLDID) -> BFLDID = part_of(id, -1, |id| id.number() as BFLDID);
 
-/// Gives an id's type as a field table spells it, such as "string".
-#[unsafe(no_mangle)]
-pub extern "C" fn Btype(id: BFLDID) -> *mut c_char {
-    type_name(id, &Rules::ENDUROX)
+    /// Gives an id's type as a field table spells it, such as "string".
+    fn Btype(id: BFLDID) -> *mut c_char = type_name(id, &Rules::ENDUROX);
 }
 
 pub(super) fn type_name(id: BFLDID, rules: &Rules) -> *mut c_char {

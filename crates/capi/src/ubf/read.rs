@@ -26,19 +26,13 @@ unsafe fn lookup<'a>(buffer: *const UBFH, id: BFLDID, occ: BFLDOCC) -> Result<Va
     unsafe { view(buffer) }?.get(field(id)?, unsigned(occ, "occ")?)
 }
 
-/// Copies an occurrence to `value`. `*len` gives the room there, and gets the value's length.
-/// With a NULL `len` the room is taken on trust, but a buffer that takes a nested one keeps its
-/// size. With a NULL `value` nothing is copied.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn Bget(
-    buffer: *const UBFH,
-    id: BFLDID,
-    occ: BFLDOCC,
-    value: *mut c_char,
-    len: *mut BFLDLEN,
-) -> c_int {
-    // SAFETY: by the contract in `arguments`.
-    status(|| unsafe { copy_out(&lookup(buffer, id, occ)?, value, len) })
+exports! {
+    /// Copies an occurrence to `value`. `*len` gives the room there, and gets the value's length.
+    /// With a NULL `len` the room is taken on trust, but a buffer that takes a nested one keeps its
+    /// size. With a NULL `value` nothing is copied.
+    fn Bget(
+        buffer: *const UBFH, id: BFLDID, occ: BFLDOCC, value: *mut c_char, len: *mut BFLDLEN,
+    ) -> c_int = status(|| copy_out(&lookup(buffer, id, occ)?, value, len));
 }
 
 /// Bget, converted to the given BFLD_* type.
@@ -56,33 +50,19 @@ pub unsafe extern "C" fn CBget(
     status(|| unsafe { copy_out(&wanted.present(lookup(buffer, id, occ)?)?, value, len) })
 }
 
-/// Bget, converted to a string. The room for it is taken on trust.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn Bgets(
-    buffer: *const UBFH,
-    id: BFLDID,
-    occ: BFLDOCC,
-    value: *mut c_char,
-) -> c_int {
-    // SAFETY: by the contract in `arguments`.
-    unsafe { CBget(buffer, id, occ, value, null_mut(), BFLD_STRING) }
-}
+exports! {
+    /// Bget, converted to a string. The room for it is taken on trust.
+    fn Bgets(buffer: *const UBFH, id: BFLDID, occ: BFLDOCC, value: *mut c_char) -> c_int =
+        CBget(buffer, id, occ, value, null_mut(), BFLD_STRING);
 
-/// Bget of the last occurrence, whose number goes to `*occ` unless that is NULL.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn Bgetlast(
-    buffer: *const UBFH,
-    id: BFLDID,
-    occ: *mut BFLDOCC,
-    value: *mut c_char,
-    len: *mut BFLDLEN,
-) -> c_int {
-    // SAFETY: by the contract in `arguments`.
-    status(|| unsafe {
+    /// Bget of the last occurrence, whose number goes to `*occ` unless that is NULL.
+    fn Bgetlast(
+        buffer: *const UBFH, id: BFLDID, occ: *mut BFLDOCC, value: *mut c_char, len: *mut BFLDLEN,
+    ) -> c_int = status(|| {
         let (buffer, id) = (view(buffer)?, field(id)?);
         let last = buffer.occurrences(id).saturating_sub(1);
         copy_out(&buffer.get(id, last)?, value, len).map(|()| report(occ, last))
-    })
+    });
 }
 
 /// Gives a copy to release with free(). Unless `extra` is NULL, the copy has `*extra` more bytes
@@ -152,62 +132,33 @@ fn keep(bytes: &[u8]) -> Result<*const u8> {
     kept.map_err(|_| ErrorKind::NoMemory.because("the thread is ending; use CBget"))
 }
 
-/// Points at an occurrence inside the buffer, until the buffer changes. Sets `*len` unless NULL.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn Bfind(
-    buffer: *const UBFH,
-    id: BFLDID,
-    occ: BFLDOCC,
-    len: *mut BFLDLEN,
-) -> *mut c_char {
-    // SAFETY: by the contract in `arguments`.
-    unsafe { find(buffer, id, occ, len, CType::Own) }
-}
+exports! {
+    /// Points at an occurrence inside the buffer, until the buffer changes. Sets `*len` unless
+    /// NULL.
+    fn Bfind(buffer: *const UBFH, id: BFLDID, occ: BFLDOCC, len: *mut BFLDLEN) -> *mut c_char =
+        find(buffer, id, occ, len, CType::Own);
 
-/// Bfind, converted to the given BFLD_* type. A converted value lasts until this thread's next
-/// CBfind or Bfinds.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn CBfind(
-    buffer: *const UBFH,
-    id: BFLDID,
-    occ: BFLDOCC,
-    len: *mut BFLDLEN,
-    r#type: c_int,
-) -> *mut c_char {
-    // SAFETY: by the contract in `arguments`.
-    unsafe { find(buffer, id, occ, len, CType::Given(r#type)) }
-}
+    /// Bfind, converted to the given BFLD_* type. A converted value lasts until this thread's next
+    /// CBfind or Bfinds.
+    fn CBfind(
+        buffer: *const UBFH, id: BFLDID, occ: BFLDOCC, len: *mut BFLDLEN, r#type: c_int,
+    ) -> *mut c_char = find(buffer, id, occ, len, CType::Given(r#type));
 
-/// CBfind of a string.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn Bfinds(buffer: *const UBFH, id: BFLDID, occ: BFLDOCC) -> *mut c_char {
-    // SAFETY: by the contract in `arguments`.
-    unsafe { find(buffer, id, occ, null_mut(), CType::STRING) }
-}
+    /// CBfind of a string.
+    fn Bfinds(buffer: *const UBFH, id: BFLDID, occ: BFLDOCC) -> *mut c_char =
+        find(buffer, id, occ, null_mut(), CType::STRING);
 
-/// Gives 1 if the occurrence is there, and otherwise 0, also on an error.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn Bpres(buffer: *const UBFH, id: BFLDID, occ: BFLDOCC) -> c_int {
-    // SAFETY: by the contract in `arguments`.
-    (0..unsafe { Boccur(buffer, id) }).contains(&occ).into()
-}
+    /// Gives 1 if the occurrence is there, and otherwise 0, also on an error.
+    fn Bpres(buffer: *const UBFH, id: BFLDID, occ: BFLDOCC) -> c_int =
+        (0..Boccur(buffer, id)).contains(&occ).into();
 
-/// Gives the number of a field's occurrences.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn Boccur(buffer: *const UBFH, id: BFLDID) -> BFLDOCC {
-    export(-1, || {
-        // SAFETY: by the contract in `arguments`.
-        Ok(unsafe { view(buffer) }?.occurrences(field(id)?) as BFLDOCC)
-    })
-}
+    /// Gives the number of a field's occurrences.
+    fn Boccur(buffer: *const UBFH, id: BFLDID) -> BFLDOCC =
+        export(-1, || Ok(view(buffer)?.occurrences(field(id)?) as BFLDOCC));
 
-/// Gives an occurrence's length, which for a string counts the NUL.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn Blen(buffer: *const UBFH, id: BFLDID, occ: BFLDOCC) -> BFLDLEN {
-    export(-1, || {
-        // SAFETY: by the contract in `arguments`.
-        Ok(unsafe { lookup(buffer, id, occ) }?.bytes().len() as BFLDLEN)
-    })
+    /// Gives an occurrence's length, which for a string counts the NUL.
+    fn Blen(buffer: *const UBFH, id: BFLDID, occ: BFLDOCC) -> BFLDLEN =
+        export(-1, || Ok(lookup(buffer, id, occ)?.bytes().len() as BFLDLEN));
 }
 
 /// Moves `*id` and `*occ` to the next occurrence, copies it as Bget does, and gives 1; or gives 0

@@ -57,18 +57,13 @@ pub(super) unsafe fn delete(buffer: *mut UBFH, ids: *const BFLDID, rules: &Rules
     unsafe { rebuild(buffer, others) }
 }
 
-/// Keeps only the fields in a list that ends with BBADFLDID. A NULL list keeps none.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn Bproj(buffer: *mut UBFH, ids: *const BFLDID) -> c_int {
-    // SAFETY: by the contract in `arguments`.
-    unsafe { Bprojcpy(buffer, buffer, ids) }
-}
+exports! {
+    /// Keeps only the fields in a list that ends with BBADFLDID. A NULL list keeps none.
+    fn Bproj(buffer: *mut UBFH, ids: *const BFLDID) -> c_int = Bprojcpy(buffer, buffer, ids);
 
-/// Replaces the fields of `dst` with the listed fields of `src`.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn Bprojcpy(dst: *mut UBFH, src: *const UBFH, ids: *const BFLDID) -> c_int {
-    // SAFETY: by the contract in `arguments`.
-    unsafe { project(dst, src, ids, &Rules::ENDUROX) }
+    /// Replaces the fields of `dst` with the listed fields of `src`.
+    fn Bprojcpy(dst: *mut UBFH, src: *const UBFH, ids: *const BFLDID) -> c_int =
+        project(dst, src, ids, &Rules::ENDUROX);
 }
 
 pub(super) unsafe fn project(
@@ -86,31 +81,15 @@ pub(super) unsafe fn project(
     }
 }
 
-/// Replaces the fields of `dst` with those of `src`. `dst` keeps its size.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn Bcpy(dst: *mut UBFH, src: *const UBFH) -> c_int {
-    // SAFETY: by the contract in `arguments`.
-    unsafe { rebuild(dst, |_| view(src)?.try_compact()) }
-}
+exports! {
+    /// Replaces the fields of `dst` with those of `src`. `dst` keeps its size.
+    fn Bcpy(dst: *mut UBFH, src: *const UBFH) -> c_int = rebuild(dst, |_| view(src)?.try_compact());
 
-/// Adds the occurrences of `src` after those of `dst`.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn Bconcat(dst: *mut UBFH, src: *const UBFH) -> c_int {
-    // SAFETY: by the contract in `arguments`.
-    unsafe {
-        rebuild(dst, |old| {
-            Builder::from_buffer(old)?.concat(view(src)?)?.finish()
-        })
-    }
-}
+    /// Adds the occurrences of `src` after those of `dst`.
+    fn Bconcat(dst: *mut UBFH, src: *const UBFH) -> c_int =
+        rebuild(dst, |old| Builder::from_buffer(old)?.concat(view(src)?)?.finish());
 
-/// Overwrites the occurrences of `dst` that `src` has too, and adds the others of `src`.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn Bupdate(dst: *mut UBFH, src: *const UBFH) -> c_int {
-    // SAFETY: by the contract in `arguments`.
-    unsafe {
-        rebuild(dst, |old| {
-            Builder::from_buffer(old)?.update(view(src)?)?.finish()
-        })
-    }
+    /// Overwrites the occurrences of `dst` that `src` has too, and adds the others of `src`.
+    fn Bupdate(dst: *mut UBFH, src: *const UBFH) -> c_int =
+        rebuild(dst, |old| Builder::from_buffer(old)?.update(view(src)?)?.finish());
 }

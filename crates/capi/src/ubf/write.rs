@@ -38,43 +38,21 @@ unsafe fn change(
     })
 }
 
-/// Adds an occurrence. `value` points to a value of the field's type: for a ptr field to the
-/// pointer, for a ubf field to the buffer. `len` counts only for carray.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn Badd(
-    buffer: *mut UBFH,
-    id: BFLDID,
-    value: *const c_char,
-    len: BFLDLEN,
-) -> c_int {
-    // SAFETY: by the contract in `arguments`.
-    unsafe { change(buffer, id, APPEND, value, len, CType::Own) }
-}
+exports! {
+    /// Adds an occurrence. `value` points to a value of the field's type: for a ptr field to the
+    /// pointer, for a ubf field to the buffer. `len` counts only for carray.
+    fn Badd(buffer: *mut UBFH, id: BFLDID, value: *const c_char, len: BFLDLEN) -> c_int =
+        change(buffer, id, APPEND, value, len, CType::Own);
 
-/// Sets an occurrence, and adds any missing before it as zero or empty. An `occ` of -1 adds one;
-/// a NULL `value` deletes.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn Bchg(
-    buffer: *mut UBFH,
-    id: BFLDID,
-    occ: BFLDOCC,
-    value: *const c_char,
-    len: BFLDLEN,
-) -> c_int {
-    // SAFETY: by the contract in `arguments`.
-    unsafe { change(buffer, id, occ, value, len, CType::Own) }
-}
+    /// Sets an occurrence, and adds any missing before it as zero or empty. An `occ` of -1 adds
+    /// one; a NULL `value` deletes.
+    fn Bchg(
+        buffer: *mut UBFH, id: BFLDID, occ: BFLDOCC, value: *const c_char, len: BFLDLEN,
+    ) -> c_int = change(buffer, id, occ, value, len, CType::Own);
 
-/// Fadd32: as Badd, but for a ptr field `value` is the pointer itself.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn ndrx_Fadd(
-    buffer: *mut UBFH,
-    id: BFLDID,
-    value: *const c_char,
-    len: BFLDLEN,
-) -> c_int {
-    // SAFETY: by the contract in `arguments`.
-    unsafe { ndrx_Fchg(buffer, id, APPEND, value, len) }
+    /// Fadd32: as Badd, but for a ptr field `value` is the pointer itself.
+    fn ndrx_Fadd(buffer: *mut UBFH, id: BFLDID, value: *const c_char, len: BFLDLEN) -> c_int =
+        ndrx_Fchg(buffer, id, APPEND, value, len);
 }
 
 /// Fchg32: as Bchg, but for a ptr field `value` is the pointer itself.
@@ -96,62 +74,31 @@ pub unsafe extern "C" fn ndrx_Fchg(
     unsafe { Bchg(buffer, id, occ, address, len) }
 }
 
-/// Badd, from a value of the given BFLD_* type.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn CBadd(
-    buffer: *mut UBFH,
-    id: BFLDID,
-    value: *const c_char,
-    len: BFLDLEN,
-    r#type: c_int,
-) -> c_int {
-    // SAFETY: by the contract in `arguments`.
-    unsafe { change(buffer, id, APPEND, value, len, CType::Given(r#type)) }
-}
+exports! {
+    /// Badd, from a value of the given BFLD_* type.
+    fn CBadd(
+        buffer: *mut UBFH, id: BFLDID, value: *const c_char, len: BFLDLEN, r#type: c_int,
+    ) -> c_int = change(buffer, id, APPEND, value, len, CType::Given(r#type));
 
-/// Bchg, from a value of the given BFLD_* type.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn CBchg(
-    buffer: *mut UBFH,
-    id: BFLDID,
-    occ: BFLDOCC,
-    value: *const c_char,
-    len: BFLDLEN,
-    r#type: c_int,
-) -> c_int {
-    // SAFETY: by the contract in `arguments`.
-    unsafe { change(buffer, id, occ, value, len, CType::Given(r#type)) }
-}
+    /// Bchg, from a value of the given BFLD_* type.
+    fn CBchg(
+        buffer: *mut UBFH, id: BFLDID, occ: BFLDOCC, value: *const c_char, len: BFLDLEN,
+        r#type: c_int,
+    ) -> c_int = change(buffer, id, occ, value, len, CType::Given(r#type));
 
-/// Badd, from a string.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn Badds(buffer: *mut UBFH, id: BFLDID, value: *const c_char) -> c_int {
-    // SAFETY: by the contract in `arguments`.
-    unsafe { change(buffer, id, APPEND, value, 0, CType::STRING) }
-}
+    /// Badd, from a string.
+    fn Badds(buffer: *mut UBFH, id: BFLDID, value: *const c_char) -> c_int =
+        change(buffer, id, APPEND, value, 0, CType::STRING);
 
-/// Bchg, from a string.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn Bchgs(
-    buffer: *mut UBFH,
-    id: BFLDID,
-    occ: BFLDOCC,
-    value: *const c_char,
-) -> c_int {
-    // SAFETY: by the contract in `arguments`.
-    unsafe { change(buffer, id, occ, value, 0, CType::STRING) }
-}
+    /// Bchg, from a string.
+    fn Bchgs(buffer: *mut UBFH, id: BFLDID, occ: BFLDOCC, value: *const c_char) -> c_int =
+        change(buffer, id, occ, value, 0, CType::STRING);
 
-/// Deletes an occurrence. Later ones move down.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn Bdel(buffer: *mut UBFH, id: BFLDID, occ: BFLDOCC) -> c_int {
-    // SAFETY: by the contract in `arguments`.
-    status(|| unsafe { edit(buffer) }?.remove(field(id)?, unsigned(occ, "occ")?))
-}
+    /// Deletes an occurrence. Later ones move down.
+    fn Bdel(buffer: *mut UBFH, id: BFLDID, occ: BFLDOCC) -> c_int =
+        status(|| edit(buffer)?.remove(field(id)?, unsigned(occ, "occ")?));
 
-/// Deletes every occurrence of a field. BNOTPRES if there is none.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn Bdelall(buffer: *mut UBFH, id: BFLDID) -> c_int {
-    // SAFETY: by the contract in `arguments`.
-    status(|| unsafe { edit(buffer) }?.remove_all(field(id)?))
+    /// Deletes every occurrence of a field. BNOTPRES if there is none.
+    fn Bdelall(buffer: *mut UBFH, id: BFLDID) -> c_int =
+        status(|| edit(buffer)?.remove_all(field(id)?));
 }

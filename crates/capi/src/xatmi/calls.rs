@@ -20,7 +20,7 @@ use super::{
 use crate::{
     context::with_context,
     participant,
-    pointer::{self, invalid},
+    pointer::{self, invalid, required},
 };
 
 const COMMON_FLAGS: c_long = TPNOBLOCK | TPNOTIME | TPSIGRSTRT | TPNOABORT | TPTRANSUSPEND;
@@ -61,12 +61,7 @@ struct Inbox<'a> {
 impl Inbox<'_> {
     unsafe fn new(data: *mut *mut c_char, len: *mut c_long, flags: c_long) -> Result<Self> {
         // SAFETY: by the contract in `pointer`.
-        let (data, len) = unsafe {
-            (
-                pointer::required(data, "odata")?,
-                pointer::required(len, "olen")?,
-            )
-        };
+        let (data, len) = unsafe { (required(data, "odata")?, required(len, "olen")?) };
         Ok(Self {
             buffer: Buffer::find(*data, "*odata")?,
             data,
@@ -185,8 +180,7 @@ pub unsafe extern "C" fn tpgetrply(
     status(|| {
         pointer::check_flags(flags, COMMON_FLAGS | TPGETANY | TPNOCHANGE)?;
         // SAFETY: by the contract in `pointer`.
-        let (cd, mut inbox) =
-            unsafe { (pointer::required(cd, "cd")?, Inbox::new(data, len, flags)?) };
+        let (cd, mut inbox) = unsafe { (required(cd, "cd")?, Inbox::new(data, len, flags)?) };
         let wanted = (flags & TPGETANY == 0).then(|| cd.cast_unsigned());
         with_context(|context| {
             // Whether a reply belongs to the transaction was settled by its call.

@@ -14,63 +14,43 @@ use atmiq_proto::model::{
 use super::{client_id, constants::*, errors::TpError, tuxedo::atmiq_tuxedo_qctl, types::TPQCTL};
 use crate::pointer::{self, invalid};
 
-/// The fields of a caller's control block.
-pub(super) struct Control<'a> {
-    pub dialect: Dialect,
-    flags: &'a mut c_long,
-    deq_time: &'a mut c_long,
-    priority: &'a mut c_long,
-    diagnostic: &'a mut c_long,
-    diagmsg: &'a mut [c_char],
-    msgid: &'a mut [c_char; TMMSGIDLEN],
-    corrid: &'a mut [c_char; TMCORRIDLEN],
-    replyqueue: &'a mut [c_char],
-    failurequeue: &'a mut [c_char],
-    sender: &'a mut [c_char],
-    urcode: &'a mut c_long,
-    appkey: &'a mut c_long,
-    delivery_qos: &'a mut c_long,
-    reply_qos: &'a mut c_long,
-    exp_time: &'a mut c_long,
-}
+/// Makes the view that both layouts give, from the fields that they have in common.
+macro_rules! control {
+    ($($field:ident: $type:ty,)*) => {
+        /// The fields of a caller's control block.
+        pub(super) struct Control<'a> {
+            pub dialect: Dialect,
+            diagmsg: &'a mut [c_char],
+            sender: &'a mut [c_char],
+            $($field: &'a mut $type,)*
+        }
 
-pub(super) trait ControlBlock {
-    fn fields(&mut self) -> Control<'_>;
-}
+        impl ControlBlock for TPQCTL {
+            fn fields(&mut self) -> Control<'_> {
+                let (dialect, diagmsg) = (Dialect::Endurox, &mut self.diagmsg);
+                let sender = &mut self.cltid.clientdata;
+                Control { dialect, sender, diagmsg, $($field: &mut self.$field,)* }
+            }
+        }
 
-macro_rules! fields_of {
-    ($block:ident, $dialect:ident, $diagmsg:expr) => {
-        Control {
-            dialect: Dialect::$dialect,
-            flags: &mut $block.flags,
-            deq_time: &mut $block.deq_time,
-            priority: &mut $block.priority,
-            diagnostic: &mut $block.diagnostic,
-            diagmsg: $diagmsg,
-            msgid: &mut $block.msgid,
-            corrid: &mut $block.corrid,
-            replyqueue: &mut $block.replyqueue,
-            failurequeue: &mut $block.failurequeue,
-            sender: &mut $block.cltid.clientdata,
-            urcode: &mut $block.urcode,
-            appkey: &mut $block.appkey,
-            delivery_qos: &mut $block.delivery_qos,
-            reply_qos: &mut $block.reply_qos,
-            exp_time: &mut $block.exp_time,
+        impl ControlBlock for atmiq_tuxedo_qctl {
+            fn fields(&mut self) -> Control<'_> {
+                let (dialect, sender) = (Dialect::Tuxedo, &mut self.cltid.clientdata);
+                Control { dialect, sender, diagmsg: &mut [], $($field: &mut self.$field,)* }
+            }
         }
     };
 }
 
-impl ControlBlock for TPQCTL {
-    fn fields(&mut self) -> Control<'_> {
-        fields_of!(self, Endurox, &mut self.diagmsg)
-    }
+control! {
+    flags: c_long, diagnostic: c_long, urcode: c_long, appkey: c_long,
+    priority: c_long, deq_time: c_long, exp_time: c_long, delivery_qos: c_long, reply_qos: c_long,
+    msgid: [c_char; TMMSGIDLEN], corrid: [c_char; TMCORRIDLEN],
+    replyqueue: [c_char], failurequeue: [c_char],
 }
 
-impl ControlBlock for atmiq_tuxedo_qctl {
-    fn fields(&mut self) -> Control<'_> {
-        fields_of!(self, Tuxedo, &mut [])
-    }
+pub(super) trait ControlBlock {
+    fn fields(&mut self) -> Control<'_>;
 }
 
 /// The flags by which a Tuxedo program asks a dequeue for a field.
@@ -262,18 +242,15 @@ impl Control<'_> {
 
     pub(super) fn report_message(&mut self, message: &Message) {
         let content = &message.content;
-        let Extras {
-            unflagged,
-            notes,
-            numbers,
-        } = Extras::of(content);
+        let extras = Extras::of(content);
+        let (unflagged, numbers) = (extras.unflagged, extras.numbers);
         pointer::fill(self.msgid, &message.id.0);
         pointer::fill(
             self.corrid,
             &message.correlation.map_or(unflagged.corrid, |id| id.0),
         );
         let stamp = match self.dialect.rules().client_id_is_numbers {
-            true => notes.stamp,
+            true => extras.notes.stamp,
             false => Default::default(),
         };
         client_id::fill(self.sender, self.dialect, &message.sender, stamp);
@@ -294,12 +271,8 @@ impl Control<'_> {
             (TPQTIME_ABS, message.not_before.is_some()),
             (TPQEXPTIME_ABS, message.expires_at.is_some()),
         ];
-        let present = optional
-            .into_iter()
-            .filter_map(|(flag, has)| has.then_some(flag));
-        let mut present = present.fold(TPQMSGID | TPQPRIORITY | TPQDELIVERYQOS, |all, flag| {
-            all | flag
-        });
+        let mut present = TPQMSGID | TPQPRIORITY | TPQDELIVERYQOS;
+        (optional.iter().filter(|field| field.1)).for_each(|field| present |= field.0);
         let loose = [
             (TPQPRIORITY, &mut *self.priority, numbers.priority),
             (TPQDELIVERYQOS, self.delivery_qos, numbers.delivery_qos),

@@ -18,7 +18,7 @@ use super::{
 use crate::{
     context::with_context,
     participant,
-    pointer::{self, invalid},
+    pointer::{self, invalid, required},
 };
 
 const QUEUE_CALL_FLAGS: c_long =
@@ -67,7 +67,7 @@ unsafe fn queue_call(
     status(|| {
         // SAFETY: by the contract in `pointer`. `qname` may point into `*ctl`, as it does for
         // a reply, so it is copied before `ctl` is borrowed.
-        let (path, ctl) = unsafe { (space.path(qname), pointer::required(ctl, "ctl")?) };
+        let (path, ctl) = unsafe { (space.path(qname), required(ctl, "ctl")?) };
         let ctl = &mut ctl.fields();
         let result = with_context(|context| {
             pointer::check_flags(flags, QUEUE_CALL_FLAGS)?;
@@ -124,12 +124,7 @@ pub(super) unsafe fn dequeue(
 ) -> c_int {
     let call = |client: &mut Client, path: &QueuePath, ctl: &mut Control, call_options, _| {
         // SAFETY: by the contract in `pointer`.
-        let (data, len) = unsafe {
-            (
-                pointer::required(data, "data")?,
-                pointer::required(len, "len")?,
-            )
-        };
+        let (data, len) = unsafe { (required(data, "data")?, required(len, "len")?) };
         let buffer = Buffer::find(*data, "*data")?;
         let mut options = ctl.dequeue_options();
         if flags & TPNOCHANGE != 0 {
@@ -151,63 +146,31 @@ pub(super) unsafe fn dequeue(
     unsafe { queue_call(space, qname, ctl, flags, call) }
 }
 
-/// Puts the buffer `data` on a queue, and sets ctl->msgid. `len` counts only for CARRAY.
-/// Outside a transaction the message is on disk when the call returns.
-/// Flags: TPNOTRAN, TPNOBLOCK, TPNOTIME, TPSIGRSTRT, TPNOABORT.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn tpenqueue(
-    qspace: *const c_char,
-    qname: *const c_char,
-    ctl: *mut TPQCTL,
-    data: *const c_char,
-    len: c_long,
-    flags: c_long,
-) -> c_int {
-    // SAFETY: by the contract in `pointer`.
-    unsafe { enqueue(Named(qspace), qname, ctl, data, len, flags) }
-}
+exports! {
+    /// Puts the buffer `data` on a queue, and sets ctl->msgid. `len` counts only for CARRAY.
+    /// Outside a transaction the message is on disk when the call returns.
+    /// Flags: TPNOTRAN, TPNOBLOCK, TPNOTIME, TPSIGRSTRT, TPNOABORT.
+    fn tpenqueue(
+        qspace: *const c_char, qname: *const c_char, ctl: *mut TPQCTL, data: *const c_char,
+        len: c_long, flags: c_long,
+    ) -> c_int = enqueue(Named(qspace), qname, ctl, data, len, flags);
 
-/// Takes a message into `*data`, which is NULL or a buffer, and may be moved or retyped.
-/// Fills in `*ctl` and sets its flags anew. Flags: those of tpenqueue, and TPNOCHANGE.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn tpdequeue(
-    qspace: *const c_char,
-    qname: *const c_char,
-    ctl: *mut TPQCTL,
-    data: *mut *mut c_char,
-    len: *mut c_long,
-    flags: c_long,
-) -> c_int {
-    // SAFETY: by the contract in `pointer`.
-    unsafe { dequeue(Named(qspace), qname, ctl, data, len, flags) }
-}
+    /// Takes a message into `*data`, which is NULL or a buffer, and may be moved or retyped.
+    /// Fills in `*ctl` and sets its flags anew. Flags: those of tpenqueue, and TPNOCHANGE.
+    fn tpdequeue(
+        qspace: *const c_char, qname: *const c_char, ctl: *mut TPQCTL, data: *mut *mut c_char,
+        len: *mut c_long, flags: c_long,
+    ) -> c_int = dequeue(Named(qspace), qname, ctl, data, len, flags);
 
-/// tpenqueue, with the space given by its numbers.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn tpenqueueex(
-    nodeid: c_short,
-    srvid: c_short,
-    qname: *const c_char,
-    ctl: *mut TPQCTL,
-    data: *const c_char,
-    len: c_long,
-    flags: c_long,
-) -> c_int {
-    // SAFETY: by the contract in `pointer`.
-    unsafe { enqueue(Numbered(nodeid, srvid), qname, ctl, data, len, flags) }
-}
+    /// tpenqueue, with the space given by its numbers.
+    fn tpenqueueex(
+        nodeid: c_short, srvid: c_short, qname: *const c_char, ctl: *mut TPQCTL,
+        data: *const c_char, len: c_long, flags: c_long,
+    ) -> c_int = enqueue(Numbered(nodeid, srvid), qname, ctl, data, len, flags);
 
-/// tpdequeue, with the space given by its numbers.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn tpdequeueex(
-    nodeid: c_short,
-    srvid: c_short,
-    qname: *const c_char,
-    ctl: *mut TPQCTL,
-    data: *mut *mut c_char,
-    len: *mut c_long,
-    flags: c_long,
-) -> c_int {
-    // SAFETY: by the contract in `pointer`.
-    unsafe { dequeue(Numbered(nodeid, srvid), qname, ctl, data, len, flags) }
+    /// tpdequeue, with the space given by its numbers.
+    fn tpdequeueex(
+        nodeid: c_short, srvid: c_short, qname: *const c_char, ctl: *mut TPQCTL,
+        data: *mut *mut c_char, len: *mut c_long, flags: c_long,
+    ) -> c_int = dequeue(Numbered(nodeid, srvid), qname, ctl, data, len, flags);
 }

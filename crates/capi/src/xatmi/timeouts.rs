@@ -86,19 +86,13 @@ pub extern "C" fn tptoutset(seconds: c_int) -> c_int {
     })
 }
 
-/// Gives the process's blocking timeout: tptoutset's, else NDRX_TOUT, else 30.
-#[unsafe(no_mangle)]
-pub extern "C" fn tptoutget() -> c_int {
-    export(
-        -1,
-        || Ok(Unit::Second.count(or_default(process_timeout()?))),
-    )
-}
+exports! {
+    /// Gives the process's blocking timeout: tptoutset's, else NDRX_TOUT, else 30.
+    fn tptoutget() -> c_int = export(-1, || Ok(Unit::Second.count(or_default(process_timeout()?))));
 
-/// Sets this context's timeout for its next call (TPBLK_NEXT) or all (TPBLK_ALL). 0 clears it.
-#[unsafe(no_mangle)]
-pub extern "C" fn tpsblktime(seconds: c_int, flags: c_long) -> c_int {
-    set_blocking_time(seconds, Unit::Second, flags)
+    /// Sets this context's timeout for its next call (TPBLK_NEXT) or all (TPBLK_ALL). 0 clears it.
+    fn tpsblktime(seconds: c_int, flags: c_long) -> c_int =
+        set_blocking_time(seconds, Unit::Second, flags);
 }
 
 pub(super) fn set_blocking_time(count: c_int, unit: Unit, flags: c_long) -> c_int {

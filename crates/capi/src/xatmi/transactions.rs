@@ -70,38 +70,26 @@ pub(super) fn abort_call(flags: c_long, dialect: Dialect) -> c_int {
     })
 }
 
-/// Allows transactions in this context, and opens the resources that they include.
-/// Repeating it is harmless. TPERMERR: a resource could not be opened.
-#[unsafe(no_mangle)]
-pub extern "C" fn tpopen() -> c_int {
-    status(|| Ok(with_context(Context::open)?))
-}
+exports! {
+    /// Allows transactions in this context, and opens the resources that they include.
+    /// Repeating it is harmless. TPERMERR: a resource could not be opened.
+    fn tpopen() -> c_int = status(|| Ok(with_context(Context::open)?));
 
-/// Undoes tpopen. Fails with TPEPROTO inside a transaction.
-#[unsafe(no_mangle)]
-pub extern "C" fn tpclose() -> c_int {
-    status(|| Ok(with_context(Context::close)?))
-}
+    /// Undoes tpopen. Fails with TPEPROTO inside a transaction.
+    fn tpclose() -> c_int = status(|| Ok(with_context(Context::close)?));
 
-/// Starts a transaction that is rolled back after `timeout` seconds, or never if that is 0.
-/// Needs tpopen.
-#[unsafe(no_mangle)]
-pub extern "C" fn tpbegin(timeout: c_ulong, flags: c_long) -> c_int {
-    begin_call(timeout, flags, Dialect::Endurox)
-}
+    /// Starts a transaction that is rolled back after `timeout` seconds, or never if that is 0.
+    /// Needs tpopen.
+    fn tpbegin(timeout: c_ulong, flags: c_long) -> c_int =
+        begin_call(timeout, flags, Dialect::Endurox);
 
-/// Commits. TPEABORT: it was rolled back. TPETIME: the outcome is unknown. TPEHAZARD,
-/// TPEHEURISTIC: a resource has not followed the decision, or went against it.
-/// Only TPEINVAL and TPEPROTO leave the caller inside the transaction.
-#[unsafe(no_mangle)]
-pub extern "C" fn tpcommit(flags: c_long) -> c_int {
-    commit_call(flags, Dialect::Endurox)
-}
+    /// Commits. TPEABORT: it was rolled back. TPETIME: the outcome is unknown. TPEHAZARD,
+    /// TPEHEURISTIC: a resource has not followed the decision, or went against it.
+    /// Only TPEINVAL and TPEPROTO leave the caller inside the transaction.
+    fn tpcommit(flags: c_long) -> c_int = commit_call(flags, Dialect::Endurox);
 
-/// Rolls back. Dequeued messages regain their places.
-#[unsafe(no_mangle)]
-pub extern "C" fn tpabort(flags: c_long) -> c_int {
-    abort_call(flags, Dialect::Endurox)
+    /// Rolls back. Dequeued messages regain their places.
+    fn tpabort(flags: c_long) -> c_int = abort_call(flags, Dialect::Endurox);
 }
 
 /// Sets when tpcommit returns: once every resource has committed (TP_CMT_COMPLETE), or once

@@ -120,16 +120,12 @@ fn choice(value: c_long) -> TpResult<bool> {
     }
 }
 
-/// As tpopen.
-#[unsafe(no_mangle)]
-pub extern "C" fn tx_open() -> c_int {
-    tx_call(|context| Ok(context.open().map(|()| TX_OK)?))
-}
+exports! {
+    /// As tpopen.
+    fn tx_open() -> c_int = tx_call(|context| Ok(context.open().map(|()| TX_OK)?));
 
-/// As tpclose.
-#[unsafe(no_mangle)]
-pub extern "C" fn tx_close() -> c_int {
-    tx_call(|context| Ok(context.close().map(|()| TX_OK)?))
+    /// As tpclose.
+    fn tx_close() -> c_int = tx_call(|context| Ok(context.close().map(|()| TX_OK)?));
 }
 
 /// As tpbegin, with the timeout from tx_set_transaction_timeout.

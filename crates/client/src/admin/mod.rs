@@ -1,18 +1,19 @@
 //! What the command and the daemon's edges ask on an operator's behalf.
 
-mod backup;
 mod messages;
 mod nodes;
 
 use atmiq_proto::{
     model::{
-        BufferType, Content, Name, QueuePath, QueueStatus, Result, TransactionId, TransactionStatus,
+        BufferType, Content, Name, QueuePath, QueueStatus, Result, Timestamp, TransactionId,
+        TransactionStatus,
     },
     wire::{
-        Call, ClientEntry, Force, QueueCall, QueueReply, ServiceEntry, SubscriptionEntry, Summary,
-        TopicCall, TopicEntry, TopicStep, request,
+        BackupReply, Call, ClientEntry, Force, QueueCall, QueueReply, ServiceEntry,
+        SubscriptionEntry, Summary, TopicCall, TopicEntry, TopicStep, request, unexpected_reply,
     },
 };
+use bytes::Bytes;
 
 pub use self::nodes::NodeAnswers;
 use crate::{CallOptions, Client, Coordinator, Session};
@@ -116,5 +117,44 @@ impl Admin<'_> {
     pub fn max_message_size(&mut self) -> Result<u64> {
         let home = self.home();
         Ok(home.connect(home.default_limits())?.max_message_size)
+    }
+}
+
+/// A backup that the daemon has begun to send.
+pub struct Backup<'a> {
+    home: &'a mut Session,
+    pub format: i64,
+    pub taken_at: Timestamp,
+    /// An estimate.
+    pub size: Option<u64>,
+}
+
+impl<'a> Admin<'a> {
+    pub fn begin_backup(self) -> Result<Backup<'a>> {
+        let home = &mut self.0.routing.home;
+        match home.ask(request::Backup::Begin)? {
+            BackupReply::Begun {
+                format,
+                taken_at,
+                size,
+            } => Ok(Backup {
+                home,
+                format,
+                taken_at,
+                size,
+            }),
+            _ => Err(unexpected_reply()),
+        }
+    }
+}
+
+impl Backup<'_> {
+    /// Gives `None` once all has come.
+    pub fn next_part(&mut self) -> Result<Option<Bytes>> {
+        match self.home.ask(request::Backup::Next)? {
+            BackupReply::Part(part) => Ok(Some(part)),
+            BackupReply::End => Ok(None),
+            BackupReply::Begun { .. } => Err(unexpected_reply()),
+        }
     }
 }

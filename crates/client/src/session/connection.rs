@@ -17,6 +17,9 @@ pub(super) enum Failure {
     Broken(Error),
 }
 
+/// What comes of a step, unless the connection fails.
+pub(super) type Connected<T> = std::result::Result<T, Failure>;
+
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         Self::Broken(error)
@@ -69,7 +72,7 @@ impl Connection {
         &mut self,
         request: &Request,
         limits: CallLimits,
-    ) -> std::result::Result<Result<Reply>, Failure> {
+    ) -> Connected<Result<Reply>> {
         if let Some(Err(refusal)) = request
             .content()
             .map(|content| content.check(self.max_message_size))

@@ -7,7 +7,7 @@ use atmiq_proto::{
     wire::{self, CONNECTION, Reply, ReplyFrame, Request, unexpected_reply},
 };
 
-use super::{CallLimits, Connection, Failure};
+use super::{CallLimits, Connection, Failure, connection::Connected};
 use crate::transport::Wake;
 
 /// How long a client that has given up waits to hear whether its request took effect.
@@ -53,7 +53,7 @@ impl<'a> Exchange<'a> {
         }
     }
 
-    pub fn run(&mut self) -> std::result::Result<Result<Reply>, Failure> {
+    pub fn run(&mut self) -> Connected<Result<Reply>> {
         let mut closed = false;
         loop {
             if let Some(answer) = self.receive()? {
@@ -85,14 +85,8 @@ impl<'a> Exchange<'a> {
     }
 
     /// Pings a daemon that has been quiet, and gives up on one that stays so.
-    fn check_heartbeat(&mut self) -> std::result::Result<(), Failure> {
-        let Connection {
-            link,
-            outbox,
-            heartbeat: Some(heartbeat),
-            ..
-        } = &mut *self.connection
-        else {
+    fn check_heartbeat(&mut self) -> Connected<()> {
+        let Some(heartbeat) = &mut self.connection.heartbeat else {
             return Ok(());
         };
         if heartbeat.has_stopped() {
@@ -104,8 +98,8 @@ impl<'a> Exchange<'a> {
             );
         }
         // Any sooner, and the request could no longer be withdrawn.
-        if link.taken() >= self.request_end && heartbeat.take_ping() {
-            wire::encode(&(CONNECTION, Request::Cancel), outbox);
+        if self.connection.link.taken() >= self.request_end && heartbeat.take_ping() {
+            wire::encode(&(CONNECTION, Request::Cancel), &mut self.connection.outbox);
         }
         Ok(())
     }
@@ -120,14 +114,8 @@ impl<'a> Exchange<'a> {
         let (began, taken) = (Instant::now(), link.taken());
         let step_ends = began + heartbeat.step();
         let is_last_step = self.wake_at.is_some_and(|at| at <= step_ends);
-        let wake = link.wait(
-            has_more,
-            if is_last_step {
-                self.wake_at
-            } else {
-                Some(step_ends)
-            },
-        );
+        let until = self.wake_at.filter(|_| is_last_step).unwrap_or(step_ends);
+        let wake = link.wait(has_more, Some(until));
         heartbeat.note_wait(began.elapsed());
         // Room in a full socket or ring means that someone is reading.
         if link.taken() > taken || (has_more && !link.is_local() && wake == Wake::Changed) {
@@ -192,14 +180,11 @@ impl<'a> Exchange<'a> {
         wire::reserve(&mut self.room_to_decode, len)
     }
 
-    fn receive(&mut self) -> std::result::Result<Option<Result<Reply>>, Failure> {
+    fn receive(&mut self) -> Connected<Option<Result<Reply>>> {
         self.read().map_err(|cause| self.unreadable(cause))?;
         loop {
-            match self
-                .connection
-                .decoder
-                .next::<ReplyFrame>(2 * LARGEST_MESSAGE)?
-            {
+            let decoder = &mut self.connection.decoder;
+            match decoder.next::<ReplyFrame>(2 * LARGEST_MESSAGE)? {
                 None => return Ok(None),
                 Some((CONNECTION, Ok(Reply::Done))) => self.connection.note_life(),
                 Some((CONNECTION, Ok(Reply::Retry))) => return Err(Failure::NotTaken),
@@ -239,10 +224,7 @@ impl<'a> Exchange<'a> {
     }
 
     /// Gives an answer if the call can end now, or sets up the wait for the daemon's verdict.
-    fn give_up(
-        &mut self,
-        reason: ErrorKind,
-    ) -> std::result::Result<Option<Result<Reply>>, Failure> {
+    fn give_up(&mut self, reason: ErrorKind) -> Connected<Option<Result<Reply>>> {
         if let Some(first_reason) = self.given_up {
             return self.look_again(first_reason);
         }
@@ -264,10 +246,7 @@ impl<'a> Exchange<'a> {
     }
 
     /// Once the time for a verdict is up. It may have come while this process was not running.
-    fn look_again(
-        &mut self,
-        reason: ErrorKind,
-    ) -> std::result::Result<Option<Result<Reply>>, Failure> {
+    fn look_again(&mut self, reason: ErrorKind) -> Connected<Option<Result<Reply>>> {
         let due = self.wake_at;
         let answer = self.receive()?;
         // An idle server has nothing else to do, and by leaving would fail the job it is given.

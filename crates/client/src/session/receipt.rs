@@ -7,7 +7,7 @@ use atmiq_proto::{
     wire::{Reply, Request, request::Settle, unexpected_reply},
 };
 
-use super::{CallLimits, Connection, Failure, Session};
+use super::{CallLimits, Connection, Failure, Session, connection::Connected};
 
 /// How long a client that is leaving tries to reach a daemon that has replaced its own.
 const LAST_WORD_WAIT: Duration = Duration::from_millis(250);
@@ -40,7 +40,7 @@ impl Session {
         &mut self,
         request: &Request,
         limits: CallLimits,
-    ) -> std::result::Result<Result<Reply>, Failure> {
+    ) -> Connected<Result<Reply>> {
         let connection = self.connection.as_mut().ok_or(Failure::NotTaken)?;
         if let Some(last) = self.last_dequeue.filter(|last| last.is_due) {
             let told = connection.call(&last.request().into(), limits);

@@ -47,14 +47,14 @@ impl Link {
     /// Takes back the last write, of `len` bytes, if the daemon surely has not seen it.
     pub fn withdraw(&mut self, len: usize) -> bool {
         match self {
-            Self::Local(link) => link.withdraw(len),
+            Self::Local(link) => link.requests.withdraw(len),
             Self::Network(_) => false,
         }
     }
 
     pub fn sent(&self) -> u64 {
         match self {
-            Self::Local(link) => link.sent(),
+            Self::Local(link) => link.requests.position(),
             Self::Network(link) => link.channel.sent(),
         }
     }
@@ -62,22 +62,23 @@ impl Link {
     /// How much of what was sent a daemon that lives may yet read.
     pub fn reachable(&self) -> u64 {
         match self {
-            Self::Local(link) => link.sent(),
+            Self::Local(link) => link.requests.position(),
             Self::Network(link) => link.channel.departed(),
         }
     }
 
-    /// How much of what was sent the daemon may have read.
+    /// How much of what was sent the daemon may have read. A local one acts on nothing before
+    /// saying so here.
     pub fn taken(&self) -> u64 {
         match self {
-            Self::Local(link) => link.taken(),
+            Self::Local(link) => link.requests.taken(),
             Self::Network(link) => link.channel.departed(),
         }
     }
 
     pub fn input_len(&self) -> usize {
         match self {
-            Self::Local(link) => link.input_len(),
+            Self::Local(link) => link.replies.input_len(),
             Self::Network(link) => link.channel.input_len(),
         }
     }

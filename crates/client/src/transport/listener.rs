@@ -33,13 +33,12 @@ const RING_CAPACITY: u32 = 128 << 10;
 const NO_GROUP: u32 = u32::MAX;
 
 pub struct Listener {
-    file: SocketFile,
+    pub file: SocketFile,
     notices: Option<NoticeQueue>,
     overflow_gid: Option<u32>,
 }
 
 impl Listener {
-    /// `claim` takes the lock that proves any socket found at the address to be stale.
     pub fn bind(address: &Address, claim: impl Fn(&Path) -> io::Result<File>) -> io::Result<Self> {
         let file = SocketFile::bind(address, claim)?;
         if let Err(cause) = address.remember_use() {
@@ -57,26 +56,6 @@ impl Listener {
             notices: notices.ok(),
             overflow_gid: overflow_gid(),
         })
-    }
-
-    /// Opens the socket to other users, whom the rules then judge, or closes it to them.
-    pub fn set_shared(&mut self, is_shared: bool) {
-        self.file.set_shared(is_shared);
-    }
-
-    /// Whether the address still leads to this socket and its lock.
-    pub fn is_in_place(&self) -> bool {
-        self.file.is_in_place()
-    }
-
-    /// Makes again what has gone. Says whether [`Listener::socket`] is a new one.
-    pub fn mend(&mut self, claim: impl Fn(&Path) -> io::Result<File>) -> io::Result<bool> {
-        self.file.mend(claim)
-    }
-
-    /// Readable when a client wants to attach.
-    pub fn socket(&self) -> BorrowedFd<'_> {
-        self.file.listener().as_fd()
     }
 
     /// Readable when there is a notice.

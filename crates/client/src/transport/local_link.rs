@@ -37,8 +37,8 @@ pub struct LocalLink {
     notices: Option<PrivateFd>,
     token: u64,
     memory: Arc<Memory>,
-    requests: Writer,
-    replies: Reader,
+    pub(super) requests: Writer,
+    pub(super) replies: Reader,
     noticed_at: Option<Instant>,
     /// While set, the daemon sees no reply as read whole before [`LocalLink::admit`].
     pub is_tentative: bool,
@@ -88,26 +88,8 @@ impl LocalLink {
         Ok(len)
     }
 
-    /// Takes back the last write, of `len` bytes, unless the daemon has claimed it.
-    pub fn withdraw(&mut self, len: usize) -> bool {
-        self.requests.withdraw(len)
-    }
-
-    pub fn sent(&self) -> u64 {
-        self.requests.position()
-    }
-
-    /// How much of what was sent the daemon has read. It acts on nothing before saying so here.
-    pub fn taken(&self) -> u64 {
-        self.requests.taken()
-    }
-
-    pub fn input_len(&self) -> usize {
-        self.replies.input_len()
-    }
-
     pub fn read(&mut self, out: &mut Vec<u8>) -> Result<()> {
-        if self.replies.read_admitting(out, !self.is_tentative)? {
+        if self.replies.read(out, !self.is_tentative)? {
             self.notify();
         }
         Ok(())

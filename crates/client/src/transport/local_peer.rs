@@ -1,10 +1,7 @@
 //! The daemon's end of a connection on one machine.
 
 use std::{
-    os::{
-        fd::{AsFd, BorrowedFd},
-        unix::net::UnixStream,
-    },
+    os::unix::net::UnixStream,
     sync::{Arc, atomic::Ordering::SeqCst},
 };
 
@@ -22,10 +19,10 @@ pub struct LocalPeer {
     pub principal: Principal,
     pub uid: u32,
     pub pid: i32,
-    socket: UnixStream,
+    pub(super) socket: UnixStream,
     memory: Arc<Memory>,
-    requests: Reader,
-    replies: Writer,
+    pub(super) requests: Reader,
+    pub(super) replies: Writer,
     is_expected: bool,
 }
 
@@ -48,16 +45,6 @@ impl LocalPeer {
         }
     }
 
-    /// Readable when the client rings or leaves.
-    pub fn socket(&self) -> BorrowedFd<'_> {
-        self.socket.as_fd()
-    }
-
-    /// Clears a readable socket. Says whether the client is still there.
-    pub fn answer_ring(&self) -> bool {
-        greeting::drain(&self.socket)
-    }
-
     pub fn has_input(&self) -> bool {
         self.requests.has_input()
     }
@@ -72,12 +59,8 @@ impl LocalPeer {
         std::mem::replace(&mut self.is_expected, is_expected)
     }
 
-    pub fn input_len(&self) -> usize {
-        self.requests.input_len()
-    }
-
     pub fn read(&mut self, out: &mut Vec<u8>) -> Result<()> {
-        if self.requests.read(out)? {
+        if self.requests.read(out, true)? {
             self.wake();
         }
         Ok(())
@@ -94,15 +77,6 @@ impl LocalPeer {
             self.wake();
         }
         Ok(len)
-    }
-
-    pub fn sent(&self) -> u64 {
-        self.replies.position()
-    }
-
-    /// How much of what was sent the client has read.
-    pub fn taken(&self) -> u64 {
-        self.replies.taken().min(self.sent())
     }
 
     fn wake(&self) {

@@ -1,8 +1,8 @@
 //! How bytes travel between a client and the daemon.
 //!
-//! On one machine, a client attaches over a Unix socket and is handed shared memory, with a ring each way, and
-//! the write end of the daemon's one POSIX message queue. It puts a request in its ring and a
-//! notice in the queue. The socket stays open so that each side learns when the other dies.
+//! On one machine, a client attaches over a Unix socket and is handed shared memory, with a ring
+//! each way, and the write end of the daemon's one POSIX message queue. It puts a request in its
+//! ring and a notice in the queue. The socket stays open, so each side learns when the other dies.
 
 #![allow(unsafe_code, reason = "shared memory, futexes and message queues")]
 
@@ -30,8 +30,8 @@ pub use self::{
     listener::Listener,
     local_link::LocalLink,
     local_peer::LocalPeer,
-    network::{NetworkLink, NetworkPeer},
-    peer::Peer,
+    network::NetworkLink,
+    peer::{NetworkPeer, Peer},
     socket_file::knock,
     unmapped_ids::overflow_uid,
     watched_file::WatchedFile,

@@ -1,10 +1,40 @@
 //! The daemon's end of a connection of either kind.
 
-use std::{fmt, os::fd::BorrowedFd};
+use std::{
+    fmt,
+    net::{SocketAddr, TcpStream},
+    os::fd::{AsFd, BorrowedFd},
+};
 
-use atmiq_proto::model::Result;
+use atmiq_proto::{
+    model::{Error, ErrorKind, Name, Result},
+    net::tls,
+};
+use nix::errno::Errno;
 
-use super::{LocalPeer, NetworkPeer};
+use super::{LocalPeer, greeting, network::Channel};
+
+/// Its client has logged on.
+pub struct NetworkPeer {
+    pub name: Name,
+    pub from: SocketAddr,
+    pub channel: Channel<TcpStream>,
+}
+
+impl NetworkPeer {
+    /// Whether the connection ended with no word from the other machine.
+    pub fn has_vanished(&self) -> bool {
+        (self.channel.fault())
+            .is_some_and(|fault| ![Errno::ECONNRESET, Errno::EPIPE].contains(&fault))
+    }
+}
+
+fn broken(cause: std::io::Error) -> Error {
+    match tls::explain(&cause, "this daemon", "the client") {
+        Some(why) => ErrorKind::Protocol.because(why),
+        None => Error::os("read from the client", cause),
+    }
+}
 
 pub enum Peer {
     Local(LocalPeer),
@@ -16,9 +46,10 @@ impl Peer {
         matches!(self, Self::Local(_))
     }
 
+    /// Readable when the client rings, sends or leaves.
     pub fn socket(&self) -> BorrowedFd<'_> {
         match self {
-            Self::Local(peer) => peer.socket(),
+            Self::Local(peer) => peer.socket.as_fd(),
             Self::Network(peer) => peer.channel.socket(),
         }
     }
@@ -26,14 +57,14 @@ impl Peer {
     /// Also clears a local client's ring on its socket.
     pub fn has_left(&self) -> bool {
         match self {
-            Self::Local(peer) => !peer.answer_ring(),
+            Self::Local(peer) => !greeting::drain(&peer.socket),
             Self::Network(peer) => peer.channel.is_closed(),
         }
     }
 
     pub fn input_len(&self) -> usize {
         match self {
-            Self::Local(peer) => peer.input_len(),
+            Self::Local(peer) => peer.requests.input_len(),
             Self::Network(peer) => peer.channel.input_len(),
         }
     }
@@ -46,7 +77,7 @@ impl Peer {
     pub fn read(&mut self, out: &mut Vec<u8>) -> Result<()> {
         match self {
             Self::Local(peer) => peer.read(out),
-            Self::Network(peer) => peer.read(out),
+            Self::Network(peer) => peer.channel.read(out).map_err(broken),
         }
     }
 
@@ -55,13 +86,13 @@ impl Peer {
         match self {
             Self::Local(_) if bytes.is_empty() => Ok(0),
             Self::Local(peer) => peer.write(bytes),
-            Self::Network(peer) => peer.write(bytes),
+            Self::Network(peer) => peer.channel.write(bytes).map_err(broken),
         }
     }
 
     pub fn sent(&self) -> u64 {
         match self {
-            Self::Local(peer) => peer.sent(),
+            Self::Local(peer) => peer.replies.position(),
             Self::Network(peer) => peer.channel.sent(),
         }
     }
@@ -69,7 +100,7 @@ impl Peer {
     /// How much of what was sent a client that lives may yet read.
     pub fn reachable(&self) -> u64 {
         match self {
-            Self::Local(peer) => peer.sent(),
+            Self::Local(peer) => peer.replies.position(),
             Self::Network(peer) => peer.channel.departed(),
         }
     }
@@ -77,7 +108,7 @@ impl Peer {
     /// How much of what was sent the client may have read. A local one surely has.
     pub fn taken(&self) -> u64 {
         match self {
-            Self::Local(peer) => peer.taken(),
+            Self::Local(peer) => peer.replies.taken().min(self.sent()),
             Self::Network(peer) => peer.channel.departed(),
         }
     }
@@ -87,13 +118,8 @@ impl fmt::Display for Peer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Local(peer) => write!(f, "uid={},pid={}", peer.uid, peer.pid),
-            Self::Network(peer) => {
-                write!(
-                    f,
-                    "net={},from={}",
-                    peer.name,
-                    peer.from.ip().to_canonical()
-                )
+            Self::Network(NetworkPeer { name, from, .. }) => {
+                write!(f, "net={name},from={}", from.ip().to_canonical())
             }
         }
     }

@@ -111,12 +111,8 @@ impl Reader {
     }
 
     /// Appends all that is there to `out`. Says whether the writer must be told of the room.
-    pub fn read(&mut self, out: &mut Vec<u8>) -> Result<bool> {
-        self.read_admitting(out, true)
-    }
-
     /// Unless `all`, the writer sees the last byte as unread until [`Reader::admit`].
-    pub fn read_admitting(&mut self, out: &mut Vec<u8>, all: bool) -> Result<bool> {
+    pub fn read(&mut self, out: &mut Vec<u8>, all: bool) -> Result<bool> {
         if !self.has_input() {
             return Ok(false);
         }
@@ -163,7 +159,7 @@ mod tests {
         for mut chunk in sent.chunks(11) {
             while !chunk.is_empty() {
                 chunk = &chunk[writer.write(chunk).unwrap()..];
-                reader.read(&mut received).unwrap();
+                reader.read(&mut received, true).unwrap();
             }
         }
         assert_eq!(received, sent);
@@ -176,7 +172,7 @@ mod tests {
         writer.write(b"no").unwrap();
         assert!(writer.withdraw(2));
         writer.write(b"yes").unwrap();
-        reader.read(&mut received).unwrap();
+        reader.read(&mut received, true).unwrap();
         assert!(!writer.withdraw(3));
         assert_eq!(received, b"yes");
     }
@@ -187,7 +183,7 @@ mod tests {
             let (mut writer, mut reader) = ring();
             writer.0.control().written.store(scribble, SeqCst);
             writer.0.control().read.store(scribble, SeqCst);
-            assert!(reader.read(&mut Vec::new()).is_err());
+            assert!(reader.read(&mut Vec::new(), true).is_err());
             assert!(writer.write(b"x").is_err());
         }
     }

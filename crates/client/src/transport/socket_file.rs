@@ -21,7 +21,7 @@ use nix::{
 
 use super::{Address, WatchedFile};
 
-pub(super) struct SocketFile {
+pub struct SocketFile {
     address: Address,
     /// Whether other users may connect.
     is_shared: bool,
@@ -42,10 +42,12 @@ impl SocketFile {
         })
     }
 
+    /// Readable when a client wants to attach.
     pub fn listener(&self) -> &UnixListener {
         &self.socket.0
     }
 
+    /// Whether the address still leads to this socket and its lock.
     pub fn is_in_place(&self) -> bool {
         self.socket.1.loss().is_none() && self.lock.1.loss().is_none()
     }
@@ -65,6 +67,7 @@ impl SocketFile {
         Ok(true)
     }
 
+    /// Opens the socket to other users, whom the rules then judge, or closes it to them.
     pub fn set_shared(&mut self, is_shared: bool) {
         // What has taken the socket's place is not ours to change.
         if std::mem::replace(&mut self.is_shared, is_shared) == is_shared
@@ -77,10 +80,8 @@ impl SocketFile {
         } else {
             (0o600, 0o700)
         };
-        let Address {
-            path, is_default, ..
-        } = &self.address;
-        let own_folder = path.parent().filter(|_| *is_default);
+        let path = &self.address.path;
+        let own_folder = path.parent().filter(|_| self.address.is_default);
         let own_folder = own_folder.map(|folder| (folder, folder_mode));
         for (path, mode) in own_folder.into_iter().chain([(&**path, socket_mode)]) {
             if let Err(cause) = fs::set_permissions(path, Permissions::from_mode(mode)) {
@@ -130,8 +131,8 @@ fn take_lock(
 ) -> io::Result<(File, WatchedFile)> {
     let path = address.path.with_added_extension("lock");
     let lock = claim(&path)?;
-    let place = WatchedFile::new(&path, &lock.metadata()?);
-    Ok((lock, place))
+    let watched = WatchedFile::new(&path, &lock.metadata()?);
+    Ok((lock, watched))
 }
 
 fn listen(address: &Address) -> io::Result<(UnixListener, WatchedFile)> {

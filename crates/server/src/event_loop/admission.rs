@@ -55,6 +55,7 @@ impl EventLoop {
         }
         self.config = Arc::clone(self.commit_loop.config());
         self.listener
+            .file
             .set_shared(self.commit_loop.admits_other_users());
         if let (Some(network), Some(config)) = (&self.network, &self.config.network) {
             network.reconfigure(config);

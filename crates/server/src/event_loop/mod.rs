@@ -74,7 +74,7 @@ impl Clock {
 
 /// By edge, so that an accept that keeps failing does not spin.
 fn listen_to(epoll: &Epoll, listener: &Listener) -> nix::Result<()> {
-    epoll.add(listener.socket(), EpollEvent::new(BY_EDGE, LISTENER))
+    epoll.add(listener.file.listener(), EpollEvent::new(BY_EDGE, LISTENER))
 }
 
 pub(super) struct EventLoop {
@@ -129,7 +129,7 @@ impl EventLoop {
             let _ = wakeup.write(1);
         }));
         let (requests, replies) = serving::budgets(commit_loop.max_frame_len());
-        listener.set_shared(commit_loop.admits_other_users());
+        listener.file.set_shared(commit_loop.admits_other_users());
         Ok(Self {
             config: Arc::clone(commit_loop.config()),
             commit_loop,

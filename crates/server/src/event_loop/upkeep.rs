@@ -56,7 +56,10 @@ impl EventLoop {
         if upkeep.look_at.is_none_or(|at| now < at) {
             return Ok(());
         }
-        let (has_store, is_in_place) = (self.commit_loop.has_store(), self.listener.is_in_place());
+        let (has_store, is_in_place) = (
+            self.commit_loop.has_store(),
+            self.listener.file.is_in_place(),
+        );
         let is_whole = is_in_place && keep_others() && has_store;
         // One more look follows the arming, to find what changed just before it.
         upkeep.look_at = (!(is_whole && upkeep.is_watched)).then_some(now + INTERVAL);
@@ -68,7 +71,7 @@ impl EventLoop {
         if !(std::mem::replace(&mut upkeep.was_missing, is_missing) && is_missing) {
             return Ok(());
         }
-        match self.listener.mend(lock::claim_at_once) {
+        match self.listener.file.mend(lock::claim_at_once) {
             Ok(is_new) => {
                 upkeep.failure = None;
                 if is_new {

@@ -88,15 +88,12 @@ unsafe fn named_function(
     })
 }
 
-/// Offers `function` as the service `name`. The macro tpadvertise fills in `function_name`.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn tpadvertise_full(
-    name: *const c_char,
-    function: Option<unsafe extern "C" fn(*mut TPSVCINFO)>,
-    function_name: *const c_char,
-) -> c_int {
-    // SAFETY: by the contract in `pointer`.
-    unsafe { advertise(name, function, function_name, Dialect::Endurox) }
+exports! {
+    /// Offers `function` as the service `name`. The macro tpadvertise fills in `function_name`.
+    fn tpadvertise_full(
+        name: *const c_char, function: Option<unsafe extern "C" fn(*mut TPSVCINFO)>,
+        function_name: *const c_char,
+    ) -> c_int = advertise(name, function, function_name, Dialect::Endurox);
 }
 
 pub(super) unsafe fn advertise(
@@ -156,15 +153,10 @@ pub unsafe extern "C" fn ndrx_main_integra(
     })
 }
 
-/// Runs a server from a table of services. With neither init hook, it calls tpopen.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn _tmstartserver(
-    argc: c_int,
-    argv: *mut *mut c_char,
-    args: *mut tmsvrargs_t,
-) -> c_int {
-    // SAFETY: by the contract in `pointer`.
-    unsafe { start_generated(argc, argv, args, Dialect::Endurox) }
+exports! {
+    /// Runs a server from a table of services. With neither init hook, it calls tpopen.
+    fn _tmstartserver(argc: c_int, argv: *mut *mut c_char, args: *mut tmsvrargs_t) -> c_int =
+        start_generated(argc, argv, args, Dialect::Endurox);
 }
 
 pub(super) unsafe fn start_generated(

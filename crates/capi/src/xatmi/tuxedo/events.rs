@@ -17,16 +17,11 @@ pub struct atmiq_tuxedo_evctl {
     pub qctl: atmiq_tuxedo_qctl,
 }
 
-/// tppost. It gives 0, and the count in tpurcode.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn atmiq_tuxedo_tppost(
-    eventname: *const c_char,
-    data: *const c_char,
-    len: c_long,
-    flags: c_long,
-) -> c_int {
-    // SAFETY: by the contract in `pointer`.
-    unsafe { events::tppost(eventname, data, len, flags) }.min(0)
+exports! {
+    /// tppost. It gives 0, and the count in tpurcode.
+    fn atmiq_tuxedo_tppost(
+        eventname: *const c_char, data: *const c_char, len: c_long, flags: c_long,
+    ) -> c_int = events::tppost(eventname, data, len, flags).min(0);
 }
 
 /// tpsubscribe. `eventexpr` must match the whole name.

@@ -61,26 +61,19 @@ pub unsafe extern "C" fn atmiq_tuxedo_tptypes(
     }
 }
 
-/// tpbegin, which needs no tpopen. Without one, the transaction has no branch in this process.
-#[unsafe(no_mangle)]
-pub extern "C" fn atmiq_tuxedo_tpbegin(timeout: c_ulong, flags: c_long) -> c_int {
-    transactions::begin_call(timeout, flags, Dialect::Tuxedo)
-}
+exports! {
+    /// tpbegin, which needs no tpopen. Without one, the transaction has no branch in this process.
+    fn atmiq_tuxedo_tpbegin(timeout: c_ulong, flags: c_long) -> c_int =
+        transactions::begin_call(timeout, flags, Dialect::Tuxedo);
 
-/// tpcommit. With TX_CHAINED it begins the next transaction, or else fails with TPEHAZARD.
-#[unsafe(no_mangle)]
-pub extern "C" fn atmiq_tuxedo_tpcommit(flags: c_long) -> c_int {
-    transactions::commit_call(flags, Dialect::Tuxedo)
-}
+    /// tpcommit. With TX_CHAINED it begins the next transaction, or else fails with TPEHAZARD.
+    fn atmiq_tuxedo_tpcommit(flags: c_long) -> c_int =
+        transactions::commit_call(flags, Dialect::Tuxedo);
 
-/// tpabort. With TX_CHAINED it begins the next transaction, or else fails with TPETRAN.
-#[unsafe(no_mangle)]
-pub extern "C" fn atmiq_tuxedo_tpabort(flags: c_long) -> c_int {
-    transactions::abort_call(flags, Dialect::Tuxedo)
-}
+    /// tpabort. With TX_CHAINED it begins the next transaction, or else fails with TPETRAN.
+    fn atmiq_tuxedo_tpabort(flags: c_long) -> c_int =
+        transactions::abort_call(flags, Dialect::Tuxedo);
 
-/// tpcancel. A call that is in the transaction gives TPETRAN, and its descriptor stays good.
-#[unsafe(no_mangle)]
-pub extern "C" fn atmiq_tuxedo_tpcancel(cd: c_int) -> c_int {
-    calls::cancel(cd, Dialect::Tuxedo)
+    /// tpcancel. A call that is in the transaction gives TPETRAN, and its descriptor stays good.
+    fn atmiq_tuxedo_tpcancel(cd: c_int) -> c_int = calls::cancel(cd, Dialect::Tuxedo);
 }

@@ -55,11 +55,8 @@ impl<S: AsFd> Channel<S> {
         let seconds = timeout.as_secs() as u32;
         self.set(libc::SOL_SOCKET, libc::SO_KEEPALIVE, 1)?;
         self.set(libc::IPPROTO_TCP, libc::TCP_KEEPIDLE, (seconds / 3).max(1))?;
-        self.set(
-            libc::IPPROTO_TCP,
-            libc::TCP_KEEPINTVL,
-            (seconds / 15).max(1),
-        )?;
+        let interval = (seconds / 15).max(1);
+        self.set(libc::IPPROTO_TCP, libc::TCP_KEEPINTVL, interval)?;
         // It also takes the place of the count of keepalive probes.
         let millis = timeout.as_millis() as u32;
         self.set(libc::IPPROTO_TCP, libc::TCP_USER_TIMEOUT, millis)
@@ -253,11 +250,8 @@ struct Outlet(RawFd);
 
 impl Write for Outlet {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        Ok(send(
-            self.0,
-            bytes,
-            MsgFlags::MSG_NOSIGNAL | MsgFlags::MSG_DONTWAIT,
-        )?)
+        let flags = MsgFlags::MSG_NOSIGNAL | MsgFlags::MSG_DONTWAIT;
+        Ok(send(self.0, bytes, flags)?)
     }
 
     fn flush(&mut self) -> io::Result<()> {

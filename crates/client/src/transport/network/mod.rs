@@ -5,14 +5,12 @@
 
 mod channel;
 mod link;
-mod peer;
 
 use std::time::Duration;
 
 use atmiq_proto::model::{Name, Result};
 use serde::{Deserialize, Serialize};
 
-pub use self::peer::NetworkPeer;
 pub use self::{
     channel::Channel,
     link::{Limits, NetworkLink, resolve},

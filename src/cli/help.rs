@@ -2,52 +2,16 @@
 
 use std::fmt::Write;
 
-const GROUPS: [(&str, &[&str]); 7] = [
-    ("Run", &["serve", "reload"]),
-    (
-        "Watch",
-        &[
-            "status",
-            "ls",
-            "top",
-            "console",
-            "clients",
-            "services",
-            "topics",
-            "subscriptions",
-        ],
-    ),
-    (
-        "Queues",
-        &[
-            "put", "get", "browse", "remove", "move", "purge", "replay", "retry", "export",
-            "import", "queue",
-        ],
-    ),
-    ("Topics", &["publish", "subscribe", "query", "topic"]),
-    ("Transactions and sequencers", &["tx", "sequencer"]),
-    ("Stores", &["backup", "restore", "check", "copy", "bench"]),
-    (
-        "Set up",
-        &["cert", "passwd", "mkfldhdr", "completions", "man"],
-    ),
-];
+use super::GROUPS;
 
 pub(super) fn grouped(command: clap::Command) -> clap::Command {
     let mut template = "{about}\n\n{usage-heading} {usage}\n".to_owned();
     for (title, verbs) in GROUPS {
         _ = writeln!(template, "\n{title}:");
-        for verb in verbs
-            .iter()
-            .filter_map(|name| command.find_subcommand(name))
-        {
-            let about = verb.get_about().map(ToString::to_string);
-            _ = writeln!(
-                template,
-                "  {:14} {}",
-                verb.get_name(),
-                about.unwrap_or_default()
-            );
+        let verbs = (verbs.iter()).filter_map(|name| command.find_subcommand(name.to_lowercase()));
+        for verb in verbs.filter(|verb| !verb.is_hide_set()) {
+            let about = verb.get_about().cloned().unwrap_or_default();
+            _ = writeln!(template, "  {:14} {about}", verb.get_name());
         }
     }
     command.help_template(template + "\nOptions:\n{options}{after-help}")
@@ -64,13 +28,16 @@ mod tests {
     }
 
     #[test]
-    fn every_verb_is_in_a_group() {
-        let command = crate::cli::Command::command();
-        let mut verbs: Vec<_> = shown_verbs(&command).map(|verb| verb.get_name()).collect();
-        let mut grouped = GROUPS.map(|(_, verbs)| verbs).concat();
-        verbs.sort_unstable();
-        grouped.sort_unstable();
-        assert_eq!(verbs, grouped);
+    fn every_verb_is_in_the_help() {
+        let mut command = grouped(crate::cli::Command::command());
+        let help = command.render_help().to_string();
+        for verb in command
+            .get_subcommands()
+            .filter(|verb| verb.get_name() != "help")
+        {
+            let is_listed = help.contains(&format!("\n  {} ", verb.get_name()));
+            assert_eq!(is_listed, !verb.is_hide_set(), "{}", verb.get_name());
+        }
     }
 
     #[test]

@@ -4,7 +4,7 @@ mod help;
 mod support;
 mod verbs;
 
-use std::{io, process::ExitCode};
+use std::{fmt::Display, io, path::Path, process::ExitCode};
 
 use atmiq_proto::{
     format::text::ini::globals_of_environment,
@@ -14,7 +14,7 @@ use clap::{CommandFactory, FromArgMatches, Parser};
 
 use self::{
     support::{form::Form, logging},
-    verbs::{daemon::*, queues::*, sequencer, setup::*, stores::*, topics::*, tx, watch::*},
+    verbs::{daemon, queues, sequencer, setup, stores, topics, tx, watch},
 };
 
 const AFTER_HELP: &str = "\
@@ -27,50 +27,82 @@ ATMIQ_KEY_FILE, or ATMIQ_USER and ATMIQ_PASSWORD_FILE.
 
 Exit codes: 0 done, 1 failed, 2 wrong usage, 3 no message, 4 no daemon, 5 outcome unknown.";
 
-/// A transactional queue server
-#[derive(Parser)]
-#[command(name = "atmiq", version, after_help = AFTER_HELP)]
-enum Command {
-    Serve(serve::Args),
-    Reload(reload::Args),
-    #[command(hide = true)]
-    Resolve(resolve::Args),
-    Put(put::Args),
-    Get(get::Args),
-    Status(status::Args),
-    Console(console::Args),
-    Ls(ls::Args),
-    Top(top::Args),
-    Browse(browse::Args),
-    Remove(remove::Args),
-    Move(r#move::Args),
-    Purge(purge::Args),
-    Replay(replay::Args),
-    Retry(retry::Args),
-    Export(export::Args),
-    Import(import::Args),
-    Queue(queue::Args),
-    Publish(publish::Args),
-    Subscribe(subscribe::Args),
-    Query(query::Args),
-    Topic(topic::Args),
-    Topics(topics::Args),
-    Subscriptions(subscriptions::Args),
-    Clients(clients::Args),
-    Services(services::Args),
-    #[command(subcommand)]
-    Tx(tx::Args),
-    Sequencer(sequencer::Args),
-    Backup(backup::Args),
-    Restore(restore::Args),
-    Check(check::Args),
-    Copy(copy::Args),
-    Bench(bench::Args),
-    Cert(cert::Args),
-    Passwd(passwd::Args),
-    Mkfldhdr(mkfldhdr::Args),
-    Completions(completions::Args),
-    Man(man::Args),
+/// Makes the command's parser, its dispatch and the groups of its help from one list of verbs.
+/// Each verb's module has an `Args` and a `run`.
+macro_rules! verbs {
+    ($($title:literal { $($(#[$attribute:meta])* $verb:ident: $($module:ident)::+,)* })*) => {
+        /// A transactional queue server
+        #[derive(Parser)]
+        #[command(name = "atmiq", version, after_help = AFTER_HELP)]
+        enum Command {
+            $($($(#[$attribute])* $verb($($module)::+::Args),)*)*
+        }
+
+        fn dispatch(command: Command) -> Result<(), Failure> {
+            match command {
+                $($(Command::$verb(args) => $($module)::+::run(args),)*)*
+            }
+        }
+
+        const GROUPS: &[(&str, &[&str])] = &[$(($title, &[$(stringify!($verb)),*])),*];
+    };
+}
+
+verbs! {
+    "Run" {
+        Serve: daemon::serve,
+        Reload: daemon::reload,
+        #[command(hide = true)]
+        Resolve: daemon::resolve,
+    }
+    "Watch" {
+        Status: watch::status,
+        Ls: watch::ls,
+        Top: watch::top,
+        Console: watch::console,
+        Clients: watch::clients,
+        Services: watch::services,
+        Topics: watch::topics,
+        Subscriptions: watch::subscriptions,
+    }
+    "Queues" {
+        Put: queues::put,
+        Get: queues::get,
+        Browse: queues::browse,
+        Remove: queues::remove,
+        Move: queues::r#move,
+        Purge: queues::purge,
+        Replay: queues::replay,
+        Retry: queues::retry,
+        Export: queues::export,
+        Import: queues::import,
+        Queue: queues::queue,
+    }
+    "Topics" {
+        Publish: topics::publish,
+        Subscribe: topics::subscribe,
+        Query: topics::query,
+        Topic: topics::topic,
+    }
+    "Transactions and sequencers" {
+        #[command(subcommand)]
+        Tx: tx,
+        Sequencer: sequencer,
+    }
+    "Stores" {
+        Backup: stores::backup,
+        Restore: stores::restore,
+        Check: stores::check,
+        Copy: stores::copy,
+        Bench: stores::bench,
+    }
+    "Set up" {
+        Cert: setup::cert,
+        Passwd: setup::passwd,
+        Mkfldhdr: setup::mkfldhdr,
+        Completions: setup::completions,
+        Man: setup::man,
+    }
 }
 
 /// Why the command failed, and its exit code.
@@ -98,6 +130,11 @@ impl Failure {
             code: Self::USAGE,
             message: message.to_string(),
         }
+    }
+
+    /// Turns a cause into `cannot ACTION PATH: CAUSE`.
+    fn cannot<E: Display>(action: &str, path: &Path) -> impl Fn(E) -> Self + Copy {
+        move |cause| Self::new(format!("cannot {action} {}: {cause}", path.display()))
     }
 
     fn output(cause: io::Error) -> Self {
@@ -153,47 +190,4 @@ fn adopt_globals() -> Result<(), Failure> {
         unsafe { std::env::set_var(name, value) };
     }
     Ok(())
-}
-
-fn dispatch(command: Command) -> Result<(), Failure> {
-    match command {
-        Command::Serve(args) => serve::run(args),
-        Command::Reload(args) => reload::run(args),
-        Command::Resolve(args) => resolve::run(args),
-        Command::Put(args) => put::run(args),
-        Command::Get(args) => get::run(args),
-        Command::Status(args) => status::run(args),
-        Command::Console(args) => console::run(args),
-        Command::Ls(args) => ls::run(args),
-        Command::Top(args) => top::run(args),
-        Command::Browse(args) => browse::run(args),
-        Command::Remove(args) => remove::run(args),
-        Command::Move(args) => r#move::run(args),
-        Command::Purge(args) => purge::run(args),
-        Command::Replay(args) => replay::run(args),
-        Command::Retry(args) => retry::run(args),
-        Command::Export(args) => export::run(args),
-        Command::Import(args) => import::run(args),
-        Command::Queue(args) => queue::run(args),
-        Command::Publish(args) => publish::run(args),
-        Command::Subscribe(args) => subscribe::run(args),
-        Command::Query(args) => query::run(args),
-        Command::Topic(args) => topic::run(args),
-        Command::Topics(args) => topics::run(args),
-        Command::Subscriptions(args) => subscriptions::run(args),
-        Command::Clients(args) => clients::run(args),
-        Command::Services(args) => services::run(args),
-        Command::Tx(args) => tx::run(args),
-        Command::Sequencer(args) => sequencer::run(args),
-        Command::Backup(args) => backup::run(args),
-        Command::Restore(args) => restore::run(args),
-        Command::Check(args) => check::run(args),
-        Command::Copy(args) => copy::run(args),
-        Command::Bench(args) => bench::run(args),
-        Command::Cert(args) => cert::run(args),
-        Command::Passwd(args) => passwd::run(args),
-        Command::Mkfldhdr(args) => mkfldhdr::run(args),
-        Command::Completions(args) => completions::run(args),
-        Command::Man(args) => man::run(args),
-    }
 }

@@ -15,27 +15,28 @@ pub fn parse_type(text: &str) -> Result<BufferType, &'static str> {
     BufferType::from_name(&text.to_uppercase()).ok_or("write carray, string, json or ubf")
 }
 
+/// Opens a file, or standard input for none or `-`. Gives too what to call it.
+pub fn open_input(file: Option<&Path>) -> Result<(&Path, File), Failure> {
+    let (name, opened) = match file.filter(|&path| path != "-") {
+        Some(path) => (path, File::open(path)),
+        // `Stdin` would take a closed stream for an empty one.
+        None => (
+            "standard input".as_ref(),
+            io::stdin().as_fd().try_clone_to_owned().map(File::from),
+        ),
+    };
+    Ok((name, opened.map_err(Failure::cannot("read", name))?))
+}
+
 pub fn read_body(file: Option<&Path>) -> Result<Vec<u8>, Failure> {
-    let read = |source: &mut dyn Read| {
-        let mut body = Vec::new();
-        source.take(LARGEST_MESSAGE + 1).read_to_end(&mut body)?;
-        match body.len() as u64 > LARGEST_MESSAGE {
-            true => Err(io::Error::other("it is larger than any message can be")),
-            false => Ok(body),
+    let ((name, input), mut body) = (open_input(file)?, Vec::new());
+    match input.take(LARGEST_MESSAGE + 1).read_to_end(&mut body) {
+        Ok(len) if len as u64 > LARGEST_MESSAGE => {
+            Err(io::Error::other("it is larger than any message can be"))
         }
-    };
-    let (name, body) = match file {
-        Some(path) => (path, File::open(path).and_then(|mut file| read(&mut file))),
-        None => {
-            // `Stdin` would take a closed stream for an empty one.
-            let input = io::stdin().as_fd().try_clone_to_owned();
-            (
-                Path::new("standard input"),
-                input.and_then(|input| read(&mut File::from(input))),
-            )
-        }
-    };
-    body.map_err(|cause| Failure::new(format!("cannot read {}: {cause}", name.display())))
+        read => read.map(|_| body),
+    }
+    .map_err(Failure::cannot("read", name))
 }
 
 pub fn write_body(body: &[u8]) -> io::Result<()> {

@@ -2,8 +2,8 @@
 
 use serde::Serialize;
 
-use super::table;
-use crate::cli::Failure;
+use super::table::{self, Column};
+use crate::cli::{Failure, print};
 
 #[derive(Clone, Copy, clap::Args)]
 pub struct Form {
@@ -16,21 +16,20 @@ impl Form {
     /// Prints the same facts for programs or for people.
     pub fn print(self, facts: &impl Serialize, text: &str) -> Result<(), Failure> {
         match self.json {
-            true => crate::cli::print(&table::json(facts)?),
-            false => crate::cli::print(text),
+            true => print(&table::json(facts)?),
+            false => print(text),
         }
     }
 
-    pub fn print_table<T, const N: usize>(
+    pub fn print_table<T>(
         self,
         items: &[T],
         facts: impl Fn(&T) -> serde_json::Value,
-        titles: [&str; N],
-        row: impl Fn(&T) -> [String; N],
+        columns: &[Column<T>],
     ) -> Result<(), Failure> {
-        crate::cli::print(&match self.json {
+        print(&match self.json {
             true => table::json(&items.iter().map(facts).collect::<Vec<_>>())?,
-            false => table::render(titles, items.iter().map(|item| row(item).into())),
+            false => table::render(items, columns),
         })
     }
 }

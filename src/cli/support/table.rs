@@ -24,10 +24,10 @@ pub fn or_dash(value: Option<impl ToString>) -> String {
     value.map_or("-".to_owned(), |value| value.to_string())
 }
 
-/// Joined by commas, or a dash if there are none.
-pub fn list(items: impl IntoIterator<Item = impl ToString>) -> String {
+/// Or a dash if there are none.
+pub fn joined(items: impl IntoIterator<Item = impl ToString>, separator: &str) -> String {
     let items: Vec<_> = items.into_iter().map(|item| item.to_string()).collect();
-    or_dash((!items.is_empty()).then(|| items.join(", ")))
+    or_dash((!items.is_empty()).then(|| items.join(separator)))
 }
 
 /// Such as `1 message` and `2 messages`.
@@ -78,15 +78,22 @@ fn is_quantity(cell: &str) -> bool {
             .any(|rest| rest.splitn(2, ['d', 'h', 'm']).all(is_number)))
 }
 
+/// A title, and how to fill the cell under it.
+pub type Column<T> = (&'static str, fn(&T) -> String);
+
 /// Lines up columns: quantities to the right, all else to the left. Every cell is escaped.
-pub fn render<'a>(
-    titles: impl IntoIterator<Item = &'a str>,
-    rows: impl IntoIterator<Item = Vec<String>>,
-) -> String {
-    let rows: Vec<_> = rows.into_iter().collect();
+pub fn render<'a, T: 'a>(items: impl IntoIterator<Item = &'a T>, columns: &[Column<T>]) -> String {
+    let row = |item| {
+        Vec::from_iter(
+            columns
+                .iter()
+                .map(|(_, cell)| escape(&cell(item)).into_owned()),
+        )
+    };
+    let rows: Vec<_> = items.into_iter().map(row).collect();
     let mut table = Table::new();
-    table.load_style(NOTHING).set_header(titles);
-    table.add_rows(rows.iter().map(|row| row.iter().map(|cell| escape(cell))));
+    table.load_style(NOTHING).add_rows(&rows);
+    table.set_header(columns.iter().map(|(title, _)| title));
     for (index, column) in table.column_iter_mut().enumerate() {
         let cells = rows.iter().map(|row| row[index].as_str());
         let mut values = cells.filter(|&cell| cell != "-").peekable();
@@ -109,14 +116,21 @@ mod tests {
             ["a\x1b[2J\n", "-", "7B"],
             ["\u{202e}", "0s", "-"],
         ];
-        let rows = rows.map(|row| row.map(str::to_owned).to_vec());
+
         let expected = [
             r"NAME          AGE    SIZE",
             r"注文        3m07s  1.5KiB",
             r"a\x1b[2J\n      -      7B",
             r"\u{202e}       0s       -",
         ];
-        let table = render(["NAME", "AGE", "SIZE"], rows);
+        let table = render(
+            &rows,
+            &[
+                ("NAME", |row| row[0].into()),
+                ("AGE", |row| row[1].into()),
+                ("SIZE", |row| row[2].into()),
+            ],
+        );
         assert_eq!(table.lines().collect::<Vec<_>>(), expected);
     }
 

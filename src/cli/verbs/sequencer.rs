@@ -9,14 +9,14 @@ use atmiq_proto::model::{
     StreamStatus, Thread, Timestamp,
 };
 use atmiq_server::report::listings;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::cli::{
     Failure, Form,
     support::{
         body,
         confirm::Confirmation,
-        table::{self, or_dash},
+        table::{self, Column, or_dash},
     },
 };
 
@@ -32,82 +32,74 @@ pub struct Args {
     verb: Verb,
 }
 
-#[derive(clap::Subcommand)]
-enum Verb {
+#[derive(clap::Args)]
+struct Target {
+    /// The sequencer
+    name: Name,
     #[command(flatten)]
-    Operate(Operation),
-    Load(load::Args),
+    form: Form,
+}
+
+#[derive(clap::Args)]
+struct Order {
+    #[command(flatten)]
+    target: Target,
+    /// The stream, as `atmiq sequencer streams` shows it
+    stream: String,
+    #[command(flatten)]
+    confirmation: Confirmation,
 }
 
 #[derive(clap::Subcommand)]
-enum Operation {
+enum Verb {
     /// List the sequencers and their counters
     #[command(after_help = "Example:\n  atmiq sequencer list --json | jq '.[].duplicated'")]
-    List {
-        #[command(flatten)]
-        form: Form,
-    },
+    List(Form),
     /// List a sequencer's streams, what each waits for, and since when
     #[command(after_help = "Example:\n  atmiq sequencer streams adt --waiting")]
     Streams {
-        /// The sequencer
-        name: Name,
+        #[command(flatten)]
+        target: Target,
         /// Only those that hold messages
         #[arg(long)]
         waiting: bool,
-        #[command(flatten)]
-        form: Form,
     },
     /// List the latest duplicated, expired, out-of-sequence and reused messages
     #[command(after_help = "Example:\n  atmiq sequencer recent adt --kind duplicated")]
     Recent {
-        /// The sequencer
-        name: Name,
+        #[command(flatten)]
+        target: Target,
         /// Only one kind: duplicated, expired, out_of_sequence or reused
         #[arg(long, value_parser = parse_kind)]
         kind: Option<IncidentKind>,
-        #[command(flatten)]
-        form: Form,
     },
     /// Give up the gap that a stream waits on, and release the messages up to its next gap
     #[command(after_help = "Example:\n  atmiq sequencer skip adt sender/GENERAL/LAB")]
     Skip {
-        /// The sequencer
-        name: Name,
-        /// The stream, as `atmiq sequencer streams` shows it
-        stream: String,
+        #[command(flatten)]
+        order: Order,
         /// The gap on the stream's resend thread, not on main
         #[arg(long)]
         resend: bool,
-        #[command(flatten)]
-        confirmation: Confirmation,
-        #[command(flatten)]
-        form: Form,
     },
     /// Release all that a stream holds, and have it start again
     #[command(after_help = "Examples:
   atmiq sequencer reset adt sender/GENERAL/LAB
   atmiq sequencer reset adt sender/GENERAL/LAB --next 5000")]
     Reset {
-        /// The sequencer
-        name: Name,
-        /// The stream, as `atmiq sequencer streams` shows it
-        stream: String,
+        #[command(flatten)]
+        order: Order,
         /// The number to expect, or "adopt" [default: forget the stream]
         #[arg(long, value_name = "N", value_parser = parse_next)]
         next: Option<FirstNumber>,
-        #[command(flatten)]
-        confirmation: Confirmation,
-        #[command(flatten)]
-        form: Form,
     },
     /// Send a message on, past the checks
     #[command(after_help = "Examples:
   atmiq sequencer resend adt \"$(atmiq sequencer recent adt --json | jq -r '.[-1].message_id')\"
   atmiq sequencer resend adt --file admission.hl7")]
     Resend {
-        /// The sequencer
-        name: Name,
+        #[command(flatten)]
+        target: Target,
         /// A message that it set aside, as `atmiq sequencer recent` shows it
         #[arg(required_unless_present = "file", conflicts_with_all = ["file", "buffer_type"])]
         message_id: Option<MessageId>,
@@ -117,9 +109,8 @@ enum Operation {
         /// The file's buffer type: carray, string, json or ubf [default: carray]
         #[arg(long = "type", value_name = "TYPE", value_parser = body::parse_type)]
         buffer_type: Option<BufferType>,
-        #[command(flatten)]
-        form: Form,
     },
+    Load(load::Args),
 }
 
 fn parse_kind(text: &str) -> Result<IncidentKind, &'static str> {
@@ -134,170 +125,122 @@ fn parse_next(text: &str) -> Result<FirstNumber, &'static str> {
     }
 }
 
-/// The same facts for programs and for people.
-type Report = (Value, String);
-
 pub fn run(args: Args) -> Result<(), Failure> {
     match args.verb {
-        Verb::Operate(operation) => operate(operation),
         Verb::Load(args) => load::run(args),
-    }
-}
-
-fn operate(operation: Operation) -> Result<(), Failure> {
-    let (Operation::List { form }
-    | Operation::Streams { form, .. }
-    | Operation::Recent { form, .. }
-    | Operation::Skip { form, .. }
-    | Operation::Reset { form, .. }
-    | Operation::Resend { form, .. }) = operation;
-    let mut client = Client::connect()?;
-    let released = |count: u64| (json!({ "released": count }), format!("released {count}\n"));
-    let (value, text) = match operation {
-        Operation::List { .. } => list(&client.sequencers()?),
-        Operation::Streams { name, waiting, .. } => {
-            let mut all = client.sequencer_streams(&name)?;
+        Verb::List(form) => list(form),
+        Verb::Streams { target, waiting } => {
+            let mut all = Client::connect()?.sequencer_streams(&target.name)?;
             all.retain(|stream| !waiting || stream.held > 0);
-            streams(&all)
+            target.form.print_table(&all, listings::stream, STREAMS)
         }
-        Operation::Recent { name, kind, .. } => {
-            let mut all = client.sequencer_incidents(&name)?;
+        Verb::Recent { target, kind } => {
+            let mut all = Client::connect()?.sequencer_incidents(&target.name)?;
             all.retain(|incident| kind.is_none_or(|kind| kind == incident.kind));
-            recent(&all)
+            target.form.print_table(&all, listings::incident, INCIDENTS)
         }
-        Operation::Skip {
-            name,
-            stream,
-            resend,
-            confirmation,
-            ..
-        } => {
-            confirmation.ask_if_attended(&format!("Give up the gap that {stream} waits on?"))?;
+        Verb::Skip { order, resend } => {
+            let question = format!("Give up the gap that {} waits on?", order.stream);
             let thread = if resend { Thread::Resend } else { Thread::Main };
-            released(client.skip_gap(&name, &stream, thread)?)
+            order.give(&question, |client, name, stream| {
+                client.skip_gap(name, stream, thread)
+            })
         }
-        Operation::Reset {
-            name,
-            stream,
-            next,
-            confirmation,
-            ..
-        } => {
-            confirmation
-                .ask_if_attended(&format!("Release all that {stream} holds, and reset it?"))?;
-            released(client.reset_stream(&name, &stream, next)?)
+        Verb::Reset { order, next } => {
+            let question = format!("Release all that {} holds, and reset it?", order.stream);
+            order.give(&question, |client, name, stream| {
+                client.reset_stream(name, stream, next)
+            })
         }
-        Operation::Resend {
-            name,
+        Verb::Resend {
+            target,
             message_id,
             file,
             buffer_type,
-            ..
         } => {
+            let mut client = Client::connect()?;
             let sequenced = match message_id {
-                Some(id) => client.resend(&name, id)?,
+                Some(id) => client.resend(&target.name, id)?,
                 None => {
-                    let body = body::read_body(file.as_deref().filter(|&path| path != "-"))?;
-                    client
-                        .resend_copy(&name, Content::new(buffer_type.unwrap_or_default(), body))?
+                    let body = body::read_body(file.as_deref())?;
+                    let content = Content::new(buffer_type.unwrap_or_default(), body);
+                    client.resend_copy(&target.name, content)?
                 }
             };
             let outcome = sequenced.disposition;
-            (json!({ "outcome": outcome }), format!("{outcome}\n"))
+            (target.form).print(&json!({ "outcome": outcome }), &format!("{outcome}\n"))
         }
-    };
-    form.print(&value, &text)
+    }
 }
 
-fn list(sequencers: &[SequencerStatus]) -> Report {
-    let entries: Vec<Value> = sequencers.iter().map(listings::sequencer).collect();
-    let titles = [
-        "NAME",
-        "TOTAL",
-        "DUPLICATED",
-        "EXPIRED",
-        "OUT_OF_SEQUENCE",
-        "UNNUMBERED",
-        "FAILED",
-        "STREAMS",
-        "HELD",
-        "REUSED",
-    ];
-    let row = |entry: &Value| {
-        let cells = titles.iter().map(|title| &entry[title.to_lowercase()]);
-        let text = |cell: &Value| cell.as_str().map_or_else(|| cell.to_string(), Into::into);
-        cells.map(text).collect()
-    };
-    let mut text = table::render(titles, entries.iter().map(row));
-    for SequencerStatus { name, obstacle, .. } in sequencers {
+impl Order {
+    fn give(
+        &self,
+        question: &str,
+        release: impl FnOnce(&mut Client, &Name, &str) -> atmiq::Result<u64>,
+    ) -> Result<(), Failure> {
+        let mut client = Client::connect()?;
+        self.confirmation.ask_if_attended(question)?;
+        let count = release(&mut client, &self.target.name, &self.stream)?;
+        let facts = json!({ "released": count });
+        self.target
+            .form
+            .print(&facts, &format!("released {count}\n"))
+    }
+}
+
+fn list(form: Form) -> Result<(), Failure> {
+    let all = Client::connect()?.sequencers()?;
+    let mut text = table::render(&all, SEQUENCERS);
+    for SequencerStatus { name, obstacle, .. } in &all {
         text.extend(
             obstacle
                 .iter()
                 .map(|why| format!("{name} is held up: {why}\n")),
         );
     }
-    (entries.into(), text)
+    form.print(&Vec::from_iter(all.iter().map(listings::sequencer)), &text)
 }
 
-fn streams(streams: &[StreamStatus]) -> Report {
-    let row = |stream: &StreamStatus| {
-        let missing = stream.missing.map(|(first, last)| match first == last {
-            true => first.to_string(),
-            false => format!("{first}-{last}"),
-        });
-        let left = stream
-            .deadline
-            .map(|end| end.since(Timestamp::now()).as_secs());
-        let left = left.map(|seconds| format_duration(Duration::from_secs(seconds)));
-        vec![
-            stream.stream.clone(),
-            stream.thread.to_string(),
-            stream.next.map_or("any".into(), |next| next.to_string()),
-            stream.held.to_string(),
-            or_dash(missing),
-            or_dash(stream.waiting_since.map(Timestamp::to_utc)),
-            or_dash(left),
-        ]
-    };
-    let titles = [
-        "STREAM", "THREAD", "NEXT", "HELD", "MISSING", "SINCE", "LEFT",
-    ];
-    let text = table::render(titles, streams.iter().map(row));
-    (streams.iter().map(listings::stream).collect(), text)
-}
+const SEQUENCERS: &[Column<SequencerStatus>] = &[
+    ("NAME", |s| s.name.to_string()),
+    ("TOTAL", |s| s.counters.total.to_string()),
+    ("DUPLICATED", |s| s.counters.duplicated.to_string()),
+    ("EXPIRED", |s| s.counters.expired.to_string()),
+    ("OUT_OF_SEQUENCE", |s| {
+        s.counters.out_of_sequence.to_string()
+    }),
+    ("UNNUMBERED", |s| s.counters.unnumbered.to_string()),
+    ("FAILED", |s| s.counters.failed.to_string()),
+    ("STREAMS", |s| s.streams.to_string()),
+    ("HELD", |s| s.held.to_string()),
+    ("REUSED", |s| s.counters.reused.to_string()),
+];
 
-fn recent(incidents: &[Incident]) -> Report {
-    let entry = |incident: &Incident| {
-        json!({
-            "kind": incident.kind,
-            "at": incident.at.to_utc(),
-            "stream": incident.stream,
-            "number": incident.number,
-            "control_id": incident.control_id,
-            "queue": incident.queue,
-            "message_id": incident.message.to_string(),
-        })
-    };
-    let row = |incident: &Incident| {
-        vec![
-            incident.at.to_utc(),
-            incident.kind.to_string(),
-            or_dash(incident.stream.as_ref()),
-            or_dash(incident.number),
-            or_dash(incident.control_id.as_ref()),
-            incident.queue.clone(),
-            incident.message.to_string(),
-        ]
-    };
-    let titles = [
-        "AT",
-        "KIND",
-        "STREAM",
-        "NUMBER",
-        "CONTROL_ID",
-        "QUEUE",
-        "MESSAGE_ID",
-    ];
-    let text = table::render(titles, incidents.iter().map(row));
-    (incidents.iter().map(entry).collect(), text)
-}
+const STREAMS: &[Column<StreamStatus>] = &[
+    ("STREAM", |s| s.stream.clone()),
+    ("THREAD", |s| s.thread.to_string()),
+    ("NEXT", |s| {
+        s.next.map_or("any".into(), |next| next.to_string())
+    }),
+    ("HELD", |s| s.held.to_string()),
+    ("MISSING", |s| match s.missing {
+        Some((first, last)) if first != last => format!("{first}-{last}"),
+        gap => or_dash(gap.map(|(only, _)| only)),
+    }),
+    ("SINCE", |s| or_dash(s.waiting_since.map(Timestamp::to_utc))),
+    ("LEFT", |s| {
+        let left = s.deadline.map(|end| end.since(Timestamp::now()).as_secs());
+        or_dash(left.map(Duration::from_secs).map(format_duration))
+    }),
+];
+
+const INCIDENTS: &[Column<Incident>] = &[
+    ("AT", |i| i.at.to_utc()),
+    ("KIND", |i| i.kind.to_string()),
+    ("STREAM", |i| or_dash(i.stream.as_ref())),
+    ("NUMBER", |i| or_dash(i.number)),
+    ("CONTROL_ID", |i| or_dash(i.control_id.as_ref())),
+    ("QUEUE", |i| i.queue.clone()),
+    ("MESSAGE_ID", |i| i.message.to_string()),
+];

@@ -9,7 +9,10 @@ use serde_json::json;
 
 use crate::cli::{
     Failure, Form,
-    support::{confirm::Confirmation, table},
+    support::{
+        confirm::Confirmation,
+        table::{self, Column},
+    },
 };
 
 /// List transactions, and settle those in doubt
@@ -77,7 +80,7 @@ pub fn run(args: Args) -> Result<(), Failure> {
     let (target, word) = match args {
         Args::List { form, local } => {
             let (entries, completeness) = gather(&mut client, local)?;
-            list(&entries, form.json)?;
+            list(&entries, form)?;
             return Ok(completeness?);
         }
         Args::Commit(target) => (target, Force::Commit),
@@ -133,40 +136,33 @@ fn gather(client: &mut Client, is_local: bool) -> model::Result<(Vec<Entry>, mod
     Ok((entries, survey.completeness()))
 }
 
-fn list(entries: &[Entry], as_json: bool) -> Result<(), Failure> {
-    if as_json {
-        let entry = |(node, transaction): &Entry| {
-            listings::transaction(transaction, node.as_ref().map(|node| &node.name))
-        };
-        return crate::cli::print(&table::json(
-            &entries.iter().map(entry).collect::<Vec<_>>(),
-        )?);
-    }
+const COLUMNS: &[Column<Entry>] = &[
+    ("ID", |(_, t)| t.id.to_string()),
+    ("STATE", |(_, t)| t.state.to_string()),
+    ("AGE", |(_, t)| table::age(t.age)),
+    ("OWNER", |(_, t)| t.owner.clone()),
+    ("HOLDS", |(_, t)| holdings(t)),
+    ("XID", |(_, t)| table::or_dash(t.xid.as_ref())),
+    ("NODE", |entry| table::or_dash(node_of(entry))),
+];
+
+fn list(entries: &[Entry], form: Form) -> Result<(), Failure> {
     let has_nodes = entries.iter().any(|(node, _)| node.is_some());
-    let row = |(node, transaction): &Entry| {
-        let queues = transaction
-            .holds
-            .iter()
-            .map(|h| format!("{} +{} -{}", h.queue, h.enqueued, h.dequeued));
-        let branches = transaction
-            .participants
-            .iter()
-            .map(|p| format!("{}: {}", p.resource, p.state));
-        let count = transaction.publishes;
-        let publishes = (count > 0).then(|| table::counted(count, "publication"));
-        let holds: Vec<_> = queues.chain(publishes).chain(branches).collect();
-        let mut cells = vec![
-            transaction.id.to_string(),
-            transaction.state.to_string(),
-            table::age(transaction.age),
-            transaction.owner.clone(),
-            table::or_dash((!holds.is_empty()).then(|| holds.join(", "))),
-            table::or_dash(transaction.xid.as_ref()),
-        ];
-        cells.extend(has_nodes.then(|| table::or_dash(node.as_ref().map(|node| &node.name))));
-        cells
-    };
-    let titles = ["ID", "STATE", "AGE", "OWNER", "HOLDS", "XID"];
-    let titles = titles.into_iter().chain(has_nodes.then_some("NODE"));
-    crate::cli::print(&table::render(titles, entries.iter().map(row)))
+    let columns = &COLUMNS[..COLUMNS.len() - usize::from(!has_nodes)];
+    let facts = |entry: &Entry| listings::transaction(&entry.1, node_of(entry));
+    form.print_table(entries, facts, columns)
+}
+
+fn node_of((node, _): &Entry) -> Option<&model::Name> {
+    node.as_ref().map(|node| &node.name)
+}
+
+fn holdings(transaction: &TransactionStatus) -> String {
+    let queues = transaction.holds.iter();
+    let queues = queues.map(|h| format!("{} +{} -{}", h.queue, h.enqueued, h.dequeued));
+    let branches =
+        (transaction.participants.iter()).map(|p| format!("{}: {}", p.resource, p.state));
+    let count = transaction.publishes;
+    let publishes = (count > 0).then(|| table::counted(count, "publication"));
+    table::joined(queues.chain(publishes).chain(branches), ", ")
 }

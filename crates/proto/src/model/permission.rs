@@ -2,10 +2,13 @@
 
 use std::fmt;
 
+use serde::Serialize;
+
 /// What `coordinate` calls this daemon, as a resource of another coordinator.
 pub const OWN_RESOURCE: &str = "atmiq";
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Permission {
     Enqueue,
     Dequeue,
@@ -20,15 +23,6 @@ pub enum Permission {
 /// Its key in a rule.
 impl fmt::Display for Permission {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Enqueue => "enqueue",
-            Self::Dequeue => "dequeue",
-            Self::Publish => "publish",
-            Self::Subscribe => "subscribe",
-            Self::Advertise => "advertise",
-            Self::Call => "call",
-            Self::Coordinate => "coordinate",
-            Self::Administer => "administer",
-        })
+        self.serialize(f)
     }
 }

@@ -64,10 +64,7 @@ pub enum Thread {
 
 impl fmt::Display for Thread {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Main => "main",
-            Self::Resend => "resend",
-        })
+        self.serialize(f)
     }
 }
 
@@ -156,12 +153,7 @@ pub enum IncidentKind {
 
 impl fmt::Display for IncidentKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Duplicated => "duplicated",
-            Self::Expired => "expired",
-            Self::OutOfSequence => "out_of_sequence",
-            Self::Reused => "reused",
-        })
+        self.serialize(f)
     }
 }
 

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use atmiq_proto::{
     model::{
-        Delivery, Name, SequencerStatus, StreamStatus, Timestamp, TransactionId, TransactionStatus,
+        Delivery, Incident, Name, SequencerStatus, StreamStatus, Timestamp, TransactionId,
+        TransactionStatus,
     },
     wire::{Changed, LastFailure, SubscriptionEntry, SubscriptionKey, TopicEntry},
     xa::Xid,
@@ -55,6 +56,18 @@ pub fn stream(stream: &StreamStatus) -> Value {
         "last_missing": stream.missing.map(|(_, last)| last),
         "waiting_since": stream.waiting_since.map(Timestamp::to_utc),
         "deadline": stream.deadline.map(Timestamp::to_utc),
+    })
+}
+
+pub fn incident(incident: &Incident) -> Value {
+    json!({
+        "kind": incident.kind,
+        "at": incident.at.to_utc(),
+        "stream": incident.stream,
+        "number": incident.number,
+        "control_id": incident.control_id,
+        "queue": incident.queue,
+        "message_id": incident.message.to_string(),
     })
 }
 

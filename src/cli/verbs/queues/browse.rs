@@ -103,43 +103,25 @@ fn facts(shown: &Shown) -> Vec<String> {
     if *state == MessageState::Damaged {
         return vec![format!("damaged, {age} old: it cannot be read")];
     }
-    let labelled =
-        |label: &str, value: Option<String>| value.map(|value| format!("{label} {value}"));
+    let (kind, size) = (content.buffer_type.name(), table::size((*size).into()));
     let corrid = message.correlation.map(correlation_text);
+    let corrid = corrid.map(|id| id.unwrap_or_else(|hex| format!("0x{hex}")));
+    let priority = Some(message.priority).filter(|&own| own != Priority::default());
+    let due = (message.not_before).filter(|_| *state == MessageState::Delayed);
     let lines = [
         vec![
             Some(format!("{state:?}, {age} old").to_lowercase()),
-            Some(format!(
-                "{} of {}",
-                content.buffer_type.name(),
-                table::size((*size).into())
-            )),
+            Some(format!("{kind} of {size}")),
             (message.durability == Durability::Volatile).then(|| "volatile".to_owned()),
             Some(format!("from {}", message.sender)),
         ],
         vec![
-            labelled(
-                "corrid",
-                corrid.map(|id| id.unwrap_or_else(|hex| format!("0x{hex}"))),
-            ),
-            (message.priority != Priority::default())
-                .then(|| format!("priority {}", message.priority.get())),
-            labelled(
-                "due",
-                (message
-                    .not_before
-                    .filter(|_| *state == MessageState::Delayed))
-                .map(|at| at.to_utc()),
-            ),
-            labelled("expires", message.expires_at.map(|at| at.to_utc())),
-            labelled(
-                "reply to",
-                content.reply_queue.as_ref().map(ToString::to_string),
-            ),
-            labelled(
-                "failure to",
-                content.failure_queue.as_ref().map(ToString::to_string),
-            ),
+            corrid.map(|id| format!("corrid {id}")),
+            priority.map(|own| format!("priority {}", own.get())),
+            due.map(|at| format!("due {}", at.to_utc())),
+            (message.expires_at).map(|at| format!("expires {}", at.to_utc())),
+            (content.reply_queue.as_ref()).map(|queue| format!("reply to {queue}")),
+            (content.failure_queue.as_ref()).map(|queue| format!("failure to {queue}")),
         ],
         vec![message.failure_reason.as_ref().map(|reason| {
             match (&message.failed_in, message.failures) {

@@ -51,7 +51,7 @@ pub fn run(args: Args) -> Result<(), Failure> {
     let queue = &args.queue;
     let tally = match args.file.as_deref().filter(|&path| path != "-") {
         Some(path) => {
-            let failed = |cause| Failure::new(format!("cannot write {}: {cause}", path.display()));
+            let failed = Failure::cannot("write", path);
             let partial = Partial::create(path).map_err(failed)?;
             let tally = write(&args, &partial.file, &failed)?;
             partial.publish().map_err(failed)?;

@@ -66,7 +66,7 @@ pub fn run(args: Args) -> Result<(), Failure> {
     let mut client = Client::connect()?;
     let max_size = client.admin().max_message_size()?;
     let convert = |record: Record| record.into_message(max_size);
-    let mut lines = Lines::open(args.file.as_deref().filter(|&path| path != "-"))?;
+    let mut lines = Lines::open(args.file.as_deref())?;
 
     let first = Place {
         line: args.from_line,

@@ -59,7 +59,7 @@ pub fn run(args: Args) -> Result<(), Failure> {
         ));
     }
     let mut client = Client::connect()?;
-    let body = read_body(args.file.as_deref().filter(|&path| path != "-"))?;
+    let body = read_body(args.file.as_deref())?;
     let message = NewMessage {
         correlation: args.corrid,
         priority: args.priority,

@@ -4,13 +4,17 @@ use atmiq_client::Client;
 use atmiq_engine::config::setting_to_json;
 use atmiq_proto::{
     model::QueuePath,
-    wire::{MessageAction, MessageFilter, QueueCall, QueueReply},
+    wire::{MessageAction, MessageFilter, QueueCall, QueueReply, Setting},
 };
 use serde_json::json;
 
 use crate::cli::{
     Failure, Form,
-    support::{confirm::Confirmation, progress, table},
+    support::{
+        confirm::Confirmation,
+        progress,
+        table::{self, Column},
+    },
 };
 
 /// Show, create, change, pause and delete queues
@@ -143,13 +147,16 @@ pub fn run(args: Args) -> Result<(), Failure> {
     form.print(&facts, &text)
 }
 
-fn describe(
-    QueueReply {
-        status,
-        settings,
-        ignored,
-    }: &QueueReply,
-) -> String {
+const COLUMNS: &[Column<Setting>] = &[
+    ("KEY", |s| s.key.clone()),
+    ("VALUE", |s| s.value.clone()),
+    ("SET_BY", |s| {
+        if s.is_stored { "command" } else { "" }.into()
+    }),
+];
+
+fn describe(reply: &QueueReply) -> String {
+    let (status, ignored) = (&reply.status, &reply.ignored);
     let oldest = status.oldest_seconds.map(table::seconds);
     let counts = format!(
         "{}/{}{}\n\
@@ -171,15 +178,7 @@ fn describe(
         status.expired,
         status.failures,
     );
-    let rows = settings.iter().map(|setting| {
-        let source = if setting.is_stored { "command" } else { "" };
-        vec![
-            setting.key.clone(),
-            setting.value.clone(),
-            source.to_owned(),
-        ]
-    });
-    let mut text = counts + &table::render(["KEY", "VALUE", "SET_BY"], rows);
+    let mut text = counts + &table::render(&reply.settings, COLUMNS);
     if !ignored.is_empty() {
         text += "\nSet by command, but not used, since the file contradicts them:\n";
         text.extend(
@@ -193,27 +192,20 @@ fn describe(
 
 fn delete(Target { queue, form }: Target, confirmation: &Confirmation) -> Result<(), Failure> {
     let mut client = Client::connect()?;
-    client
-        .admin()
-        .about_queue(&queue, QueueCall::Delete { for_real: false })?;
-    let ids = client
-        .admin()
-        .chosen_ids(&queue, &MessageFilter::default(), usize::MAX)?;
+    let mut admin = client.admin();
+    admin.about_queue(&queue, QueueCall::Delete { for_real: false })?;
+    let ids = admin.chosen_ids(&queue, &MessageFilter::default(), usize::MAX)?;
     let messages = table::counted(ids.len() as u64, "message");
     confirmation.ask(&format!("Delete {queue}, with {messages}?"))?;
     let bar = progress::counting("removing", Some(ids.len() as u64));
-    let changed = client
-        .admin()
-        .change_messages(&queue, &ids, &MessageAction::Remove, |n| {
-            bar.set_position(n)
-        });
+    let changed = admin.change_messages(&queue, &ids, &MessageAction::Remove, |n| {
+        bar.set_position(n)
+    });
     drop(bar);
     let removed = table::counted(changed.done, "message");
     let deleted = match changed.obstacle {
         Some(cause) => Err(cause),
-        None => client
-            .admin()
-            .about_queue(&queue, QueueCall::Delete { for_real: true }),
+        None => admin.about_queue(&queue, QueueCall::Delete { for_real: true }),
     };
     deleted.map_err(|cause| cause.kind().because(format!("{cause}; removed {removed}")))?;
     let facts = json!({ "deleted": queue.to_string(), "removed": changed.done });

@@ -8,7 +8,10 @@ use serde_json::json;
 
 use crate::cli::{
     Failure,
-    support::{change::Options, table},
+    support::{
+        change::Options,
+        table::{self, Column},
+    },
 };
 
 /// More than this are shown by reason, and not one by one.
@@ -35,13 +38,7 @@ pub fn run(args: Args) -> Result<(), Failure> {
     let failures = client.admin().last_failures(&args.queue, &change.ids)?;
     let mut facts = json!({});
     if args.options.run.form.json {
-        let entry = |LastFailure {
-                         id,
-                         failed_in,
-                         reason,
-                     }: &LastFailure| {
-            json!({ "id": id.to_string(), "failed_in": failed_in, "reason": reason })
-        };
+        let entry = |one: &LastFailure| json!({ "id": one.id.to_string(), "failed_in": one.failed_in, "reason": one.reason });
         facts["failures"] = failures.iter().map(entry).collect();
     } else if !failures.is_empty() {
         crate::cli::print(&explain(&failures, args.options.run.dry_run))?;
@@ -49,24 +46,20 @@ pub fn run(args: Args) -> Result<(), Failure> {
     change.run(&mut client, facts)
 }
 
+const SINGLY: &[Column<LastFailure>] = &[
+    ("ID", |one| one.id.to_string()),
+    ("FAILED_IN", |one| table::or_dash(one.failed_in.as_ref())),
+    ("REASON", |one| one.reason.clone()),
+];
+
 fn explain(failures: &[LastFailure], wants_each: bool) -> String {
     if wants_each || failures.len() <= LISTED_SINGLY {
-        let row = |LastFailure {
-                       id,
-                       failed_in,
-                       reason,
-                   }: &LastFailure| {
-            vec![
-                id.to_string(),
-                table::or_dash(failed_in.as_ref()),
-                reason.clone(),
-            ]
-        };
-        return table::render(["ID", "FAILED_IN", "REASON"], failures.iter().map(row));
+        return table::render(failures, SINGLY);
     }
-    let rows = listings::causes(failures).into_iter().map(|cause| {
-        let origin = table::or_dash(cause.failed_in);
-        vec![cause.count.to_string(), origin, cause.reason.to_owned()]
-    });
-    table::render(["COUNT", "FAILED_IN", "REASON"], rows)
+    let by_reason: &[Column<listings::Cause>] = &[
+        ("COUNT", |cause| cause.count.to_string()),
+        ("FAILED_IN", |cause| table::or_dash(cause.failed_in)),
+        ("REASON", |cause| cause.reason.into()),
+    ];
+    table::render(&listings::causes(failures), by_reason)
 }

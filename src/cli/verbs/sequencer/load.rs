@@ -14,7 +14,10 @@ use atmiq_proto::{
     model::{ErrorKind, Name, Sequenced},
 };
 
-use crate::cli::{Failure, Form, support::progress};
+use crate::cli::{
+    Failure, Form,
+    support::{progress, table::counted},
+};
 
 /// Give the HL7 messages in some files to a sequencer
 ///
@@ -213,10 +216,7 @@ impl Tally {
 
 impl std::fmt::Display for Tally {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self.total() {
-            1 => write!(f, "loaded 1 message")?,
-            total => write!(f, "loaded {total} messages")?,
-        }
+        write!(f, "loaded {}", counted(self.total() as u64, "message"))?;
         let joints = std::iter::once(':').chain(std::iter::repeat(','));
         for (joint, (fate, count)) in joints.zip(&self.fates) {
             write!(f, "{joint} {count} {fate}")?;

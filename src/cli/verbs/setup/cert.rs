@@ -102,7 +102,7 @@ pub fn run(mut args: Args) -> Result<(), Failure> {
         .recursive(true)
         .mode(0o700)
         .create(&args.folder);
-    made.map_err(|cause| Failure::new(format!("cannot make {}: {cause}", args.folder.display())))?;
+    made.map_err(Failure::cannot("make", &args.folder))?;
     let authority = folder.authority()?;
     let made: Vec<_> = wanted.iter().map(|&(name, _)| name).collect();
     for (name, mut description) in wanted {
@@ -189,9 +189,7 @@ impl Folder<'_> {
                 .mode(mode)
                 .open(&path);
             file.and_then(|mut file| file.write_all(text.as_bytes()))
-                .map_err(|cause| {
-                    Failure::new(format!("cannot write {}: {cause}", path.display()))
-                })?;
+                .map_err(Failure::cannot("write", &path))?;
             crate::cli::print(&format!("{}\n", path.display()))?;
         }
         Ok(())

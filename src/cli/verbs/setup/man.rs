@@ -33,9 +33,7 @@ pub fn run(args: Args) -> Result<(), Failure> {
     root.build();
     if let Some(folder) = args.dir {
         let written = fs::create_dir_all(&folder).and_then(|()| write_all(&root, &[], &folder));
-        return written.map_err(|cause| {
-            Failure::new(format!("cannot write to {}: {cause}", folder.display()))
-        });
+        return written.map_err(Failure::cannot("write to", &folder));
     }
     let (mut command, mut parents) = (&root, Vec::new());
     for word in &args.words {

@@ -58,8 +58,7 @@ pub fn run(args: Args) -> Result<(), Failure> {
         headers.insert(path, (file, text));
     }
     headers.iter().try_for_each(|(path, (_, text))| {
-        fs::write(path, text)
-            .map_err(|cause| Failure::new(format!("cannot write {}: {cause}", path.display())))
+        fs::write(path, text).map_err(Failure::cannot("write", path))
     })?;
     let written: Vec<_> = headers.keys().map(|path| path.to_string_lossy()).collect();
     args.form

@@ -47,7 +47,7 @@ pub fn run(args: Args) -> Result<(), Failure> {
             Passwords::hash(&ask()?.0).map_err(Failure::new)?
         )),
     };
-    let failed = |cause| Failure::new(format!("cannot change {}: {cause}", file.display()));
+    let failed = Failure::cannot("change", &file);
     // A link stays a link.
     let path = fs::canonicalize(&file)
         .or_else(|_| std::path::absolute(&file))

@@ -111,7 +111,7 @@ pub fn run(args: Args) -> Result<(), Failure> {
         return Err(Failure::new("interrupted"));
     }
     let rows = report.sync_floor.iter().chain(&report.results);
-    let text = table::render(Measurement::TITLES, rows.map(Measurement::cells));
+    let text = table::render(rows, Measurement::COLUMNS);
     args.form.print(&report, &text)
 }
 

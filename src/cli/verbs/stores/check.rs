@@ -6,11 +6,13 @@ use std::{
 };
 
 use atmiq_engine::config::StoreUrl;
+use atmiq_server::Folder;
 use atmiq_store::{self as store, Report, StoreError};
 
-use crate::cli::{Failure, Form, support::table};
-
-const STORE_FILE: &str = "atmiq.db";
+use crate::cli::{
+    Failure, Form,
+    support::table::{self, Column},
+};
 
 /// Examine a store that no daemon is using, and change nothing in it
 ///
@@ -39,7 +41,7 @@ pub fn run(args: Args) -> Result<(), Failure> {
     let data = args.data.display();
     let cannot = |cause: StoreError| Failure::new(format!("cannot check {data}: {cause}"));
     let _locks = keep_daemons_out(&args.data).map_err(|cause| cannot(cause.into()))?;
-    let database = args.data.join(STORE_FILE);
+    let database = Folder::database_in(&args.data);
     let report = match &args.salvage {
         None => store::check(&database).map_err(cannot)?,
         Some(target) => salvage(&database, target).map_err(|cause| {
@@ -89,7 +91,7 @@ fn salvage(database: &Path, target: &Path) -> Result<Report, StoreError> {
         return Err(io::Error::other(format!("{} exists already", taken.display())).into());
     }
     DirBuilder::new().mode(0o700).create(&partial)?;
-    let report = store::salvage(database, &partial.join(STORE_FILE)).inspect_err(|_| {
+    let report = store::salvage(database, &Folder::database_in(&partial)).inspect_err(|_| {
         let _ = fs::remove_dir_all(&partial);
     })?;
     fs::rename(&partial, &target)?;
@@ -98,9 +100,12 @@ fn salvage(database: &Path, target: &Path) -> Result<Report, StoreError> {
 }
 
 fn describe(report: &Report) -> String {
-    let rows = report.rows.iter();
-    let rows = rows.map(|(table, count)| vec![table.to_string(), count.to_string()]);
-    let mut text = table::render(["TABLE", "SOUND ROWS"], rows) + "\n";
+    let rows = Vec::from_iter(report.rows.iter());
+    let columns: &[Column<(&&str, &u64)>] = &[
+        ("TABLE", |(table, _)| table.to_string()),
+        ("SOUND ROWS", |(_, count)| count.to_string()),
+    ];
+    let mut text = table::render(&rows, columns) + "\n";
     for finding in &report.damage {
         text += &format!("damaged: {}: {}\n", finding.what, finding.problem);
     }

@@ -71,7 +71,7 @@ pub fn run(args: Args) -> Result<(), Failure> {
     let (name, home) = (args.file.display(), args.target.home()?);
     // Verifying may take long, and this is known at once.
     if let Some(StoreLocation::Folder(path)) = &home {
-        let refuse = |cause| Failure::new(format!("cannot restore to {}: {cause}", path.display()));
+        let refuse = Failure::cannot("restore to", path);
         let taken = || io::Error::other("it is not empty, and a store is never overwritten");
         (is_vacant(path).and_then(|is| is.then_some(()).ok_or_else(taken))).map_err(refuse)?;
     }

@@ -1,7 +1,11 @@
 use atmiq_client::Client;
+use atmiq_proto::wire::ClientEntry;
 use serde_json::json;
 
-use crate::cli::{Failure, Form, support::table};
+use crate::cli::{
+    Failure, Form,
+    support::table::{self, Column},
+};
 
 /// List the clients that are attached, and what each is doing
 #[derive(clap::Args)]
@@ -11,33 +15,18 @@ pub struct Args {
     form: Form,
 }
 
+const COLUMNS: &[Column<ClientEntry>] = &[
+    ("CLIENT", |c| c.client.clone()),
+    ("CONNECTED", |c| table::seconds(c.connected_seconds)),
+    ("IDLE", |c| table::seconds(c.idle_seconds)),
+    ("REQUESTS", |c| c.requests.to_string()),
+    ("TRANSACTIONS", |c| c.transactions.to_string()),
+    ("SERVICES", |c| c.services.to_string()),
+    ("SUBSCRIPTIONS", |c| c.subscriptions.to_string()),
+    ("WAITS_ON", |c| table::joined(&c.waits_on, ", ")),
+];
+
 pub fn run(args: Args) -> Result<(), Failure> {
-    let titles = [
-        "CLIENT",
-        "CONNECTED",
-        "IDLE",
-        "REQUESTS",
-        "TRANSACTIONS",
-        "SERVICES",
-        "SUBSCRIPTIONS",
-        "WAITS_ON",
-    ];
-    let clients = Client::connect()?.admin().clients()?;
-    args.form.print_table(
-        &clients,
-        |client| json!(client),
-        titles,
-        |client| {
-            [
-                client.client.clone(),
-                table::seconds(client.connected_seconds),
-                table::seconds(client.idle_seconds),
-                client.requests.to_string(),
-                client.transactions.to_string(),
-                client.services.to_string(),
-                client.subscriptions.to_string(),
-                table::list(&client.waits_on),
-            ]
-        },
-    )
+    let all = Client::connect()?.admin().clients()?;
+    args.form.print_table(&all, |client| json!(client), COLUMNS)
 }

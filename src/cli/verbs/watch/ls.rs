@@ -9,7 +9,10 @@ use atmiq_proto::{
 use serde::Serialize;
 use serde_json::json;
 
-use crate::cli::{Failure, Form, support::table};
+use crate::cli::{
+    Failure, Form,
+    support::table::{self, Column},
+};
 
 /// List the queues: what they hold, for how long, and how fast it moves
 ///
@@ -70,7 +73,7 @@ impl From<QueueStatus> for Entry {
 pub fn run(args: Args) -> Result<(), Failure> {
     let mut client = Client::connect()?;
     if args.nodes {
-        return list_nodes(&mut client, args.form.json);
+        return list_nodes(&mut client, args.form);
     }
     let own = client.queues()?.into_iter();
     let mut entries: Vec<_> = own.map(Entry::from).collect();
@@ -133,17 +136,12 @@ fn rate(per_second: f64) -> String {
 
 fn state(queue: &QueueStatus) -> String {
     let words = [(queue.paused, "paused"), (queue.high, "high")];
-    let words: Vec<_> = words
-        .iter()
-        .filter(|(holds, _)| *holds)
-        .map(|w| w.1)
-        .collect();
-    table::or_dash((!words.is_empty()).then(|| words.join(",")))
+    let holding = words.iter().filter(|(holds, _)| *holds);
+    table::joined(holding.map(|(_, word)| word), ",")
 }
 
 pub fn render(entries: &[Entry]) -> String {
-    type Column = (&'static str, fn(&Entry) -> String);
-    let mut columns: Vec<Column> = vec![
+    let mut columns: Vec<Column<Entry>> = vec![
         ("QUEUE", |e| format!("{}/{}", e.queue.space, e.queue.queue)),
         ("DEPTH", |e| e.queue.depth.to_string()),
         ("READY", |e| e.queue.ready.to_string()),
@@ -157,54 +155,46 @@ pub fn render(entries: &[Entry]) -> String {
         ("IN/S", |e| rate(e.queue.enqueued_per_second)),
         ("OUT/S", |e| rate(e.queue.dequeued_per_second)),
     ];
-    let when_needed: [Column; 3] = [
+    let when_needed: [Column<Entry>; 3] = [
         ("DAMAGED", |e| {
             table::or_dash(Some(e.queue.damaged).filter(|&n| n > 0))
         }),
         ("STATE", |e| state(&e.queue)),
         ("NODE", |e| table::or_dash(e.node.as_ref())),
     ];
-    let is_needed = |(_, cell): &Column| entries.iter().any(|entry| cell(entry) != "-");
+    let is_needed = |(_, cell): &Column<Entry>| entries.iter().any(|entry| cell(entry) != "-");
     columns.extend(when_needed.into_iter().filter(is_needed));
-    let row = |entry| columns.iter().map(|(_, cell)| cell(entry)).collect();
-    table::render(
-        columns.iter().map(|&(title, _)| title),
-        entries.iter().map(row),
-    )
+    table::render(entries, &columns)
 }
 
-fn list_nodes(client: &mut Client, as_json: bool) -> Result<(), Failure> {
-    let nodes = client.admin().nodes()?;
-    let survey = client
-        .admin()
-        .ask_each(nodes, |node| node.session().attach());
-    let states = survey.0.iter();
-    let states = states.map(|(node, answer)| (node, if answer.is_ok() { "up" } else { "down" }));
-    let report = if as_json {
-        let entry = |(node, state): (&Node, &str)| {
-            json!({
-                "node": node.name,
-                "state": state,
-                "nodeid": node.nodeid,
-                "spaces": node.spaces,
-                "address": node.address,
-            })
-        };
-        table::json(&states.map(entry).collect::<Vec<_>>())?
-    } else {
-        let row = |(node, state): (&Node, &str)| {
-            let spaces: Vec<_> = node.spaces.iter().map(Name::as_str).collect();
-            vec![
-                node.name.to_string(),
-                state.to_owned(),
-                table::or_dash(node.nodeid),
-                table::or_dash((!spaces.is_empty()).then(|| spaces.join(","))),
-                node.address.clone(),
-            ]
-        };
-        let titles = ["NODE", "STATE", "NODEID", "SPACES", "ADDRESS"];
-        table::render(titles, states.map(row))
+const NODE_COLUMNS: &[Column<(Node, &str)>] = &[
+    ("NODE", |(node, _)| node.name.to_string()),
+    ("STATE", |(_, state)| state.to_string()),
+    ("NODEID", |(node, _)| table::or_dash(node.nodeid)),
+    ("SPACES", |(node, _)| table::joined(&node.spaces, ",")),
+    ("ADDRESS", |(node, _)| node.address.clone()),
+];
+
+fn list_nodes(client: &mut Client, form: Form) -> Result<(), Failure> {
+    let mut admin = client.admin();
+    let nodes = admin.nodes()?;
+    let survey = admin.ask_each(nodes, |node| node.session().attach());
+    let state = |answer: &Result<_, _>| if answer.is_ok() { "up" } else { "down" };
+    let states = Vec::from_iter(
+        survey
+            .0
+            .iter()
+            .map(|(node, answer)| (node.clone(), state(answer))),
+    );
+    let entry = |(node, state): &(Node, &str)| {
+        json!({
+            "node": node.name,
+            "state": state,
+            "nodeid": node.nodeid,
+            "spaces": node.spaces,
+            "address": node.address,
+        })
     };
-    crate::cli::print(&report)?;
+    form.print_table(&states, entry, NODE_COLUMNS)?;
     Ok(survey.completeness()?)
 }

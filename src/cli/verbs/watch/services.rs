@@ -1,7 +1,11 @@
 use atmiq_client::Client;
+use atmiq_proto::wire::ServiceEntry;
 use serde_json::json;
 
-use crate::cli::{Failure, Form, support::table};
+use crate::cli::{
+    Failure, Form,
+    support::table::{self, Column},
+};
 
 /// List services, their servers, and the queues that forward to them
 ///
@@ -13,22 +17,17 @@ pub struct Args {
     form: Form,
 }
 
+const COLUMNS: &[Column<ServiceEntry>] = &[
+    ("SERVICE", |s| s.service.to_string()),
+    ("SERVERS", |s| s.servers.to_string()),
+    ("BUSY", |s| s.busy.to_string()),
+    ("QUEUED", |s| s.queued.to_string()),
+    ("FED_BY", |s| table::joined(&s.queues, ", ")),
+    ("HELD", |s| s.held.to_string()),
+];
+
 pub fn run(args: Args) -> Result<(), Failure> {
-    let titles = ["SERVICE", "SERVERS", "BUSY", "QUEUED", "FED_BY", "HELD"];
-    let services = Client::connect()?.admin().services()?;
-    args.form.print_table(
-        &services,
-        |service| json!(service),
-        titles,
-        |service| {
-            [
-                service.service.to_string(),
-                service.servers.to_string(),
-                service.busy.to_string(),
-                service.queued.to_string(),
-                table::list(&service.queues),
-                service.held.to_string(),
-            ]
-        },
-    )
+    let all = Client::connect()?.admin().services()?;
+    args.form
+        .print_table(&all, |service| json!(service), COLUMNS)
 }

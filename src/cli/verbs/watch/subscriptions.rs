@@ -1,7 +1,11 @@
 use atmiq_client::Client;
+use atmiq_proto::wire::SubscriptionEntry;
 use atmiq_server::report::listings;
 
-use crate::cli::{Failure, Form, support::table};
+use crate::cli::{
+    Failure, Form,
+    support::table::{self, Column},
+};
 
 /// List subscriptions, queue consumers and Broker clients, and how far behind each is
 ///
@@ -13,19 +17,22 @@ pub struct Args {
     form: Form,
 }
 
+const COLUMNS: &[Column<SubscriptionEntry>] = &[
+    ("KIND", |s| listings::kind_of(s).into()),
+    ("NAME", |s| s.name.clone()),
+    ("SOURCE", |s| {
+        table::or_dash(Some(&s.source).filter(|source| !source.is_empty()))
+    }),
+    ("TARGET", |s| s.target.clone()),
+    ("LAG", |s| {
+        s.lag.messages.to_string() + if s.lag.is_more { "+" } else { "" }
+    }),
+    ("BEHIND", |s| {
+        table::or_dash((s.lag.messages > 0).then(|| table::seconds(s.lag.seconds)))
+    }),
+];
+
 pub fn run(args: Args) -> Result<(), Failure> {
-    let titles = ["KIND", "NAME", "SOURCE", "TARGET", "LAG", "BEHIND"];
     let all = Client::connect()?.admin().subscriptions()?;
-    args.form
-        .print_table(&all, listings::subscription, titles, |one| {
-            let lag = one.lag;
-            [
-                listings::kind_of(one).to_owned(),
-                one.name.clone(),
-                table::or_dash((!one.source.is_empty()).then_some(&one.source)),
-                one.target.clone(),
-                format!("{}{}", lag.messages, if lag.is_more { "+" } else { "" }),
-                table::or_dash((lag.messages > 0).then(|| table::seconds(lag.seconds))),
-            ]
-        })
+    args.form.print_table(&all, listings::subscription, COLUMNS)
 }

@@ -1,8 +1,11 @@
 use atmiq_client::Client;
-use atmiq_proto::model::Timestamp;
+use atmiq_proto::{model::Timestamp, wire::TopicEntry};
 use atmiq_server::report::listings;
 
-use crate::cli::{Failure, Form, support::table};
+use crate::cli::{
+    Failure, Form,
+    support::table::{self, Column},
+};
 
 /// List the topics, how much each retains, and how long it has been quiet
 #[derive(clap::Args)]
@@ -12,18 +15,14 @@ pub struct Args {
     form: Form,
 }
 
+const COLUMNS: &[Column<TopicEntry>] = &[
+    ("TOPIC", |t| t.topic.to_string()),
+    ("KEYED", |t| if t.keyed { "yes" } else { "no" }.into()),
+    ("SIZE", |t| table::size(t.bytes)),
+    ("IDLE", |t| table::age(Timestamp::now().since(t.last_at))),
+];
+
 pub fn run(args: Args) -> Result<(), Failure> {
-    let (titles, topics) = (
-        ["TOPIC", "KEYED", "SIZE", "IDLE"],
-        Client::connect()?.admin().topics()?,
-    );
-    args.form
-        .print_table(&topics, listings::topic, titles, |topic| {
-            [
-                topic.topic.to_string(),
-                if topic.keyed { "yes" } else { "no" }.to_owned(),
-                table::size(topic.bytes),
-                table::age(Timestamp::now().since(topic.last_at)),
-            ]
-        })
+    let all = Client::connect()?.admin().topics()?;
+    args.form.print_table(&all, listings::topic, COLUMNS)
 }

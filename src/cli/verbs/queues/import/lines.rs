@@ -16,7 +16,10 @@ use serde::{
 
 use crate::cli::{
     Failure,
-    support::json_lines::{Joiner, Value, is_utf16, lines_of},
+    support::{
+        body::open_input,
+        json_lines::{Joiner, Value, is_utf16, lines_of},
+    },
 };
 
 /// Where a message is in the file. An array, or a page of `browse`, has several that start on one line.
@@ -68,13 +71,8 @@ pub(super) struct Lines {
 }
 
 /// Only what cannot be read twice, or is UTF-16, is held in memory.
-fn open(path: Option<&Path>) -> io::Result<Box<dyn Source>> {
-    let mut file = BufReader::new(match path {
-        Some(path) => File::open(path)?,
-        None => std::os::fd::AsFd::as_fd(&io::stdin())
-            .try_clone_to_owned()?
-            .into(),
-    });
+fn rereadable(file: File) -> io::Result<Box<dyn Source>> {
+    let mut file = BufReader::new(file);
     let is_whole_file = file.get_ref().metadata()?.is_file() && file.stream_position()? == 0;
     if is_whole_file && !is_utf16(&mut file)? {
         return Ok(Box::new(file));
@@ -120,14 +118,12 @@ fn parse(value: &[u8]) -> Result<Vec<Record>, Mistake> {
 
 impl Lines {
     pub fn open(path: Option<&Path>) -> Result<Self, Failure> {
-        let name = path.unwrap_or(Path::new("standard input")).to_owned();
-        match open(path) {
-            Ok(source) => Ok(Self { name, source }),
-            Err(cause) => Err(Failure::new(format!(
-                "cannot read {}: {cause}",
-                name.display()
-            ))),
-        }
+        let (name, file) = open_input(path)?;
+        let source = rereadable(file).map_err(Failure::cannot("read", name))?;
+        Ok(Self {
+            name: name.to_owned(),
+            source,
+        })
     }
 
     /// Visits each message from `first` on. Counts the lines.
@@ -159,7 +155,7 @@ impl Lines {
             }
             Ok(())
         };
-        let failed = |cause| Failure::new(format!("cannot read {}: {cause}", name.display()));
+        let failed = Failure::cannot("read", name);
         self.source.rewind().map_err(failed)?;
         let (mut joiner, mut raw, mut number) = (Joiner::default(), Vec::new(), 0);
         while self.source.read_until(b'\n', &mut raw).map_err(failed)? > 0 {

@@ -4,6 +4,8 @@ use std::time::{Duration, Instant};
 
 use serde::Serialize;
 
+use crate::cli::support::table::Column;
+
 /// The calls of one client.
 pub(super) struct Tally {
     start: Instant,
@@ -46,14 +48,14 @@ pub(super) struct Measurement {
 }
 
 impl Measurement {
-    pub const TITLES: [&str; 7] = [
-        "WORK",
-        "CLIENTS",
-        "BYTES",
-        "PER SECOND",
-        "P50 µs",
-        "P99 µs",
-        "P99.9 µs",
+    pub const COLUMNS: &[Column<Self>] = &[
+        ("WORK", |m| m.work.into()),
+        ("CLIENTS", |m| m.clients.to_string()),
+        ("BYTES", |m| m.size.to_string()),
+        ("PER SECOND", |m| format!("{:.0}", m.per_second)),
+        ("P50 µs", |m| m.p50_us.to_string()),
+        ("P99 µs", |m| m.p99_us.to_string()),
+        ("P99.9 µs", |m| m.p999_us.to_string()),
     ];
 
     pub fn of(work: &'static str, size: usize, tallies: Vec<Tally>) -> Self {
@@ -79,18 +81,6 @@ impl Measurement {
             p999_us: permille(999),
         }
     }
-
-    pub fn cells(&self) -> Vec<String> {
-        vec![
-            self.work.to_owned(),
-            self.clients.to_string(),
-            self.size.to_string(),
-            format!("{:.0}", self.per_second),
-            self.p50_us.to_string(),
-            self.p99_us.to_string(),
-            self.p999_us.to_string(),
-        ]
-    }
 }
 
 #[cfg(test)]
@@ -106,6 +96,9 @@ mod tests {
             latencies: micros.map(Duration::from_micros).collect(),
         };
         let both = Measurement::of("work", 7, vec![tally(1, 401..=1000), tally(0, 1..=400)]);
-        assert_eq!(both.cells(), ["work", "2", "7", "250", "500", "990", "999"]);
+        assert_eq!(
+            Vec::from_iter(Measurement::COLUMNS.iter().map(|(_, cell)| cell(&both))),
+            ["work", "2", "7", "250", "500", "990", "999"]
+        );
     }
 }

@@ -235,7 +235,7 @@ fn client_group(scanner: &mut Scanner, file: &TextFile, found: &mut Definitions)
             while !scanner.accept('}') {
                 let line = scanner.line;
                 let name = scanner.word("an event type or `}`")?;
-                found.mention(&name, &file.path, line, &attribute.name);
+                found.mention(&name, |why| file.error(line, Some(&attribute.name), why));
                 names.push(name);
                 if !scanner.accept(',') {
                     scanner.expect('}')?;

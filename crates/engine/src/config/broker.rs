@@ -1,22 +1,20 @@
 //! `[broker]`: event types and client groups, from ADL files and from our own tables.
 
-use std::{
-    collections::BTreeMap,
-    path::{Path, PathBuf},
-};
+use std::collections::BTreeMap;
 
 use atmiq_proto::format::{
     event::{FieldType, TypeDef, check_client_id, check_type_name},
-    text::{FileError, TextFile},
+    text::FileError,
 };
-use serde::Deserialize;
-use toml::{Spanned, Value};
+use toml::Value;
 
 use super::{
     Who, adl,
-    file::{mistake, resolve, set},
-    values::{OrNone, Span, Word},
+    entry::{Entry, Result},
+    values::{either, list, path, plain, time_limit},
 };
+
+const STORAGE: &[&str; 2] = &["guaranteed", "volatile"];
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct BrokerConfig {
@@ -107,92 +105,40 @@ pub(super) struct Definitions {
 }
 
 impl Definitions {
-    pub fn mention(&mut self, entry: &str, file: &Path, line: usize, key: &str) {
+    pub fn mention(&mut self, entry: &str, mistake: impl FnOnce(String) -> FileError) {
         // Exported groups name the vendor's own types, most of which we lack.
         let is_vendors = entry.starts_with("Adapter::") || entry.starts_with("Broker::");
         let is_wildcard = entry.strip_suffix('*').is_some_and(|it| !it.contains('*'));
         if !is_vendors && !is_wildcard {
-            let problem = format!("there is no event type {entry}");
-            let error = FileError::at(file, line, Some(key), problem);
+            let error = mistake(format!("there is no event type {entry}"));
             self.mentions.push((entry.to_owned(), error));
         }
     }
 }
 
-#[derive(Default, Deserialize)]
-#[serde(deny_unknown_fields, expecting = "the table [broker]")]
-pub(super) struct BrokerTable {
-    #[serde(default)]
-    adl: Vec<PathBuf>,
-    #[serde(default, rename = "type")]
-    types: BTreeMap<Spanned<String>, TypeTable>,
-    #[serde(default)]
-    group: BTreeMap<Spanned<String>, GroupTable>,
-}
-
-#[derive(Deserialize)]
-#[serde(
-    deny_unknown_fields,
-    expecting = "a table such as [broker.type.\"A::B\"]"
-)]
-struct TypeTable {
-    fields: Option<Vec<Spanned<String>>>,
-    storage: Option<Word<Storage>>,
-    time_to_live: Option<OrNone<Span>>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a table such as [broker.group.shop]")]
-struct GroupTable {
-    life_cycle: Option<Word<LifeCycle>>,
-    storage: Option<Word<Storage>>,
-    can_publish: Option<Vec<Spanned<String>>>,
-    can_subscribe: Option<Vec<Spanned<String>>>,
-    users: Option<Vec<Spanned<Value>>>,
-}
-
-#[derive(Clone, Copy, PartialEq, Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum Storage {
-    Guaranteed,
-    Volatile,
-}
-
-#[derive(Clone, Copy, PartialEq, Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum LifeCycle {
-    ExplicitDestroy,
-    DestroyOnDisconnect,
-}
-
-impl BrokerTable {
+impl BrokerConfig {
     /// From the least specific: what is predefined, then the ADL files, then our tables.
-    pub fn to_config(&self, file: &TextFile) -> Result<BrokerConfig, FileError> {
-        let mut found = Definitions::default();
-        for path in &self.adl {
-            adl::read(&resolve(file, path), &mut found)?;
-        }
-        let mut config = BrokerConfig::default();
+    pub(super) fn read(table: &Entry) -> Result<Self> {
+        table.expect_table("the table [broker]")?;
+        let (mut config, mut found) = (Self::default(), Definitions::default());
+        table.get("adl", list(|file| adl::read(&path(file)?, &mut found)))?;
         config.types.append(&mut found.types);
         config.groups.append(&mut found.groups);
-        for (written, table) in &self.types {
-            let name = written.get_ref();
-            let key = format!("broker.type.{name}");
-            check_type_name(name).map_err(|it| mistake(file, written, &key, it.message))?;
-            let definition = config.types.entry(name.clone());
-            table.apply(definition.or_insert_with(|| empty_type(name)), file, &key)?;
+        let type_name = |name: &str| {
+            check_type_name(name)
+                .map(|()| name.to_owned())
+                .map_err(|it| it.message)
+        };
+        for (name, table) in table.ask("type").entries(type_name)? {
+            let definition = (config.types.entry(name)).or_insert_with_key(|name| empty_type(name));
+            table.read(|table| read_type(definition, table))?;
         }
-        for (written, table) in &self.group {
-            let name = written.get_ref();
-            let key = format!("broker.group.{name}");
-            check_group_name(name).map_err(|problem| mistake(file, written, &key, problem))?;
-            table.apply(config.groups.entry(name.clone()).or_default(), file, &key)?;
-            let lists = [&table.can_publish, &table.can_subscribe];
-            for entry in lists.into_iter().flatten().flatten() {
-                let line = file.line_at(entry.span().start);
-                found.mention(entry.get_ref(), &file.path, line, &key);
-            }
+        let group_name = |name: &str| check_group_name(name).map(|()| name.to_owned());
+        for (name, table) in table.ask("group").entries(group_name)? {
+            let group = config.groups.entry(name).or_default();
+            table.read(|table| read_group(group, table, &mut found))?;
         }
+        table.check_keys()?;
         let mut mentions = found.mentions.into_iter();
         match mentions.find(|(name, _)| !config.types.contains_key(name)) {
             Some((_, error)) => Err(error),
@@ -201,57 +147,45 @@ impl BrokerTable {
     }
 }
 
-impl TypeTable {
-    fn apply(&self, definition: &mut TypeDef, file: &TextFile, key: &str) -> Result<(), FileError> {
-        set(&mut definition.is_guaranteed, self.storage, |word| {
-            word.0 == Storage::Guaranteed
-        });
-        set(&mut definition.time_to_live, self.time_to_live, |time| {
-            time.0.map(|span| span.0).filter(|time| !time.is_zero())
-        });
-        if let Some(fields) = &self.fields {
-            definition.fields.clear();
-            for field in fields {
-                adl::add_fields(field.get_ref(), &mut definition.fields)
-                    .map_err(|problem| mistake(file, field, &format!("{key}.fields"), problem))?;
-            }
-        }
-        Ok(())
+fn read_type(definition: &mut TypeDef, table: &Entry) -> Result<()> {
+    table.expect_table("a table such as [broker.type.\"A::B\"]")?;
+    let mut fields = Vec::new();
+    let add = |field: &Entry| {
+        adl::add_fields(&plain::<String>(field)?, &mut fields).map_err(|why| field.mistake(why))
+    };
+    if table.get("fields", list(add))?.is_some() {
+        definition.fields = fields;
     }
+    table.set("storage", &mut definition.is_guaranteed, either(STORAGE))?;
+    table.set("time_to_live", &mut definition.time_to_live, time_limit)
 }
 
-impl GroupTable {
-    fn apply(&self, group: &mut Group, file: &TextFile, key: &str) -> Result<(), FileError> {
-        set(&mut group.destroys_on_disconnect, self.life_cycle, |word| {
-            word.0 == LifeCycle::DestroyOnDisconnect
-        });
-        set(&mut group.is_guaranteed, self.storage, |word| {
-            word.0 == Storage::Guaranteed
-        });
-        let names = |list: &[Spanned<String>]| list.iter().map(|it| it.get_ref().clone()).collect();
-        set(&mut group.publishes, self.can_publish.as_deref(), names);
-        set(&mut group.subscribes, self.can_subscribe.as_deref(), names);
-        if let Some(users) = &self.users {
-            let ids = users.iter().map(|user| {
-                member(user.get_ref()).ok_or_else(|| {
-                    let problem = format!("{} is not a user's name or id", user.get_ref());
-                    mistake(file, user, &format!("{key}.users"), problem)
-                })
-            });
-            group.users = Some(ids.collect::<Result<_, _>>()?);
-        }
-        Ok(())
-    }
+fn read_group(group: &mut Group, table: &Entry, found: &mut Definitions) -> Result<()> {
+    table.expect_table("a table such as [broker.group.shop]")?;
+    let life_cycle = either(&["destroy_on_disconnect", "explicit_destroy"]);
+    table.set("life_cycle", &mut group.destroys_on_disconnect, life_cycle)?;
+    table.set("storage", &mut group.is_guaranteed, either(STORAGE))?;
+    let mut types = list(|entry| {
+        let name: String = plain(entry)?;
+        found.mention(&name, |problem| entry.mistake(problem));
+        Ok(name)
+    });
+    table.set("can_publish", &mut group.publishes, &mut types)?;
+    table.set("can_subscribe", &mut group.subscribes, types)?;
+    group.users = table.get("users", list(member))?;
+    Ok(())
 }
 
 /// A local user's id or name, or anyone as a rule would name them.
-fn member(written: &Value) -> Option<Who> {
-    match written {
+fn member(entry: &Entry) -> Result<Who> {
+    let written = plain(entry)?;
+    let who = match &written {
         Value::Integer(id) => u32::try_from(*id).ok().map(Who::User),
         Value::String(text) if text.contains(':') => Who::parse(text).ok(),
         Value::String(name) => Who::parse(&format!("user:{name}")).ok(),
         _ => None,
-    }
+    };
+    who.ok_or_else(|| entry.mistake(format!("{written} is not a user's name or id")))
 }
 
 #[cfg(test)]

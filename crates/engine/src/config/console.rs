@@ -6,9 +6,13 @@ use std::{
 };
 
 use atmiq_proto::net::tls::Identity;
-use serde::{Deserialize, Deserializer, de::Error};
 
-#[derive(Clone, Debug, Default, PartialEq)]
+use super::{
+    entry::{Entry, Result},
+    values::{path, plain},
+};
+
+#[derive(Clone, Debug, PartialEq)]
 pub struct ConsoleConfig {
     /// `None` leaves the console off.
     pub address: Option<SocketAddr>,
@@ -18,6 +22,15 @@ pub struct ConsoleConfig {
 }
 
 impl ConsoleConfig {
+    pub(super) fn read(document: &Entry) -> Result<Self> {
+        Ok(Self {
+            address: document.get("console", address)?,
+            token_file: document.get("console_token_file", path)?,
+            certificate: document.get("console_certificate", path)?,
+            key: document.get("console_key", path)?,
+        })
+    }
+
     /// `None` if it speaks plain HTTP, or is off.
     pub fn identity(&self) -> Result<Option<Identity<'_>>, String> {
         match (self.certificate.as_deref(), self.key.as_deref()) {
@@ -42,16 +55,10 @@ pub fn parse_console_address(text: &str) -> Result<SocketAddr, String> {
     }
 }
 
-pub(super) struct ConsoleAddress(pub SocketAddr);
-
-impl<'de> Deserialize<'de> for ConsoleAddress {
-    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        let text = match toml::Value::deserialize(input)? {
-            toml::Value::String(text) => text,
-            other => other.to_string(),
-        };
-        parse_console_address(&text)
-            .map(Self)
-            .map_err(D::Error::custom)
-    }
+fn address(entry: &Entry) -> Result<SocketAddr> {
+    let text = match plain(entry)? {
+        toml::Value::String(text) => text,
+        other => other.to_string(),
+    };
+    parse_console_address(&text).map_err(|why| entry.mistake(why))
 }

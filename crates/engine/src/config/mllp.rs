@@ -4,18 +4,18 @@ mod tls;
 
 use std::{
     net::{IpAddr, Ipv4Addr, SocketAddr},
-    num::{NonZeroU16, NonZeroUsize},
+    num::NonZeroU16,
     str::FromStr,
     time::Duration,
 };
 
-use atmiq_proto::model::{LARGEST_MESSAGE, QueuePath};
-use serde::{Deserialize, Deserializer, de::Error};
-use toml::Value;
+use atmiq_proto::model::QueuePath;
 
-pub(super) use self::tls::resolve_paths;
 use self::tls::{ListenerTls, SenderTls};
-use super::values::{OrNone, Size, Span, Word};
+use super::{
+    entry::{Entry, Result},
+    values::{either, list, message_size, or_none, parsed, plain, positive, span, text},
+};
 
 /// Keeps every deadline within what a clock can hold.
 const LONGEST_TIME: Duration = Duration::from_secs(365 * 24 * 3600);
@@ -34,6 +34,35 @@ pub struct ListenerConfig {
 }
 
 impl ListenerConfig {
+    /// From an address alone, or a table that has one.
+    pub(super) fn read(table: &Entry) -> Result<Self> {
+        let address = if plain::<String>(table).is_ok() {
+            text(listening_address)(table)?
+        } else {
+            table.expect_table("an address such as \"127.0.0.1:2575\", or a table")?;
+            table.require("address", text(listening_address))?
+        };
+        let hour = Some(Duration::from_secs(3600));
+        let listener = Self {
+            address,
+            allow: table.get_or("allow", list(parsed), Vec::new())?,
+            max_frame_size: table.get_or("max_frame_size", message_size, 16 << 20)? as usize,
+            idle_timeout: table.get_or("idle_timeout", or_none(time), hour)?,
+            max_connections: table.get_or("max_connections", positive, 64)?,
+            always_ack: table.get_or("always_ack", plain, false)?,
+            tls: table.get("tls", ListenerTls::read)?,
+        };
+        table.check_keys()?;
+        let is_open = listener.allow.is_empty() && !table.at("tls").has("client_ca");
+        if is_open && !address.ip().to_canonical().is_loopback() {
+            return Err(table.mistake(format!(
+                "MLLP has no authentication, so listening beyond loopback needs tls.client_ca or a \
+                 list of allowed addresses: {{ address = \"{address}\", allow = [\"10.1.0.0/16\"] }}"
+            )));
+        }
+        Ok(listener)
+    }
+
     pub fn admits(&self, peer: IpAddr) -> bool {
         self.allow.is_empty() || self.allow.iter().any(|network| network.contains(peer))
     }
@@ -52,6 +81,44 @@ pub struct SenderConfig {
     /// Where a rejected message goes. With `None` it holds up the queue.
     pub park_to: Option<QueuePath>,
     pub tls: Option<SenderTls>,
+}
+
+impl SenderConfig {
+    pub(super) fn read(table: &Entry) -> Result<Self> {
+        table.expect_table("a table such as [mllp_sender.lab]")?;
+        let seconds = Duration::from_secs;
+        let mut sender = Self {
+            from: table.require("from", parsed)?,
+            to: table.require("to", text(host_and_port))?,
+            ack_timeout: table.get_or("ack_timeout", time, seconds(30))?,
+            check_ack_id: table.get_or("check_ack_id", plain, true)?,
+            retry_wait: table.get_or("retry_wait", time, seconds(1))?,
+            max_retry_wait: table.get_or("max_retry_wait", time, seconds(60))?,
+            park_to: table.get("park_to", parsed)?,
+            tls: table.get("tls", SenderTls::read)?,
+        };
+        let refuse = |problem| Err(table.mistake(problem));
+        let holds = table.get("on_reject", either(&["hold", "park"]))?;
+        match (holds, &sender.park_to) {
+            (Some(true), Some(_)) => return refuse("park_to has no use with on_reject = \"hold\""),
+            (_, Some(path)) if *path == sender.from => {
+                return refuse("park_to must be another queue than from");
+            }
+            (Some(false), None) => {
+                let path = format!("{}.rejected", sender.from).parse();
+                sender.park_to = Some(path.map_err(|why| table.at("park_to").mistake(why))?);
+            }
+            _ => {}
+        }
+        // A default gives way to the one that is written.
+        match ["retry_wait", "max_retry_wait"].map(|key| table.has(key)) {
+            _ if sender.retry_wait <= sender.max_retry_wait => {}
+            [true, true] => return refuse("max_retry_wait is less than retry_wait"),
+            [true, false] => sender.max_retry_wait = sender.retry_wait,
+            [false, _] => sender.retry_wait = sender.max_retry_wait,
+        }
+        Ok(sender)
+    }
 }
 
 /// An address, or a range such as `10.1.0.0/16`.
@@ -80,7 +147,7 @@ impl FromStr for Network {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let problem = || format!("allow: {text:?} is not an address or a network like 10.1.0.0/16");
+        let problem = || format!("{text:?} is not an address or a network like 10.1.0.0/16");
         let mut parts = text.trim().splitn(2, '/');
         let base = parts.next().and_then(|base| base.parse::<IpAddr>().ok());
         let base = base.ok_or_else(problem)?.to_canonical();
@@ -92,192 +159,51 @@ impl FromStr for Network {
     }
 }
 
-/// An address alone, or a table that has one.
-pub(super) struct ListenerTable(ListenerKeys);
-
-#[derive(Default, Deserialize)]
-#[serde(
-    deny_unknown_fields,
-    expecting = "an address such as \"127.0.0.1:2575\", or a table"
-)]
-struct ListenerKeys {
-    address: String,
-    #[serde(default)]
-    allow: Vec<String>,
-    max_frame_size: Option<Size>,
-    idle_timeout: Option<OrNone<Span>>,
-    max_connections: Option<NonZeroUsize>,
-    #[serde(default)]
-    always_ack: bool,
-    tls: Option<ListenerTls>,
+fn listening_address(text: &str) -> Result<SocketAddr, String> {
+    let address = match text.trim().strip_prefix("localhost:") {
+        Some(port) => (port.parse().ok()).map(|port| (Ipv4Addr::LOCALHOST, port).into()),
+        None => text.trim().parse().ok(),
+    };
+    address.ok_or(format!(
+        "{text:?} is not an address and port, such as \"127.0.0.1:2575\""
+    ))
 }
 
-impl<'de> Deserialize<'de> for ListenerTable {
-    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        match Value::deserialize(input)? {
-            Value::String(address) => Ok(Self(ListenerKeys {
-                address,
-                ..ListenerKeys::default()
-            })),
-            table => serde_path_to_error::deserialize(table)
-                .map(Self)
-                .map_err(|error| {
-                    let (key, problem) = (error.path(), error.inner().message());
-                    D::Error::custom(match key.iter().len() {
-                        0 => problem.to_owned(),
-                        _ => format!("{key}: {problem}"),
-                    })
-                }),
-        }
+fn host_and_port(text: &str) -> Result<String, String> {
+    let to = text.trim();
+    let (host, port) = to.rsplit_once(':').unwrap_or_default();
+    match !host.is_empty() && !host.contains(['/', ' ']) && port.parse::<NonZeroU16>().is_ok() {
+        true => Ok(to.to_owned()),
+        false => Err(format!(
+            "{to:?} is not a host and port, such as \"lab.example:2575\""
+        )),
     }
 }
 
-impl ListenerTable {
-    pub fn to_config(&self) -> Result<ListenerConfig, String> {
-        let keys = &self.0;
-        let address = listening_address(keys.address.trim()).ok_or_else(|| {
-            format!(
-                "{:?} is not an address and port, such as \"127.0.0.1:2575\"",
-                keys.address
-            )
-        })?;
-        let authenticates = keys.tls.as_ref().is_some_and(ListenerTls::authenticates);
-        if keys.allow.is_empty() && !authenticates && !address.ip().to_canonical().is_loopback() {
-            return Err(format!(
-                "MLLP has no authentication, so listening beyond loopback needs tls.client_ca or a \
-                 list of allowed addresses: {{ address = \"{address}\", allow = [\"10.1.0.0/16\"] }}"
-            ));
-        }
-        let max_frame_size = keys.max_frame_size.map_or(16 << 20, |size| size.0);
-        if max_frame_size > LARGEST_MESSAGE {
-            return Err(format!(
-                "max_frame_size: the most is {}MiB",
-                LARGEST_MESSAGE >> 20
-            ));
-        }
-        let idle_timeout = match keys.idle_timeout {
-            Some(OrNone(None)) => None,
-            written => Some(time("idle_timeout", written.and_then(|span| span.0), 3600)?),
-        };
-        Ok(ListenerConfig {
-            address,
-            allow: keys
-                .allow
-                .iter()
-                .map(|text| text.parse())
-                .collect::<Result<_, _>>()?,
-            max_frame_size: max_frame_size as usize,
-            idle_timeout,
-            max_connections: keys.max_connections.map_or(64, Into::into),
-            always_ack: keys.always_ack,
-            tls: keys.tls.clone(),
-        })
-    }
-}
-
-fn listening_address(text: &str) -> Option<SocketAddr> {
-    match text.strip_prefix("localhost:") {
-        Some(port) => Some((Ipv4Addr::LOCALHOST, port.parse().ok()?).into()),
-        None => text.parse().ok(),
-    }
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a table such as [mllp_sender.lab]")]
-pub(super) struct SenderTable {
-    from: String,
-    to: String,
-    ack_timeout: Option<Span>,
-    check_ack_id: Option<bool>,
-    retry_wait: Option<Span>,
-    max_retry_wait: Option<Span>,
-    on_reject: Option<Word<OnReject>>,
-    park_to: Option<String>,
-    tls: Option<SenderTls>,
-}
-
-#[derive(Clone, Copy, Deserialize)]
-#[serde(rename_all = "lowercase")]
-enum OnReject {
-    Hold,
-    Park,
-}
-
-impl SenderTable {
-    pub fn to_config(&self) -> Result<SenderConfig, String> {
-        let queue = |key: &str, text: &str| {
-            text.parse::<QueuePath>()
-                .map_err(|error| format!("{key}: {error}"))
-        };
-        let from = queue("from", &self.from)?;
-        let park_to = match (self.on_reject.map(|word| word.0), &self.park_to) {
-            (Some(OnReject::Hold), Some(_)) => {
-                return Err("park_to has no use with on_reject = \"hold\"".to_owned());
-            }
-            (_, Some(path)) => Some(queue("park_to", path)?),
-            (Some(OnReject::Park), None) => Some(queue("park_to", &format!("{from}.rejected"))?),
-            (_, None) => None,
-        };
-        if park_to.as_ref() == Some(&from) {
-            return Err("park_to must be another queue than from".to_owned());
-        }
-        let to = self.to.trim();
-        let is_address = to.rsplit_once(':').is_some_and(|(host, port)| {
-            let is_host = !host.is_empty() && !host.contains(['/', ' ']);
-            is_host && port.parse::<NonZeroU16>().is_ok()
-        });
-        if !is_address {
-            return Err(format!(
-                "to: {to:?} is not a host and port, such as \"lab.example:2575\""
-            ));
-        }
-        let retry_wait = time("retry_wait", self.retry_wait, 1)?;
-        let max_retry_wait = time("max_retry_wait", self.max_retry_wait, 60)?;
-        if self.max_retry_wait.is_some() && self.retry_wait.is_some() && max_retry_wait < retry_wait
-        {
-            return Err("max_retry_wait is less than retry_wait".to_owned());
-        }
-        let retry_wait = self
-            .max_retry_wait
-            .map_or(retry_wait, |most| retry_wait.min(most.0));
-        Ok(SenderConfig {
-            from,
-            to: to.to_owned(),
-            ack_timeout: time("ack_timeout", self.ack_timeout, 30)?,
-            check_ack_id: self.check_ack_id.unwrap_or(true),
-            retry_wait,
-            max_retry_wait: max_retry_wait.max(retry_wait),
-            park_to,
-            tls: self.tls.clone(),
-        })
-    }
-}
-
-fn time(key: &str, written: Option<Span>, default_seconds: u64) -> Result<Duration, String> {
-    match written.map_or(Duration::from_secs(default_seconds), |span| span.0) {
-        span if span.is_zero() || span > LONGEST_TIME => {
-            Err(format!("{key}: write a time above zero and up to a year"))
-        }
-        span => Ok(span),
-    }
+fn time(entry: &Entry) -> Result<Duration> {
+    let span = Some(span(entry)?).filter(|span| !span.is_zero() && *span <= LONGEST_TIME);
+    span.ok_or_else(|| entry.mistake("write a time above zero and up to a year"))
 }
 
 #[cfg(test)]
 mod tests {
-    use std::collections::BTreeMap;
+    use atmiq_proto::format::text::TextFile;
 
     use super::*;
+    use crate::config::entry::read_file;
+
+    fn read<T>(text: String, read: impl FnOnce(&Entry) -> Result<T>) -> Result<T, String> {
+        let path = "atmiq.toml".into();
+        read_file(&TextFile { path, text }, read).map_err(|mistake| mistake.to_string())
+    }
 
     fn listener(value: &str) -> Result<ListenerConfig, String> {
-        let keys: BTreeMap<String, ListenerTable> =
-            toml::from_str(&format!("mllp = {value}")).map_err(|e| e.message().to_owned())?;
-        keys["mllp"].to_config()
+        let listener = |table: &Entry| table.require("mllp", ListenerConfig::read);
+        read(format!("mllp = {value}"), listener)
     }
 
     fn sender(keys: &str) -> Result<SenderConfig, String> {
-        toml::from_str::<SenderTable>(&format!("from = 'A/OUT'\n{keys}"))
-            .unwrap()
-            .to_config()
+        read(format!("from = 'A/OUT'\n{keys}"), SenderConfig::read)
     }
 
     #[test]

@@ -4,16 +4,18 @@ mod access;
 mod adl;
 mod broker;
 mod console;
-mod file;
+mod entry;
 mod mllp;
 mod network;
 mod node;
 mod qconf;
 mod queue;
-
 mod resource;
 mod sequencer;
+mod space;
 mod store;
+#[cfg(test)]
+mod tests;
 mod topic;
 mod values;
 
@@ -24,33 +26,35 @@ use std::{
 };
 
 use atmiq_proto::{
-    format::text::{FileError, TextFile},
+    format::text::TextFile,
     model::{Feed, Name},
     xa::Resource,
 };
 
-pub use self::access::{Glob, OWN_RESOURCE, Object, Permission, Rights, Rules, Who};
-pub use self::broker::{BrokerConfig, Group};
-pub use self::console::{ConsoleConfig, parse_console_address};
-pub use self::mllp::{ListenerConfig, SenderConfig};
-pub use self::network::{NetworkConfig, Passwords, Port};
-pub use self::queue::{
-    Automation, Limits, Mode, Order, Ordering, QueueConfig, Settings, setting_to_json,
+pub use self::{
+    access::{Glob, OWN_RESOURCE, Object, Permission, Rights, Rules, Who},
+    broker::{BrokerConfig, Group},
+    console::{ConsoleConfig, parse_console_address},
+    mllp::{ListenerConfig, SenderConfig},
+    network::{NetworkConfig, Passwords, Port},
+    queue::{Automation, Limits, Mode, Order, Ordering, QueueConfig, Settings, setting_to_json},
+    sequencer::{
+        Cycle, Field, Form, LARGEST_NUMBER, OnGap, Rewrite, SEQUENCER_SPACE, SequencerConfig,
+        Siding, check_is_open_to_clients, is_held_queue,
+    },
+    space::{SpaceConfig, check_is_bare, space_name},
+    store::{SslMode, StoreHost, StoreTls, StoreUrl},
+    topic::TopicConfig,
+    values::{format_duration, parse_duration},
 };
-
-pub use self::sequencer::{
-    Cycle, Field, Form, LARGEST_NUMBER, OnGap, Rewrite, SEQUENCER_SPACE, SequencerConfig, Siding,
-    check_is_open_to_clients, is_held_queue,
+use self::{
+    entry::{Entry, Result, read_file},
+    node::NodeConfig,
+    values::{message_size, path, positive, size, span, word},
 };
-pub use self::store::{SslMode, StoreHost, StoreTls, StoreUrl};
-pub use self::topic::TopicConfig;
-pub use self::values::{format_duration, parse_duration};
 
 const DEFAULT_SPACE: &str = "QSPACE";
-/// For a space, as every header is in memory.
-const DEFAULT_MAX_MESSAGES: u64 = 50_000_000;
 const DEFAULT_QUEUE: &str = "@";
-const DEFAULT_ERROR_QUEUE: &str = "ERRORQ";
 
 #[derive(Clone, Copy, Debug, PartialEq, serde::Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
@@ -78,7 +82,7 @@ pub struct Config {
     pub server_grace: Duration,
     pub spaces: BTreeMap<Name, SpaceConfig>,
     pub resources: Vec<Resource>,
-    pub nodes: Vec<node::NodeConfig>,
+    pub nodes: Vec<NodeConfig>,
     pub topics: BTreeMap<Name, TopicConfig>,
     /// The settings of `@`, for topics that are not listed.
     pub default_topic: TopicConfig,
@@ -90,59 +94,55 @@ pub struct Config {
     pub mllp_senders: BTreeMap<Name, SenderConfig>,
 }
 
-impl Default for Config {
-    fn default() -> Self {
-        Self {
-            data: None,
-            store: None,
-            log_format: LogFormat::Text,
-            console: ConsoleConfig::default(),
-            max_clients: 10_000,
-            max_message_size: 64 << 20,
-            max_transaction_size: 1 << 30,
-            handover_timeout: Duration::from_secs(5),
-            idle_branch_timeout: Duration::from_secs(180),
-            recovery_interval: Duration::from_secs(30),
-            server_grace: Duration::from_secs(5),
-            spaces: BTreeMap::new(),
-            resources: Vec::new(),
-            nodes: Vec::new(),
-            topics: BTreeMap::new(),
-            default_topic: TopicConfig::default(),
-            subscriptions: BTreeMap::new(),
-            broker: BrokerConfig::default(),
-            access: Rules::default(),
-            network: None,
-            sequencers: BTreeMap::new(),
-            mllp_senders: BTreeMap::new(),
-        }
-    }
-}
-
 impl Config {
     /// Reads `path`, if given, and adds the spaces named on the command line.
-    pub fn load(path: Option<&Path>, extra_spaces: &[Name]) -> Result<Self, FileError> {
+    pub fn load(path: Option<&Path>, extra_spaces: &[Name]) -> Result<Self> {
         Self::from_file(path.map(TextFile::read).transpose()?.as_ref(), extra_spaces)
     }
 
-    pub fn from_file(file: Option<&TextFile>, extra_spaces: &[Name]) -> Result<Self, FileError> {
-        let mut config = file.map(file::parse).transpose()?.unwrap_or_default();
-        for name in extra_spaces {
-            config.spaces.entry(name.clone()).or_default();
-        }
-        if config
-            .spaces
-            .keys()
-            .all(|name| name.as_str() == SEQUENCER_SPACE)
-        {
-            let name = DEFAULT_SPACE.parse().expect("a valid name");
-            config.spaces.insert(name, SpaceConfig::default());
-        }
-        if let Some(file) = file {
-            sequencer::define_queues(&mut config, file)?;
-            node::check(&config, file)?;
-        }
-        Ok(config)
+    pub fn from_file(file: Option<&TextFile>, extra_spaces: &[Name]) -> Result<Self> {
+        read_file(file.unwrap_or(&TextFile::default()), |table| {
+            let mut config = Self::read(table)?;
+            table.check_keys()?;
+            for name in extra_spaces {
+                config.spaces.entry(name.clone()).or_default();
+            }
+            if (config.spaces.keys()).all(|name| name.as_str() == SEQUENCER_SPACE) {
+                let name = DEFAULT_SPACE.parse().expect("a valid name");
+                config.spaces.insert(name, SpaceConfig::default());
+            }
+            sequencer::define_queues(&mut config, table)?;
+            node::check(&config, table).map(|()| config)
+        })
+    }
+
+    fn read(table: &Entry) -> Result<Self> {
+        let time = |key, seconds| table.get_or(key, span, Duration::from_secs(seconds));
+        let (default_topic, topics) = topic::read_all(&table.ask("topic"))?;
+        Ok(Self {
+            data: table.get("data", path)?,
+            store: table.get("store", |url| read_store(url, table.has("data")))?,
+            log_format: table.get_or("log_format", word, LogFormat::Text)?,
+            console: ConsoleConfig::read(table)?,
+            max_clients: table.get_or("max_clients", positive, 10_000)?,
+            max_message_size: table.get_or("max_message_size", message_size, 64 << 20)?,
+            max_transaction_size: table.get_or("max_transaction_size", size, 1 << 30)?,
+            handover_timeout: time("handover_timeout", 5)?,
+            idle_branch_timeout: time("idle_branch_timeout", 180)?,
+            recovery_interval: time("recovery_interval", 30)?,
+            server_grace: time("server_grace", 5)?,
+            spaces: read_spaces(&table.ask("space"))?,
+            resources: Vec::from_iter(table.named("resource", resource::read)?.into_values()),
+            nodes: Vec::from_iter(table.named("node", NodeConfig::read)?.into_values()),
+            topics,
+            default_topic,
+            subscriptions: table.named("subscription", |_, table| topic::read_feed(table))?,
+            broker: table.ask("broker").read(BrokerConfig::read)?,
+            access: table.get_or("allow", Rules::read, Rules::default())?,
+            network: table.get("network", NetworkConfig::read)?,
+            sequencers: table.named("sequencer", SequencerConfig::read)?,
+            mllp_senders: table.named("mllp_sender", |_, table| SenderConfig::read(table))?,
+        })
     }
 
     /// Each sequencer that listens for MLLP.
@@ -187,89 +187,27 @@ impl Config {
     }
 }
 
-/// A slash in a space's name would make `SPACE/QUEUE` ambiguous.
-pub fn space_name(text: &str) -> Result<Name, String> {
-    if text.contains('/') {
-        return Err("a space's name cannot have a slash".to_owned());
+/// It may hold a password, so no error quotes it.
+fn read_store(entry: &Entry, has_data: bool) -> Result<StoreUrl> {
+    if has_data {
+        return Err(entry.mistake("give `store` or `data`, not both"));
     }
-    text.parse().map_err(|error| format!("{error}"))
+    let text = entry.value.and_then(|value| value.get_ref().as_str());
+    StoreUrl::parse(text.unwrap_or_default(), &entry.file.resolve(Path::new("")))
+        .map_err(|problem| entry.mistake(problem))
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct SpaceConfig {
-    pub nodeid: i16,
-    /// `None` lets the daemon choose one and keep it in the store.
-    pub srvid: Option<i16>,
-    pub limits: Limits,
-    pub max_volatile_bytes: u64,
-    pub max_queues: usize,
-    /// Whether a queue that is not listed is made on first use.
-    pub auto_create: bool,
-    /// The settings of `@`, for queues that are not listed.
-    pub default_queue: QueueConfig,
-    pub queues: BTreeMap<Name, QueueConfig>,
-    pub error_queue: Name,
-}
-
-impl Default for SpaceConfig {
-    fn default() -> Self {
-        Self {
-            nodeid: 1,
-            srvid: None,
-            limits: Limits {
-                max_messages: Some(DEFAULT_MAX_MESSAGES),
-                max_bytes: None,
-            },
-            max_volatile_bytes: 256 << 20,
-            max_queues: 100_000,
-            auto_create: true,
-            default_queue: QueueConfig::default(),
-            queues: BTreeMap::new(),
-            error_queue: DEFAULT_ERROR_QUEUE.parse().expect("a valid name"),
+fn read_spaces(tables: &Entry) -> Result<BTreeMap<Name, SpaceConfig>> {
+    let mut spaces = BTreeMap::new();
+    for (name, table) in tables.entries(space_name)? {
+        let space = table.read(|table| SpaceConfig::read(&name, table))?;
+        let numbers = |space: &SpaceConfig| Some((space.nodeid, space.srvid?));
+        let is_twin = |other| numbers(&space).is_some() && numbers(other) == numbers(&space);
+        if let Some((other, _)) = spaces.iter().find(|(_, other)| is_twin(*other)) {
+            let problem = format!("space {other} has the same nodeid and srvid");
+            return Err(table.at("srvid").mistake(problem));
         }
+        spaces.insert(name, space);
     }
-}
-
-impl SpaceConfig {
-    pub fn queue(&self, name: &Name) -> QueueConfig {
-        (self.queues.get(name).cloned()).unwrap_or_else(|| self.unlisted_queue(name))
-    }
-
-    /// An error queue takes nothing from `@`, which might forward or expire what it holds.
-    pub fn unlisted_queue(&self, name: &Name) -> QueueConfig {
-        match self.is_error_queue(name) {
-            true => QueueConfig::default(),
-            false => self.default_queue.clone(),
-        }
-    }
-
-    /// The space's error queue is every message's last stop.
-    pub fn check_error_queue(&self, name: &Name, queue: &QueueConfig) -> Result<(), String> {
-        let passes_on = queue.automation != Automation::Manual || queue.max_rollbacks.is_some();
-        if *name == self.error_queue && passes_on {
-            return Err(format!(
-                "queue {name} is the space's error queue, so it cannot forward or count rollbacks; \
-                 name another in error_queue"
-            ));
-        }
-        Ok(())
-    }
-
-    pub fn is_error_queue(&self, name: &Name) -> bool {
-        let mut queues = self.queues.values().chain([&self.default_queue]);
-        *name == self.error_queue || queues.any(|queue| queue.error_queue.as_ref() == Some(name))
-    }
-}
-
-/// Most places take SPACE/QUEUE, which as an error queue's name would make a stray queue.
-pub fn check_is_bare<'a>(
-    space: &str,
-    mut error_queues: impl Iterator<Item = &'a Name>,
-) -> Result<(), String> {
-    let bare = error_queues.find_map(|name| name.as_str().strip_prefix(space)?.strip_prefix('/'));
-    bare.map_or(Ok(()), |name| {
-        Err(format!(
-            "error_queue is a name within the space; write {name}"
-        ))
-    })
+    Ok(spaces)
 }

@@ -4,7 +4,7 @@ mod passwords;
 
 use std::{
     net::SocketAddr,
-    path::{Path, PathBuf},
+    path::PathBuf,
     sync::{Arc, Mutex},
     time::Duration,
 };
@@ -17,10 +17,12 @@ use atmiq_proto::{
     },
 };
 use rustls::ServerConfig;
-use serde::Deserialize;
 
 pub use self::passwords::Passwords;
-use super::{file::resolve, values::Span};
+use super::{
+    entry::{Entry, Result},
+    values::{path, several, span, text},
+};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct NetworkConfig {
@@ -49,6 +51,59 @@ pub struct ServerTls {
 static IN_FORCE: Mutex<Option<Lifetime>> = Mutex::new(None);
 
 impl NetworkConfig {
+    pub(super) fn read(table: &Entry) -> Result<Self> {
+        table.expect_table("a table, [network]")?;
+        let mut network = Self {
+            ports: table.require("listen", several(text(port)))?,
+            tls: None,
+            passwords: table.get("passwords", passwords)?,
+            logon_timeout: table.get_or("logon_timeout", time, Duration::from_secs(10))?,
+            dead_peer_timeout: table.get_or("dead_peer_timeout", time, Duration::from_secs(15))?,
+        };
+        let [certificate, key, client_ca] =
+            ["certificate", "key", "client_ca"].map(|key| table.get(key, path));
+        table.check_keys()?;
+        let secured = network.secure(certificate?, key?, client_ca?);
+        secured.map(|()| network).map_err(|why| table.mistake(why))
+    }
+
+    /// Loads the certificates, and checks that each port has a way to log on.
+    fn secure(
+        &mut self,
+        certificate: Option<PathBuf>,
+        key: Option<PathBuf>,
+        client_ca: Option<PathBuf>,
+    ) -> Result<(), String> {
+        let has_tls = self.ports.iter().any(|port| port.is_tls);
+        self.tls = match (has_tls, certificate.as_deref(), key.as_deref()) {
+            _ if self.ports.is_empty() => return Err("listen: the list is empty".into()),
+            (true, Some(certificate), Some(key)) => {
+                // The logon tells a client with no certificate what it lacks.
+                let clients = (client_ca.as_deref())
+                    .map_or(ClientCertificate::Unwanted, ClientCertificate::Optional);
+                Some(ServerTls {
+                    config: tls::server(Identity { certificate, key }, clients)?,
+                    file: certificate.to_owned(),
+                    lifetime: Lifetime::of_file(certificate)?,
+                })
+            }
+            (true, ..) => {
+                return Err("tls:// needs certificate and key; `atmiq cert` makes a pair".into());
+            }
+            (false, None, None) if client_ca.is_none() => None,
+            (false, ..) => {
+                return Err("certificate, key and client_ca have no use without tls://".into());
+            }
+        };
+        if self.passwords.is_none() && self.ports.iter().any(|port| !port.is_tls) {
+            return Err("tcp:// needs passwords, as its clients have no certificates".into());
+        }
+        if self.passwords.is_none() && client_ca.is_none() {
+            return Err("nobody could log on; set client_ca, passwords or both".into());
+        }
+        Ok(())
+    }
+
     /// Notes that the ports show this certificate, or will when they open.
     pub fn put_in_force(&self) {
         if let Ok(mut lifetime) = IN_FORCE.lock() {
@@ -67,98 +122,24 @@ impl PartialEq for ServerTls {
     }
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a table, [network]")]
-pub(super) struct NetworkTable {
-    listen: Addresses,
-    certificate: Option<PathBuf>,
-    key: Option<PathBuf>,
-    client_ca: Option<PathBuf>,
-    passwords: Option<PathBuf>,
-    logon_timeout: Option<Span>,
-    dead_peer_timeout: Option<Span>,
+fn port(text: &str) -> Result<Port, String> {
+    let endpoint: Endpoint = text.parse()?;
+    let ip = endpoint.ip().ok_or_else(|| {
+        format!("{endpoint} has a host name; write an IP address, or 0.0.0.0 for all")
+    })?;
+    Ok(Port {
+        address: (ip, endpoint.port).into(),
+        is_tls: endpoint.is_tls,
+    })
 }
 
-#[derive(Deserialize)]
-#[serde(
-    untagged,
-    expecting = "write an address such as \"tls://0.0.0.0:7433\", or a list of them"
-)]
-enum Addresses {
-    One(String),
-    Several(Vec<String>),
+fn passwords(entry: &Entry) -> Result<Arc<Passwords>> {
+    let parsed = TextFile::read(&path(entry)?).and_then(|file| Passwords::parse(&file));
+    parsed.map(Arc::new).map_err(|why| entry.mistake(why))
 }
 
-impl NetworkTable {
-    pub fn to_config(&self, file: &TextFile) -> Result<NetworkConfig, String> {
-        let ports = self.ports().map_err(|why| format!("listen: {why}"))?;
-        let path = |written: &Option<PathBuf>| written.as_ref().map(|path| resolve(file, path));
-        let (client_ca, passwords) = (path(&self.client_ca), path(&self.passwords));
-        let has_tls = ports.iter().any(|port| port.is_tls);
-        let tls = match (has_tls, path(&self.certificate), path(&self.key)) {
-            (true, Some(certificate), Some(key)) => {
-                let (certificate, key) = (&*certificate, &*key);
-                // The logon tells a client with no certificate what it lacks.
-                let clients = (client_ca.as_deref())
-                    .map_or(ClientCertificate::Unwanted, ClientCertificate::Optional);
-                Some(ServerTls {
-                    config: tls::server(Identity { certificate, key }, clients)?,
-                    file: certificate.to_owned(),
-                    lifetime: Lifetime::of_file(certificate)?,
-                })
-            }
-            (true, ..) => {
-                return Err("tls:// needs certificate and key; `atmiq cert` makes a pair".into());
-            }
-            (false, None, None) if client_ca.is_none() => None,
-            (false, ..) => {
-                return Err("certificate, key and client_ca have no use without tls://".into());
-            }
-        };
-        if passwords.is_none() && ports.iter().any(|port| !port.is_tls) {
-            return Err("tcp:// needs passwords, as its clients have no certificates".into());
-        }
-        if passwords.is_none() && client_ca.is_none() {
-            return Err("nobody could log on; set client_ca, passwords or both".into());
-        }
-        Ok(NetworkConfig {
-            ports,
-            tls,
-            passwords: passwords.as_deref().map(read_passwords).transpose()?,
-            logon_timeout: time("logon_timeout", self.logon_timeout, 10)?,
-            dead_peer_timeout: time("dead_peer_timeout", self.dead_peer_timeout, 15)?,
-        })
-    }
-
-    fn ports(&self) -> Result<Vec<Port>, String> {
-        let written = match &self.listen {
-            Addresses::One(address) => std::slice::from_ref(address),
-            Addresses::Several(list) if list.is_empty() => return Err("the list is empty".into()),
-            Addresses::Several(list) => list,
-        };
-        let port = |text: &String| {
-            let endpoint: Endpoint = text.parse()?;
-            let ip = endpoint.ip().ok_or_else(|| {
-                format!("{endpoint} has a host name; write an IP address, or 0.0.0.0 for all")
-            })?;
-            Ok(Port {
-                address: (ip, endpoint.port).into(),
-                is_tls: endpoint.is_tls,
-            })
-        };
-        written.iter().map(port).collect()
-    }
-}
-
-fn read_passwords(path: &Path) -> Result<Arc<Passwords>, String> {
-    let parsed = TextFile::read(path).and_then(|file| Passwords::parse(&file));
-    parsed
-        .map(Arc::new)
-        .map_err(|why| format!("passwords: {why}"))
-}
-
-fn time(key: &str, written: Option<Span>, default_seconds: u64) -> Result<Duration, String> {
-    let span = written.map_or(Duration::from_secs(default_seconds), |span| span.0);
-    let is_in_range = (Duration::from_secs(2)..=Duration::from_secs(3600)).contains(&span);
-    (is_in_range.then_some(span)).ok_or_else(|| format!("{key}: write a time from 2s to 1h"))
+fn time(entry: &Entry) -> Result<Duration> {
+    let range = Duration::from_secs(2)..=Duration::from_secs(3600);
+    let span = Some(span(entry)?).filter(|span| range.contains(span));
+    span.ok_or_else(|| entry.mistake("write a time from 2s to 1h"))
 }

@@ -1,15 +1,15 @@
 //! `[node.NAME]`: another daemon, to which clients take the calls for its spaces.
 
-use std::{collections::BTreeMap, path::Path};
+use std::collections::BTreeMap;
 
-use atmiq_proto::{
-    format::text::{FileError, TextFile},
-    model::Name,
-    xa::Node,
+use atmiq_proto::{format::text::TextFile, model::Name, xa::Node};
+
+use super::{
+    Config, SEQUENCER_SPACE,
+    entry::{Entry, Result},
+    space_name,
+    values::{absolute, environment, list, plain, text},
 };
-use serde::Deserialize;
-
-use super::{Config, SEQUENCER_SPACE, file::resolve, values::SpaceName};
 
 #[derive(Clone, PartialEq)]
 pub struct NodeConfig {
@@ -26,63 +26,48 @@ impl std::fmt::Debug for NodeConfig {
     }
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a table such as [node.east]")]
-pub(super) struct NodeTable {
-    address: String,
-    #[serde(default)]
-    spaces: Vec<SpaceName>,
-    nodeid: Option<i64>,
-    #[serde(default)]
-    environment: BTreeMap<String, String>,
-}
-
-impl NodeTable {
-    pub fn to_config(&self, name: Name, file: &TextFile) -> Result<NodeConfig, String> {
-        let written = self.address.split(',').map(str::trim);
-        let addresses: Vec<_> = written
-            .filter(|address| !address.is_empty())
-            .map(|address| from_anywhere(address, file))
-            .collect();
-        if addresses.is_empty() {
-            return Err("`address` is empty; write it as in ATMIQ_ADDR".to_owned());
+impl NodeConfig {
+    pub(super) fn read(name: &Name, table: &Entry) -> Result<Self> {
+        table.expect_table("a table such as [node.east]")?;
+        let address = from_anywhere(&table.require("address", plain::<String>)?, table.file);
+        let spaces = table.get_or("spaces", list(text(space_name)), Vec::new())?;
+        let nodeid = table.get("nodeid", plain::<i64>)?;
+        let environment = table.ask("environment").read(environment)?;
+        table.check_keys()?;
+        if address.is_empty() {
+            return Err(table.mistake("`address` is empty; write it as in ATMIQ_ADDR"));
         }
-        let in_range = |number| i16::try_from(number).ok().filter(|&number| number > 0);
-        let nodeid = self.nodeid.map(|number| {
-            in_range(number).ok_or(format!("`nodeid` is a number from 1 to {}", i16::MAX))
-        });
-        if self.spaces.is_empty() && nodeid.is_none() {
-            return Err("give its `spaces`, its `nodeid` or both".to_owned());
+        if nodeid.is_some_and(|number| !(1..=i16::MAX.into()).contains(&number)) {
+            return Err(table.mistake(format!("`nodeid` is a number from 1 to {}", i16::MAX)));
         }
-        Ok(NodeConfig {
-            route: Node {
-                name,
-                address: addresses.join(","),
-                spaces: self.spaces.iter().map(|space| space.0.clone()).collect(),
-                nodeid: nodeid.transpose()?,
-            },
-            environment: self.environment.clone(),
-        })
+        if spaces.is_empty() && nodeid.is_none() {
+            return Err(table.mistake("give its `spaces`, its `nodeid` or both"));
+        }
+        let route = Node {
+            name: name.clone(),
+            address,
+            spaces,
+            nodeid: nodeid.map(|number| number as i16),
+        };
+        Ok(Self { route, environment })
     }
 }
 
-/// Clients run in other folders, so a socket's path is made absolute.
-fn from_anywhere(address: &str, file: &TextFile) -> String {
-    if address.contains("://") {
-        return address.to_owned();
-    }
-    let path = resolve(file, Path::new(address));
-    let path = std::path::absolute(&path).unwrap_or(path);
-    path.display().to_string()
+/// Clients run in other folders, so each socket's path is made absolute.
+fn from_anywhere(addresses: &str, file: &TextFile) -> String {
+    let written = addresses.split(',').map(str::trim);
+    let all = (written.filter(|it| !it.is_empty())).map(|address| match address.contains("://") {
+        true => address.to_owned(),
+        false => absolute(file, address).display().to_string(),
+    });
+    all.collect::<Vec<_>>().join(",")
 }
 
 /// Fails unless each space, `nodeid` and participant's name leads to one place.
-pub(super) fn check(config: &Config, file: &TextFile) -> Result<(), FileError> {
+pub(super) fn check(config: &Config, document: &Entry) -> Result<()> {
     for (index, NodeConfig { route, .. }) in config.nodes.iter().enumerate() {
         if let Some(problem) = clash(route, &config.nodes[..index], config) {
-            let key = format!("node.{}", route.name);
-            let start = file.text.find(&format!("{key}]")).unwrap_or(0);
-            return Err(file.error(file.line_at(start), Some(&key), problem));
+            return Err(document.at("node").at(route.name.as_str()).mistake(problem));
         }
     }
     Ok(())

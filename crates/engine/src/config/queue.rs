@@ -1,7 +1,6 @@
 //! The settings of one queue.
 
 mod settings;
-mod table;
 
 use std::time::Duration;
 
@@ -9,7 +8,6 @@ use atmiq_proto::model::{Durability, Name, Timestamp};
 use serde::Deserialize;
 
 pub use self::settings::{Settings, setting_to_json};
-pub(super) use self::table::QueueTable;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct QueueConfig {

@@ -7,17 +7,16 @@ mod tests;
 use std::{collections::BTreeSet, time::Duration};
 
 use atmiq_proto::{
-    format::{
-        hl7::FieldPath,
-        record::KeyFields,
-        text::{FileError, TextFile},
-    },
-    model::{FirstNumber, Name, QueuePath, Space},
+    format::{hl7::FieldPath, record::KeyFields},
+    model::{self, ErrorKind, FirstNumber, Name, QueuePath, Space},
 };
 use serde::Deserialize;
 
-pub(super) use self::table::SequencerTable;
-use super::{Config, DEFAULT_MAX_MESSAGES, ListenerConfig, Order, QueueConfig};
+use super::{
+    Config, ListenerConfig, Order, QueueConfig,
+    entry::{Entry, Result},
+    space::DEFAULT_MAX_MESSAGES,
+};
 
 /// Where each sequencer takes messages in and keeps them.
 pub const SEQUENCER_SPACE: &str = "SEQUENCER";
@@ -32,13 +31,11 @@ pub fn is_held_queue(space: &Name, queue: &Name) -> bool {
     space.as_str() == SEQUENCER_SPACE && queue.as_str().ends_with(HELD)
 }
 
-pub fn check_is_open_to_clients(space: &Name, queue: &Name) -> atmiq_proto::model::Result<()> {
+pub fn check_is_open_to_clients(space: &Name, queue: &Name) -> model::Result<()> {
     match is_held_queue(space, queue) {
-        true => Err(
-            atmiq_proto::model::ErrorKind::PermissionDenied.because(format!(
-                "queue {space}/{queue} is a sequencer's own; see `atmiq sequencer streams`"
-            )),
-        ),
+        true => Err(ErrorKind::PermissionDenied.because(format!(
+            "queue {space}/{queue} is a sequencer's own; see `atmiq sequencer streams`"
+        ))),
         false => Ok(()),
     }
 }
@@ -136,12 +133,8 @@ impl SequencerConfig {
 }
 
 /// Defines every queue that a sequencer or an MLLP sender names, once all spaces are known.
-pub(super) fn define_queues(config: &mut Config, file: &TextFile) -> Result<(), FileError> {
-    let mistake = |table: &str, name: &dyn std::fmt::Display, problem: String| {
-        let key = format!("{table}.{name}");
-        let line = file.text.lines().position(|line| line.contains(&key));
-        file.error(line.unwrap_or(0) + 1, Some(&key), problem)
-    };
+pub(super) fn define_queues(config: &mut Config, document: &Entry) -> Result<()> {
+    let mistake = |table, name: &str, problem: String| document.at(table).at(name).mistake(problem);
     if !config.sequencers.is_empty() {
         let name = SEQUENCER_SPACE.parse().expect("a valid name");
         let space = config.spaces.entry(name).or_default();
@@ -149,16 +142,17 @@ pub(super) fn define_queues(config: &mut Config, file: &TextFile) -> Result<(), 
         let is_low = |most| most < DEFAULT_MAX_MESSAGES;
         if space.limits.max_bytes.is_some() || space.limits.max_messages.is_some_and(is_low) {
             let problem = "limit its queues, not the whole space".to_owned();
-            return Err(mistake("space", &SEQUENCER_SPACE, problem));
+            return Err(mistake("space", SEQUENCER_SPACE, problem));
         }
         space.auto_create = false;
     }
     for (name, sequencer) in config.sequencers.clone() {
-        define_sequencer(config, &sequencer).map_err(|why| mistake("sequencer", &name, why))?;
+        define_sequencer(config, &sequencer)
+            .map_err(|why| mistake("sequencer", name.as_str(), why))?;
     }
     let mut drained = Vec::new();
     for (name, sender) in config.mllp_senders.clone() {
-        let mistake = |problem| mistake("mllp_sender", &name, problem);
+        let mistake = |problem| mistake("mllp_sender", name.as_str(), problem);
         if drained.contains(&sender.from) {
             return Err(mistake(format!("another sender drains {}", sender.from)));
         }
@@ -183,17 +177,13 @@ fn define_sequencer(config: &mut Config, sequencer: &SequencerConfig) -> Result<
         ..QueueConfig::default()
     };
     let intake = space.queues.get(&sequencer.intake.queue);
-    let limits = intake.map(|queue| queue.limits).unwrap_or_default();
     let limited = QueueConfig {
-        limits,
+        limits: intake.map(|queue| queue.limits).unwrap_or_default(),
         ..plain.clone()
     };
+    let only_limits = "only max_messages and max_bytes";
     let own = [
-        (
-            &sequencer.intake,
-            limited,
-            "only max_messages and max_bytes",
-        ),
+        (&sequencer.intake, limited, only_limits),
         (&sequencer.held, plain.clone(), "no settings"),
         (&sequencer.errors, plain, "no settings"),
     ];

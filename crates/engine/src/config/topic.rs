@@ -1,16 +1,16 @@
 //! `[topic.NAME]` and `[subscription.NAME]`.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use atmiq_proto::{
     format::record::{Condition, KeyFields, TopicPattern},
-    model::{Feed, FeedTarget, Name, Result, Topics, invalid},
+    model::{Feed, FeedTarget, Filter, Name, Topics},
 };
-use serde::Deserialize;
 
 use super::{
-    file::set,
-    values::{OrNone, Size, Span},
+    DEFAULT_QUEUE,
+    entry::{Entry, Result},
+    values::{or_none, parsed, plain, size, span, text},
 };
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -24,75 +24,55 @@ pub struct TopicConfig {
     pub expire_after: Option<Duration>,
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a table such as [topic.orders]")]
-pub(super) struct TopicTable {
-    key: Option<Vec<String>>,
-    max_age: Option<OrNone<Span>>,
-    max_bytes: Option<OrNone<Size>>,
-    expire_after: Option<OrNone<Span>>,
-}
-
-impl TopicTable {
-    pub fn to_config(&self, defaults: &TopicConfig) -> Result<TopicConfig> {
-        let mut topic = defaults.clone();
-        topic.is_configured = true;
-        set(
-            &mut topic.key,
-            self.key.as_deref().map(KeyFields::parse).transpose()?,
-            Some,
-        );
-        set(&mut topic.max_age, self.max_age, |age| {
-            age.0.map(|span| span.0)
-        });
-        set(&mut topic.max_bytes, self.max_bytes, |bytes| {
-            bytes.0.map(|size| size.0)
-        });
-        set(&mut topic.expire_after, self.expire_after, |after| {
-            after.0.map(|span| span.0)
-        });
-        if [topic.max_age, topic.expire_after].contains(&Some(Duration::ZERO)) {
-            return Err(invalid(
-                "a time of 0 would discard everything; write \"none\" to keep it",
-            ));
-        }
-        if self.expire_after.is_some_and(|after| after.0.is_some()) && topic.key.is_none() {
-            return Err(invalid(
-                "expire_after is for keyed topics; max_age limits the log",
-            ));
-        }
-        Ok(topic)
+/// Gives the settings of `@`, and those of each topic that is listed.
+pub(super) fn read_all(tables: &Entry) -> Result<(TopicConfig, BTreeMap<Name, TopicConfig>)> {
+    let mut tables = tables.entries(str::parse::<Name>)?;
+    let (mut default, mut topics) = (TopicConfig::default(), BTreeMap::new());
+    if let Some(table) = tables.remove(DEFAULT_QUEUE) {
+        default = table.read(|table| read(default, table))?;
     }
-}
-
-#[derive(Deserialize)]
-#[serde(
-    deny_unknown_fields,
-    expecting = "a table such as [subscription.billing]"
-)]
-pub(super) struct SubscriptionTable {
-    topic: Option<Name>,
-    pattern: Option<String>,
-    filter: Option<String>,
-    to: String,
-}
-
-impl SubscriptionTable {
-    pub fn to_feed(&self) -> Result<Feed> {
-        let topics = match (&self.topic, &self.pattern) {
-            (Some(name), None) => Topics::Named(name.clone()),
-            (None, Some(pattern)) => {
-                TopicPattern::compile(pattern).map(|_| Topics::Matching(pattern.clone()))?
-            }
-            _ => return Err(invalid("give one of `topic` and `pattern`")),
-        };
-        let filter = self.filter.as_deref().map(Into::into);
-        filter.as_ref().map(Condition::compile).transpose()?;
-        let target = FeedTarget::Queue(self.to.parse()?, Box::default());
-        Ok(Feed {
-            topics,
-            filter,
-            target,
-        })
+    for (name, table) in tables {
+        topics.insert(name, table.read(|table| read(default.clone(), table))?);
     }
+    Ok((default, topics))
+}
+
+fn read(mut topic: TopicConfig, table: &Entry) -> Result<TopicConfig> {
+    table.expect_table("a table such as [topic.orders]")?;
+    topic.is_configured = true;
+    if let Some(paths) = table.get("key", plain::<Vec<String>>)? {
+        topic.key = Some(KeyFields::parse(&paths).map_err(|why| table.mistake(why))?);
+    }
+    table.set("max_age", &mut topic.max_age, or_none(span))?;
+    table.set("max_bytes", &mut topic.max_bytes, or_none(size))?;
+    table.set("expire_after", &mut topic.expire_after, or_none(span))?;
+    table.check_keys()?;
+    if [topic.max_age, topic.expire_after].contains(&Some(Duration::ZERO)) {
+        let problem = "a time of 0 would discard everything; write \"none\" to keep it";
+        return Err(table.mistake(problem));
+    }
+    if topic.expire_after.is_some() && topic.key.is_none() {
+        return Err(table.mistake("expire_after is for keyed topics; max_age limits the log"));
+    }
+    Ok(topic)
+}
+
+pub(super) fn read_feed(table: &Entry) -> Result<Feed> {
+    table.expect_table("a table such as [subscription.billing]")?;
+    let topic = table.get("topic", parsed)?;
+    let pattern = table.get("pattern", text(TopicPattern::compile))?;
+    let checked = |text: &str| Condition::compile(&text.into()).map(|_| Filter::from(text));
+    let filter = table.get("filter", text(checked))?;
+    let target = FeedTarget::Queue(table.require("to", parsed)?, Box::default());
+    table.check_keys()?;
+    let topics = match (topic, pattern) {
+        (Some(name), None) => Topics::Named(name),
+        (None, Some(pattern)) => Topics::Matching(pattern.source),
+        _ => return Err(table.mistake("give one of `topic` and `pattern`")),
+    };
+    Ok(Feed {
+        topics,
+        filter,
+        target,
+    })
 }

@@ -41,7 +41,7 @@ impl FileError {
     /// For text that came from no file.
     pub fn without_place(self) -> String {
         match self.key {
-            Some(key) => format!("{}: {}", key.trim_start_matches('.'), self.problem),
+            Some(key) => format!("{key}: {}", self.problem),
             None => self.problem,
         }
     }
@@ -61,6 +61,7 @@ impl fmt::Display for FileError {
 }
 
 /// A file's text, with LF line ends and no byte order mark.
+#[derive(Default)]
 pub struct TextFile {
     pub path: PathBuf,
     pub text: String,

@@ -135,7 +135,7 @@ mod tests {
     use std::sync::mpsc;
 
     use super::*;
-    use atmiq_engine::config::Config;
+    use atmiq_engine::config::Rules;
     use atmiq_proto::model::Principal;
 
     #[test]
@@ -143,7 +143,7 @@ mod tests {
         let principal = Principal::Network("operator".parse().unwrap());
         let caller = Caller {
             session: 1,
-            rights: Config::default().access.rights_of(&principal),
+            rights: Rules::default().rights_of(&principal),
             principal,
             label: "operator".into(),
         };

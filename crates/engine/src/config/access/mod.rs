@@ -2,7 +2,6 @@
 
 mod pattern;
 mod rights;
-mod table;
 
 use std::{collections::BTreeSet, sync::Arc};
 
@@ -10,10 +9,13 @@ use atmiq_proto::model::Principal;
 use nix::unistd::Uid;
 
 use self::pattern::Pattern;
-pub(super) use self::table::{RuleTable, read_rules};
 pub use self::{
     pattern::{Glob, Object, Who},
     rights::Rights,
+};
+use super::{
+    entry::{Entry, Result},
+    values::{list, plain, text},
 };
 pub use atmiq_proto::model::{OWN_RESOURCE, Permission};
 
@@ -26,6 +28,36 @@ struct Rule {
 }
 
 impl Rule {
+    fn read(table: &Entry) -> Result<Self> {
+        use Permission::*;
+        table.expect_table("a table under [[allow]]")?;
+        let owner = |text: &str| match Who::parse(text)? {
+            Who::Group(_) => Err("a group owns nothing; name its users".to_owned()),
+            who => Ok(who),
+        };
+        let mut rule = Self {
+            who: table.get_or("who", list(text(Who::parse)), Vec::new())?,
+            grants_all: table.get_or("all", plain, false)?,
+            grants: Vec::new(),
+            act_for: table.get_or("act_for", list(text(owner)), Vec::new())?,
+        };
+        let on_queues = [Enqueue, Dequeue, Administer];
+        let on_names = [Publish, Subscribe, Advertise, Call, Coordinate];
+        for permission in on_queues.into_iter().chain(on_names) {
+            let parse = match on_queues.contains(&permission) {
+                true => Pattern::for_queues,
+                false => Pattern::for_names,
+            };
+            let patterns = table.get_or(&permission.to_string(), list(text(parse)), Vec::new())?;
+            (rule.grants).extend(patterns.into_iter().map(|pattern| (permission, pattern)));
+        }
+        table.check_keys()?;
+        if rule.who.is_empty() {
+            return Err(table.mistake("say whom the rule is for, such as who = [\"user:alice\"]"));
+        }
+        Ok(rule)
+    }
+
     fn names(&self, principal: &Principal) -> bool {
         self.who.iter().any(|who| who.names(principal))
     }
@@ -47,6 +79,13 @@ impl Default for Rules {
 }
 
 impl Rules {
+    pub(super) fn read(tables: &Entry) -> Result<Self> {
+        Ok(Self {
+            rules: list(|table| Rule::read(table).map(Arc::new))(tables)?,
+            ..Self::default()
+        })
+    }
+
     pub fn rights_of(&self, principal: &Principal) -> Rights {
         if matches!(principal, Principal::Local { uid, .. } if [0, self.own_user].contains(uid)) {
             return Rights::UNLIMITED;

@@ -3,17 +3,15 @@
 
 use std::{path::PathBuf, sync::Arc};
 
-use atmiq_proto::{
-    format::text::TextFile,
-    net::tls::{self, ClientCertificate, Identity},
-};
+use atmiq_proto::net::tls::{self, ClientCertificate, Identity};
 use rustls::{ClientConfig, ServerConfig};
-use serde::Deserialize;
 
-use crate::config::{Config, file::resolve};
+use crate::config::{
+    entry::{Entry, Result},
+    values::path,
+};
 
-#[derive(Clone, Debug, PartialEq, Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a table with certificate and key")]
+#[derive(Clone, Debug, PartialEq)]
 pub struct ListenerTls {
     pub certificate: PathBuf,
     key: PathBuf,
@@ -21,8 +19,13 @@ pub struct ListenerTls {
 }
 
 impl ListenerTls {
-    pub fn authenticates(&self) -> bool {
-        self.client_ca.is_some()
+    pub(super) fn read(table: &Entry) -> Result<Self> {
+        table.expect_table("a table with certificate and key")?;
+        Ok(Self {
+            certificate: table.require("certificate", path)?,
+            key: table.require("key", path)?,
+            client_ca: table.get("client_ca", path)?,
+        })
     }
 
     pub fn load(&self) -> Result<Arc<ServerConfig>, String> {
@@ -33,8 +36,7 @@ impl ListenerTls {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a table such as { ca = \"ca.pem\" }")]
+#[derive(Clone, Debug, PartialEq)]
 pub struct SenderTls {
     ca: Option<PathBuf>,
     pub certificate: Option<PathBuf>,
@@ -42,6 +44,15 @@ pub struct SenderTls {
 }
 
 impl SenderTls {
+    pub(super) fn read(table: &Entry) -> Result<Self> {
+        table.expect_table("a table such as { ca = \"ca.pem\" }")?;
+        Ok(Self {
+            ca: table.get("ca", path)?,
+            certificate: table.get("certificate", path)?,
+            key: table.get("key", path)?,
+        })
+    }
+
     pub fn load(&self) -> Result<Arc<ClientConfig>, String> {
         let identity = match (&self.certificate, &self.key) {
             (Some(certificate), Some(key)) => Some(Identity { certificate, key }),
@@ -49,27 +60,5 @@ impl SenderTls {
             _ => return Err("certificate and key go together".to_owned()),
         };
         tls::client(self.ca.as_deref(), identity)
-    }
-}
-
-/// Makes every path start at the folder of `file`.
-pub(in crate::config) fn resolve_paths(config: &mut Config, file: &TextFile) {
-    let listeners = config.sequencers.values_mut();
-    let listeners = listeners.filter_map(|sequencer| sequencer.mllp.as_mut()?.tls.as_mut());
-    let senders = config.mllp_senders.values_mut();
-    let senders = senders.filter_map(|sender| sender.tls.as_mut());
-    let paths = listeners
-        .flat_map(|tls| {
-            [
-                Some(&mut tls.certificate),
-                Some(&mut tls.key),
-                tls.client_ca.as_mut(),
-            ]
-        })
-        .chain(
-            senders.flat_map(|tls| [tls.ca.as_mut(), tls.certificate.as_mut(), tls.key.as_mut()]),
-        );
-    for path in paths.flatten() {
-        *path = resolve(file, path);
     }
 }

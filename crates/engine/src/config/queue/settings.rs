@@ -1,11 +1,16 @@
-//! A queue's settings as `KEY=VALUE`, which is how an operator's command gives and shows them.
+//! A queue's settings by key: in `[space.NAME.queue.NAME]`, and as `KEY=VALUE`, which is how an
+//! operator's command gives and shows them.
 
-use std::{collections::BTreeMap, path::PathBuf};
+use std::{collections::BTreeMap, time::Duration};
 
-use atmiq_proto::format::text::TextFile;
+use atmiq_proto::format::text::{FileError, TextFile};
 
-use super::{Automation, QueueConfig, QueueTable, Target};
-use crate::config::{file::deserialize, format_duration};
+use super::{Automation, Limits, QueueConfig, Target};
+use crate::config::{
+    entry::{Entry, Result, read_file},
+    format_duration,
+    values::{or_none, parsed, plain, positive, size, span, text, time_limit, word},
+};
 
 pub type Settings = BTreeMap<String, String>;
 
@@ -29,15 +34,89 @@ pub fn setting_to_json(key: &str, value: &str) -> serde_json::Value {
     }
 }
 
-fn or_none(value: Option<impl ToString>) -> String {
+fn show(value: Option<impl ToString>) -> String {
     value.map_or("none".to_owned(), |value| value.to_string())
 }
 
-fn word(value: impl std::fmt::Debug) -> String {
+fn show_word(value: impl std::fmt::Debug) -> String {
     format!("{value:?}").to_lowercase()
 }
 
+fn lifetime(entry: &Entry) -> Result<Duration> {
+    let problem = "0 would discard every message; write \"none\" to keep them";
+    let span = Some(span(entry)?).filter(|span| !span.is_zero());
+    span.ok_or_else(|| entry.mistake(problem))
+}
+
+impl Limits {
+    pub(in crate::config) fn read(&mut self, table: &Entry) -> Result<()> {
+        table.set("max_messages", &mut self.max_messages, or_none(positive))?;
+        table.set("max_bytes", &mut self.max_bytes, or_none(size))
+    }
+}
+
 impl QueueConfig {
+    /// Changes what the table sets.
+    pub(in crate::config) fn read(&mut self, table: &Entry) -> Result<()> {
+        table.expect_table("a table such as [space.BANK.queue.PAYMENTS]")?;
+        table.set("mode", &mut self.mode, word)?;
+        table.set("order", &mut self.order, word)?;
+        table.set("durability", &mut self.durability, word)?;
+        self.limits.read(table)?;
+        table.set("expire_after", &mut self.expire_after, or_none(lifetime))?;
+        let target = table.get("forward_to", or_none(text(Target::parse)))?;
+        let is_transactional = table.get("transactional", plain)?;
+        self.tries = table.get_or("tries", plain, self.tries)?.max(1);
+        table.set("first_wait", &mut self.first_wait, span)?;
+        table.set("retry_wait", &mut self.retry_wait, span)?;
+        self.paces_readers |= ["tries", "first_wait", "retry_wait"]
+            .iter()
+            .any(|key| table.has(key));
+        table.set("max_retry_wait", &mut self.max_retry_wait, or_none(span))?;
+        table.set("forward_timeout", &mut self.forward_timeout, time_limit)?;
+        table.set("workers", &mut self.workers, positive)?;
+        table.set("sync", &mut self.ordering, word)?;
+        table.set(
+            "failure_gets_request",
+            &mut self.failure_gets_request,
+            plain,
+        )?;
+        table.set("wait_for_server", &mut self.waits_for_server, plain)?;
+        table.set("error_queue", &mut self.error_queue, or_none(parsed))?;
+        table.set("max_rollbacks", &mut self.max_rollbacks, or_none(positive))?;
+        // A low one that was chosen for another high one may not suit this.
+        if let Some(high) = table.get("high_depth", or_none(positive))? {
+            (self.high_depth, self.low_depth) = (high, None);
+        }
+        table.set("low_depth", &mut self.low_depth, or_none(plain))?;
+        table.check_keys()?;
+
+        if let Some(target) = target {
+            self.target = target.unwrap_or(Target::None);
+            self.automation = match self.automation {
+                _ if self.target == Target::None => Automation::Manual,
+                Automation::Manual => Automation::InTransaction,
+                inherited => inherited,
+            };
+        }
+        let refuse = |key, problem: &str| Err(table.at(key).mistake(problem));
+        self.automation = match is_transactional {
+            Some(_) if self.automation == Automation::Manual => {
+                return refuse("transactional", "it means something only with forward_to");
+            }
+            Some(true) => Automation::InTransaction,
+            Some(false) => Automation::AtLeastOnce,
+            None => self.automation,
+        };
+        match (self.high_depth, self.low_depth) {
+            (None, Some(_)) => refuse("low_depth", "it means something only with high_depth"),
+            (Some(high), Some(low)) if low >= high => {
+                refuse("low_depth", &format!("write less than high_depth, {high}"))
+            }
+            _ => Ok(()),
+        }
+    }
+
     pub fn check_keys<V>(settings: &BTreeMap<String, V>) -> Result<(), String> {
         let known = Self::default().settings().map(|(key, _)| key);
         match settings.keys().find(|key| !known.contains(&key.as_str())) {
@@ -54,14 +133,11 @@ impl QueueConfig {
         let pairs = settings.iter();
         let table: toml::Table = pairs.map(|(k, v)| (k.clone(), typed(k, v))).collect();
         let file = TextFile {
-            path: PathBuf::new(),
             text: table.to_string(),
+            ..TextFile::default()
         };
-        let table = deserialize::<QueueTable>(&file);
-        let applied = table.and_then(|table| table.apply(&mut self, &file, ""));
-        applied
-            .map(|()| self)
-            .map_err(|mistake| mistake.without_place())
+        read_file(&file, |table| self.read(table)).map_err(FileError::without_place)?;
+        Ok(self)
     }
 
     /// Every key, with a value that could be written back.
@@ -75,27 +151,27 @@ impl QueueConfig {
         };
         let is_transactional = self.automation != Automation::AtLeastOnce;
         [
-            ("mode", word(self.mode)),
-            ("order", word(self.order)),
-            ("durability", word(self.durability)),
-            ("max_messages", or_none(self.limits.max_messages)),
-            ("max_bytes", or_none(self.limits.max_bytes)),
-            ("expire_after", or_none(self.expire_after.map(span))),
-            ("high_depth", or_none(self.high_depth)),
-            ("low_depth", or_none(self.thresholds().map(|(_, low)| low))),
-            ("forward_to", or_none(service)),
+            ("mode", show_word(self.mode)),
+            ("order", show_word(self.order)),
+            ("durability", show_word(self.durability)),
+            ("max_messages", show(self.limits.max_messages)),
+            ("max_bytes", show(self.limits.max_bytes)),
+            ("expire_after", show(self.expire_after.map(span))),
+            ("high_depth", show(self.high_depth)),
+            ("low_depth", show(self.thresholds().map(|(_, low)| low))),
+            ("forward_to", show(service)),
             ("transactional", is_transactional.to_string()),
             ("tries", self.tries.to_string()),
             ("first_wait", span(self.first_wait)),
             ("retry_wait", span(self.retry_wait)),
-            ("max_retry_wait", or_none(self.max_retry_wait.map(span))),
-            ("forward_timeout", or_none(self.forward_timeout.map(span))),
+            ("max_retry_wait", show(self.max_retry_wait.map(span))),
+            ("forward_timeout", show(self.forward_timeout.map(span))),
             ("workers", self.workers.to_string()),
-            ("sync", word(self.ordering)),
-            ("failure_gets_request", word(self.failure_gets_request)),
-            ("wait_for_server", word(self.waits_for_server)),
-            ("error_queue", or_none(self.error_queue.as_ref())),
-            ("max_rollbacks", or_none(self.max_rollbacks)),
+            ("sync", show_word(self.ordering)),
+            ("failure_gets_request", show_word(self.failure_gets_request)),
+            ("wait_for_server", show_word(self.waits_for_server)),
+            ("error_queue", show(self.error_queue.as_ref())),
+            ("max_rollbacks", show(self.max_rollbacks)),
         ]
     }
 }

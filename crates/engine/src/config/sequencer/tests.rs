@@ -1,8 +1,10 @@
 use std::path::Path;
 
+use atmiq_proto::format::text::TextFile;
+
 use super::*;
 
-fn load(text: &str) -> Result<Config, FileError> {
+fn load(text: &str) -> Result<Config> {
     let file = TextFile::decode(Path::new("atmiq.toml"), text.as_bytes())?;
     Config::from_file(Some(&file), &[])
 }

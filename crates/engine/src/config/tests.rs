@@ -1,7 +1,4 @@
-use std::time::Duration;
-
 use super::*;
-use crate::config::{Mode, QueueConfig};
 
 const SAMPLE: &str = r#"# Zürich
 data = "data"
@@ -17,8 +14,9 @@ max_messages = "none"
 max_bytes = 4096
 "#;
 
-fn parse_bytes(bytes: &[u8]) -> Result<Config, FileError> {
-    parse(&TextFile::decode(Path::new("etc/atmiq.toml"), bytes)?)
+fn parse_bytes(bytes: &[u8]) -> Result<Config> {
+    let file = TextFile::decode(Path::new("etc/atmiq.toml"), bytes)?;
+    Config::from_file(Some(&file), &[])
 }
 
 #[test]
@@ -111,5 +109,35 @@ fn a_mistake_names_file_line_and_key() {
             error.starts_with(&format!("etc/atmiq.toml:{expected}")),
             "{error}"
         );
+    }
+}
+
+#[test]
+fn every_table_refuses_an_unknown_key_and_a_value_in_its_place() {
+    for (table, keys) in [
+        ("space.A", ""),
+        ("space.A.queue.Q", ""),
+        ("space.A.queue.'@'", ""),
+        ("topic.t", ""),
+        ("topic.'@'", ""),
+        ("subscription.s", "topic = 't'\nto = 'QSPACE/Q'"),
+        ("resource.r", "postgresql = ''"),
+        ("node.n", "address = 'x'\nnodeid = 2"),
+        ("broker", ""),
+        ("broker.type.'A::B'", ""),
+        ("broker.group.g", ""),
+        ("network", "listen = 'tcp://localhost:1'"),
+        ("sequencer.s", ""),
+        ("sequencer.s.mllp", "address = '[::1]:1'"),
+        ("mllp_sender.m", "from = 'QSPACE/Q'\nto = 'lab:1'"),
+    ] {
+        let mistake = |text: String| parse_bytes(text.as_bytes()).unwrap_err().to_string();
+        let key = table.replace('\'', "");
+        let unknown = mistake(format!("[{table}]\nodd = 1\n{keys}"));
+        let expected = format!(":2: {key}.odd: unknown key `odd`, expected one of `");
+        assert!(unknown.contains(&expected), "{unknown}");
+        let scalar = mistake(format!("\n{table} = 7"));
+        let expected = format!(":2: {key}: invalid type: integer, expected ");
+        assert!(scalar.contains(&expected), "{scalar}");
     }
 }

@@ -8,6 +8,10 @@ use std::ffi::{CStr, c_char, c_long};
 pub(super) use atmiq_proto::model::invalid;
 use atmiq_proto::model::{Error, Result};
 
+pub(super) fn no_memory(size: usize) -> Error {
+    Error::os(&format!("allocate {size} bytes"), nix::Error::ENOMEM)
+}
+
 fn null(argument: &str) -> Error {
     invalid(format!("{argument} is NULL"))
 }

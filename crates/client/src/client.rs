@@ -5,7 +5,7 @@ use std::time::Duration;
 use atmiq_proto::model::{Error, Result, TransactionId};
 
 use crate::{
-    Admin, Caller, Coordinator, Publisher, Reader, Server, Session, Suspension, Timeout,
+    Admin, Caller, Coordinator, Reader, Server, Session, Suspension, Timeout,
     transport::Credentials,
 };
 
@@ -149,10 +149,6 @@ impl Client {
 
     pub fn reader(&mut self) -> Reader<'_> {
         Reader(self.coordinator())
-    }
-
-    pub fn publisher(&mut self) -> Publisher<'_> {
-        Publisher(self.coordinator())
     }
 
     pub fn caller(&mut self) -> Caller<'_> {

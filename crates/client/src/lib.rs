@@ -17,6 +17,7 @@
 
 mod admin;
 pub mod broker;
+mod caller;
 mod client;
 mod coordinator;
 mod options;
@@ -24,7 +25,7 @@ mod queues;
 mod reader;
 mod routing;
 mod sequencers;
-mod services;
+mod server;
 mod session;
 pub mod stores;
 mod stream;
@@ -35,12 +36,12 @@ pub mod xatmi;
 
 pub use self::{
     admin::{Admin, NodeAnswers},
+    caller::{Caller, Invocation},
     client::Client,
     coordinator::{Coordinator, Suspension, resolve},
     options::{CallOptions, Timeout},
     reader::Reader,
-    services::{Caller, Invocation, Server},
+    server::Server,
     session::Session,
     stream::{FailedWrite, Stream, StreamOptions},
-    topics::Publisher,
 };

@@ -11,33 +11,30 @@ impl Client {
     /// Publishes one message, in the current transaction if there is one. Outside one it is on
     /// disk when this returns. A [`Stream`](crate::Stream) is much faster for many.
     pub fn publish(&mut self, publication: Publication) -> Result<()> {
-        (self.publisher()).publish(publication, CallOptions::default())
+        let call = CallOptions::default();
+        (self.coordinator().publish(publication, false, call)).map(drop)
     }
 }
 
-pub struct Publisher<'a>(pub(crate) &'a mut Coordinator);
-
-impl Publisher<'_> {
-    pub fn publish(&mut self, publication: Publication, call: CallOptions) -> Result<()> {
-        self.send(publication, false, call).map(drop)
-    }
-
-    /// Posts an event. Gives the number of durable subscriptions that it is for.
-    pub fn post(&mut self, event: Publication, call: CallOptions) -> Result<i64> {
-        self.send(event, true, call)
-    }
-
-    fn send(&mut self, publication: Publication, is_event: bool, call: CallOptions) -> Result<i64> {
-        if self.0.routing.home.connection().is_none() && self.0.transaction_id().is_none() {
-            self.0.routing.home.attach()?;
+impl Coordinator {
+    /// An event is kept only while it is needed. Gives the number of durable subscriptions that
+    /// it is for.
+    pub fn publish(
+        &mut self,
+        publication: Publication,
+        is_event: bool,
+        call: CallOptions,
+    ) -> Result<i64> {
+        if self.routing.home.connection().is_none() && self.transaction_id().is_none() {
+            self.routing.home.attach()?;
         }
         let content = Content::new(publication.buffer_type, publication.data.clone());
-        self.0.routing.home.check_content(&content)?;
+        self.routing.home.check_content(&content)?;
         let request = |transaction| request::Post {
             transaction,
             publication,
             is_event,
         };
-        self.0.work(request, call)
+        self.work(request, call)
     }
 }

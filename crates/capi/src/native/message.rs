@@ -4,12 +4,15 @@ use std::{
 };
 
 use atmiq_client::xatmi::Extras;
-use atmiq_proto::model::{
-    BufferType, Content, CorrelationId, Durability, Error, Expiry, Message, MessageId, Name,
-    NewMessage, Placement, Result, Timestamp, When,
+use atmiq_proto::{
+    model::{
+        BufferType, Content, CorrelationId, Durability, Expiry, Message, MessageId, Name,
+        NewMessage, Placement, Result, Timestamp, When,
+    },
+    wire::try_copy,
 };
 
-use super::{arguments, body, ubf_text};
+use super::{arguments, check_message_len, ubf_text};
 use crate::pointer::{self, invalid};
 
 /// Bits of atmiq_message.options.
@@ -108,9 +111,35 @@ pub(super) fn millis(time: Timestamp) -> i64 {
     time.unix_micros().div_euclid(1000)
 }
 
+/// A message's bytes, as C gives them.
+pub(super) unsafe fn read_body(
+    buffer_type: &[c_char],
+    data: *const c_void,
+    length: usize,
+    options: u32,
+) -> Result<(BufferType, Vec<u8>)> {
+    let buffer_type = match pointer::field_text(buffer_type, "buffer_type")? {
+        "" => BufferType::Carray,
+        name => BufferType::from_name(name)
+            .ok_or_else(|| invalid(format!("there is no buffer type {name:?}")))?,
+    };
+    check_message_len(length)?;
+    // SAFETY: the caller says that `data` has `length` bytes.
+    let data = unsafe { arguments::array(data.cast::<u8>(), length, "data") }?;
+    // C programs count a string's terminator as often as not.
+    let text = data.strip_suffix(b"\0").unwrap_or(data);
+    let body = match (buffer_type, options & ATMIQ_UBF_TEXT != 0) {
+        (BufferType::Ubf, true) => ubf_text::to_body(text)?,
+        (_, true) => return Err(invalid("ATMIQ_UBF_TEXT needs the buffer_type \"UBF\"")),
+        _ if buffer_type.is_text() => try_copy(text)?,
+        _ => try_copy(data)?,
+    };
+    Ok((buffer_type, body))
+}
+
 impl atmiq_message {
     fn with_control(&self, body: Content) -> Result<Content> {
-        let queue = |option, field: &[c_char], argument| match self.options & option {
+        let queue = |unflagged, field: &[c_char], argument| match unflagged {
             0 => name(field, argument).map(|name| (name, Vec::new())),
             _ => match pointer::until_nul(field) {
                 bytes if bytes.len() <= MAX_UNFLAGGED_LEN => Ok((None, bytes.to_vec())),
@@ -119,16 +148,10 @@ impl atmiq_message {
                 ))),
             },
         };
-        let reply = queue(
-            ATMIQ_UNFLAGGED_REPLY_QUEUE,
-            &self.reply_queue,
-            "reply_queue",
-        )?;
-        let failure = queue(
-            ATMIQ_UNFLAGGED_FAILURE_QUEUE,
-            &self.failure_queue,
-            "failure_queue",
-        )?;
+        let unflagged = self.options & ATMIQ_UNFLAGGED_REPLY_QUEUE;
+        let reply = queue(unflagged, &self.reply_queue, "reply_queue")?;
+        let unflagged = self.options & ATMIQ_UNFLAGGED_FAILURE_QUEUE;
+        let failure = queue(unflagged, &self.failure_queue, "failure_queue")?;
         let mut content = Content {
             reply_queue: reply.0,
             failure_queue: failure.0,
@@ -158,7 +181,7 @@ impl atmiq_message {
         arguments::check_options(self.options, known, &self.reserved, "the message")?;
         // SAFETY: the caller says that `data` has `length` bytes.
         let (buffer_type, body) =
-            unsafe { body::read(&self.buffer_type, self.data, self.length, self.options) }?;
+            unsafe { read_body(&self.buffer_type, self.data, self.length, self.options) }?;
         let expiry = when(self.lifetime, self.expires_at, "lifetime and expires_at")?;
         Ok(NewMessage {
             content: self.with_control(Content::new(buffer_type, body))?,
@@ -197,10 +220,7 @@ impl atmiq_message {
         // SAFETY: no conditions.
         let data = unsafe { libc::malloc(length + 1) }.cast::<u8>();
         if data.is_null() {
-            return Err(Error::os(
-                &format!("allocate {length} bytes"),
-                nix::Error::ENOMEM,
-            ));
+            return Err(pointer::no_memory(length));
         }
         // SAFETY: `data` has room for the bytes and the terminator.
         unsafe {

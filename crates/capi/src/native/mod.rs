@@ -1,7 +1,6 @@
 //! The calls of `atmiq.h`. They take plain bytes and share no name with any XATMI library.
 
 mod arguments;
-mod body;
 mod bookmark;
 mod bookmark_store;
 mod bulk;

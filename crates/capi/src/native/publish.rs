@@ -9,9 +9,9 @@ use atmiq_client::FailedWrite;
 use atmiq_proto::model::{Command, Deletion, Publication, Result};
 
 use super::{
-    arguments, body, code,
+    arguments, code,
     event::Loans,
-    message::ATMIQ_UBF_TEXT,
+    message::{ATMIQ_UBF_TEXT, read_body},
     queues::queue_call,
     status,
     stream::{atmiq_stream, execute, with_stream},
@@ -58,7 +58,7 @@ unsafe fn parse(publication: *const atmiq_publication) -> Result<Publication> {
         let known = ATMIQ_DELTA | ATMIQ_UBF_TEXT;
         arguments::check_options(given.options, known, &given.reserved, "the publication")?;
         let (buffer_type, body) =
-            body::read(&given.buffer_type, given.data, given.length, given.options)?;
+            read_body(&given.buffer_type, given.data, given.length, given.options)?;
         Ok(Publication {
             key: pointer::optional_text(given.key, "key")?.map(Into::into),
             is_delta: given.options & ATMIQ_DELTA != 0,
@@ -110,8 +110,11 @@ pub unsafe extern "C" fn atmiq_publish(
         // SAFETY: by the contract in `pointer`.
         let publication = unsafe { parse(publication) }?;
         queue_call(flags, |client, call| {
-            client.publisher().publish(publication.clone(), call)
-        })
+            client
+                .coordinator()
+                .publish(publication.clone(), false, call)
+        })?;
+        Ok(())
     })
 }
 

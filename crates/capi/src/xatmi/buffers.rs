@@ -11,7 +11,7 @@ use std::{
 use atmiq_client::{transport::fork::ForkSafe, xatmi::Extras};
 use atmiq_proto::{
     format::ubf::{self, Ubf, UbfMut},
-    model::{BufferType, Content, Dialect, Error, ErrorKind, Result},
+    model::{BufferType, Content, Dialect, ErrorKind, Result},
     wire::try_copy,
 };
 
@@ -119,20 +119,11 @@ impl Buffer {
     /// Copies out what a call sends. `len` counts only for CARRAY.
     pub fn content(self, len: c_long) -> Result<Content> {
         let mut content = self.copy_out(len)?;
-        let Shape {
-            kind,
-            size,
-            is_16_bit,
-            ..
-        } = self.shape;
-        let is_roomy = size > kind.least_size().max(content.data.len() + 1);
+        let shape = self.shape;
+        let is_roomy = shape.size > shape.kind.least_size().max(content.data.len() + 1);
+        let room = if is_roomy { shape.size } else { 0 };
         Extras::edit(&mut content, |Extras { notes, .. }| {
-            notes.room = if is_roomy {
-                size.min(MAX_ROOM) as u32
-            } else {
-                0
-            };
-            notes.is_16_bit = is_16_bit;
+            (notes.room, notes.is_16_bit) = (room.min(MAX_ROOM) as u32, shape.is_16_bit);
         });
         Ok(content)
     }
@@ -190,21 +181,11 @@ impl Buffer {
             return self.receive_fields(data, Extras::of(content).notes.is_16_bit);
         }
         let len = data.len() + usize::from(content.buffer_type.is_text());
-        let buffer = self.reshape(
-            Kind::Message(content.buffer_type),
-            len.max(self.shape.size),
-            false,
-        )?;
-        // SAFETY: the buffer has at least `len` bytes, and is not `data`.
-        unsafe {
-            buffer
-                .start
-                .copy_from_nonoverlapping(data.as_ptr().cast(), data.len());
-            buffer
-                .start
-                .add(data.len())
-                .write_bytes(0, len - data.len());
-        }
+        let kind = Kind::Message(content.buffer_type);
+        let mut buffer = self.reshape(kind, len.max(self.shape.size), false)?;
+        let (body, terminator) = buffer.memory()[..len].split_at_mut(data.len());
+        body.copy_from_slice(data);
+        terminator.fill(0);
         Ok((buffer, len as c_long))
     }
 
@@ -270,10 +251,7 @@ impl Buffer {
         };
         if start.is_null() {
             LIVE.with(|live| live.extend(was_live.then_some((self.start.addr(), old))));
-            return Err(Error::os(
-                &format!("allocate {size} bytes"),
-                nix::Error::ENOMEM,
-            ));
+            return Err(pointer::no_memory(size));
         }
         let start = start.cast::<c_char>();
         if was_live && shape.size > old.size {

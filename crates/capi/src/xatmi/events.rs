@@ -95,13 +95,12 @@ pub unsafe extern "C" fn tppost(
         // SAFETY: by the contract in `pointer`.
         let topic = unsafe { pointer::text(eventname, "eventname") }?.parse()?;
         let content = Buffer::find(data, "data")?.content(len)?;
-        let publication = Publication::new(topic, content.buffer_type, content.data);
+        let event = Publication::new(topic, content.buffer_type, content.data);
         let count = with_context(|context| {
             let options = timeouts::call_options(context, flags)?;
-            let post = |client: &mut atmiq_client::Client| {
-                client.publisher().post(publication.clone(), options)
-            };
-            participant::route(context, post)
+            participant::route(context, |client| {
+                client.coordinator().publish(event.clone(), true, options)
+            })
         })?;
         set_urcode(count);
         Ok(count as c_int)

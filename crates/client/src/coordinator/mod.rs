@@ -43,6 +43,7 @@ pub enum Suspension {
     Prepare,
 }
 
+#[derive(Default)]
 pub struct Coordinator {
     pub(crate) routing: Routing,
     pub(crate) replies: Replies,
@@ -59,16 +60,9 @@ pub struct Coordinator {
 
 impl Coordinator {
     pub(crate) fn new(home: Session) -> Self {
-        Self {
-            routing: Routing::new(home),
-            replies: Replies::default(),
-            resources: Resources::default(),
-            transaction: None,
-            suspended: Vec::new(),
-            held: Vec::new(),
-            last_rollback_committed: false,
-            generation: Generation::current(),
-        }
+        let mut coordinator = Self::default();
+        coordinator.routing.home = home;
+        coordinator
     }
 
     /// In a forked child, starts afresh.

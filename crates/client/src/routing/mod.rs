@@ -28,6 +28,7 @@ use crate::{
 const TIME_TO_ASK: Duration = Duration::from_millis(500);
 
 /// The daemons that a client works with.
+#[derive(Default)]
 pub(crate) struct Routing {
     pub home: Session,
     pub nodes: Vec<NodeLink>,
@@ -68,15 +69,6 @@ fn from_afar(list: &str) -> String {
 }
 
 impl Routing {
-    pub fn new(home: Session) -> Self {
-        Self {
-            home,
-            nodes: Vec::new(),
-            table: Table::default(),
-            delivery: None,
-        }
-    }
-
     /// Leaves only the home.
     pub fn reset(&mut self) {
         (self.nodes, self.table, self.delivery) = Default::default();

@@ -128,17 +128,11 @@ impl Attempt<'_> {
     fn at(&self, address: &Address) -> Result<Connection> {
         let link = self.link(address)?;
         let among_several = self.time_to_show_life.map(|_| SILENCE_AMONG_SEVERAL);
-        let silence = among_several
-            .into_iter()
-            .chain(link.dead_peer_timeout())
-            .min();
+        let silence = (among_several.into_iter().chain(link.dead_peer_timeout())).min();
         let mut connection = Connection::new(link, address.clone(), self.settings.stop);
         // The logon is answered by another thread than the one that must serve.
-        connection.heartbeat = self
-            .time_to_show_life
-            .map(|_| LATER_TRY)
-            .or(silence)
-            .map(Heartbeat::new);
+        let first_silence = self.time_to_show_life.map(|_| LATER_TRY).or(silence);
+        connection.heartbeat = first_silence.map(Heartbeat::new);
         match connection.call(&self.settings.hello(), self.limits) {
             Ok(Ok(Reply::Welcome { version, .. })) if version != wire::VERSION => {
                 return Err(wire::unsupported("daemon", version));

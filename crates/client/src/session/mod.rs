@@ -97,6 +97,7 @@ impl Settings {
 pub(crate) struct ConnectionId(u64);
 
 /// A client's dealings with one daemon and its successors.
+#[derive(Default)]
 pub struct Session {
     /// `None` stands for whatever `ATMIQ_ADDR` says when it attaches.
     pub(crate) addresses: Option<Vec<Address>>,
@@ -111,15 +112,9 @@ pub struct Session {
 impl Session {
     /// It attaches at its first call.
     pub(crate) fn new(address: Option<&str>) -> Self {
-        Self {
-            addresses: address.map(Address::parse_list),
-            settings: Settings::default(),
-            generation: Generation::current(),
-            connection: None,
-            last_connection: ConnectionId::default(),
-            last_dequeue: None,
-            numbers_given: 0,
-        }
+        let mut session = Self::default();
+        session.addresses = address.map(Address::parse_list);
+        session
     }
 
     /// Once `flag` is set, a signal ends only the wait for a job, and no call waits for a failover.

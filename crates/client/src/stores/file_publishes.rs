@@ -75,11 +75,7 @@ impl FilePublishStore {
                 Ok(())
             }
         })?;
-        let live_len = memory
-            .commands
-            .iter()
-            .map(|(_, command)| stored_len(command))
-            .sum();
+        let live_len = stored_len(memory.commands.iter());
         // An empty store takes a new id, so that copies of one file do not share theirs.
         let is_empty = memory.commands.is_empty();
         if is_empty {
@@ -109,8 +105,9 @@ impl PublishStore for FilePublishStore {
         }
         self.file
             .append(&Record::Appended(sequence, Cow::Borrowed(command)))?;
-        self.live_len += stored_len(command);
-        self.memory.append(sequence, command)
+        self.memory.append(sequence, command)?;
+        self.live_len += stored_len(self.memory.commands.back());
+        Ok(())
     }
 
     fn discard_through(&mut self, sequence: u64) -> Result<()> {
@@ -119,10 +116,7 @@ impl PublishStore for FilePublishStore {
             return Ok(());
         }
         let commands = &self.memory.commands;
-        let freed: u64 = commands
-            .range(..count)
-            .map(|(_, command)| stored_len(command))
-            .sum();
+        let freed = stored_len(commands.range(..count));
         if self.file.has_outgrown(self.live_len - freed) {
             let kept = commands
                 .range(count..)
@@ -150,6 +144,7 @@ impl PublishStore for FilePublishStore {
     }
 }
 
-fn stored_len(command: &Command) -> u64 {
-    RECORD_OVERHEAD + encoded_len(command) as u64
+fn stored_len<'a>(commands: impl IntoIterator<Item = &'a (u64, Command)>) -> u64 {
+    let len = |(_, command): &(u64, Command)| RECORD_OVERHEAD + encoded_len(command) as u64;
+    commands.into_iter().map(len).sum()
 }

@@ -67,6 +67,12 @@ impl Generation {
     }
 }
 
+impl Default for Generation {
+    fn default() -> Self {
+        Self::current()
+    }
+}
+
 /// Process-wide state that a child can use even if another thread was using it at the fork.
 pub struct ForkSafe<T>(UnsafeCell<T>);
 

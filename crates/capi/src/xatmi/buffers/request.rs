@@ -53,11 +53,8 @@ impl Drop for Request {
     fn drop(&mut self) {
         if let Some(address) = forget(self.0) {
             let start = with_exposed_provenance_mut(address);
-            Buffer {
-                start,
-                ..Buffer::NULL
-            }
-            .free();
+            let shape = Buffer::NULL.shape;
+            Buffer { start, shape }.free();
         }
     }
 }

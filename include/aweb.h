@@ -124,6 +124,8 @@ typedef struct atmiq_broker_client *BrokerClient;
 
 typedef void (*BrokerConnectionCallback)(BrokerClient, int, void*);
 
+typedef BrokerClient BrokerTxClient;
+
 typedef struct atmiq_broker_event *BrokerEvent;
 
 /* A UTF-16 code unit. */
@@ -143,8 +145,6 @@ typedef struct atmiq_broker_filter *BrokerFilter;
 
 /* Gives 1 to have the event acknowledged. The library deletes the event afterwards. */
 typedef BrokerBoolean (*BrokerCallback)(BrokerClient, BrokerEvent, void*);
-
-typedef BrokerClient BrokerTxClient;
 
 typedef char *BrokerString;
 
@@ -234,6 +234,12 @@ BrokerError awRegisterClientConnectionCallback(BrokerClient client,
                                                BrokerConnectionCallback callback,
                                                void *data);
 
+/* As awDisconnectClient. */
+BrokerError awDisconnectTxClient(BrokerTxClient tx);
+
+/* As awDestroyClient. */
+BrokerError awDestroyTxClient(BrokerTxClient tx);
+
 /* It starts with state not shared, order by publisher, and no automatic reconnection. */
 BrokerConnectionDescriptor awNewBrokerConnectionDescriptor(void);
 
@@ -293,9 +299,6 @@ BrokerError awSetClientStateShareLimit(BrokerClient client, int limit);
 /* Gives AW_NO_SHARE_LIMIT if there is none, and 1 for a client that is not shared. */
 BrokerError awGetClientStateShareLimit(BrokerClient client, int *limit);
 
-/* For all calls but waits for events. Gives the old value. Below AW_INFINITE, changes nothing. */
-int awSetDefaultClientTimeout(int milliseconds);
-
 /* Does not reconnect. */
 BrokerBoolean awIsClientConnected(BrokerClient client);
 
@@ -304,6 +307,18 @@ BrokerError awSetClientInfoset(BrokerClient client, BrokerEvent event);
 
 /* Gives an unchecked event, empty if none was stored. The caller deletes it. */
 BrokerError awGetClientInfoset(BrokerClient client, BrokerEvent *event);
+
+/* For all calls but waits for events. Gives the old value. Below AW_INFINITE, changes nothing. */
+int awSetDefaultClientTimeout(int milliseconds);
+
+/* As awGetClientId. */
+BrokerError awGetTxClientId(BrokerTxClient tx, char **value);
+
+/* As awGetClientQueueLength. */
+BrokerError awGetTxClientQueueLength(BrokerTxClient tx, int *length);
+
+/* As awGetClientLastPublishSequenceNumber. */
+BrokerError awGetTxClientLastPublishSequenceNumber(BrokerTxClient tx, BrokerLong *number);
 
 /* With a NULL client the event is unchecked: it takes any field. */
 BrokerError awNewBrokerEvent(BrokerClient client, const char *type_name, BrokerEvent *event);
@@ -388,14 +403,14 @@ BrokerError awSetDoubleField(BrokerEvent event, const char *field, double value)
 
 BrokerError awSetDateField(BrokerEvent event, const char *field, struct BrokerDate value);
 
+BrokerError awSetUCCharField(BrokerEvent event, const char *field, charUC value);
+
+BrokerError awSetLongFieldNative(BrokerEvent event, const char *field, NativeLong value);
+
 /* Also sets a unicode_string field, from UTF-8 or else Latin-1. */
 BrokerError awSetStringField(BrokerEvent event, const char *field, const char *value);
 
-BrokerError awSetUCCharField(BrokerEvent event, const char *field, charUC value);
-
 BrokerError awSetUCStringField(BrokerEvent event, const char *field, const charUC *value);
-
-BrokerError awSetLongFieldNative(BrokerEvent event, const char *field, NativeLong value);
 
 BrokerError awGetBooleanField(BrokerEvent event, const char *field, BrokerBoolean *value);
 
@@ -705,6 +720,12 @@ int awMakeSubId(BrokerClient client);
 /* Skips the ids of the client's subscriptions, as awMakeSubId then does too. */
 BrokerError awMakeUniqueSubId(BrokerClient client, int *id);
 
+/* As awNewSubscription. */
+BrokerError awNewTxSubscription(BrokerTxClient tx, const char *type_name, const char *filter);
+
+/* As awCancelSubscription. */
+BrokerError awCancelTxSubscription(BrokerTxClient tx, const char *type_name, const char *filter);
+
 /* With a NULL client the type need not be defined. */
 BrokerError awNewBrokerFilter(BrokerClient client,
                               const char *type_name,
@@ -751,6 +772,38 @@ BrokerError awDeliverEventsWithAck(BrokerClient client,
                                    int n_acks,
                                    const BrokerLong *ack_seqn);
 
+/* As awPublishEvent. */
+BrokerError awTxPublishEvent(BrokerTxClient tx, BrokerEvent event);
+
+/* As awPublishEvents. */
+BrokerError awTxPublishEvents(BrokerTxClient tx, int n, const BrokerEvent *events);
+
+/* As awPublishEventsWithAck. */
+BrokerError awTxPublishEventsWithAck(BrokerTxClient tx,
+                                     int n,
+                                     const BrokerEvent *events,
+                                     int ack_type,
+                                     int n_acks,
+                                     const BrokerLong *ack_seqn);
+
+/* As awDeliverEvent. */
+BrokerError awTxDeliverEvent(BrokerTxClient tx, const char *destination, BrokerEvent event);
+
+/* As awDeliverEvents. */
+BrokerError awTxDeliverEvents(BrokerTxClient tx,
+                              const char *destination,
+                              int n,
+                              const BrokerEvent *events);
+
+/* As awDeliverEventsWithAck. */
+BrokerError awTxDeliverEventsWithAck(BrokerTxClient tx,
+                                     const char *destination,
+                                     int n,
+                                     const BrokerEvent *events,
+                                     int ack_type,
+                                     int n_acks,
+                                     const BrokerLong *ack_seqn);
+
 /* Goes to the request's replyTo, or else its publisher, with its tag. The event is not changed. */
 BrokerError awDeliverReplyEvent(BrokerClient client, BrokerEvent request, BrokerEvent event);
 
@@ -794,6 +847,53 @@ BrokerBoolean awIsNullReplyEvent(BrokerEvent event);
 /* Whether no more replies follow it. */
 BrokerBoolean awIsLastReplyEvent(BrokerEvent event);
 
+/* Tags the event, and gives its replies, acknowledged. Delete each, then free the array.
+ * The client needs a general callback: its other events go to callbacks meanwhile, and so do
+ * all the replies if the last does not come in time. */
+BrokerError awPublishRequestAndWait(BrokerClient client,
+                                    BrokerEvent event,
+                                    int milliseconds,
+                                    int *n,
+                                    BrokerEvent **replies);
+
+BrokerError awDeliverRequestAndWait(BrokerClient client,
+                                    const char *destination,
+                                    BrokerEvent event,
+                                    int milliseconds,
+                                    int *n,
+                                    BrokerEvent **replies);
+
+/* As awDeliverReplyEvent. */
+BrokerError awTxDeliverReplyEvent(BrokerTxClient tx, BrokerEvent request, BrokerEvent event);
+
+/* As awDeliverReplyEvents. */
+BrokerError awTxDeliverReplyEvents(BrokerTxClient tx,
+                                   BrokerEvent request,
+                                   int n,
+                                   const BrokerEvent *events);
+
+/* As awDeliverAckReplyEvent. */
+BrokerError awTxDeliverAckReplyEvent(BrokerTxClient tx,
+                                     BrokerEvent request,
+                                     BrokerLong publish_number);
+
+/* As awDeliverNullReplyEvent. */
+BrokerError awTxDeliverNullReplyEvent(BrokerTxClient tx,
+                                      BrokerEvent request,
+                                      const char *type_name,
+                                      BrokerLong publish_number);
+
+/* As awDeliverErrorReplyEvent. */
+BrokerError awTxDeliverErrorReplyEvent(BrokerTxClient tx, BrokerEvent request, BrokerEvent event);
+
+/* As awDeliverPartialReplyEvents. */
+BrokerError awTxDeliverPartialReplyEvents(BrokerTxClient tx,
+                                          BrokerEvent request,
+                                          int n,
+                                          const BrokerEvent *events,
+                                          int flag,
+                                          int *token);
+
 /* Acknowledges everything fetched earlier, then waits for one event. The caller deletes it. */
 BrokerError awGetEvent(BrokerClient client, int milliseconds, BrokerEvent *event);
 
@@ -827,6 +927,24 @@ BrokerError awResendUnacknowledgedEvents(BrokerClient client,
                                          const BrokerLong *seqn,
                                          BrokerEvent **events);
 
+/* As awGetEvent. */
+BrokerError awTxGetEvent(BrokerTxClient tx, int milliseconds, BrokerEvent *event);
+
+/* As awGetEvents. */
+BrokerError awTxGetEvents(BrokerTxClient tx,
+                          int max,
+                          int milliseconds,
+                          int *n,
+                          BrokerEvent **events);
+
+/* As awGetEventsWithAck. */
+BrokerError awTxGetEventsWithAck(BrokerTxClient tx,
+                                 int max,
+                                 BrokerLong seqn,
+                                 int milliseconds,
+                                 int *n,
+                                 BrokerEvent **events);
+
 /* It runs for events that no other callback matches. An event that a callback refuses stays
  * unacknowledged, and comes again after a reconnection. */
 BrokerError awRegisterCallback(BrokerClient client, BrokerCallback function, void *data);
@@ -856,30 +974,14 @@ BrokerError awDispatch(int milliseconds);
  * behalf of clients that reconnect automatically. */
 BrokerError awMainLoop(void);
 
+/* Starts or stops one thread that dispatches. Stopping waits for it, except in a callback. */
+BrokerError awThreadedCallbacks(BrokerBoolean enable);
+
 /* Ends the main loop that is running, or else the next. A signal handler may call it. */
 BrokerError awStopMainLoop(void);
 
 /* Interrupts the dispatch that is waiting, or else the next. A signal handler may call it. */
 BrokerError awInterruptDispatch(void);
-
-/* Starts or stops one thread that dispatches. Stopping waits for it, except in a callback. */
-BrokerError awThreadedCallbacks(BrokerBoolean enable);
-
-/* Tags the event, and gives its replies, acknowledged. Delete each, then free the array.
- * The client needs a general callback: its other events go to callbacks meanwhile, and so do
- * all the replies if the last does not come in time. */
-BrokerError awPublishRequestAndWait(BrokerClient client,
-                                    BrokerEvent event,
-                                    int milliseconds,
-                                    int *n,
-                                    BrokerEvent **replies);
-
-BrokerError awDeliverRequestAndWait(BrokerClient client,
-                                    const char *destination,
-                                    BrokerEvent event,
-                                    int milliseconds,
-                                    int *n,
-                                    BrokerEvent **replies);
 
 /* As awNewBrokerClient, for a client that can begin transactions. */
 BrokerError awNewBrokerTxClient(const char *host,
@@ -928,108 +1030,6 @@ BrokerError awGetTxId(BrokerTxClient client, BrokerLong *id);
 
 /* Gives an AW_TX_STATE value. */
 BrokerError awGetTxState(BrokerTxClient client, int *state);
-
-/* As awPublishEvent. */
-BrokerError awTxPublishEvent(BrokerTxClient tx, BrokerEvent event);
-
-/* As awPublishEvents. */
-BrokerError awTxPublishEvents(BrokerTxClient tx, int n, const BrokerEvent *events);
-
-/* As awPublishEventsWithAck. */
-BrokerError awTxPublishEventsWithAck(BrokerTxClient tx,
-                                     int n,
-                                     const BrokerEvent *events,
-                                     int ack_type,
-                                     int n_acks,
-                                     const BrokerLong *ack_seqn);
-
-/* As awDeliverEvent. */
-BrokerError awTxDeliverEvent(BrokerTxClient tx, const char *destination, BrokerEvent event);
-
-/* As awDeliverEvents. */
-BrokerError awTxDeliverEvents(BrokerTxClient tx,
-                              const char *destination,
-                              int n,
-                              const BrokerEvent *events);
-
-/* As awDeliverEventsWithAck. */
-BrokerError awTxDeliverEventsWithAck(BrokerTxClient tx,
-                                     const char *destination,
-                                     int n,
-                                     const BrokerEvent *events,
-                                     int ack_type,
-                                     int n_acks,
-                                     const BrokerLong *ack_seqn);
-
-/* As awDeliverReplyEvent. */
-BrokerError awTxDeliverReplyEvent(BrokerTxClient tx, BrokerEvent request, BrokerEvent event);
-
-/* As awDeliverReplyEvents. */
-BrokerError awTxDeliverReplyEvents(BrokerTxClient tx,
-                                   BrokerEvent request,
-                                   int n,
-                                   const BrokerEvent *events);
-
-/* As awDeliverAckReplyEvent. */
-BrokerError awTxDeliverAckReplyEvent(BrokerTxClient tx,
-                                     BrokerEvent request,
-                                     BrokerLong publish_number);
-
-/* As awDeliverNullReplyEvent. */
-BrokerError awTxDeliverNullReplyEvent(BrokerTxClient tx,
-                                      BrokerEvent request,
-                                      const char *type_name,
-                                      BrokerLong publish_number);
-
-/* As awDeliverErrorReplyEvent. */
-BrokerError awTxDeliverErrorReplyEvent(BrokerTxClient tx, BrokerEvent request, BrokerEvent event);
-
-/* As awDeliverPartialReplyEvents. */
-BrokerError awTxDeliverPartialReplyEvents(BrokerTxClient tx,
-                                          BrokerEvent request,
-                                          int n,
-                                          const BrokerEvent *events,
-                                          int flag,
-                                          int *token);
-
-/* As awGetEvent. */
-BrokerError awTxGetEvent(BrokerTxClient tx, int milliseconds, BrokerEvent *event);
-
-/* As awGetEvents. */
-BrokerError awTxGetEvents(BrokerTxClient tx,
-                          int max,
-                          int milliseconds,
-                          int *n,
-                          BrokerEvent **events);
-
-/* As awGetEventsWithAck. */
-BrokerError awTxGetEventsWithAck(BrokerTxClient tx,
-                                 int max,
-                                 BrokerLong seqn,
-                                 int milliseconds,
-                                 int *n,
-                                 BrokerEvent **events);
-
-/* As awGetClientId. */
-BrokerError awGetTxClientId(BrokerTxClient tx, char **value);
-
-/* As awGetClientQueueLength. */
-BrokerError awGetTxClientQueueLength(BrokerTxClient tx, int *length);
-
-/* As awGetClientLastPublishSequenceNumber. */
-BrokerError awGetTxClientLastPublishSequenceNumber(BrokerTxClient tx, BrokerLong *number);
-
-/* As awNewSubscription. */
-BrokerError awNewTxSubscription(BrokerTxClient tx, const char *type_name, const char *filter);
-
-/* As awCancelSubscription. */
-BrokerError awCancelTxSubscription(BrokerTxClient tx, const char *type_name, const char *filter);
-
-/* As awDisconnectClient. */
-BrokerError awDisconnectTxClient(BrokerTxClient tx);
-
-/* As awDestroyClient. */
-BrokerError awDestroyTxClient(BrokerTxClient tx);
 
 #ifdef __cplusplus
 }

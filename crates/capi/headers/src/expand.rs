@@ -5,7 +5,11 @@ use std::{fs, io, path::Path};
 /// Copies a file, or a folder of them.
 pub fn copy(from: &Path, to: &Path) -> io::Result<()> {
     if from.is_file() {
-        return fs::write(to, expand_exports(&fs::read_to_string(from)?));
+        let mut source = fs::read_to_string(from)?;
+        if from.starts_with("crates/capi/src/broker") {
+            source = crate::broker::expand(&source).map_err(io::Error::other)?;
+        }
+        return fs::write(to, expand_exports(&source));
     }
     fs::create_dir_all(to)?;
     for entry in fs::read_dir(from)? {

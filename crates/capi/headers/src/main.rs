@@ -110,6 +110,8 @@ impl Header {
         if self.file == "aweb.h" {
             // Broker sources name structs without their tags.
             config.style = Style::Both;
+            let chars = ["Byte", "Char"].map(|name| (name.into(), "char".into()));
+            config.export.rename.extend(chars);
         }
         if self.file == "atmiq_tuxedo.h" {
             let tagged = ("tmsvrargs_t".into(), "struct tmsvrargs_t".into());

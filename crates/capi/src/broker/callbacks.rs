@@ -1,86 +1,100 @@
-//! Registering callbacks.
+//! Registering callbacks, and running them.
 
-use std::sync::Arc;
-
-use atmiq_client::broker::Trigger;
+use atmiq_client::broker::{Callback, dispatch};
 
 use super::{client::Registration, event::delete_event, *};
 
-fn register(
-    client: BrokerClient,
-    trigger: Trigger,
-    function: BrokerCallback,
-    data: *mut c_void,
-) -> BrokerError {
-    with_client(client, |handle| {
-        let (function, registration) = (function.ok_or_else(null)?, Registration(client, data));
-        let callback = move |event: &LiveEvent| {
-            let (client, data) = registration.pointers();
-            // Each gets an event of its own, so none sees what another has changed.
-            let event = new_event(event.clone());
-            // SAFETY: the program registered this function for this data.
-            let answer = unsafe { function(client, event, data) };
-            delete_event(event);
-            answer != 0
-        };
-        handle.register(trigger, Arc::new(callback))
-    })
-}
-
-/// It runs for events that no other callback matches. An event that a callback refuses stays
-/// unacknowledged, and comes again after a reconnection.
-#[unsafe(no_mangle)]
-pub extern "C" fn awRegisterCallback(
+fn callback(
     client: BrokerClient,
     function: BrokerCallback,
     data: *mut c_void,
-) -> BrokerError {
-    register(client, Trigger::General, function, data)
+) -> Verdict<Callback> {
+    let (function, registration) = (function.ok_or_else(null)?, Registration(client, data));
+    Ok(std::sync::Arc::new(move |event: &LiveEvent| {
+        let (client, data) = registration.pointers();
+        // Each gets an event of its own, so none sees what another has changed.
+        let event = new_event(event.clone());
+        // SAFETY: the program registered this function for this data.
+        let answer = unsafe { function(client, event, data) };
+        delete_event(event);
+        answer != 0
+    }))
 }
 
-#[unsafe(no_mangle)]
-pub extern "C" fn awRegisterCallbackForSubId(
-    client: BrokerClient,
-    id: c_int,
-    function: BrokerCallback,
-    data: *mut c_void,
-) -> BrokerError {
-    register(client, Trigger::Subscription(id), function, data)
-}
-
-#[unsafe(no_mangle)]
-pub extern "C" fn awRegisterCallbackForTag(
-    client: BrokerClient,
-    tag: c_int,
-    cancel_when_done: BrokerBoolean,
-    function: BrokerCallback,
-    data: *mut c_void,
-) -> BrokerError {
-    let trigger = Trigger::Tag {
-        tag,
-        ends_with_last_reply: cancel_when_done != 0,
-    };
-    register(client, trigger, function, data)
-}
-
-/// Outside a callback, it first waits for any that is running for this client.
-#[unsafe(no_mangle)]
-pub extern "C" fn awCancelCallbacks(client: BrokerClient) -> BrokerError {
-    with_client(client, |handle| {
-        handle.cancel_callbacks();
+calls!(
+    /// It runs for events that no other callback matches. An event that a callback refuses stays
+    /// unacknowledged, and comes again after a reconnection.
+    fn awRegisterCallback(client: BrokerClient, function: BrokerCallback, data: *mut c_void) {
+        handle(client)?.on_event(callback(client, function, data)?);
         Ok(())
-    })
-}
+    }
 
-#[unsafe(no_mangle)]
-pub extern "C" fn awCancelCallbackForSubId(client: BrokerClient, id: c_int) -> BrokerError {
-    with_client(client, |handle| handle.cancel_subscription_callback(id))
-}
+    fn awRegisterCallbackForSubId(
+        client: BrokerClient,
+        id: c_int,
+        function: BrokerCallback,
+        data: *mut c_void,
+    ) {
+        handle(client)?.on_subscription(id, callback(client, function, data)?)
+    }
 
-#[unsafe(no_mangle)]
-pub extern "C" fn awCancelCallbackForTag(client: BrokerClient, tag: c_int) -> BrokerError {
-    with_client(client, |handle| {
-        handle.cancel_tag_callback(tag);
+    fn awRegisterCallbackForTag(
+        client: BrokerClient,
+        tag: c_int,
+        cancel_when_done: BrokerBoolean,
+        function: BrokerCallback,
+        data: *mut c_void,
+    ) {
+        let cancels = cancel_when_done != 0;
+        handle(client)?.on_tag(tag, cancels, callback(client, function, data)?)
+    }
+
+    /// Outside a callback, it first waits for any that is running for this client.
+    fn awCancelCallbacks(client: BrokerClient) {
+        handle(client)?.cancel_callbacks();
         Ok(())
-    })
+    }
+
+    fn awCancelCallbackForSubId(client: BrokerClient, id: c_int) {
+        handle(client)?.cancel_subscription_callback(id)
+    }
+
+    fn awCancelCallbackForTag(client: BrokerClient, tag: c_int) {
+        handle(client)?.cancel_tag_callback(tag);
+        Ok(())
+    }
+
+    /// Runs the callbacks for one event, of any client that has a general callback.
+    fn awDispatch(milliseconds: c_int) {
+        dispatch::one(deadline(milliseconds)?)
+    }
+
+    /// Dispatches until it is stopped or interrupted, or a client fails. It waits for the daemon on
+    /// behalf of clients that reconnect automatically.
+    fn awMainLoop() {
+        dispatch::main_loop()
+    }
+
+    /// Starts or stops one thread that dispatches. Stopping waits for it, except in a callback.
+    fn awThreadedCallbacks(enable: BrokerBoolean) {
+        if enable != 0 {
+            return dispatch::start_thread();
+        }
+        dispatch::stop_thread();
+        Ok(())
+    }
+);
+
+/// Ends the main loop that is running, or else the next. A signal handler may call it.
+#[unsafe(no_mangle)]
+pub extern "C" fn awStopMainLoop() -> BrokerError {
+    dispatch::stop_main_loop();
+    null_mut()
+}
+
+/// Interrupts the dispatch that is waiting, or else the next. A signal handler may call it.
+#[unsafe(no_mangle)]
+pub extern "C" fn awInterruptDispatch() -> BrokerError {
+    dispatch::interrupt();
+    null_mut()
 }

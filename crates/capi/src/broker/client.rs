@@ -1,20 +1,20 @@
 //! Client handles: making them and ending them.
 
-use std::sync::Arc;
+use std::{ptr, sync::Arc};
 
-use atmiq_client::broker::{ConnectionState, Handle, Opening};
-use atmiq_proto::{self, format::event::NewClient};
+use atmiq_client::{
+    Client,
+    broker::{ConnectionState, Handle, Opening, ThreadTransaction},
+};
+use atmiq_proto::format::event::NewClient;
 
-use super::{thread::CallingThread, *};
+use super::*;
+use crate::{context, participant};
 
-pub(super) static CLIENTS: Registry<Handle> = Registry::new(Code::InvalidClient);
+static CLIENTS: Registry<Handle> = Registry::new(Code::InvalidClient);
 
-/// Runs the body of an export that takes a client.
-pub(super) fn with_client(
-    client: BrokerClient,
-    body: impl FnOnce(&Arc<Handle>) -> Verdict<()>,
-) -> BrokerError {
-    guard(|| body(&CLIENTS.get(client)?))
+pub(super) fn handle(client: BrokerClient) -> Verdict<Arc<Handle>> {
+    CLIENTS.get(client)
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -32,10 +32,10 @@ pub(super) unsafe fn open(
     [host, broker, id, group, application]: [*const c_char; 5],
     descriptor: BrokerConnectionDescriptor,
     client: *mut BrokerClient,
-) -> BrokerError {
+) -> Verdict<()> {
     // SAFETY: by this function's contract.
-    guard(|| unsafe {
-        out(client)?.set(null_mut());
+    unsafe {
+        put(client, null_mut())?;
         let options = descriptor::options(descriptor)?;
         let (id, new) = match mode {
             Mode::Reconnect => (Some(text(id)?), None),
@@ -59,8 +59,8 @@ pub(super) unsafe fn open(
             is_transactional,
             thread: &CallingThread,
         };
-        give(client, || Ok(CLIENTS.insert(Handle::open(&opening)?)))
-    })
+        put(client, CLIENTS.insert(Handle::open(&opening)?))
+    }
 }
 
 /// What a program registers with a callback, which only its own function follows.
@@ -78,92 +78,91 @@ impl Registration {
     }
 }
 
-/// Creates a client. A NULL id has one generated. A host of NULL, "" or "localhost" means
-/// ATMIQ_ADDR, and any other "name:port" is reached over TLS; any Broker name will do.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn awNewBrokerClient(
-    host: *const c_char,
-    broker: *const c_char,
-    id: *const c_char,
-    group: *const c_char,
-    application: *const c_char,
-    descriptor: BrokerConnectionDescriptor,
-    client: *mut BrokerClient,
-) -> BrokerError {
-    let names = [host, broker, id, group, application];
-    // SAFETY: by the contract in `pointer`.
-    unsafe { open(Mode::New, false, names, descriptor, client) }
+/// The XATMI or XA transaction of the calling thread, which Broker calls join.
+struct CallingThread;
+
+impl ThreadTransaction for CallingThread {
+    fn is_open(&self) -> Verdict<bool> {
+        Ok(context::is_in_transaction()? || participant::is_associated())
+    }
+
+    fn join(&self, work: &dyn Fn(&mut Client) -> Verdict<()>) -> Verdict<()> {
+        context::with_context(|context| participant::route(context, |own| Ok(work(own))))?
+    }
 }
 
-/// Creates a client, or attaches to the one that has this id.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn awNewOrReconnectBrokerClient(
-    host: *const c_char,
-    broker: *const c_char,
-    id: *const c_char,
-    group: *const c_char,
-    application: *const c_char,
-    descriptor: BrokerConnectionDescriptor,
-    client: *mut BrokerClient,
-) -> BrokerError {
-    let names = [host, broker, id, group, application];
-    // SAFETY: by the contract in `pointer`.
-    unsafe { open(Mode::Either, false, names, descriptor, client) }
-}
+calls!(
+    /// Creates a client. A NULL id has one generated. A host of NULL, "" or "localhost" means
+    /// ATMIQ_ADDR, and any other "name:port" is reached over TLS; any Broker name will do.
+    fn awNewBrokerClient(
+        host: *const c_char,
+        broker: *const c_char,
+        id: *const c_char,
+        group: *const c_char,
+        application: *const c_char,
+        descriptor: BrokerConnectionDescriptor,
+        client: *mut BrokerClient,
+    ) {
+        let names = [host, broker, id, group, application];
+        open(Mode::New, false, names, descriptor, client)
+    }
 
-/// Attaches to a client that exists.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn awReconnectBrokerClient(
-    host: *const c_char,
-    broker: *const c_char,
-    id: *const c_char,
-    descriptor: BrokerConnectionDescriptor,
-    client: *mut BrokerClient,
-) -> BrokerError {
-    let names = [host, broker, id, std::ptr::null(), std::ptr::null()];
-    // SAFETY: by the contract in `pointer`.
-    unsafe { open(Mode::Reconnect, false, names, descriptor, client) }
-}
+    /// Creates a client, or attaches to the one that has this id.
+    fn awNewOrReconnectBrokerClient(
+        host: *const c_char,
+        broker: *const c_char,
+        id: *const c_char,
+        group: *const c_char,
+        application: *const c_char,
+        descriptor: BrokerConnectionDescriptor,
+        client: *mut BrokerClient,
+    ) {
+        let names = [host, broker, id, group, application];
+        open(Mode::Either, false, names, descriptor, client)
+    }
 
-/// Frees the handle, even if it reports an error. Unacknowledged events go back to the queue.
-#[unsafe(no_mangle)]
-pub extern "C" fn awDisconnectClient(client: BrokerClient) -> BrokerError {
-    guard(|| CLIENTS.remove(client)?.disconnect())
-}
+    /// Attaches to a client that exists.
+    fn awReconnectBrokerClient(
+        host: *const c_char,
+        broker: *const c_char,
+        id: *const c_char,
+        descriptor: BrokerConnectionDescriptor,
+        client: *mut BrokerClient,
+    ) {
+        let names = [host, broker, id, ptr::null(), ptr::null()];
+        open(Mode::Reconnect, false, names, descriptor, client)
+    }
 
-/// Frees the handle, and deletes the client with its queue and subscriptions.
-#[unsafe(no_mangle)]
-pub extern "C" fn awDestroyClient(client: BrokerClient) -> BrokerError {
-    guard(|| CLIENTS.remove(client)?.destroy())
-}
+    /// Frees the handle, even if it reports an error. Unacknowledged events go back to the queue.
+    #[twin(awDisconnectTxClient)]
+    fn awDisconnectClient(client: BrokerClient) {
+        CLIENTS.remove(client)?.disconnect()
+    }
 
-/// Gives a tag that this handle has not given before, or 0 for a dead client.
-#[unsafe(no_mangle)]
-pub extern "C" fn awMakeTag(client: BrokerClient) -> c_int {
-    guard_or(0, || Ok(CLIENTS.get(client)?.make_tag()))
-}
+    /// Frees the handle, and deletes the client with its queue and subscriptions.
+    #[twin(awDestroyTxClient)]
+    fn awDestroyClient(client: BrokerClient) {
+        CLIENTS.remove(client)?.destroy()
+    }
 
-/// The callback runs within the call that notices the change. NULL removes it.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn awRegisterClientConnectionCallback(
-    client: BrokerClient,
-    callback: BrokerConnectionCallback,
-    data: *mut c_void,
-) -> BrokerError {
-    let registration = Registration(client, data);
-    with_client(client, |handle| {
-        handle.on_connection(callback.map(|function| {
-            Arc::new(move |state| {
+    /// Gives a tag that this handle has not given before, or 0 for a dead client.
+    fn awMakeTag(client: BrokerClient) -> c_int {
+        Ok(handle(client)?.make_tag())
+    }
+
+    /// The callback runs within the call that notices the change. NULL removes it.
+    fn awRegisterClientConnectionCallback(
+        client: BrokerClient,
+        callback: BrokerConnectionCallback,
+        data: *mut c_void,
+    ) {
+        let registration = Registration(client, data);
+        handle(client)?.on_connection(callback.map(|function| {
+            Arc::new(move |state: ConnectionState| {
                 let (client, data) = registration.pointers();
-                let state = match state {
-                    ConnectionState::Disconnected => AW_CONNECT_STATE_DISCONNECTED,
-                    ConnectionState::Connected => AW_CONNECT_STATE_CONNECTED,
-                    ConnectionState::Reconnected => AW_CONNECT_STATE_RECONNECTED,
-                };
-                // SAFETY: the program registered this function for this data.
-                unsafe { function(client, state, data) }
+                function(client, state as c_int, data)
             }) as _
         }));
         Ok(())
-    })
-}
+    }
+);

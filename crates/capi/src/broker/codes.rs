@@ -53,50 +53,15 @@ pub const AW_ERROR_SUBSCRIPTION_EXISTS: c_int = 107;
 pub const AW_ERROR_UNKNOWN: c_int = 108;
 pub const AW_ERROR_UNKNOWN_INFOSET: c_int = 109;
 
+// `Code` lists them in the same order.
+const _: () = assert!(Code::UnknownEventType as c_int + 1 == AW_ERROR_UNKNOWN_EVENT_TYPE);
+
 /// A code's number and name.
-pub(super) fn describe(code: Code) -> (c_int, &'static str) {
-    macro_rules! table {
-        ($($code:ident => $number:ident,)*) => {
-            match code {
-                $(Code::$code => ($number, stringify!($number)),)*
-            }
-        };
+pub(super) fn describe(code: Code) -> (c_int, String) {
+    let mut name = String::from("AW_ERROR");
+    for letter in format!("{code:?}").chars() {
+        name.extend(letter.is_ascii_uppercase().then_some('_'));
+        name.push(letter.to_ascii_uppercase());
     }
-    table! {
-        BadState => AW_ERROR_BAD_STATE,
-        BrokerFailure => AW_ERROR_BROKER_FAILURE,
-        BrokerNotRunning => AW_ERROR_BROKER_NOT_RUNNING,
-        ClientContention => AW_ERROR_CLIENT_CONTENTION,
-        ClientExists => AW_ERROR_CLIENT_EXISTS,
-        CommFailure => AW_ERROR_COMM_FAILURE,
-        ConnectionClosed => AW_ERROR_CONNECTION_CLOSED,
-        Corrupt => AW_ERROR_CORRUPT,
-        FieldNotFound => AW_ERROR_FIELD_NOT_FOUND,
-        FieldTypeMismatch => AW_ERROR_FIELD_TYPE_MISMATCH,
-        FilterParse => AW_ERROR_FILTER_PARSE,
-        FilterRuntime => AW_ERROR_FILTER_RUNTIME,
-        HostNotFound => AW_ERROR_HOST_NOT_FOUND,
-        Interrupted => AW_ERROR_INTERRUPTED,
-        InvalidAcknowledgement => AW_ERROR_INVALID_ACKNOWLEDGEMENT,
-        InvalidClient => AW_ERROR_INVALID_CLIENT,
-        InvalidClientId => AW_ERROR_INVALID_CLIENT_ID,
-        InvalidDescriptor => AW_ERROR_INVALID_DESCRIPTOR,
-        InvalidEvent => AW_ERROR_INVALID_EVENT,
-        InvalidEventTypeName => AW_ERROR_INVALID_EVENT_TYPE_NAME,
-        InvalidFieldName => AW_ERROR_INVALID_FIELD_NAME,
-        InvalidFilter => AW_ERROR_INVALID_FILTER,
-        InvalidName => AW_ERROR_INVALID_NAME,
-        InvalidSubscription => AW_ERROR_INVALID_SUBSCRIPTION,
-        InvalidType => AW_ERROR_INVALID_TYPE,
-        InvalidTypedef => AW_ERROR_INVALID_TYPEDEF,
-        NoMemory => AW_ERROR_NO_MEMORY,
-        NoPermission => AW_ERROR_NO_PERMISSION,
-        NullParam => AW_ERROR_NULL_PARAM,
-        OutOfRange => AW_ERROR_OUT_OF_RANGE,
-        Timeout => AW_ERROR_TIMEOUT,
-        UnknownBrokerName => AW_ERROR_UNKNOWN_BROKER_NAME,
-        UnknownClientGroup => AW_ERROR_UNKNOWN_CLIENT_GROUP,
-        UnknownClientId => AW_ERROR_UNKNOWN_CLIENT_ID,
-        UnknownEventType => AW_ERROR_UNKNOWN_EVENT_TYPE,
-    }
+    (code as c_int + 1, name)
 }

@@ -47,30 +47,24 @@ pub unsafe extern "C" fn awDeleteDate(date: *mut BrokerDate) {
     unsafe { libc::free(date.cast()) }
 }
 
-/// Takes the years 1970 to 9999.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn awGetDateCtime(date: *const BrokerDate, time: *mut time_t) -> BrokerError {
-    guard(|| {
-        // SAFETY: by the contract in `pointer`.
-        let (date, time) = unsafe { (date.as_ref().ok_or_else(null)?, out(time)?) };
+calls!(
+    /// Takes the years 1970 to 9999.
+    fn awGetDateCtime(date: *const BrokerDate, time: *mut time_t) {
+        let (date, time) = (date.as_ref().ok_or_else(null)?, out(time)?);
         let seconds = Date::from(*date)
             .unix_seconds()
             .filter(|seconds| (0..=LATEST).contains(seconds));
         let problem = "that is not a date in the years 1970 to 9999";
         time.set(seconds.ok_or_else(|| Code::OutOfRange.because(problem))?);
         Ok(())
-    })
-}
+    }
 
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn awSetDateCtime(date: *mut BrokerDate, time: time_t) -> BrokerError {
-    guard(|| {
-        // SAFETY: by the contract in `pointer`.
-        let date = unsafe { out(date) }?;
+    fn awSetDateCtime(date: *mut BrokerDate, time: time_t) {
+        let date = out(date)?;
         if !(0..=LATEST).contains(&time) {
             return Err(Code::OutOfRange.because("the time is outside the years 1970 to 9999"));
         }
         date.set(Date::from_unix_millis(time * 1000).into());
         Ok(())
-    })
-}
+    }
+);

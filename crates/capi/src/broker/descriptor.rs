@@ -36,71 +36,53 @@ fn change<T>(
     Ok(action(&mut lock(&options)))
 }
 
-/// It starts with state not shared, order by publisher, and no automatic reconnection.
-#[unsafe(no_mangle)]
-pub extern "C" fn awNewBrokerConnectionDescriptor() -> BrokerConnectionDescriptor {
-    guard_or(null_mut(), || Ok(DESCRIPTORS.insert(DEFAULTS.into())))
-}
+calls!(
+    /// It starts with state not shared, order by publisher, and no automatic reconnection.
+    fn awNewBrokerConnectionDescriptor() -> BrokerConnectionDescriptor {
+        Ok(DESCRIPTORS.insert(DEFAULTS.into()))
+    }
 
-/// Gives NULL for a dead descriptor.
-#[unsafe(no_mangle)]
-pub extern "C" fn awCopyDescriptor(
-    descriptor: BrokerConnectionDescriptor,
-) -> BrokerConnectionDescriptor {
-    guard_or(null_mut(), || {
+    /// Gives NULL for a dead descriptor.
+    fn awCopyDescriptor(descriptor: BrokerConnectionDescriptor) -> BrokerConnectionDescriptor {
         let options = change(descriptor, |options| *options)?;
         Ok(DESCRIPTORS.insert(options.into()))
-    })
-}
+    }
 
-/// Clients that were opened with it are not affected.
-#[unsafe(no_mangle)]
-pub extern "C" fn awDeleteDescriptor(descriptor: BrokerConnectionDescriptor) -> BrokerError {
-    guard(|| DESCRIPTORS.remove(descriptor).map(drop))
-}
+    /// Clients that were opened with it are not affected.
+    fn awDeleteDescriptor(descriptor: BrokerConnectionDescriptor) {
+        DESCRIPTORS.remove(descriptor).map(drop)
+    }
 
-/// Lets other handles reconnect to the client while this one is attached. Counts only at creation.
-#[unsafe(no_mangle)]
-pub extern "C" fn awSetDescriptorStateShare(
-    descriptor: BrokerConnectionDescriptor,
-    on: BrokerBoolean,
-) -> BrokerError {
-    guard(|| change(descriptor, |options| options.shares_state = on != 0))
-}
+    /// Lets other handles reconnect to the client while this one is attached. Counts only at creation.
+    fn awSetDescriptorStateShare(descriptor: BrokerConnectionDescriptor, on: BrokerBoolean) {
+        change(descriptor, |options| options.shares_state = on != 0)
+    }
 
-/// Takes AW_SHARED_ORDER_NONE or AW_SHARED_ORDER_BY_PUBLISHER. Any other word keeps the order.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn awSetDescriptorSharedEventOrdering(
-    descriptor: BrokerConnectionDescriptor,
-    ordering: *const c_char,
-) -> BrokerError {
-    guard(|| {
-        // SAFETY: by the contract in `pointer`.
-        let ordering = unsafe { text(ordering) }?;
+    /// Takes AW_SHARED_ORDER_NONE or AW_SHARED_ORDER_BY_PUBLISHER. Any other word keeps the order.
+    fn awSetDescriptorSharedEventOrdering(
+        descriptor: BrokerConnectionDescriptor,
+        ordering: *const c_char,
+    ) {
+        let ordering = text(ordering)?;
         if ordering.is_empty() || !ordering.bytes().all(|byte| byte.is_ascii_graphic()) {
             return Err(Code::OutOfRange.because("an ordering is one printable word"));
         }
         change(descriptor, |options| {
             options.keeps_publisher_order = !ordering.eq_ignore_ascii_case(AW_SHARED_ORDER_NONE)
         })
-    })
-}
+    }
 
-/// Has no effect: each handle has a connection of its own.
-#[unsafe(no_mangle)]
-pub extern "C" fn awSetDescriptorConnectionShare(
-    descriptor: BrokerConnectionDescriptor,
-    on: BrokerBoolean,
-) -> BrokerError {
-    let _ = on;
-    guard(|| change(descriptor, |_| ()))
-}
+    /// Has no effect: each handle has a connection of its own.
+    fn awSetDescriptorConnectionShare(descriptor: BrokerConnectionDescriptor, on: BrokerBoolean) {
+        let _ = on;
+        change(descriptor, |_| ())
+    }
 
-/// Has the next call after a lost connection make it again. A call in flight is not repeated.
-#[unsafe(no_mangle)]
-pub extern "C" fn awSetDescriptorAutomaticReconnect(
-    descriptor: BrokerConnectionDescriptor,
-    on: BrokerBoolean,
-) -> BrokerError {
-    guard(|| change(descriptor, |options| options.reconnects = on != 0))
-}
+    /// Has the next call after a lost connection make it again. A call in flight is not repeated.
+    fn awSetDescriptorAutomaticReconnect(
+        descriptor: BrokerConnectionDescriptor,
+        on: BrokerBoolean,
+    ) {
+        change(descriptor, |options| options.reconnects = on != 0)
+    }
+);

@@ -1,18 +1,12 @@
 //! Each thread's current error, and copies of it.
 
-use std::{
-    ffi::{CString, c_char, c_int},
-    ptr::null_mut,
-    sync::Mutex,
-};
+use std::{ffi::CString, sync::Mutex};
 
 use atmiq_client::broker::lock;
-use atmiq_proto::format::event::{Code, Verdict};
 
 use super::{
     codes::{AW_ERROR_UNKNOWN, describe},
-    handles::Registry,
-    types::BrokerError,
+    *,
 };
 use crate::boundary::shield;
 
@@ -77,9 +71,9 @@ pub(super) fn guard(body: impl FnOnce() -> Verdict<()>) -> BrokerError {
     })
 }
 
-/// Runs the body of an export that gives a value, which is `fallback` if it fails.
-pub(super) fn guard_or<T>(fallback: T, body: impl FnOnce() -> Verdict<T>) -> T {
-    shield(body).unwrap_or(fallback)
+/// Runs the body of an export that gives a value, which is zero or NULL if it fails.
+pub(super) fn guard_value<T: Default>(body: impl FnOnce() -> Verdict<T>) -> T {
+    shield(body).unwrap_or_default()
 }
 
 fn text_of(error: BrokerError, choose: impl FnOnce(&Report) -> &CString) -> *mut c_char {

@@ -48,8 +48,8 @@ pub(super) unsafe fn give_events(
 ) -> Verdict<()> {
     // SAFETY: the caller's contract is this function's.
     unsafe {
-        out(n)?.set(0);
-        out(events)?.set(null_mut());
+        put(n, 0)?;
+        put(events, null_mut())?;
         give_list(n, events, get, event_array)
     }
 }
@@ -59,90 +59,64 @@ pub(super) fn definition_if_checked(
     client: BrokerClient,
     name: &str,
 ) -> Verdict<Option<Arc<TypeDef>>> {
-    let definition = (!client.is_null()).then(|| CLIENTS.get(client)?.definition(name));
+    let definition = (!client.is_null()).then(|| handle(client)?.definition(name));
     definition.transpose()
 }
 
 /// Names are kept for good, since programs use them after deleting the event.
-fn name_part(event: BrokerEvent, part: impl FnOnce(&str) -> &str) -> *mut c_char {
+fn name_part(event: BrokerEvent, part: impl FnOnce(&str) -> &str) -> Verdict<*mut c_char> {
     static NAMES: Mutex<BTreeSet<CString>> = Mutex::new(BTreeSet::new());
-    guard_or(null_mut(), || {
-        let name = with_event(event, |live| Ok(CString::new(part(&live.event.type_name))))?;
-        let name = name.unwrap_or_default();
-        let mut names = lock(&NAMES);
-        names.insert(name.clone());
-        let kept = names.get(&name);
-        Ok(kept.map_or(null_mut(), |name| name.as_ptr().cast_mut()))
-    })
+    let name = with_event(event, |live| Ok(CString::new(part(&live.event.type_name))))?;
+    let name = name.unwrap_or_default();
+    let mut names = lock(&NAMES);
+    names.insert(name.clone());
+    let kept = names.get(&name);
+    Ok(kept.map_or(null_mut(), |name| name.as_ptr().cast_mut()))
 }
 
-/// With a NULL client the event is unchecked: it takes any field.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn awNewBrokerEvent(
-    client: BrokerClient,
-    type_name: *const c_char,
-    event: *mut BrokerEvent,
-) -> BrokerError {
-    guard(|| {
-        // SAFETY: by the contract in `pointer`.
-        let (name, event) = unsafe { (text(type_name)?, out(event)?) };
+calls!(
+    /// With a NULL client the event is unchecked: it takes any field.
+    fn awNewBrokerEvent(client: BrokerClient, type_name: *const c_char, event: *mut BrokerEvent) {
+        let (name, event) = (text(type_name)?, out(event)?);
         check_type_name(name)?;
         let definition = definition_if_checked(client, name)?;
         event.set(new_event(LiveEvent::local(Event::new(name), definition)));
         Ok(())
-    })
-}
+    }
 
-#[unsafe(no_mangle)]
-pub extern "C" fn awDeleteEvent(event: BrokerEvent) -> BrokerError {
-    guard(|| EVENTS.remove(event).map(drop))
-}
+    fn awDeleteEvent(event: BrokerEvent) {
+        EVENTS.remove(event).map(drop)
+    }
 
-/// NULL for an invalid event. A copy of a request can be replied to.
-#[unsafe(no_mangle)]
-pub extern "C" fn awCopyEvent(event: BrokerEvent) -> BrokerEvent {
-    guard_or(null_mut(), || {
+    /// NULL for an invalid event. A copy of a request can be replied to.
+    fn awCopyEvent(event: BrokerEvent) -> BrokerEvent {
         with_event(event, |live| Ok(live.clone())).map(new_event)
-    })
-}
+    }
 
-/// NULL for an invalid event. Do not free this name, nor the next two.
-#[unsafe(no_mangle)]
-pub extern "C" fn awGetEventTypeName(event: BrokerEvent) -> *mut c_char {
-    name_part(event, |name| name)
-}
+    /// NULL for an invalid event. Do not free this name, nor the next two.
+    fn awGetEventTypeName(event: BrokerEvent) -> *mut c_char {
+        name_part(event, |name| name)
+    }
 
-#[unsafe(no_mangle)]
-pub extern "C" fn awGetEventTypeBaseName(event: BrokerEvent) -> *mut c_char {
-    name_part(event, |name| {
-        name.rsplit_once("::").map_or(name, |(_, base)| base)
-    })
-}
-
-#[unsafe(no_mangle)]
-pub extern "C" fn awGetEventTypeScopeName(event: BrokerEvent) -> *mut c_char {
-    name_part(event, |name| {
-        name.rsplit_once("::").map_or("", |(scope, _)| scope)
-    })
-}
-
-/// Text for display: the type's name, then a line for each field. The caller frees it.
-#[unsafe(no_mangle)]
-pub extern "C" fn awEventToString(event: BrokerEvent) -> *mut c_char {
-    guard_or(null_mut(), || {
-        with_event(event, |LiveEvent { event, .. }| {
-            c_string(event.to_string().as_bytes())
+    fn awGetEventTypeBaseName(event: BrokerEvent) -> *mut c_char {
+        name_part(event, |name| {
+            name.rsplit_once("::").map_or(name, |(_, base)| base)
         })
-    })
-}
+    }
 
-/// 0 turns off the check for duplicates.
-#[unsafe(no_mangle)]
-pub extern "C" fn awSetEventPublishSequenceNumber(
-    event: BrokerEvent,
-    number: BrokerLong,
-) -> BrokerError {
-    guard(|| {
+    fn awGetEventTypeScopeName(event: BrokerEvent) -> *mut c_char {
+        name_part(event, |name| {
+            name.rsplit_once("::").map_or("", |(scope, _)| scope)
+        })
+    }
+
+    /// Text for display: the type's name, then a line for each field. The caller frees it.
+    fn awEventToString(event: BrokerEvent) -> *mut c_char {
+        with_event(event, |live| c_string(live.event.to_string().as_bytes()))
+    }
+
+    /// 0 turns off the check for duplicates.
+    fn awSetEventPublishSequenceNumber(event: BrokerEvent, number: BrokerLong) {
         with_event(event, |live| {
             if number < 0 {
                 return Err(Code::OutOfRange.because("a publish sequence number is negative"));
@@ -150,71 +124,50 @@ pub extern "C" fn awSetEventPublishSequenceNumber(
             live.publish_number = number;
             Ok(())
         })
-    })
-}
+    }
 
-#[unsafe(no_mangle)]
-pub extern "C" fn awGetEventPublishSequenceNumber(event: BrokerEvent) -> BrokerLong {
-    guard_or(0, || with_event(event, |live| Ok(live.publish_number)))
-}
+    fn awGetEventPublishSequenceNumber(event: BrokerEvent) -> BrokerLong {
+        with_event(event, |live| Ok(live.publish_number))
+    }
 
-/// 0 for a local, volatile or invalid event.
-#[unsafe(no_mangle)]
-pub extern "C" fn awGetEventReceiptSequenceNumber(event: BrokerEvent) -> BrokerLong {
-    guard_or(0, || with_event(event, |live| Ok(live.receipt)))
-}
+    /// 0 for a local, volatile or invalid event.
+    fn awGetEventReceiptSequenceNumber(event: BrokerEvent) -> BrokerLong {
+        with_event(event, |live| Ok(live.receipt))
+    }
 
-/// The caller frees the ids. NULL with `n` 0 for a delivered event, and -1 for a local one.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn awGetSubscriptionIds(event: BrokerEvent, n: *mut c_int) -> *mut c_int {
-    guard_or(null_mut(), || {
-        // SAFETY: by the contract in `pointer`.
-        let n = unsafe { out(n) }?;
+    /// The caller frees the ids. NULL with `n` 0 for a delivered event, and -1 for a local one.
+    fn awGetSubscriptionIds(event: BrokerEvent, n: *mut c_int) -> *mut c_int {
+        let n = out(n)?;
         let ids = with_event(event, |live| Ok(live.subscription_ids.clone()));
         let ids = ids.unwrap_or_default();
         n.set(ids.as_ref().map_or(-1, |ids| ids.len() as c_int));
         let ids = ids.filter(|ids| !ids.is_empty());
         ids.map_or(Ok(null_mut()), |ids| c_array(&ids))
-    })
-}
+    }
 
-#[unsafe(no_mangle)]
-pub extern "C" fn awValidateEvent(client: BrokerClient, event: BrokerEvent) -> BrokerError {
-    guard(|| {
+    fn awValidateEvent(client: BrokerClient, event: BrokerEvent) {
         let name = with_event(event, |live| Ok(live.event.type_name.clone()))?;
-        let definition = CLIENTS.get(client)?.definition(&name)?;
+        let definition = handle(client)?.definition(&name)?;
         with_event(event, |live| live.event.validate(&definition))
-    })
-}
+    }
 
-/// The caller frees the data. Later versions of atmiq will read it; a Broker will not.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn awEventToBinData(
-    event: BrokerEvent,
-    data: *mut *mut c_char,
-    size: *mut c_int,
-) -> BrokerError {
-    guard(|| {
-        // SAFETY: by the contract in `pointer`.
-        let (data, size) = unsafe { (out(data)?, out(size)?) };
+    /// The caller frees the data. Later versions of atmiq will read it; a Broker will not.
+    fn awEventToBinData(event: BrokerEvent, data: *mut *mut c_char, size: *mut c_int) {
+        let (data, size) = (out(data)?, out(size)?);
         let bytes = with_event(event, |live| Ok(live.event.to_bytes()))?;
         let length = c_int::try_from(bytes.len())
             .map_err(|_| Code::OutOfRange.because("the event's size does not fit an int"))?;
         data.set(c_array(&bytes)?.cast());
         size.set(length);
         Ok(())
-    })
-}
+    }
 
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn awEventFromBinData(
-    client: BrokerClient,
-    data: *const c_char,
-    size: c_int,
-    event: *mut BrokerEvent,
-) -> BrokerError {
-    // SAFETY: by the contract in `pointer`.
-    guard(|| unsafe {
+    fn awEventFromBinData(
+        client: BrokerClient,
+        data: *const c_char,
+        size: c_int,
+        event: *mut BrokerEvent,
+    ) {
         if data.is_null() {
             return Err(null());
         }
@@ -227,5 +180,5 @@ pub unsafe extern "C" fn awEventFromBinData(
             }
             Ok(new_event(LiveEvent::local(decoded, definition)))
         })
-    })
-}
+    }
+);

@@ -6,135 +6,78 @@ use super::{
     *,
 };
 
-/// With a NULL field, the top level. One `free` releases the list.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn awGetFieldNames(
-    event: BrokerEvent,
-    field: *const c_char,
-    n: *mut c_int,
-    names: *mut *mut *mut c_char,
-) -> BrokerError {
-    // SAFETY: by the contract in `pointer`.
-    guard(|| unsafe {
+calls!(
+    /// With a NULL field, the top level. One `free` releases the list.
+    fn awGetFieldNames(
+        event: BrokerEvent,
+        field: *const c_char,
+        n: *mut c_int,
+        names: *mut *mut *mut c_char,
+    ) {
         let field = optional_text(field)?.filter(|field| !field.is_empty());
         let list = || with_fields(event, |event, checked| event.field_names(field, checked));
         give_list(n, names, list, c_string_list)
-    })
-}
+    }
 
-/// `rows[]` asks about the elements of `rows`.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn awGetEventFieldType(
-    event: BrokerEvent,
-    field: *const c_char,
-    field_type: *mut c_short,
-) -> BrokerError {
-    // SAFETY: by the contract in `pointer`.
-    unsafe { read(event, field, field_type, Event::field_kind, code_of) }
-}
+    /// `rows[]` asks about the elements of `rows`.
+    fn awGetEventFieldType(event: BrokerEvent, field: *const c_char, field_type: *mut c_short) {
+        give(field_type, || {
+            read(event, field, Event::field_kind).map(code_of)
+        })
+    }
 
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn awIsEventFieldSet(
-    event: BrokerEvent,
-    field: *const c_char,
-    is_set: *mut BrokerBoolean,
-) -> BrokerError {
-    // SAFETY: by the contract in `pointer`.
-    unsafe { read(event, field, is_set, Event::is_set, From::from) }
-}
+    fn awIsEventFieldSet(event: BrokerEvent, field: *const c_char, is_set: *mut BrokerBoolean) {
+        give(is_set, || Ok(read(event, field, Event::is_set)?.into()))
+    }
 
-/// An element of a sequence becomes zero, and keeps its place.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn awClearEventField(
-    event: BrokerEvent,
-    field: *const c_char,
-) -> BrokerError {
-    // SAFETY: by the contract in `pointer`.
-    guard(|| unsafe { with_field(event, field, Event::clear_field) })
-}
+    /// An element of a sequence becomes zero, and keeps its place.
+    fn awClearEventField(event: BrokerEvent, field: *const c_char) {
+        with_field(event, field, Event::clear_field)
+    }
 
-/// Unsets every field, and the envelope too.
-#[unsafe(no_mangle)]
-pub extern "C" fn awClearEvent(event: BrokerEvent) -> BrokerError {
-    guard(|| {
+    /// Unsets every field, and the envelope too.
+    fn awClearEvent(event: BrokerEvent) {
         with_fields(event, |event, _| {
             event.clear();
             Ok(())
         })
-    })
-}
+    }
 
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn awGetSequenceFieldSize(
-    event: BrokerEvent,
-    field: *const c_char,
-    n: *mut c_int,
-) -> BrokerError {
-    // SAFETY: by the contract in `pointer`.
-    unsafe { read(event, field, n, Event::sequence_size, |size| size as c_int) }
-}
+    fn awGetSequenceFieldSize(event: BrokerEvent, field: *const c_char, n: *mut c_int) {
+        give(n, || Ok(read(event, field, Event::sequence_size)? as c_int))
+    }
 
-/// In an unchecked event the sequence must have been set before, which gives it a type.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn awSetSequenceFieldSize(
-    event: BrokerEvent,
-    field: *const c_char,
-    n: c_int,
-) -> BrokerError {
-    // SAFETY: by the contract in `pointer`.
-    guard(|| unsafe {
+    /// In an unchecked event the sequence must have been set before, which gives it a type.
+    fn awSetSequenceFieldSize(event: BrokerEvent, field: *const c_char, n: c_int) {
         let n = unsigned(n, "n")?;
         with_field(event, field, |event, field, definition| {
             event.resize(field, n, definition)
         })
-    })
-}
-
-/// With a NULL field, the top level. The result is an unchecked copy, which the caller deletes.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn awGetStructFieldAsEvent(
-    event: BrokerEvent,
-    field: *const c_char,
-    value: *mut BrokerEvent,
-) -> BrokerError {
-    // SAFETY: by the contract in `pointer`.
-    unsafe {
-        if !field.is_null() {
-            return get(event, field, value);
-        }
-        guard(|| give(value, || BrokerEvent::export(event.import()?)))
     }
-}
 
-/// With a NULL field, the top level. The envelope of `value` is ignored.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn awSetStructFieldFromEvent(
-    event: BrokerEvent,
-    field: *const c_char,
-    value: BrokerEvent,
-) -> BrokerError {
-    // SAFETY: by the contract in `pointer`.
-    unsafe {
+    /// With a NULL field, the top level. The result is an unchecked copy, which the caller deletes.
+    fn awGetStructFieldAsEvent(event: BrokerEvent, field: *const c_char, value: *mut BrokerEvent) {
+        match field.is_null() {
+            true => give(value, || BrokerEvent::export(event.import()?)),
+            false => get(event, field, value),
+        }
+    }
+
+    /// With a NULL field, the top level. The envelope of `value` is ignored.
+    fn awSetStructFieldFromEvent(event: BrokerEvent, field: *const c_char, value: BrokerEvent) {
         if !field.is_null() {
             return set(event, field, value);
         }
-        guard(|| {
-            let value = value.import()?;
-            with_fields(event, |event, definition| {
-                event.set_struct(value, definition)
-            })
-        })
+        let value = value.import()?;
+        with_fields(event, |event, checked| event.set_struct(value, checked))
     }
-}
 
-#[unsafe(no_mangle)]
-pub extern "C" fn awSetEventTag(event: BrokerEvent, tag: c_int) -> BrokerError {
-    // SAFETY: the name is a literal, and the value is no pointer.
-    unsafe { set(event, c"_env.tag".as_ptr(), tag) }
-}
+    fn awSetEventTag(event: BrokerEvent, tag: c_int) {
+        // SAFETY: the name is a literal, and the value is no pointer.
+        set(event, c"_env.tag".as_ptr(), tag)
+    }
 
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn awGetEventTag(event: BrokerEvent, tag: *mut c_int) -> BrokerError {
-    // SAFETY: by the contract in `pointer`.
-    unsafe { get(event, c"_env.tag".as_ptr(), tag) }
-}
+    fn awGetEventTag(event: BrokerEvent, tag: *mut c_int) {
+        get(event, c"_env.tag".as_ptr(), tag)
+    }
+);

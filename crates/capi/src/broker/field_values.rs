@@ -163,19 +163,17 @@ pub(super) fn with_fields<R>(
 }
 
 /// Gives the answer to a question about a field.
-pub(super) unsafe fn read<A, T>(
+pub(super) unsafe fn read<A>(
     event: BrokerEvent,
     field: *const c_char,
-    result: *mut T,
-    ask: fn(&Event, &str, Option<&TypeDef>) -> Verdict<A>,
-    export: fn(A) -> T,
-) -> BrokerError {
+    ask: impl FnOnce(&Event, &str, Option<&TypeDef>) -> Verdict<A>,
+) -> Verdict<A> {
     // SAFETY: the caller's contract is this function's.
-    guard(|| unsafe {
-        give(result, || {
-            with_field(event, field, |e, f, d| ask(e, f, d)).map(export)
+    unsafe {
+        with_field(event, field, |event, field, checked| {
+            ask(event, field, checked)
         })
-    })
+    }
 }
 
 pub(super) unsafe fn with_field<R>(
@@ -192,26 +190,26 @@ pub(super) unsafe fn set<T: CValue>(
     event: BrokerEvent,
     field: *const c_char,
     value: T,
-) -> BrokerError {
+) -> Verdict<()> {
     // SAFETY: the caller's contract is this function's.
-    guard(|| unsafe {
+    unsafe {
         let value = value.import()?;
         with_field(event, field, |event, field, checked| {
             event.set(field, value, checked)
         })
-    })
+    }
 }
 
 pub(super) unsafe fn get<T: CValue>(
     event: BrokerEvent,
     field: *const c_char,
     value: *mut T,
-) -> BrokerError {
+) -> Verdict<()> {
     let get = |event: &mut Event, field: &str, checked: Option<&_>| {
         event.get(field, Some(T::KIND), checked)
     };
     // SAFETY: the caller's contract is this function's.
-    guard(|| unsafe { give(value, || T::export(with_field(event, field, get)?)) })
+    unsafe { give(value, || T::export(with_field(event, field, get)?)) }
 }
 
 pub(super) unsafe fn set_sequence<T: CValue>(
@@ -221,24 +219,22 @@ pub(super) unsafe fn set_sequence<T: CValue>(
     dest_offset: c_int,
     n: c_int,
     values: *const T,
-) -> BrokerError {
-    guard(|| {
-        let from = unsigned(src_offset, "src_offset")?;
-        let (to, n) = (unsigned(dest_offset, "dest_offset")?, unsigned(n, "n")?);
-        if n > MAX_ELEMENTS {
-            return Err(Code::OutOfRange.because(format!("n is above {MAX_ELEMENTS}")));
-        }
-        if values.is_null() && n > 0 {
-            return Err(null());
-        }
-        // SAFETY: the array holds `n` values from `src_offset`, by the contract in `pointer`.
-        let imported = (from..from + n).map(|index| unsafe { values.add(index).read().import() });
-        let values = imported.collect::<Verdict<_>>()?;
-        // SAFETY: the caller's contract is this function's.
-        let field = unsafe { text(field) }?;
-        with_fields(event, |event, definition| {
-            event.set_elements(field, T::KIND, to, values, definition)
-        })
+) -> Verdict<()> {
+    let from = unsigned(src_offset, "src_offset")?;
+    let (to, n) = (unsigned(dest_offset, "dest_offset")?, unsigned(n, "n")?);
+    if n > MAX_ELEMENTS {
+        return Err(Code::OutOfRange.because(format!("n is above {MAX_ELEMENTS}")));
+    }
+    if values.is_null() && n > 0 {
+        return Err(null());
+    }
+    // SAFETY: the array holds `n` values from `src_offset`, by the contract in `pointer`.
+    let imported = (from..from + n).map(|index| unsafe { values.add(index).read().import() });
+    let values = imported.collect::<Verdict<_>>()?;
+    // SAFETY: the caller's contract is this function's.
+    let field = unsafe { text(field) }?;
+    with_fields(event, |event, definition| {
+        event.set_elements(field, T::KIND, to, values, definition)
     })
 }
 
@@ -266,11 +262,11 @@ pub(super) unsafe fn get_sequence<T: CValue>(
     max_n: c_int,
     n: *mut c_int,
     values: *mut *mut T,
-) -> BrokerError {
+) -> Verdict<()> {
     // SAFETY: the caller's contract is this function's.
-    guard(|| unsafe {
+    unsafe {
         let field = text(field)?;
         let list = || Ok(elements(event, field, Some(T::KIND), offset, max_n)?.1);
         give_list(n, values, list, T::export_all)
-    })
+    }
 }

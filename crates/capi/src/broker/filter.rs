@@ -14,17 +14,15 @@ struct LocalFilter {
 
 static FILTERS: Registry<LocalFilter> = Registry::new(Code::InvalidFilter);
 
-/// With a NULL client the type need not be defined.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn awNewBrokerFilter(
-    client: BrokerClient,
-    type_name: *const c_char,
-    expression: *const c_char,
-    filter: *mut BrokerFilter,
-) -> BrokerError {
-    guard(|| {
-        // SAFETY: by the contract in `pointer`.
-        let (name, source, filter) = unsafe { (text(type_name)?, text(expression)?, out(filter)?) };
+calls!(
+    /// With a NULL client the type need not be defined.
+    fn awNewBrokerFilter(
+        client: BrokerClient,
+        type_name: *const c_char,
+        expression: *const c_char,
+        filter: *mut BrokerFilter,
+    ) {
+        let (name, source, filter) = (text(type_name)?, text(expression)?, out(filter)?);
         check_type_name(name)?;
         filter.set(FILTERS.insert(LocalFilter {
             type_name: name.into(),
@@ -32,19 +30,11 @@ pub unsafe extern "C" fn awNewBrokerFilter(
             expression: EventFilter::parse(source)?,
         }));
         Ok(())
-    })
-}
+    }
 
-/// An event of another type does not match.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn awMatchFilter(
-    filter: BrokerFilter,
-    event: BrokerEvent,
-    matches: *mut BrokerBoolean,
-) -> BrokerError {
-    guard(|| {
-        // SAFETY: by the contract in `pointer`.
-        let matches = unsafe { out(matches) }?;
+    /// An event of another type does not match.
+    fn awMatchFilter(filter: BrokerFilter, event: BrokerEvent, matches: *mut BrokerBoolean) {
+        let matches = out(matches)?;
         let filter = FILTERS.get(filter)?;
         with_event(event, |live| {
             let definition = filter.definition.as_deref().or(live.definition.as_deref());
@@ -53,10 +43,9 @@ pub unsafe extern "C" fn awMatchFilter(
             matches.set(is_match.into());
             Ok(())
         })
-    })
-}
+    }
 
-#[unsafe(no_mangle)]
-pub extern "C" fn awDeleteFilter(filter: BrokerFilter) -> BrokerError {
-    guard(|| FILTERS.remove(filter).map(drop))
-}
+    fn awDeleteFilter(filter: BrokerFilter) {
+        FILTERS.remove(filter).map(drop)
+    }
+);

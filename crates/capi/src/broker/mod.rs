@@ -3,20 +3,19 @@
 
 #![allow(non_snake_case, reason = "the names are the Broker API's")]
 
+#[macro_use]
+mod macros;
+
 mod callbacks;
 mod client;
 mod codes;
 mod date;
 mod descriptor;
-mod dispatch;
 mod error;
 mod event;
 mod field;
 mod field_generic;
-mod field_get;
-mod field_get_sequence;
-mod field_set;
-mod field_set_sequence;
+mod field_typed;
 mod field_values;
 mod filter;
 mod handles;
@@ -24,13 +23,10 @@ mod long;
 mod pointers;
 mod receive;
 mod reply;
-mod request;
 mod send;
 mod state;
 mod subscribe;
-mod thread;
 mod transaction;
-mod twins;
 mod type_codes;
 mod typedef;
 mod types;
@@ -45,8 +41,7 @@ use atmiq_client::broker::LiveEvent;
 use atmiq_proto::format::event::{Code, Event, TypeDef, Value, Verdict};
 
 use self::{
-    client::{CLIENTS, with_client},
-    error::{guard, guard_or},
+    client::handle,
     event::{new_event, with_event},
     handles::Registry,
     pointers::*,

@@ -15,6 +15,10 @@ pub(super) fn unsigned(number: c_int, what: &str) -> Verdict<usize> {
     usize::try_from(number).map_err(|_| Code::OutOfRange.because(format!("{what} is negative")))
 }
 
+pub(super) fn saturated(count: impl TryInto<c_int>) -> c_int {
+    count.try_into().unwrap_or(c_int::MAX)
+}
+
 pub(super) fn deadline(milliseconds: c_int) -> Verdict<Deadline> {
     match u64::try_from(milliseconds) {
         Ok(wait) => Ok(Deadline(Some(Instant::now() + Duration::from_millis(wait)))),
@@ -67,6 +71,11 @@ pub(super) unsafe fn out<'a, T>(pointer: *mut T) -> Verdict<Out<'a, T>> {
     // SAFETY: null or writable, by the contract in `pointer`.
     let place = unsafe { pointer.cast::<MaybeUninit<T>>().as_mut() };
     place.map(Out).ok_or_else(null)
+}
+
+pub(super) unsafe fn put<T>(pointer: *mut T, value: T) -> Verdict<()> {
+    // SAFETY: the caller's contract is this function's.
+    unsafe { give(pointer, || Ok(value)) }
 }
 
 /// Makes the result only if there is a place for it, so that none is stranded.

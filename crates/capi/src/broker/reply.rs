@@ -1,9 +1,12 @@
-//! Replying to a request.
+//! Replying to a request, and sending one and waiting for its replies.
 
 use atmiq_client::broker::{Place, ReplyAddress};
 use atmiq_proto::format::event::{ACK_TYPE, ERROR_TYPE, check_type_name};
 
-use super::{event::map_events, *};
+use super::{
+    event::{give_events, map_events},
+    *,
+};
 
 fn reply(
     client: BrokerClient,
@@ -11,7 +14,7 @@ fn reply(
     events: Vec<LiveEvent>,
     place: Place,
 ) -> Verdict<()> {
-    let handle = CLIENTS.get(client)?;
+    let handle = handle(client)?;
     let to = with_event(request, |live| ReplyAddress::of(&live.event))?;
     handle.reply(to, events, place)
 }
@@ -27,91 +30,90 @@ fn empty(type_name: &str, publish_number: i64) -> Vec<LiveEvent> {
     }]
 }
 
-fn test(event: BrokerEvent, holds: fn(&Event) -> bool) -> BrokerBoolean {
-    guard_or(false, || with_event(event, |live| Ok(holds(&live.event)))).into()
+fn test(event: BrokerEvent, holds: fn(&Event) -> bool) -> Verdict<BrokerBoolean> {
+    with_event(event, |live| Ok(holds(&live.event).into()))
 }
 
-/// Goes to the request's replyTo, or else its publisher, with its tag. The event is not changed.
-#[unsafe(no_mangle)]
-pub extern "C" fn awDeliverReplyEvent(
+fn ask(
     client: BrokerClient,
-    request: BrokerEvent,
+    to: Option<&str>,
     event: BrokerEvent,
-) -> BrokerError {
-    guard(|| reply(client, request, copies(&[event])?, Place::Whole))
+    milliseconds: c_int,
+) -> Verdict<Vec<LiveEvent>> {
+    let end = deadline(milliseconds)?;
+    let tagged = |tag| {
+        with_event(event, |live| {
+            live.event.stamp("tag", Some(Value::Int(tag)));
+            Ok(live.encode())
+        })
+    };
+    handle(client)?.request(to, tagged, end)
 }
 
-/// The same for several, numbered from 1.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn awDeliverReplyEvents(
-    client: BrokerClient,
-    request: BrokerEvent,
-    n: c_int,
-    events: *const BrokerEvent,
-) -> BrokerError {
-    // SAFETY: by the contract in `pointer`.
-    guard(|| unsafe { reply(client, request, copies(list(n, events)?)?, Place::Whole) })
-}
+calls!(
+    /// Goes to the request's replyTo, or else its publisher, with its tag. The event is not changed.
+    #[twin(awTxDeliverReplyEvent)]
+    fn awDeliverReplyEvent(client: BrokerClient, request: BrokerEvent, event: BrokerEvent) {
+        reply(client, request, copies(&[event])?, Place::Whole)
+    }
 
-/// Replies with an Adapter::ack. It acknowledges nothing in the queue.
-#[unsafe(no_mangle)]
-pub extern "C" fn awDeliverAckReplyEvent(
-    client: BrokerClient,
-    request: BrokerEvent,
-    publish_number: BrokerLong,
-) -> BrokerError {
-    guard(|| {
-        reply(
-            client,
-            request,
-            empty(ACK_TYPE, publish_number),
-            Place::Whole,
-        )
-    })
-}
+    /// The same for several, numbered from 1.
+    #[twin(awTxDeliverReplyEvents)]
+    fn awDeliverReplyEvents(
+        client: BrokerClient,
+        request: BrokerEvent,
+        n: c_int,
+        events: *const BrokerEvent,
+    ) {
+        reply(client, request, copies(list(n, events)?)?, Place::Whole)
+    }
 
-/// Replies with an empty event whose appSeqn and appLastSeqn are -1.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn awDeliverNullReplyEvent(
-    client: BrokerClient,
-    request: BrokerEvent,
-    type_name: *const c_char,
-    publish_number: BrokerLong,
-) -> BrokerError {
-    // SAFETY: by the contract in `pointer`.
-    guard(|| unsafe {
+    /// Replies with an Adapter::ack. It acknowledges nothing in the queue.
+    #[twin(awTxDeliverAckReplyEvent)]
+    fn awDeliverAckReplyEvent(
+        client: BrokerClient,
+        request: BrokerEvent,
+        publish_number: BrokerLong,
+    ) {
+        let ack = empty(ACK_TYPE, publish_number);
+        reply(client, request, ack, Place::Whole)
+    }
+
+    /// Replies with an empty event whose appSeqn and appLastSeqn are -1.
+    #[twin(awTxDeliverNullReplyEvent)]
+    fn awDeliverNullReplyEvent(
+        client: BrokerClient,
+        request: BrokerEvent,
+        type_name: *const c_char,
+        publish_number: BrokerLong,
+    ) {
         let name = text(type_name)?;
         check_type_name(name)?;
         reply(client, request, empty(name, publish_number), Place::Null)
-    })
-}
+    }
 
-/// Goes to the request's errorsTo if that is set. It counts as the last reply.
-#[unsafe(no_mangle)]
-pub extern "C" fn awDeliverErrorReplyEvent(
-    client: BrokerClient,
-    request: BrokerEvent,
-    event: BrokerEvent,
-) -> BrokerError {
-    guard(|| reply(client, request, copies(&[event])?, Place::Error))
-}
+    /// Goes to the request's errorsTo if that is set. It counts as the last reply.
+    #[twin(awTxDeliverErrorReplyEvent)]
+    fn awDeliverErrorReplyEvent(client: BrokerClient, request: BrokerEvent, event: BrokerEvent) {
+        reply(client, request, copies(&[event])?, Place::Error)
+    }
 
-/// Sends replies in batches. Pass the same token to each call; a failed call leaves it as it was.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn awDeliverPartialReplyEvents(
-    client: BrokerClient,
-    request: BrokerEvent,
-    n: c_int,
-    events: *const BrokerEvent,
-    flag: c_int,
-    token: *mut c_int,
-) -> BrokerError {
-    // SAFETY: by the contract in `pointer`. Only a token that an earlier call has set is read.
-    with_client(client, |_| unsafe {
+    /// Sends replies in batches. Pass the same token to each call; a failed call leaves it as it was.
+    #[twin(awTxDeliverPartialReplyEvents)]
+    fn awDeliverPartialReplyEvents(
+        client: BrokerClient,
+        request: BrokerEvent,
+        n: c_int,
+        events: *const BrokerEvent,
+        flag: c_int,
+        token: *mut c_int,
+    ) {
+        handle(client)?;
         let events = copies(list(n, events)?)?;
         if token.is_null() {
             return Err(Code::NullParam.because("token is NULL"));
         }
+        // Only a token that an earlier call has set is read.
         let sent = match flag {
             AW_REPLY_FLAG_START | AW_REPLY_FLAG_START_AND_END => 0,
             AW_REPLY_FLAG_CONTINUE | AW_REPLY_FLAG_END => token.read(),
@@ -121,29 +123,51 @@ pub unsafe extern "C" fn awDeliverPartialReplyEvents(
         reply(client, request, events, Place::Part { sent, is_end })?;
         token.write(sent + n);
         Ok(())
-    })
-}
+    }
 
-/// Whether it is an Adapter::ack.
-#[unsafe(no_mangle)]
-pub extern "C" fn awIsAckReplyEvent(event: BrokerEvent) -> BrokerBoolean {
-    test(event, |event| event.type_name == ACK_TYPE)
-}
+    /// Whether it is an Adapter::ack.
+    fn awIsAckReplyEvent(event: BrokerEvent) -> BrokerBoolean {
+        test(event, |event| event.type_name == ACK_TYPE)
+    }
 
-/// Whether it is an Adapter::error.
-#[unsafe(no_mangle)]
-pub extern "C" fn awIsErrorReplyEvent(event: BrokerEvent) -> BrokerBoolean {
-    test(event, |event| event.type_name == ERROR_TYPE)
-}
+    /// Whether it is an Adapter::error.
+    fn awIsErrorReplyEvent(event: BrokerEvent) -> BrokerBoolean {
+        test(event, |event| event.type_name == ERROR_TYPE)
+    }
 
-/// Whether it is from awDeliverNullReplyEvent.
-#[unsafe(no_mangle)]
-pub extern "C" fn awIsNullReplyEvent(event: BrokerEvent) -> BrokerBoolean {
-    test(event, Event::is_null_reply)
-}
+    /// Whether it is from awDeliverNullReplyEvent.
+    fn awIsNullReplyEvent(event: BrokerEvent) -> BrokerBoolean {
+        test(event, Event::is_null_reply)
+    }
 
-/// Whether no more replies follow it.
-#[unsafe(no_mangle)]
-pub extern "C" fn awIsLastReplyEvent(event: BrokerEvent) -> BrokerBoolean {
-    test(event, Event::is_last_reply)
-}
+    /// Whether no more replies follow it.
+    fn awIsLastReplyEvent(event: BrokerEvent) -> BrokerBoolean {
+        test(event, Event::is_last_reply)
+    }
+
+    /// Tags the event, and gives its replies, acknowledged. Delete each, then free the array.
+    /// The client needs a general callback: its other events go to callbacks meanwhile, and so do
+    /// all the replies if the last does not come in time.
+    fn awPublishRequestAndWait(
+        client: BrokerClient,
+        event: BrokerEvent,
+        milliseconds: c_int,
+        n: *mut c_int,
+        replies: *mut *mut BrokerEvent,
+    ) {
+        give_events(n, replies, || ask(client, None, event, milliseconds))
+    }
+
+    fn awDeliverRequestAndWait(
+        client: BrokerClient,
+        destination: *const c_char,
+        event: BrokerEvent,
+        milliseconds: c_int,
+        n: *mut c_int,
+        replies: *mut *mut BrokerEvent,
+    ) {
+        give_events(n, replies, || {
+            ask(client, Some(text(destination)?), event, milliseconds)
+        })
+    }
+);

@@ -1,10 +1,12 @@
 //! Publishing and delivering, with the acknowledgements that commit with them.
 
-use std::ptr::null;
-
-use atmiq_proto::wire::Acknowledgement;
+use atmiq_proto::wire::{Acknowledgement, Outgoing};
 
 use super::{event::map_events, *};
+
+fn encode(events: &[BrokerEvent]) -> Verdict<Vec<Outgoing>> {
+    map_events(events, LiveEvent::encode)
+}
 
 /// # Safety
 /// As for `list`.
@@ -36,83 +38,68 @@ unsafe fn acknowledgement(
     }
 }
 
-/// Queues it for each matching subscriber. The caller keeps the event.
-#[unsafe(no_mangle)]
-pub extern "C" fn awPublishEvent(client: BrokerClient, event: BrokerEvent) -> BrokerError {
-    // SAFETY: by the contract in `pointer`.
-    unsafe { awPublishEvents(client, 1, &event) }
-}
+calls!(
+    /// Queues it for each matching subscriber. The caller keeps the event.
+    #[twin(awTxPublishEvent)]
+    fn awPublishEvent(client: BrokerClient, event: BrokerEvent) {
+        handle(client)?.send(None, encode(&[event])?, Acknowledgement::Nothing)
+    }
 
-/// Sends all of them, or none.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn awPublishEvents(
-    client: BrokerClient,
-    n: c_int,
-    events: *const BrokerEvent,
-) -> BrokerError {
-    // SAFETY: by the contract in `pointer`.
-    unsafe { awPublishEventsWithAck(client, n, events, AW_ACK_NONE, 0, null()) }
-}
+    /// Sends all of them, or none.
+    #[twin(awTxPublishEvents)]
+    fn awPublishEvents(client: BrokerClient, n: c_int, events: *const BrokerEvent) {
+        handle(client)?.send(None, encode(list(n, events)?)?, Acknowledgement::Nothing)
+    }
 
-/// Sends events and acknowledges received ones in one durable commit, or does neither. The
-/// acknowledgements apply even if n is 0 or the events are duplicates.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn awPublishEventsWithAck(
-    client: BrokerClient,
-    n: c_int,
-    events: *const BrokerEvent,
-    ack_type: c_int,
-    n_acks: c_int,
-    ack_seqn: *const BrokerLong,
-) -> BrokerError {
-    // SAFETY: by the contract in `pointer`.
-    with_client(client, |handle| unsafe {
-        let events = map_events(list(n, events)?, LiveEvent::encode)?;
-        let acknowledge = acknowledgement(ack_type, n_acks, ack_seqn)?;
-        handle.send(None, events, acknowledge)
-    })
-}
+    /// Sends events and acknowledges received ones in one durable commit, or does neither. The
+    /// acknowledgements apply even if n is 0 or the events are duplicates.
+    #[twin(awTxPublishEventsWithAck)]
+    fn awPublishEventsWithAck(
+        client: BrokerClient,
+        n: c_int,
+        events: *const BrokerEvent,
+        ack_type: c_int,
+        n_acks: c_int,
+        ack_seqn: *const BrokerLong,
+    ) {
+        let (handle, events) = (handle(client)?, encode(list(n, events)?)?);
+        handle.send(None, events, acknowledgement(ack_type, n_acks, ack_seqn)?)
+    }
 
-/// Queues it for one client. It is no error if there is none with that id. The caller keeps the
-/// event.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn awDeliverEvent(
-    client: BrokerClient,
-    destination: *const c_char,
-    event: BrokerEvent,
-) -> BrokerError {
-    // SAFETY: by the contract in `pointer`.
-    unsafe { awDeliverEvents(client, destination, 1, &event) }
-}
+    /// Queues it for one client. It is no error if there is none with that id. The caller keeps the
+    /// event.
+    #[twin(awTxDeliverEvent)]
+    fn awDeliverEvent(client: BrokerClient, destination: *const c_char, event: BrokerEvent) {
+        let (handle, events) = (handle(client)?, encode(&[event])?);
+        handle.send(Some(text(destination)?), events, Acknowledgement::Nothing)
+    }
 
-/// Sends all of them, or none.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn awDeliverEvents(
-    client: BrokerClient,
-    destination: *const c_char,
-    n: c_int,
-    events: *const BrokerEvent,
-) -> BrokerError {
-    // SAFETY: by the contract in `pointer`.
-    unsafe { awDeliverEventsWithAck(client, destination, n, events, AW_ACK_NONE, 0, null()) }
-}
+    /// Sends all of them, or none.
+    #[twin(awTxDeliverEvents)]
+    fn awDeliverEvents(
+        client: BrokerClient,
+        destination: *const c_char,
+        n: c_int,
+        events: *const BrokerEvent,
+    ) {
+        let (handle, events) = (handle(client)?, encode(list(n, events)?)?);
+        handle.send(Some(text(destination)?), events, Acknowledgement::Nothing)
+    }
 
-/// Sends events and acknowledges received ones in one durable commit, or does neither. The
-/// acknowledgements apply even if n is 0 or the events are duplicates.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn awDeliverEventsWithAck(
-    client: BrokerClient,
-    destination: *const c_char,
-    n: c_int,
-    events: *const BrokerEvent,
-    ack_type: c_int,
-    n_acks: c_int,
-    ack_seqn: *const BrokerLong,
-) -> BrokerError {
-    // SAFETY: by the contract in `pointer`.
-    with_client(client, |handle| unsafe {
-        let events = map_events(list(n, events)?, LiveEvent::encode)?;
+    /// Sends events and acknowledges received ones in one durable commit, or does neither. The
+    /// acknowledgements apply even if n is 0 or the events are duplicates.
+    #[twin(awTxDeliverEventsWithAck)]
+    fn awDeliverEventsWithAck(
+        client: BrokerClient,
+        destination: *const c_char,
+        n: c_int,
+        events: *const BrokerEvent,
+        ack_type: c_int,
+        n_acks: c_int,
+        ack_seqn: *const BrokerLong,
+    ) {
+        let (handle, events) = (handle(client)?, encode(list(n, events)?)?);
         let acknowledge = acknowledgement(ack_type, n_acks, ack_seqn)?;
         handle.send(Some(text(destination)?), events, acknowledge)
-    })
-}
+    }
+);

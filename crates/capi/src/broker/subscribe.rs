@@ -1,6 +1,6 @@
 //! Subscriptions and their ids.
 
-use atmiq_proto::{self, format::event::EventSubscription};
+use atmiq_proto::format::event::EventSubscription;
 
 use super::*;
 
@@ -68,134 +68,91 @@ fn pack(subscriptions: Vec<EventSubscription>) -> Verdict<*mut BrokerSubscriptio
     Ok(array)
 }
 
-/// The name may end in a wildcard. A NULL or empty filter takes all. A repeat changes nothing.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn awNewSubscription(
-    client: BrokerClient,
-    type_name: *const c_char,
-    filter: *const c_char,
-) -> BrokerError {
-    // SAFETY: by the contract in `pointer`.
-    unsafe { awNewSubscriptionWithId(client, 0, type_name, filter) }
-}
+calls!(
+    /// The name may end in a wildcard. A NULL or empty filter takes all. A repeat changes nothing.
+    #[twin(awNewTxSubscription)]
+    fn awNewSubscription(client: BrokerClient, type_name: *const c_char, filter: *const c_char) {
+        handle(client)?.subscribe(vec![read(0, type_name, filter)?])
+    }
 
-/// The same, with an id for awGetSubscriptionIds and callbacks.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn awNewSubscriptionWithId(
-    client: BrokerClient,
-    id: c_int,
-    type_name: *const c_char,
-    filter: *const c_char,
-) -> BrokerError {
-    // SAFETY: by the contract in `pointer`.
-    with_client(client, |handle| unsafe {
-        handle.subscribe(vec![read(id, type_name, filter)?])
-    })
-}
+    /// The same, with an id for awGetSubscriptionIds and callbacks.
+    fn awNewSubscriptionWithId(
+        client: BrokerClient,
+        id: c_int,
+        type_name: *const c_char,
+        filter: *const c_char,
+    ) {
+        handle(client)?.subscribe(vec![read(id, type_name, filter)?])
+    }
 
-/// As awNewSubscriptionWithId.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn awNewSubscriptionFromStruct(
-    client: BrokerClient,
-    subscription: *const BrokerSubscription,
-) -> BrokerError {
-    // SAFETY: by the contract in `pointer`.
-    unsafe { awNewSubscriptionsFromStructs(client, 1, subscription) }
-}
+    /// As awNewSubscriptionWithId.
+    fn awNewSubscriptionFromStruct(client: BrokerClient, subscription: *const BrokerSubscription) {
+        handle(client)?.subscribe(read_all(1, subscription)?)
+    }
 
-/// Makes all of them, or none.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn awNewSubscriptionsFromStructs(
-    client: BrokerClient,
-    n: c_int,
-    subscriptions: *const BrokerSubscription,
-) -> BrokerError {
-    // SAFETY: by the contract in `pointer`.
-    with_client(client, |handle| unsafe {
-        handle.subscribe(read_all(n, subscriptions)?)
-    })
-}
+    /// Makes all of them, or none.
+    fn awNewSubscriptionsFromStructs(
+        client: BrokerClient,
+        n: c_int,
+        subscriptions: *const BrokerSubscription,
+    ) {
+        handle(client)?.subscribe(read_all(n, subscriptions)?)
+    }
 
-/// Needs the name and filter that it was made with.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn awCancelSubscription(
-    client: BrokerClient,
-    type_name: *const c_char,
-    filter: *const c_char,
-) -> BrokerError {
-    // SAFETY: by the contract in `pointer`.
-    with_client(client, |handle| unsafe {
-        handle.unsubscribe(vec![read(0, type_name, filter)?])
-    })
-}
+    /// Needs the name and filter that it was made with.
+    #[twin(awCancelTxSubscription)]
+    fn awCancelSubscription(client: BrokerClient, type_name: *const c_char, filter: *const c_char) {
+        handle(client)?.unsubscribe(vec![read(0, type_name, filter)?])
+    }
 
-/// Ignores the id.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn awCancelSubscriptionFromStruct(
-    client: BrokerClient,
-    subscription: *const BrokerSubscription,
-) -> BrokerError {
-    // SAFETY: by the contract in `pointer`.
-    unsafe { awCancelSubscriptionsFromStructs(client, 1, subscription) }
-}
+    /// Ignores the id.
+    fn awCancelSubscriptionFromStruct(
+        client: BrokerClient,
+        subscription: *const BrokerSubscription,
+    ) {
+        handle(client)?.unsubscribe(read_all(1, subscription)?)
+    }
 
-/// Cancels all of them, or none.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn awCancelSubscriptionsFromStructs(
-    client: BrokerClient,
-    n: c_int,
-    subscriptions: *const BrokerSubscription,
-) -> BrokerError {
-    // SAFETY: by the contract in `pointer`.
-    with_client(client, |handle| unsafe {
-        handle.unsubscribe(read_all(n, subscriptions)?)
-    })
-}
+    /// Cancels all of them, or none.
+    fn awCancelSubscriptionsFromStructs(
+        client: BrokerClient,
+        n: c_int,
+        subscriptions: *const BrokerSubscription,
+    ) {
+        handle(client)?.unsubscribe(read_all(n, subscriptions)?)
+    }
 
-/// Compares the name and filter as text.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn awDoesSubscriptionExist(
-    client: BrokerClient,
-    type_name: *const c_char,
-    filter: *const c_char,
-    exists: *mut BrokerBoolean,
-) -> BrokerError {
-    // SAFETY: by the contract in `pointer`.
-    with_client(client, |handle| unsafe {
+    /// Compares the name and filter as text.
+    fn awDoesSubscriptionExist(
+        client: BrokerClient,
+        type_name: *const c_char,
+        filter: *const c_char,
+        exists: *mut BrokerBoolean,
+    ) {
+        let handle = handle(client)?;
         let sought = read(0, type_name, filter)?;
         give(exists, || Ok(handle.is_subscribed(&sought)?.into()))
-    })
-}
+    }
 
-/// One free releases the list and its texts.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn awGetSubscriptions(
-    client: BrokerClient,
-    n: *mut c_int,
-    subscriptions: *mut *mut BrokerSubscription,
-) -> BrokerError {
-    // SAFETY: by the contract in `pointer`.
-    with_client(client, |handle| unsafe {
-        give_list(
-            n,
-            subscriptions,
-            || Ok(handle.status()?.subscriptions),
-            pack,
-        )
-    })
-}
+    /// One free releases the list and its texts.
+    fn awGetSubscriptions(
+        client: BrokerClient,
+        n: *mut c_int,
+        subscriptions: *mut *mut BrokerSubscription,
+    ) {
+        let handle = handle(client)?;
+        let list = || Ok(handle.status()?.subscriptions);
+        give_list(n, subscriptions, list, pack)
+    }
 
-/// Counts from 1 for each handle. Gives 0 for a dead client.
-#[unsafe(no_mangle)]
-pub extern "C" fn awMakeSubId(client: BrokerClient) -> c_int {
-    guard_or(0, || Ok(CLIENTS.get(client)?.make_subscription_id()))
-}
+    /// Counts from 1 for each handle. Gives 0 for a dead client.
+    fn awMakeSubId(client: BrokerClient) -> c_int {
+        Ok(handle(client)?.make_subscription_id())
+    }
 
-/// Skips the ids of the client's subscriptions, as awMakeSubId then does too.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn awMakeUniqueSubId(client: BrokerClient, id: *mut c_int) -> BrokerError {
-    // SAFETY: by the contract in `pointer`.
-    with_client(client, |handle| unsafe {
+    /// Skips the ids of the client's subscriptions, as awMakeSubId then does too.
+    fn awMakeUniqueSubId(client: BrokerClient, id: *mut c_int) {
+        let handle = handle(client)?;
         give(id, || handle.make_unique_subscription_id())
-    })
-}
+    }
+);

@@ -12,120 +12,77 @@ unsafe fn give_type_names(
     n: *mut c_int,
     names: *mut *mut *mut c_char,
     keep: fn(&TypeAccess) -> bool,
-) -> BrokerError {
+) -> Verdict<()> {
     let list = || {
-        let types = CLIENTS.get(client)?.types()?.into_iter().filter(keep);
+        let types = handle(client)?.types()?.into_iter().filter(keep);
         Ok(types.map(|access| access.definition.name).collect())
     };
     // SAFETY: the caller's contract is this function's.
-    guard(|| unsafe { give_list(n, names, list, c_string_list) })
+    unsafe { give_list(n, names, list, c_string_list) }
 }
 
-/// The definition is the library's, and lasts as long as the process.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn awGetEventTypeDef(
-    client: BrokerClient,
-    type_name: *const c_char,
-    definition: *mut BrokerTypeDef,
-) -> BrokerError {
-    // SAFETY: by the contract in `pointer`.
-    guard(|| unsafe {
+calls!(
+    /// The definition is the library's, and lasts as long as the process.
+    fn awGetEventTypeDef(
+        client: BrokerClient,
+        type_name: *const c_char,
+        definition: *mut BrokerTypeDef,
+    ) {
         let name = text(type_name)?;
         give(definition, || {
-            let wanted = CLIENTS.get(client)?.definition(name)?;
+            let wanted = handle(client)?.definition(name)?;
             let known = DEFINITIONS.find(|known| *known == *wanted);
             Ok(known.unwrap_or_else(|| DEFINITIONS.insert(TypeDef::clone(&wanted))))
         })
-    })
-}
+    }
 
-/// A NULL field means the top level. One `free` releases a list of names, here and below.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn awGetTypeDefFieldNames(
-    definition: BrokerTypeDef,
-    field: *const c_char,
-    n: *mut c_int,
-    names: *mut *mut *mut c_char,
-) -> BrokerError {
-    // SAFETY: by the contract in `pointer`.
-    guard(|| unsafe {
+    /// A NULL field means the top level. One `free` releases a list of names, here and below.
+    fn awGetTypeDefFieldNames(
+        definition: BrokerTypeDef,
+        field: *const c_char,
+        n: *mut c_int,
+        names: *mut *mut *mut c_char,
+    ) {
         let list = || {
             let definition = DEFINITIONS.get(definition)?;
             Event::new(&definition.name).field_names(optional_text(field)?, Some(&definition))
         };
         give_list(n, names, list, c_string_list)
-    })
-}
+    }
 
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn awGetTypeDefFieldType(
-    definition: BrokerTypeDef,
-    field: *const c_char,
-    field_type: *mut c_short,
-) -> BrokerError {
-    // SAFETY: by the contract in `pointer`.
-    guard(|| unsafe {
+    fn awGetTypeDefFieldType(
+        definition: BrokerTypeDef,
+        field: *const c_char,
+        field_type: *mut c_short,
+    ) {
         let (path, definition) = (text(field)?, DEFINITIONS.get(definition)?);
         let kind = Event::new(&definition.name).field_kind(path, Some(&definition));
         give(field_type, || kind.map(code_of))
-    })
-}
+    }
 
-/// 0 if its events never expire.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn awGetTypeDefTimeToLive(
-    definition: BrokerTypeDef,
-    seconds: *mut c_int,
-) -> BrokerError {
-    // SAFETY: by the contract in `pointer`.
-    guard(|| unsafe {
+    /// 0 if its events never expire.
+    fn awGetTypeDefTimeToLive(definition: BrokerTypeDef, seconds: *mut c_int) {
         let lifetime = DEFINITIONS.get(definition)?.time_to_live;
         let whole = lifetime.map_or(0, |time| time.as_millis().div_ceil(1000));
-        give(seconds, || Ok(whole.try_into().unwrap_or(c_int::MAX)))
-    })
-}
+        put(seconds, saturated(whole))
+    }
 
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn awGetTypeDefStorageType(
-    definition: BrokerTypeDef,
-    storage: *mut c_int,
-) -> BrokerError {
-    // SAFETY: by the contract in `pointer`.
-    guard(|| unsafe {
-        let kind = match DEFINITIONS.get(definition)?.is_guaranteed {
-            true => AW_STORAGE_GUARANTEED,
-            false => AW_STORAGE_VOLATILE,
-        };
-        give(storage, || Ok(kind))
-    })
-}
+    fn awGetTypeDefStorageType(definition: BrokerTypeDef, storage: *mut c_int) {
+        match DEFINITIONS.get(definition)?.is_guaranteed {
+            true => put(storage, AW_STORAGE_GUARANTEED),
+            false => put(storage, AW_STORAGE_VOLATILE),
+        }
+    }
 
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn awGetEventTypeNames(
-    client: BrokerClient,
-    n: *mut c_int,
-    names: *mut *mut *mut c_char,
-) -> BrokerError {
-    // SAFETY: by the contract in `pointer`.
-    unsafe { give_type_names(client, n, names, |_| true) }
-}
+    fn awGetEventTypeNames(client: BrokerClient, n: *mut c_int, names: *mut *mut *mut c_char) {
+        give_type_names(client, n, names, |_| true)
+    }
 
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn awGetCanPublishNames(
-    client: BrokerClient,
-    n: *mut c_int,
-    names: *mut *mut *mut c_char,
-) -> BrokerError {
-    // SAFETY: by the contract in `pointer`.
-    unsafe { give_type_names(client, n, names, |access| access.can_publish) }
-}
+    fn awGetCanPublishNames(client: BrokerClient, n: *mut c_int, names: *mut *mut *mut c_char) {
+        give_type_names(client, n, names, |access| access.can_publish)
+    }
 
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn awGetCanSubscribeNames(
-    client: BrokerClient,
-    n: *mut c_int,
-    names: *mut *mut *mut c_char,
-) -> BrokerError {
-    // SAFETY: by the contract in `pointer`.
-    unsafe { give_type_names(client, n, names, |access| access.can_subscribe) }
-}
+    fn awGetCanSubscribeNames(client: BrokerClient, n: *mut c_int, names: *mut *mut *mut c_char) {
+        give_type_names(client, n, names, |access| access.can_subscribe)
+    }
+);

@@ -13,18 +13,6 @@ use super::{Handle, LiveEvent, lock, subscriptions::check_id};
 /// Says whether it accepts the event, which is acknowledged if all its callbacks do.
 pub type Callback = Arc<dyn Fn(&LiveEvent) -> bool + Send + Sync>;
 
-/// The events that a callback is for.
-#[derive(Clone, Copy)]
-pub enum Trigger {
-    /// Those that no other callback matches. This one must be registered first.
-    General,
-    Subscription(i32),
-    Tag {
-        tag: i32,
-        ends_with_last_reply: bool,
-    },
-}
-
 pub(super) struct Listener {
     pub handle: Arc<Handle>,
     general: Callback,
@@ -84,34 +72,32 @@ impl Listener {
 }
 
 impl Handle {
-    /// Replaces any callback that has the same trigger.
-    pub fn register(self: &Arc<Self>, trigger: Trigger, callback: Callback) -> Verdict<()> {
-        match trigger {
-            Trigger::General => {
-                let new = || Listener {
-                    handle: Arc::clone(self),
-                    general: Arc::clone(&callback),
-                    by_subscription: BTreeMap::new(),
-                    by_tag: BTreeMap::new(),
-                    replies: BTreeMap::new(),
-                    is_busy: false,
-                    is_closing: false,
-                };
-                let mut listeners = lock(&LISTENERS);
-                let listener = listeners.entry(self.number).or_insert_with(new);
-                listener.general = callback;
-                CHANGED.notify_all();
-                Ok(())
-            }
-            Trigger::Subscription(id) => {
-                check_id(id)?;
-                self.with_listener(|own| drop(own.by_subscription.insert(id, callback)))
-            }
-            Trigger::Tag {
-                tag,
-                ends_with_last_reply: ends,
-            } => self.with_listener(|own| drop(own.by_tag.insert(tag, (callback, ends)))),
-        }
+    /// Sets the general callback, for events that no other matches. It must be the first.
+    pub fn on_event(self: &Arc<Self>, callback: Callback) {
+        let new = || Listener {
+            handle: Arc::clone(self),
+            general: Arc::clone(&callback),
+            by_subscription: BTreeMap::new(),
+            by_tag: BTreeMap::new(),
+            replies: BTreeMap::new(),
+            is_busy: false,
+            is_closing: false,
+        };
+        let mut listeners = lock(&LISTENERS);
+        let listener = listeners.entry(self.number).or_insert_with(new);
+        listener.general = callback;
+        CHANGED.notify_all();
+    }
+
+    /// Replaces any callback that the id has.
+    pub fn on_subscription(&self, id: i32, callback: Callback) -> Verdict<()> {
+        check_id(id)?;
+        self.with_listener(|own| drop(own.by_subscription.insert(id, callback)))
+    }
+
+    /// The same for a tag. If `cancels` is set, the last reply cancels it.
+    pub fn on_tag(&self, tag: i32, cancels: bool, callback: Callback) -> Verdict<()> {
+        self.with_listener(|own| drop(own.by_tag.insert(tag, (callback, cancels))))
     }
 
     /// Outside a callback, it first waits for any that is running for this handle.

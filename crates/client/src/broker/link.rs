@@ -23,7 +23,7 @@ fn timeout() -> Timeout {
     })
 }
 
-/// What has become of a handle's connection.
+/// What has become of a handle's connection, numbered as `AW_CONNECT_STATE_`.
 #[derive(Clone, Copy, PartialEq)]
 pub enum ConnectionState {
     Disconnected,

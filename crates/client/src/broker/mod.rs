@@ -34,7 +34,7 @@ use atmiq_proto::{
 
 use self::link::Link;
 pub use self::{
-    callbacks::{Callback, Trigger},
+    callbacks::Callback,
     deadline::Deadline,
     event::LiveEvent,
     link::{ConnectionState, TIMEOUT_MILLIS},

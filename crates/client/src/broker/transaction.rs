@@ -10,7 +10,7 @@ use atmiq_proto::{
 
 use super::{Handle, link::Link};
 
-/// Whether a handle has a transaction open.
+/// Whether a handle has a transaction open, numbered as `AW_TX_STATE_`.
 pub enum TransactionState {
     None,
     Active,

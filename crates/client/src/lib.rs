@@ -43,5 +43,6 @@ pub use self::{
     reader::Reader,
     server::Server,
     session::Session,
+    stores::progress::rebase_bookmarks,
     stream::{FailedWrite, Stream, StreamOptions},
 };

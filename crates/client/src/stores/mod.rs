@@ -14,15 +14,13 @@ mod file_bookmarks;
 mod file_publishes;
 mod memory_bookmarks;
 mod memory_publishes;
-mod progress;
+pub(crate) mod progress;
 mod record_file;
 #[cfg(test)]
 mod tests;
 
 use atmiq_proto::model::{Bookmark, Command, Delivery, Name, Result};
 
-#[doc(hidden)]
-pub use self::progress::rebase;
 pub use self::{
     daemon_bookmarks::DaemonBookmarks, file_bookmarks::FileBookmarks,
     file_publishes::FilePublishStore, memory_bookmarks::MemoryBookmarks,

@@ -170,7 +170,7 @@ impl Progress {
 }
 
 /// Gives encoded progress in the log `from` as progress in the log `to`, and any other as it is.
-pub fn rebase(value: &Bytes, from: StoreId, to: StoreId) -> Bytes {
+pub fn rebase_bookmarks(value: &Bytes, from: StoreId, to: StoreId) -> Bytes {
     let start = |log: StoreId| [&[ENCODING_VERSION], &log.0[..]].concat();
     match value.strip_prefix(&start(from)[..]) {
         Some(rest) => [&start(to), rest].concat().into(),

@@ -3,7 +3,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use atmiq_client::stores;
+use atmiq_client::rebase_bookmarks;
 use atmiq_engine::config::StoreUrl;
 use atmiq_proto::model::StoreId;
 use atmiq_server::{Folder, StoreLocation};
@@ -123,13 +123,19 @@ fn fill(
 ) -> Result<StoreId, StoreError> {
     let total = contents.messages + contents.entries + contents.records;
     let (bar, mut is_verifying) = (progress::counting("restoring", Some(total)), false);
-    let id = store::restore(file, contents, target.store(), stores::rebase, &mut |at| {
-        if at.is_verifying && !std::mem::replace(&mut is_verifying, true) {
-            bar.set_message("comparing");
-            bar.reset();
-        }
-        bar.set_position(at.messages + at.entries);
-    })?;
+    let id = store::restore(
+        file,
+        contents,
+        target.store(),
+        rebase_bookmarks,
+        &mut |at| {
+            if at.is_verifying && !std::mem::replace(&mut is_verifying, true) {
+                bar.set_message("comparing");
+                bar.reset();
+            }
+            bar.set_position(at.messages + at.entries);
+        },
+    )?;
     target.set_seal(None)?;
     // A failure leaves only a log for the next start to read.
     let _ = target.store().close(0);

@@ -7,7 +7,7 @@ use atmiq_proto::model::{self, ErrorKind, Serial};
 
 use crate::{
     Result, Store, StoreError,
-    rows::{self, Checksum, Edit, Row, damaged},
+    rows::{self, Edit, Row, damaged, decode},
 };
 
 const CHANGES_PER_COMMIT: usize = 10_000;
@@ -37,7 +37,7 @@ impl Progress {
         self.bytes += size_of_data(change);
         rows::encode(std::slice::from_ref(change), |edit| {
             if let Edit::Put(table, row) = edit {
-                let sum = (&*row).number(Checksum::of(table).column)?;
+                let sum = (&*row).number(table.checksum().column)?;
                 self.digest = self.digest.wrapping_add(sum);
             }
             Ok(())
@@ -133,21 +133,15 @@ fn walk(store: &mut dyn Store, visit: &mut dyn FnMut(Change) -> Result<()>) -> R
         if let Record::State(StateRecord::Topic(topic)) = &record {
             topics.push(topic.id);
         }
-        visit(match record {
-            Record::Space(space) => Change::PutSpace(space),
-            Record::Queue(queue) => Change::InsertQueue(queue),
-            Record::Branch(branch) => Change::PutBranch(Arc::new(branch)),
-            Record::Message(header) => {
+        visit(match decode::to_change(record) {
+            Ok(Change::UpdateMessage(header)) => {
                 let body = store.body(header.serial).map_err(|e| match e.kind() {
                     ErrorKind::Damaged => damaged(format!("message {}: {e}", header.serial.0)),
                     _ => e.into(),
                 })?;
                 Change::InsertMessage(header, Arc::new(body))
             }
-            Record::DamagedMessage(row) => return Err(lost("message", &row)),
-            Record::Outcome(serial) => Change::InsertOutcome(serial),
-            Record::Decision(decision) => Change::PutDecision(Arc::new(decision)),
-            Record::State(state) => Change::PutState(Arc::new(state)),
+            change => change.map_err(|row| lost("message", &row))?,
         })?;
     }
     pages(

@@ -5,15 +5,14 @@ use std::{fmt::Display, time::Duration};
 use atmiq_proto::model::{self, ErrorKind};
 use rusqlite::ErrorCode;
 
-use crate::rows::damaged;
+use crate::rows::{FORMAT_VERSION, damaged};
 
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {
     #[error(
-        "it has format version {found}, and this atmiq reads up to {supported}; \
-         run a newer atmiq"
+        "it has format version {0}, and this atmiq reads up to {FORMAT_VERSION}; run a newer atmiq"
     )]
-    TooNew { found: i64, supported: i64 },
+    TooNew(i64),
     #[error("it is not an atmiq store, or its first page is damaged")]
     Foreign,
     #[error("it is a backup; make a store from it with `atmiq restore`")]

@@ -10,12 +10,12 @@ mod error;
 mod postgres;
 mod repair;
 mod rows;
-mod search;
 mod sqlite;
 
 use std::{rc::Rc, sync::Arc, time::Duration};
 
-use atmiq_engine::{BodySource, Change, Meta, Record, Room};
+use atmiq_engine::{BodySource, Change, Mark, Meta, Record, Room};
+use atmiq_proto::model::{self, Serial, Timestamp};
 
 pub use self::{
     backup::{BackupFile, BackupWriter, Contents, Export, Wake, restore},
@@ -41,10 +41,7 @@ pub trait Store: BodySource {
     fn meta(&mut self) -> Result<Meta>;
 
     /// Gives every record but the bodies, in the order of [`Record`]'s variants.
-    fn load(
-        &mut self,
-        visit: &mut dyn FnMut(Record) -> atmiq_proto::model::Result<()>,
-    ) -> Result<()>;
+    fn load(&mut self, visit: &mut dyn FnMut(Record) -> model::Result<()>) -> Result<()>;
 
     /// Applies all of `changes` or none, and returns once they are on disk. After a failure
     /// it is unknown which, and the store must be dropped and opened again.
@@ -85,4 +82,22 @@ pub trait Store: BodySource {
     fn close(&mut self, _promised: u64) -> Result<()> {
         Ok(())
     }
+}
+
+/// A binary search over serials, which spares every publish an index on time. `last_by` gives the
+/// last entry at or before a serial.
+fn position_at(
+    time: Timestamp,
+    mut last_by: impl FnMut(i64) -> model::Result<Option<Mark>>,
+) -> model::Result<Serial> {
+    let (mut low, mut high, mut found) = (0, i64::MAX - 1, Serial(0));
+    let mut probe = high;
+    while low <= high {
+        match last_by(probe)? {
+            Some(mark) if mark.at > time => high = mark.serial.0 - 1,
+            mark => (low, found) = (probe + 1, mark.map_or(found, |mark| mark.serial)),
+        }
+        probe = low + (high - low) / 2;
+    }
+    Ok(found)
 }

@@ -3,7 +3,7 @@
 use std::{
     collections::VecDeque,
     panic::{AssertUnwindSafe, catch_unwind},
-    sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError},
+    sync::Arc,
     thread,
 };
 
@@ -11,6 +11,7 @@ use atmiq_proto::{
     model::{self, Error, ErrorKind, Timestamp},
     wire::BackupReply,
 };
+use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::{Result, stream::Values};
 use crate::{
@@ -69,7 +70,7 @@ impl Export {
 
     /// Never waits.
     pub fn take(&self) -> Option<model::Result<BackupReply>> {
-        let mut state = self.state();
+        let mut state = self.state.lock();
         self.changed.notify_all();
         match &state.failure {
             Some(failure) => Some(Err(failure.clone())),
@@ -79,7 +80,7 @@ impl Export {
 
     /// Stops the reading, if it is not over. What has been read to its end can still be taken.
     pub fn give_up(&self, reason: Error) {
-        let mut state = self.state();
+        let mut state = self.state.lock();
         if state.is_reading {
             state.failure.get_or_insert(reason);
             self.changed.notify_all();
@@ -94,11 +95,11 @@ impl Export {
     }
 
     pub(crate) fn is_reading(&self) -> bool {
-        self.state().is_reading
+        self.state.lock().is_reading
     }
 
     pub(crate) fn check(&self) -> Result<()> {
-        match self.state().failure {
+        match self.state.lock().failure {
             Some(_) => Err(StoreError::Stopped),
             None => Ok(()),
         }
@@ -112,19 +113,16 @@ impl Export {
         self.check()
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     fn wait_while(&self, holds: impl FnMut(&mut State) -> bool) -> MutexGuard<'_, State> {
-        let state = self.changed.wait_while(self.state(), holds);
-        state.unwrap_or_else(PoisonError::into_inner)
+        let mut state = self.state.lock();
+        self.changed.wait_while(&mut state, holds);
+        state
     }
 }
 
 /// Where a store puts its rows. It waits for the client, and fails once the backup is given up.
 pub struct Sink {
-    export: Arc<Export>,
+    pub(crate) export: Arc<Export>,
     part: Vec<u8>,
 }
 
@@ -142,10 +140,6 @@ impl Sink {
         Values::of(row, columns).encode(table, |bytes| self.write(bytes))
     }
 
-    pub(crate) fn export(&self) -> Arc<Export> {
-        Arc::clone(&self.export)
-    }
-
     fn write(&mut self, mut bytes: &[u8]) -> Result<()> {
         while let Some(head) = bytes.split_off(..PART_LEN - self.part.len()) {
             self.part.extend_from_slice(head);
@@ -157,7 +151,7 @@ impl Sink {
     }
 
     fn finish(self, result: Result<()>) {
-        let mut state = self.export.state();
+        let mut state = self.export.state.lock();
         state.is_reading = false;
         match result {
             Ok(()) => {

@@ -1,7 +1,6 @@
 //! Backups. A thread of the daemon reads the rows of one snapshot, and the client puts them in a
 //! SQLite file. So both kinds of store give the same file, and the daemon needs no room for it.
 
-mod contents;
 mod export;
 mod reader;
 mod restore;
@@ -10,9 +9,8 @@ mod writer;
 
 pub(super) use self::export::Sink;
 pub use self::{
-    contents::Contents,
     export::{Export, Wake},
-    reader::BackupFile,
+    reader::{BackupFile, Contents},
     restore::restore,
     writer::BackupWriter,
 };

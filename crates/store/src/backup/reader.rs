@@ -2,19 +2,40 @@
 
 use std::{fs::File, io::Read, path::Path};
 
-use atmiq_engine::Header;
-use atmiq_proto::model::{Serial, StoreId, Timestamp};
+use atmiq_engine::{Change, Header, StoredState};
+use atmiq_proto::{
+    model::{Serial, StoreId, Timestamp},
+    xa::Xid,
+};
 use rusqlite::{Connection, ErrorCode};
 
-use super::{Result, contents::Contents, digest, stream::Values};
+use super::{Result, digest, stream::Values};
 use crate::{
     StoreError,
-    rows::{Item, Row, Table, Value, damaged, decode},
-    sqlite::{self, APPLICATION_ID, BACKUP_ID, FORMAT_VERSION, OLDEST_FORMAT},
+    rows::{Item, Row, Table, Value, can_read, damaged, decode},
+    sqlite::{self, APPLICATION_ID, BACKUP_ID},
 };
 
 const MAGIC: &[u8] = b"SQLite format 3\0";
 const HEADER_LEN: usize = 100;
+
+/// What a backup holds.
+#[derive(Debug)]
+pub struct Contents {
+    pub store: StoreId,
+    pub taken_at: Timestamp,
+    /// Of the file.
+    pub bytes: u64,
+    pub messages: u64,
+    /// Of topics' logs.
+    pub entries: u64,
+    pub records: u64,
+    /// Branches that wait for another coordinator.
+    pub prepared: Vec<Xid>,
+    pub decisions: u64,
+    /// Messages, entries and records that were damaged in the store.
+    pub left_out: u64,
+}
 
 pub struct BackupFile {
     db: Connection,
@@ -84,7 +105,19 @@ impl BackupFile {
                 let item = decode::item(table, &row).map_err(|error| error.within(place()))?;
                 sum = sum.wrapping_add(row.fingerprint(table));
                 advance(row.0.iter().map(stored_len).sum());
-                contents.count(&item);
+                match &item {
+                    Item::Change(Change::Meta(meta)) => contents.store = meta.store,
+                    Item::Change(Change::PutBranch(branch))
+                        if branch.state == StoredState::Prepared =>
+                    {
+                        contents.prepared.push(branch.xid.clone());
+                    }
+                    Item::Change(Change::PutDecision(_)) => contents.decisions += 1,
+                    Item::Change(Change::UpdateMessage(_)) => contents.messages += 1,
+                    Item::Change(Change::AppendEntry(_)) => contents.entries += 1,
+                    Item::Change(Change::InsertRecord(_)) => contents.records += 1,
+                    _ => {}
+                }
                 visit(item)?;
             }
         }
@@ -141,11 +174,7 @@ fn check_header(header: &[u8], len: u64) -> Result<()> {
     }
     let word = |at| sqlite::word(header, at);
     match (i64::from(word(68)), i64::from(word(60))) {
-        (BACKUP_ID, OLDEST_FORMAT..=FORMAT_VERSION) => {}
-        (BACKUP_ID, found) if found > FORMAT_VERSION => {
-            let supported = FORMAT_VERSION;
-            return Err(StoreError::TooNew { found, supported });
-        }
+        (BACKUP_ID, format) if can_read(format)? => {}
         (APPLICATION_ID, _) => {
             return Err(unfit(
                 "it is the database of a store, which may lack its last commits, and not a file \

@@ -25,58 +25,47 @@ pub fn restore(
 ) -> Result<StoreId> {
     let (old, new) = (contents.store, target.meta()?.store);
     let mut log_bytes = BTreeMap::<TopicId, u64>::new();
-    let mut to_change = |item| -> Result<Option<Change>> {
-        Ok(Some(match item {
-            Item::Meta(mut meta) => {
-                meta.store = new;
-                Change::Meta(meta)
+    let rebase = |value: &mut Bytes| *value = rebase(value, old, new);
+    let mut adapt = |change: &mut Change| match change {
+        Change::Meta(meta) => meta.store = new,
+        Change::PutBranch(branch) => {
+            let work = Arc::make_mut(branch).format_1.iter_mut();
+            work.flat_map(|work| &mut work.bookmarks)
+                .for_each(|saved| rebase(&mut saved.value));
+        }
+        Change::PutDecision(decision) => _ = Arc::make_mut(decision).store.get_or_insert(old),
+        Change::AppendEntry(entry) => *log_bytes.entry(entry.topic).or_default() += entry.size(),
+        Change::PutState(state) => match Arc::make_mut(state) {
+            StateRecord::Bookmarks(saved) => rebase(&mut saved.value),
+            StateRecord::TopicWork(prepared) => prepared
+                .work
+                .bookmarks
+                .iter_mut()
+                .for_each(|saved| rebase(&mut saved.value)),
+            // Retention must not count what is not there.
+            StateRecord::Topic(topic) if contents.left_out > 0 => {
+                let present = log_bytes.get(&topic.id).copied().unwrap_or(0);
+                topic.bytes = topic.bytes.min(present);
             }
-            Item::Space(space) => Change::PutSpace(space),
-            Item::Queue(queue) => Change::InsertQueue(queue),
-            Item::Branch(mut branch) => {
-                for saved in branch
-                    .format_1
-                    .iter_mut()
-                    .flat_map(|work| &mut work.bookmarks)
-                {
-                    saved.value = rebase(&saved.value, old, new);
-                }
-                Change::PutBranch(Arc::new(branch))
-            }
-            Item::Decision(mut decision) => {
-                decision.store.get_or_insert(old);
-                Change::PutDecision(Arc::new(decision))
-            }
-            Item::Body(serial, body) => Change::InsertMessage(file.header(serial)?, Arc::new(body)),
-            Item::Entry(entry) => {
-                *log_bytes.entry(entry.topic).or_default() += entry.size();
-                Change::AppendEntry(Arc::new(entry))
-            }
-            Item::Record(record, None) => Change::InsertRecord(Arc::new(record)),
-            Item::State(mut state) => {
-                match &mut state {
-                    StateRecord::Bookmarks(saved) => saved.value = rebase(&saved.value, old, new),
-                    StateRecord::TopicWork(prepared) => {
-                        for saved in &mut prepared.work.bookmarks {
-                            saved.value = rebase(&saved.value, old, new);
-                        }
-                    }
-                    // Retention must not count what is not there.
-                    StateRecord::Topic(topic) if contents.left_out > 0 => {
-                        let present = log_bytes.get(&topic.id).copied().unwrap_or(0);
-                        topic.bytes = topic.bytes.min(present);
-                    }
-                    _ => {}
-                }
-                Change::PutState(Arc::new(state))
-            }
-            // A header goes with its body. An outcome answers for the old id alone, and a
-            // replaced record was kept for a query that is over.
-            Item::Header(_) | Item::Outcome(_) | Item::Record(_, Some(_)) => return Ok(None),
-        }))
+            _ => {}
+        },
+        _ => {}
     };
     let source = |keep: &mut dyn FnMut(Change) -> Result<()>| {
-        let mut visit = |item| to_change(item)?.map_or(Ok(()), &mut *keep);
+        let mut visit = |item| match item {
+            // A header goes with its body. An outcome answers for the old id alone, and a
+            // replaced record was kept for a query that is over.
+            Item::Change(Change::UpdateMessage(_) | Change::InsertOutcome(_)) | Item::Replaced => {
+                Ok(())
+            }
+            Item::Body(serial, body) => {
+                keep(Change::InsertMessage(file.header(serial)?, Arc::new(body)))
+            }
+            Item::Change(mut change) => {
+                adapt(&mut change);
+                keep(change)
+            }
+        };
         file.walk(&mut |_| {}, &mut visit).map(drop)
     };
     copy::fill(source, target, show).map(|_| new)

@@ -11,8 +11,8 @@ use super::{
 };
 use crate::{
     StoreError,
-    rows::{Row, Table, Value, damaged, decode},
-    sqlite::{BACKUP_ID, FORMAT_VERSION, PAGE_SIZE, SCHEMA},
+    rows::{FORMAT_VERSION, Row, Table, Value, damaged, decode},
+    sqlite::{BACKUP_ID, PAGE_SIZE, SCHEMA},
 };
 
 /// The tables whose damage a daemon sets aside. Damage to any other would stop its start.
@@ -60,8 +60,7 @@ impl BackupWriter {
         while let Some((table, row)) = stream::take_row(&mut rest)? {
             match decode::item(table, &row) {
                 Ok(_) => self.insert(table, &row)?,
-                Err(StoreError::Damaged(cause)) => self.leave_out(table, &row, &cause)?,
-                Err(other) => return Err(other),
+                Err(error) => self.leave_out(table, &row, &error.into_damage()?)?,
             }
         }
         input.drain(..input.len() - rest.len());

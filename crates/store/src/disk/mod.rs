@@ -6,6 +6,7 @@ mod worker;
 
 use std::{io, ops::Range, path::Path};
 
+pub(crate) use self::worker::Background;
 pub use self::{
     real::RealDisk,
     worker::{Job, Thread, Worker},

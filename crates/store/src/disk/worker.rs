@@ -3,7 +3,7 @@
 use std::{
     cell::Cell,
     io,
-    sync::mpsc::{Receiver, SyncSender, TryRecvError, sync_channel},
+    sync::mpsc::{Receiver, Sender, TryRecvError, channel},
     thread::{self, JoinHandle},
 };
 
@@ -24,36 +24,33 @@ pub trait Worker {
 
 /// A worker that the kernel schedules. After a job has panicked it does no other.
 pub struct Thread {
-    jobs: Option<SyncSender<Job>>,
+    jobs: Background<Job>,
     ends: Receiver<()>,
     is_busy: Cell<bool>,
-    thread: Option<JoinHandle<()>>,
 }
 
 impl Thread {
-    /// `name` shows in `ps`.
     pub fn spawn(name: &str) -> io::Result<Self> {
-        let (jobs, waiting) = sync_channel::<Job>(1);
-        let (report, ends) = sync_channel(1);
-        let thread = thread::Builder::new().name(name.into()).spawn(move || {
-            for job in waiting {
+        let (report, ends) = channel();
+        let jobs = Background::<Job>::spawn(name, move |jobs| {
+            for job in jobs {
                 job();
                 _ = report.send(());
             }
         })?;
+        let is_busy = Cell::new(false);
         Ok(Self {
-            jobs: Some(jobs),
+            jobs,
             ends,
-            is_busy: Cell::new(false),
-            thread: Some(thread),
+            is_busy,
         })
     }
 }
 
 impl Worker for Thread {
     fn start(&self, job: Job) {
-        let jobs = self.jobs.as_ref();
-        (self.is_busy).set(jobs.is_some_and(|jobs| jobs.send(job).is_ok()));
+        let jobs = self.jobs.0.as_ref();
+        (self.is_busy).set(jobs.is_some_and(|(jobs, _)| jobs.send(job).is_ok()));
     }
 
     fn is_busy(&self) -> bool {
@@ -68,9 +65,21 @@ impl Worker for Thread {
     }
 }
 
-impl Drop for Thread {
+/// A thread that ends when its channel closes. Dropping this closes it, and waits.
+pub(crate) struct Background<T = ()>(Option<(Sender<T>, JoinHandle<()>)>);
+
+impl<T: Send + 'static> Background<T> {
+    pub fn spawn(name: &str, run: impl FnOnce(Receiver<T>) + Send + 'static) -> io::Result<Self> {
+        let ((sender, receiver), builder) = (channel(), thread::Builder::new().name(name.into()));
+        Ok(Self(Some((sender, builder.spawn(|| run(receiver))?))))
+    }
+}
+
+impl<T> Drop for Background<T> {
     fn drop(&mut self) {
-        self.jobs = None;
-        _ = self.thread.take().map(JoinHandle::join);
+        if let Some((sender, thread)) = self.0.take() {
+            drop(sender);
+            _ = thread.join();
+        }
     }
 }

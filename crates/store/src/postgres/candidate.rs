@@ -1,4 +1,4 @@
-//! LeaseState by, and taking over.
+//! Standing by, and taking over.
 //!
 //! Time only decides when to try. What keeps two daemons apart is the epoch in `holder`: a
 //! takeover raises it, and every batch checks and locks it.
@@ -10,10 +10,13 @@ use atmiq_engine::config::StoreUrl;
 use super::{
     Lease, Result,
     heartbeat::session_name,
-    schema::{self, FORMAT_VERSION, only},
+    schema::{self, only},
     session::{Interrupt, Session},
 };
-use crate::{StoreError, rows::Row};
+use crate::{
+    StoreError,
+    rows::{FORMAT_VERSION, Row, random},
+};
 
 /// A holder's silence is counted in looks, so time in which we could not see it does not count.
 const LOOK_INTERVAL: Duration = Duration::from_millis(200);
@@ -87,7 +90,7 @@ impl Candidate {
     pub fn new(url: StoreUrl, purpose: Purpose, is_stopping: Rc<dyn Fn() -> bool>) -> Result<Self> {
         Ok(Self {
             url: Rc::new(url),
-            id: hex::encode(schema::random()?),
+            id: hex::encode(random::<16>()?),
             is_stopping,
             purpose,
             report: |_| {},

@@ -6,10 +6,9 @@
 use std::{
     rc::Rc,
     sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering::SeqCst},
+        Arc, OnceLock,
+        mpsc::{Receiver, TryRecvError},
     },
-    thread::{self, JoinHandle},
     time::{Duration, Instant},
 };
 
@@ -20,33 +19,19 @@ use super::{
     schema::only,
     session::{Interrupt, Session},
 };
-use crate::{StoreError, rows::Row};
+use crate::{StoreError, disk::Background, rows::Row};
 
 const BEATS_PER_LEASE: u32 = 6;
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
 
+/// How the lease ended, once it has.
 #[derive(Default)]
-pub(super) struct LeaseState {
-    is_replaced: AtomicBool,
-    is_cut_off: AtomicBool,
-    is_over: AtomicBool,
-}
+pub(super) struct LeaseState(OnceLock<fn() -> StoreError>);
 
 impl LeaseState {
     pub fn check(&self) -> Result<()> {
-        if self.is_replaced.load(SeqCst) {
-            Err(StoreError::Replaced)
-        } else if self.is_cut_off.load(SeqCst) {
-            Err(StoreError::LeaseExpired)
-        } else {
-            Ok(())
-        }
+        self.0.get().map_or(Ok(()), |ending| Err(ending()))
     }
-}
-
-pub(super) struct Heartbeat {
-    pub lease_state: Arc<LeaseState>,
-    thread: Option<JoinHandle<()>>,
 }
 
 /// How the names of all of a daemon's sessions begin.
@@ -54,34 +39,17 @@ pub(super) fn session_name(daemon: &str) -> String {
     format!("atmiq {daemon}")
 }
 
-impl Heartbeat {
-    pub fn start(url: &StoreUrl, daemon: &str) -> Result<Self> {
-        let lease_state = Arc::<LeaseState>::default();
-        let (url, daemon, shared) = (url.clone(), daemon.to_owned(), Arc::clone(&lease_state));
-        let thread = thread::Builder::new().name("heartbeat".to_owned());
-        let thread = Some(thread.spawn(move || run(&url, &daemon, &shared))?);
-        Ok(Self {
-            lease_state,
-            thread,
-        })
-    }
+pub(super) fn start(url: &StoreUrl, daemon: &str, state: &Arc<LeaseState>) -> Result<Background> {
+    let (url, daemon, state) = (url.clone(), daemon.to_owned(), Arc::clone(state));
+    let run = move |stop| run(&url, &daemon, &state, Rc::new(stop));
+    Ok(Background::spawn("heartbeat", run)?)
 }
 
-impl Drop for Heartbeat {
-    fn drop(&mut self) {
-        self.lease_state.is_over.store(true, SeqCst);
-        if let Some(thread) = self.thread.take() {
-            thread.thread().unpark();
-            let _ = thread.join();
-        }
-    }
-}
-
-fn run(url: &StoreUrl, daemon: &str, lease_state: &Arc<LeaseState>) {
-    let shared = Arc::clone(lease_state);
-    let interrupt: Interrupt = Rc::new(move |_| match shared.is_over.load(SeqCst) {
-        true => Err(StoreError::Stopped),
-        false => Ok(()),
+fn run(url: &StoreUrl, daemon: &str, state: &LeaseState, stop: Rc<Receiver<()>>) {
+    let stopped = Rc::clone(&stop);
+    let interrupt: Interrupt = Rc::new(move |_| match stopped.try_recv() {
+        Err(TryRecvError::Disconnected) => Err(StoreError::Stopped),
+        _ => Ok(()),
     });
     // The name is all that it sets, so it need not look out for a pooler.
     let sql = format!(
@@ -89,26 +57,26 @@ fn run(url: &StoreUrl, daemon: &str, lease_state: &Arc<LeaseState>) {
         url.schema
     );
     let (mut kept, mut failing_since) = (None, None);
-    for count in (0_u64..).take_while(|_| !lease_state.is_over.load(SeqCst)) {
+    for count in (0_u64..).take_while(|_| interrupt(Duration::ZERO).is_ok()) {
         let began = Instant::now();
         let name = format!("{} {count}", session_name(daemon));
         let beat = (kept.take())
             .map_or_else(|| open(url, &name, &interrupt), Ok)
             .and_then(|mut session: Session| {
-                let found = session.query_once_with(&sql, &[&url.session_name(&name)])?;
+                let found = session.query_once(&sql, &[&url.session_name(&name)])?;
                 kept = Some(session);
                 Ok(only(&found)?.text(0)? == daemon)
             });
         match beat {
             Ok(true) => {
                 failing_since = None;
-                thread::park_timeout(url.lease / BEATS_PER_LEASE);
+                _ = stop.recv_timeout(url.lease / BEATS_PER_LEASE);
             }
-            Ok(false) => return lease_state.is_replaced.store(true, SeqCst),
+            Ok(false) => return state.0.set(|| StoreError::Replaced).unwrap_or(()),
             Err(_) if failing_since.get_or_insert(began).elapsed() >= url.lease => {
-                return lease_state.is_cut_off.store(true, SeqCst);
+                return state.0.set(|| StoreError::LeaseExpired).unwrap_or(());
             }
-            Err(_) => thread::park_timeout(RETRY_PAUSE),
+            Err(_) => _ = stop.recv_timeout(RETRY_PAUSE),
         }
     }
 }

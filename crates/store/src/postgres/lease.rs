@@ -1,27 +1,30 @@
 //! The time for which one process holds the store.
 
-use std::{cell::Cell, rc::Rc, sync::Arc};
+use std::{cell::Cell, rc::Rc, sync::Arc, time::Instant};
 
 use super::{
     Candidate, PostgresStore, Result,
-    heartbeat::Heartbeat,
+    heartbeat::{self, LeaseState},
     schema,
     session::{Interrupt, Session},
 };
-use crate::StoreError;
+use crate::{StoreError, disk::Background};
 
 /// Dropping it and its store closes their sessions, at which a standby takes over.
 pub struct Lease {
     candidate: Candidate,
     /// The session that took over, and its epoch.
     first: Cell<Option<(Session, i64)>>,
-    heartbeat: Heartbeat,
+    state: Arc<LeaseState>,
+    _heartbeat: Background,
 }
 
 impl Lease {
     pub(super) fn begin(candidate: Candidate, session: Session, epoch: i64) -> Result<Self> {
+        let state = Arc::default();
         Ok(Self {
-            heartbeat: Heartbeat::start(&candidate.url, &candidate.id)?,
+            _heartbeat: heartbeat::start(&candidate.url, &candidate.id, &state)?,
+            state,
             first: Cell::new(Some((session, epoch))),
             candidate,
         })
@@ -30,24 +33,23 @@ impl Lease {
     /// Fails with an error that [ends the lease](StoreError::ends_lease) if another daemon
     /// has taken over, or may have.
     pub fn open(&self) -> Result<PostgresStore> {
-        let lease_state = Arc::clone(&self.heartbeat.lease_state);
-        lease_state.check()?;
-        let (shared, stop) = (Arc::clone(&lease_state), self.candidate.interrupt());
+        self.state.check()?;
+        let (shared, stop) = (Arc::clone(&self.state), self.candidate.interrupt());
         let interrupt: Interrupt = Rc::new(move |waited| shared.check().and(stop(waited)));
         let (mut session, epoch) = match self.first.take() {
             Some(first) => first,
             None => self.reclaim(Rc::clone(&interrupt))?,
         };
         session.set_interrupt(interrupt);
-        let is_stopping = Rc::clone(&self.candidate.is_stopping);
-        let url = Rc::clone(&self.candidate.url);
-        Ok(PostgresStore::new(
-            url,
+        Ok(PostgresStore {
+            candidate: self.candidate.clone(),
             session,
             epoch,
-            lease_state,
-            is_stopping,
-        ))
+            lease_state: Arc::clone(&self.state),
+            bodies: Default::default(),
+            passed_over: Vec::new(),
+            watched_at: Instant::now(),
+        })
     }
 
     /// A new epoch shuts out the batch that failed, which may still be on its way.

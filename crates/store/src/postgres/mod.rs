@@ -22,7 +22,6 @@ mod write;
 mod tests;
 
 use std::{
-    rc::Rc,
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -39,7 +38,7 @@ pub use self::{
     candidate::{Candidate, Purpose, Wait},
     lease::Lease,
 };
-use super::{Export, Result, Store, Wake};
+use crate::{Export, Result, Store, Wake, rows::decode};
 
 /// An entry may hold two bodies, and PostgreSQL takes at most 1 GiB in a statement.
 pub const LARGEST_POSTGRES_MESSAGE: u64 = 256 << 20;
@@ -47,36 +46,16 @@ pub const LARGEST_POSTGRES_MESSAGE: u64 = 256 << 20;
 const WATCH_INTERVAL: Duration = Duration::from_millis(100);
 
 pub struct PostgresStore {
-    url: Rc<StoreUrl>,
+    candidate: Candidate,
     session: Session,
     epoch: i64,
     lease_state: Arc<LeaseState>,
-    is_stopping: Rc<dyn Fn() -> bool>,
     bodies: Bodies,
     passed_over: Vec<PassedOver>,
     watched_at: Instant,
 }
 
 impl PostgresStore {
-    fn new(
-        url: Rc<StoreUrl>,
-        session: Session,
-        epoch: i64,
-        lease_state: Arc<LeaseState>,
-        is_stopping: Rc<dyn Fn() -> bool>,
-    ) -> Self {
-        Self {
-            url,
-            session,
-            epoch,
-            lease_state,
-            is_stopping,
-            bodies: Bodies::default(),
-            passed_over: Vec::new(),
-            watched_at: Instant::now(),
-        }
-    }
-
     /// While it has a seal, which says why, no daemon serves it.
     pub fn set_seal(&mut self, seal: Option<&str>) -> Result<()> {
         let step = Step {
@@ -89,7 +68,9 @@ impl PostgresStore {
 
 impl Store for PostgresStore {
     fn meta(&mut self) -> Result<Meta> {
-        self.read_meta()
+        let found = self.session.query("SELECT * FROM meta", &[])?;
+        (schema::only(&found).and_then(decode::meta))
+            .map_err(|error| error.within("the meta table"))
     }
 
     fn load(&mut self, visit: &mut dyn FnMut(Record) -> model::Result<()>) -> Result<()> {
@@ -128,7 +109,7 @@ impl Store for PostgresStore {
     }
 
     fn back_up(&mut self, wake: Wake) -> Result<Arc<Export>> {
-        let url = StoreUrl::clone(&self.url);
+        let url = StoreUrl::clone(&self.candidate.url);
         Export::start(wake, move |sink| snapshot::read(&url, sink))
     }
 

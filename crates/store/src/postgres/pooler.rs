@@ -17,7 +17,7 @@ const IS_DIRECT: &str = "
 /// None of these statements is named, begins a transaction or sets anything.
 pub(super) fn refuse_shared(session: &mut Session, url: &StoreUrl) -> Result<()> {
     let name = session.name.clone();
-    if only(&session.query_once_with(IS_DIRECT, &[&name])?)?.number::<i64>(0)? == 1 {
+    if only(&session.query_once(IS_DIRECT, &[&name])?)?.number::<i64>(0)? == 1 {
         return Ok(());
     }
     let own = backend(session)?;
@@ -35,5 +35,5 @@ pub(super) fn refuse_shared(session: &mut Session, url: &StoreUrl) -> Result<()>
 }
 
 fn backend(session: &mut Session) -> Result<i64> {
-    only(&session.query_once("SELECT pg_backend_pid()::bigint")?)?.number(0)
+    only(&session.query_once("SELECT pg_backend_pid()::bigint", &[])?)?.number(0)
 }

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use atmiq_engine::{Body, BodySource, Meta, Record};
+use atmiq_engine::{Body, BodySource, Record};
 use atmiq_proto::model::{self, Serial};
 
-use super::{PostgresStore, Result, schema::only};
+use super::{PostgresStore, Result};
 use crate::{
     Store, StoreError,
     rows::{Row, Table, damaged, decode},
@@ -25,11 +25,6 @@ const BODIES: &str = "
     WHERE serial = ANY(ARRAY(SELECT serial FROM ahead WHERE total <= 1048576) || $1::bigint)";
 
 impl PostgresStore {
-    pub(super) fn read_meta(&mut self) -> Result<Meta> {
-        let found = self.session.query("SELECT * FROM meta", &[])?;
-        (only(&found).and_then(decode::meta)).map_err(|error| error.within("the meta table"))
-    }
-
     /// One snapshot, so that a takeover in the meantime cannot look like damage.
     pub(super) fn read_records(
         &mut self,
@@ -41,7 +36,7 @@ impl PostgresStore {
             self.session.execute(&format!(
                 "DECLARE loading NO SCROLL CURSOR FOR SELECT * FROM {table} ORDER BY {order}"
             ))?;
-            while let page = self.session.query_once(FETCH)?
+            while let page = self.session.query_once(FETCH, &[])?
                 && !page.is_empty()
             {
                 for row in &page {
@@ -50,7 +45,7 @@ impl PostgresStore {
                     let place = || format!("the {table} table: row {}", row.key());
                     visited.map_err(|error| error.within(place()))?;
                 }
-                if (self.is_stopping)() {
+                if (self.candidate.is_stopping)() {
                     return Err(StoreError::Stopped);
                 }
             }

@@ -1,15 +1,13 @@
 //! Readying a session, and making, recognising or upgrading the store's tables.
 
-use atmiq_engine::{Change, Meta, config::StoreUrl};
-use atmiq_proto::model::{Serial, StoreId};
+use atmiq_engine::{Change, config::StoreUrl};
+use atmiq_proto::model::StoreId;
 
 use super::{Result, pooler, session::Session};
 use crate::{
     StoreError,
-    rows::{self, Edit, Row},
+    rows::{self, Edit, FORMAT_VERSION, Row, can_read, new_meta, random},
 };
-
-pub(super) const FORMAT_VERSION: i64 = 2;
 
 const UPGRADE: &str = include_str!("upgrade.sql");
 
@@ -105,12 +103,8 @@ pub(super) fn version(session: &mut Session, url: &StoreUrl) -> Result<i64> {
         "SELECT version::bigint FROM \"{}\".atmiq_format",
         url.schema
     );
-    match only(&session.query_once(&sql)?)?.number(0)? {
-        found @ 1..=FORMAT_VERSION => Ok(found),
-        found if found > FORMAT_VERSION => Err(StoreError::TooNew {
-            found,
-            supported: FORMAT_VERSION,
-        }),
+    match only(&session.query_once(&sql, &[])?)?.number(0)? {
+        format if can_read(format)? => Ok(format),
         _ => Err(StoreError::ForeignSchema),
     }
 }
@@ -131,12 +125,7 @@ pub(super) fn create(session: &mut Session, url: &StoreUrl, seal: Option<&str>) 
     }
     session.execute(include_str!("schema.sql"))?;
     session.execute(&format!("INSERT INTO atmiq_format VALUES (1); {UPGRADE}"))?;
-    let meta = Meta {
-        store: StoreId(random()?),
-        epoch: 0,
-        forgotten_through: Serial(0),
-    };
-    rows::encode(&[Change::Meta(meta)], |edit| {
+    rows::encode(&[Change::Meta(new_meta(StoreId(random()?)))], |edit| {
         if let Edit::Put(_, row) = edit {
             session.query("INSERT INTO meta VALUES ($1, $2, $3, $4)", row)?;
         }
@@ -165,10 +154,4 @@ pub(super) fn upgrade(session: &mut Session, url: &StoreUrl) -> Result<()> {
         )),
         cause => cause,
     })
-}
-
-pub(super) fn random() -> Result<[u8; 16]> {
-    let mut bytes = [0; 16];
-    getrandom::fill(&mut bytes).map_err(|cause| std::io::Error::other(cause.to_string()))?;
-    Ok(bytes)
 }

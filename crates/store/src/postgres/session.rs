@@ -74,7 +74,7 @@ pub(super) struct Session {
     /// How its name in the database begins.
     pub name: String,
     link: Link,
-    statements: HashMap<&'static str, Statement>,
+    statements: HashMap<String, Statement>,
     waiter: Waiter,
     pub timeout: Duration,
     /// After a failure nobody knows what state the connection is in.
@@ -147,10 +147,10 @@ impl Session {
         result
     }
 
-    fn prepare(&mut self, sql: &'static str) -> Result<Statement> {
+    fn prepare(&mut self, sql: &str) -> Result<Statement> {
         if !self.statements.contains_key(sql) {
             let statement = self.run(0, async |link| Ok(link.client.prepare(sql).await?))?;
-            self.statements.insert(sql, statement);
+            self.statements.insert(sql.to_owned(), statement);
         }
         Ok(self.statements[sql].clone())
     }
@@ -161,20 +161,15 @@ impl Session {
         })
     }
 
-    pub fn query(&mut self, sql: &'static str, values: &[Cell]) -> Result<Vec<Row>> {
+    pub fn query(&mut self, sql: &str, values: &[Cell]) -> Result<Vec<Row>> {
         let (statement, values) = (self.prepare(sql)?, parameters(values));
         self.run(0, async |link| {
             Ok(link.client.query(&statement, &values).await?)
         })
     }
 
-    /// For a statement whose columns vary.
-    pub fn query_once(&mut self, sql: &str) -> Result<Vec<Row>> {
-        self.query_once_with(sql, &[])
-    }
-
-    /// It leaves no prepared statement behind.
-    pub fn query_once_with(&mut self, sql: &str, texts: &[&str]) -> Result<Vec<Row>> {
+    /// It leaves no prepared statement behind, so its columns may vary.
+    pub fn query_once(&mut self, sql: &str, texts: &[&str]) -> Result<Vec<Row>> {
         let values = parameters(texts).into_iter();
         let values: Vec<_> = values.map(|value| (value, Type::TEXT)).collect();
         self.run(0, async |link| {

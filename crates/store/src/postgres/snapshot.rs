@@ -1,17 +1,16 @@
 //! Reading every row for a backup, in a session of its own.
 
-use std::{rc::Rc, time::Duration};
+use std::{rc::Rc, sync::Arc, time::Duration};
 
 use atmiq_engine::config::StoreUrl;
 
 use super::{
-    Result,
-    schema::{self, FORMAT_VERSION},
+    Result, schema,
     session::{BYTES_PER_SECOND, Session},
 };
 use crate::{
     backup::Sink,
-    rows::{Row, Table},
+    rows::{FORMAT_VERSION, Row, Table},
 };
 
 /// Unlike the names of a daemon's other sessions, which a standby takes for signs of life.
@@ -34,7 +33,7 @@ fn size_of_row(table: Table) -> &'static str {
 
 /// It writes nothing, and takes no lock that a batch or a takeover would wait for.
 pub(super) fn read(url: &StoreUrl, sink: &mut Sink) -> Result<()> {
-    let export = sink.export();
+    let export = Arc::clone(&sink.export);
     let mut session = Session::open(url, SESSION_NAME, Rc::new(move |_| export.check()))?;
     schema::configure(&mut session, url)?;
     // The first query fixes the snapshot.
@@ -47,7 +46,7 @@ pub(super) fn read(url: &StoreUrl, sink: &mut Sink) -> Result<()> {
             "DECLARE sizes NO SCROLL CURSOR FOR SELECT ({size})::bigint FROM {table} ORDER BY {order};
              DECLARE contents NO SCROLL CURSOR FOR SELECT * FROM {table} ORDER BY {order}"
         ))?;
-        while let sizes = session.query_once("FETCH 4096 FROM sizes")?
+        while let sizes = session.query_once("FETCH 4096 FROM sizes", &[])?
             && !sizes.is_empty()
         {
             let (mut count, mut bytes) = (0, 0);
@@ -58,7 +57,7 @@ pub(super) fn read(url: &StoreUrl, sink: &mut Sink) -> Result<()> {
                 }
                 let seconds = (bytes / BYTES_PER_SECOND) as u64;
                 session.timeout = url.timeout + Duration::from_secs(seconds);
-                for row in session.query_once(&format!("FETCH {count} FROM contents"))? {
+                for row in session.query_once(&format!("FETCH {count} FROM contents"), &[])? {
                     sink.row(table, &row, row.len())?;
                 }
                 (count, bytes) = (0, 0);

@@ -7,68 +7,23 @@ use super::PostgresStore;
 use crate::{
     StoreError,
     rows::{Cell, decode},
-    search,
 };
 
 /// The first rows of a query, cut off after a mebibyte. `$1` is how many to skip.
-macro_rules! page {
-    ($table:literal, $size:literal, $condition:literal, $order:literal) => {
-        concat!(
-            "SELECT * FROM (SELECT *, sum(",
-            $size,
-            ") OVER (ORDER BY ",
-            $order,
-            ") - ",
-            $size,
-            " AS bytes_before FROM (SELECT * FROM ",
-            $table,
-            " WHERE ",
-            $condition,
-            " ORDER BY ",
-            $order,
-            " OFFSET $1 LIMIT 512) AS listed) AS summed",
-            " WHERE bytes_before < 1048576"
-        )
-    };
+fn first(table: &str, size: &str, condition: &str, order: &str) -> String {
+    format!(
+        "SELECT * FROM (SELECT *, sum({size}) OVER (ORDER BY {order}) - {size} AS bytes_before FROM
+            (SELECT * FROM {table} WHERE {condition} ORDER BY {order} OFFSET $1 LIMIT 512) AS listed
+        ) AS summed WHERE bytes_before < 1048576"
+    )
 }
 
-macro_rules! marks {
-    ($rest:literal) => {
-        concat!(
-            "SELECT serial, topic, kind, at, NULL, NULL, size, mark_checksum FROM log WHERE ",
-            $rest
-        )
-    };
-}
-
-const ENTRIES: &str = page!("log", "size", "serial > $2", "serial");
-const ENTRIES_OF_TOPIC: &str = page!(
-    "log",
-    "size",
-    "topic = $3 AND serial + 0 > $2",
-    "serial + 0"
-);
-const MARKS: &str =
-    marks!("topic = $2 AND serial + 0 > $3 ORDER BY serial + 0 OFFSET $1 LIMIT 8192");
-const LAST_MARK: &str = marks!("serial <= $2 ORDER BY serial DESC OFFSET $1 LIMIT 1");
-
+const MARKS: &str = "SELECT serial, topic, kind, at, NULL, NULL, size, mark_checksum FROM log";
 const RECORD_BY_KEY: &str = "SELECT * FROM record
     WHERE sha256(int8send(topic) || key) = sha256(int8send($2) || $3::bytea)
         AND serial - $4 <= 0 AND (until IS NULL OR until > $4)
     ORDER BY -serial OFFSET $1 LIMIT 1";
 const RECORD_BY_SERIAL: &str = "SELECT * FROM record WHERE serial = $2 OFFSET $1";
-const RECORDS: &str = page!(
-    "record",
-    "length(data)",
-    "topic = $2 AND serial + 0 > $3 AND serial + 0 <= $4 AND (until IS NULL OR until > $4)",
-    "serial + 0"
-);
-const EXPIRING: &str = page!(
-    "record",
-    "length(data)",
-    "expires_at IS NOT NULL AND until IS NULL",
-    "expires_at, serial + 0"
-);
 
 type Decode<T> = fn(&tokio_postgres::Row) -> super::Result<T>;
 
@@ -77,7 +32,7 @@ const RECORD: Decode<Entry> = |row| decode::record(row).map(|(record, _)| record
 
 impl PostgresStore {
     /// Passes over damage at the start of a page, and ends the page at any other.
-    fn page<T>(&mut self, sql: &'static str, values: &[Cell], decode: Decode<T>) -> Result<Vec<T>> {
+    fn page<T>(&mut self, sql: &str, values: &[Cell], decode: Decode<T>) -> Result<Vec<T>> {
         let (mut page, mut skipped) = (Vec::new(), 0_i64);
         loop {
             let values = [&[Cell::from(skipped)], values].concat();
@@ -106,20 +61,29 @@ impl PostgresStore {
 
 impl LogSource for PostgresStore {
     fn entries(&mut self, topic: Option<TopicId>, after: Serial) -> Result<Vec<Entry>> {
-        let decode: Decode<Entry> = decode::entry;
-        match topic {
-            Some(topic) => self.page(ENTRIES_OF_TOPIC, &[after.0.into(), topic.into()], decode),
-            None => self.page(ENTRIES, &[after.0.into()], decode),
-        }
+        let Some(topic) = topic else {
+            let sql = first("log", "size", "serial > $2", "serial");
+            return self.page(&sql, &[after.into()], decode::entry);
+        };
+        let sql = first(
+            "log",
+            "size",
+            "topic = $3 AND serial + 0 > $2",
+            "serial + 0",
+        );
+        self.page(&sql, &[after.into(), topic.into()], decode::entry)
     }
 
     fn marks(&mut self, topic: TopicId, after: Serial) -> Result<Vec<Mark>> {
-        self.page(MARKS, &[topic.into(), after.0.into()], MARK)
+        let rest = "topic = $2 AND serial + 0 > $3 ORDER BY serial + 0 OFFSET $1 LIMIT 8192";
+        let sql = format!("{MARKS} WHERE {rest}");
+        self.page(&sql, &[topic.into(), after.into()], MARK)
     }
 
     fn position_at(&mut self, time: Timestamp) -> Result<Serial> {
-        search::position_at(time, |serial| {
-            Ok(self.page(LAST_MARK, &[serial.into()], MARK)?.pop())
+        let sql = format!("{MARKS} WHERE serial <= $2 ORDER BY serial DESC OFFSET $1 LIMIT 1");
+        crate::position_at(time, |serial| {
+            Ok(self.page(&sql, &[serial.into()], MARK)?.pop())
         })
     }
 
@@ -130,7 +94,10 @@ impl LogSource for PostgresStore {
 
     fn records(&mut self, topic: TopicId, after: Serial, as_of: Serial) -> Result<Vec<Entry>> {
         let values = [topic.into(), after.0.into(), as_of.0.into()];
-        self.page(RECORDS, &values, RECORD)
+        let condition = "topic = $2 AND serial + 0 > $3 AND serial + 0 <= $4
+            AND (until IS NULL OR until > $4)";
+        let sql = first("record", "length(data)", condition, "serial + 0");
+        self.page(&sql, &values, RECORD)
     }
 
     fn record_by_serial(&mut self, serial: Serial) -> Result<Option<Entry>> {
@@ -139,7 +106,10 @@ impl LogSource for PostgresStore {
     }
 
     fn expiring(&mut self) -> Result<Vec<Entry>> {
-        self.page(EXPIRING, &[], RECORD)
+        let condition = "expires_at IS NOT NULL AND until IS NULL";
+        let order = "expires_at, serial + 0";
+        let sql = first("record", "length(data)", condition, order);
+        self.page(&sql, &[], RECORD)
     }
 
     fn take_passed_over(&mut self) -> Vec<PassedOver> {

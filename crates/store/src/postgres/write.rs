@@ -1,6 +1,9 @@
 //! Folds a batch into a few statements: for each table one that deletes and one that inserts.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::LazyLock,
+};
 
 use atmiq_engine::Change;
 
@@ -13,60 +16,46 @@ const BYTES_PER_STEP: usize = 8 << 20;
 /// Its first cell is its key.
 type Row<'a> = Vec<Cell<'a>>;
 
-fn delete(table: Table) -> &'static str {
-    match table {
-        Table::Meta => unreachable!("its row stays"),
-        Table::Space => "DELETE FROM space WHERE name = ANY($1)",
-        Table::Queue => "DELETE FROM queue WHERE id = ANY($1)",
-        Table::Message => "DELETE FROM message WHERE serial = ANY($1)",
-        Table::Body => "DELETE FROM body WHERE serial = ANY($1)",
-        Table::Outcome => "DELETE FROM outcome WHERE serial = ANY($1)",
-        Table::Branch => "DELETE FROM branch WHERE serial = ANY($1)",
-        Table::Decision => "DELETE FROM decision WHERE serial = ANY($1)",
-        Table::State => {
-            "DELETE FROM state
-             WHERE sha256(key) = ANY(ARRAY(SELECT sha256(unnest($1::bytea[]))))"
-        }
-        Table::Log => "DELETE FROM log WHERE serial = ANY($1)",
-        Table::Record => "DELETE FROM record WHERE serial = ANY($1)",
-    }
+fn delete(table: Table) -> String {
+    let condition = match table {
+        Table::State => "sha256(key) = ANY(ARRAY(SELECT sha256(unnest($1::bytea[]))))".to_owned(),
+        _ => format!("{} = ANY($1)", table.key()),
+    };
+    format!("DELETE FROM {table} WHERE {condition}")
 }
 
 /// In a select list, the arrays are stepped through together and not copied first.
-fn put(table: Table) -> &'static str {
-    macro_rules! insert {
-        ($table:literal: $first:ident $(, $number:literal $kind:ident)* $(; $rest:literal)?) => {
-            concat!(
-                "INSERT INTO ", $table, " SELECT unnest($1::", stringify!($first), "[])",
-                $(", unnest($", $number, "::", stringify!($kind), "[])",)*
-                $(" ON CONFLICT ", $rest)?
-            )
-        };
-    }
-    match table {
-        Table::Meta => META,
-        Table::Space => insert!("space": text, 2 int8, 3 int8, 4 int8;
-            "(name) DO UPDATE SET (name, nodeid, srvid, checksum) = ROW(excluded.*)"),
-        Table::Queue => insert!("queue": int8, 2 text, 3 text, 4 int8),
-        Table::Message => insert!("message": int8, 2 int8, 3 int8, 4 int8, 5 int8, 6 bytea,
-            7 int8, 8 int8, 9 bytea, 10 text, 11 int8;
-            "(serial) DO UPDATE SET (serial, queue, size, priority, enqueued_at, correlation,
-                not_before, expires_at, place, history, checksum) = ROW(excluded.*)"),
-        Table::Body => insert!("body": int8, 2 text, 3 bytea, 4 text, 5 text, 6 int8, 7 int8,
-            8 int8, 9 bytea, 10 int8, 11 bytea),
-        Table::Outcome => insert!("outcome": int8, 2 int8),
-        Table::Branch => insert!("branch": int8, 2 text, 3 int8;
-            "(serial) DO UPDATE SET record = excluded.record, checksum = excluded.checksum"),
-        Table::Decision => insert!("decision": int8, 2 text, 3 int8;
-            "(serial) DO UPDATE SET record = excluded.record, checksum = excluded.checksum"),
-        Table::State => insert!("state": bytea, 2 text, 3 int8;
-            "(sha256(key)) DO UPDATE SET record = excluded.record, checksum = excluded.checksum"),
-        Table::Log => insert!("log": int8, 2 int8, 3 int8, 4 int8, 5 bytea, 6 int8, 7 int8,
-            8 int8, 9 int8, 10 text, 11 text, 12 bytea, 13 bytea),
-        Table::Record => insert!("record": int8, 2 int8, 3 int8, 4 int8, 5 bytea, 6 int8,
-            7 int8, 8 text, 9 bytea),
-    }
+fn put(table: Table) -> String {
+    const JSON: &str = "record = excluded.record, checksum = excluded.checksum";
+    const HEADER: &str = "(serial, queue, size, priority, enqueued_at, correlation, not_before,
+        expires_at, place, history, checksum) = ROW(excluded.*)";
+    let types = match table {
+        Table::Meta => return META.to_owned(),
+        Table::Space => "text int8 int8 int8",
+        Table::Queue => "int8 text text int8",
+        Table::Branch | Table::Decision => "int8 text int8",
+        Table::Outcome => "int8 int8",
+        Table::Message => "int8 int8 int8 int8 int8 bytea int8 int8 bytea text int8",
+        Table::Body => "int8 text bytea text text int8 int8 int8 bytea int8 bytea",
+        Table::Log => "int8 int8 int8 int8 bytea int8 int8 int8 int8 text text bytea bytea",
+        Table::Record => "int8 int8 int8 int8 bytea int8 int8 text bytea",
+        Table::State => "bytea text int8",
+    };
+    let arrays = (types.split(' ').zip(1..)).map(|(kind, n)| format!("unnest(${n}::{kind}[])"));
+    let arrays = arrays.collect::<Vec<_>>().join(", ");
+    let (key, update) = match table {
+        Table::Space => ("name", "(name, nodeid, srvid, checksum) = ROW(excluded.*)"),
+        Table::Message => ("serial", HEADER),
+        Table::Branch | Table::Decision => ("serial", JSON),
+        Table::State => ("sha256(key)", JSON),
+        _ => return format!("INSERT INTO {table} SELECT {arrays}"),
+    };
+    format!("INSERT INTO {table} SELECT {arrays} ON CONFLICT ({key}) DO UPDATE SET {update}")
 }
+
+/// For each table, the statement that deletes and the one that inserts.
+static STATEMENTS: LazyLock<[(String, String); Table::ALL.len()]> =
+    LazyLock::new(|| Table::ALL.map(|table| (delete(table), put(table))));
 
 const META: &str = "UPDATE meta SET store_id = ($1::bytea[])[1], epoch = ($2::int8[])[1],
     forgotten_through = ($3::int8[])[1], checksum = ($4::int8[])[1]";
@@ -138,16 +127,13 @@ impl<'a> Plan<'a> {
 
     fn flush(&mut self) {
         for (table, Pending { deleted, inserted }) in std::mem::take(&mut self.tables) {
-            if !deleted.is_empty() {
-                self.step(delete(table), deleted.into_iter().map(|key| vec![key]));
-            }
-            self.step(put(table), inserted.into_values());
+            let (delete, put) = &STATEMENTS[table as usize];
+            self.step(delete, deleted.into_iter().map(|key| vec![key]));
+            self.step(put, inserted.into_values());
         }
         let ended = std::mem::take(&mut self.ended).into_iter();
-        self.step(
-            END_RECORDS,
-            ended.map(|(key, until)| vec![key.into(), until.into()]),
-        );
+        let ended = ended.map(|(key, until)| vec![key.into(), until.into()]);
+        self.step(END_RECORDS, ended);
     }
 
     fn step(&mut self, sql: &'static str, rows: impl IntoIterator<Item = Row<'a>>) {

@@ -5,20 +5,20 @@ use std::path::Path;
 use rusqlite::config::DbConfig;
 
 use super::{
-    inventory::{Inventory, TABLES},
-    pages::Pages,
+    inventory::Inventory,
+    pages::{Pages, RawRow},
 };
 use crate::{
-    StoreError,
+    Result, StoreError,
     disk::{Disk, RealDisk},
-    rows::Row,
+    rows::{Row, Table},
     sqlite::{self, Wal, guard, open_read_only},
 };
 
 const MAX_COMPLAINTS: usize = 20;
 
 /// No daemon may be using the store.
-pub(super) fn inspect(path: &Path, inventory: &mut Inventory) -> Result<(), StoreError> {
+pub(super) fn inspect<'a>(path: &Path, mut inventory: Inventory<'a>) -> Result<Inventory<'a>> {
     let wal = Wal::read(&RealDisk, &guard::wal_path(path))?;
     if let Some(damage) = wal.as_ref().and_then(|wal| wal.damage.as_ref()) {
         inventory.note("write-ahead log", format!(
@@ -33,7 +33,7 @@ pub(super) fn inspect(path: &Path, inventory: &mut Inventory) -> Result<(), Stor
         None => match ask_sqlite(path) {
             Ok(complaints) => (complaints.into_iter()).for_each(|c| inventory.note("database", c)),
             Err(StoreError::Damaged(cause)) => inventory.note("database", cause),
-            Err(too_new @ StoreError::TooNew { .. }) => return Err(too_new),
+            Err(too_new @ StoreError::TooNew(_)) => return Err(too_new),
             Err(StoreError::Sqlite(cause))
                 if cause.sqlite_error_code() == Some(rusqlite::ErrorCode::CannotOpen) =>
             {
@@ -42,11 +42,12 @@ pub(super) fn inspect(path: &Path, inventory: &mut Inventory) -> Result<(), Stor
             Err(cause) => inventory.note("database", cause.to_string()),
         },
     }
-    read_rows(&mut Pages::open(&RealDisk, path, wal)?, inventory)
+    read_rows(&mut Pages::open(&RealDisk, path, wal)?, &mut inventory)?;
+    Ok(inventory)
 }
 
 /// SQLite's own view of the file's structure and indexes.
-fn ask_sqlite(path: &Path) -> Result<Vec<String>, StoreError> {
+fn ask_sqlite(path: &Path) -> Result<Vec<String>> {
     // Either way SQLite makes no file: with a log it keeps the log's index in memory.
     let options = match RealDisk.len(&guard::wal_path(path))? {
         Some(_) => "vfs=unix-none",
@@ -65,20 +66,18 @@ fn ask_sqlite(path: &Path) -> Result<Vec<String>, StoreError> {
     Ok(complaints.map(str::to_owned).collect())
 }
 
-fn read_rows(pages: &mut Pages, inventory: &mut Inventory) -> Result<(), StoreError> {
+fn read_rows(pages: &mut Pages, inventory: &mut Inventory) -> Result<()> {
     let mut roots = Vec::new();
-    let mut is_whole = pages
-        .walk(1, &mut |row| {
-            roots.extend(
-                row.text(1)
-                    .map(str::to_owned)
-                    .ok()
-                    .zip(row.number::<u32>(3).ok()),
-            );
-            Ok(())
-        })?
-        .is_empty();
-    for table in TABLES {
+    let mut note_root = |row: &RawRow| {
+        let name = row.text(1).map(str::to_owned);
+        roots.extend(name.ok().zip(row.number::<u32>(3).ok()));
+        Ok(())
+    };
+    let mut is_whole = pages.walk(1, &mut note_root)?.is_empty();
+    // Topics are in `state`, and must be known before their entries.
+    let mut tables = Table::ALL;
+    tables[Table::Message as usize..].rotate_right(1);
+    for table in tables {
         let root = roots.iter().find(|(name, _)| name == table.name());
         let Some(&(_, root)) = root else {
             inventory.note(format!("table {table}"), "its definition is lost");

@@ -16,15 +16,8 @@ use serde::Serialize;
 
 use crate::{
     Result, StoreError,
-    rows::{Item, Row, Table, Value, decode},
-};
-
-/// In the order in which they are best read: topics before their entries.
-pub(super) const TABLES: [Table; Table::ALL.len()] = {
-    use Table::*;
-    [
-        Meta, Space, Queue, Branch, Decision, Outcome, State, Message, Body, Log, Record,
-    ]
+    copy::Batcher,
+    rows::{Item, Row, Table, Value, decode, new_meta},
 };
 
 /// Holds the messages whose place is not known.
@@ -54,8 +47,10 @@ struct Totals {
     last: Option<(Serial, Timestamp)>,
 }
 
+#[derive(Default)]
 pub(super) struct Inventory<'a> {
-    keep: &'a mut dyn FnMut(Change) -> Result<()>,
+    /// The store that is being built, if any.
+    copy: Option<Batcher<'a>>,
     report: Report,
     meta: Option<Meta>,
     highest: Serial,
@@ -80,27 +75,17 @@ fn name(text: &str) -> Name {
 }
 
 impl<'a> Inventory<'a> {
-    pub fn new(keep: &'a mut dyn FnMut(Change) -> Result<()>) -> Self {
-        Self {
-            keep,
-            report: Report {
-                rows: TABLES.into_iter().map(|table| (table.name(), 0)).collect(),
-                damage: Vec::new(),
-            },
-            meta: None,
-            highest: Serial(0),
-            spaces: Default::default(),
-            queues: Default::default(),
-            headers: Default::default(),
-            body_sizes: Default::default(),
-            topics: Default::default(),
-            totals: Default::default(),
-            state_keys: Default::default(),
-            seen: Default::default(),
-            has_refused: false,
-            flaws: Default::default(),
-            in_doubt: Default::default(),
-        }
+    pub fn new(copy: Option<Batcher<'a>>) -> Self {
+        let mut this = Self {
+            copy,
+            ..Self::default()
+        };
+        this.report.rows = Table::ALL.map(|table| (table.name(), 0)).into();
+        this
+    }
+
+    fn keep(&mut self, change: Change) -> Result<()> {
+        self.copy.as_mut().map_or(Ok(()), |copy| copy.push(change))
     }
 
     pub fn note(&mut self, what: impl Into<String>, problem: impl Into<String>) {
@@ -123,63 +108,52 @@ impl<'a> Inventory<'a> {
 
     /// Adds a row whose table is not known, if it passes for a row of any.
     pub fn add_stray(&mut self, row: &impl Row) -> Result<()> {
-        let mut tries = TABLES.into_iter().map(|table| self.take(table, row));
+        let mut tries = Table::ALL.into_iter().map(|table| self.take(table, row));
         let taken = tries.find(|result| !matches!(result, Err(StoreError::Damaged(_))));
         taken.unwrap_or(Ok(()))
     }
 
     /// Of two rows with one key, the first stands.
     fn take(&mut self, table: Table, row: &impl Row) -> Result<()> {
-        let change = match decode::item(table, row)? {
-            Item::Meta(meta) => {
-                self.meta.get_or_insert(meta);
-                None
-            }
-            Item::Space(space) => {
-                (self.spaces.insert(space.name.clone())).then_some(Change::PutSpace(space))
-            }
-            Item::Queue(queue) => {
-                self.queues.entry(queue.id).or_insert(queue);
-                None
-            }
-            Item::Branch(branch) => {
-                (self.is_new(table, branch.serial)).then(|| Change::PutBranch(Arc::new(branch)))
-            }
-            Item::Decision(decision) => (self.is_new(table, decision.serial))
-                .then(|| Change::PutDecision(Arc::new(decision))),
-            Item::Outcome(serial) => {
-                (self.is_new(table, serial)).then_some(Change::InsertOutcome(serial))
-            }
-            Item::State(record) if !self.state_keys.insert(record.key()) => None,
-            Item::State(StateRecord::Topic(topic)) => self.topics.insert(topic.id, topic).and(None),
-            Item::State(record) => Some(Change::PutState(Arc::new(record))),
-            Item::Header(header) => self.take_header(header),
-            Item::Body(serial, body) => self.take_body(serial, body),
-            Item::Entry(entry) => (self.is_new(table, entry.serial) && self.count(&entry, true))
-                .then(|| Change::AppendEntry(Arc::new(entry))),
-            Item::Record(_, Some(_)) => None,
-            Item::Record(record, None) => (self.is_new(table, record.serial)
-                && self.count(&record, false))
-            .then(|| Change::InsertRecord(Arc::new(record))),
-        };
+        let item = decode::item(table, row)?;
         *self.report.rows.entry(table.name()).or_default() += 1;
-        change.map_or(Ok(()), &mut self.keep)
+        let change = match item {
+            Item::Change(change) => self.wants(table, &change).then_some(change),
+            Item::Body(serial, body) => self.take_body(serial, body),
+            Item::Replaced => None,
+        };
+        change.map_or(Ok(()), |change| self.keep(change))
+    }
+
+    /// Notes a row, and says whether to store it now. Some are mended first, at the end.
+    fn wants(&mut self, table: Table, change: &Change) -> bool {
+        match change {
+            Change::Meta(meta) => _ = self.meta.get_or_insert(*meta),
+            Change::InsertQueue(queue) => _ = self.queues.entry(queue.id).or_insert(queue.clone()),
+            Change::PutState(state) if self.state_keys.insert(state.key()) => match &**state {
+                StateRecord::Topic(topic) => _ = self.topics.insert(topic.id, topic.clone()),
+                _ => return true,
+            },
+            Change::PutSpace(space) => return self.spaces.insert(space.name.clone()),
+            Change::PutBranch(branch) => return self.is_new(table, branch.serial),
+            Change::PutDecision(decision) => return self.is_new(table, decision.serial),
+            Change::InsertOutcome(serial) => return self.is_new(table, *serial),
+            Change::AppendEntry(entry) | Change::InsertRecord(entry) => {
+                return self.is_new(table, entry.serial) && self.count(entry, table == Table::Log);
+            }
+            // One that comes before its body is stored with it.
+            Change::UpdateMessage(header) if !self.headers.contains_key(&header.serial) => {
+                self.headers.insert(header.serial, header.clone());
+                return self.body_sizes.contains_key(&header.serial);
+            }
+            _ => {}
+        }
+        false
     }
 
     fn is_new(&mut self, table: Table, serial: Serial) -> bool {
         self.highest = self.highest.max(serial);
         self.seen.insert((table, serial))
-    }
-
-    fn take_header(&mut self, header: Header) -> Option<Change> {
-        let serial = header.serial;
-        if self.headers.contains_key(&serial) {
-            return None;
-        }
-        let follows_its_body = self.body_sizes.contains_key(&serial);
-        let update = follows_its_body.then(|| Change::UpdateMessage(header.clone()));
-        self.headers.insert(serial, header);
-        update
     }
 
     fn take_body(&mut self, serial: Serial, body: Body) -> Option<Change> {
@@ -214,34 +188,29 @@ impl<'a> Inventory<'a> {
         let topic = row.number(1).ok().and_then(|id| self.topics.get(&id));
         let topic = topic.map_or("unknown", |topic| topic.name.as_str());
         let key = row.key();
-        let (what, consequence) = match (table, row.serial(0)) {
+        let what = match (table, row.serial(0)) {
             (Table::Message | Table::Body, Ok(serial)) => {
                 return drop(self.flaws.insert(serial, cause));
             }
-            (Table::Log, _) => (format!("entry {key} of topic {topic}"), String::new()),
-            (Table::Record, _) => (format!("record {key} of topic {topic}"), String::new()),
-            (Table::Branch, _) => {
+            (Table::Log, _) => format!("entry {key} of topic {topic}"),
+            (Table::Record, _) => format!("record {key} of topic {topic}"),
+            _ => format!("{table} {key}"),
+        };
+        let advice = match table {
+            Table::Branch => {
                 let numbers = remains.split(|c: char| !c.is_ascii_digit());
                 let numbers = numbers.filter_map(|number| number.parse().ok());
                 self.in_doubt.extend(numbers.map(Serial));
-                let advice = "; its coordinator will not find it, so settle its work by hand";
-                (
-                    format!("branch {key}"),
-                    format!("{advice}. It reads: {shown}"),
-                )
+                "; its coordinator will not find it, so settle its work by hand"
             }
-            (Table::Decision, _) => {
-                let advice = "; commit its participants' prepared branches by hand before \
-                    serving a salvaged store, or they will be rolled back";
-                (
-                    format!("decision {key}"),
-                    format!("{advice}. It reads: {shown}"),
-                )
+            Table::Decision => {
+                "; commit its participants' prepared branches by hand before serving a salvaged \
+                 store, or they will be rolled back"
             }
-            (Table::State, _) => (format!("state {key}"), format!(". It reads: {shown}")),
-            _ => (format!("{table} {key}"), String::new()),
+            Table::State => "",
+            _ => return self.note(what, cause),
         };
-        self.note(what, cause + &consequence);
+        self.note(what, format!("{cause}{advice}. It reads: {shown}"));
     }
 
     /// Makes up for what is missing. `fresh` is the id to use if the store's own is lost.
@@ -251,11 +220,7 @@ impl<'a> Inventory<'a> {
                 bookmarks will not fit it, and branches in other resources must be ended by hand";
             self.note("the store's id", problem);
         }
-        let mut meta = self.meta.unwrap_or(Meta {
-            store: fresh,
-            epoch: 0,
-            forgotten_through: Serial(0),
-        });
+        let mut meta = self.meta.unwrap_or(new_meta(fresh));
         self.mend_messages(meta.store)?;
         self.mend_topics()?;
         for queue in std::mem::take(&mut self.queues).into_values() {
@@ -264,20 +229,21 @@ impl<'a> Inventory<'a> {
                     let problem = "its row is lost, so a salvaged store may give it another srvid";
                     self.note(format!("space {}", queue.space), problem);
                 }
-                (self.keep)(Change::PutSpace(SpaceRecord {
+                self.keep(Change::PutSpace(SpaceRecord {
                     name: queue.space.clone(),
                     nodeid: 0,
                     srvid: 0,
                 }))?;
             }
-            (self.keep)(Change::InsertQueue(queue))?;
+            self.keep(Change::InsertQueue(queue))?;
         }
         meta.epoch = meta.epoch.max(self.highest.epoch()) + EPOCH_MARGIN;
         if !self.report.damage.is_empty() {
             // An outcome may be among what is lost.
             meta.forgotten_through = Serial::first_of(meta.epoch);
         }
-        (self.keep)(Change::Meta(meta))?;
+        self.keep(Change::Meta(meta))?;
+        self.copy.map_or(Ok(()), |mut copy| copy.commit())?;
         Ok(self.report)
     }
 
@@ -290,21 +256,11 @@ impl<'a> Inventory<'a> {
                 self.note(format!("queue {id}"), problem);
             }
         }
-        let unmatched = (self
-            .headers
-            .keys()
-            .filter(|s| !self.body_sizes.contains_key(s)))
-        .chain(
-            self.body_sizes
-                .keys()
-                .filter(|s| !self.headers.contains_key(s)),
-        )
-        .chain(
-            self.in_doubt
-                .iter()
-                .filter(|s| self.headers.contains_key(s)),
-        )
-        .chain(self.flaws.keys());
+        let (headers, bodies) = (&self.headers, &self.body_sizes);
+        let unmatched = (headers.keys().filter(|s| !bodies.contains_key(s)))
+            .chain(bodies.keys().filter(|s| !headers.contains_key(s)))
+            .chain(self.in_doubt.iter().filter(|s| headers.contains_key(s)))
+            .chain(self.flaws.keys());
         for serial in unmatched.copied().collect::<BTreeSet<_>>() {
             let header = self.headers.get(&serial).cloned();
             let mut what = format!("message {}", MessageId::new(store, serial));
@@ -333,19 +289,15 @@ impl<'a> Inventory<'a> {
         let is_it = |q: &&QueueRecord| q.space.as_str() == SPACE && q.name.as_str() == queue;
         let existing = self.queues.values().find(is_it).map(|queue| queue.id);
         let id = existing.unwrap_or_else(|| self.queues.keys().last().map_or(1, |id| id + 1));
-        let problem = format!(
-            "{reason}; a salvage puts it in {}",
-            self.add_queue(id, queue)
-        );
+        let home = self.add_queue(id, queue);
+        let problem = format!("{reason}; a salvage puts it in {home}");
+        let origin = self.queues.get(&header.queue).map(|q| q.name.clone());
         let history = History {
             reason,
-            origin: self
-                .queues
-                .get(&header.queue)
-                .map(|queue| queue.name.clone()),
+            origin,
             ..History::default()
         };
-        (self.keep)(Change::UpdateMessage(Header {
+        self.keep(Change::UpdateMessage(Header {
             queue: id,
             expires_at: None,
             history: Some(history),
@@ -379,7 +331,7 @@ impl<'a> Inventory<'a> {
         }
         for topic in std::mem::take(&mut self.topics).into_values() {
             self.highest = self.highest.max(topic.head);
-            (self.keep)(Change::PutState(Arc::new(StateRecord::Topic(topic))))?;
+            self.keep(Change::PutState(Arc::new(StateRecord::Topic(topic))))?;
         }
         Ok(())
     }

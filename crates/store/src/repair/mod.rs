@@ -10,23 +10,15 @@ use atmiq_proto::model::StoreId;
 
 pub use self::inventory::Report;
 use self::{inspect::inspect, inventory::Inventory};
-use crate::{SqliteStore, Store, StoreError, copy::Batcher};
+use crate::{Result, SqliteStore, Store, copy::Batcher};
 
-pub fn check(database: &Path) -> Result<Report, StoreError> {
-    let mut discard = |_| Ok(());
-    let mut inventory = Inventory::new(&mut discard);
-    inspect(database, &mut inventory)?;
-    inventory.finish(StoreId([0; 16]))
+pub fn check(database: &Path) -> Result<Report> {
+    inspect(database, Inventory::new(None))?.finish(StoreId([0; 16]))
 }
 
 /// `copy` must not exist yet.
-pub fn salvage(database: &Path, copy: &Path) -> Result<Report, StoreError> {
+pub fn salvage(database: &Path, copy: &Path) -> Result<Report> {
     let mut store = SqliteStore::open(copy)?;
     let fresh = store.meta()?.store;
-    let mut batcher = Batcher::new(&mut store);
-    let mut keep = |change| batcher.push(change);
-    let mut inventory = Inventory::new(&mut keep);
-    inspect(database, &mut inventory)?;
-    let report = inventory.finish(fresh)?;
-    batcher.commit().map(|()| report)
+    inspect(database, Inventory::new(Some(Batcher::new(&mut store))))?.finish(fresh)
 }

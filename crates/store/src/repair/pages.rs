@@ -7,7 +7,7 @@ use std::{collections::BTreeMap, io, path::Path};
 use atmiq_engine::hash::HashSet;
 
 use crate::{
-    StoreError,
+    Result,
     disk::{Disk, File, Mode},
     rows::{Row, Value},
     sqlite::{PAGE_SIZE, Wal, word},
@@ -22,7 +22,7 @@ const TABLE_INTERIOR: u8 = 5;
 const INDEX_LEAF: u8 = 10;
 const TABLE_LEAF: u8 = 13;
 
-pub(super) type Visit<'a> = &'a mut dyn FnMut(&RawRow) -> Result<(), StoreError>;
+pub(super) type Visit<'a> = &'a mut dyn FnMut(&RawRow) -> Result<()>;
 
 #[derive(Default)]
 pub(super) struct RawRow {
@@ -138,7 +138,7 @@ impl Pages {
     }
 
     /// Visits the rows of a tree, and gives the pages in it that could not be read.
-    pub fn walk(&mut self, root: u32, visit: Visit) -> Result<Vec<u32>, StoreError> {
+    pub fn walk(&mut self, root: u32, visit: Visit) -> Result<Vec<u32>> {
         let (mut to_read, mut unreadable) = (vec![root], Vec::new());
         while let Some(number) = to_read.pop() {
             let children = match self.visited.insert(number) {
@@ -155,7 +155,7 @@ impl Pages {
 
     /// Visits the rows on pages that no walk has reached and that are not free. Says whether the
     /// list of free pages is whole: if not, rows that were deleted may be among them.
-    pub fn sweep(&mut self, visit: Visit) -> Result<bool, StoreError> {
+    pub fn sweep(&mut self, visit: Visit) -> Result<bool> {
         let first = self.page(1);
         let (mut trunk, mut free) = (word(&first, 32), HashSet::default());
         while trunk != 0 && free.insert(trunk) {
@@ -173,7 +173,7 @@ impl Pages {
     }
 
     /// Visits a page's rows and gives its children, or `None` if it is not part of a tree.
-    fn read_node(&self, number: u32, visit: Visit) -> Result<Option<Vec<u32>>, StoreError> {
+    fn read_node(&self, number: u32, visit: Visit) -> Result<Option<Vec<u32>>> {
         let page = self.page(number);
         let start = if number == 1 { FILE_HEADER_LEN } else { 0 };
         let kind = page[start];

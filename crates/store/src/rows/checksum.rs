@@ -2,14 +2,13 @@
 
 use crc32fast::Hasher;
 
-use self::Field::{Column as C, Constant, Time};
-use super::{Row, Table, Value, damaged};
+use super::{Row, Value, damaged};
 use crate::Result;
 
 /// A number is summed as its 8 bytes, the lowest first; text or a blob as its length and its
 /// bytes; and a null as -1.
 #[derive(Clone, Copy)]
-enum Field {
+pub(super) enum Field {
     Column(usize),
     /// A column whose number is summed as a blob of its 8 bytes.
     Time(usize),
@@ -20,42 +19,25 @@ enum Field {
 #[derive(Clone, Copy)]
 pub(crate) struct Checksum {
     pub column: usize,
-    fields: &'static [Field],
+    pub(super) fields: &'static [Field],
 }
 
 impl Checksum {
-    /// The log's second one, over what retention reads.
-    pub const MARK: Self = Self {
-        column: 7,
-        fields: &[C(0), C(1), C(3), C(6)],
-    };
-
-    #[rustfmt::skip]
-    pub fn of(table: Table) -> Self {
-        const NULL: Field = Constant(-1);
-        let (column, fields): (_, &[_]) = match table {
-            Table::Meta | Table::Space | Table::Queue => (3, &[C(0), C(1), C(2)]),
-            Table::Branch | Table::Decision => (2, &[C(0), C(1)]),
-            Table::State => (2, &[Constant(0), C(1)]),
-            Table::Outcome => (1, &[C(0)]),
-            Table::Message => (10, &[C(0), C(1), C(2), C(3), C(4), C(5), Time(6), Time(7), C(8), C(9)]),
-            Table::Body => (9, &[C(0), C(1), C(2), C(3), C(4), C(5), C(6), C(7), C(8), C(10)]),
-            Table::Log => (8, &[C(0), C(1), C(2), C(3), C(4), Time(5), C(9), C(11), C(10), C(12)]),
-            // As the entry that published it would be, had that replaced nothing.
-            Table::Record => (6, &[C(0), C(1), Constant(0), C(3), C(4), Time(5), C(7), C(8), NULL, NULL]),
-        };
-        Self { column, fields }
-    }
-
     pub fn compute(self, row: &impl Row) -> u32 {
-        let mut sum = Sum::new();
+        let mut sum = Sum {
+            hasher: Hasher::new(),
+            pending: [0; _],
+            length: 0,
+        };
         for &field in self.fields {
             let value = match field {
-                C(column) | Time(column) => row.value(column),
-                Constant(number) => Value::Integer(number),
+                Field::Column(column) | Field::Time(column) => row.value(column),
+                Field::Constant(number) => Value::Integer(number),
             };
             match (value, field) {
-                (Value::Integer(number), Time(_)) => sum.add_with_length(&number.to_le_bytes()),
+                (Value::Integer(number), Field::Time(_)) => {
+                    sum.add_with_length(&number.to_le_bytes())
+                }
                 (Value::Integer(number), _) => sum.add(&number.to_le_bytes()),
                 (Value::Text(bytes) | Value::Blob(bytes), _) => sum.add_with_length(bytes),
                 (Value::Null | Value::Invalid, _) => sum.add(&(-1_i64).to_le_bytes()),
@@ -65,9 +47,11 @@ impl Checksum {
         sum.hasher.finalize()
     }
 
-    pub fn verify(self, row: &impl Row) -> Result<()> {
-        match row.number::<u32>(self.column) {
-            Ok(stored) if stored == self.compute(row) => Ok(()),
+    /// Gives the row's first values, each fetched once, if they pass.
+    pub fn verify<const N: usize>(self, row: &impl Row) -> Result<[Value<'_>; N]> {
+        let values = std::array::from_fn(|column| row.value(column));
+        match values.number::<u32>(self.column) {
+            Ok(stored) if stored == self.compute(&values) => Ok(values),
             _ => Err(damaged("it fails its checksum")),
         }
     }
@@ -81,14 +65,6 @@ struct Sum {
 }
 
 impl Sum {
-    fn new() -> Self {
-        Self {
-            hasher: Hasher::new(),
-            pending: [0; _],
-            length: 0,
-        }
-    }
-
     #[inline]
     fn add(&mut self, bytes: &[u8]) {
         if let Some(room) = self.pending.get_mut(self.length..self.length + bytes.len()) {

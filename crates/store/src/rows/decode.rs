@@ -1,70 +1,82 @@
 //! Turns stored rows back into records, and checks them.
 
+use std::sync::Arc;
+
 use atmiq_engine::{
-    Body, BranchRecord, DecisionRecord, Entry, EntryKind, Header, Mark, Meta, PassedOver,
-    QueueRecord, Record, SpaceRecord, StateRecord, TopicId,
+    Body, Change, Entry, EntryKind, Header, Mark, Meta, PassedOver, QueueRecord, Record,
+    SpaceRecord, StateRecord, TopicId,
 };
 use atmiq_proto::model::{Content, CorrelationId, Durability, Serial, StoreId};
 use serde::de::DeserializeOwned;
 
-use super::{Checksum, Row, Table, Value, damaged, malformed, required};
+use super::{
+    Row, Table, Value, damaged, durability_flagged, kind_numbered, malformed, required, table::MARK,
+};
 use crate::{Result, StoreError};
-
-/// By their stored numbers.
-const KINDS: [EntryKind; 4] = [
-    EntryKind::Published,
-    EntryKind::Deleted,
-    EntryKind::Expired,
-    EntryKind::Delta,
-];
 
 /// A row that has passed its checksum.
 pub(crate) enum Item {
-    Meta(Meta),
-    Space(SpaceRecord),
-    Queue(QueueRecord),
-    Branch(BranchRecord),
-    Decision(DecisionRecord),
-    Outcome(Serial),
-    Header(Header),
+    /// What would store it again. For a header that is `UpdateMessage`.
+    Change(Change),
     Body(Serial, Body),
-    Entry(Entry),
-    /// With the position at which it was replaced.
-    Record(Entry, Option<Serial>),
-    State(StateRecord),
+    /// A keyed record that was kept for a query.
+    Replaced,
 }
 
 pub(crate) fn item(table: Table, row: &impl Row) -> Result<Item> {
-    match table {
-        Table::Meta => meta(row).map(Item::Meta),
-        Table::Space => space(row).map(Item::Space),
-        Table::Queue => queue(row).map(Item::Queue),
-        Table::Branch => json(table, row).map(Item::Branch),
-        Table::Decision => json(table, row).map(Item::Decision),
-        Table::Outcome => outcome(row).map(Item::Outcome),
-        Table::Message => header(row).map(Item::Header),
-        Table::Body => body(row).map(|(serial, body)| Item::Body(serial, body)),
-        Table::Log => entry(row).map(Item::Entry),
-        Table::Record => record(row).map(|(record, until)| Item::Record(record, until)),
-        Table::State => state(row).map(Item::State),
-    }
+    Ok(Item::Change(match table {
+        Table::Meta => Change::Meta(meta(row)?),
+        Table::Body => return body(row).map(|(serial, body)| Item::Body(serial, body)),
+        Table::Log => Change::AppendEntry(Arc::new(entry(row)?)),
+        Table::Record => match record(row)? {
+            (record, None) => Change::InsertRecord(Arc::new(record)),
+            (_, Some(_)) => return Ok(Item::Replaced),
+        },
+        _ => to_change(loaded(table, row)?).map_err(|row| damaged(row.cause))?,
+    }))
+}
+
+/// What would store it again. For a header that is `UpdateMessage`.
+pub(crate) fn to_change(record: Record) -> Result<Change, PassedOver> {
+    Ok(match record {
+        Record::Space(space) => Change::PutSpace(space),
+        Record::Queue(queue) => Change::InsertQueue(queue),
+        Record::Branch(branch) => Change::PutBranch(Arc::new(branch)),
+        Record::Message(header) => Change::UpdateMessage(header),
+        Record::DamagedMessage(row) => return Err(row),
+        Record::Outcome(serial) => Change::InsertOutcome(serial),
+        Record::Decision(decision) => Change::PutDecision(Arc::new(decision)),
+        Record::State(state) => Change::PutState(Arc::new(state)),
+    })
 }
 
 /// For one of [`Table::LOADED`]. A damaged header is passed on as such.
 pub(crate) fn loaded(table: Table, row: &impl Row) -> Result<Record> {
-    match table {
-        Table::Space => space(row).map(Record::Space),
-        Table::Queue => queue(row).map(Record::Queue),
-        Table::Branch => json(table, row).map(Record::Branch),
-        Table::Decision => json(table, row).map(Record::Decision),
-        Table::Outcome => outcome(row).map(Record::Outcome),
-        Table::Message => (header(row).map(Record::Message))
-            .or_else(|error| passed_over(row, error).map(Record::DamagedMessage)),
-        Table::State => state(row).map(Record::State),
-        Table::Meta | Table::Body | Table::Log | Table::Record => {
-            unreachable!("{table} is not loaded")
-        }
+    if table == Table::Message {
+        let damaged = |error| passed_over(row, error).map(Record::DamagedMessage);
+        return header(row).map(Record::Message).or_else(damaged);
     }
+    let row = &table.checksum().verify::<4>(row)?;
+    Ok(match table {
+        Table::Space => Record::Space(SpaceRecord {
+            name: row.name(0)?,
+            nodeid: row.number(1)?,
+            srvid: row.number(2)?,
+        }),
+        Table::Queue => Record::Queue(QueueRecord {
+            id: row.number(0)?,
+            space: row.name(1)?,
+            name: row.name(2)?,
+        }),
+        Table::Branch => Record::Branch(json(row.text(1)?)?),
+        Table::Decision => Record::Decision(json(row.text(1)?)?),
+        Table::Outcome => Record::Outcome(row.serial(0)?),
+        Table::State => match json::<StateRecord>(row.text(1)?)? {
+            state if state.key() == row.text(0)? => Record::State(state),
+            _ => return Err(damaged("it is under another record's key")),
+        },
+        _ => unreachable!("{table} is not loaded"),
+    })
 }
 
 /// For a row whose second column is its queue or topic. Fails with `error` unless it is damage.
@@ -76,56 +88,23 @@ pub(crate) fn passed_over(row: &impl Row, error: StoreError) -> Result<PassedOve
     })
 }
 
+fn json<T: DeserializeOwned>(text: &str) -> Result<T> {
+    serde_json::from_str(text).map_err(damaged)
+}
+
 pub(crate) fn meta(row: &impl Row) -> Result<Meta> {
-    let meta = Meta {
+    let row = Table::Meta.checksum().verify::<4>(row)?;
+    Ok(Meta {
         store: StoreId(required(row.optional_array(0)?, 0)?),
         epoch: row.number(1)?,
         forgotten_through: row.serial(2)?,
-    };
-    Checksum::of(Table::Meta).verify(row).map(|()| meta)
-}
-
-fn space(row: &impl Row) -> Result<SpaceRecord> {
-    let space = SpaceRecord {
-        name: row.name(0)?,
-        nodeid: row.number(1)?,
-        srvid: row.number(2)?,
-    };
-    Checksum::of(Table::Space).verify(row).map(|()| space)
-}
-
-fn queue(row: &impl Row) -> Result<QueueRecord> {
-    let queue = QueueRecord {
-        id: row.number(0)?,
-        space: row.name(1)?,
-        name: row.name(2)?,
-    };
-    Checksum::of(Table::Queue).verify(row).map(|()| queue)
-}
-
-fn outcome(row: &impl Row) -> Result<Serial> {
-    let serial = row.serial(0)?;
-    Checksum::of(Table::Outcome).verify(row).map(|()| serial)
-}
-
-fn json<T: DeserializeOwned>(table: Table, row: &impl Row) -> Result<T> {
-    let json = row.text(1)?;
-    Checksum::of(table).verify(row)?;
-    serde_json::from_str(json).map_err(damaged)
-}
-
-fn state(row: &impl Row) -> Result<StateRecord> {
-    let record: StateRecord = json(Table::State, row)?;
-    match record.key() == row.text(0)? {
-        true => Ok(record),
-        false => Err(damaged("it is under another record's key")),
-    }
+    })
 }
 
 pub(crate) fn header(row: &impl Row) -> Result<Header> {
-    let row = &row.values::<11>();
-    let (place, history) = (row.optional_blob(8)?, row.optional_text(9)?);
-    let mut header = Header {
+    let row = Table::Message.checksum().verify::<11>(row)?;
+    let place = row.optional_blob(8)?.map(postcard::from_bytes);
+    Ok(Header {
         serial: row.serial(0)?,
         queue: row.number(1)?,
         size: row.number(2)?,
@@ -135,58 +114,41 @@ pub(crate) fn header(row: &impl Row) -> Result<Header> {
         correlation: row.optional_array(5)?.map(CorrelationId),
         not_before: row.optional_time(6)?,
         expires_at: row.optional_time(7)?,
-        place: None,
-        history: None,
-    };
-    Checksum::of(Table::Message).verify(row)?;
-    header.place = (place.map(postcard::from_bytes).transpose()).map_err(damaged)?;
-    header.history = (history.map(serde_json::from_str).transpose()).map_err(damaged)?;
-    Ok(header)
+        place: place.transpose().map_err(damaged)?,
+        history: row.optional_text(9)?.map(json).transpose()?,
+    })
 }
 
 pub(crate) fn body(row: &impl Row) -> Result<(Serial, Body)> {
-    let row = &row.values::<11>();
-    let serial = row.serial(0)?;
-    let body = Body {
-        sender: row.text(2)?.into(),
-        content: Content {
-            buffer_type: row.buffer_type(1)?,
-            reply_queue: row.optional_name(3)?,
-            failure_queue: row.optional_name(4)?,
-            reply_durability: row.optional_number::<u8>(5)?.map(|flag| match flag {
-                0 => Durability::Volatile,
-                _ => Durability::Persistent,
-            }),
-            user_code: row.number(6)?,
-            app_key: row.number(7)?,
-            annex: row.bytes(8)?,
-            data: row.bytes(10)?,
-        },
+    let row = Table::Body.checksum().verify::<11>(row)?;
+    let content = Content {
+        buffer_type: row.buffer_type(1)?,
+        reply_queue: row.optional_name(3)?,
+        failure_queue: row.optional_name(4)?,
+        reply_durability: row.optional_number::<i64>(5)?.and_then(durability_flagged),
+        user_code: row.number(6)?,
+        app_key: row.number(7)?,
+        annex: row.bytes(8)?,
+        data: row.bytes(10)?,
     };
-    Checksum::of(Table::Body).verify(row)?;
-    Ok((serial, body))
+    let sender = row.text(2)?.into();
+    Ok((row.serial(0)?, Body { content, sender }))
 }
 
 /// Needs only the columns of the log that come before `checksum`.
 pub(crate) fn mark(row: &impl Row) -> Result<(TopicId, Mark)> {
-    let row = &row.values::<8>();
-    let topic = row.number(1)?;
-    let mark = Mark {
-        serial: row.serial(0)?,
-        at: row.time(3)?,
-        size: row.number(6)?,
-    };
-    Checksum::MARK.verify(row)?;
-    Ok((topic, mark))
+    let row = MARK.verify::<8>(row)?;
+    let (serial, at, size) = (row.serial(0)?, row.time(3)?, row.number(6)?);
+    Ok((row.number(1)?, Mark { serial, at, size }))
 }
 
 pub(crate) fn entry(row: &impl Row) -> Result<Entry> {
-    let row = &row.values::<13>();
-    let (topic, mark) = mark(row)?;
-    let entry = Entry {
+    let row = Table::Log.checksum().verify::<13>(row)?;
+    let (topic, mark) = mark(&row)?;
+    Ok(Entry {
         serial: mark.serial,
         topic,
-        kind: *required(KINDS.get(row.number::<usize>(2)?), 2)?,
+        kind: required(kind_numbered(row.number::<i64>(2)?), 2)?,
         at: mark.at,
         key: row.optional_text(4)?.map(str::to_owned),
         expires_at: row.optional_time(5)?,
@@ -196,14 +158,12 @@ pub(crate) fn entry(row: &impl Row) -> Result<Entry> {
             Value::Null => None,
             _ => Some((row.buffer_type(10)?, row.bytes(12)?)),
         },
-    };
-    Checksum::of(Table::Log).verify(row)?;
-    Ok(entry)
+    })
 }
 
 /// A keyed record, and the position at which it was replaced.
 pub(crate) fn record(row: &impl Row) -> Result<(Entry, Option<Serial>)> {
-    let row = &row.values::<9>();
+    let row = Table::Record.checksum().verify::<9>(row)?;
     let record = Entry {
         serial: row.serial(0)?,
         topic: row.number(1)?,
@@ -215,7 +175,6 @@ pub(crate) fn record(row: &impl Row) -> Result<(Entry, Option<Serial>)> {
         data: row.bytes(8)?,
         previous: None,
     };
-    Checksum::of(Table::Record).verify(row)?;
     match row.optional_number(2)?.map(Serial) {
         Some(until) if until <= record.serial => Err(malformed(2)),
         until => Ok((record, until)),

@@ -4,10 +4,10 @@
 
 use std::ops::RangeInclusive;
 
-use atmiq_engine::{Body, Change, Entry, EntryKind, Header, Meta, QueueRecord, SpaceRecord};
-use atmiq_proto::model::{Content, Durability, Serial};
+use atmiq_engine::{Body, Change, Entry, Header, Meta, QueueRecord, SpaceRecord};
+use atmiq_proto::model::{Content, Serial};
 
-use super::{Cell, Checksum, Table};
+use super::{Cell, Table, durability_flag, kind_number, table::MARK};
 use crate::Result;
 
 /// All that a store has to know of a change.
@@ -54,9 +54,9 @@ fn encode_run<'a>(
     count: usize,
     apply: &mut impl FnMut(Edit<'_, 'a>) -> Result<()>,
 ) -> Result<()> {
-    let mut put = |table, row: &mut [Cell<'a>]| {
-        let mark = (table == Table::Log).then_some(Checksum::MARK);
-        for checksum in mark.into_iter().chain([Checksum::of(table)]) {
+    let mut put = |table: Table, row: &mut [Cell<'a>]| {
+        let mark = (table == Table::Log).then_some(MARK);
+        for checksum in mark.into_iter().chain([table.checksum()]) {
             row[checksum.column] = checksum.compute(&&*row).into();
         }
         apply(Edit::Put(table, row))
@@ -161,17 +161,13 @@ fn body_row(serial: Serial, Body { content, sender }: &Body) -> [Cell<'_>; 11] {
         app_key,
         annex,
     } = content;
-    let reply_persistent = reply_durability.map(|durability| match durability {
-        Durability::Volatile => 0_i64,
-        Durability::Persistent => 1,
-    });
     row![
         serial,
         *buffer_type,
         &**sender,
         reply_queue.as_ref(),
         failure_queue.as_ref(),
-        reply_persistent,
+        reply_durability.map(durability_flag),
         *user_code,
         *app_key,
         &annex[..],
@@ -192,16 +188,10 @@ fn entry_row(entry: &Entry) -> [Cell<'_>; 13] {
         data,
         previous,
     } = entry;
-    let kind = match kind {
-        EntryKind::Published => 0_i64,
-        EntryKind::Deleted => 1,
-        EntryKind::Expired => 2,
-        EntryKind::Delta => 3,
-    };
     row![
         *serial,
         *topic,
-        kind,
+        kind_number(*kind),
         *at,
         key.as_deref(),
         *expires_at,
@@ -215,33 +205,9 @@ fn entry_row(entry: &Entry) -> [Cell<'_>; 13] {
     ]
 }
 
-/// A keyed record is a copy of the entry that published it.
+/// A keyed record is a copy of the entry that published it, with no `until` yet.
 fn record_row(record: &Entry) -> [Cell<'_>; 9] {
-    let [
-        serial,
-        topic,
-        _,
-        at,
-        key,
-        expires_at,
-        _,
-        _,
-        sum,
-        buffer_type,
-        _,
-        data,
-        _,
-    ] = entry_row(record);
-    let until = Cell::Null;
-    [
-        serial,
-        topic,
-        until,
-        at,
-        key,
-        expires_at,
-        sum,
-        buffer_type,
-        data,
-    ]
+    let mut entry = entry_row(record);
+    entry[2] = Cell::Null;
+    [0, 1, 2, 3, 4, 5, 8, 9, 11].map(|column| std::mem::take(&mut entry[column]))
 }

@@ -7,36 +7,63 @@ pub(crate) mod decode;
 mod encode;
 mod table;
 
-use atmiq_proto::model::{BufferType, Name, Serial, Timestamp};
+use atmiq_engine::{EntryKind, Meta};
+use atmiq_proto::model::{BufferType, Durability, Name, Serial, StoreId, Timestamp};
 use bytes::Bytes;
 
 pub(crate) use self::{
     cell::Cell,
-    checksum::Checksum,
     decode::Item,
     encode::{Edit, encode},
     table::Table,
 };
 use crate::{Result, StoreError};
 
-const TYPES: [BufferType; 5] = [
-    BufferType::Carray,
-    BufferType::String,
-    BufferType::Json,
-    BufferType::Null,
-    BufferType::Ubf,
-];
+pub(crate) const FORMAT_VERSION: i64 = 2;
 
-/// The format's own names, whatever programs come to call the types.
-fn type_name(buffer_type: BufferType) -> &'static str {
-    match buffer_type {
-        BufferType::Carray => "CARRAY",
-        BufferType::String => "STRING",
-        BufferType::Json => "JSON",
-        BufferType::Null => "NULL",
-        BufferType::Ubf => "UBF",
+/// Format 1 has the same tables, and its records lack only fields that have defaults.
+pub(crate) fn can_read(format: i64) -> Result<bool> {
+    match format > FORMAT_VERSION {
+        true => Err(StoreError::TooNew(format)),
+        false => Ok(format >= 1),
     }
 }
+
+pub(crate) fn random<const N: usize>() -> std::io::Result<[u8; N]> {
+    let mut bytes = [0; N];
+    getrandom::fill(&mut bytes).map_err(|cause| std::io::Error::other(cause.to_string()))?;
+    Ok(bytes)
+}
+
+/// Of a store that nobody has served.
+pub(crate) fn new_meta(store: StoreId) -> Meta {
+    Meta {
+        store,
+        epoch: 0,
+        forgotten_through: Serial(0),
+    }
+}
+
+/// The format's own words for a type's values, whatever programs come to call them.
+macro_rules! stored_as {
+    ($encode:ident, $decode:ident: $type:ident as $stored:ty { $($variant:ident = $word:literal),* }) => {
+        fn $encode(value: $type) -> $stored {
+            match value { $($type::$variant => $word),* }
+        }
+
+        fn $decode(word: impl PartialEq<$stored>) -> Option<$type> {
+            [$($type::$variant),*].into_iter().find(|&value| word == $encode(value))
+        }
+    };
+}
+
+stored_as! { type_name, type_named: BufferType as &'static str {
+    Carray = "CARRAY", String = "STRING", Json = "JSON", Null = "NULL", Ubf = "UBF"
+}}
+stored_as! { kind_number, kind_numbered: EntryKind as i64 {
+    Published = 0, Deleted = 1, Expired = 2, Delta = 3
+}}
+stored_as! { durability_flag, durability_flagged: Durability as i64 { Volatile = 0, Persistent = 1 }}
 
 #[derive(Clone, Copy)]
 pub(crate) enum Value<'a> {
@@ -58,11 +85,6 @@ fn malformed(column: usize) -> StoreError {
 
 pub(crate) trait Row {
     fn value(&self, column: usize) -> Value<'_>;
-
-    /// Its first values, each fetched once.
-    fn values<const N: usize>(&self) -> [Value<'_>; N] {
-        std::array::from_fn(|column| self.value(column))
-    }
 
     /// What to call the row in a report, however damaged it is.
     fn key(&self) -> String {
@@ -130,7 +152,7 @@ pub(crate) trait Row {
 
     fn buffer_type(&self, column: usize) -> Result<BufferType> {
         let name = self.text(column)?;
-        required(TYPES.into_iter().find(|&t| type_name(t) == name), column)
+        required(type_named(name), column)
     }
 
     fn serial(&self, column: usize) -> Result<Serial> {

@@ -2,75 +2,66 @@
 
 use std::fmt;
 
-/// Its number is format: it is part of a backup's digest.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) enum Table {
-    Meta = 0,
-    Space = 1,
-    Queue = 2,
-    Branch = 3,
-    Decision = 4,
-    Outcome = 5,
-    Message = 6,
-    Body = 7,
-    Log = 8,
-    Record = 9,
-    State = 10,
+use super::checksum::{
+    Checksum,
+    Field::{Column as C, Constant, Time},
+};
+
+macro_rules! tables {
+    ($($table:ident $name:literal by $key:literal, $column:literal sums $fields:expr;)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub(crate) enum Table { $($table),* }
+
+        impl Table {
+            pub const ALL: [Self; 11] = [$(Self::$table),*];
+
+            pub fn name(self) -> &'static str {
+                [$($name),*][self as usize]
+            }
+
+            /// The name of its first column.
+            pub fn key(self) -> &'static str {
+                [$($key),*][self as usize]
+            }
+
+            pub fn checksum(self) -> Checksum {
+                match self { $(Self::$table => Checksum { column: $column, fields: &$fields }),* }
+            }
+        }
+    };
 }
 
+// The order is format: a table's number is part of a backup's digest. It is also the order of a
+// backup's rows, so the log comes before the topics that total it.
+tables! {
+    Meta "meta" by "store_id", 3 sums [C(0), C(1), C(2)];
+    Space "space" by "name", 3 sums [C(0), C(1), C(2)];
+    Queue "queue" by "id", 3 sums [C(0), C(1), C(2)];
+    Branch "branch" by "serial", 2 sums [C(0), C(1)];
+    Decision "decision" by "serial", 2 sums [C(0), C(1)];
+    Outcome "outcome" by "serial", 1 sums [C(0)];
+    Message "message" by "serial",
+        10 sums [C(0), C(1), C(2), C(3), C(4), C(5), Time(6), Time(7), C(8), C(9)];
+    Body "body" by "serial", 9 sums [C(0), C(1), C(2), C(3), C(4), C(5), C(6), C(7), C(8), C(10)];
+    Log "log" by "serial", 8 sums [C(0), C(1), C(2), C(3), C(4), Time(5), C(9), C(11), C(10), C(12)];
+    // As the entry that published it would be, had that replaced nothing.
+    Record "record" by "serial",
+        6 sums [C(0), C(1), Constant(0), C(3), C(4), Time(5), C(7), C(8), Constant(-1), Constant(-1)];
+    State "state" by "key", 2 sums [Constant(0), C(1)];
+}
+
+/// The log's second checksum, over what retention reads.
+pub(super) const MARK: Checksum = Checksum {
+    column: 7,
+    fields: &[C(0), C(1), C(3), C(6)],
+};
+
 impl Table {
-    /// By number, which is a backup's order. The log comes before the topics that total it.
-    pub const ALL: [Self; 11] = [
-        Self::Meta,
-        Self::Space,
-        Self::Queue,
-        Self::Branch,
-        Self::Decision,
-        Self::Outcome,
-        Self::Message,
-        Self::Body,
-        Self::Log,
-        Self::Record,
-        Self::State,
-    ];
-
     /// What a start reads, in the order that the engine needs.
-    pub const LOADED: [Self; 7] = [
-        Self::Space,
-        Self::Queue,
-        Self::Branch,
-        Self::Message,
-        Self::Outcome,
-        Self::Decision,
-        Self::State,
-    ];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Meta => "meta",
-            Self::Space => "space",
-            Self::Queue => "queue",
-            Self::Branch => "branch",
-            Self::Decision => "decision",
-            Self::Outcome => "outcome",
-            Self::Message => "message",
-            Self::Body => "body",
-            Self::Log => "log",
-            Self::Record => "record",
-            Self::State => "state",
-        }
-    }
-
-    /// The name of its first column.
-    pub fn key(self) -> &'static str {
-        match self {
-            Self::Meta => "store_id",
-            Self::Space => "name",
-            Self::Queue => "id",
-            Self::State => "key",
-            _ => "serial",
-        }
-    }
+    pub const LOADED: [Self; 7] = {
+        use Table::{Branch, Decision, Message, Outcome, Queue, Space, State};
+        [Space, Queue, Branch, Message, Outcome, Decision, State]
+    };
 }
 
 impl fmt::Display for Table {

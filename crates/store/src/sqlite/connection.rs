@@ -84,7 +84,7 @@ impl Deref for Connection {
 
 pub(super) struct View {
     pub files: Arc<Files>,
-    role: Role,
+    pub role: Role,
     pub index: Index,
     trickles: Cell<bool>,
 }
@@ -99,16 +99,7 @@ impl View {
     }
 
     pub fn open_log(&self, path: &Path) -> io::Result<Box<dyn SqliteFile + '_>> {
-        let files = &*self.files;
-        let file = files.open_log(path)?;
-        let direct = (self.role == Role::Writer).then(|| files.disk.open(path, Mode::Direct));
-        Ok(Box::new(wal::Buffered::new(
-            file,
-            direct.and_then(Result::ok),
-            files.image.as_ref().filter(|_| self.role != Role::Reader),
-            &self.index,
-            &files.log_end,
-        )))
+        Ok(Box::new(wal::Buffered::open(self, path)?))
     }
 
     /// SQLite has a rollback journal only while it makes the database.

@@ -27,14 +27,11 @@ use self::{
 };
 pub use self::{open::Options, reserve::Sizes, watch::FolderOwner};
 pub(crate) use self::{
-    open::{
-        APPLICATION_ID, BACKUP_ID, FORMAT_VERSION, OLDEST_FORMAT, PAGE_SIZE, SCHEMA, check_format,
-        open_read_only,
-    },
+    open::{APPLICATION_ID, BACKUP_ID, PAGE_SIZE, SCHEMA, check_format, open_read_only},
     read::{by_serial, verify_schema},
     wal::{Wal, word},
 };
-use super::{Export, Store, StoreError, Tidying, Wake};
+use crate::{Export, Result, Store, StoreError, Tidying, Wake, rows::FORMAT_VERSION};
 
 /// What removing a message writes if it lies apart from all the others.
 const LOG_PER_REMOVAL: u64 = 6 * open::PAGE_SIZE;
@@ -57,13 +54,13 @@ fn fatal(error: impl Into<StoreError>) -> StoreError {
 
 impl SqliteStore {
     /// Opens or makes the database. All that it shows afterwards is on disk.
-    pub fn open(path: &Path) -> Result<Self, StoreError> {
+    pub fn open(path: &Path) -> Result<Self> {
         heap::keep_warm();
         reflink::use_spare_if_needed(path);
         Self::open_with(path, &Options::default())
     }
 
-    pub fn open_with(path: &Path, options: &Options) -> Result<Self, StoreError> {
+    pub fn open_with(path: &Path, options: &Options) -> Result<Self> {
         let db = Rc::new(open::open(path, options).map_err(fatal)?);
         let reserve = Rc::new(Reserve::new(Rc::clone(&db), options.sizes).map_err(fatal)?);
         Ok(Self {
@@ -82,13 +79,10 @@ impl SqliteStore {
 
     fn reading<T>(
         &self,
-        read: impl FnOnce(&rusqlite::Connection) -> Result<T, StoreError>,
+        read: impl FnOnce(&rusqlite::Connection) -> Result<T>,
     ) -> model::Result<T> {
-        let result = self
-            .begin()
-            .map_err(StoreError::from)
-            .and_then(|()| read(&self.db));
-        result.map_err(StoreError::for_client)
+        let begun = self.begin().map_err(StoreError::from);
+        (begun.and_then(|()| read(&self.db))).map_err(StoreError::for_client)
     }
 
     /// A batch's reads and writes share one transaction, to take SQLite's locks only once.
@@ -113,35 +107,28 @@ impl SqliteStore {
 }
 
 impl Store for SqliteStore {
-    fn meta(&mut self) -> Result<Meta, StoreError> {
+    fn meta(&mut self) -> Result<Meta> {
         read::meta(&self.db).map_err(fatal)
     }
 
-    fn load(
-        &mut self,
-        visit: &mut dyn FnMut(Record) -> model::Result<()>,
-    ) -> Result<(), StoreError> {
+    fn load(&mut self, visit: &mut dyn FnMut(Record) -> model::Result<()>) -> Result<()> {
         read::records(&self.db, visit).map_err(fatal)
     }
 
-    fn commit(&mut self, changes: &[Change]) -> Result<(), StoreError> {
+    fn commit(&mut self, changes: &[Change]) -> Result<()> {
         self.look_at_files()?;
-        let removals = changes
-            .iter()
-            .filter(|change| matches!(change, Change::DeleteMessage(_)));
-        let unreserved = removals.count().saturating_sub(Change::RESERVED_REMOVALS) as u64;
+        if changes.is_empty() {
+            return Ok(self.end()?);
+        }
+        let is_removal = |change: &&Change| matches!(change, Change::DeleteMessage(_));
+        let removals = changes.iter().filter(is_removal).count();
+        let unreserved = removals.saturating_sub(Change::RESERVED_REMOVALS) as u64;
         let cost =
             changes.iter().map(Change::disk_cost).sum::<u64>() + unreserved * LOG_PER_REMOVAL;
-        if !changes.is_empty()
-            && !self.reserve.puts_off_checkpoint(cost)?
-            && self.reserve.needs_checkpoint(cost)?
-        {
+        if !self.reserve.puts_off_checkpoint(cost)? && self.reserve.needs_checkpoint(cost)? {
             // So far the batch has only read.
             self.end()?;
             self.reserve.checkpoint()?;
-        }
-        if changes.is_empty() {
-            return Ok(self.end()?);
         }
         self.begin()?;
         write::apply(&self.db, changes).map_err(fatal)?;
@@ -160,7 +147,7 @@ impl Store for SqliteStore {
         Some(self.reserve.clone())
     }
 
-    fn tidy(&mut self, promised: u64) -> Result<Tidying, StoreError> {
+    fn tidy(&mut self, promised: u64) -> Result<Tidying> {
         self.end()?;
         if self.is_past_tidying {
             return Ok(Tidying::Done);
@@ -175,13 +162,13 @@ impl Store for SqliteStore {
         })
     }
 
-    fn back_up(&mut self, wake: Wake) -> Result<Arc<Export>, StoreError> {
+    fn back_up(&mut self, wake: Wake) -> Result<Arc<Export>> {
         let files = Arc::clone(self.db.files());
         let read = move |sink: &mut _| snapshot::read(&files, sink).map_err(StoreError::classify);
         Export::start(wake, read).inspect(|export| self.reserve.note_backup(export))
     }
 
-    fn close(&mut self, promised: u64) -> Result<(), StoreError> {
+    fn close(&mut self, promised: u64) -> Result<()> {
         self.end()?;
         self.end_backup();
         self.reserve.close(promised)

@@ -1,9 +1,9 @@
 //! Opening a database, making a new one, and telling a store from other files.
 
-use std::{io, os::unix::ffi::OsStrExt, path::Path, sync::Arc, time::Duration};
+use std::{os::unix::ffi::OsStrExt, path::Path, sync::Arc, time::Duration};
 
-use atmiq_engine::{Change, Meta};
-use atmiq_proto::model::{Serial, StoreId};
+use atmiq_engine::Change;
+use atmiq_proto::model::StoreId;
 use rusqlite::{Connection, ErrorCode, OpenFlags};
 
 use super::{
@@ -14,16 +14,14 @@ use super::{
     write,
 };
 use crate::{
-    StoreError,
+    Result, StoreError,
     disk::{Disk, RealDisk},
+    rows::{FORMAT_VERSION, can_read, new_meta, random},
 };
 
 pub(crate) const APPLICATION_ID: i64 = i32::from_be_bytes(*b"atmq") as i64;
 /// A backup has its own, since served as it is it would give ids out again.
 pub(crate) const BACKUP_ID: i64 = i32::from_be_bytes(*b"atmb") as i64;
-pub(crate) const FORMAT_VERSION: i64 = 2;
-/// It has the same tables, and its records lack only fields that have defaults.
-pub(crate) const OLDEST_FORMAT: i64 = 1;
 
 pub(crate) const SCHEMA: &str = include_str!("schema.sql");
 
@@ -48,7 +46,7 @@ impl Default for Options {
     }
 }
 
-pub(super) fn open(path: &Path, options: &Options) -> Result<connection::Connection, StoreError> {
+pub(super) fn open(path: &Path, options: &Options) -> Result<connection::Connection> {
     let (path, disk) = (std::path::absolute(path)?, &options.disk);
     guard::before_opening(&**disk, &path)?;
     let files = Files::open(Arc::clone(disk), path.clone(), options.sizes.log_image)?;
@@ -60,18 +58,16 @@ pub(super) fn open(path: &Path, options: &Options) -> Result<connection::Connect
 }
 
 /// `options` are the query of SQLite's URI.
-pub(crate) fn open_read_only(path: &Path, options: &str) -> Result<Connection, StoreError> {
+pub(crate) fn open_read_only(path: &Path, options: &str) -> Result<Connection> {
     let absolute = std::path::absolute(path)?;
     let bytes = absolute.as_os_str().as_bytes().iter();
     let uri = bytes.fold("file:".to_owned(), |uri, byte| format!("{uri}%{byte:02x}"));
     let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI;
-    Ok(Connection::open_with_flags(
-        format!("{uri}?{options}"),
-        flags,
-    )?)
+    let uri = format!("{uri}?{options}");
+    Ok(Connection::open_with_flags(uri, flags)?)
 }
 
-fn recover(db: &Connection, id: Option<StoreId>) -> Result<(), StoreError> {
+fn recover(db: &Connection, id: Option<StoreId>) -> Result<()> {
     db.busy_timeout(Duration::from_secs(5))?;
     db.set_prepared_statement_cache_capacity(64);
     let is_new = check_format(db)?;
@@ -98,23 +94,17 @@ fn recover(db: &Connection, id: Option<StoreId>) -> Result<(), StoreError> {
 }
 
 /// Says whether the database is empty.
-pub(crate) fn check_format(db: &Connection) -> Result<bool, StoreError> {
+pub(crate) fn check_format(db: &Connection) -> Result<bool> {
     let number = |sql| match db.query_row(sql, [], |row| row.get::<_, i64>(0)) {
         Err(error) if error.sqlite_error_code() == Some(ErrorCode::NotADatabase) => {
             Err(StoreError::Foreign)
         }
         result => Ok(result?),
     };
-    match (
-        number("PRAGMA application_id")?,
-        number("PRAGMA user_version")?,
-    ) {
+    let id = number("PRAGMA application_id")?;
+    match (id, number("PRAGMA user_version")?) {
         (0, 0) if number("SELECT count(*) FROM sqlite_schema")? == 0 => Ok(true),
-        (APPLICATION_ID, OLDEST_FORMAT..=FORMAT_VERSION) => Ok(false),
-        (APPLICATION_ID, found) if found > FORMAT_VERSION => Err(StoreError::TooNew {
-            found,
-            supported: FORMAT_VERSION,
-        }),
+        (APPLICATION_ID, format) if can_read(format)? => Ok(false),
         (BACKUP_ID, _) => Err(StoreError::Backup),
         _ => Err(StoreError::Foreign),
     }
@@ -128,17 +118,11 @@ pub(super) fn set_format(db: &Connection, format: i64) -> rusqlite::Result<()> {
     db.pragma_update(None, "user_version", format)
 }
 
-fn create(db: &Connection, id: Option<StoreId>) -> Result<(), StoreError> {
-    let mut random = [0; 16];
-    getrandom::fill(&mut random).map_err(|cause| io::Error::other(cause.to_string()))?;
+fn create(db: &Connection, id: Option<StoreId>) -> Result<()> {
     let transaction = db.unchecked_transaction()?;
     transaction.execute_batch(SCHEMA)?;
     transaction.execute_batch("INSERT INTO meta VALUES (x'', 0, 0, 0)")?;
-    let meta = Meta {
-        store: id.unwrap_or(StoreId(random)),
-        epoch: 0,
-        forgotten_through: Serial(0),
-    };
+    let meta = new_meta(id.unwrap_or(StoreId(random()?)));
     write::apply(&transaction, &[Change::Meta(meta)])?;
     transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
     set_format(&transaction, FORMAT_VERSION)?;

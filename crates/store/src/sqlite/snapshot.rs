@@ -7,10 +7,10 @@ use super::{
     connection::{Connection, Role},
     files::Files,
 };
-use crate::{StoreError, backup::Sink, rows::Table};
+use crate::{Result, backup::Sink, rows::Table};
 
 /// A commit shows to a reader only once it is synced.
-pub(super) fn read(files: &Arc<Files>, sink: &mut Sink) -> Result<(), StoreError> {
+pub(super) fn read(files: &Arc<Files>, sink: &mut Sink) -> Result<()> {
     let db = Connection::open(files, Role::Reader)?;
     db.execute_batch("BEGIN")?;
     // The first read fixes the snapshot.

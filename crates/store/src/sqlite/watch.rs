@@ -8,7 +8,7 @@ use std::{
 };
 
 use super::{SqliteStore, guard, reserve::reflink::Unsharer};
-use crate::StoreError;
+use crate::{Result, StoreError, rows::random};
 
 /// A look takes a few system calls, which a run of fast commits should not pay for each time.
 const LOOK_INTERVAL: Duration = Duration::from_millis(10);
@@ -19,7 +19,7 @@ const STAMP_AT: u64 = 40;
 /// Whoever holds the store's folder.
 pub trait FolderOwner {
     /// Fails unless each path still leads to the file that is in use.
-    fn check(&self) -> Result<(), StoreError>;
+    fn check(&self) -> Result<()>;
 
     /// Keeps daemons from serving the folder.
     fn seal(&self, reason: &str) -> io::Result<()>;
@@ -60,13 +60,12 @@ impl SqliteStore {
     }
 
     /// Call it after a commit with changes: a store that is refused must stay as it was.
-    pub(super) fn stamp(&mut self) -> Result<(), StoreError> {
+    pub(super) fn stamp(&mut self) -> Result<()> {
         if let Some(watch) = &mut self.watch
             && let Stamp::Unwritten = watch.stamp
         {
-            let random = getrandom::u32().map_err(|cause| io::Error::other(cause.to_string()))?;
             // Positive, and with room for SQLite to count on.
-            let stamp = (random >> 2) as i32 + 1;
+            let stamp = (u32::from_ne_bytes(random()?) >> 2) as i32 + 1;
             self.reserve.checkpoint_if_needed()?;
             self.db.pragma_update(None, "schema_version", stamp)?;
             watch.stamp = match self.reserve.checkpoint()? {
@@ -78,7 +77,7 @@ impl SqliteStore {
     }
 
     /// Call it before a batch writes.
-    pub(super) fn look_at_files(&mut self) -> Result<(), StoreError> {
+    pub(super) fn look_at_files(&mut self) -> Result<()> {
         let now = Instant::now();
         let Some(watch) = self.watch.as_mut().filter(|watch| watch.look_at <= now) else {
             return Ok(());
@@ -115,7 +114,7 @@ impl SqliteStore {
 
     /// Puts all that was acknowledged in the database, wherever that now is. A log that stayed
     /// full would be replayed on a database that has taken its place.
-    fn gather(&self) -> Result<(), StoreError> {
+    fn gather(&self) -> Result<()> {
         self.end()?;
         self.end_backup();
         match self.db.files().path.exists() {

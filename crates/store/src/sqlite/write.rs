@@ -1,6 +1,6 @@
 //! Applies a batch, a row at a time.
 
-use std::sync::LazyLock;
+use std::sync::{LazyLock, OnceLock};
 
 use atmiq_engine::Change;
 use rusqlite::{
@@ -25,71 +25,53 @@ impl ToSql for Value<'_> {
     }
 }
 
+const PUT_META: &str = "UPDATE meta SET (store_id, epoch, forgotten_through, checksum) = (?,?,?,?)";
+const DELETE_HEADERS: &str = "DELETE FROM message WHERE serial BETWEEN ? AND ?";
+const DELETE_BODIES: &str = "DELETE FROM body WHERE serial BETWEEN ? AND ?";
+const TRIM_LOG: &str = "DELETE FROM log WHERE topic = ? AND serial BETWEEN ? AND ?";
+const END_RECORD: &str = "UPDATE record SET until = ? WHERE serial = ?";
+const PURGE_RECORDS: &str = "DELETE FROM record WHERE until <= ?";
+
 static DELETES: LazyLock<[String; Table::ALL.len()]> = LazyLock::new(|| {
     Table::ALL.map(|table| format!("DELETE FROM {table} WHERE {} = ?", table.key()))
 });
 
-fn put(table: Table) -> &'static str {
-    match table {
-        Table::Meta => {
-            "UPDATE meta SET (store_id, epoch, forgotten_through, checksum) = (?, ?, ?, ?)"
-        }
-        Table::Space => "REPLACE INTO space VALUES (?, ?, ?, ?)",
-        Table::Queue => "INSERT INTO queue VALUES (?, ?, ?, ?)",
-        Table::Branch => "REPLACE INTO branch VALUES (?, ?, ?)",
-        Table::Decision => "REPLACE INTO decision VALUES (?, ?, ?)",
-        Table::Outcome => "INSERT INTO outcome VALUES (?, ?)",
-        Table::Message => "REPLACE INTO message VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        Table::Body => "INSERT INTO body VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        Table::Log => "INSERT INTO log VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        Table::Record => "INSERT INTO record VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        Table::State => "REPLACE INTO state VALUES (?, ?, ?)",
-    }
+fn put(table: Table, columns: usize) -> &'static str {
+    static PUTS: [OnceLock<String>; Table::ALL.len()] = [const { OnceLock::new() }; _];
+    let verb = match table {
+        Table::Meta => return PUT_META,
+        Table::Queue | Table::Outcome | Table::Body | Table::Log | Table::Record => "INSERT",
+        _ => "REPLACE",
+    };
+    let marks = || ",?".repeat(columns - 1);
+    PUTS[table as usize].get_or_init(|| format!("{verb} INTO {table} VALUES (?{})", marks()))
 }
 
 pub(super) fn apply(db: &Connection, changes: &[Change]) -> Result<()> {
     // Each is looked up once for a batch.
     let mut puts: [Option<CachedStatement>; Table::ALL.len()] = Default::default();
     let delete = |table: Table, key: Value| run(db, &DELETES[table as usize], [key]);
-    rows::encode(changes, |edit| {
-        Ok(match edit {
-            Edit::Put(table, row) => {
-                let statement = match &mut puts[table as usize] {
-                    Some(statement) => statement,
-                    none => none.insert(db.prepare_cached(put(table))?),
-                };
-                let values = params_from_iter(row.iter().map(Cell::value));
-                statement.execute(values).map(drop)
-            }
-            Edit::Delete(table, key) => delete(table, key.value()),
-            Edit::DeleteMessages(serials) => match serials.into_inner() {
-                (first, last) if first == last => [Table::Message, Table::Body]
-                    .into_iter()
-                    .try_for_each(|table| delete(table, Value::Integer(first))),
-                range => run(
-                    db,
-                    "DELETE FROM message WHERE serial BETWEEN ? AND ?",
-                    range,
-                )
-                .and_then(|()| run(db, "DELETE FROM body WHERE serial BETWEEN ? AND ?", range)),
-            },
-            Edit::TrimLog(values) => run(
-                db,
-                "DELETE FROM log WHERE topic = ? AND serial BETWEEN ? AND ?",
-                values,
-            ),
-            Edit::EndRecord { serial, until } => run(
-                db,
-                "UPDATE record SET until = ? WHERE serial = ?",
-                [until, serial],
-            ),
-            Edit::PurgeRecords(through) => {
-                run(db, "DELETE FROM record WHERE until <= ?", [through])
-            }
-        }?)
+    rows::encode(changes, |edit| match edit {
+        Edit::Put(table, row) => {
+            let statement = match &mut puts[table as usize] {
+                Some(statement) => statement,
+                none => none.insert(db.prepare_cached(put(table, row.len()))?),
+            };
+            statement.execute(params_from_iter(row.iter().map(Cell::value)))?;
+            Ok(())
+        }
+        Edit::Delete(table, key) => delete(table, key.value()),
+        Edit::DeleteMessages(serials) => match serials.into_inner() {
+            (first, last) if first == last => delete(Table::Message, Value::Integer(first))
+                .and_then(|()| delete(Table::Body, Value::Integer(first))),
+            range => run(db, DELETE_HEADERS, range).and_then(|()| run(db, DELETE_BODIES, range)),
+        },
+        Edit::TrimLog(values) => run(db, TRIM_LOG, values),
+        Edit::EndRecord { serial, until } => run(db, END_RECORD, [until, serial]),
+        Edit::PurgeRecords(through) => run(db, PURGE_RECORDS, [through]),
     })
 }
 
-fn run(db: &Connection, sql: &str, values: impl Params) -> rusqlite::Result<()> {
-    db.prepare_cached(sql)?.execute(values).map(drop)
+fn run(db: &Connection, sql: &str, values: impl Params) -> Result<()> {
+    Ok(db.prepare_cached(sql)?.execute(values).map(drop)?)
 }

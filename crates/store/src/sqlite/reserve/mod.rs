@@ -119,14 +119,12 @@ impl Reserve {
     /// Whether the log should start over before a batch of this cost is written.
     /// As that comes near, the checkpointer is set to work more often, to leave little for it.
     pub fn needs_checkpoint(&self, cost: u64) -> Result<bool> {
-        let Sizes {
-            log_reserve,
-            log_cycle,
-            ..
-        } = self.sizes;
+        let sizes = self.sizes;
         let written = self.files().log_in_use();
-        let room = self.log_len.get().saturating_sub(log_reserve);
-        let limit = room.saturating_sub(cost).min(log_cycle.max(log_reserve));
+        let room = self.log_len.get().saturating_sub(sizes.log_reserve);
+        let limit = room
+            .saturating_sub(cost)
+            .min(sizes.log_cycle.max(sizes.log_reserve));
         let Some(left) = limit.checked_sub(written).filter(|_| cost <= room) else {
             return Ok(true);
         };
@@ -134,8 +132,8 @@ impl Reserve {
             .checked_sub(self.handed_over.get())
             .unwrap_or(written);
         // With few commits to a log, the sync at its end would be much of their time.
-        let is_large = cost >= log_cycle / 64;
-        if fresh > left.clamp(log_cycle / 32, log_cycle / 4)
+        let is_large = cost >= sizes.log_cycle / 64;
+        if fresh > left.clamp(sizes.log_cycle / 32, sizes.log_cycle / 4)
             && let Some(checkpointer) = &self.checkpointer
             && checkpointer.start(is_large)?
         {
@@ -169,16 +167,11 @@ impl Reserve {
 
     /// All the database's pages, and the free ones among them.
     fn pages(&self) -> Result<(u64, u64)> {
-        let count = |sql| {
-            self.db
-                .prepare_cached(sql)?
-                .query_row([], |row| row.get::<_, u32>(0))
+        let count = |sql| -> rusqlite::Result<u32> {
+            self.db.prepare_cached(sql)?.query_row([], |row| row.get(0))
         };
-        let pages = count("PRAGMA page_count")?;
-        Ok((
-            pages.into(),
-            count("PRAGMA freelist_count")?.min(pages).into(),
-        ))
+        let (pages, free) = (count("PRAGMA page_count")?, count("PRAGMA freelist_count")?);
+        Ok((pages.into(), free.min(pages).into()))
     }
 
     /// Grows a file to `needed`, and if it can by `spare` more. Gives its length.
@@ -211,12 +204,7 @@ impl Reserve {
     }
 
     fn try_to_secure(&self, bytes: u64) -> Result<bool> {
-        let Sizes {
-            log_reserve,
-            database_reserve,
-            step,
-            ..
-        } = self.sizes;
+        let sizes = self.sizes;
         let (database, log) = (self.files().database(), self.files().log()?);
         let (pages, free) = self.pages()?;
         let used = (pages - free) * PAGE_SIZE;
@@ -226,17 +214,20 @@ impl Reserve {
         } else {
             0
         };
-        let needs = (used + bytes + database_reserve, held + bytes + log_reserve);
+        let needs = (
+            used + bytes + sizes.database_reserve,
+            held + bytes + sizes.log_reserve,
+        );
         let log_len = log.len()?;
         let log_fits = self.extend(log, needs.1, 0)? >= needs.1
             && self.db.grow_log_index(log.len()? / PAGE_SIZE).is_ok();
-        let spare = (used / 16).clamp(step, 16 * step);
+        let spare = (used / 16).clamp(sizes.step, 16 * sizes.step);
         let fits = log_fits && self.extend(database, needs.0, spare)? >= needs.0;
         if fits {
             let peaks = self.peaks.get();
             self.peaks.set((peaks.0.max(needs.0), peaks.1.max(needs.1)));
-        } else if log.len()? > log_len.max(log_reserve) {
-            log.truncate(log_len.max(log_reserve))?;
+        } else if log.len()? > log_len.max(sizes.log_reserve) {
+            log.truncate(log_len.max(sizes.log_reserve))?;
         }
         self.log_len.set(log.len()?);
         if !fits {

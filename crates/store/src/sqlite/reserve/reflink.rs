@@ -16,9 +16,8 @@ use std::{
     path::Path,
     sync::{
         Arc,
-        mpsc::{self, Receiver, RecvTimeoutError, Sender, TryRecvError},
+        mpsc::{RecvTimeoutError, TryRecvError},
     },
-    thread::JoinHandle,
     time::Duration,
 };
 
@@ -29,7 +28,7 @@ use nix::{
     sys::statvfs::fstatvfs,
 };
 
-use crate::sqlite::guard;
+use crate::{disk::Background, sqlite::guard};
 
 const INTERVAL: Duration = Duration::from_secs(1);
 
@@ -71,8 +70,7 @@ fn free_room(file: &File) -> nix::Result<u64> {
 /// Looks for shared blocks until it is dropped. That must be after the store's connections have
 /// closed, since closing its files drops their locks.
 pub(in crate::sqlite) struct Unsharer {
-    stop: Option<Sender<()>>,
-    thread: Option<JoinHandle<()>>,
+    _thread: Option<Background>,
     _files: Arc<[File]>,
 }
 
@@ -93,47 +91,38 @@ impl Unsharer {
             open(database),
         ];
         let files: Arc<[File]> = files.into_iter().flatten().collect();
-        let (stop, stopped) = mpsc::channel();
         let mut private = OpenOptions::new();
         let spare = private.write(true).create(true).mode(0o600);
         let mut task = Task {
             spare: spare.open(guard::spare_path(database)).ok(),
             files: Arc::clone(&files),
-            stopped,
             has_warned: false,
         };
-        task.look();
-        let thread = std::thread::Builder::new().name("unshare".into());
-        let thread = thread.spawn(move || {
-            while task.stopped.recv_timeout(INTERVAL) == Err(RecvTimeoutError::Timeout) {
-                task.look();
+        task.look(&|| false);
+        let thread = Background::spawn("unshare", move |stop| {
+            while stop.recv_timeout(INTERVAL) == Err(RecvTimeoutError::Timeout) {
+                task.look(&|| stop.try_recv() == Err(TryRecvError::Disconnected));
             }
         });
         Some(Self {
-            stop: Some(stop),
-            thread: thread.ok(),
+            _thread: thread.ok(),
             _files: files,
         })
-    }
-}
-
-impl Drop for Unsharer {
-    fn drop(&mut self) {
-        self.stop = None;
-        let _ = self.thread.take().map(JoinHandle::join);
     }
 }
 
 struct Task {
     spare: Option<File>,
     files: Arc<[File]>,
-    stopped: Receiver<()>,
     has_warned: bool,
 }
 
 impl Task {
-    fn look(&mut self) {
-        let result = self.files.iter().try_for_each(|file| self.take_back(file));
+    fn look(&mut self, is_stopping: &dyn Fn() -> bool) {
+        let result = self
+            .files
+            .iter()
+            .try_for_each(|file| take_back(file, is_stopping));
         if let (Err(cause), false) = (result, self.has_warned) {
             tracing::warn!(
                 "the store shares disk blocks with a copy, and cannot get its own ({}). Until \
@@ -145,31 +134,31 @@ impl Task {
         // It only adds a safeguard.
         _ = self.spare.as_ref().map(fill_spare);
     }
+}
 
-    fn take_back(&self, file: &File) -> nix::Result<()> {
-        let shared = shared_ranges(file)?;
-        let bytes: u64 = shared.iter().map(|range| range.end - range.start).sum();
-        if bytes == 0 {
-            return Ok(());
-        }
-        // An attempt that cannot finish would only fill the disk.
-        if bytes > free_room(file)? {
-            return Err(Errno::ENOSPC);
-        }
-        if bytes >= STEP {
-            let size = ByteSize(bytes);
-            tracing::info!("taking blocks of its own for {size} that the store shares with a copy");
-        }
-        for range in shared {
-            for at in range.clone().step_by(STEP as usize) {
-                if self.stopped.try_recv() == Err(TryRecvError::Disconnected) {
-                    return Ok(());
-                }
-                unshare(file, at..range.end.min(at + STEP))?;
-            }
-        }
-        Ok(())
+fn take_back(file: &File, is_stopping: &dyn Fn() -> bool) -> nix::Result<()> {
+    let shared = shared_ranges(file)?;
+    let bytes: u64 = shared.iter().map(|range| range.end - range.start).sum();
+    if bytes == 0 {
+        return Ok(());
     }
+    // An attempt that cannot finish would only fill the disk.
+    if bytes > free_room(file)? {
+        return Err(Errno::ENOSPC);
+    }
+    if bytes >= STEP {
+        let size = ByteSize(bytes);
+        tracing::info!("taking blocks of its own for {size} that the store shares with a copy");
+    }
+    for range in shared {
+        for at in range.clone().step_by(STEP as usize) {
+            if is_stopping() {
+                return Ok(());
+            }
+            unshare(file, at..range.end.min(at + STEP))?;
+        }
+    }
+    Ok(())
 }
 
 /// Never lengthens the file, which the store may have cut meanwhile.

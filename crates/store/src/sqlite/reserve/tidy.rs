@@ -1,6 +1,6 @@
 //! Giving back disk space and memory that have been idle.
 
-use super::{PAGE_SIZE, Reserve, Sizes};
+use super::{PAGE_SIZE, Reserve};
 use crate::{
     Result, Tidying,
     sqlite::{heap, open, wal},
@@ -44,24 +44,18 @@ impl Reserve {
     }
 
     fn shrink(&self, promised: u64) -> Result<Tidying> {
-        let Sizes {
-            log_reserve,
-            database_reserve,
-            log_cycle,
-            step,
-            ..
-        } = self.sizes;
+        let sizes = self.sizes;
         let (database, log) = (self.files().database(), self.files().log()?);
         let (pages, free) = self.pages()?;
         let needs = (
-            (pages - free) * PAGE_SIZE + promised + database_reserve,
-            log_reserve + log_cycle.max(promised),
+            (pages - free) * PAGE_SIZE + promised + sizes.database_reserve,
+            sizes.log_reserve + sizes.log_cycle.max(promised),
         );
         let lens = (database.len()?, log.len()?);
         let has_excess = |(database, log): (u64, u64)| {
             (
-                lens.0 > database + database / 4 + 2 * step,
-                lens.1 > log + 2 * step,
+                lens.0 > database + database / 4 + 2 * sizes.step,
+                lens.1 > log + 2 * sizes.step,
             )
         };
         let peaks = self.peaks.take();
@@ -73,7 +67,7 @@ impl Reserve {
             });
         }
         if in_database && free > 0 {
-            let most = log_reserve / PAGE_SIZE / 4;
+            let most = sizes.log_reserve / PAGE_SIZE / 4;
             self.vacuum((VACUUM_EFFORT / free).clamp(16.min(most), most))?;
 
             if self.pages()?.1 > 0 {
@@ -87,23 +81,17 @@ impl Reserve {
             return Ok(Tidying::Later);
         }
         if in_database {
-            database.truncate(
-                lens.0.min(
-                    needs
-                        .0
-                        .max(self.pages()?.0 * PAGE_SIZE)
-                        .next_multiple_of(step),
-                ),
-            )?;
+            let wanted = needs.0.max(self.pages()?.0 * PAGE_SIZE);
+            database.truncate(lens.0.min(wanted.next_multiple_of(sizes.step)))?;
         }
         if in_log {
             self.start_log_over()?;
             let wanted = lens.1.min(needs.1.max(log.in_use()?));
             // The last cut takes the rest, which alone might not count as excess.
-            let is_last = lens.1 - wanted <= (STEPS_PER_CUT + 2) * step;
+            let is_last = lens.1 - wanted <= (STEPS_PER_CUT + 2) * sizes.step;
             self.log_len.set(match is_last {
                 true => wanted,
-                false => lens.1 - STEPS_PER_CUT * step,
+                false => lens.1 - STEPS_PER_CUT * sizes.step,
             });
             log.truncate(self.log_len.get())?;
             if !is_last {
@@ -122,15 +110,13 @@ impl Reserve {
         self.start_log_over()?;
         let (log, frame_end) = (self.files().log()?, wal::HEADER_LEN + wal::FRAME_LEN);
         self.db.busy_timeout(std::time::Duration::ZERO)?;
-        let is_busy: bool = self
-            .db
-            .query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))?;
+        let sql = "PRAGMA wal_checkpoint(TRUNCATE)";
+        let is_busy: bool = self.db.query_row(sql, [], |row| row.get(0))?;
         if is_busy || log.in_use()? != frame_end {
             return Ok(());
         }
-        let len = log
-            .len()?
-            .min((self.sizes.log_reserve + promised).next_multiple_of(PAGE_SIZE));
+        let wanted = (self.sizes.log_reserve + promised).next_multiple_of(PAGE_SIZE);
+        let len = wanted.min(log.len()?);
         log.truncate(len)?;
         // From the back, so that a power cut never leaves what looks like a damaged log.
         for part in [
@@ -151,9 +137,8 @@ impl Reserve {
 
     fn vacuum(&self, pages: u64) -> Result<()> {
         self.checkpoint_if_needed()?;
-        let mut vacuum = self
-            .db
-            .prepare(&format!("PRAGMA incremental_vacuum({pages})"))?;
+        let sql = format!("PRAGMA incremental_vacuum({pages})");
+        let mut vacuum = self.db.prepare(&sql)?;
         let mut steps = vacuum.raw_query();
         while steps.next()?.is_some() {}
         Ok(())

@@ -6,13 +6,18 @@
 use std::{
     io::{self, ErrorKind},
     ops::Range,
-    sync::atomic::{AtomicU64, Ordering::Relaxed},
+    path::Path,
+    sync::atomic::Ordering::Relaxed,
 };
 
-use super::{FRAME_HEADER_LEN, Image, Index};
+use super::{FRAME_HEADER_LEN, Image};
 use crate::{
-    disk::{CHUNK, File},
-    sqlite::{files::StoreFile, vfs::SqliteFile},
+    disk::{CHUNK, File, Mode},
+    sqlite::{
+        connection::{Role, View},
+        files::StoreFile,
+        vfs::SqliteFile,
+    },
 };
 
 /// What is still unwritten when it is dropped belongs to no commit.
@@ -21,9 +26,7 @@ pub(in crate::sqlite) struct Buffered<'a> {
     /// The same file, opened for direct writes.
     direct: Option<Box<dyn File>>,
     image: Option<&'a Image>,
-    index: &'a Index,
-    /// The end of what was written since the log last started over.
-    end: &'a AtomicU64,
+    view: &'a View,
     /// The part of the image that is not yet written.
     unwritten: Range<usize>,
     /// Bytes that the image could not take, and where they go.
@@ -32,23 +35,18 @@ pub(in crate::sqlite) struct Buffered<'a> {
 }
 
 impl<'a> Buffered<'a> {
-    pub fn new(
-        file: StoreFile<'a>,
-        direct: Option<Box<dyn File>>,
-        image: Option<&'a Image>,
-        index: &'a Index,
-        end: &'a AtomicU64,
-    ) -> Self {
-        Self {
-            file,
-            direct,
-            image,
-            index,
-            end,
+    pub fn open(view: &'a View, path: &Path) -> io::Result<Self> {
+        let (files, role) = (&*view.files, view.role);
+        let open_direct = || files.disk.open(path, Mode::Direct).ok();
+        Ok(Self {
+            file: files.open_log(path)?,
+            direct: (role == Role::Writer).then(open_direct).flatten(),
+            image: files.image.as_ref().filter(|_| role != Role::Reader),
+            view,
             unwritten: 0..0,
             overflow: (0, Vec::new()),
             is_synced: true,
-        }
+        })
     }
 
     /// `from` is `at`, or the start of a frame whose header is yet to come.
@@ -104,7 +102,10 @@ impl SqliteFile for Buffered<'_> {
     }
 
     fn read(&mut self, buffer: &mut [u8], at: u64) -> io::Result<usize> {
-        let (range, salt) = (at as usize..at as usize + buffer.len(), self.index.salt());
+        let (range, salt) = (
+            at as usize..at as usize + buffer.len(),
+            self.view.index.salt(),
+        );
         // SAFETY: SQLite reads no frame that another connection is writing.
         if let Some(bytes) = (self.image).and_then(|image| unsafe { image.get(range, salt) }) {
             buffer.copy_from_slice(bytes);
@@ -115,14 +116,14 @@ impl SqliteFile for Buffered<'_> {
 
     fn write(&mut self, bytes: &[u8], at: u64) -> io::Result<()> {
         let (at, end) = (at as usize, at as usize + bytes.len());
-        let written = self.end.load(Relaxed) as usize;
+        let written = self.view.files.log_end.load(Relaxed) as usize;
         let kept = if at == 0 { 0 } else { written };
-        self.end.store(end.max(kept) as u64, Relaxed);
+        self.view.files.log_end.store(end.max(kept) as u64, Relaxed);
         self.is_synced = false;
         if at == 0 {
             self.flush()?;
         }
-        let salt = self.index.salt();
+        let salt = self.view.index.salt();
         // SAFETY: SQLite writes only under its write lock.
         if !(self.image).is_some_and(|image| unsafe { image.put(at, bytes, salt) }) {
             // The header of a new frame may follow its page, so a place is left for it.

@@ -15,8 +15,18 @@ mod resolvers;
 mod storage;
 mod systemd;
 
+use std::{
+    io,
+    thread::{self, JoinHandle},
+};
+
 pub use self::{
     commit_loop::CommitLoop,
     daemon::{Daemon, Ending, ServeError},
     storage::{Folder, StoreLocation},
 };
+
+/// Call it once the daemon's signals are blocked, or the thread might take one.
+fn spawn(name: &str, run: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
+    thread::Builder::new().name(name.to_owned()).spawn(run)
+}

@@ -30,11 +30,7 @@ pub(super) fn claim(path: &Path) -> io::Result<File> {
     claim_within(path, TIMEOUT)
 }
 
-pub(super) fn claim_at_once(path: &Path) -> io::Result<File> {
-    claim_within(path, Duration::ZERO)
-}
-
-fn claim_within(path: &Path, timeout: Duration) -> io::Result<File> {
+pub(super) fn claim_within(path: &Path, timeout: Duration) -> io::Result<File> {
     let mut options = OpenOptions::new();
     options.read(true).write(true).create(true).mode(0o600);
     let mut file = options.custom_flags(libc::O_NOFOLLOW).open(path)?;
@@ -43,9 +39,8 @@ fn claim_within(path: &Path, timeout: Duration) -> io::Result<File> {
         return Err(taken_by(holder.trim().parse().ok()));
     }
     // The pid only improves a message, so a full disk must not stop the start here.
-    let _ = file
-        .set_len(0)
-        .and_then(|()| writeln!(file, "{}", std::process::id()));
+    let pid = std::process::id();
+    let _ = file.set_len(0).and_then(|()| writeln!(file, "{pid}"));
     Ok(file)
 }
 

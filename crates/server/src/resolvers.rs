@@ -1,14 +1,13 @@
 //! Keeps one resolver process running for each resource and each node.
 
 use std::{
-    collections::BTreeMap,
     os::unix::process::CommandExt,
     process::{Child, Command, Stdio},
     time::{Duration, Instant},
 };
 
 use atmiq_client::transport::Address;
-use atmiq_engine::config::{Config, LogFormat};
+use atmiq_engine::config::Config;
 use atmiq_proto::model::Name;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
@@ -20,69 +19,53 @@ const EXIT_TIMEOUT: Duration = Duration::from_secs(2);
 
 struct Resolver {
     name: Name,
-    environment: BTreeMap<String, String>,
+    command: Command,
     process: Option<Child>,
     /// When it was started, or is to be.
     start_at: Instant,
     pause: Duration,
 }
 
-pub(super) struct Resolvers {
-    all: Vec<Resolver>,
-    address: Address,
-    interval: Duration,
-    log_format: LogFormat,
-}
+pub(super) struct Resolvers(Vec<Resolver>);
 
 impl Resolvers {
     pub fn new(config: &Config, address: &Address) -> Self {
-        let resolver = |(name, environment): (&Name, &BTreeMap<String, String>)| Resolver {
-            name: name.clone(),
-            environment: environment.clone(),
-            process: None,
-            start_at: Instant::now(),
-            pause: FIRST_PAUSE,
-        };
-        Self {
-            all: config.resolvers().map(resolver).collect(),
-            address: address.clone(),
-            interval: config.recovery_interval,
-            log_format: config.log_format,
-        }
+        let interval = format!("--interval={}ms", config.recovery_interval.as_millis());
+        let format = format!("--log-format={:?}", config.log_format).to_lowercase();
+        let resolvers = config.resolvers().map(|(name, environment)| {
+            // This very program, even if an upgrade has replaced its file.
+            let mut command = Command::new("/proc/self/exe");
+            command
+                .arg0("atmiq")
+                .args(["resolve", &interval, &format, "--", name.as_str()])
+                .envs(environment)
+                .env("ATMIQ_ADDR", &address.path)
+                .stdin(Stdio::null())
+                .stdout(Stdio::null());
+            Resolver {
+                name: name.clone(),
+                command,
+                process: None,
+                start_at: Instant::now(),
+                pause: FIRST_PAUSE,
+            }
+        });
+        Self(resolvers.collect())
     }
 
     /// How long until [`Resolvers::start_due`] has work.
     pub fn timeout(&self) -> Option<Duration> {
-        let stopped = self
-            .all
-            .iter()
-            .filter(|resolver| resolver.process.is_none());
-        stopped
-            .map(|r| r.start_at.saturating_duration_since(Instant::now()))
-            .min()
+        let stopped = self.0.iter().filter(|resolver| resolver.process.is_none());
+        let first = stopped.map(|resolver| resolver.start_at).min()?;
+        Some(first.saturating_duration_since(Instant::now()))
     }
 
     pub fn start_due(&mut self) {
-        for resolver in &mut self.all {
+        for resolver in &mut self.0 {
             if resolver.process.is_some() || resolver.start_at > Instant::now() {
                 continue;
             }
-            // This very program, even if an upgrade has replaced its file.
-            let started = Command::new("/proc/self/exe")
-                .arg0("atmiq")
-                .args([
-                    "resolve",
-                    &format!("--interval={}ms", self.interval.as_millis()),
-                    &format!("--log-format={:?}", self.log_format).to_lowercase(),
-                    "--",
-                ])
-                .arg(resolver.name.as_str())
-                .envs(&resolver.environment)
-                .env("ATMIQ_ADDR", &self.address.path)
-                .stdin(Stdio::null())
-                .stdout(Stdio::null())
-                .spawn();
-            match started {
+            match resolver.command.spawn() {
                 Ok(process) => resolver.process = Some(process),
                 Err(cause) => resolver.ended(&cause),
             }
@@ -91,7 +74,7 @@ impl Resolvers {
 
     /// Notes which have ended. Call it on SIGCHLD.
     pub fn reap(&mut self) {
-        for resolver in &mut self.all {
+        for resolver in &mut self.0 {
             if let Some(Ok(Some(status))) = resolver.process.as_mut().map(Child::try_wait) {
                 resolver.ended(&status);
             }
@@ -101,7 +84,7 @@ impl Resolvers {
     /// They leave by themselves once their connections close.
     pub fn await_exit(self) {
         let deadline = Instant::now() + EXIT_TIMEOUT;
-        for mut process in self.all.into_iter().filter_map(|resolver| resolver.process) {
+        for mut process in self.0.into_iter().filter_map(|resolver| resolver.process) {
             while matches!(process.try_wait(), Ok(None)) && Instant::now() < deadline {
                 std::thread::sleep(Duration::from_millis(2));
             }

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use atmiq_engine::{Caller, Output, ReplyTo, SessionId, Tick};
 use atmiq_proto::{
     model::{Error, ErrorKind, Result},
-    wire::{BackupReply, CallId, Reply, request},
+    wire::{BackupReply, CallId, Reply, request::Backup as Step},
 };
 use atmiq_store::{Export, StoreError, Wake};
 
@@ -37,16 +37,16 @@ impl Backups {
         &mut self,
         caller: &Caller,
         call: CallId,
-        request: request::Backup,
+        request: Step,
         now: Tick,
         start: impl FnOnce(Wake) -> std::result::Result<Arc<Export>, StoreError>,
     ) -> Result<()> {
         match (request, &mut self.present) {
-            (request::Backup::Begin, Some(other)) => Err(ErrorKind::Busy.because(format!(
+            (Step::Begin, Some(other)) => Err(ErrorKind::Busy.because(format!(
                 "another backup is under way, for {}; try again when it is done",
                 other.by
             ))),
-            (request::Backup::Begin, None) => {
+            (Step::Begin, None) => {
                 let export = start(self.wake.clone().ok_or_else(unable)?).map_err(|cause| {
                     ErrorKind::Storage.because(format!("the daemon cannot begin a backup: {cause}"))
                 })?;
@@ -62,16 +62,14 @@ impl Backups {
                 });
                 Ok(())
             }
-            (request::Backup::Next, Some(own)) if own.session == caller.session => {
-                match own.waiting {
-                    Some(_) => Err(ErrorKind::Protocol.because("a part is asked for already")),
-                    None => {
-                        own.waiting = Some(call);
-                        Ok(())
-                    }
+            (Step::Next, Some(own)) if own.session == caller.session => match own.waiting {
+                Some(_) => Err(ErrorKind::Protocol.because("a part is asked for already")),
+                None => {
+                    own.waiting = Some(call);
+                    Ok(())
                 }
-            }
-            (request::Backup::Next, _) => Err(ErrorKind::WrongState.because(format!(
+            },
+            (Step::Next, _) => Err(ErrorKind::WrongState.because(format!(
                 "the daemon has given this backup up: the connection was lost, or nothing was \
                  asked for in {TIMEOUT:?}"
             ))),
@@ -161,7 +159,7 @@ mod tests {
             })
         };
         let began = Tick::default();
-        (backups.handle(&caller, 1, request::Backup::Begin, began, endless)).unwrap();
+        (backups.handle(&caller, 1, Step::Begin, began, endless)).unwrap();
         woken.recv().unwrap();
         assert!(backups.advance(began).unwrap().result.is_ok());
 
@@ -170,13 +168,7 @@ mod tests {
         assert_eq!(released.try_recv(), Err(mpsc::TryRecvError::Empty));
         assert!(backups.advance(deadline).is_none());
         released.recv().unwrap_err();
-        let late = backups.handle(
-            &caller,
-            2,
-            request::Backup::Next,
-            deadline,
-            |_| unreachable!(),
-        );
+        let late = backups.handle(&caller, 2, Step::Next, deadline, |_| unreachable!());
         assert_eq!(late.unwrap_err().kind(), ErrorKind::WrongState);
     }
 }

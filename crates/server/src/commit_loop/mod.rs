@@ -29,7 +29,9 @@ use self::{
 const TIDY_INTERVAL: Duration = Duration::from_secs(5);
 const TIDY_PAUSE: Duration = Duration::from_millis(10);
 
-pub type OpenStore = Box<dyn FnMut() -> std::result::Result<Box<dyn Store>, StoreError>>;
+type Stored<T> = std::result::Result<T, StoreError>;
+
+pub type OpenStore = Box<dyn FnMut() -> Stored<Box<dyn Store>>>;
 
 pub type LoadConfig = Box<dyn Fn() -> std::result::Result<Config, FileError>>;
 
@@ -46,33 +48,22 @@ struct Running {
 }
 
 impl Running {
-    fn commit(
-        &mut self,
-        now: Now,
-        outputs: &mut Vec<Output>,
-    ) -> std::result::Result<(), StoreError> {
-        let Self {
-            engine,
-            store,
-            tidy_at,
-            watch_at,
-            fence,
-            ..
-        } = self;
-        *watch_at = store.watch_interval().map(|span| now.tick.after(span));
-        engine.advance(now, &mut **store);
-        engine.run_background(&mut **store);
+    fn commit(&mut self, now: Now, outputs: &mut Vec<Output>) -> Stored<()> {
+        let (engine, store) = (&mut self.engine, &mut *self.store);
+        self.watch_at = store.watch_interval().map(|span| now.tick.after(span));
+        engine.advance(now, store);
+        engine.run_background(store);
         let mut had_changes = false;
         let committed = engine.take_batch().commit(|changes| {
             had_changes = !changes.is_empty();
             if had_changes {
-                tidy_at.get_or_insert(now.tick.after(TIDY_INTERVAL));
+                self.tidy_at.get_or_insert(now.tick.after(TIDY_INTERVAL));
             }
             store.commit(changes)
         });
         match committed {
             Ok(mut replies) => {
-                let fenced = fence.pass(&mut **store, had_changes, &mut replies);
+                let fenced = self.fence.pass(store, had_changes, &mut replies);
                 outputs.extend(replies);
                 fenced?;
             }
@@ -81,8 +72,8 @@ impl Running {
                 return Err(cause);
             }
         }
-        if tidy_at.is_some_and(|at| at <= now.tick) {
-            *tidy_at = match store.tidy(engine.yield_room())? {
+        if self.tidy_at.is_some_and(|at| at <= now.tick) {
+            self.tidy_at = match store.tidy(engine.yield_room())? {
                 Tidying::Done => None,
                 Tidying::Later => Some(now.tick.after(TIDY_INTERVAL)),
                 Tidying::Underway => Some(now.tick.after(TIDY_PAUSE)),
@@ -127,7 +118,7 @@ impl CommitLoop {
         load_config: LoadConfig,
         mut open_store: OpenStore,
         now: Now,
-    ) -> std::result::Result<Self, StoreError> {
+    ) -> Stored<Self> {
         let running = recover(&config, &mut open_store, now, false)?;
         let is_shared = running.watch_at.is_some();
         for space in running.engine.spaces() {
@@ -200,8 +191,14 @@ impl CommitLoop {
 
     /// `identity` is what the transport knows of the client, such as `uid=1000,pid=42`.
     pub fn connect(&mut self, session: SessionId, principal: Principal, identity: String) {
-        self.sessions
-            .insert(session, Session::new(principal, identity));
+        let new = Session {
+            principal,
+            identity,
+            caller: None,
+            heard: None,
+            requests: 0,
+        };
+        self.sessions.insert(session, new);
     }
 
     pub fn disconnect(&mut self, session: SessionId, now: Now) {
@@ -236,15 +233,15 @@ impl CommitLoop {
     /// When [`CommitLoop::commit`] next has work of its own.
     pub fn next_deadline(&self) -> Option<Tick> {
         match &self.state {
-            State::Running(running) => running
-                .engine
-                .next_deadline()
-                .into_iter()
-                .chain(running.tidy_at)
-                .chain(running.watch_at)
-                .chain(self.refusals.next_deadline())
-                .chain(self.backups.next_deadline())
-                .min(),
+            State::Running(running) => {
+                let stored = [
+                    running.engine.next_deadline(),
+                    running.tidy_at,
+                    running.watch_at,
+                ];
+                let own = [self.refusals.next_deadline(), self.backups.next_deadline()];
+                stored.into_iter().chain(own).flatten().min()
+            }
             State::Failed { reopen_at, .. } => Some(*reopen_at),
         }
     }
@@ -309,9 +306,8 @@ impl CommitLoop {
             running.engine.wind_down();
             self.commit(now);
         }
-        if let Some(Err(cause)) = self
-            .running()
-            .map(|running| running.store.close(running.engine.yield_room()))
+        if let Some(running) = self.running()
+            && let Err(cause) = running.store.close(running.engine.yield_room())
         {
             tracing::warn!("the store's log stays to be read at the next start: {cause}");
         }

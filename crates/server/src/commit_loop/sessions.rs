@@ -11,21 +11,11 @@ pub(super) struct Session {
     /// Set by the client's greeting.
     pub caller: Option<Caller>,
     /// The times of its first request and its last.
-    heard: Option<(Tick, Tick)>,
-    requests: u64,
+    pub heard: Option<(Tick, Tick)>,
+    pub requests: u64,
 }
 
 impl Session {
-    pub fn new(principal: Principal, identity: String) -> Self {
-        Self {
-            principal,
-            identity,
-            caller: None,
-            heard: None,
-            requests: 0,
-        }
-    }
-
     pub fn note_request(&mut self, now: Tick) {
         self.heard.get_or_insert((now, now)).1 = now;
         self.requests += 1;

@@ -6,7 +6,7 @@ mod mllp;
 mod renewable;
 mod shutdown;
 
-use std::{io, sync::Arc, thread, time::Duration};
+use std::{io, sync::Arc, time::Duration};
 
 use atmiq_client::Client;
 use atmiq_engine::config::Config;
@@ -60,9 +60,7 @@ impl Edges {
     pub fn start(&mut self) -> io::Result<()> {
         for (name, task) in self.tasks.drain(..) {
             let shutdown = Arc::clone(&self.shutdown);
-            thread::Builder::new()
-                .name(name)
-                .spawn(move || task(&shutdown))?;
+            crate::spawn(&name, move || task(&shutdown))?;
         }
         Ok(())
     }

@@ -1,12 +1,9 @@
 //! TLS settings whose files are read for each connection, so that a renewal needs no reload.
 
-use std::{
-    path::PathBuf,
-    sync::{Mutex, PoisonError},
-    time::SystemTime,
-};
+use std::{path::PathBuf, time::SystemTime};
 
 use atmiq_proto::net::tls::Lifetime;
+use parking_lot::Mutex;
 
 pub(super) struct Renewable<T> {
     /// Whose they are, for the log.
@@ -44,7 +41,7 @@ impl<T: Clone> Renewable<T> {
         let read = self.read();
         let fault = read.as_ref().map_err(String::clone);
         let fault = fault.and_then(|new| self.check_dates(new)).err();
-        let (kept, logged) = &mut *self.last.lock().unwrap_or_else(PoisonError::into_inner);
+        let (kept, logged) = &mut *self.last.lock();
         if let (Some(kept), Some(why)) = (&*kept, fault) {
             if logged.as_ref() != Some(&why) {
                 tracing::warn!("{} keeps the certificate that it has: {why}", self.owner);

@@ -3,11 +3,12 @@
 use std::{
     io,
     os::fd::{AsFd, AsRawFd},
-    sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, Weak},
+    sync::{Arc, Weak},
     time::Duration,
 };
 
 use nix::sys::socket;
+use parking_lot::{Condvar, Mutex};
 
 #[derive(Default)]
 pub(super) struct Shutdown {
@@ -27,12 +28,12 @@ pub(super) struct Work<'a>(&'a Shutdown);
 
 impl Shutdown {
     pub fn has_begun(&self) -> bool {
-        self.state().has_begun
+        self.state.lock().has_begun
     }
 
     /// `None` once the stop has begun.
     pub fn admit(&self) -> Option<Work<'_>> {
-        let mut state = self.state();
+        let mut state = self.state.lock();
         (!state.has_begun).then(|| {
             state.at_work += 1;
             Work(self)
@@ -41,7 +42,7 @@ impl Shutdown {
 
     /// Has the stop shut `socket` down, which wakes its thread. Fails once the stop has begun.
     pub fn watch<S: AsFd + Send + Sync + 'static>(&self, socket: S) -> io::Result<Arc<S>> {
-        let (mut state, socket) = (self.state(), Arc::new(socket));
+        let (mut state, socket) = (self.state.lock(), Arc::new(socket));
         if state.has_begun {
             return Err(io::Error::other("the daemon is stopping"));
         }
@@ -52,25 +53,18 @@ impl Shutdown {
     }
 
     pub fn begin(&self, timeout: Duration) {
-        let mut state = self.state();
+        let mut state = self.state.lock();
         state.has_begun = true;
-        let waited = self
-            .finished
-            .wait_timeout_while(state, timeout, |state| state.at_work > 0);
-        let (state, _) = waited.unwrap_or_else(PoisonError::into_inner);
+        (self.finished).wait_while_for(&mut state, |state| state.at_work > 0, timeout);
         for open in state.sockets.iter().filter_map(Weak::upgrade) {
             let _ = socket::shutdown(open.as_fd().as_raw_fd(), socket::Shutdown::Both);
         }
-    }
-
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 impl Drop for Work<'_> {
     fn drop(&mut self) {
-        let mut state = self.0.state();
+        let mut state = self.0.state.lock();
         state.at_work -= 1;
         if state.has_begun {
             self.0.finished.notify_all();

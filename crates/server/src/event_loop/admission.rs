@@ -40,10 +40,8 @@ impl EventLoop {
         let left = free.saturating_sub(network::descriptors(max_handshakes));
         self.max_clients = self.max_clients.min(left);
         let network = Network::open(config, max_handshakes)?;
-        self.epoll.add(
-            network.wakeup(),
-            EpollEvent::new(EpollFlags::EPOLLIN, NETWORK),
-        )?;
+        let event = EpollEvent::new(EpollFlags::EPOLLIN, NETWORK);
+        self.epoll.add(network.wakeup(), event)?;
         self.network = Some(network);
         Ok(())
     }
@@ -95,20 +93,13 @@ impl EventLoop {
     }
 
     pub(super) fn accept_from_network(&mut self) {
-        for peer in self
-            .network
-            .as_ref()
-            .map(Network::take_arrivals)
-            .unwrap_or_default()
-        {
+        let arrivals = self.network.as_ref().map(Network::take_arrivals);
+        for peer in arrivals.unwrap_or_default() {
             let principal = Principal::Network(peer.name.clone());
             let peer = Peer::Network(peer);
             self.last_session += 1;
-            match self
-                .commit_loop
-                .admit(&principal)
-                .and_then(|()| self.vacancy())
-            {
+            let admitted = self.commit_loop.admit(&principal);
+            match admitted.and_then(|()| self.vacancy()) {
                 Ok(displaced) => self.attach(peer, principal, displaced),
                 Err(refusal) => {
                     log_refusal(&refusal);
@@ -139,10 +130,8 @@ impl EventLoop {
         let mut events = EpollFlags::EPOLLIN;
         events.set(by_edge, !peer.is_local());
         let session = self.last_session;
-        if let Err(cause) = self
-            .epoll
-            .add(peer.socket(), EpollEvent::new(events, session))
-        {
+        let event = EpollEvent::new(events, session);
+        if let Err(cause) = self.epoll.add(peer.socket(), event) {
             return tracing::warn!("cannot watch a client: {cause}");
         }
         tracing::debug!(session, client = %peer, "a client attached");

@@ -27,6 +27,7 @@ struct Trial {
     next_look: Instant,
 }
 
+#[derive(Default)]
 pub(super) struct Budget {
     limit: usize,
     /// What the holders must move between them in one trial.
@@ -43,11 +44,7 @@ impl Budget {
         Self {
             limit,
             least_progress,
-            held: 0,
-            holders: BTreeMap::new(),
-            by_size: BTreeSet::new(),
-            waiting: BTreeSet::new(),
-            trial: None,
+            ..Self::default()
         }
     }
 

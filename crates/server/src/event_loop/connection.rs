@@ -9,6 +9,8 @@ use atmiq_proto::{
     wire::{self, CONNECTION, CallId, Decoder, KEPT_CAPACITY, Reply, Request},
 };
 
+use crate::CommitLoop;
+
 /// Enough for a ping or a cancellation.
 const LAST_WORDS_LEN: u64 = 32;
 
@@ -127,15 +129,15 @@ impl Connection {
         !self.receipts.is_empty() || self.has_unencoded_replies()
     }
 
-    /// The receipts of replies that the client has read since the last call.
-    pub fn read_receipts(&mut self) -> impl Iterator<Item = Receipt> {
+    /// Passes on the receipts of replies that the client has read since the last call.
+    pub fn report_reads(&mut self, commit_loop: &mut CommitLoop) {
         let taken = self.peer.taken();
         // What has gone to the network may yet be lost, so only a later call shows that it was read.
         let is_received = |sent: &&Sent| {
             sent.end <= taken && (self.peer.is_local() || sent.call < self.last_call)
         };
         let count = self.receipts.iter().take_while(is_received).count();
-        self.receipts.drain(..count).map(|sent| sent.receipt)
+        (self.receipts.drain(..count)).for_each(|sent| commit_loop.reply_was_read(sent.receipt));
     }
 
     /// Reads what a network client sent last, and acts on none of it. It may show that a reply
@@ -167,13 +169,8 @@ impl Connection {
             true => self.peer.taken(),
             false => self.peer.reachable(),
         };
-        let receipts = self.receipts.into_iter();
-        let unread =
-            receipts.filter_map(move |sent| (sent.end > reachable).then_some(sent.receipt));
-        unread.chain(
-            self.unencoded
-                .into_iter()
-                .filter_map(|output| output.receipt),
-        )
+        let unread = (self.receipts.into_iter()).filter(move |sent| sent.end > reachable);
+        let unsent = self.unencoded.into_iter().filter_map(|it| it.receipt);
+        unread.map(|sent| sent.receipt).chain(unsent)
     }
 }

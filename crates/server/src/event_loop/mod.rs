@@ -273,14 +273,8 @@ impl EventLoop {
     fn reply(&mut self, output: Output) -> bool {
         let session = output.to.session;
         // A message that has gone to the network cannot be taken back, so look once more.
-        let takes_messages = output
-            .receipt
-            .as_ref()
-            .is_some_and(|r| !matches!(r, Receipt::Outcome(_)));
-        let peer = self
-            .connections
-            .get(&session)
-            .map(|connection| &connection.peer);
+        let takes_messages = !matches!(output.receipt, None | Some(Receipt::Outcome(_)));
+        let peer = self.connections.get(&session).map(|it| &it.peer);
         if takes_messages && peer.is_some_and(|peer| !peer.is_local() && peer.has_left()) {
             self.close(session, true);
         }
@@ -303,9 +297,7 @@ impl EventLoop {
     fn sweep_receipts(&mut self) {
         self.awaiting_reads.retain(|session| {
             self.connections.get_mut(session).is_some_and(|connection| {
-                connection
-                    .read_receipts()
-                    .for_each(|receipt| self.commit_loop.reply_was_read(receipt));
+                connection.report_reads(&mut self.commit_loop);
                 connection.has_receipts()
             })
         });
@@ -343,9 +335,7 @@ impl EventLoop {
         self.replies.forget(session);
         let now = self.clock.now();
         self.commit_loop.disconnect(session, now);
-        connection
-            .read_receipts()
-            .for_each(|receipt| self.commit_loop.reply_was_read(receipt));
+        connection.report_reads(&mut self.commit_loop);
         for receipt in connection.close(client_left) {
             self.commit_loop.reply_was_lost(receipt, now);
         }

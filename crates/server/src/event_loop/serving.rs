@@ -42,10 +42,8 @@ impl EventLoop {
     /// Visits each once. One that fills the batch goes behind those that it kept out.
     pub(super) fn serve_runnable(&mut self) {
         for _ in 0..self.runnable.len() {
-            let Some(session) = self
-                .runnable
-                .pop_front_if(|_| !self.commit_loop.batch_is_full())
-            else {
+            let has_room = !self.commit_loop.batch_is_full();
+            let Some(session) = self.runnable.pop_front_if(|_| has_room) else {
                 return;
             };
             let served = self.serve(session);
@@ -59,9 +57,7 @@ impl EventLoop {
             return Ok(());
         };
         connection.is_runnable = false;
-        connection
-            .read_receipts()
-            .for_each(|receipt| self.commit_loop.reply_was_read(receipt));
+        connection.report_reads(&mut self.commit_loop);
         // A client that does not read is not listened to. It gives notice when it has read.
         if connection.held_for_replies() > 0 {
             return Ok(());
@@ -108,11 +104,8 @@ impl EventLoop {
                 None => received = Some(connection.receive()?),
             }
         };
-        self.requests.note(
-            session,
-            connection.held_for_requests(),
-            received.unwrap_or(0),
-        );
+        let held = connection.held_for_requests();
+        self.requests.note(session, held, received.unwrap_or(0));
         if has_more {
             self.make_runnable(session);
         }
@@ -148,11 +141,8 @@ impl EventLoop {
         ] {
             for session in stalled {
                 // One that is in line is waiting for the daemon.
-                if self
-                    .connections
-                    .get(&session)
-                    .is_some_and(|c| !c.is_runnable)
-                {
+                let connection = self.connections.get(&session);
+                if connection.is_some_and(|c| !c.is_runnable) {
                     self.cut_off(session, &format!("{fault}, and others need the memory"));
                 }
             }

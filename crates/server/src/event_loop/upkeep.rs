@@ -4,7 +4,7 @@
 //! It looks at intervals while they change. Once they have rested, it waits for the kernel's word.
 
 use std::{
-    path::PathBuf,
+    path::{Path, PathBuf},
     time::{Duration, Instant},
 };
 
@@ -71,7 +71,8 @@ impl EventLoop {
         if !(std::mem::replace(&mut upkeep.was_missing, is_missing) && is_missing) {
             return Ok(());
         }
-        match self.listener.file.mend(lock::claim_at_once) {
+        let claim = |path: &Path| lock::claim_within(path, Duration::ZERO);
+        match self.listener.file.mend(claim) {
             Ok(is_new) => {
                 upkeep.failure = None;
                 if is_new {

@@ -11,7 +11,6 @@ use std::{
         atomic::Ordering::SeqCst,
         mpsc::{Receiver, Sender, SyncSender, channel},
     },
-    thread,
     time::{Duration, Instant},
 };
 
@@ -45,8 +44,8 @@ struct Checked {
     from: SocketAddr,
     source: IpAddr,
     user: Name,
-    is_known: bool,
-    is_right: bool,
+    /// Why it failed, for the log.
+    refusal: Option<String>,
 }
 
 pub(super) struct Logons {
@@ -76,7 +75,7 @@ impl Logons {
         admitted: SyncSender<NetworkPeer>,
         max_handshakes: usize,
     ) -> Self {
-        let config = shared.config().clone();
+        let config = shared.config.lock().clone();
         Self {
             ports,
             shared,
@@ -95,9 +94,9 @@ impl Logons {
 
     pub fn run(mut self) {
         while !self.shared.is_closing.load(SeqCst) {
-            let stirred = self.wait();
-            self.config = self.shared.config().clone();
-            stirred.into_iter().for_each(|id| self.advance(id));
+            let ready = self.wait();
+            self.config = self.shared.config.lock().clone();
+            ready.into_iter().for_each(|id| self.advance(id));
             self.take_checks();
             self.expire();
             self.accept();
@@ -131,10 +130,8 @@ impl Logons {
         for port in 0..self.ports.len() {
             for _ in 0..ACCEPTS_PER_POLL {
                 let (socket, is_tls) = &self.ports[port];
-                match socket
-                    .accept()
-                    .and_then(|new| Handshake::new(new, *is_tls, &self.config))
-                {
+                let begin = |new| Handshake::new(new, *is_tls, &self.config);
+                match socket.accept().and_then(begin) {
                     Ok(handshake) => self.add(handshake),
                     Err(cause) if cause.kind() == io::ErrorKind::WouldBlock => break,
                     Err(cause) if cause.kind() == io::ErrorKind::ConnectionAborted => {}
@@ -154,12 +151,8 @@ impl Logons {
     fn add(&mut self, handshake: Handshake) {
         if self.handshakes.len() >= self.max_handshakes {
             let counts = self.counts();
-            let rank = |&(&id, handshake): &(&u64, &Handshake)| {
-                (
-                    counts[&handshake.source()],
-                    !handshake.waits_for_daemon(),
-                    Reverse(id),
-                )
+            let rank = |&(&id, it): &(&u64, &Handshake)| {
+                (counts[&it.source()], !it.waits_for_daemon(), Reverse(id))
             };
             if let Some((&id, _)) = self.handshakes.iter().max_by_key(rank) {
                 let why = "it has not logged on, and others need its place";
@@ -211,9 +204,7 @@ impl Logons {
         let now = Instant::now();
         self.accept_at.take_if(|at| *at <= now);
         self.penalties.retain(|_, until| *until > now);
-        let late = self
-            .handshakes
-            .extract_if(.., |_, handshake| handshake.deadline <= now);
+        let late = self.handshakes.extract_if(.., |_, it| it.deadline <= now);
         for (_, mut handshake) in late.collect::<Vec<_>>() {
             match handshake.stage {
                 Stage::WrongPassword => drop(handshake.refuse(WRONG_PASSWORD)),
@@ -241,22 +232,22 @@ impl Logons {
         let passwords = self.config.passwords.clone().unwrap_or_default();
         let (done, shared) = (self.checked.0.clone(), Arc::clone(&self.shared));
         let check = move || {
-            let (is_known, is_right) =
-                (passwords.knows(&user), passwords.verify(&user, &password.0));
+            let refusal = match passwords.verify(&user, &password.0) {
+                true => None,
+                false if passwords.knows(&user) => Some(format!("the password of {user} is wrong")),
+                // Not named, as it may be a password in the wrong place.
+                false => Some("there is no such user".to_owned()),
+            };
             let _ = done.send(Checked {
                 id,
                 from,
                 source,
                 user,
-                is_known,
-                is_right,
+                refusal,
             });
             let _ = shared.logons_wakeup.write(1);
         };
-        match thread::Builder::new()
-            .name("password".to_owned())
-            .spawn(check)
-        {
+        match crate::spawn("password", check) {
             Ok(_) => self.checking.push(source),
             Err(cause) => {
                 self.conclude(id, Step::Refused(format!("cannot start a thread: {cause}")))
@@ -268,14 +259,9 @@ impl Logons {
     fn take_checks(&mut self) {
         while let Ok(check) = self.checked.1.try_recv() {
             self.checking.retain(|&source| source != check.source);
-            if check.is_right {
+            let Some(why) = check.refusal else {
                 self.conclude(check.id, Step::Known(check.user));
                 continue;
-            }
-            let why = match check.is_known {
-                true => format!("the password of {} is wrong", check.user),
-                // Not named, as it may be a password in the wrong place.
-                false => "there is no such user".to_owned(),
             };
             self.log_refusal(check.from, &why);
             let until = Instant::now() + PENALTY;

@@ -9,11 +9,11 @@ use std::{
     net::TcpListener,
     os::fd::{AsFd, BorrowedFd},
     sync::{
-        Arc, Mutex, PoisonError,
+        Arc,
         atomic::{AtomicBool, Ordering::SeqCst},
         mpsc::{Receiver, sync_channel},
     },
-    thread::{self, JoinHandle},
+    thread::JoinHandle,
     time::SystemTime,
 };
 
@@ -23,6 +23,7 @@ use nix::sys::{
     eventfd::{EfdFlags, EventFd},
     socket::{Backlog, listen},
 };
+use parking_lot::Mutex;
 
 use self::logons::Logons;
 
@@ -48,20 +49,11 @@ struct Shared {
     arrival_wakeup: EventFd,
 }
 
-impl Shared {
-    fn config(&self) -> std::sync::MutexGuard<'_, NetworkConfig> {
-        self.config.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
 impl Network {
     /// Call it once the daemon's signals are blocked, or its threads might take one.
     pub fn open(config: &NetworkConfig, max_handshakes: usize) -> io::Result<Self> {
-        let ports = config
-            .ports
-            .iter()
-            .map(|port| Ok((bind(port)?, port.is_tls)));
-        let ports = ports.collect::<io::Result<_>>()?;
+        let bound = |port| Ok((bind(port)?, port.is_tls));
+        let ports = config.ports.iter().map(bound).collect::<io::Result<_>>()?;
         put_in_force(config);
         let wakeup = || EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK);
         let shared = Arc::new(Shared {
@@ -72,11 +64,10 @@ impl Network {
         });
         let (admitted, arrivals) = sync_channel(max_handshakes.min(MAX_ARRIVALS));
         let logons = Logons::new(ports, Arc::clone(&shared), admitted, max_handshakes);
-        let thread = thread::Builder::new().name("logons".to_owned());
         Ok(Self {
             shared,
             arrivals,
-            thread: Some(thread.spawn(|| logons.run())?),
+            thread: Some(crate::spawn("logons", || logons.run())?),
         })
     }
 
@@ -93,7 +84,7 @@ impl Network {
     /// For the logons that follow. The ports stay as they are.
     pub fn reconfigure(&self, config: &NetworkConfig) {
         put_in_force(config);
-        *self.shared.config() = config.clone();
+        *self.shared.config.lock() = config.clone();
     }
 }
 
@@ -118,12 +109,9 @@ fn put_in_force(config: &NetworkConfig) {
 
 fn bind(port: &Port) -> io::Result<TcpListener> {
     let scheme = if port.is_tls { "tls" } else { "tcp" };
-    let socket = TcpListener::bind(port.address).map_err(|cause| {
-        io::Error::other(format!(
-            "cannot listen at {scheme}://{}: {cause}",
-            port.address
-        ))
-    })?;
+    let address = port.address;
+    let failed = |e| io::Error::other(format!("cannot listen at {scheme}://{address}: {e}"));
+    let socket = TcpListener::bind(address).map_err(failed)?;
     // After a failover all clients come at once.
     listen(&socket, Backlog::MAXCONN)?;
     socket.set_nonblocking(true)?;

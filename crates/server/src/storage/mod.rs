@@ -7,7 +7,7 @@ mod network_fs;
 use std::{fmt, os::fd::AsFd, path::PathBuf, rc::Rc};
 
 use atmiq_engine::config::StoreUrl;
-use atmiq_store::{Candidate, Lease, Purpose, SqliteStore, Store, StoreError};
+use atmiq_store::{Candidate, Lease, Purpose, SqliteStore, StoreError};
 use nix::{
     poll::{PollFd, PollFlags, PollTimeout, poll},
     sys::{
@@ -42,6 +42,7 @@ impl fmt::Display for StoreLocation {
 }
 
 /// The right to serve. It passes on when this and the stores that it opened are dropped.
+#[derive(Clone)]
 pub enum Ownership {
     Folder(Rc<HeldFiles>),
     Postgres(Rc<Lease>),
@@ -57,16 +58,11 @@ impl Ownership {
     }
 
     pub(super) fn opener(&self) -> OpenStore {
-        match self {
-            Self::Folder(files) => {
-                let files = Rc::clone(files);
-                Box::new(move || Ok(Box::new(files.open()?) as Box<dyn Store>))
-            }
-            Self::Postgres(lease) => {
-                let lease = Rc::clone(lease);
-                Box::new(move || Ok(Box::new(lease.open()?) as Box<dyn Store>))
-            }
-        }
+        let this = self.clone();
+        Box::new(move || match &this {
+            Self::Folder(files) => Ok(Box::new(files.open()?)),
+            Self::Postgres(lease) => Ok(Box::new(lease.open()?)),
+        })
     }
 }
 

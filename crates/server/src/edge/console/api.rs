@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use atmiq_client::Client;
+use atmiq_client::{Admin, Client};
 use atmiq_proto::{
     model::{ErrorKind, MessageId, Name, QueuePath, QueueStatus, Result, Space, invalid},
     wire::{Force, MessageAction, MessageFilter, MessageState, QueueCall},
@@ -12,9 +12,9 @@ use axum::{
     extract::{Query, State},
     http::StatusCode,
     response::{IntoResponse, Response},
-    routing::{get, post},
+    routing::{MethodRouter, get, post},
 };
-use serde::Deserialize;
+use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
 use super::Site;
@@ -28,24 +28,36 @@ const ERROR_QUEUES_SHOWN: usize = 50;
 const QUEUES_SHOWN: usize = 500;
 
 type Shared = State<Arc<Site>>;
+type Route = MethodRouter<Arc<Site>>;
 
 pub(super) fn routes() -> Router<Arc<Site>> {
     Router::new()
-        .route(
-            "/status",
-            get(|site| answer(site, |client| Ok(json!(client.admin().summary()?)))),
-        )
-        .route("/queues", get(queues))
-        .route("/queue", get(queue))
-        .route("/messages", get(messages))
-        .route("/errors", get(|site| answer(site, errors)))
-        .route("/transactions", get(|site| answer(site, transactions)))
-        .route("/topics", get(|site| answer(site, topics)))
-        .route("/sequencers", get(|site| answer(site, sequencers)))
-        .route("/clients", get(|site| answer(site, clients)))
-        .route("/replay", post(replay))
-        .route("/pause", post(pause))
-        .route("/release", post(release))
+        .route("/status", listing(|c| Ok(json!(c.admin().summary()?))))
+        .route("/queues", view(queues))
+        .route("/queue", view(queue))
+        .route("/messages", view(messages))
+        .route("/errors", listing(errors))
+        .route("/transactions", listing(transactions))
+        .route("/topics", listing(topics))
+        .route("/sequencers", listing(sequencers))
+        .route("/clients", listing(clients))
+        .route("/replay", action(replay))
+        .route("/pause", action(pause))
+        .route("/release", action(release))
+}
+
+fn listing(work: fn(&mut Client) -> Result<Value>) -> Route {
+    get(move |site| answer(site, move |_, client| work(client)))
+}
+
+fn view<T: DeserializeOwned + Send + 'static>(
+    work: fn(&Site, &mut Client, T) -> Result<Value>,
+) -> Route {
+    get(move |site, Query(asked)| answer(site, move |site, client| work(site, client, asked)))
+}
+
+fn action<T: DeserializeOwned + Send + 'static>(work: fn(Admin, T) -> Result<Value>) -> Route {
+    post(move |site, Json(asked)| answer(site, move |_, client| work(client.admin(), asked)))
 }
 
 pub(super) fn problem(status: StatusCode, cause: &str) -> Response {
@@ -54,9 +66,9 @@ pub(super) fn problem(status: StatusCode, cause: &str) -> Response {
 
 async fn answer(
     State(site): Shared,
-    work: impl FnOnce(&mut Client) -> Result<Value> + Send + 'static,
+    work: impl FnOnce(&Site, &mut Client) -> Result<Value> + Send + 'static,
 ) -> Response {
-    let cause = match tokio::task::spawn_blocking(move || work(&mut site.client()?)).await {
+    let cause = match tokio::task::spawn_blocking(move || work(&site, &mut site.client()?)).await {
         Ok(Ok(value)) => return Json(value).into_response(),
         Ok(Err(cause)) => cause,
         Err(cause) => return problem(StatusCode::INTERNAL_SERVER_ERROR, &cause.to_string()),
@@ -96,30 +108,26 @@ struct Search {
     containing: String,
 }
 
-async fn queues(site: Shared, Query(search): Query<Search>) -> Response {
-    let shared = Arc::clone(&site);
-    answer(site, move |client| {
-        let (mut all, part) = (client.queues()?, search.containing.to_lowercase());
-        let sums = json!({
-            "depth": all.iter().map(|one| one.depth).sum::<u64>(),
-            "given_up": all.iter().map(|one| one.given_up).sum::<u64>(),
-            "enqueued_per_second": all.iter().map(|one| one.enqueued_per_second).sum::<f64>(),
-            "dequeued_per_second": all.iter().map(|one| one.dequeued_per_second).sum::<f64>(),
-        });
-        all.retain(|status| path_of(status).to_string().to_lowercase().contains(&part));
-        let total = all.len();
-        if total > QUEUES_SHOWN {
-            all.sort_by_key(|status| std::cmp::Reverse(status.depth));
-        }
-        let history = shared.history();
-        let entries = all.iter().take(QUEUES_SHOWN).map(|status| {
-            let mut entry = json!(status);
-            entry["trend"] = json!(history.recent_depths(&path_of(status)));
-            entry
-        });
-        Ok(json!({ "total": total, "sums": sums, "queues": entries.collect::<Vec<_>>() }))
-    })
-    .await
+fn queues(site: &Site, client: &mut Client, search: Search) -> Result<Value> {
+    let (mut all, part) = (client.queues()?, search.containing.to_lowercase());
+    let sums = json!({
+        "depth": all.iter().map(|one| one.depth).sum::<u64>(),
+        "given_up": all.iter().map(|one| one.given_up).sum::<u64>(),
+        "enqueued_per_second": all.iter().map(|one| one.enqueued_per_second).sum::<f64>(),
+        "dequeued_per_second": all.iter().map(|one| one.dequeued_per_second).sum::<f64>(),
+    });
+    all.retain(|status| path_of(status).to_string().to_lowercase().contains(&part));
+    let total = all.len();
+    if total > QUEUES_SHOWN {
+        all.sort_by_key(|status| std::cmp::Reverse(status.depth));
+    }
+    let history = site.history.lock();
+    let entries = all.iter().take(QUEUES_SHOWN).map(|status| {
+        let mut entry = json!(status);
+        entry["trend"] = json!(history.recent_depths(&path_of(status)));
+        entry
+    });
+    Ok(json!({ "total": total, "sums": sums, "queues": entries.collect::<Vec<_>>() }))
 }
 
 #[derive(Deserialize)]
@@ -129,45 +137,31 @@ struct Place {
     after: Option<String>,
 }
 
-async fn queue(site: Shared, Query(place): Query<Place>) -> Response {
-    let shared = Arc::clone(&site);
-    answer(site, move |client| {
-        let path = place.queue.parse()?;
-        let reply = client.admin().about_queue(&path, QueueCall::Show)?;
-        let history = shared.history().of(&path);
-        Ok(json!({ "status": reply.status, "settings": reply.settings, "history": history }))
-    })
-    .await
+fn queue(site: &Site, client: &mut Client, place: Place) -> Result<Value> {
+    let path = place.queue.parse()?;
+    let reply = client.admin().about_queue(&path, QueueCall::Show)?;
+    let history = site.history.lock().of(&path);
+    Ok(json!({ "status": reply.status, "settings": reply.settings, "history": history }))
 }
 
-async fn messages(site: Shared, Query(place): Query<Place>) -> Response {
-    answer(site, move |client| {
-        let from = place.after.as_deref().map(parse_cursor).transpose();
-        let choice = MessageFilter {
-            state: place.state,
-            ..MessageFilter::default()
-        };
-        let (queue, size) = (place.queue.parse()?, (PAGE_LEN, LARGEST_BODY));
-        Ok(json!(Page::starting(
-            client,
-            &queue,
-            &choice,
-            from.map_err(invalid)?,
-            size
-        )?))
-    })
-    .await
+fn messages(_: &Site, client: &mut Client, place: Place) -> Result<Value> {
+    let from = place.after.as_deref().map(parse_cursor).transpose();
+    let choice = MessageFilter {
+        state: place.state,
+        ..MessageFilter::default()
+    };
+    let (queue, size) = (place.queue.parse()?, (PAGE_LEN, LARGEST_BODY));
+    let page = Page::starting(client, &queue, &choice, from.map_err(invalid)?, size)?;
+    Ok(json!(page))
 }
 
 fn errors(client: &mut Client) -> Result<Value> {
     let mut holders = client.queues()?;
     holders.retain(|status| status.given_up > 0);
     let entries = holders.iter().take(ERROR_QUEUES_SHOWN).map(|status| {
-        let path = path_of(status);
-        let ids = client
-            .admin()
-            .chosen_ids(&path, &MessageFilter::default(), FAILURES_EXAMINED)?;
-        let mut failures = client.admin().last_failures(&path, &ids)?;
+        let (path, mut admin) = (path_of(status), client.admin());
+        let ids = admin.chosen_ids(&path, &MessageFilter::default(), FAILURES_EXAMINED)?;
+        let mut failures = admin.last_failures(&path, &ids)?;
         failures.retain(|failure| failure.failed_in.is_some());
         let causes = listings::causes(&failures);
         Ok(json!({ "status": status, "causes": causes, "examined": failures.len() }))
@@ -175,27 +169,18 @@ fn errors(client: &mut Client) -> Result<Value> {
     Ok(json!({ "total": holders.len(), "queues": entries.collect::<Result<Vec<_>>>()? }))
 }
 
+fn each<T>(all: &[T], describe: impl Fn(&T) -> Value) -> Value {
+    all.iter().map(describe).collect()
+}
+
 fn transactions(client: &mut Client) -> Result<Value> {
     let all = client.transactions()?;
-    Ok(all
-        .iter()
-        .map(|one| listings::transaction(one, None))
-        .collect())
+    Ok(each(&all, |one| listings::transaction(one, None)))
 }
 
 fn topics(client: &mut Client) -> Result<Value> {
-    let topics: Value = client
-        .admin()
-        .topics()?
-        .iter()
-        .map(listings::topic)
-        .collect();
-    let subscriptions: Value = client
-        .admin()
-        .subscriptions()?
-        .iter()
-        .map(listings::subscription)
-        .collect();
+    let topics = each(&client.admin().topics()?, listings::topic);
+    let subscriptions = each(&client.admin().subscriptions()?, listings::subscription);
     Ok(json!({ "topics": topics, "subscriptions": subscriptions }))
 }
 
@@ -223,31 +208,24 @@ struct Replay {
     reason: Option<String>,
 }
 
-async fn replay(site: Shared, Json(asked): Json<Replay>) -> Response {
-    answer(site, move |client| {
-        let queue = asked.queue.parse()?;
-        let choice = MessageFilter {
-            failed_in: asked.failed_in,
-            ..MessageFilter::default()
-        };
-        let mut ids: Vec<MessageId> = match asked.id {
-            Some(id) => vec![id.parse()?],
-            None => client.admin().chosen_ids(&queue, &choice, usize::MAX)?,
-        };
-        // The whole reason, where a `Choice` would take "code 1" to cover "code 12".
-        if let Some(reason) = asked.reason {
-            let failures = client.admin().last_failures(&queue, &ids)?.into_iter();
-            ids = failures
-                .filter(|f| f.reason == reason)
-                .map(|f| f.id)
-                .collect();
-        }
-        let changed = client
-            .admin()
-            .change_messages(&queue, &ids, &MessageAction::Replay, drop);
-        Ok(listings::changed(&changed))
-    })
-    .await
+fn replay(mut admin: Admin, asked: Replay) -> Result<Value> {
+    let queue = asked.queue.parse()?;
+    let choice = MessageFilter {
+        failed_in: asked.failed_in,
+        ..MessageFilter::default()
+    };
+    let mut ids: Vec<MessageId> = match asked.id {
+        Some(id) => vec![id.parse()?],
+        None => admin.chosen_ids(&queue, &choice, usize::MAX)?,
+    };
+    // The whole reason, where a `MessageFilter` would take "code 1" to cover "code 12".
+    if let Some(reason) = asked.reason {
+        let failures = admin.last_failures(&queue, &ids)?.into_iter();
+        let alike = failures.filter(|failure| failure.reason == reason);
+        ids = alike.map(|failure| failure.id).collect();
+    }
+    let changed = admin.change_messages(&queue, &ids, &MessageAction::Replay, drop);
+    Ok(listings::changed(&changed))
 }
 
 #[derive(Deserialize)]
@@ -257,14 +235,9 @@ struct Pause {
     paused: bool,
 }
 
-async fn pause(site: Shared, Json(asked): Json<Pause>) -> Response {
-    answer(site, move |client| {
-        let reply = client
-            .admin()
-            .about_queue(&asked.queue.parse()?, QueueCall::SetPaused(asked.paused))?;
-        Ok(json!(reply.status))
-    })
-    .await
+fn pause(mut admin: Admin, asked: Pause) -> Result<Value> {
+    let reply = admin.about_queue(&asked.queue.parse()?, QueueCall::SetPaused(asked.paused))?;
+    Ok(json!(reply.status))
 }
 
 #[derive(Deserialize)]
@@ -273,12 +246,7 @@ struct Release {
     transaction: String,
 }
 
-async fn release(site: Shared, Json(asked): Json<Release>) -> Response {
-    answer(site, move |client| {
-        client
-            .admin()
-            .force(asked.transaction.parse()?, Force::Release)?;
-        Ok(json!({ "released": true }))
-    })
-    .await
+fn release(mut admin: Admin, asked: Release) -> Result<Value> {
+    admin.force(asked.transaction.parse()?, Force::Release)?;
+    Ok(json!({ "released": true }))
 }

@@ -2,7 +2,6 @@
 
 use std::{
     collections::{HashMap, VecDeque},
-    sync::{MutexGuard, PoisonError},
     thread,
     time::{Duration, Instant},
 };
@@ -70,22 +69,15 @@ impl History {
         let samples = self.0.get(queue).into_iter().flatten();
         let point = |(before, sample): (&Sample, &Sample)| {
             let seconds = (sample.at - before.at).as_secs_f32();
+            let rate = |now: u64, then| now.saturating_sub(then) as f32 / seconds;
             Point {
                 seconds_ago: sample.at.elapsed().as_secs_f32(),
                 depth: sample.depth,
-                enqueued_per_second: sample.enqueued.saturating_sub(before.enqueued) as f32
-                    / seconds,
-                dequeued_per_second: sample.dequeued.saturating_sub(before.dequeued) as f32
-                    / seconds,
+                enqueued_per_second: rate(sample.enqueued, before.enqueued),
+                dequeued_per_second: rate(sample.dequeued, before.dequeued),
             }
         };
         samples.clone().zip(samples.skip(1)).map(point).collect()
-    }
-}
-
-impl Site {
-    pub fn history(&self) -> MutexGuard<'_, History> {
-        self.history.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -93,7 +85,7 @@ pub(super) fn keep(site: &Site) {
     loop {
         thread::sleep(INTERVAL);
         if let Ok(queues) = site.client().and_then(|mut client| client.queues()) {
-            site.history().add(queues, Instant::now());
+            site.history.lock().add(queues, Instant::now());
         }
     }
 }

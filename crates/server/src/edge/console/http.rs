@@ -37,6 +37,17 @@ const HEAD_TIMEOUT: Duration = Duration::from_secs(5);
 const LONGEST_CONNECTION: Duration = Duration::from_secs(600);
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
+/// Of every response that does not set its own.
+const HEADERS: [(&str, &str); 6] = [
+    ("content-security-policy", NOTHING_ALLOWED),
+    ("x-content-type-options", "nosniff"),
+    ("referrer-policy", "no-referrer"),
+    ("cache-control", "no-store"),
+    ("cross-origin-resource-policy", "same-origin"),
+    ("cross-origin-opener-policy", "same-origin"),
+];
+const NOTHING_ALLOWED: &str = "default-src 'none'; frame-ancestors 'none'";
+
 const PAGE: &str = include_str!("page/index.html");
 const STYLE: &str = include_str!("page/style.css");
 const SCRIPT: &str = concat!(
@@ -144,27 +155,8 @@ async fn guard(State(site): State<Arc<Site>>, request: Request, next: Next) -> R
         ),
     };
     let is_refusal = response.status() == StatusCode::UNAUTHORIZED;
-    let headers = [
-        (
-            CONTENT_SECURITY_POLICY,
-            "default-src 'none'; frame-ancestors 'none'",
-        ),
-        (X_CONTENT_TYPE_OPTIONS, "nosniff"),
-        (REFERRER_POLICY, "no-referrer"),
-        (CACHE_CONTROL, "no-store"),
-        (
-            HeaderName::from_static("cross-origin-resource-policy"),
-            "same-origin",
-        ),
-        (
-            HeaderName::from_static("cross-origin-opener-policy"),
-            "same-origin",
-        ),
-    ];
-    for (name, value) in headers
-        .into_iter()
-        .chain(is_refusal.then_some((WWW_AUTHENTICATE, "Bearer")))
-    {
+    let challenge = is_refusal.then_some(("www-authenticate", "Bearer"));
+    for (name, value) in HEADERS.into_iter().chain(challenge) {
         (response.headers_mut().entry(name)).or_insert(HeaderValue::from_static(value));
     }
     response
@@ -181,14 +173,8 @@ fn page(status: StatusCode) -> Response {
          connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
          require-trusted-types-for 'script'"
     );
-    let page = PAGE
-        .replace(
-            "<!-- style -->",
-            &format!("<style nonce=\"{nonce}\">{STYLE}</style>"),
-        )
-        .replace(
-            "<!-- script -->",
-            &format!("<script type=\"module\" nonce=\"{nonce}\">{SCRIPT}</script>"),
-        );
+    let style = format!("<style nonce=\"{nonce}\">{STYLE}</style>");
+    let script = format!("<script type=\"module\" nonce=\"{nonce}\">{SCRIPT}</script>");
+    let page = (PAGE.replace("<!-- style -->", &style)).replace("<!-- script -->", &script);
     (status, [(CONTENT_SECURITY_POLICY, policy)], Html(page)).into_response()
 }

@@ -27,6 +27,10 @@ const FORMAT: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8
 
 type Labels = Vec<(&'static str, String)>;
 
+macro_rules! labels {
+    ($($name:ident = $value:expr),*) => { vec![$((stringify!($name), $value.to_string())),*] };
+}
+
 /// A name, its help, and its value for one thing. A name that ends in `_total` is a counter's.
 type Metric<T> = (&'static str, &'static str, fn(&T) -> u64);
 
@@ -145,35 +149,24 @@ fn gather(client: &mut Client) -> Result<Registry> {
     let summary = client.admin().summary()?;
     add(&mut all, WAIT, &summary.waits, |wait| {
         let (space, queue) = wait.queue.split_once('/').unwrap_or_default();
-        let labels = [("space", space), ("queue", queue), ("cause", &wait.cause)];
-        labels.map(|(name, value)| (name, value.to_owned())).into()
+        labels!(space = space, queue = queue, cause = wait.cause)
     });
-    add(&mut all, DAEMON, &[summary], |_| Vec::new());
-    add(&mut all, QUEUE, &client.queues()?, |q| {
-        vec![
-            ("space", q.space.to_string()),
-            ("queue", q.queue.to_string()),
-        ]
+    add(&mut all, DAEMON, &[summary], |_| labels!());
+    let (queues, sequencers) = (client.queues()?, client.sequencers()?);
+    let mut admin = client.admin();
+    let (services, topics) = (admin.services()?, admin.topics()?);
+    add(&mut all, QUEUE, &queues, |q| {
+        labels!(space = q.space, queue = q.queue)
     });
-    add(&mut all, SERVICE, &client.admin().services()?, |s| {
-        vec![("service", s.service.to_string())]
+    add(&mut all, SERVICE, &services, |s| {
+        labels!(service = s.service)
     });
-    add(&mut all, TOPIC, &client.admin().topics()?, |t| {
-        vec![("topic", t.topic.to_string())]
+    add(&mut all, TOPIC, &topics, |t| labels!(topic = t.topic));
+    add(&mut all, SUBSCRIPTION, &admin.subscriptions()?, |s| {
+        labels!(kind = listings::kind_of(s), name = s.name)
     });
-    add(
-        &mut all,
-        SUBSCRIPTION,
-        &client.admin().subscriptions()?,
-        |s| {
-            vec![
-                ("kind", listings::kind_of(s).to_owned()),
-                ("name", s.name.clone()),
-            ]
-        },
-    );
-    add(&mut all, SEQUENCER, &client.sequencers()?, |s| {
-        vec![("sequencer", s.name.to_string())]
+    add(&mut all, SEQUENCER, &sequencers, |s| {
+        labels!(sequencer = s.name)
     });
     Ok(all)
 }
@@ -182,18 +175,17 @@ fn render(site: &Site) -> String {
     let gathered = site.client().and_then(|mut client| gather(&mut client));
     let is_up = gathered.is_ok();
     let mut all = gathered.unwrap_or_else(|_| Registry::with_prefix("atmiq"));
-    let up: Metric<bool> = ("up", "Whether this daemon serves its store", |&is_up| {
-        is_up.into()
+    let up: Metric<bool> = ("up", "Whether this daemon serves its store", |&is| {
+        is.into()
     });
-    add(&mut all, &[up], &[is_up], |_| Vec::new());
-    let build: Metric<()> = ("build_info", "Always 1, with the daemon's version", |()| 1);
-    add(&mut all, &[build], &[()], |()| {
-        vec![("version", env!("CARGO_PKG_VERSION").to_owned())]
-    });
+    add(&mut all, &[up], &[is_up], |_| labels!());
+    let build: Metric<&str> = ("build_info", "Always 1, with the daemon's version", |_| 1);
+    let version = env!("CARGO_PKG_VERSION");
+    add(&mut all, &[build], &[version], |it| labels!(version = it));
     let help = "Time until a certificate of the daemon expires";
     let left: Metric<Certificate> = ("certificate_remaining_seconds", help, seconds_left);
-    add(&mut all, &[left], &certificates(site), |(key, _)| {
-        vec![("key", (*key).to_owned())]
+    add(&mut all, &[left], &certificates(site), |c| {
+        labels!(key = c.0)
     });
     let mut page = String::new();
     text::encode(&mut page, &all).expect("a string takes any text");

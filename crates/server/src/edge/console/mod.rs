@@ -13,22 +13,23 @@ use std::{
     net::{Ipv4Addr, SocketAddr, TcpListener},
     path::PathBuf,
     sync::{
-        Arc, Mutex,
+        Arc,
         atomic::{AtomicBool, Ordering},
     },
-    thread,
     time::Duration,
 };
 
 use atmiq_client::{Client, Timeout, transport::Address};
 use atmiq_engine::config::{Config, NetworkConfig};
 use atmiq_proto::model::{ErrorKind, Result};
+use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
 pub(crate) use self::token::link_file;
 pub use self::token::read_link as console_link;
 use self::{history::History, tls::ConsoleTls, token::Token};
 use super::certificates;
+use crate::spawn;
 
 /// A daemon that takes longer over one request is not healthy.
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -151,11 +152,8 @@ fn open(address: SocketAddr, config: &Config) -> io::Result<Arc<Site>> {
         scrapes: Arc::new(Semaphore::new(1)),
     });
     let server = http::prepare(listener, Arc::clone(&site))?;
-    thread::Builder::new()
-        .name("console".into())
-        .spawn(server)?;
     let sampled = Arc::clone(&site);
-    (thread::Builder::new().name("console history".into()))
-        .spawn(move || history::keep(&sampled))?;
+    spawn("console", server)?;
+    spawn("console history", move || history::keep(&sampled))?;
     Ok(site)
 }

@@ -1,8 +1,8 @@
 //! Hands the messages of a frame to a sequencer, and words the reply.
 
 use std::{
+    cell::LazyCell,
     fmt::Display,
-    net::SocketAddr,
     sync::atomic::{AtomicU64, Ordering},
     thread,
     time::Duration,
@@ -14,28 +14,18 @@ use atmiq_proto::{
     model::{Error, ErrorKind, Name, Result, Timestamp},
 };
 
-use crate::edge::{client, is_daemon_gone};
+use crate::edge::is_daemon_gone;
 
 const ROOM_PAUSE: Duration = Duration::from_millis(100);
 
-pub(super) struct Intake<'a> {
-    sequencer: &'a Name,
-    peer: SocketAddr,
-    acking: Acking,
+pub(super) struct Intake<'a, F> {
+    pub sequencer: &'a Name,
+    pub acking: Acking,
     /// Made for the first message, so that a health check costs the daemon nothing.
-    client: Option<Client>,
+    pub client: LazyCell<Client, F>,
 }
 
-impl<'a> Intake<'a> {
-    pub fn new(sequencer: &'a Name, peer: SocketAddr, acking: Acking) -> Self {
-        Self {
-            sequencer,
-            peer,
-            acking,
-            client: None,
-        }
-    }
-
+impl<F: FnOnce() -> Client> Intake<'_, F> {
     /// Gives the reply, if one was asked for. Fails only if the daemon has gone.
     pub fn take(&mut self, frame: &[u8]) -> Result<Option<Vec<u8>>> {
         let batch = match Batch::in_frame(frame, MAX_MESSAGES_IN_FRAME) {
@@ -66,9 +56,7 @@ impl<'a> Intake<'a> {
             Ok(message) => message,
             Err(problem) => return Ok(Ack::negative(Verdict::Unreadable, problem)),
         };
-        let client = self
-            .client
-            .get_or_insert_with(|| client(&format!("mllp {}", self.peer.ip())));
+        let client = &mut *self.client;
         // Any other failure will meet the message itself, which may have to wait it out.
         if !message.has_usual_fields()
             && let Err(problem) = client.admin().check_fields(self.sequencer, bytes)
@@ -105,10 +93,8 @@ fn refusal(error: &Error) -> Ack {
         ErrorKind::InvalidArgument => Ack::negative(Verdict::Invalid, error),
         kind if kind.outcome_is_unknown() => {
             tracing::warn!("cannot tell whether a message was stored: {error}");
-            Ack::negative(
-                Verdict::Unavailable,
-                "it may not have been stored; send it again",
-            )
+            let advice = "it may not have been stored; send it again";
+            Ack::negative(Verdict::Unavailable, advice)
         }
         _ => Ack::negative(Verdict::Unavailable, error),
     }

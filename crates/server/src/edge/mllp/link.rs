@@ -107,15 +107,12 @@ impl Link {
 
     fn read(&mut self) -> io::Result<()> {
         self.input.clear();
-        self.channel
-            .read_a_little(&mut self.input)
-            .map_err(|cause| {
-                tls::explain(&cause, "this daemon", "the peer").map_or(cause, io::Error::other)
-            })?;
+        if let Err(cause) = self.channel.read_a_little(&mut self.input) {
+            let words = tls::explain(&cause, "this daemon", "the peer");
+            return Err(words.map_or(cause, io::Error::other));
+        }
         self.decoder.feed(&self.input, &mut self.pieces);
-        self.channel
-            .fault()
-            .map_or(Ok(()), |fault| Err(fault.into()))
+        (self.channel.fault()).map_or(Ok(()), |fault| Err(fault.into()))
     }
 
     fn wait(&self, events: PollFlags, timeout: Option<Duration>) -> io::Result<bool> {

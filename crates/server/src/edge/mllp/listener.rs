@@ -1,6 +1,7 @@
 //! Admits connections, and gives each a thread.
 
 use std::{
+    cell::LazyCell,
     io,
     net::{SocketAddr, TcpListener, TcpStream},
     sync::Arc,
@@ -16,7 +17,7 @@ use atmiq_proto::{
 use rustls::{ServerConfig, ServerConnection};
 
 use super::{intake::Intake, link::Link};
-use crate::edge::{Shutdown, renewable::Renewable};
+use crate::edge::{Shutdown, client, renewable::Renewable};
 
 /// How long a peer that does not read its acks keeps its connection.
 const WRITE_TIMEOUT: Duration = Duration::from_secs(30);
@@ -127,7 +128,11 @@ impl Listener {
             true => Acking::Always,
             false => Acking::AsAsked,
         };
-        let mut intake = Intake::new(&self.sequencer, peer, acking);
+        let mut intake = Intake {
+            sequencer: &self.sequencer,
+            acking,
+            client: LazyCell::new(|| client(&format!("mllp {}", peer.ip()))),
+        };
         loop {
             let deadline = self.config.idle_timeout.map(|span| Instant::now() + span);
             let Some(piece) = link.receive(deadline)? else {

@@ -74,14 +74,9 @@ impl Sender {
     }
 
     pub fn run(mut self, shutdown: &Shutdown) {
-        let SenderConfig {
-            from,
-            to,
-            retry_wait,
-            max_retry_wait,
-            ..
-        } = self.config.clone();
+        let SenderConfig { from, to, .. } = &self.config;
         let _span = tracing::warn_span!("mllp_sender", name = %self.name, %from, %to).entered();
+        let (first, longest) = (self.config.retry_wait, self.config.max_retry_wait);
         let mut last_pause = None;
         while !shutdown.has_begun() {
             let Err(setback) = self.move_one(shutdown) else {
@@ -93,7 +88,7 @@ impl Sender {
             if shutdown.has_begun() {
                 return;
             }
-            let pause = last_pause.map_or(retry_wait, |last| max_retry_wait.min(last * 2));
+            let pause = last_pause.map_or(first, |last| longest.min(last * 2));
             if !matches!(&setback, Setback::Daemon(error) if is_daemon_gone(error)) {
                 tracing::warn!("{setback}; trying again in {pause:?}");
             }
@@ -133,10 +128,8 @@ impl Sender {
     }
 
     fn is_paused(&mut self) -> Result<bool, Error> {
-        let queue = self
-            .client
-            .admin()
-            .about_queue(&self.config.from, QueueCall::Show)?;
+        let mut admin = self.client.admin();
+        let queue = admin.about_queue(&self.config.from, QueueCall::Show)?;
         Ok(queue.status.paused)
     }
 

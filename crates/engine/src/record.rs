@@ -18,8 +18,8 @@ use crate::{
         broker::{ClientRecord, PreparedNumbers, PublishNumber},
         sequencers::SequencerRecord,
         topics::{
-            BookmarksRecord, Entry, FeedRecord, HoldRecord, LogSource, PreparedRecord,
-            PublisherRecord, TopicId, TopicRecord,
+            BookmarksRecord, Entry, FeedRecord, HoldRecord, LogSource, PublisherRecord, TopicId,
+            TopicRecord, TopicWork,
         },
     },
 };
@@ -314,14 +314,14 @@ pub enum StateRecord {
     LongName(Name, Serial),
     Call(CallRecord),
     Hold(HoldRecord),
-    TopicWork(PreparedRecord),
+    TopicWork(Serial, TopicWork),
 }
 
 impl StateRecord {
     fn disk_cost(&self) -> u64 {
         match self {
             Self::Hold(hold) => hold.disk_cost(),
-            Self::TopicWork(prepared) => prepared.disk_cost(),
+            Self::TopicWork(_, work) => work.disk_cost(),
             _ => cost_of_row(0),
         }
     }
@@ -337,7 +337,7 @@ impl StateRecord {
             Self::Sequencer(record) => record.key(),
             Self::Call(call) => CallRecord::key(call.serial),
             Self::Hold(hold) => HoldRecord::key(hold.transaction),
-            Self::TopicWork(prepared) => PreparedRecord::key(prepared.transaction),
+            Self::TopicWork(transaction, _) => TopicWork::key(*transaction),
             Self::LongName(name, _) => format!("long name {name}"),
             // No name has a tab.
             Self::Queue(record) => format!("queue {}\t{}", record.space, record.queue),

@@ -75,12 +75,13 @@ impl Restorer {
                 branch::restore(core, branch);
                 if let Some(old) = old {
                     engine.broker.restore_pending(core, serial, old.numbers);
+                    let publications = old.publications.into_iter().map(|one| (one, false));
                     let work = TopicWork {
-                        publications: old.publications,
+                        publications: publications.collect(),
                         bookmarks: old.bookmarks,
-                        events: Vec::new(),
+                        is_prepared: true,
                     };
-                    engine.topics.restore_work(core, serial, work, false);
+                    engine.topics.restore_work(core, serial, work);
                 }
             }
             Record::State(StateRecord::BrokerClient(record)) => {

@@ -7,7 +7,7 @@ use crate::model::{Ack, Acks, Bookmark, Event, Numbered, Result, Stats};
 pub struct AskedAcks {
     id: Option<u64>,
     pub sequence: Option<u64>,
-    acks: Acks,
+    pub acks: Acks,
 }
 
 impl AskedAcks {

@@ -37,11 +37,9 @@ pub fn restore(
         Change::AppendEntry(entry) => *log_bytes.entry(entry.topic).or_default() += entry.size(),
         Change::PutState(state) => match Arc::make_mut(state) {
             StateRecord::Bookmarks(saved) => rebase(&mut saved.value),
-            StateRecord::TopicWork(prepared) => prepared
-                .work
-                .bookmarks
-                .iter_mut()
-                .for_each(|saved| rebase(&mut saved.value)),
+            StateRecord::TopicWork(_, work) => {
+                (work.bookmarks.iter_mut()).for_each(|saved| rebase(&mut saved.value))
+            }
             // Retention must not count what is not there.
             StateRecord::Topic(topic) if contents.left_out > 0 => {
                 let present = log_bytes.get(&topic.id).copied().unwrap_or(0);

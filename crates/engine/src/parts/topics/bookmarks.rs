@@ -27,7 +27,7 @@ const MAX_PER_TRANSACTION: usize = 1024;
 pub(super) struct Bookmarks {
     saved: BTreeMap<BookmarkKey, BookmarksRecord>,
     /// Those that a transaction has changed.
-    locks: HashMap<BookmarkKey, Serial>,
+    pub locks: HashMap<BookmarkKey, Serial>,
 }
 
 fn conflict((store, id): &BookmarkKey) -> Error {
@@ -44,11 +44,9 @@ impl Topics {
         caller: &Caller,
         request: SaveBookmarks,
     ) -> Result<u64> {
-        let transaction = core
-            .transactions
-            .joined(caller.session, request.transaction)?;
+        let transaction = (core.transactions).joined(caller.session, request.transaction)?;
         let pending = transaction.and_then(|serial| self.pending.get(&serial));
-        let own = pending.map_or(&[][..], |pending| &pending.work.bookmarks);
+        let own = pending.map_or(&[][..], |work| &work.bookmarks);
         self.bookmarks.check_save(&request, transaction, own)?;
         let owner = self.bookmarks.owner(&request.key);
         let version = core.new_serial().0 as u64;
@@ -66,7 +64,7 @@ impl Topics {
             core.transactions.work_mut(serial).add_item(0, 0);
             core.transactions.work_mut(serial).is_bound = true;
         }
-        let own = &mut self.pending.entry(serial).or_default().work.bookmarks;
+        let own = &mut self.pending.entry(serial).or_default().bookmarks;
         own.retain(|earlier| earlier.key != record.key);
         own.push(record);
         Ok(version)
@@ -88,7 +86,7 @@ impl Bookmarks {
     pub fn put(&mut self, core: &mut Core, record: BookmarksRecord) {
         if record.value.is_empty() {
             self.saved.remove(&record.key);
-            core.delete_state(StateRecord::Bookmarks(record).key());
+            delete(core, record);
         } else {
             core.put_state(StateRecord::Bookmarks(record.clone()));
             self.restore(record);
@@ -100,27 +98,10 @@ impl Bookmarks {
         if let Some(key) = self.locks.keys().find(|(name, _)| name == store) {
             return Err(conflict(key));
         }
+        let before = self.saved.len();
         let own = self.saved.extract_if(.., |(name, _), _| name == store);
-        let keys: Vec<_> = own
-            .map(|(_, record)| StateRecord::Bookmarks(record).key())
-            .collect();
-        let count = keys.len();
-        keys.into_iter().for_each(|key| core.delete_state(key));
-        Ok(count)
-    }
-
-    pub fn lock(&mut self, transaction: Serial, records: &[BookmarksRecord]) {
-        (self.locks).extend(
-            records
-                .iter()
-                .map(|record| (record.key.clone(), transaction)),
-        );
-    }
-
-    pub fn unlock(&mut self, records: &[BookmarksRecord]) {
-        for record in records {
-            self.locks.remove(&record.key);
-        }
+        own.for_each(|(_, record)| delete(core, record));
+        Ok(before - self.saved.len())
     }
 
     pub fn check_owner(&self, rights: &Rights, key: &BookmarkKey) -> Result<()> {
@@ -135,11 +116,9 @@ impl Bookmarks {
 
     /// That of the subscription or, for a new one, of another in its store.
     fn owner(&self, key: &BookmarkKey) -> Option<&Account> {
-        let neighbours = [
-            self.saved.range(key..).next(),
-            self.saved.range(..key).next_back(),
-        ];
-        let (_, record) = (neighbours.into_iter().flatten()).find(|(other, _)| other.0 == key.0)?;
+        let next = self.saved.range(key..).take(1);
+        let mut neighbours = next.chain(self.saved.range(..key).next_back());
+        let (_, record) = neighbours.find(|(other, _)| other.0 == key.0)?;
         Some(&record.account)
     }
 
@@ -169,6 +148,10 @@ impl Bookmarks {
         };
         Err(ErrorKind::Full.because(problem))
     }
+}
+
+fn delete(core: &mut Core, record: BookmarksRecord) {
+    core.delete_state(StateRecord::Bookmarks(record).key());
 }
 
 fn check_store_owner(rights: &Rights, owner: &Account, store: &Name) -> Result<()> {

@@ -1,6 +1,9 @@
 //! The log's entries, and how a store gives them back.
 
-use atmiq_proto::model::{BufferType, Result, Serial, Timestamp};
+use atmiq_proto::{
+    format::record::Document,
+    model::{BufferType, Result, Serial, Timestamp},
+};
 use bytes::Bytes;
 
 use super::log::ORIGIN;
@@ -48,6 +51,10 @@ impl Entry {
             data,
             previous: None,
         }
+    }
+
+    pub fn document(&self) -> Document<'_> {
+        Document::new(self.buffer_type, &self.data)
     }
 
     pub fn body(&self) -> (BufferType, Bytes) {

@@ -5,7 +5,7 @@ use atmiq_proto::{
     wire::{Lag, SubscriptionEntry, SubscriptionKey, TopicEntry},
 };
 
-use super::{Topics, interest::Interest};
+use super::{Interest, Subscribers, Topics};
 use crate::{
     admin::{LAG_READS_PER_PAGE, PAGE_LEN, queues::lag_of_queue},
     config::{Object, Permission::*, Rights},
@@ -21,7 +21,7 @@ impl Topics {
         after: Option<u32>,
     ) -> Vec<TopicEntry> {
         let topics = &self.log.topics;
-        let shown = topics.after(after.unwrap_or(0)).filter(|topic| {
+        let shown = (topics.all().skip_while(|topic| Some(topic.id) <= after)).filter(|topic| {
             let may = |permission| rights.allow(permission, Object::Named(topic.name.as_str()));
             // A name with a log and events is listed once.
             let first = topics.named(&topic.name).find(|part| !part.is_vacant());
@@ -42,14 +42,13 @@ impl Topics {
     }
 
     pub(crate) fn subscription_keys(&self) -> impl Iterator<Item = SubscriptionKey> {
-        let of_streams = self.streams.iter().flat_map(|stream| {
+        let Subscribers { feeds, streams } = &self.subscribers;
+        let of_streams = streams.all.iter().flat_map(|(&session, stream)| {
             let (live, consumers) = (stream.subscriptions.keys(), stream.consumers.keys());
-            let session = stream.caller.session;
             (live.map(move |id| SubscriptionKey::Live(session, id.clone())))
                 .chain(consumers.map(move |id| SubscriptionKey::Consumer(session, id.clone())))
         });
-        of_streams
-            .chain((self.feeds.all()).map(|feed| SubscriptionKey::Durable(feed.record.handle.0)))
+        of_streams.chain((feeds.all.keys()).map(|handle| SubscriptionKey::Durable(handle.0)))
     }
 
     /// For a key that was just listed. Adds its work to `reads`.
@@ -60,31 +59,30 @@ impl Topics {
         reads: &mut u64,
         log: &mut dyn BodySource,
     ) -> Result<Option<SubscriptionEntry>> {
-        let stream = |session| self.streams.get(session).expect("it was just listed");
+        let Subscribers { feeds, streams } = &self.subscribers;
+        let mut lag_of = |interest, position| self.lag_in_log(core, interest, position, reads, log);
         let (name, source, target, lag) = match &key {
             SubscriptionKey::Durable(handle) => {
-                let feed = self.feeds.get(Serial(*handle)).expect("it was just listed");
+                let feed = &feeds.all[&Serial(*handle)];
                 let name = feed.record.name.as_ref();
                 let target = match &feed.record.feed.target {
                     FeedTarget::Queue(path, _) => path.to_string(),
                     FeedTarget::Service { name, .. } => format!("service {name}"),
                 };
-                let lag = self.lag_in_log(core, &feed.interest, feed.position(), reads, log)?;
+                let lag = lag_of(&feed.interest, feed.position())?;
                 let name = name.map_or(handle.to_string(), ToString::to_string);
                 (name, feed.interest.describe(), target, lag)
             }
             SubscriptionKey::Live(session, id) => {
-                let open = &stream(*session).subscriptions[id];
-                let lag = self.lag_in_log(core, &open.interest, open.position, reads, log)?;
-                let client = stream(*session).caller.label.to_string();
+                let open = &streams.all[session].subscriptions[id];
+                let lag = lag_of(&open.interest, open.position)?;
+                let client = streams.all[session].caller.label.to_string();
                 (id.to_string(), open.interest.describe(), client, lag)
             }
             SubscriptionKey::Consumer(session, id) => {
-                let queue = stream(*session).consumers[id].queue;
-                let (client, lag) = (
-                    stream(*session).caller.label.to_string(),
-                    lag_of_queue(core, queue),
-                );
+                let queue = streams.all[session].consumers[id].queue;
+                let client = streams.all[session].caller.label.to_string();
+                let lag = lag_of_queue(core, queue);
                 (id.to_string(), core.catalog.describe(queue), client, lag)
             }
             SubscriptionKey::Broker(_) => return Ok(None),
@@ -116,19 +114,17 @@ impl Topics {
         }
         let ahead = (topics.candidates_for(interest)).filter(|topic| topic.head > position);
         for topic in ahead.filter(|topic| interest.covers(&topic.name)) {
+            lag.is_more = lag.messages >= LAG_READS_PER_PAGE;
             let mut after = position;
-            while after < topic.head {
-                lag.is_more = lag.messages >= LAG_READS_PER_PAGE;
-                let marks = match lag.is_more {
-                    true => Vec::new(),
-                    false => log.marks(topic.id, after)?,
-                };
+            while after < topic.head && !lag.is_more {
+                let marks = log.marks(topic.id, after)?;
                 let Some((first, last)) = marks.first().zip(marks.last()) else {
                     break;
                 };
                 lag.seconds = lag.seconds.max(core.now.wall.since(first.at).as_secs());
                 lag.messages += marks.len() as u64;
                 after = last.serial;
+                lag.is_more = after < topic.head && lag.messages >= LAG_READS_PER_PAGE;
             }
         }
         *reads += lag.messages;

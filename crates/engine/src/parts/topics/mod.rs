@@ -27,17 +27,15 @@ use atmiq_proto::{
 pub(crate) use self::access::check_feed;
 use self::{
     bookmarks::Bookmarks,
-    feeds::{Feeds, Outlets},
-    log::Log,
+    feeds::Feeds,
+    interest::Interest,
+    log::{Context, Log, ORIGIN, PRESENT},
+    stored::{Role, Stamp, cost_of_publication},
     streams::Streams,
-    transactions::Pending,
 };
 pub use self::{
     entry::{Entry, EntryKind, LogSource, Mark, TopicId},
-    stored::{
-        BookmarksRecord, FeedRecord, HoldRecord, PreparedRecord, PublisherRecord, TopicRecord,
-        TopicWork,
-    },
+    stored::{BookmarksRecord, FeedRecord, HoldRecord, PublisherRecord, TopicRecord, TopicWork},
 };
 use super::{Part, services::Services};
 use crate::{
@@ -50,16 +48,25 @@ use crate::{
 /// How soon background work reads the store again after a failure.
 const READ_RETRY: Duration = Duration::from_secs(1);
 
+/// A time that has always come.
+const AT_ONCE: Tick = Tick(0);
+
 #[derive(Default)]
 pub(crate) struct Topics {
     log: Log,
-    feeds: Feeds,
-    streams: Streams,
+    subscribers: Subscribers,
     bookmarks: Bookmarks,
     /// By transaction.
-    pending: HashMap<Serial, Pending>,
+    pending: HashMap<Serial, TopicWork>,
     /// The transactions that committed in this step, and whether each is withheld.
     committed: Vec<(Serial, bool)>,
+}
+
+/// Those who read the log, and so decide what may leave it.
+#[derive(Default)]
+struct Subscribers {
+    feeds: Feeds,
+    streams: Streams,
 }
 
 impl Topics {
@@ -72,10 +79,11 @@ impl Topics {
         source: &mut dyn BodySource,
     ) -> Result<Option<Answer>> {
         use TopicRequest::*;
+        let cx = &mut self.log.context(core, source);
+        let Subscribers { feeds, streams } = &mut self.subscribers;
         let reply = match request {
             Stream(request) => {
-                let reply =
-                    (self.streams).handle(core, &mut self.log, (caller, to), request, source)?;
+                let reply = streams.handle(cx, caller, to, request)?;
                 return Ok(reply.map(|reply| Reply::Stream(Box::new(reply)).into()));
             }
             Post(post) => {
@@ -83,9 +91,9 @@ impl Topics {
                 let count = self.accept(core, transaction, post.publication, post.is_event, source);
                 Reply::Number(count? as i64)
             }
-            AddFeed(feed) => Reply::Number(self.feeds.add(core, &self.log, caller, feed.0)?.0),
+            AddFeed(feed) => Reply::Number(feeds.add(cx, caller, feed.0)?.0),
             RemoveFeed(handle) => {
-                self.feeds.cancel(core, &mut self.log, caller, handle.0)?;
+                feeds.cancel(cx, caller, handle.0)?;
                 Reply::Number(1)
             }
             LoadBookmarks(key) => {
@@ -96,9 +104,10 @@ impl Topics {
                 Reply::Bookmarks(self.save_bookmarks(core, caller, save)?, Default::default())
             }
             ClearBookmarks(store) => Reply::Number(self.bookmarks.clear(core, &store.0)? as i64),
-            AboutTopic(about) => Reply::Topic(Box::new(
-                self.administer(core, caller, &about.0, about.1, source)?,
-            )),
+            AboutTopic(about) => {
+                let step = (self.subscribers).administer(cx, &caller.label, &about.0, about.1)?;
+                Reply::Topic(Box::new(step))
+            }
             ListTopics(page) => Reply::Topics(self.list_topics(core, &caller.rights, page.after)),
         };
         Ok(Some(reply.into()))
@@ -106,9 +115,10 @@ impl Topics {
 
     /// Passes a thing that is not of topics.
     pub(crate) fn check_owner(&self, rights: &Rights, thing: Owned) -> Result<()> {
+        let Subscribers { feeds, streams } = &self.subscribers;
         match thing {
-            Owned::Publisher(name) => self.streams.check_name_owner(rights, name),
-            Owned::Feed(handle) => self.feeds.check_owner(rights, handle),
+            Owned::Publisher(name) => streams.check_name_owner(&self.log, rights, name),
+            Owned::Feed(handle) => feeds.check_owner(rights, handle),
             Owned::Bookmarks(key) => self.bookmarks.check_owner(rights, key),
             Owned::BookmarkStore(store) => self.bookmarks.check_store_owners(rights, store),
             Owned::Transaction(_) | Owned::Decision(_) | Owned::Branch(_) => Ok(()),
@@ -119,17 +129,11 @@ impl Topics {
     pub(crate) fn restore(&mut self, core: &mut Core, record: StateRecord) -> Result<()> {
         match record {
             StateRecord::Topic(record) => self.log.restore(record),
-            StateRecord::Publisher(record) => self.streams.publishers.restore(record),
-            StateRecord::Feed(record) => _ = self.feeds.restore(record)?,
+            StateRecord::Publisher(record) => self.log.publishers.restore(record),
+            StateRecord::Feed(record) => _ = self.subscribers.feeds.restore(record)?,
             StateRecord::Bookmarks(record) => self.bookmarks.restore(record),
             StateRecord::Hold(record) => self.restore_hold(core, record),
-            StateRecord::TopicWork(record) if core.transactions.has_work(record.transaction) => {
-                self.restore_work(core, record.transaction, record.work, true)
-            }
-            // Its branch was lost to damage.
-            StateRecord::TopicWork(record) => {
-                core.delete_state(PreparedRecord::key(record.transaction))
-            }
+            StateRecord::TopicWork(serial, work) => self.restore_work(core, serial, work),
             _ => {}
         }
         Ok(())
@@ -145,9 +149,9 @@ impl Topics {
         for (transaction, is_withheld) in std::mem::take(&mut self.committed) {
             self.commit_work(core, transaction, is_withheld, source);
         }
-        self.feeds
-            .follow(&mut Outlets::new(core, services, &mut self.log));
-        self.log.note_damage(core, source);
+        let cx = &mut self.log.context(core, source);
+        self.subscribers.feeds.follow(cx, services);
+        cx.note_damage();
     }
 
     /// Does one bounded step of each long task: replays, queries, retention and catching up. It
@@ -161,11 +165,11 @@ impl Topics {
         if self.next_deadline(core.now.tick) != Some(core.now.tick) {
             return false;
         }
-        self.trim_topics(core, source);
-        let outlets = &mut Outlets::new(core, services, &mut self.log);
-        self.feeds.catch_up(outlets, source);
-        self.log.expire_records(core, source);
-        self.streams.serve(core, &mut self.log, source);
+        let cx = &mut self.log.context(core, source);
+        self.subscribers.trim_topics(cx);
+        self.subscribers.feeds.catch_up(cx, services);
+        cx.expire_records();
+        self.subscribers.streams.serve(cx);
         // Last, since the store shows what it takes out until the batch is written.
         self.discard_entries(core, source);
         true
@@ -174,10 +178,11 @@ impl Topics {
 
 impl Part for Topics {
     fn on(&mut self, core: &mut Core, event: Event) {
+        let Subscribers { feeds, streams } = &mut self.subscribers;
         match event {
-            Event::Arrived(queue) => self.streams.wake_consumers(Some(queue)),
-            Event::Room(_) | Event::DiskRoom => self.feeds.wake(),
-            Event::Disconnected(session) => _ = self.streams.close(core, &mut self.log, session),
+            Event::Arrived(queue) => streams.wake_consumers(Some(queue)),
+            Event::Room(_) | Event::DiskRoom => feeds.wake(),
+            Event::Disconnected(session) => _ = streams.close(core, &mut self.log, session),
             Event::Prepared(transaction) => self.store_work(core, transaction),
             Event::Committed(serial) if self.pending.contains_key(&serial) => {
                 self.committed.push((serial, false))
@@ -186,11 +191,11 @@ impl Part for Topics {
             Event::RolledBack {
                 transaction, cause, ..
             } => {
-                self.take_work(core, transaction);
                 // A lease that ends makes room, even if its message never becomes ready again.
                 if matches!(cause, Cause::TimedOut | Cause::Forced) {
-                    self.streams.wake_consumers(None);
+                    streams.wake_consumers(None);
                 }
+                self.take_work(core, transaction);
             }
             Event::Merged { from, into } => self.merge_work(core, from, into),
             Event::Released(transaction) => self.end_hold(core, transaction),
@@ -202,37 +207,37 @@ impl Part for Topics {
     fn configure(&mut self, core: &mut Core, _: bool) {
         self.log.topics.trim_all_now();
         self.log.purge_old_records(core);
-        self.feeds.configure(core, &mut self.log);
+        self.subscribers.feeds.configure(core, &mut self.log);
     }
 
     fn next_deadline(&self, now: Tick) -> Option<Tick> {
-        let (log, feeds) = (self.log.next_deadline(now), self.feeds.next_deadline());
-        let all = [log, feeds, self.streams.next_deadline(now)];
+        let Subscribers { feeds, streams } = &self.subscribers;
+        let log = self.log.next_deadline(now);
+        let all = [log, feeds.catch_up_at, streams.timers.next()];
         Some(all.into_iter().flatten().min()?.max(now))
     }
 
     fn seal(&mut self, core: &mut Core) {
-        self.streams.publishers.seal(core);
         if self.log.seal(core) {
-            self.streams.wake_waiting();
+            self.subscribers.streams.wake_waiting();
         }
-        self.feeds.seal(core);
+        self.subscribers.feeds.seal(core);
     }
 
     fn enforce(&mut self, core: &mut Core, caller: &Caller) {
-        self.streams.enforce(core, &mut self.log, caller);
+        (self.subscribers.streams).enforce(core, &mut self.log, caller);
     }
 
     fn describe_client(&self, session: SessionId, entry: &mut ClientEntry) {
-        let stream = self.streams.get(session);
+        let stream = self.subscribers.streams.all.get(&session);
         entry.subscriptions =
             stream.map_or(0, |it| it.subscriptions.len() + it.consumers.len()) as u64;
     }
 
     fn describe_transaction(&self, _: &Core, status: &mut TransactionStatus) {
         let serial = status.id.serial;
-        let open = (self.pending.get(&serial)).map(|it| it.work.publications.len() as u64);
-        let withheld = self.log.holds.get(serial).filter(|hold| !hold.is_discarded);
+        let open = (self.pending.get(&serial)).map(|it| it.publications.len() as u64);
+        let withheld = self.log.holds.of(serial).filter(|hold| !hold.is_discarded);
         status.publishes = open.or(withheld.map(|hold| hold.count)).unwrap_or(0);
     }
 }

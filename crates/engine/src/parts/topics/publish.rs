@@ -10,11 +10,7 @@ use atmiq_proto::{
 };
 use serde::de::IgnoredAny;
 
-use super::{
-    Entry, Topics,
-    log::Log,
-    stored::{Role, cost_of_publication},
-};
+use super::{Context, Entry, Log, Role, Subscribers, Topics, cost_of_publication};
 use crate::{core::Core, record::BodySource};
 
 const MAX_KEY_LEN: usize = 1024;
@@ -32,7 +28,8 @@ impl Topics {
 
     /// Whether the topic is configured, or a durable subscription covers it.
     pub(crate) fn is_wanted(&self, core: &Core, topic: &Name) -> bool {
-        core.config.topics.contains_key(topic) || self.feeds.covering(topic).next().is_some()
+        core.config.topics.contains_key(topic)
+            || self.subscribers.feeds.covering(topic).next().is_some()
     }
 
     /// Posts an event, which is no delta, when `transaction` commits.
@@ -43,7 +40,9 @@ impl Topics {
         event: Publication,
     ) -> Result<()> {
         let event = vet(core, &self.log, event)?;
-        self.stage(core, transaction, event, true, None)
+        self.log.claims.claim(core, transaction, &event, None)?;
+        self.add_work(core, transaction, (event, true));
+        Ok(())
     }
 
     /// Gives the number of feeds that the message is for.
@@ -58,30 +57,37 @@ impl Topics {
         let publication = vet(core, &self.log, publication)?;
         core.transactions
             .check_room(&core.config, transaction, publication.data.len() as u32)?;
-        let count = self.feeds.count_wanting(&publication);
+        let count = self.subscribers.feeds.count_wanting(&publication);
+        let cx = &mut self.log.context(core, source);
         match transaction {
-            Some(serial) => self.stage(core, serial, publication, is_event, Some(source))?,
-            None if is_event && is_passing(core, &publication) => {
-                self.append_event(core, publication, count > 0)
+            Some(serial) => {
+                cx.reserve(serial, &publication)?;
+                self.add_work(core, serial, (publication, is_event));
             }
-            None => drop(self.log.publish(core, publication, source)?),
+            None if is_event && is_passing(cx.core, &publication) => {
+                self.subscribers.append_event(cx, publication, false)
+            }
+            None => drop(cx.publish(publication)?),
         }
         Ok(count)
     }
+}
 
-    /// Keeps it if `is_needed`, or if a stream may want it.
-    pub(super) fn append_event(&mut self, core: &mut Core, event: Publication, is_needed: bool) {
+impl Subscribers {
+    /// Keeps it if `is_needed`, or if a subscription may want it.
+    pub(super) fn append_event(&self, cx: &mut Context, event: Publication, is_needed: bool) {
         let is_followed = self.streams.earliest_position(&event.topic).is_some();
-        let id = self.log.open(core, event.topic, Role::Events);
-        let is_awaited = self.log.topics.awaits_followers(id);
-        let topic = self.log.topics.change(id);
+        let is_needed = is_needed || self.feeds.count_wanting(&event) > 0;
+        let id = cx.open(event.topic, Role::Events);
+        let is_awaited = cx.log.topics.awaits_followers(id);
+        let topic = cx.log.topics.change(id);
         topic.is_followed |= is_followed;
         // Trimming goes in order, so none is dropped ahead of one that is kept.
         if is_needed || is_followed || is_awaited || topic.bytes > 0 {
-            let entry = Entry::published(id, event.buffer_type, event.data, core.now.wall);
-            self.log.append(core, entry, None);
+            let entry = Entry::published(id, event.buffer_type, event.data, cx.core.now.wall);
+            cx.append(entry, None);
         } else {
-            self.log.skip(core, id);
+            cx.skip(id);
         }
     }
 }
@@ -128,14 +134,13 @@ fn check_json(data: &[u8]) -> Result<()> {
         let place = cause.valid_up_to() + 1;
         invalid(format!("the body is not JSON: byte {place} is not UTF-8"))
     })?;
-    serde_json::from_str::<IgnoredAny>(text)
-        .map(drop)
-        .map_err(|cause| {
-            let cause = cause.to_string().replace(" at line 1 column", " at column");
-            invalid(format!(
-                "the body is not JSON: {cause}; other text has the type STRING"
-            ))
-        })
+    serde_json::from_str::<IgnoredAny>(text).map_err(|cause| {
+        let cause = cause.to_string().replace(" at line 1 column", " at column");
+        invalid(format!(
+            "the body is not JSON: {cause}; other text has the type STRING"
+        ))
+    })?;
+    Ok(())
 }
 
 pub(super) fn not_keyed(topic: &Name) -> Error {

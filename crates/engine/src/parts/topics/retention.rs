@@ -2,8 +2,8 @@
 
 use atmiq_proto::model::{Name, Result, Serial};
 
-use super::{Mark, READ_RETRY, TopicId, Topics, stored::Role};
-use crate::{core::Core, record::BodySource};
+use super::{Context, Log, Mark, READ_RETRY, Role, Subscribers, TopicId};
+use crate::core::Core;
 
 const TRIMMED_AT_ONCE: u64 = 512 << 10;
 
@@ -20,36 +20,31 @@ pub(super) struct Trimmed {
     may_go_on: bool,
 }
 
-impl Topics {
+impl Subscribers {
     /// Trims at most a page of each topic that is due.
-    pub(super) fn trim_topics(&mut self, core: &mut Core, source: &mut dyn BodySource) {
-        for id in self.log.topics.take_due(core.now.tick) {
-            let trimmed = match self.log.topics.get(id).role {
-                Role::Log => self.apply_retention(core, id, source),
-                Role::Events => self.trim_events(core, id, source),
+    pub(super) fn trim_topics(&mut self, cx: &mut Context) {
+        for id in cx.log.topics.take_due(cx.core.now.tick) {
+            let trimmed = match cx.log.topics.get(id).role {
+                Role::Log => self.apply_retention(cx, id),
+                Role::Events => self.trim_events(cx, id),
                 Role::Deleted => Ok(()),
             };
             if let Err(cause) = trimmed {
-                tracing::error!(topic = %self.log.topics.get(id).name, "cannot apply retention: {cause}");
-                (self.log.topics).trim_at(id, Some(core.now.tick.after(READ_RETRY)));
+                tracing::error!(topic = %cx.log.topics.get(id).name, "cannot apply retention: {cause}");
+                (cx.log.topics).trim_at(id, Some(cx.core.now.tick.after(READ_RETRY)));
             }
         }
     }
 
     /// Whatever it changes brings it back after the commit.
-    fn apply_retention(
-        &mut self,
-        core: &mut Core,
-        id: TopicId,
-        source: &mut dyn BodySource,
-    ) -> Result<()> {
-        let config = core.config.topic(&self.log.topics.get(id).name);
+    fn apply_retention(&mut self, cx: &mut Context, id: TopicId) -> Result<()> {
+        let config = cx.core.config.topic(&cx.log.topics.get(id).name);
         let (max_age, max_bytes) = (config.max_age, config.max_bytes);
         if max_age.is_none() && max_bytes.is_none() {
             return Ok(());
         }
         let mut next_due = None;
-        self.trim_while(core, id, source, |core, mark, bytes| {
+        self.trim_while(cx, id, |core, mark, bytes| {
             let due = max_age.map(|age| mark.at.after(age));
             let now = core.eras.now_for(mark.serial, core.now);
             let stays =
@@ -57,19 +52,14 @@ impl Topics {
             next_due = due.filter(|_| stays).map(|due| now.deadline(due).tick);
             !stays
         })?;
-        self.log.topics.trim_at(id, next_due);
+        cx.log.topics.trim_at(id, next_due);
         Ok(())
     }
 
-    fn trim_events(
-        &mut self,
-        core: &mut Core,
-        id: TopicId,
-        source: &mut dyn BodySource,
-    ) -> Result<()> {
-        let topics = &mut self.log.topics;
+    fn trim_events(&mut self, cx: &mut Context, id: TopicId) -> Result<()> {
+        let topics = &mut cx.log.topics;
         if topics.awaits_followers(id) {
-            topics.trim_soon(id, core.now.tick);
+            topics.trim_soon(id, cx.core.now.tick);
             return Ok(());
         }
         let topic = topics.get(id);
@@ -80,37 +70,33 @@ impl Topics {
         if topic.is_followed != read_through.is_some() {
             topics.change(id).is_followed = read_through.is_some();
         }
-        let most = MOST_FOR_STREAMS.max(4 * core.config.max_message_size);
-        let trimmed = self.trim_while(core, id, source, |_, mark, bytes| {
+        let most = MOST_FOR_STREAMS.max(4 * cx.core.config.max_message_size);
+        let trimmed = self.trim_while(cx, id, |_, mark, bytes| {
             bytes > most || read_through.is_none_or(|position| mark.serial <= position)
         })?;
         if trimmed.may_go_on {
-            self.log.topics.trim_now(id);
+            cx.log.topics.trim_now(id);
         }
         Ok(())
     }
 
     /// The position after which a topic must stay: it is withheld, or a feed has yet to deliver it.
-    pub(super) fn spared_after(&self, topic: &Name) -> Option<Serial> {
-        let of_feeds = self
-            .feeds
-            .covering(topic)
-            .filter_map(|feed| feed.position());
-        of_feeds.chain(self.log.holds.position_in(topic)).min()
+    pub(super) fn spared_after(&self, log: &Log, topic: &Name) -> Option<Serial> {
+        let of_feeds = (self.feeds.covering(topic)).filter_map(|feed| feed.position());
+        of_feeds.chain(log.holds.position_in(topic)).min()
     }
 
     /// Takes at most a page of the oldest entries, and none that is spared. `may_go` is also
     /// given the size of the log from that entry on.
     pub(super) fn trim_while(
         &mut self,
-        core: &mut Core,
+        cx: &mut Context,
         id: TopicId,
-        source: &mut dyn BodySource,
         mut may_go: impl FnMut(&Core, &Mark, u64) -> bool,
     ) -> Result<Trimmed> {
-        let mut record = self.log.topics.get(id).clone();
-        let spared_after = self.spared_after(&record.name);
-        let marks = source.marks(id, record.trimmed_through)?;
+        let mut record = cx.log.topics.get(id).clone();
+        let spared_after = self.spared_after(cx.log, &record.name);
+        let marks = cx.source.marks(id, record.trimmed_through)?;
         let (mut trimmed, mut written) = (Trimmed::default(), 0);
         for mark in &marks {
             // Each page that held an entry is written to the store's log, where a full disk has little room.
@@ -119,7 +105,7 @@ impl Topics {
                 break;
             }
             trimmed.may_go_on = spared_after.is_none_or(|position| mark.serial <= position)
-                && may_go(core, mark, record.bytes);
+                && may_go(cx.core, mark, record.bytes);
             if !trimmed.may_go_on {
                 break;
             }
@@ -131,9 +117,9 @@ impl Topics {
         if trimmed.entries > 0 {
             // Entries before the first mark are damaged, and stay.
             let run = marks[0].serial..=record.trimmed_through;
-            self.log.erase(core, id, run, trimmed.bytes);
-            (self.streams).end_subscriptions(core, &mut self.log, |_, open| open.loss_in(&record));
-            *self.log.topics.change(id) = record;
+            cx.erase(id, run, trimmed.bytes);
+            (self.streams).end_subscriptions(cx.core, cx.log, |_, open| open.loss_in(&record));
+            *cx.log.topics.change(id) = record;
         }
         Ok(trimmed)
     }

@@ -9,7 +9,7 @@ use atmiq_proto::model::{
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::{Entry, TopicId, log::ORIGIN};
+use super::{Entry, Interest, TopicId, log::ORIGIN};
 use crate::core::cost_of_row;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -101,24 +101,6 @@ pub struct FeedRecord {
     pub matches_characters: bool,
 }
 
-impl FeedRecord {
-    pub(super) fn new(
-        handle: Serial,
-        name: Option<Name>,
-        feed: Feed,
-        maker: Option<Principal>,
-    ) -> Self {
-        Self {
-            handle,
-            name,
-            feed,
-            behind: None,
-            maker,
-            matches_characters: true,
-        }
-    }
-}
-
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct BookmarksRecord {
     pub key: BookmarkKey,
@@ -131,34 +113,30 @@ pub struct BookmarksRecord {
 /// A transaction's work on topics. It reaches the log only at commit.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct TopicWork {
-    /// Each with its key worked out.
-    pub publications: Vec<Publication>,
-    /// The rising places of those that were posted as events.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub events: Vec<usize>,
+    /// Each with its key worked out, and whether it was posted as an event.
+    pub publications: Vec<(Publication, bool)>,
     pub bookmarks: Vec<BookmarksRecord>,
+    /// From then on it is stored.
+    #[serde(skip)]
+    pub is_prepared: bool,
 }
 
-/// The work of a prepared branch.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct PreparedRecord {
-    pub transaction: Serial,
-    pub work: TopicWork,
-}
-
-impl PreparedRecord {
+impl TopicWork {
     pub fn key(transaction: Serial) -> String {
         format!("topic work {}", transaction.0)
     }
 
     /// JSON takes up to four characters for a byte.
     pub fn disk_cost(&self) -> u64 {
-        cost_of_row(0) + 4 * (self.work.publications.iter().map(cost_of_publication)).sum::<u64>()
+        let publications = self.publications.iter();
+        publications.fold(cost_of_row(0), |sum, (one, _)| {
+            sum + 4 * cost_of_publication(one)
+        })
     }
 }
 
 /// A keyed one is stored as an entry and as a record, and again when it is replaced.
-pub(super) fn cost_of_publication(publication: &Publication) -> u64 {
+pub fn cost_of_publication(publication: &Publication) -> u64 {
     match &publication.key {
         Some(key) => 3 * cost_of_row(publication.data.len() + 2 * key.len()),
         None => cost_of_row(publication.data.len()),
@@ -175,10 +153,8 @@ pub struct HoldRecord {
     pub count: u64,
     pub topics: BTreeSet<Name>,
     /// By entry, what it takes to put back the record that it replaced. The entry has the body.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub replaced: BTreeMap<Serial, Stamp>,
     /// Set once an operator has rolled it back.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub is_discarded: bool,
 }
 
@@ -200,6 +176,10 @@ impl HoldRecord {
     pub fn disk_cost(&self) -> u64 {
         let names = self.topics.iter().map(|name| name.as_str().len() + 3);
         cost_of_row(names.sum::<usize>() + 80 * self.replaced.len())
+    }
+
+    pub(super) fn stops(&self, reader: &Interest) -> bool {
+        self.topics.iter().any(|topic| reader.covers(topic))
     }
 
     /// The record that was there before one of its entries.

@@ -16,31 +16,96 @@ use atmiq_proto::{
 
 use super::{Feeds, RunningFeed};
 use crate::{
-    core::{Caller, Core, Tick},
+    core::Caller,
     parts::{
         services::{Notice, Notification, Services, Ticket},
-        topics::{Entry, EntryKind, READ_RETRY, log::Log},
+        topics::{AT_ONCE, Context, Entry, EntryKind, READ_RETRY},
     },
-    record::BodySource,
 };
 
 /// Of one feed's calls. Later events wait in the log.
 const MAX_QUEUED_CALLS: usize = 512;
 const MAX_QUEUED_BYTES: usize = 1 << 20;
 
-/// The log, and where its entries go.
-pub(in super::super) struct Outlets<'a> {
-    core: &'a mut Core,
-    services: &'a mut Services,
-    log: &'a mut Log,
-}
+impl Feeds {
+    /// Has those that are behind try again.
+    pub fn wake(&mut self) {
+        if self.all.values().any(|feed| feed.read_through.is_some()) {
+            self.catch_up_at = Some(AT_ONCE);
+        }
+    }
 
-impl<'a> Outlets<'a> {
-    pub fn new(core: &'a mut Core, services: &'a mut Services, log: &'a mut Log) -> Self {
-        Self {
-            core,
-            services,
-            log,
+    /// Gives new entries to the feeds that are not behind.
+    pub fn follow(&mut self, cx: &mut Context, services: &mut Services) {
+        self.hear(cx, services);
+        let count = cx.log.fresh_entries().len();
+        let new = std::mem::replace(&mut self.offered, count)..count;
+        if self.all.is_empty() || new.is_empty() {
+            return;
+        }
+        for index in new {
+            let entry = Arc::clone(&cx.log.fresh_entries()[index]);
+            let body = entry.document();
+            for feed in self.all.values_mut() {
+                feed.offer(cx, services, &entry, &body);
+            }
+        }
+        self.remove_ended(cx);
+        self.hear(cx, services);
+    }
+
+    /// Gives a page to each feed that is behind.
+    pub fn catch_up(&mut self, cx: &mut Context, services: &mut Services) {
+        let now = cx.core.now.tick;
+        if self.catch_up_at.take_if(|tick| *tick <= now).is_none() {
+            return;
+        }
+        for feed in self.all.values_mut() {
+            match feed.deliver_page(cx, services) {
+                Ok(false) => {}
+                Ok(true) => self.catch_up_at = Some(AT_ONCE),
+                Err(cause) => {
+                    tracing::debug!("a durable subscription is still behind: {cause}");
+                    // Room in a queue gives a signal, and a store that reads again gives none.
+                    if cause.kind() == ErrorKind::Storage {
+                        self.catch_up_at.get_or_insert(now.after(READ_RETRY));
+                    }
+                }
+            }
+        }
+        self.remove_ended(cx);
+    }
+
+    fn remove_ended(&mut self, cx: &mut Context) {
+        while let Some(feed) = self.all.values().find(|feed| feed.has_ended) {
+            self.remove(cx.core, cx.log, feed.record.handle);
+        }
+    }
+
+    fn hear(&mut self, cx: &mut Context, services: &mut Services) {
+        for notice in services.take_notices() {
+            match notice {
+                Notice::Ready => self.wake(),
+                Notice::Taken(Ticket(handle, entry)) => {
+                    if let Some(feed) = self.all.get_mut(&handle)
+                        && let Some((topic, bytes)) = feed.queued.remove(&entry)
+                    {
+                        feed.queued_bytes -= bytes;
+                        cx.trim_soon(topic);
+                        self.has_sent = true;
+                        self.catch_up_at =
+                            feed.read_through.and(Some(AT_ONCE)).or(self.catch_up_at);
+                    }
+                }
+                Notice::Returned { ticket, service } => match self.all.get_mut(&ticket.0) {
+                    // All its calls are withdrawn together, and are made again from the log.
+                    Some(feed) => {
+                        (feed.read_through, feed.stuck_on) = (feed.position(), None);
+                        (feed.queued, feed.queued_bytes) = Default::default();
+                    }
+                    None => services.count_dropped(&service, 1, "its subscription has ended"),
+                },
+            }
         }
     }
 }
@@ -51,90 +116,47 @@ impl RunningFeed {
         self.queued.len() < MAX_QUEUED_CALLS / divisor
             && self.queued_bytes < MAX_QUEUED_BYTES / divisor
     }
-}
 
-impl Feeds {
-    /// Has those that are behind try again.
-    pub fn wake(&mut self) {
-        if self.all.values().any(|feed| feed.read_through.is_some()) {
-            self.catch_up_at = Some(Tick::default());
-        }
+    fn covers(&self, cx: &Context, entry: &Entry) -> bool {
+        self.interest.covers(&cx.log.topics.get(entry.topic).name)
     }
 
-    pub fn next_deadline(&self) -> Option<Tick> {
-        self.catch_up_at
+    fn wants(&self, entry: &Entry, body: &Document) -> bool {
+        entry.kind == EntryKind::Published && self.interest.passes(body)
     }
 
-    /// Gives new entries to the feeds that are not behind.
-    pub fn follow(&mut self, cx: &mut Outlets) {
-        self.hear_services(cx);
-        let count = cx.log.fresh_entries().len();
-        let first = std::mem::replace(&mut self.offered, count);
-        if self.all.is_empty() || first == count {
-            return;
-        }
-        for index in first..count {
-            let entry = Arc::clone(&cx.log.fresh_entries()[index]);
-            self.offer(cx, &entry);
-        }
-        self.hear_services(cx);
-    }
-
-    fn offer(&mut self, cx: &mut Outlets, entry: &Arc<Entry>) {
-        let body = Document::new(entry.buffer_type, &entry.data);
-        let before = Serial(entry.serial.0 - 1);
-        let covering = self.covering(&cx.log.topics.get(entry.topic).name);
-        let current = covering.filter(|feed| feed.read_through.is_none());
-        for handle in current.map(|feed| feed.record.handle).collect::<Vec<_>>() {
-            let interest = &self.all[&handle].interest;
-            if (cx.log.holds.position_for(interest)).is_some_and(|held| held < entry.serial) {
-                self.set_position(handle, Some(before), None);
-            } else if entry.kind == EntryKind::Published
-                && interest.passes(&body)
-                && let Err(cause) = self.deliver(cx, handle, entry)
-                && self.all.contains_key(&handle)
-            {
-                tracing::warn!("a durable subscription has fallen behind: {cause}");
-                self.set_position(handle, Some(before), Some(entry));
-            }
-        }
-    }
-
-    /// Gives a page to each feed that is behind.
-    pub fn catch_up(&mut self, cx: &mut Outlets, source: &mut dyn BodySource) {
-        let now = cx.core.now.tick;
-        if self.catch_up_at.take_if(|tick| *tick <= now).is_none() {
-            return;
-        }
-        let ready = self.all.values().filter(|feed| feed.has_queued_under(2));
-        let behind = ready.filter_map(|feed| Some((feed.record.handle, feed.read_through?)));
-        for (handle, position) in behind.collect::<Vec<_>>() {
-            if let Err(cause) = self.deliver_page(cx, handle, position, source) {
-                tracing::debug!("a durable subscription is still behind: {cause}");
-                // Room in a queue gives a signal, and a store that reads again gives none.
-                if cause.kind() == ErrorKind::Storage {
-                    self.catch_up_at.get_or_insert(now.after(READ_RETRY));
-                }
-            }
-        }
-    }
-
-    fn deliver_page(
+    fn offer(
         &mut self,
-        cx: &mut Outlets,
-        handle: Serial,
-        mut position: Serial,
-        source: &mut dyn BodySource,
-    ) -> Result<()> {
-        if let Some(entry) = self.all[&handle].stuck_on.clone() {
-            self.deliver(cx, handle, &entry)?;
-            position = entry.serial;
-            cx.log.topics.trim_soon(entry.topic, cx.core.now.tick);
-            self.set_position(handle, Some(position), None);
+        cx: &mut Context,
+        services: &mut Services,
+        entry: &Arc<Entry>,
+        body: &Document,
+    ) {
+        if self.read_through.is_some() || !self.covers(cx, entry) {
+            return;
         }
-        let interest = &self.all[&handle].interest;
-        let held = cx.log.holds.position_for(interest);
-        let page = cx.log.page(interest, position, source)?;
+        if (cx.log.holds.position_for(&self.interest)).is_some_and(|held| held < entry.serial) {
+            self.read_through = Some(Serial(entry.serial.0 - 1));
+        } else if self.wants(entry, body)
+            && let Err(cause) = self.deliver(cx, services, entry)
+            && !self.has_ended
+        {
+            tracing::warn!("a durable subscription has fallen behind: {cause}");
+        }
+    }
+
+    /// Says whether there may be another.
+    fn deliver_page(&mut self, cx: &mut Context, services: &mut Services) -> Result<bool> {
+        let Some(mut position) = self.read_through.filter(|_| self.has_queued_under(2)) else {
+            return Ok(false);
+        };
+        if let Some(entry) = self.stuck_on.take() {
+            self.deliver(cx, services, &entry)?;
+            (position, self.read_through) = (entry.serial, Some(entry.serial));
+            cx.trim_soon(entry.topic);
+        }
+        let held = cx.log.holds.position_for(&self.interest);
+        let page = cx.page(&self.interest, position)?;
         let is_last = page.is_empty();
         let mut entries: Vec<_> = page.into_iter().map(Arc::new).collect();
         if is_last {
@@ -143,51 +165,51 @@ impl Feeds {
             entries.extend(fresh.filter(|entry| is_due(entry.serial)).cloned());
         }
         for entry in entries {
-            let interest = &self.all[&handle].interest;
-            let is_covered = interest.covers(&cx.log.topics.get(entry.topic).name);
-            if is_covered {
-                cx.log.topics.trim_soon(entry.topic, cx.core.now.tick);
-            }
-            if is_covered
-                && entry.kind == EntryKind::Published
-                && interest.passes(&Document::new(entry.buffer_type, &entry.data))
-            {
-                (self.deliver(cx, handle, &entry))
-                    .inspect_err(|_| self.set_position(handle, Some(position), Some(&entry)))?;
+            if self.covers(cx, &entry) {
+                cx.trim_soon(entry.topic);
+                if self.wants(&entry, &entry.document()) {
+                    self.deliver(cx, services, &entry)?;
+                }
             }
             position = entry.serial;
         }
-        if is_last {
-            self.set_position(handle, held.map(|held| held.max(position)), None);
-        } else {
-            self.set_position(handle, Some(position), None);
-            self.catch_up_at = Some(Tick::default());
-        }
-        Ok(())
+        self.read_through = match is_last {
+            true => held.map(|held| held.max(position)),
+            false => Some(position),
+        };
+        Ok(!is_last)
     }
 
-    /// An error says why the entry must wait in the log.
-    fn deliver(&mut self, cx: &mut Outlets, handle: Serial, entry: &Entry) -> Result<()> {
+    /// If it fails, the feed stays behind at this entry.
+    fn deliver(
+        &mut self,
+        cx: &mut Context,
+        services: &mut Services,
+        entry: &Arc<Entry>,
+    ) -> Result<()> {
+        self.send(cx, services, entry).inspect_err(|_| {
+            self.read_through = Some(Serial(entry.serial.0 - 1));
+            self.stuck_on = Some(Arc::clone(entry));
+        })
+    }
+
+    fn send(&mut self, cx: &mut Context, services: &mut Services, entry: &Entry) -> Result<()> {
         let sender: Arc<str> = format!("topic={}", cx.log.topics.get(entry.topic).name).into();
-        let feed = self.all.get_mut(&handle).expect("it was just listed");
-        let (service, persists) = match feed.record.feed.target.clone() {
+        let (service, persists) = match self.record.feed.target.clone() {
+            FeedTarget::Service { name, persists } => (name, persists),
             FeedTarget::Queue(path, mut message) => {
                 (message.content.buffer_type, message.content.data) = entry.body();
                 let caller = Caller::unlimited(0, sender);
                 return cx.core.enqueue(&caller, None, &path, *message).map(drop);
             }
-            FeedTarget::Service { name, persists } if persists || cx.services.may_return(&name) => {
-                (name, persists)
-            }
-            FeedTarget::Service { name, .. } => {
-                let cause =
-                    "the service is gone, so its subscription has ended, with any later events";
-                cx.services.count_dropped(&name, 1, cause);
-                self.remove(cx.core, cx.log, handle);
-                return Err(ErrorKind::NoService.because(cause));
-            }
         };
-        if !feed.has_queued_under(1) {
+        if !(persists || services.may_return(&service)) {
+            let cause = "the service is gone, so its subscription has ended, with any later events";
+            services.count_dropped(&service, 1, cause);
+            self.has_ended = true;
+            return Err(ErrorKind::NoService.because(cause));
+        }
+        if !self.has_queued_under(1) {
             let cause = format!("its service, {service}, is not keeping up");
             return Err(ErrorKind::Busy.because(cause));
         }
@@ -196,55 +218,11 @@ impl Feeds {
             content: Content::new(entry.buffer_type, entry.data.clone()),
             sender,
             persists,
-            ticket: Ticket(handle, entry.serial),
+            ticket: Ticket(self.record.handle, entry.serial),
         };
-        cx.services.notify(cx.core, call)?;
-        (feed.queued).insert(entry.serial, (entry.topic, entry.data.len()));
-        feed.queued_bytes += entry.data.len();
-        self.moved.insert(handle);
+        services.notify(cx.core, call)?;
+        (self.queued).insert(entry.serial, (entry.topic, entry.data.len()));
+        self.queued_bytes += entry.data.len();
         Ok(())
-    }
-
-    fn hear_services(&mut self, cx: &mut Outlets) {
-        for notice in cx.services.take_notices() {
-            match notice {
-                Notice::Ready => self.wake(),
-                Notice::Taken(Ticket(handle, entry)) => self.note_taken(cx, handle, entry),
-                Notice::Returned { ticket, service } => match self.all.get_mut(&ticket.0) {
-                    // All its calls are withdrawn together, and are made again from the log.
-                    Some(feed) => {
-                        (feed.read_through, feed.stuck_on) = (feed.position(), None);
-                        (feed.queued, feed.queued_bytes) = Default::default();
-                    }
-                    None => (cx.services).count_dropped(&service, 1, "its subscription has ended"),
-                },
-            }
-        }
-    }
-
-    fn note_taken(&mut self, cx: &mut Outlets, handle: Serial, entry: Serial) {
-        if let Some(feed) = self.all.get_mut(&handle)
-            && let Some((topic, bytes)) = feed.queued.remove(&entry)
-        {
-            feed.queued_bytes -= bytes;
-            if feed.read_through.is_some() {
-                self.catch_up_at = Some(Tick::default());
-            }
-            cx.log.topics.trim_soon(topic, cx.core.now.tick);
-            self.moved.insert(handle);
-            self.has_sent = true;
-        }
-    }
-
-    fn set_position(
-        &mut self,
-        handle: Serial,
-        read_through: Option<Serial>,
-        stuck_on: Option<&Arc<Entry>>,
-    ) {
-        if let Some(feed) = self.all.get_mut(&handle) {
-            (feed.read_through, feed.stuck_on) = (read_through, stuck_on.cloned());
-            self.moved.insert(handle);
-        }
     }
 }

@@ -2,10 +2,7 @@
 
 mod delivery;
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-};
+use std::{collections::BTreeMap, sync::Arc};
 
 use atmiq_proto::{
     format::record::{Condition, Document},
@@ -14,12 +11,10 @@ use atmiq_proto::{
     },
 };
 
-pub(super) use self::delivery::Outlets;
-use super::{access::check_feed, interest::Interest, log::Log, stored::FeedRecord};
+use super::{Context, Entry, FeedRecord, Interest, Log, TopicId, check_feed};
 use crate::{
     config::Rights,
     core::{Caller, Core, Tick},
-    parts::topics::{Entry, TopicId},
     record::StateRecord,
 };
 
@@ -27,13 +22,11 @@ const MAX_FEEDS: usize = 10_000;
 
 #[derive(Default)]
 pub(super) struct Feeds {
-    all: BTreeMap<Serial, RunningFeed>,
+    pub all: BTreeMap<Serial, RunningFeed>,
     /// How many of this batch's entries they have been offered.
     offered: usize,
     /// When those that are behind next try to catch up.
-    catch_up_at: Option<Tick>,
-    /// Those whose positions may not be the stored ones.
-    moved: BTreeSet<Serial>,
+    pub catch_up_at: Option<Tick>,
     /// Whether a server has taken an event in this batch.
     has_sent: bool,
 }
@@ -48,6 +41,8 @@ pub(super) struct RunningFeed {
     /// The entries whose calls no server has taken.
     queued: BTreeMap<Serial, (TopicId, usize)>,
     queued_bytes: usize,
+    /// Set once its service has gone for good.
+    has_ended: bool,
 }
 
 impl RunningFeed {
@@ -79,6 +74,17 @@ impl RunningFeed {
     }
 }
 
+fn new_record(handle: Serial, feed: Feed, maker: Option<Principal>) -> FeedRecord {
+    FeedRecord {
+        handle,
+        name: None,
+        feed,
+        behind: None,
+        maker,
+        matches_characters: true,
+    }
+}
+
 /// Whether they differ at most in whose rules their filters follow.
 fn is_written_alike(one: &Feed, other: &Feed) -> bool {
     let [ours, theirs] = [one, other].map(|feed| {
@@ -90,14 +96,6 @@ fn is_written_alike(one: &Feed, other: &Feed) -> bool {
 }
 
 impl Feeds {
-    pub fn get(&self, handle: Serial) -> Option<&RunningFeed> {
-        self.all.get(&handle)
-    }
-
-    pub fn all(&self) -> impl Iterator<Item = &RunningFeed> {
-        self.all.values()
-    }
-
     pub fn covering(&self, topic: &Name) -> impl Iterator<Item = &RunningFeed> {
         self.all.values().filter(|feed| feed.interest.covers(topic))
     }
@@ -133,19 +131,14 @@ impl Feeds {
             read_through,
             queued,
             queued_bytes,
+            has_ended: false,
         }))
     }
 
     /// The same feed again gives the same handle, so a program may subscribe at every start.
-    pub fn add(
-        &mut self,
-        core: &mut Core,
-        log: &Log,
-        caller: &Caller,
-        feed: Feed,
-    ) -> Result<Serial> {
+    pub fn add(&mut self, cx: &mut Context, caller: &Caller, feed: Feed) -> Result<Serial> {
         if let FeedTarget::Queue(path, _) = &feed.target {
-            core.catalog.look_up(path)?;
+            cx.core.catalog.look_up(path)?;
         }
         feed.filter.iter().try_for_each(Condition::check_new)?;
         let maker = caller.as_maker();
@@ -167,51 +160,40 @@ impl Feeds {
                     "there are {MAX_FEEDS} durable subscriptions already"
                 )));
             }
-            None => core.new_serial(),
+            None => cx.core.new_serial(),
         };
-        self.put(core, log, FeedRecord::new(handle, None, feed, maker))?;
+        self.put(cx.core, cx.log, new_record(handle, feed, maker))?;
         Ok(handle)
     }
 
     pub fn check_owner(&self, rights: &Rights, handle: i64) -> Result<()> {
-        self.get(Serial(handle)).map_or(Ok(()), |feed| {
+        self.all.get(&Serial(handle)).map_or(Ok(()), |feed| {
             let owner = feed.interest.reader.account();
             rights.check_owner(owner, format_args!("subscription {handle}"))
         })
     }
 
-    pub fn cancel(
-        &mut self,
-        core: &mut Core,
-        log: &mut Log,
-        caller: &Caller,
-        handle: i64,
-    ) -> Result<()> {
-        let feed = (self.get(Serial(handle))).filter(|feed| feed.record.name.is_none());
+    pub fn cancel(&mut self, cx: &mut Context, caller: &Caller, handle: i64) -> Result<()> {
+        let feed = (self.all.get(&Serial(handle))).filter(|feed| feed.record.name.is_none());
         let feed = feed.ok_or_else(|| invalid(format!("there is no subscription {handle}")))?;
         let (owner, by) = (feed.interest.reader.account(), &*caller.label);
         if owner != caller.rights.account() {
-            tracing::info!(
-                handle,
-                owner = owner.to_string(),
-                by,
-                "another's durable subscription was removed"
-            );
+            tracing::info!(handle, owner = ?owner.to_string(), by, "another's durable subscription was removed");
         }
-        self.remove(core, log, Serial(handle));
+        self.remove(cx.core, cx.log, Serial(handle));
         Ok(())
     }
 
     pub fn configure(&mut self, core: &mut Core, log: &mut Log) {
-        self.all
-            .values_mut()
-            .for_each(|feed| feed.revise_rights(core));
+        (self.all.values_mut()).for_each(|feed| feed.revise_rights(core));
         let named = |(&handle, feed): (_, &RunningFeed)| Some((feed.record.name.clone()?, handle));
         let mut handles: BTreeMap<Name, Serial> = self.all.iter().filter_map(named).collect();
         for (name, feed) in core.config.subscriptions.clone() {
             let handle = handles.remove(&name).unwrap_or_else(|| core.new_serial());
+            let mut record = new_record(handle, feed, None);
+            record.name = Some(name);
             // The configuration's reader has compiled it once.
-            let _ = self.put(core, log, FeedRecord::new(handle, Some(name), feed, None));
+            let _ = self.put(core, log, record);
         }
         for handle in handles.into_values() {
             self.remove(core, log, handle);
@@ -223,12 +205,9 @@ impl Feeds {
     pub fn seal(&mut self, core: &mut Core) {
         self.offered = 0;
         if std::mem::take(&mut self.has_sent) || !core.batch.changes.is_empty() {
-            for handle in std::mem::take(&mut self.moved) {
-                let feed = self.all.get_mut(&handle);
-                if let Some(feed) = feed.filter(|feed| feed.position() != feed.record.behind) {
-                    feed.store(core);
-                }
-            }
+            let feeds = self.all.values_mut();
+            (feeds.filter(|feed| feed.position() != feed.record.behind))
+                .for_each(|feed| feed.store(core));
         }
     }
 

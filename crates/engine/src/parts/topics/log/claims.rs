@@ -98,7 +98,7 @@ type ByTransaction = HashMap<Serial, Claim>;
 
 /// By topic and key.
 #[derive(Default)]
-pub(in super::super) struct Claims(HashMap<Name, HashMap<String, ByTransaction>>);
+pub struct Claims(HashMap<Name, HashMap<String, ByTransaction>>);
 
 impl Claims {
     fn on(&self, publication: &Publication) -> Option<&ByTransaction> {
@@ -124,29 +124,23 @@ impl Claims {
         self.0.contains_key(topic)
     }
 
-    /// For publications that were accepted before.
-    pub fn restore(&mut self, transaction: Serial, publications: &[Publication]) {
-        for publication in publications {
-            if let Some(claim) = self.entry(transaction, publication) {
-                // Format 1 accepted deltas that do not merge. Their commit deals with them.
-                _ = claim.add(publication);
-            }
-        }
+    /// For a publication that was accepted before.
+    pub fn restore(&mut self, transaction: Serial, publication: &Publication) {
+        // Format 1 accepted deltas that do not merge. Their commit deals with them.
+        _ = (self.entry(transaction, publication)).map(|claim| claim.add(publication));
     }
 
-    pub fn release(&mut self, transaction: Serial, publications: &[Publication]) {
-        for Publication { topic, key, .. } in publications {
-            if let Some(key) = key
-                && let Some(keys) = self.0.get_mut(topic)
-                && let Some(claims) = keys.get_mut(key)
-            {
-                claims.remove(&transaction);
-                if claims.is_empty() {
-                    keys.remove(key);
-                }
-                if keys.is_empty() {
-                    self.0.remove(topic);
-                }
+    pub fn release(&mut self, transaction: Serial, publication: &Publication) {
+        if let Some(key) = &publication.key
+            && let Some(keys) = self.0.get_mut(&publication.topic)
+            && let Some(claims) = keys.get_mut(key)
+        {
+            claims.remove(&transaction);
+            if claims.is_empty() {
+                keys.remove(key);
+            }
+            if keys.is_empty() {
+                self.0.remove(&publication.topic);
             }
         }
     }
@@ -165,7 +159,7 @@ impl Claims {
     }
 
     /// `present` is the key's record, for a delta that will merge with it.
-    pub(super) fn claim(
+    pub fn claim(
         &mut self,
         core: &Core,
         transaction: Serial,
@@ -225,7 +219,7 @@ fn check_any_order(
     };
     Err(ErrorKind::Conflict.because(format!(
         "another transaction is changing that record of topic {}, and {problem}; try again \
-             when it has ended",
+         when it has ended",
         publication.topic
     )))
 }

@@ -8,15 +8,11 @@ use std::sync::Arc;
 
 use atmiq_proto::model::{Result, Serial};
 
-use super::{Log, claims::Version, records::report_stray_delta};
+use super::{Context, claims::Version, records::report_stray_delta};
 use crate::{
-    core::Core,
     hash::HashMap,
-    parts::topics::{
-        Entry, EntryKind, READ_RETRY, TopicId,
-        stored::{HoldRecord, Stamp},
-    },
-    record::{BodySource, Change},
+    parts::topics::{Entry, EntryKind, HoldRecord, READ_RETRY, Stamp, TopicId},
+    record::Change,
 };
 
 pub(super) struct Discard {
@@ -32,57 +28,50 @@ pub(super) struct Discard {
     delta: Option<Entry>,
 }
 
-impl Log {
+impl Context<'_> {
     /// Does a step. Gives the hold whose last entry goes with this batch.
-    pub fn step_discard(
-        &mut self,
-        core: &mut Core,
-        source: &mut dyn BodySource,
-    ) -> Option<HoldRecord> {
-        let now = core.now.tick;
-        self.holds.next_discard(now).filter(|&tick| tick <= now)?;
-        let hold = self.holds.first_discarded()?;
-        let mut job = self.discard.take().unwrap_or_else(|| Discard {
-            topics: (hold.topics.iter())
-                .flat_map(|name| self.topics.ids_of(name))
-                .collect(),
+    pub fn step_discard(&mut self) -> Option<HoldRecord> {
+        let now = self.core.now.tick;
+        let (holds, topics) = (&mut self.log.holds, &self.log.topics);
+        holds.discard_at.take_if(|tick| *tick <= now)?;
+        let hold = holds.all.values().find(|hold| hold.is_discarded)?;
+        holds.discard_at = Some(now);
+        let ids = hold.topics.iter().flat_map(|name| topics.ids_of(name));
+        let mut job = self.log.discard.take().unwrap_or_else(|| Discard {
+            topics: ids.collect(),
             position: hold.after,
             hold: hold.clone(),
             bytes: 0,
             records: HashMap::default(),
             delta: None,
         });
-        if let Err(cause) = self.discard_page(core, &mut job, source) {
+        if let Err(cause) = self.discard_page(&mut job) {
             tracing::error!("cannot take a transaction's publishes out of the log: {cause}");
-            self.holds.retry_at = Some(now.after(READ_RETRY));
+            self.log.holds.discard_at = Some(now.after(READ_RETRY));
         } else if job.topics.is_empty() {
             return Some(job.hold);
         } else {
-            self.discard = Some(job);
+            self.log.discard = Some(job);
         }
         None
     }
 
-    fn discard_page(
-        &mut self,
-        core: &mut Core,
-        job: &mut Discard,
-        source: &mut dyn BodySource,
-    ) -> Result<()> {
+    fn discard_page(&mut self, job: &mut Discard) -> Result<()> {
         let Some(&topic) = job.topics.last() else {
             return Ok(());
         };
-        let mut page = source.entries(Some(topic), job.position)?;
-        let head = self.topics.get(topic).head;
+        let mut page = self.source.entries(Some(topic), job.position)?;
+        let head = self.log.topics.get(topic).head;
         let is_last = page.last().is_none_or(|last| last.serial >= head);
         if page.is_empty() {
-            page.extend(self.fresh_entries.iter().map(|entry| Entry::clone(entry)));
+            let fresh = self.log.fresh_entries.iter();
+            page.extend(fresh.map(|entry| Entry::clone(entry)));
             page.retain(|entry| entry.topic == topic);
         }
         for entry in page {
             job.position = entry.serial;
             if entry.serial > job.hold.last {
-                self.mend(core, job, entry);
+                self.mend(job, entry);
                 continue;
             }
             job.bytes += entry.size();
@@ -91,13 +80,13 @@ impl Log {
             }
         }
         if is_last || (job.position >= job.hold.last && job.records.is_empty()) {
-            self.finish_topic(core, job, topic, source)?;
+            self.finish_topic(job, topic)?;
         }
         Ok(())
     }
 
     /// Writes a later entry again, if it was built on a wrong record.
-    fn mend(&mut self, core: &mut Core, job: &mut Discard, old: Entry) {
+    fn mend(&mut self, job: &mut Discard, old: Entry) {
         let delta = job.delta.take();
         job.delta = (old.kind == EntryKind::Delta).then(|| old.clone());
         let Some((key, record)) = (old.key.as_ref()).and_then(|key| job.records.remove_entry(key))
@@ -111,13 +100,13 @@ impl Log {
                 |record: &Entry| old.kind == EntryKind::Expired && record.serial <= job.hold.last;
             let Some(ended) = record.as_ref().filter(|record| !is_void(record)) else {
                 job.records.insert(key, record);
-                return self.rewrite(core, &old, None);
+                return self.rewrite(&old, None);
             };
             (new.buffer_type, new.data) = ended.body();
-            return self.rewrite(core, &old, Some(new));
+            return self.rewrite(&old, Some(new));
         }
         new.previous = record.as_ref().map(Entry::body);
-        self.restamp(core, old.serial, record.as_ref());
+        self.restamp(old.serial, record.as_ref());
         if let Some(delta) = delta {
             let merged =
                 (record.as_ref()).map(|record| Version::from(record).merged(&(&delta).into()));
@@ -127,52 +116,48 @@ impl Log {
                     Some(new.clone())
                 }
                 Err(cause) => {
-                    report_stray_delta(&self.topics.get(old.topic).name, new.key.take(), &cause);
+                    let topic = &self.log.topics.get(old.topic).name;
+                    report_stray_delta(topic, new.key.take(), &cause);
                     (new.data, new.previous, new.expires_at) = (delta.data, None, None);
                     record
                 }
             };
             job.records.insert(key, record);
         }
-        self.rewrite(core, &old, Some(new));
+        self.rewrite(&old, Some(new));
     }
 
     /// If the entry is withheld too, its hold must know which record it now replaces.
-    fn restamp(&mut self, core: &mut Core, entry: Serial, record: Option<&Entry>) {
-        let contains = |hold: &&HoldRecord| hold.after < entry && entry <= hold.last;
-        let found = self.holds.iter().find(contains).cloned();
-        if let Some((mut hold, record)) = found.zip(record) {
+    fn restamp(&mut self, entry: Serial, record: Option<&Entry>) {
+        let before = self.log.holds.all.range(..entry).next_back();
+        let found = before.filter(|(_, hold)| entry <= hold.last);
+        if let Some(((_, hold), record)) = found.zip(record) {
+            let mut hold = hold.clone();
             hold.replaced.insert(entry, Stamp::from(record));
-            self.holds.put(core, hold);
+            self.log.holds.put(self.core, hold);
         }
     }
 
-    fn rewrite(&mut self, core: &mut Core, old: &Entry, new: Option<Entry>) {
-        self.erase(core, old.topic, old.serial..=old.serial, old.size());
+    fn rewrite(&mut self, old: &Entry, new: Option<Entry>) {
+        self.erase(old.topic, old.serial..=old.serial, old.size());
         if let Some(new) = new {
-            self.topics.change(new.topic).bytes += new.size();
-            core.batch.push(Change::AppendEntry(Arc::new(new)));
+            self.log.topics.change(new.topic).bytes += new.size();
+            self.write(Change::AppendEntry(Arc::new(new)));
         }
     }
 
-    fn finish_topic(
-        &mut self,
-        core: &mut Core,
-        job: &mut Discard,
-        topic: TopicId,
-        source: &mut dyn BodySource,
-    ) -> Result<()> {
+    fn finish_topic(&mut self, job: &mut Discard, topic: TopicId) -> Result<()> {
         for (key, record) in job.records.drain() {
             // The right one may have been kept for a query.
-            let wrong = self.present_record(topic, &key, source)?;
+            let wrong = self.present_record(topic, &key)?;
             for old in wrong.as_deref().into_iter().chain(&record) {
                 let (serial, kept_until) = (old.serial, None);
-                core.batch.push(Change::EndRecord { serial, kept_until });
+                self.write(Change::EndRecord { serial, kept_until });
             }
-            self.set_record(core, topic, key, record.map(Arc::new));
+            self.set_record(topic, key, record.map(Arc::new));
         }
         let run = Serial(job.hold.after.0 + 1)..=job.hold.last;
-        self.erase(core, topic, run, job.bytes);
+        self.erase(topic, run, job.bytes);
         (job.position, job.bytes, job.delta) = (job.hold.after, 0, None);
         job.topics.pop();
         Ok(())

@@ -7,22 +7,22 @@ mod claims;
 mod discard;
 mod expiry;
 mod holds;
+mod publishers;
 mod records;
 mod registry;
 
 use std::{collections::BTreeMap, ops::RangeInclusive, sync::Arc};
 
-use atmiq_proto::model::{Error, ErrorKind, Name, Result, Serial, Timestamp};
+use atmiq_proto::model::{Bookmark, Error, ErrorKind, Name, Result, Serial, Timestamp};
 
-use self::{claims::Claims, discard::Discard, holds::Holds, registry::Registry};
-use super::{
-    interest::Interest,
-    stored::{Role, TopicRecord},
+pub(super) use self::publishers::Writer;
+use self::{
+    claims::Claims, discard::Discard, holds::Holds, publishers::Publishers, registry::Registry,
 };
+use super::{AT_ONCE, Entry, EntryKind, Interest, TopicId, TopicRecord};
 use crate::{
     core::{Core, PassedOver, Tick},
     hash::HashMap,
-    parts::topics::{Entry, EntryKind, TopicId},
     record::{BodySource, Change},
 };
 
@@ -37,6 +37,7 @@ pub(super) struct Log {
     pub topics: Registry,
     pub claims: Claims,
     pub holds: Holds,
+    pub publishers: Publishers,
     /// The last entry, and the last that the store has.
     head: Serial,
     durable_head: Serial,
@@ -52,13 +53,22 @@ pub(super) struct Log {
 }
 
 impl Log {
+    pub fn context<'a>(
+        &'a mut self,
+        core: &'a mut Core,
+        source: &'a mut dyn BodySource,
+    ) -> Context<'a> {
+        let log = self;
+        Context { core, log, source }
+    }
+
     pub fn restore(&mut self, record: TopicRecord) {
         self.head = self.head.max(record.head);
         self.durable_head = self.head;
         self.last_at = self.last_at.max(Some(record.last_at));
         self.topics.register(record);
         // A restart ends every query, and may find records overdue.
-        (self.keeps_old_records, self.expiry_at) = (true, Some(Tick::default()));
+        (self.keeps_old_records, self.expiry_at) = (true, Some(AT_ONCE));
     }
 
     pub fn head(&self) -> Serial {
@@ -78,96 +88,137 @@ impl Log {
         (self.holds.position_for(interest).unwrap_or(PRESENT)).min(self.durable_head)
     }
 
+    /// Keeps the records as they stand now, until [`Self::close_snapshot`]. Gives the position.
+    pub fn open_snapshot(&mut self) -> Serial {
+        *self.snapshots.entry(self.head).or_default() += 1;
+        self.head
+    }
+
+    pub fn close_snapshot(&mut self, core: &mut Core, as_of: Serial) {
+        self.snapshots.entry(as_of).and_modify(|count| *count -= 1);
+        self.snapshots.retain(|_, count| *count > 0);
+        self.purge_old_records(core);
+    }
+
+    /// Drops the versions of records that were kept only for queries that have ended.
+    pub fn purge_old_records(&mut self, core: &mut Core) {
+        let oldest = self.snapshots.keys().next().copied();
+        if self.keeps_old_records {
+            self.keeps_old_records = oldest.is_some();
+            (core.deferred).retain(|change| !matches!(change, Change::PurgeRecords(_)));
+            core.defer(Change::PurgeRecords(oldest.unwrap_or(self.head)));
+        }
+    }
+
+    /// Whether an open query may still need the record at this position.
+    fn is_queried(&self, record: Serial) -> bool {
+        (self.snapshots.last_key_value()).is_some_and(|(&as_of, _)| as_of >= record)
+    }
+
+    pub fn next_deadline(&self, now: Tick) -> Option<Tick> {
+        let (discard, trim) = (self.holds.discard_at, self.topics.next_trim(now));
+        [self.expiry_at, discard, trim].into_iter().flatten().min()
+    }
+
+    /// Takes the batch to be durable from here on. Says whether readers may get further.
+    pub fn seal(&mut self, core: &mut Core) -> bool {
+        self.topics.seal(core);
+        self.publishers.seal(core);
+        self.fresh_entries.clear();
+        self.fresh_records.clear();
+        std::mem::replace(&mut self.durable_head, self.head) != self.head
+    }
+}
+
+/// The log, and what it takes to read and write it.
+pub(super) struct Context<'a> {
+    pub core: &'a mut Core,
+    pub log: &'a mut Log,
+    pub source: &'a mut dyn BodySource,
+}
+
+impl Context<'_> {
+    pub fn bookmark(&self, position: Serial) -> Bookmark {
+        Bookmark::new(self.core.meta.store, position)
+    }
+
+    fn write(&mut self, change: Change) {
+        self.core.batch.push(change);
+    }
+
+    pub fn trim_soon(&mut self, topic: TopicId) {
+        self.log.topics.trim_soon(topic, self.core.now.tick);
+    }
+
     /// The next page that `interest` could want and may read. Empty at its end.
-    pub fn page(
-        &self,
-        interest: &Interest,
-        after: Serial,
-        source: &mut dyn BodySource,
-    ) -> Result<Vec<Entry>> {
-        let end = self.end_for(interest);
+    pub fn page(&mut self, interest: &Interest, after: Serial) -> Result<Vec<Entry>> {
+        let end = self.log.end_for(interest);
         let mut page = match &interest.name {
             _ if after >= end => Vec::new(),
             Some(name) => {
-                let read = |id, after| source.entries(Some(id), after);
-                (self.topics).page_of(name, after, read, |entry| entry.serial)?
+                let read = |id, after| self.source.entries(Some(id), after);
+                (self.log.topics).page_of(name, after, read, |entry| entry.serial)?
             }
-            None => source.entries(None, after)?,
+            None => self.source.entries(None, after)?,
         };
         page.truncate(page.partition_point(|entry| entry.serial <= end));
         Ok(page)
     }
 
-    /// Finds or makes the topic, for a caller that goes on to add an entry.
-    pub fn open(&mut self, core: &Core, name: Name, role: Role) -> TopicId {
-        let oldest_query = self.snapshots.keys().next().copied();
-        self.topics.open(name, role, core.now.wall, oldest_query)
-    }
-
     /// Gives the entry its position and time, and lets it take the place of record `replaced`.
-    pub fn append(
-        &mut self,
-        core: &mut Core,
-        mut entry: Entry,
-        replaced: Option<Serial>,
-    ) -> Arc<Entry> {
-        let topic = self.take_position(core, entry.topic);
+    pub fn append(&mut self, mut entry: Entry, replaced: Option<Serial>) -> Serial {
+        let topic = self.take_position(entry.topic);
         (entry.serial, entry.at) = (topic.head, topic.last_at);
         topic.bytes += entry.size();
 
         let entry = Arc::new(entry);
-        core.batch.push(Change::AppendEntry(Arc::clone(&entry)));
-        self.fresh_entries.push(Arc::clone(&entry));
+        self.write(Change::AppendEntry(Arc::clone(&entry)));
+        self.log.fresh_entries.push(Arc::clone(&entry));
         if let Some(serial) = replaced {
-            let kept_until = self.is_queried(serial).then_some(entry.serial);
-            self.keeps_old_records |= kept_until.is_some();
-            core.batch.push(Change::EndRecord { serial, kept_until });
+            let kept_until = self.log.is_queried(serial).then_some(entry.serial);
+            self.log.keeps_old_records |= kept_until.is_some();
+            self.write(Change::EndRecord { serial, kept_until });
         }
         if let Some(key) = &entry.key {
             let record = (entry.kind == EntryKind::Published).then(|| Arc::clone(&entry));
-            self.set_record(core, entry.topic, key.clone(), record);
+            self.set_record(entry.topic, key.clone(), record);
         }
-        entry
+        entry.serial
     }
 
     /// Uses a position up for an entry that nobody needs, so that a replay knows what it misses.
-    pub fn skip(&mut self, core: &mut Core, topic: TopicId) {
-        let topic = self.take_position(core, topic);
+    pub fn skip(&mut self, topic: TopicId) {
+        let topic = self.take_position(topic);
         (topic.trimmed_through, topic.trimmed_at) = (topic.head, Some(topic.last_at));
     }
 
     /// Removes a topic's entries in a run of positions. `bytes` is their size.
-    pub fn erase(
-        &mut self,
-        core: &mut Core,
-        topic: TopicId,
-        run: RangeInclusive<Serial>,
-        bytes: u64,
-    ) {
+    pub fn erase(&mut self, topic: TopicId, run: RangeInclusive<Serial>, bytes: u64) {
         let (from, through) = run.into_inner();
-        core.batch.push(Change::TrimLog {
+        self.write(Change::TrimLog {
             topic,
             from,
             through,
         });
-        let topic = self.topics.change(topic);
+        let topic = self.log.topics.change(topic);
         topic.bytes = topic.bytes.saturating_sub(bytes);
     }
 
-    fn take_position(&mut self, core: &mut Core, topic: TopicId) -> &mut TopicRecord {
-        let (serial, now) = (core.new_serial(), core.now.wall);
-        let at = self.last_at.map_or(now, |last| last.max(now));
-        (self.head, self.last_at) = (serial, Some(at));
-        let topic = self.topics.change(topic);
+    fn take_position(&mut self, topic: TopicId) -> &mut TopicRecord {
+        let (serial, now) = (self.core.new_serial(), self.core.now.wall);
+        let at = self.log.last_at.map_or(now, |last| last.max(now));
+        (self.log.head, self.log.last_at) = (serial, Some(at));
+        let topic = self.log.topics.change(topic);
         (topic.head, topic.last_at) = (serial, at);
         topic
     }
 
     /// Counts the entries and records that reads have passed over since the last call, and gives
     /// what to tell the reader of each.
-    pub fn note_damage(&self, core: &mut Core, source: &mut dyn BodySource) -> Vec<Error> {
+    pub fn note_damage(&mut self) -> Vec<Error> {
+        let rows = self.source.take_passed_over();
         let describe = |row: PassedOver| {
-            let topic = row.owner.and_then(|id| self.topics.find_name(id));
+            let topic = row.owner.and_then(|id| self.log.topics.find_name(id));
             let problem = format!(
                 "the message at position {} of topic {} is damaged and was passed over: {}",
                 row.serial.0,
@@ -176,26 +227,12 @@ impl Log {
             );
             // No message has a negative serial.
             let stand_in = Serial(row.serial.0 | i64::MIN);
-            if !core.messages.contains_key(&stand_in) {
+            if !self.core.messages.contains_key(&stand_in) {
                 tracing::error!("{problem}");
-                core.count_damage_of(topic.cloned(), stand_in);
+                self.core.count_damage_of(topic.cloned(), stand_in);
             }
             ErrorKind::Damaged.because(problem)
         };
-        let rows = source.take_passed_over();
         rows.into_iter().map(describe).collect()
-    }
-
-    pub fn next_deadline(&self, now: Tick) -> Option<Tick> {
-        let (discard, trim) = (self.holds.next_discard(now), self.topics.next_trim(now));
-        [self.expiry_at, discard, trim].into_iter().flatten().min()
-    }
-
-    /// Takes the batch to be durable from here on. Says whether readers may get further.
-    pub fn seal(&mut self, core: &mut Core) -> bool {
-        self.topics.seal(core);
-        self.fresh_entries.clear();
-        self.fresh_records.clear();
-        std::mem::replace(&mut self.durable_head, self.head) != self.head
     }
 }

@@ -6,17 +6,13 @@ use std::{
     time::Duration,
 };
 
-use atmiq_proto::model::{ErrorKind, Name, Result, Serial, Timestamp};
+use atmiq_proto::model::{ErrorKind, Name, Result, Serial};
 
-use super::PRESENT;
+use super::{Context, PRESENT};
 use crate::{
     core::{Core, Tick, Timers},
     hash::HashMap,
-    parts::topics::{
-        TopicId,
-        interest::Interest,
-        stored::{Role, TopicRecord},
-    },
+    parts::topics::{Interest, Role, TopicId, TopicRecord},
     record::StateRecord,
 };
 
@@ -41,7 +37,7 @@ struct Topic {
 }
 
 #[derive(Default)]
-pub(in super::super) struct Registry {
+pub struct Registry {
     by_id: BTreeMap<TopicId, Topic>,
     logs: HashMap<Name, TopicId>,
     events: HashMap<Name, TopicId>,
@@ -80,11 +76,7 @@ impl Registry {
         self.ids_of(name).map(|id| self.get(id))
     }
 
-    /// In order of id. None has id 0.
-    pub fn after(&self, id: TopicId) -> impl Iterator<Item = &TopicRecord> {
-        (self.by_id.range(id.saturating_add(1)..)).map(|(_, topic)| &topic.record)
-    }
-
+    /// In order of id.
     pub fn all(&self) -> impl DoubleEndedIterator<Item = &TopicRecord> + ExactSizeIterator {
         self.by_id.values().map(|topic| &topic.record)
     }
@@ -141,11 +133,10 @@ impl Registry {
 
     pub fn trim_soon(&mut self, id: TopicId, now: Tick) {
         let topic = &self.by_id[&id];
-        let tick = now.after(if topic.awaits_followers {
-            RECONNECTION
-        } else {
-            TRIM_DELAY
-        });
+        let tick = match topic.awaits_followers {
+            true => now.after(RECONNECTION),
+            false => now.after(TRIM_DELAY),
+        };
         if topic.trim_at.is_none_or(|planned| tick < planned) {
             self.trim_at(id, Some(tick));
         }
@@ -173,26 +164,6 @@ impl Registry {
         self.to_trim.first().map(|_| now).or(self.timers.next())
     }
 
-    pub(super) fn open(
-        &mut self,
-        name: Name,
-        role: Role,
-        now: Timestamp,
-        oldest_query: Option<Serial>,
-    ) -> TopicId {
-        if let Some(&id) = self.names_mut(role).get(&name) {
-            self.topic_mut(id).record.role = role;
-            return id;
-        }
-        let last = self.by_id.last_key_value().map_or(0, |(&id, _)| id);
-        let id = self.reclaim_id(oldest_query).unwrap_or(last + 1);
-        self.register(TopicRecord {
-            role,
-            ..TopicRecord::empty(id, name, now)
-        });
-        id
-    }
-
     pub(super) fn register(&mut self, record: TopicRecord) {
         let id = record.id;
         self.names_mut(record.role).insert(record.name.clone(), id);
@@ -210,19 +181,17 @@ impl Registry {
     pub(super) fn seal(&mut self, core: &mut Core) {
         for id in std::mem::take(&mut self.changed) {
             self.note_vacancy(id);
-            let Topic {
-                record, trim_at, ..
-            } = &self.by_id[&id];
+            let (record, trim_at) = (self.get(id), self.by_id[&id].trim_at);
             core.put_state(StateRecord::Topic(record.clone()));
             let config = core.config.topic(&record.name);
             let is_too_large = config.max_bytes.is_some_and(|most| record.bytes > most);
+            let needs_timer = config.max_age.is_some() && trim_at.is_none();
             match record.role {
                 _ if record.bytes == 0 => {}
                 Role::Events => self.trim_soon(id, core.now.tick),
-                _ if is_too_large || (config.max_age.is_some() && trim_at.is_none()) => {
-                    self.trim_now(id)
-                }
-                _ => {}
+                _ => self
+                    .to_trim
+                    .extend((is_too_large || needs_timer).then_some(id)),
             }
         }
     }
@@ -261,5 +230,22 @@ impl Registry {
             Role::Log | Role::Deleted => &mut self.logs,
             Role::Events => &mut self.events,
         }
+    }
+}
+
+impl Context<'_> {
+    /// Finds or makes the topic, for a caller that goes on to add an entry.
+    pub fn open(&mut self, name: Name, role: Role) -> TopicId {
+        let topics = &mut self.log.topics;
+        if let Some(&id) = topics.names_mut(role).get(&name) {
+            topics.topic_mut(id).record.role = role;
+            return id;
+        }
+        let last = topics.by_id.last_key_value().map_or(0, |(&id, _)| id);
+        let oldest_query = self.log.snapshots.keys().next().copied();
+        let id = topics.reclaim_id(oldest_query).unwrap_or(last + 1);
+        let empty = TopicRecord::empty(id, name, self.core.now.wall);
+        topics.register(TopicRecord { role, ..empty });
+        id
     }
 }

@@ -7,7 +7,7 @@ use atmiq_proto::{
     wire::{AskedAcks, StreamReply},
 };
 
-use super::{Context, Stream, bookmark, leases::Consumer, subscription::Open};
+use super::{AT_ONCE, Context, Stream, leases::Consumer, subscription::Open};
 use crate::{
     core::ReplyTo,
     parts::topics::{access::check_command, publish::vet},
@@ -16,7 +16,7 @@ use crate::{
 const MAX_SUBSCRIPTIONS: usize = 1024;
 
 impl Stream {
-    pub(super) fn run_commands(
+    pub fn run_commands(
         &mut self,
         cx: &mut Context,
         to: ReplyTo,
@@ -33,10 +33,10 @@ impl Stream {
             }
         }
         if self.deleting.is_none() {
-            return Ok(Some(self.take_events(cx.core)));
+            return Ok(Some(self.take_events(cx)));
         }
-        cx.wakeups.due.insert(to.session);
-        cx.core.parked.add(to).map(|()| None)
+        self.wake_at = Some(AT_ONCE);
+        Ok(None)
     }
 
     fn run_command(&mut self, cx: &mut Context, to: ReplyTo, numbered: Numbered) -> Result<()> {
@@ -45,7 +45,7 @@ impl Stream {
             self.writer.fingerprint = numbered.fingerprint();
         }
         (self.outbox.events).extend(asked.ack(Acks::RECEIVED, |_| {}));
-        if let Err(duplicate) = cx.publishers.check_new(&self.writer, numbered.sequence) {
+        if let Err(duplicate) = cx.log.publishers.check_new(&self.writer, numbered.sequence) {
             return self.conclude(cx, asked, Err(duplicate));
         }
         let permitted = check_command(cx.core, &self.caller.rights, &numbered.command)
@@ -65,9 +65,9 @@ impl Stream {
                 return self.conclude(cx, asked, stats.map(Some));
             }
             Command::Subscribe(wanted) => {
-                let (id, asked) = (wanted.id.clone(), (numbered.id, numbered.acks));
+                let id = wanted.id.clone();
                 let opened = (permitted.and(self.check_room_for(&id)))
-                    .and_then(|()| Open::new(cx, &self.caller, asked, wanted))
+                    .and_then(|()| Open::new(cx, self.caller.rights.clone(), asked, wanted))
                     .map(|open| self.subscriptions.insert(id.clone(), open).and(None));
                 (Some(id), opened)
             }
@@ -80,10 +80,8 @@ impl Stream {
                 let opened = (permitted.and(self.check_room_for(&id)))
                     .and_then(|()| Consumer::open(cx.core, &queue, max_backlog, lease));
                 let entry = self.consumers.entry(id.clone());
-                (
-                    Some(id),
-                    opened.map(|it| Some(entry.or_insert(it).max_backlog)),
-                )
+                let granted = opened.map(|it| Some(entry.or_insert(it).max_backlog));
+                (Some(id), granted)
             }
             Command::Unsubscribe(Some(id)) if !self.has(&id) => {
                 (None, Err(invalid(format!("there is no subscription {id}"))))
@@ -103,21 +101,21 @@ impl Stream {
 
     fn publish(&mut self, cx: &mut Context, publication: Publication) -> Result<()> {
         let publication = vet(cx.core, cx.log, publication)?;
-        self.writer.position = Some(cx.log.publish(cx.core, publication, cx.source)?);
+        self.writer.position = Some(cx.publish(publication)?);
         Ok(())
     }
 
     /// Records and acknowledges a command that writes.
-    pub(super) fn conclude(
+    pub fn conclude(
         &mut self,
         cx: &mut Context,
         asked: AskedAcks,
         result: Result<Option<Stats>>,
     ) -> Result<()> {
         if let Some(sequence) = asked.sequence {
-            (cx.publishers).record(&self.caller, &mut self.writer, sequence, &result);
+            (cx.log.publishers).record(&self.caller, &mut self.writer, sequence, &result);
         }
-        let reached = (self.writer.position).map(|position| bookmark(cx.core, position));
+        let reached = (self.writer.position).map(|position| cx.bookmark(position));
         (self.run).conclude(asked, &result, reached, &mut self.outbox.events);
         result.map(drop)
     }

@@ -7,13 +7,13 @@ use atmiq_proto::{
 };
 
 use super::{
-    Context, Stream,
+    AT_ONCE, Context, Stream,
     query::{Scan, check_keyed},
 };
 use crate::{
     config::Rights,
     core::ReplyTo,
-    parts::topics::{EntryKind::Deleted, interest::Interest},
+    parts::topics::{EntryKind::Deleted, Interest},
 };
 
 pub(super) struct Deleting {
@@ -25,7 +25,7 @@ pub(super) struct Deleting {
 
 impl Stream {
     /// Gives `None` for a delete by filter, which has only begun.
-    pub(super) fn delete(
+    pub fn delete(
         &mut self,
         cx: &mut Context,
         (to, asked): (ReplyTo, AskedAcks),
@@ -44,7 +44,7 @@ impl Stream {
                 check_keyed(cx.core, &topic)?;
                 let interest =
                     Interest::compile(&Topics::Named(topic), Some(&filter), Rights::UNLIMITED)?;
-                let scan = Scan::open(cx.core, cx.log, &interest, Vec::new())?;
+                let scan = Scan::open(cx, &interest, Vec::new())?;
                 self.deleting = Some(Deleting {
                     to,
                     scan,
@@ -56,8 +56,8 @@ impl Stream {
         };
         check_keyed(cx.core, &topic)?;
         let (id, mut count) = (cx.log.topics.log_of(&topic), 0);
-        for key in keys.iter().filter_map(|key| Some((id?, key.as_str()))) {
-            let deleted = (cx.log).delete_record(cx.core, key, None, Deleted, cx.source)?;
+        for (id, key) in keys.iter().filter_map(|key| id.zip(Some(key))) {
+            let deleted = cx.delete_key(id, key)?;
             count += u64::from(deleted.is_some());
             self.writer.position = deleted.or(self.writer.position);
         }
@@ -67,26 +67,26 @@ impl Stream {
     }
 
     /// Deletes a page of what matched when the delete began, unless it has been replaced since.
-    pub(super) fn step_delete(&mut self, cx: &mut Context) {
+    pub fn step_delete(&mut self, cx: &mut Context) {
         let is_durable = |job: &mut Deleting| job.scan.as_of <= cx.log.durable_head();
         let Some(mut job) = self.deleting.take_if(is_durable) else {
             return;
         };
         let result = job.scan.step(&job.interest, cx.source).and_then(|page| {
             page.iter().try_for_each(|record| {
-                let deleted = (cx.log).delete_unchanged(cx.core, record, Deleted, cx.source)?;
+                let deleted = cx.delete_unchanged(record, Deleted)?;
                 job.scan.stats.records_deleted += u64::from(deleted.is_some());
                 self.writer.position = deleted.or(self.writer.position);
                 Ok(())
             })
         });
         if result.is_ok() && !job.scan.is_over() {
-            cx.wakeups.due.insert(job.to.session);
+            self.wake_at = Some(AT_ONCE);
             return self.deleting = Some(job);
         }
         cx.log.close_snapshot(cx.core, job.scan.as_of);
         let concluded = self.conclude(cx, job.asked, result.map(|()| Some(job.scan.stats)));
         (self.outbox.failures).extend(concluded.err().map(|error| (0, error)));
-        self.answer(cx.core, job.to);
+        self.answer(cx, job.to);
     }
 }

@@ -1,50 +1,43 @@
 //! Fills a stream's outbox from its subscriptions, when its client asks.
 
 use atmiq_proto::{
-    model::{Ack, Acks, Event, Name, Result},
+    model::{Ack, Acks, Event, Name},
     wire::{Reply, StreamReply},
 };
 
-use super::{Context, Stream};
-use crate::core::{Core, ReplyTo};
+use super::{AT_ONCE, Context, Stream};
+use crate::core::ReplyTo;
 
 /// A fetch takes no further page once it has this much.
 pub(super) const FETCH_BYTES: usize = 1 << 20;
 
 impl Stream {
-    pub(super) fn fetch(
-        &mut self,
-        cx: &mut Context,
-        to: ReplyTo,
-        wait: bool,
-    ) -> Result<Option<StreamReply>> {
-        let has_more = self.gather(cx);
+    pub fn fetch(&mut self, cx: &mut Context, to: ReplyTo, wait: bool) -> Option<StreamReply> {
+        self.gather(cx);
         if !wait || !self.outbox.events.is_empty() {
-            return Ok(Some(self.take_events(cx.core)));
+            return Some(self.take_events(cx));
         }
-        cx.wakeups.due.extend(has_more.then_some(to.session));
-        let queues = self.consumers.values().map(|consumer| consumer.queue);
-        (cx.wakeups.queues).extend(queues.map(|queue| (queue, to.session)));
         self.fetch = Some(to);
-        cx.core.parked.add(to).map(|()| None)
+        None
     }
 
-    pub(super) fn step_fetch(&mut self, cx: &mut Context) {
+    pub fn step_fetch(&mut self, cx: &mut Context) {
         self.fetch.take_if(|to| !cx.core.parked.contains(*to));
-        let has_more = self.fetch.is_some() && self.gather(cx);
-        match self.fetch.take_if(|_| !self.outbox.events.is_empty()) {
-            Some(to) => self.answer(cx.core, to),
-            None => (cx.wakeups.due).extend(has_more.then_some(self.caller.session)),
+        if self.fetch.is_some() {
+            self.gather(cx);
+        }
+        if let Some(to) = self.fetch.take_if(|_| !self.outbox.events.is_empty()) {
+            self.answer(cx, to);
         }
     }
 
-    pub(super) fn answer(&mut self, core: &mut Core, to: ReplyTo) {
-        let events = self.take_events(core);
-        core.answer_parked(Some(to), Reply::Stream(Box::new(events)));
+    pub fn answer(&mut self, cx: &mut Context, to: ReplyTo) {
+        let events = self.take_events(cx);
+        (cx.core).answer_parked(Some(to), Reply::Stream(Box::new(events)));
     }
 
-    /// Puts a page of each subscription in the outbox. Says whether any has more to read.
-    fn gather(&mut self, cx: &mut Context) -> bool {
+    /// Puts a page of each subscription in the outbox.
+    fn gather(&mut self, cx: &mut Context) {
         let mut ids: Vec<_> = self.subscriptions.keys().cloned().collect();
         let is_querying = |id: &&Name| {
             let open = self.subscriptions.get(*id);
@@ -58,22 +51,21 @@ impl Stream {
             ids.rotate_left(turn);
             self.lease_messages(cx);
         }
-        let mut has_more = false;
         for id in ids {
             if self.outbox.size() >= FETCH_BYTES {
-                return true;
+                return self.wake_at = Some(AT_ONCE);
             }
             let Some(open) = self.subscriptions.get_mut(&id) else {
                 continue;
             };
-            cx.log.note_damage(cx.core, cx.source);
+            cx.note_damage();
             let start = self.outbox.events.len();
             match open.step(cx, &mut self.outbox.events) {
-                Ok(_) if open.is_over() => has_more |= self.subscriptions.remove(&id).is_some(),
-                Ok(more) => has_more |= more,
+                Ok(_) if open.is_over() => drop(self.subscriptions.remove(&id)),
+                Ok(tick) => self.wake_by(tick),
                 Err(cause) => self.end_subscription(cx.core, cx.log, id.clone(), cause),
             }
-            let damage = cx.log.note_damage(cx.core, cx.source);
+            let damage = cx.note_damage();
             let gaps = damage.into_iter().map(|damage| {
                 Event::Ack(Box::new(Ack {
                     status: Err(damage),
@@ -84,6 +76,5 @@ impl Stream {
             self.outbox.events.splice(start..start, gaps);
             self.last_served = Some(id);
         }
-        has_more
     }
 }

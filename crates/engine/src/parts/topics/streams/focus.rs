@@ -10,7 +10,7 @@ use atmiq_proto::{
 
 use crate::{
     core::Core,
-    parts::topics::{Entry, EntryKind, TopicId, interest::Interest},
+    parts::topics::{Entry, EntryKind, Interest, TopicId},
 };
 
 /// For the keys that one subscription asks for, and for those that it remembers having sent.
@@ -112,7 +112,7 @@ impl Focus {
             EntryKind::Deleted | EntryKind::Expired | EntryKind::Delta => return None,
         };
         let is_published = entry.kind == EntryKind::Published;
-        let passes = interest.passes(&Document::new(entry.buffer_type, &entry.data));
+        let passes = interest.passes(&entry.document());
         let belongs = is_published && passes;
         let belonged = match (&mut self.given, &entry.key, &entry.previous) {
             _ if !(self.deltas || self.out_of_focus) => false,

@@ -6,7 +6,7 @@ use atmiq_proto::model::{
     self, Bookmark, Delivery, ErrorKind, Event, QueuePath, Result, Serial, Stats,
 };
 
-use super::{Context, Stream, bookmark, fetch::FETCH_BYTES};
+use super::{Context, Stream, fetch::FETCH_BYTES};
 use crate::{
     core::{Cause, Core},
     record::QueueId,
@@ -14,7 +14,7 @@ use crate::{
 
 const MAX_BACKLOG: u32 = 256;
 
-pub(in super::super) struct Consumer {
+pub struct Consumer {
     pub queue: QueueId,
     pub max_backlog: u32,
     lease: Option<Duration>,
@@ -23,7 +23,7 @@ pub(in super::super) struct Consumer {
 }
 
 impl Consumer {
-    pub(super) fn open(
+    pub fn open(
         core: &mut Core,
         path: &QueuePath,
         max_backlog: u32,
@@ -39,7 +39,7 @@ impl Consumer {
         })
     }
 
-    pub(super) fn close(self, core: &mut Core) {
+    pub fn close(self, core: &mut Core) {
         core.catalog.queue_mut(self.queue).consumers -= 1;
         for lease in self.leases.into_values() {
             if core.transactions.contains_key(&lease) {
@@ -50,7 +50,7 @@ impl Consumer {
 }
 
 impl Stream {
-    pub(super) fn lease_messages(&mut self, Context { core, source, .. }: &mut Context) {
+    pub fn lease_messages(&mut self, Context { core, source, .. }: &mut Context) {
         let mut bytes = 0;
         for (id, consumer) in &mut self.consumers {
             (consumer.leases).retain(|_, lease| core.transactions.contains_key(lease));
@@ -73,7 +73,7 @@ impl Stream {
                     subscription: id.clone(),
                     cause: model::Cause::Published,
                     topic: core.catalog.queue(consumer.queue).name.clone(),
-                    bookmark: bookmark(core, message),
+                    bookmark: Bookmark::new(core.meta.store, message),
                     published_at: core.messages[&message].header(message).enqueued_at,
                     key: None,
                     buffer_type: body.content.buffer_type,
@@ -84,7 +84,7 @@ impl Stream {
     }
 
     /// Ends those that are still held, and fails if any is not.
-    pub(super) fn end_leases(
+    pub fn end_leases(
         &mut self,
         core: &mut Core,
         bookmarks: &[Bookmark],

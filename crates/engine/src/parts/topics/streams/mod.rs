@@ -5,55 +5,33 @@ mod delete;
 mod fetch;
 mod focus;
 mod leases;
-mod publishers;
 mod query;
 mod subscription;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use atmiq_proto::{
-    model::{Author, Bookmark, Error, ErrorKind, Event, Name, Result, Serial},
+    model::{Author, Error, ErrorKind, Event, Name, Result, Serial},
     wire::{AckRun, Events, StreamReply, request},
 };
 
-use self::{
-    delete::Deleting,
-    leases::Consumer,
-    publishers::{Publishers, Writer},
-    subscription::Open,
-};
-use super::{access::check_name, log::Log, stored::Role};
+use self::{delete::Deleting, leases::Consumer, subscription::Open};
+use super::{AT_ONCE, Context, Log, Role, access::check_name, log::Writer};
 use crate::{
     config::{Permission, Rights},
     core::{Caller, Core, ReplyTo, SessionId, Tick, Timers},
     hash::HashMap,
-    record::{BodySource, QueueId},
+    record::QueueId,
 };
 
 #[derive(Default)]
 pub(super) struct Streams {
-    pub publishers: Publishers,
-    all: HashMap<SessionId, Stream>,
+    pub all: HashMap<SessionId, Stream>,
     by_name: HashMap<Name, SessionId>,
-    wakeups: Wakeups,
-}
-
-/// What brings the engine back to a stream's waiting request.
-#[derive(Default)]
-struct Wakeups {
-    due: BTreeSet<SessionId>,
-    timers: Timers<SessionId>,
+    /// When each waiting request may be able to get on.
+    pub timers: Timers<SessionId>,
     /// Each stream that has waited for a queue.
     queues: BTreeSet<(QueueId, SessionId)>,
-}
-
-/// What a stream works with.
-struct Context<'a> {
-    core: &'a mut Core,
-    log: &'a mut Log,
-    source: &'a mut dyn BodySource,
-    publishers: &'a mut Publishers,
-    wakeups: &'a mut Wakeups,
 }
 
 pub(super) struct Stream {
@@ -68,92 +46,91 @@ pub(super) struct Stream {
     run: AckRun,
     fetch: Option<ReplyTo>,
     deleting: Option<Deleting>,
+    /// What the step at hand asks of `timers`.
+    wake_at: Option<Tick>,
 }
 
 fn evicted() -> Error {
     ErrorKind::Conflict.because("another client has logged on under this name")
 }
 
-fn bookmark(core: &Core, position: Serial) -> Bookmark {
-    Bookmark::new(core.meta.store, position)
-}
-
 impl Streams {
     /// Gives `None` if the request waits.
     pub fn handle(
         &mut self,
-        core: &mut Core,
-        log: &mut Log,
-        (caller, to): (&Caller, ReplyTo),
+        cx: &mut Context,
+        caller: &Caller,
+        to: ReplyTo,
         request: request::Stream,
-        source: &mut dyn BodySource,
     ) -> Result<Option<StreamReply>> {
         use request::Stream::*;
-        let found = self.with_context(core, log, caller.session, source);
-        match (request, found) {
-            (Logon(name), _) => self.log_on(core, log, caller, name, Author::Unmarked),
+        let reply = match (request, self.all.get_mut(&to.session)) {
+            (Logon(name), _) => self.log_on(cx, caller, name, Author::Unmarked),
             (LogonWithStore(name, store), _) => {
-                self.log_on(core, log, caller, Some(name), Author::Store(store))
+                self.log_on(cx, caller, Some(name), Author::Store(store))
             }
-            (_, None) => Ok(Some(StreamReply::NotLoggedOn)),
-            (_, Some((stream, _))) if stream.is_evicted => Err(evicted()),
-            (Commands(commands), Some((stream, mut cx))) => {
-                stream.run_commands(&mut cx, to, commands)
-            }
-            (Fetch { wait }, Some((stream, mut cx))) => stream.fetch(&mut cx, to, wait),
+            (_, None) => return Ok(Some(StreamReply::NotLoggedOn)),
+            (_, Some(stream)) if stream.is_evicted => return Err(evicted()),
+            (Commands(commands), Some(stream)) => stream.run_commands(cx, to, commands),
+            (Fetch { wait }, Some(stream)) => Ok(stream.fetch(cx, to, wait)),
+        };
+        if matches!(reply, Ok(None)) {
+            self.plan(to.session);
+            cx.core.parked.add(to)?;
         }
+        reply
     }
 
     /// Gives a step to each waiting request that may be able to get on.
-    pub fn serve(&mut self, core: &mut Core, log: &mut Log, source: &mut dyn BodySource) {
-        while let Some(session) = self.wakeups.timers.pop_due(core.now.tick) {
-            self.wakeups.due.insert(session);
-        }
-        for session in std::mem::take(&mut self.wakeups.due) {
-            if core.batch.is_full() {
-                self.wakeups.due.insert(session);
-            } else if let Some((stream, mut cx)) = self.with_context(core, log, session, source) {
-                stream.step_delete(&mut cx);
-                stream.step_fetch(&mut cx);
+    pub fn serve(&mut self, cx: &mut Context) {
+        let due = std::iter::from_fn(|| self.timers.pop_due(cx.core.now.tick));
+        for session in due.collect::<BTreeSet<_>>() {
+            if cx.core.batch.is_full() {
+                self.timers.set(AT_ONCE, session);
+            } else if let Some(stream) = self.all.get_mut(&session) {
+                stream.step_delete(cx);
+                stream.step_fetch(cx);
+                self.plan(session);
             }
         }
     }
 
-    pub fn next_deadline(&self, now: Tick) -> Option<Tick> {
-        (self.wakeups.due.first().map(|_| now)).or(self.wakeups.timers.next())
+    /// Notes what the stream's request waits for.
+    fn plan(&mut self, session: SessionId) {
+        let stream = self.all.get_mut(&session).expect("it has just had a step");
+        let queues = stream.consumers.values().map(|consumer| consumer.queue);
+        self.queues.extend(queues.map(|queue| (queue, session)));
+        if let Some(tick) = stream.wake_at.take() {
+            self.timers.set(tick, session);
+        }
     }
 
     pub fn wake_waiting(&mut self) {
-        let is_waiting = |stream: &&Stream| stream.fetch.is_some() || stream.deleting.is_some();
-        let waiting = self.all.values().filter(is_waiting);
-        (self.wakeups.due).extend(waiting.map(|stream| stream.caller.session));
+        for (&session, stream) in &self.all {
+            if stream.fetch.is_some() || stream.deleting.is_some() {
+                self.timers.set(AT_ONCE, session);
+            }
+        }
     }
 
     /// Those of one queue, or of all.
     pub fn wake_consumers(&mut self, queue: Option<QueueId>) {
         let range = (queue.unwrap_or(0), 0)..=(queue.unwrap_or(QueueId::MAX), SessionId::MAX);
-        let consumers = self.wakeups.queues.range(range);
-        (self.wakeups.due).extend(consumers.map(|&(_, session)| session));
-    }
-
-    pub fn get(&self, session: SessionId) -> Option<&Stream> {
-        self.all.get(&session)
-    }
-
-    pub fn iter(&self) -> impl Iterator<Item = &Stream> {
-        self.all.values()
+        for &(_, session) in self.queues.range(range) {
+            self.timers.set(AT_ONCE, session);
+        }
     }
 
     /// That of the subscription that has read the least of the topic.
     pub fn earliest_position(&self, topic: &Name) -> Option<Serial> {
-        let open = self.iter().flat_map(|stream| stream.subscriptions.values());
+        let open = (self.all.values()).flat_map(|stream| stream.subscriptions.values());
         let readers = open.filter(|open| open.interest.covers(topic));
         readers.filter_map(|open| open.position).min()
     }
 
     /// A name belongs to the account that first used it.
-    pub fn check_name_owner(&self, rights: &Rights, name: &Name) -> Result<()> {
-        let recorded = self.publishers.get(name).map(|record| &record.account);
+    pub fn check_name_owner(&self, log: &Log, rights: &Rights, name: &Name) -> Result<()> {
+        let recorded = log.publishers.get(name).map(|record| &record.account);
         let holder =
             (self.by_name.get(name)).map(|session| self.all[session].caller.rights.account());
         let mut owners = recorded.into_iter().chain(holder);
@@ -169,7 +146,7 @@ impl Streams {
         if let Some(deleting) = &stream.deleting {
             log.close_snapshot(core, deleting.scan.as_of);
         }
-        self.wakeups.queues.retain(|&(_, other)| other != session);
+        self.queues.retain(|&(_, other)| other != session);
         stream.unsubscribe(core, log, None);
         Some(stream)
     }
@@ -186,7 +163,7 @@ impl Streams {
                 .filter_map(|(id, open)| Some((id.clone(), verdict(log, open)?)));
             for (id, cause) in ended.collect::<Vec<_>>() {
                 stream.end_subscription(core, log, id, cause);
-                self.wakeups.due.insert(session);
+                self.timers.set(AT_ONCE, session);
             }
         }
     }
@@ -220,38 +197,20 @@ impl Streams {
             if let Err(refusal) = verdict {
                 core.note_refusal(&refusal);
                 stream.end_subscription(core, log, id, refusal);
-                self.wakeups.due.insert(caller.session);
+                self.timers.set(AT_ONCE, caller.session);
             }
         }
     }
 
-    fn with_context<'a>(
-        &'a mut self,
-        core: &'a mut Core,
-        log: &'a mut Log,
-        session: SessionId,
-        source: &'a mut dyn BodySource,
-    ) -> Option<(&'a mut Stream, Context<'a>)> {
-        let (publishers, wakeups) = (&mut self.publishers, &mut self.wakeups);
-        let cx = Context {
-            core,
-            log,
-            source,
-            publishers,
-            wakeups,
-        };
-        Some((self.all.get_mut(&session)?, cx))
-    }
-
     fn log_on(
         &mut self,
-        core: &mut Core,
-        log: &mut Log,
+        cx: &mut Context,
         caller: &Caller,
         name: Option<Name>,
         author: Author,
     ) -> Result<Option<StreamReply>> {
-        let (writer, reply) = self.publishers.log_on(core, name.clone(), author)?;
+        let Context { core, log, .. } = cx;
+        let (writer, reply) = log.publishers.log_on(core, name.clone(), author)?;
         self.close(core, log, caller.session);
         let holder = (name.as_ref()).and_then(|name| self.by_name.get(name).copied());
         if let Some(mut stream) = holder.and_then(|holder| self.close(core, log, holder)) {
@@ -276,6 +235,7 @@ impl Streams {
             run: AckRun::default(),
             fetch: None,
             deleting: None,
+            wake_at: None,
         };
         self.all.insert(caller.session, stream);
         Ok(Some(reply))
@@ -283,13 +243,17 @@ impl Streams {
 }
 
 impl Stream {
-    fn take_events(&mut self, core: &Core) -> StreamReply {
+    fn take_events(&mut self, cx: &Context) -> StreamReply {
         self.outbox.events.extend(self.run.end());
-        let resume_at = |open: &Open| Some(bookmark(core, open.resume_position()?));
+        let resume_at = |open: &Open| Some(cx.bookmark(open.resume_position()?));
         let positions = (self.subscriptions.iter()).map(|(id, open)| (id.clone(), resume_at(open)));
         let consumers = self.consumers.keys().map(|id| (id.clone(), None));
         self.outbox.positions = positions.chain(consumers).collect();
         StreamReply::Events(std::mem::take(&mut self.outbox))
+    }
+
+    fn wake_by(&mut self, tick: Option<Tick>) {
+        self.wake_at = self.wake_at.into_iter().chain(tick).min();
     }
 
     fn has(&self, id: &Name) -> bool {

@@ -3,18 +3,13 @@
 use std::collections::VecDeque;
 
 use atmiq_proto::{
-    format::record::{Document, Ordering, SortKey},
+    format::record::{Ordering, SortKey},
     model::{ErrorKind, Name, Query, Result, Serial, Stats, invalid},
 };
 
 use crate::{
     core::Core,
-    parts::topics::{
-        Entry, TopicId,
-        interest::Interest,
-        log::{Log, ORIGIN},
-        publish::not_keyed,
-    },
+    parts::topics::{Context, Entry, Interest, ORIGIN, TopicId, publish::not_keyed},
     record::BodySource,
 };
 
@@ -24,7 +19,7 @@ const BYTES_PER_STEP: usize = 1 << 20;
 /// For the sort keys of one ordered query.
 const MAX_SORT_BYTES: usize = 64 << 20;
 
-/// A pass over records. End it with [`Log::close_snapshot`].
+/// A pass over records. End it with [`Log::close_snapshot`](super::Log::close_snapshot).
 pub(super) struct Scan {
     pub as_of: Serial,
     topics: Vec<TopicId>,
@@ -35,20 +30,16 @@ pub(super) struct Scan {
 }
 
 impl Scan {
-    pub fn open(
-        core: &Core,
-        log: &mut Log,
-        interest: &Interest,
-        mut keys: Vec<String>,
-    ) -> Result<Self> {
-        (interest.name.iter()).try_for_each(|name| check_keyed(core, name))?;
-        let is_read = |name| interest.covers(name) && core.config.topic(name).key.is_some();
-        let topics = log.topics.all().rev().filter(|topic| is_read(&topic.name));
+    pub fn open(cx: &mut Context, interest: &Interest, mut keys: Vec<String>) -> Result<Self> {
+        (interest.name.iter()).try_for_each(|name| check_keyed(cx.core, name))?;
+        let is_read = |name| interest.covers(name) && cx.core.config.topic(name).key.is_some();
+        let all = cx.log.topics.all().rev();
+        let topics = all.filter(|topic| is_read(&topic.name));
         keys.sort_unstable();
         keys.dedup();
         Ok(Self {
             topics: topics.map(|topic| topic.id).collect(),
-            as_of: log.open_snapshot(),
+            as_of: cx.log.open_snapshot(),
             after: ORIGIN,
             keys,
             keys_done: 0,
@@ -85,7 +76,7 @@ impl Scan {
             self.topics.pop();
         }
         self.stats.topic_matches += page.len() as u64;
-        page.retain(|record| interest.passes(&Document::new(record.buffer_type, &record.data)));
+        page.retain(|record| interest.passes(&record.document()));
         self.stats.matches += page.len() as u64;
         Ok(page)
     }
@@ -103,23 +94,23 @@ pub(super) struct Selection {
     unsorted: Vec<(SortKey, Serial)>,
     sort_bytes: usize,
     sorted: VecDeque<Serial>,
-    to_skip: u64,
-    to_send: u64,
+    to_skip: usize,
+    to_send: usize,
 }
 
 impl Selection {
-    pub fn open(core: &Core, log: &mut Log, interest: &Interest, query: Query) -> Result<Self> {
+    pub fn open(cx: &mut Context, interest: &Interest, query: Query) -> Result<Self> {
         if query.skip_n > 0 && query.top_n.is_none() {
             return Err(invalid("skip_n needs top_n"));
         }
         Ok(Self {
             ordering: query.order_by.as_deref().map(Ordering::parse).transpose()?,
-            scan: Scan::open(core, log, interest, query.keys)?,
+            scan: Scan::open(cx, interest, query.keys)?,
             unsorted: Vec::new(),
             sort_bytes: 0,
             sorted: VecDeque::new(),
-            to_skip: query.skip_n,
-            to_send: query.top_n.unwrap_or(u64::MAX),
+            to_skip: query.skip_n.try_into().unwrap_or(usize::MAX),
+            to_send: (query.top_n.and_then(|n| n.try_into().ok())).unwrap_or(usize::MAX),
         })
     }
 
@@ -141,11 +132,11 @@ impl Selection {
             self.rank(&found)?;
         } else {
             page = self.scan.step(interest, source)?;
-            let skipped = self.to_skip.min(page.len() as u64);
-            page.drain(..skipped as usize);
-            page.truncate(self.to_send.try_into().unwrap_or(usize::MAX));
+            let skipped = self.to_skip.min(page.len());
+            page.drain(..skipped);
+            page.truncate(self.to_send);
             self.to_skip -= skipped;
-            self.to_send -= page.len() as u64;
+            self.to_send -= page.len();
         }
         self.scan.stats.records_returned += page.len() as u64;
         Ok(page)
@@ -154,12 +145,11 @@ impl Selection {
     fn rank(&mut self, found: &[Entry]) -> Result<()> {
         let weight = |key: &SortKey| key.size() + size_of::<(SortKey, Serial)>();
         for (record, ordering) in found.iter().zip(self.ordering.iter().cycle()) {
-            let key = ordering.key_of(&Document::new(record.buffer_type, &record.data));
+            let key = ordering.key_of(&record.document());
             self.sort_bytes += weight(&key);
             self.unsorted.push((key, record.serial));
         }
-        let wanted =
-            usize::try_from(self.to_skip.saturating_add(self.to_send)).unwrap_or(usize::MAX);
+        let wanted = self.to_skip.saturating_add(self.to_send);
         if self.scan.is_over() || self.unsorted.len() / 2 > wanted {
             self.unsorted.sort_unstable();
             self.unsorted.truncate(wanted);
@@ -170,10 +160,7 @@ impl Selection {
                 .because("too many records to sort; narrow the filter or give top_n"));
         }
         if self.scan.is_over() {
-            let ranked = self
-                .unsorted
-                .drain(..)
-                .skip(self.to_skip.try_into().unwrap_or(usize::MAX));
+            let ranked = self.unsorted.drain(..).skip(self.to_skip);
             self.sorted = ranked.map(|(_, serial)| serial).collect();
         }
         Ok(())

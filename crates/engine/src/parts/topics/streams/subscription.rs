@@ -2,20 +2,19 @@
 
 use std::time::Duration;
 
-use atmiq_proto::model::{
-    Ack, Acks, Cause, Delivery, Error, ErrorKind, Event, Name, Result, Serial, Start, Subscription,
-    Timestamp, invalid,
+use atmiq_proto::{
+    model::{
+        Ack, Acks, Cause, Delivery, Error, ErrorKind, Event, Name, Result, Serial, Start,
+        Subscription, Timestamp, invalid,
+    },
+    wire::AskedAcks,
 };
 
-use super::{Context, bookmark, focus::Focus, query::Selection};
+use super::{AT_ONCE, Context, Log, Role, focus::Focus, query::Selection};
 use crate::{
-    core::{Caller, Core, SessionId, Tick},
-    parts::topics::{
-        Entry,
-        interest::Interest,
-        log::{Log, ORIGIN},
-        stored::{Role, TopicRecord},
-    },
+    config::Rights,
+    core::{Core, Tick},
+    parts::topics::{Entry, Interest, ORIGIN, TopicRecord},
 };
 
 /// Between `persisted` acks that come with no message.
@@ -25,16 +24,14 @@ const QUIET_REPORTS: Duration = Duration::from_secs(1);
 /// the resolvers to take over from a stalled client, or to confirm after a start.
 const RELEASE_WAIT: Duration = Duration::from_secs(3);
 
-pub(in super::super) struct Open {
+pub struct Open {
     pub interest: Interest,
     /// All up to here has been sent or passed over. `None` for a query alone.
     pub position: Option<Serial>,
     /// Until its query is over.
     pub(super) selection: Option<Selection>,
     id: Name,
-    session: SessionId,
-    command: Option<u64>,
-    acks: Acks,
+    asked: AskedAcks,
     focus: Focus,
     has_begun: bool,
     /// Whether it asked for whatever is retained, and has yet to read any.
@@ -42,18 +39,18 @@ pub(in super::super) struct Open {
     /// Until the log has passed the time that it starts at.
     not_before: Option<Timestamp>,
     replay_end: Option<Serial>,
-    opened_at: Tick,
+    /// When it stops waiting for a release.
+    deadline: Tick,
     reported: Option<(Serial, Tick)>,
 }
 
 impl Open {
-    pub(super) fn new(
+    pub fn new(
         cx: &mut Context,
-        caller: &Caller,
-        (command, acks): (Option<u64>, Acks),
+        reader: Rights,
+        asked: AskedAcks,
         wanted: Subscription,
     ) -> Result<Self> {
-        let reader = caller.rights.clone();
         let interest = Interest::compile(&wanted.topics, wanted.filter.as_ref(), reader)?;
         let head = cx.log.head();
         let position = match (&wanted.query, wanted.start) {
@@ -76,15 +73,13 @@ impl Open {
         };
         // With a bookmark, a query stands for one that was answered before a reconnection.
         let query = (wanted.query).filter(|_| !matches!(wanted.start, Some(Start::After(_))));
-        let selection = query.map(|query| Selection::open(cx.core, cx.log, &interest, query));
+        let selection = query.map(|query| Selection::open(cx, &interest, query));
         Ok(Self {
             interest,
             position,
             selection: selection.transpose()?,
             id: wanted.id,
-            session: caller.session,
-            command,
-            acks,
+            asked,
             focus,
             has_begun: false,
             takes_what_is_there: wanted.start == Some(Start::Epoch),
@@ -93,12 +88,12 @@ impl Open {
                 _ => None,
             },
             replay_end,
-            opened_at: cx.core.now.tick,
+            deadline: cx.core.now.tick.after(RELEASE_WAIT),
             reported: None,
         })
     }
 
-    pub(super) fn close(self, core: &mut Core, log: &mut Log) {
+    pub fn close(self, core: &mut Core, log: &mut Log) {
         let is_read =
             |topic: &&TopicRecord| topic.role == Role::Events && self.interest.covers(&topic.name);
         let events = log.topics.candidates_for(&self.interest).filter(is_read);
@@ -110,12 +105,12 @@ impl Open {
         }
     }
 
-    pub(super) fn is_over(&self) -> bool {
+    pub fn is_over(&self) -> bool {
         self.selection.is_none() && self.position.is_none()
     }
 
     /// The position that could stand for its start, were it opened again.
-    pub(super) fn resume_position(&self) -> Option<Serial> {
+    pub fn resume_position(&self) -> Option<Serial> {
         let has_started = !self.takes_what_is_there && self.not_before.is_none();
         (self.position).filter(|_| has_started && self.selection.is_none())
     }
@@ -143,50 +138,56 @@ impl Open {
         ))
     }
 
-    /// Adds at most a page to `out`. Says whether there is more to do before the next commit.
-    pub(super) fn step(&mut self, cx: &mut Context, out: &mut Vec<Event>) -> Result<bool> {
+    /// Adds at most a page to `out`. Gives when it has more to do, if not only after a commit.
+    pub fn step(&mut self, cx: &mut Context, out: &mut Vec<Event>) -> Result<Option<Tick>> {
         self.focus.check_size()?;
         if self.selection.is_some() {
             return self.step_query(cx, out);
         }
         let Some(mut position) = self.position else {
-            return Ok(false);
+            return Ok(None);
         };
         let (sent_before, now) = (out.len(), cx.core.now);
         let end = cx.log.end_for(&self.interest);
-        let page = cx.log.page(&self.interest, position, cx.source)?;
+        let page = cx.page(&self.interest, position)?;
         if page.is_empty() {
             position = position.max(end);
             self.takes_what_is_there = false;
             (self.not_before).take_if(|time| position >= cx.log.head() && *time < now.wall);
         }
         for entry in page {
-            out.extend(self.complete_replay(cx.core, |end| entry.serial > end));
+            out.extend(self.complete_replay(cx, |end| entry.serial > end));
             position = entry.serial;
             out.extend(self.read(cx, entry));
         }
         self.position = Some(position);
         // What follows withheld entries will be live, if they are long in coming.
         let is_held = end < cx.log.durable_head() && position >= end;
-        if is_held && self.replay_end > Some(position) && self.has_waited(cx) {
-            self.replay_end = Some(position);
+        let mut wake_at = (position < end).then_some(AT_ONCE);
+        if is_held && self.replay_end > Some(position) {
+            match self.deadline <= now.tick {
+                true => self.replay_end = Some(position),
+                false => wake_at = Some(self.deadline),
+            }
         }
-        out.extend(self.complete_replay(cx.core, |end| position >= end));
-        if self.acks.has(Acks::PERSISTED) && self.reported.is_none_or(|(last, _)| last < position) {
+        out.extend(self.complete_replay(cx, |end| position >= end));
+        if self.asked.acks.has(Acks::PERSISTED)
+            && self.reported.is_none_or(|(last, _)| last < position)
+        {
             let next_report = (self.reported).map_or(now.tick, |(_, at)| at.after(QUIET_REPORTS));
             if out.len() > sent_before || next_report <= now.tick {
                 self.reported = Some((position, now.tick));
-                out.extend(self.ack_position(cx.core, Acks::PERSISTED, position));
+                out.extend(self.ack_position(cx, Acks::PERSISTED, position));
             } else {
-                cx.wakeups.timers.set(next_report, self.session);
+                wake_at = Some(wake_at.map_or(next_report, |tick| tick.min(next_report)));
             }
         }
-        Ok(position < end)
+        Ok(wake_at)
     }
 
     fn read(&mut self, cx: &mut Context, mut entry: Entry) -> Option<Event> {
         if cx.log.topics.get(entry.topic).role == Role::Events {
-            cx.log.topics.trim_soon(entry.topic, cx.core.now.tick);
+            cx.trim_soon(entry.topic);
         }
         let topic = cx.log.topics.get(entry.topic);
         // The store shows what this batch has trimmed, but the next page would not.
@@ -202,17 +203,16 @@ impl Open {
         Some(self.delivery(cx, cause, entry))
     }
 
-    fn step_query(&mut self, cx: &mut Context, out: &mut Vec<Event>) -> Result<bool> {
+    fn step_query(&mut self, cx: &mut Context, out: &mut Vec<Event>) -> Result<Option<Tick>> {
         if self.awaits_release(cx.log) {
-            return if self.has_waited(cx) {
-                Err(self.unreleased())
-            } else {
-                Ok(false)
+            return match self.deadline <= cx.core.now.tick {
+                true => Err(self.unreleased()),
+                false => Ok(Some(self.deadline)),
             };
         }
         let is_durable = |selection: &&mut Selection| selection.scan.as_of <= cx.log.durable_head();
         let Some(selection) = self.selection.as_mut().filter(is_durable) else {
-            return Ok(false);
+            return Ok(None);
         };
         if !std::mem::replace(&mut self.has_begun, true) {
             out.push(Event::GroupBegin(self.id.clone()));
@@ -224,40 +224,25 @@ impl Open {
         if let Some(Selection { scan, .. }) = self.selection.take_if(|it| it.is_over()) {
             cx.log.close_snapshot(cx.core, scan.as_of);
             out.push(Event::GroupEnd(self.id.clone()));
-            out.extend(self.ack_position(cx.core, Acks::COMPLETED, scan.as_of));
+            out.extend(self.ack_position(cx, Acks::COMPLETED, scan.as_of));
             out.extend(self.ack(Acks::STATS, |ack| ack.stats = Some(scan.stats)));
         }
-        Ok(true)
+        Ok(Some(AT_ONCE))
     }
 
-    /// Whether it has waited long enough for a release. If not, its stream is woken when it has.
-    fn has_waited(&self, cx: &mut Context) -> bool {
-        let deadline = self.opened_at.after(RELEASE_WAIT);
-        if deadline > cx.core.now.tick {
-            cx.wakeups.timers.set(deadline, self.session);
-        }
-        deadline <= cx.core.now.tick
+    fn complete_replay(&mut self, cx: &Context, is_past: impl Fn(Serial) -> bool) -> Option<Event> {
+        let end = self.replay_end.take_if(|end| is_past(*end))?;
+        self.ack_position(cx, Acks::COMPLETED, end)
     }
 
-    fn complete_replay(
-        &mut self,
-        core: &Core,
-        has_passed: impl Fn(Serial) -> bool,
-    ) -> Option<Event> {
-        let end = self.replay_end.take_if(|end| has_passed(*end))?;
-        self.ack_position(core, Acks::COMPLETED, end)
-    }
-
-    fn ack_position(&self, core: &Core, kind: Acks, position: Serial) -> Option<Event> {
-        self.ack(kind, |ack| ack.bookmark = Some(bookmark(core, position)))
+    fn ack_position(&self, cx: &Context, kind: Acks, position: Serial) -> Option<Event> {
+        self.ack(kind, |ack| ack.bookmark = Some(cx.bookmark(position)))
     }
 
     fn ack(&self, kind: Acks, fill: impl FnOnce(&mut Ack)) -> Option<Event> {
-        self.acks.has(kind).then(|| {
-            let mut ack = Ack::new(kind, self.command);
+        self.asked.ack(kind, |ack| {
             ack.subscription = Some(self.id.clone());
-            fill(&mut ack);
-            Event::Ack(Box::new(ack))
+            fill(ack);
         })
     }
 
@@ -266,7 +251,7 @@ impl Open {
             subscription: self.id.clone(),
             cause,
             topic: cx.log.topics.get(entry.topic).name.clone(),
-            bookmark: bookmark(cx.core, entry.serial),
+            bookmark: cx.bookmark(entry.serial),
             published_at: entry.at,
             key: entry.key,
             buffer_type: entry.buffer_type,
@@ -286,10 +271,8 @@ fn starting_position(cx: &mut Context, start: Start, interest: &Interest) -> Res
             let position = bookmark.serial_in(cx.core.meta.store);
             let problem = || format!("bookmark {bookmark} is not one of this store's log");
             let position = position.filter(|position| (ORIGIN..=head).contains(position));
-            (
-                position.ok_or_else(|| ErrorKind::BadBookmark.because(problem()))?,
-                None,
-            )
+            let position = position.ok_or_else(|| ErrorKind::BadBookmark.because(problem()))?;
+            (position, None)
         }
     };
     let mut topics = cx.log.topics.candidates_for(interest);

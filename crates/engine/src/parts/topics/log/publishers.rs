@@ -3,29 +3,28 @@
 use std::collections::BTreeSet;
 
 use atmiq_proto::{
-    model::{Author, ErrorKind, Name, Result, Serial, Stats},
+    model::{Author, Bookmark, ErrorKind, Name, Result, Serial, Stats},
     wire::StreamReply,
 };
 
-use super::bookmark;
 use crate::{
     core::{Caller, Core},
     hash::HashMap,
-    parts::topics::stored::PublisherRecord,
+    parts::topics::PublisherRecord,
     record::StateRecord,
 };
 
 const MAX_PUBLISHERS: usize = 100_000;
 
 #[derive(Default)]
-pub(in super::super) struct Publishers {
+pub struct Publishers {
     by_name: HashMap<Name, PublisherRecord>,
     /// Written once for each batch.
     changed: BTreeSet<Name>,
 }
 
 /// A stream as a publisher.
-pub(super) struct Writer {
+pub struct Writer {
     pub name: Option<Name>,
     /// Of its last publish or delete.
     pub position: Option<Serial>,
@@ -48,11 +47,11 @@ impl Publishers {
         }
     }
 
-    pub(super) fn get(&self, name: &Name) -> Option<&PublisherRecord> {
+    pub fn get(&self, name: &Name) -> Option<&PublisherRecord> {
         self.by_name.get(name)
     }
 
-    pub(super) fn log_on(
+    pub fn log_on(
         &self,
         core: &Core,
         name: Option<Name>,
@@ -67,7 +66,7 @@ impl Publishers {
         let position = known.and_then(|known| known.position);
         let reply = StreamReply::LoggedOn {
             sequence: known.map_or(0, |known| known.sequence),
-            bookmark: position.map(|position| bookmark(core, position)),
+            bookmark: position.map(|position| Bookmark::new(core.meta.store, position)),
             version: env!("CARGO_PKG_VERSION").to_owned(),
             outcomes: (known.map(|known| known.outcomes.clone())).unwrap_or_default(),
             history: known.map(|known| known.history.clone()).unwrap_or_default(),
@@ -82,7 +81,7 @@ impl Publishers {
         Ok((writer, reply))
     }
 
-    pub(super) fn check_new(&self, writer: &Writer, sequence: Option<u64>) -> Result<()> {
+    pub fn check_new(&self, writer: &Writer, sequence: Option<u64>) -> Result<()> {
         let known = writer.name.as_ref().and_then(|name| self.get(name));
         match sequence.zip(known.map(|known| known.sequence)) {
             Some((sequence, last)) if sequence <= last => Err(ErrorKind::Duplicate.because(
@@ -93,7 +92,7 @@ impl Publishers {
     }
 
     /// A refusal uses its sequence id up too, so that it is not sent again for ever.
-    pub(super) fn record(
+    pub fn record(
         &mut self,
         caller: &Caller,
         writer: &mut Writer,

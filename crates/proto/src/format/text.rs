@@ -21,10 +21,9 @@ pub struct FileError {
 impl FileError {
     pub fn at(file: &Path, line: usize, key: Option<&str>, problem: impl Into<String>) -> Self {
         Self {
-            file: file.to_owned(),
             line: Some(line),
             key: key.map(str::to_owned),
-            problem: problem.into(),
+            ..Self::of(file, problem)
         }
     }
 

@@ -2,10 +2,9 @@
 
 use super::{
     Hl7Error, Stamp, ack,
-    boundaries::{Source, boundary, filler},
+    boundaries::{Ends, LONGEST_HEADER, Source, boundary, filler, is_line_end, padding},
     encoding,
     mllp::{END, START},
-    segments::{Ends, LONGEST_HEADER, is_line_end, padding},
 };
 
 pub const MAX_MESSAGES_IN_FRAME: usize = 10_000;

@@ -1,6 +1,6 @@
 //! The marks that a message declares in its header, and the escapes that stand for them.
 
-const END_OF_HEADER: [u8; 2] = [b'\r', b'\n'];
+use super::boundaries::is_line_end;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Delimiters {
@@ -25,7 +25,7 @@ impl Delimiters {
     /// Reads them from the start of an MSH, BHS or FHS segment.
     pub fn declared_in(segment: &[u8]) -> Option<Self> {
         let (&field, rest) = segment.get(3..)?.split_first()?;
-        let is_mark = |byte: &&u8| **byte != field && !END_OF_HEADER.contains(byte);
+        let is_mark = |byte: &&u8| **byte != field && !is_line_end(byte);
         let marks = &segment[3..4 + rest.iter().take(6).take_while(is_mark).count()];
         let is_usable = |(index, mark): (usize, &u8)| {
             mark.is_ascii_punctuation() && !marks[..index].contains(mark)

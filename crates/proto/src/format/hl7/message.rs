@@ -4,10 +4,9 @@ use std::ops::Range;
 
 use super::{
     FieldPath, Hl7Error,
-    boundaries::without_filler,
+    boundaries::{Ends, padding, without_filler},
     delimiters::Delimiters,
     encoding,
-    segments::{Ends, padding},
 };
 
 const EXPLICIT_NULL: &[u8] = b"\"\"";
@@ -33,16 +32,16 @@ struct Place {
 impl<'a> Message<'a> {
     pub fn parse(bytes: &'a [u8]) -> Result<Self, Hl7Error> {
         let message = Self::parse_in_any_encoding(bytes)?;
-        let Delimiters {
-            field, repetition, ..
-        } = message.delimiters;
+        let own = message.delimiters;
         let header = &bytes[message.segments().next().unwrap_or_default()];
         // A character that holds a field separator pushes MSH-18 to the right.
         let is_shifted = !header.is_ascii() || header.contains(&0x1b);
-        let fields = header.split(|&byte| byte == field).skip(CHARACTER_SET - 1);
+        let fields = header
+            .split(|&byte| byte == own.field)
+            .skip(CHARACTER_SET - 1);
         let mut declared = fields
             .take(if is_shifted { usize::MAX } else { 1 })
-            .flat_map(|value| value.split(|&byte| byte == repetition));
+            .flat_map(|value| value.split(|&byte| byte == own.repetition));
         match declared.find_map(encoding::unsupported) {
             Some(name) => Err(Hl7Error::Encoding(name)),
             None => Ok(message),
@@ -143,11 +142,8 @@ impl<'a> Message<'a> {
         let own = self.delimiters;
         let mut copy = self.bytes.to_vec();
         for (path, value) in changes {
-            let place = Message {
-                bytes: &copy,
-                ..*self
-            }
-            .locate(path);
+            let bytes = &copy;
+            let place = Message { bytes, ..*self }.locate(path);
             let place = place.ok_or_else(|| Hl7Error::NoSegment(path.segment_name()))?;
             let divides =
                 |byte: &u8| path.component.is_none() && *byte == Delimiters::STANDARD.component;

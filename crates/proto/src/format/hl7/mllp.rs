@@ -1,6 +1,6 @@
 //! MLLP framing: 0x0B, the content, 0x1C 0x0D.
 
-use super::segments::{is_line_end, padding};
+use super::boundaries::{is_line_end, padding};
 
 pub(super) const START: u8 = 0x0b;
 pub(super) const END: u8 = 0x1c;
@@ -47,6 +47,7 @@ pub enum Piece {
 }
 
 /// Gives the same pieces however the bytes are divided, and keeps one frame's worth at most.
+#[derive(Default)]
 pub struct Decoder {
     limit: usize,
     kept: Vec<u8>,
@@ -62,11 +63,7 @@ impl Decoder {
     pub fn new(limit: usize) -> Self {
         Self {
             limit,
-            kept: Vec::new(),
-            length: 0,
-            is_in_frame: false,
-            may_end: false,
-            is_between_segments: false,
+            ..Self::default()
         }
     }
 

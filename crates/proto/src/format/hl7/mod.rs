@@ -8,7 +8,6 @@ mod encoding;
 mod message;
 pub mod mllp;
 mod path;
-mod segments;
 
 #[cfg(test)]
 mod tests;

@@ -105,36 +105,21 @@ impl Condition {
 
     /// A fault, such as a division by zero, is no match.
     pub fn holds(&self, document: &Document) -> bool {
-        if document.buffer_type == BufferType::Ubf {
-            self.warn_of_unknown_name();
-        }
-        match (&self.syntax, document.buffer_type) {
-            (Syntax::Content(expression), _) => expression.holds(document).unwrap_or(false),
-            (
-                Syntax::Event {
-                    for_ubf: Some(expression),
-                    ..
-                },
-                BufferType::Ubf,
-            ) => {
-                matches!(document.body(), Ok(Body::Ubf(buffer)) if expression.holds(buffer) == Ok(true))
-            }
-            (
-                Syntax::Event {
-                    for_text: Some(pattern),
-                    ..
-                },
-                BufferType::String | BufferType::Json,
-            ) => pattern.matches(document.data),
-            (Syntax::Event { .. }, _) => false,
-        }
-    }
-
-    fn warn_of_unknown_name(&self) {
-        if let Some(name) = &self.unknown_name
+        if document.buffer_type == BufferType::Ubf
+            && let Some(name) = &self.unknown_name
             && !self.has_warned.swap(true, Relaxed)
         {
             tracing::warn!("a filter met a UBF message, but {}", unknown_name(name));
+        }
+        match (&self.syntax, document.buffer_type) {
+            (Syntax::Content(expression), _) => expression.holds(document).unwrap_or(false),
+            (Syntax::Event { for_ubf, .. }, BufferType::Ubf) => for_ubf.as_ref().is_some_and(|it| {
+                matches!(document.body(), Ok(Body::Ubf(buffer)) if it.holds(buffer) == Ok(true))
+            }),
+            (Syntax::Event { for_text, .. }, BufferType::String | BufferType::Json) => {
+                (for_text.as_ref()).is_some_and(|pattern| pattern.matches(document.data))
+            }
+            (Syntax::Event { .. }, _) => false,
         }
     }
 }
@@ -186,15 +171,12 @@ pub struct TopicPattern {
 
 impl TopicPattern {
     pub fn compile(source: &str) -> Result<Self> {
-        (Patterns::new(Unit::Character).anywhere(source.as_bytes()))
-            .map(|pattern| Self {
-                source: source.to_owned(),
-                pattern,
-            })
-            .map_err(|bad| {
-                expression::mistake(bad.offset, format!("bad regular expression: {}", bad.cause))
-                    .into()
-            })
+        let pattern = Patterns::new(Unit::Character).anywhere(source.as_bytes());
+        let pattern = pattern.map_err(|bad| {
+            expression::mistake(bad.offset, format!("bad regular expression: {}", bad.cause))
+        })?;
+        let source = source.to_owned();
+        Ok(Self { source, pattern })
     }
 
     pub fn matches(&self, topic: &str) -> bool {

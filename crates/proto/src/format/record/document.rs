@@ -2,7 +2,10 @@
 
 use std::{borrow::Cow, sync::OnceLock};
 
-use super::{invalid, json::Json, text::Text};
+use super::{
+    invalid,
+    json::{Json, Text},
+};
 use crate::{
     format::{
         expression::{
@@ -159,10 +162,7 @@ impl Source<Path> for Document<'_> {
     }
 
     fn values(&self, path: &Path) -> Reading<Vec<Scalar<'_>>> {
-        Ok(self
-            .find(path)
-            .into_iter()
-            .map(Found::into_scalar)
-            .collect())
+        let found = self.find(path).into_iter();
+        Ok(found.map(Found::into_scalar).collect())
     }
 }

@@ -58,17 +58,9 @@ impl KeyFields {
         if let [only] = &self.0[..] {
             return part(document, only);
         }
-        let escaped = |path| {
-            Ok(part(document, path)?
-                .replace('\\', r"\\")
-                .replace('|', r"\|"))
-        };
-        Ok(self
-            .0
-            .iter()
-            .map(escaped)
-            .collect::<Result<Vec<_>>>()?
-            .join("|"))
+        let escape = |text: String| text.replace('\\', r"\\").replace('|', r"\|");
+        let parts = self.0.iter().map(|path| part(document, path).map(escape));
+        Ok(parts.collect::<Result<Vec<_>>>()?.join("|"))
     }
 }
 

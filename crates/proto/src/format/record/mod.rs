@@ -9,7 +9,6 @@ mod names;
 mod ordering;
 #[cfg(test)]
 mod tests;
-mod text;
 
 pub use condition::{Condition, TopicPattern};
 pub use delta::{Difference, difference, merge};

@@ -124,12 +124,8 @@ impl Header {
         if guard as u32 != !(capacity as u32) || capacity > MAX_SIZE {
             return Err(Error::damaged("its capacity was overwritten"));
         }
-        let header = Self {
-            version,
-            capacity,
-            ..Self::empty(0)
-        };
-        header.holding(count, used)
+        let empty = Self::empty(capacity);
+        Self { version, ..empty }.holding(count, used)
     }
 
     /// This header with other contents, which must be possible.

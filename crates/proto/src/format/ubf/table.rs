@@ -32,14 +32,13 @@ impl FieldTable {
 
     /// Comments and `$` lines may be in any encoding: all that has a meaning is ASCII.
     pub fn parse(path: &Path, bytes: &[u8]) -> Result<Self> {
-        let mut parser = Parser::default();
+        let (mut lines, mut base) = (Vec::new(), 0);
         for (number, line) in text::numbered_lines(&text::normalize(bytes)) {
-            parser.line(line).map_err(|problem| {
+            lines.extend(parse_line(line, &mut base).map_err(|problem| {
                 let error = FileError::at(path, number, None, problem);
                 ErrorKind::TableSyntax.because(error.to_string())
-            })?;
+            })?);
         }
-        let lines = parser.lines;
         Ok(Self { lines })
     }
 
@@ -53,47 +52,37 @@ impl FieldTable {
 
 type Parsed<T> = std::result::Result<T, String>;
 
-#[derive(Default)]
-struct Parser {
-    base: i64,
-    lines: Vec<TableLine>,
+/// A `*base` line changes `base`.
+fn parse_line(line: &[u8], base: &mut i64) -> Parsed<Option<TableLine>> {
+    if let [b'$', verbatim @ ..] = line.trim_ascii() {
+        return Ok(Some(TableLine::Verbatim(verbatim.to_vec())));
+    }
+    let line = String::from_utf8_lossy(line);
+    let line = line.split('#').next().unwrap_or_default();
+    match line.split_whitespace().collect::<Vec<_>>()[..] {
+        [] => Ok(None),
+        [keyword, number, ..] if keyword.eq_ignore_ascii_case("*base") => {
+            *base = whole_number(number).map_err(|problem| format!("*base: {problem}"))?;
+            Ok(None)
+        }
+        [first, ..] if first.starts_with('*') => Err("write *base NUMBER".into()),
+        [name, number, word, ..] => {
+            check_name(name)?;
+            let id = id(*base, number, word).map_err(|problem| format!("{name}: {problem}"))?;
+            let name = name.to_owned();
+            Ok(Some(TableLine::Field { name, id }))
+        }
+        _ => Err("write NAME NUMBER TYPE, with blanks between them".into()),
+    }
 }
 
-impl Parser {
-    fn line(&mut self, line: &[u8]) -> Parsed<()> {
-        if let [b'$', verbatim @ ..] = line.trim_ascii() {
-            self.lines.push(TableLine::Verbatim(verbatim.to_vec()));
-            return Ok(());
-        }
-        let line = String::from_utf8_lossy(line);
-        let line = line.split('#').next().unwrap_or_default();
-        match line.split_whitespace().collect::<Vec<_>>()[..] {
-            [] => {}
-            [keyword, base, ..] if keyword.eq_ignore_ascii_case("*base") => {
-                self.base = whole_number(base).map_err(|problem| format!("*base: {problem}"))?;
-            }
-            [first, ..] if first.starts_with('*') => return Err("write *base NUMBER".into()),
-            [name, number, field_type, ..] => {
-                check_name(name)?;
-                self.define(name, number, field_type)
-                    .map_err(|problem| format!("{name}: {problem}"))?;
-            }
-            _ => return Err("write NAME NUMBER TYPE, with blanks between them".into()),
-        }
-        Ok(())
-    }
-
-    fn define(&mut self, name: &str, number: &str, word: &str) -> Parsed<()> {
-        let number = self.base + whole_number(number)?;
-        let field_type = FieldType::from_word(word).ok_or_else(|| {
-            let known = FieldType::ALL.map(|known| known.to_string()).join(", ");
-            format!("{word:?} is not a type; the types are {known}")
-        })?;
-        let id = FieldId::new(field_type, number).map_err(|error| error.message)?;
-        let name = name.to_owned();
-        self.lines.push(TableLine::Field { name, id });
-        Ok(())
-    }
+fn id(base: i64, number: &str, word: &str) -> Parsed<FieldId> {
+    let number = base + whole_number(number)?;
+    let field_type = FieldType::from_word(word).ok_or_else(|| {
+        let known = FieldType::ALL.map(|known| known.to_string()).join(", ");
+        format!("{word:?} is not a type; the types are {known}")
+    })?;
+    FieldId::new(field_type, number).map_err(|error| error.message)
 }
 
 fn whole_number(word: &str) -> Parsed<i64> {

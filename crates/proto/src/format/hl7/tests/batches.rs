@@ -168,7 +168,7 @@ proptest! {
         if let Ok(batch) = Batch::in_frame(&bytes, 99) {
             let mut at = 0;
             for (offset, message) in batch.messages.iter().copied().chain([(bytes.len(), &[][..])]) {
-                for line in bytes[at..offset].split(segments::is_line_end) {
+                for line in bytes[at..offset].split(boundaries::is_line_end) {
                     let line = &line[boundaries::filler(line)..];
                     let is_wrapper = [b"FHS", b"BHS", b"BTS", b"FTS"].iter().any(|name| line.starts_with(*name));
                     prop_assert!(line.is_empty() || is_wrapper);

@@ -164,18 +164,11 @@ fn event_type(scanner: &mut Scanner, name: &str) -> Parsed<TypeDef> {
 /// Returns the levels that the field has within it.
 fn field(scanner: &mut Scanner, fields: &mut Fields, depth: usize) -> Parsed<usize> {
     let before = *scanner;
-    let too_deep = || {
-        (
-            before.offset(),
-            format!("a field has at most {MAX_DEPTH} levels"),
-        )
-    };
+    let problem = || format!("a field has at most {MAX_DEPTH} levels");
+    let too_deep = || (before.offset(), problem());
     let mut levels = 0;
-    let mut kind = match scanner
-        .word("a field or `}`")?
-        .to_ascii_lowercase()
-        .as_str()
-    {
+    let word = scanner.word("a field or `}`")?.to_ascii_lowercase();
+    let mut kind = match word.as_str() {
         "boolean" => FieldType::Boolean,
         "byte" => FieldType::Byte,
         "char" => FieldType::Char,

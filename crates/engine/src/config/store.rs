@@ -1,7 +1,6 @@
 //! The URL of a PostgreSQL store, completed as libpq would. Nothing here ever shows its password.
 
 mod options;
-mod service;
 mod tls;
 mod url;
 

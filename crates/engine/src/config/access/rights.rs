@@ -2,7 +2,7 @@
 
 use std::{fmt, sync::Arc};
 
-use atmiq_proto::model::{Account, Error, ErrorKind, Result};
+use atmiq_proto::model::{Account, ErrorKind, Result};
 
 use super::{Object, Permission, Rule};
 
@@ -48,24 +48,14 @@ impl Rights {
         })
     }
 
-    pub fn allow_some(&self, permission: Permission) -> bool {
-        self.any_rule(|rule| {
-            rule.grants
-                .iter()
-                .any(|(granted, _)| *granted == permission)
-        })
-    }
-
     pub fn act_for(&self, owner: &Account) -> bool {
         self.account() == owner
             || self.any_rule(|rule| rule.act_for.iter().any(|who| who.names_account(owner)))
     }
 
     pub fn check_attach(&self) -> Result<()> {
-        self.require(
-            self.may_attach(),
-            format_args!("may not attach: no [[allow]] rule names it"),
-        )
+        let lack = format_args!("may not attach: no [[allow]] rule names it");
+        self.require(self.may_attach(), lack)
     }
 
     pub fn check(&self, permission: Permission, object: Object) -> Result<()> {
@@ -77,7 +67,7 @@ impl Rights {
 
     pub fn check_some(&self, permission: Permission) -> Result<()> {
         self.require(
-            self.allow_some(permission),
+            self.any_rule(|rule| rule.grants.iter().any(|it| it.0 == permission)),
             format_args!("lacks the permission `{permission}` on anything"),
         )
     }
@@ -90,11 +80,8 @@ impl Rights {
     }
 
     fn require(&self, holds: bool, lack: fmt::Arguments) -> Result<()> {
-        holds.then_some(()).ok_or_else(|| self.refusal(lack))
-    }
-
-    fn refusal(&self, lack: fmt::Arguments) -> Error {
-        ErrorKind::PermissionDenied.because(format!("{} {lack}", self.account()))
+        let refusal = || ErrorKind::PermissionDenied.because(format!("{} {lack}", self.account()));
+        holds.then_some(()).ok_or_else(refusal)
     }
 
     fn any_rule(&self, grants: impl Fn(&Rule) -> bool) -> bool {

@@ -6,9 +6,14 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{service, url};
+use atmiq_proto::format::text::TextFile;
 
-/// Each option and its variable, if it has one. The first four are atmiq's own.
+use super::url;
+
+/// Where Debian's libpq looks for `pg_service.conf`.
+const SYSTEM_FOLDER: &str = "/etc/postgresql-common";
+
+/// The options besides [`LIMITED`] ones, and every variable. The first four are atmiq's own.
 const OPTIONS: &[(&str, &str)] = &[
     ("schema", ""),
     ("password_file", ""),
@@ -27,7 +32,6 @@ const OPTIONS: &[(&str, &str)] = &[
     ("options", "PGOPTIONS"),
     ("application_name", "PGAPPNAME"),
     ("fallback_application_name", ""),
-    ("client_encoding", ""),
     ("keepalives", ""),
     ("keepalives_idle", ""),
     ("keepalives_interval", ""),
@@ -46,15 +50,9 @@ const OPTIONS: &[(&str, &str)] = &[
     ("ssl_min_protocol_version", "PGSSLMINPROTOCOLVERSION"),
     ("ssl_max_protocol_version", "PGSSLMAXPROTOCOLVERSION"),
     ("sslcompression", "PGSSLCOMPRESSION"),
-    ("sslpassword", ""),
-    ("sslkeylogfile", ""),
     ("requirepeer", "PGREQUIREPEER"),
     ("require_auth", "PGREQUIREAUTH"),
     ("gssencmode", "PGGSSENCMODE"),
-    ("krbsrvname", ""),
-    ("gsslib", ""),
-    ("gssdelegation", ""),
-    ("replication", ""),
     ("target_session_attrs", "PGTARGETSESSIONATTRS"),
     ("load_balance_hosts", "PGLOADBALANCEHOSTS"),
     ("min_protocol_version", "PGMINPROTOCOLVERSION"),
@@ -111,7 +109,8 @@ pub(super) struct Options<'a> {
 }
 
 fn known(key: &str) -> Option<&'static str> {
-    OPTIONS.iter().map(|&(name, _)| name).find(|&it| it == key)
+    let limited = LIMITED.iter().map(|&(name, _)| name);
+    (OPTIONS.iter().map(|&(name, _)| name).chain(limited)).find(|&it| it == key)
 }
 
 impl<'a> Options<'a> {
@@ -128,7 +127,7 @@ impl<'a> Options<'a> {
         }
         let service = given.get("service").map(|(name, _)| name.clone());
         if let Some(name) = service.or_else(|| environment.variable("PGSERVICE")) {
-            let (pairs, file) = service::find(&name.to_string_lossy(), environment)?;
+            let (pairs, file) = find_service(&name.to_string_lossy(), environment)?;
             for (key, value) in pairs {
                 let unknown = || format!("{}: unknown option `{key}`", file.display());
                 (given.entry(known(&key).ok_or_else(unknown)?))
@@ -211,4 +210,46 @@ impl<'a> Options<'a> {
         let number = (number.transpose()).map_err(|_| format!("{} is a number", self.name(key)))?;
         Ok(number.filter(|&it| it > 0).map(i32::cast_unsigned))
     }
+}
+
+/// The keys and values of a service, and the file that has it.
+fn find_service(
+    name: &str,
+    environment: &Environment,
+) -> Result<(Vec<(String, String)>, PathBuf), String> {
+    let named = environment.variable("PGSERVICEFILE").map(PathBuf::from);
+    let own = || (environment.in_home(".pg_service.conf")).filter(|path| path.exists());
+    let folder = environment.variable("PGSYSCONFDIR");
+    let shared = PathBuf::from(folder.unwrap_or(SYSTEM_FOLDER.into())).join("pg_service.conf");
+    let shared = Some(shared).filter(|path| path.exists());
+    for path in named.or_else(own).into_iter().chain(shared) {
+        let file = TextFile::read(&path).map_err(|cause| cause.to_string())?;
+        if let Some(pairs) = section(&file, name)? {
+            return Ok((pairs, path));
+        }
+    }
+    Err(format!(
+        "no service {name:?} is in PGSERVICEFILE or ~/.pg_service.conf, nor in the \
+         pg_service.conf of PGSYSCONFDIR or {SYSTEM_FOLDER}"
+    ))
+}
+
+fn section(file: &TextFile, name: &str) -> Result<Option<Vec<(String, String)>>, String> {
+    let heading = format!("[{name}]");
+    let mut lines = (1..).zip(file.text.lines().map(str::trim));
+    if !lines.any(|(_, line)| line.starts_with(&heading)) {
+        return Ok(None);
+    }
+    let own = lines.take_while(|(_, line)| !line.starts_with('['));
+    let written = own.filter(|(_, line)| !line.is_empty() && !line.starts_with('#'));
+    let pairs = written.map(|(number, line)| {
+        let problem = match line.split_once('=') {
+            _ if line.starts_with("ldap") => "libpq's LDAP lookup is not supported",
+            Some(("service", _)) => "a service cannot name another",
+            Some((key, value)) if key == key.trim() => return Ok((key.into(), value.into())),
+            _ => "write KEY=VALUE, with no space before the =",
+        };
+        Err(file.error(number, None, problem).to_string())
+    });
+    pairs.collect::<Result<_, _>>().map(Some)
 }

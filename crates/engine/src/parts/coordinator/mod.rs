@@ -18,7 +18,6 @@ use std::{
 use atmiq_proto::{
     model::{Account, ErrorKind, Name, Result, Serial, TransactionId, TransactionStatus},
     wire::{CoordinatorRequest, Orders, Reply, Summary},
-    xa::Resource,
 };
 
 use self::{decision::Decision, resolvers::Resolvers};
@@ -70,18 +69,12 @@ impl Coordinator {
         use CoordinatorRequest::*;
         let reply = match request {
             ListResources(_) => {
-                let may_use = |resource: &&Resource| {
+                let mut resources = core.config.resources.clone();
+                resources.retain(|resource| {
                     let name = Object::Named(resource.name.as_str());
                     caller.rights.allow(Permission::Coordinate, name)
-                };
-                Reply::Resources(
-                    core.config
-                        .resources
-                        .iter()
-                        .filter(may_use)
-                        .cloned()
-                        .collect(),
-                )
+                });
+                Reply::Resources(resources)
             }
             ListNodes(r) => {
                 let nodes: Vec<_> = core.config.nodes.iter().map(|n| n.route.clone()).collect();

@@ -119,7 +119,7 @@ impl Services {
         core.check_content(&call.content)?;
         let session = caller.session;
         if !self.servers.is_expected(&call.service) {
-            self.note_missing_server(Some(session), &call.service);
+            self.note_missing_server(Origin::Waiting(to), &call.service);
             return Err(no_service(&call.service));
         }
         let transaction = core.transactions.joined(session, call.transaction)?;
@@ -268,29 +268,9 @@ impl Services {
         }
     }
 
-    /// A caller has stopped waiting. Says whether a server is already at work on its call.
-    pub(super) fn abandon_call(&mut self, core: &mut Core, to: ReplyTo) -> bool {
-        let Some(serial) = self.awaited.remove(&to) else {
-            return false;
-        };
-        let has_begun = !self.calls.get(&serial).is_some_and(Call::is_queued);
-        match has_begun {
-            true => self.disown(serial),
-            false => drop(self.take_call(core, serial)),
-        }
-        has_begun
-    }
-
     pub(super) fn disown(&mut self, serial: Serial) {
         if let Some(call) = self.calls.get_mut(&serial) {
             call.origin = Origin::Nobody;
         }
-    }
-
-    pub(super) fn lose_caller(&mut self, core: &mut Core, session: SessionId) {
-        while let Some((&to, _)) = self.awaited.range(ReplyTo::all_of(session)).next() {
-            self.abandon_call(core, to);
-        }
-        self.close_mailbox(session);
     }
 }

@@ -33,23 +33,11 @@ pub(super) struct Involvement {
     /// The servers that hold unprepared branches of it.
     pub holders: Vec<SessionId>,
     /// Which servers with resources have run which services, first call first.
-    runs: Vec<(SessionId, Name)>,
+    pub runs: Vec<(SessionId, Name)>,
     /// Set while the holders are asked to prepare.
     pub conclusion: Option<Box<Conclusion>>,
     /// The services of servers that prepared early in order to stop.
     pub sealed: Vec<Name>,
-}
-
-impl Involvement {
-    pub fn is_held_by(&self, server: SessionId) -> bool {
-        self.holders.contains(&server)
-    }
-
-    pub fn note_run(&mut self, server: SessionId, service: &Name) {
-        if (self.runs.iter()).all(|run| (run.0, &run.1) != (server, service)) {
-            self.runs.push((server, service.clone()));
-        }
-    }
 }
 
 impl Services {
@@ -88,22 +76,20 @@ impl Services {
         service: &Name,
     ) -> Result<()> {
         let involvement = transaction.and_then(|serial| self.transactions.get(&serial));
-        match involvement.is_some_and(|involvement| involvement.sealed.contains(service)) {
-            true => Err(ErrorKind::TransactionEnded.because(format!(
+        if involvement.is_some_and(|involvement| involvement.sealed.contains(service)) {
+            return Err(ErrorKind::TransactionEnded.because(format!(
                 "the server that did this transaction's earlier work has stopped, \
                  so {service} would not see that work"
-            ))),
-            false => Ok(()),
+            )));
         }
+        Ok(())
     }
 
     /// The one server that may take `call`, if its transaction is at work in one that offers it.
     fn bound_server(&self, core: &Core, call: &Call) -> Option<SessionId> {
         let serial = call.shared()?;
-        let (transaction, involvement) = (
-            core.transactions.get(&serial)?,
-            self.transactions.get(&serial)?,
-        );
+        let transaction = core.transactions.get(&serial)?;
+        let involvement = self.transactions.get(&serial)?;
         let runs = involvement.runs.iter();
         let same_service = runs.clone().filter(|(_, service)| *service == call.service);
         let candidates = same_service.chain(runs).map(|&(session, _)| session);
@@ -111,7 +97,7 @@ impl Services {
         candidates
             .chain(involvement.holders.iter().copied())
             .find(|&session| {
-                (involvement.is_held_by(session)
+                (involvement.holders.contains(&session)
                     || transaction.role_of(session) == Some(Role::Guest))
                     && self.servers.offers(session, &call.service)
                     && !self.waits_for_callers(session, call, serial)
@@ -134,16 +120,13 @@ impl Services {
         let server = self.servers.get(session).filter(|s| !s.holds.is_empty());
         let held = server.map(|server| {
             let is_reserved = server.holds.values().any(|&until| until > core.now.tick);
-            (server.holds.len(), is_reserved, self.awaited_by(server))
+            let is_full = server.holds.len() >= MAX_HELD_PER_SERVER;
+            (is_full, is_reserved, self.awaited_by(server))
         });
         move |call| match (self.bound_server(core, call), &held) {
             (Some(bound), _) => bound == session,
             (None, None) => true,
-            (None, Some((count, ..)))
-                if *count >= MAX_HELD_PER_SERVER && call.transaction.is_some() =>
-            {
-                false
-            }
+            (None, Some((true, ..))) if call.transaction.is_some() => false,
             // A forward loses nothing by waiting, and would lose a try to a lock.
             (None, Some((_, false, _))) if !matches!(call.origin, Origin::Forward(_)) => true,
             (None, Some((.., awaited))) => awaited.iter().any(|serial| {

@@ -27,7 +27,7 @@ pub(super) struct Mailbox {
     collector: Option<(ReplyTo, Option<Descriptor>)>,
 }
 
-fn weight_of_response(response: &Response) -> usize {
+fn weight_of(response: &Response) -> usize {
     match response {
         Response::Error(error) => error.to_string().len() + BYTES_PER_CALL,
         _ => weight(response.content()),
@@ -41,7 +41,7 @@ impl Services {
         descriptor: Descriptor,
         call: Serial,
     ) {
-        self.discard_reply(session, descriptor);
+        self.remove_reply(session, descriptor);
         let mailbox = self.mailboxes.entry(session).or_default();
         mailbox.pending.insert(descriptor, Pending::Calling(call));
     }
@@ -51,10 +51,12 @@ impl Services {
     }
 
     pub(super) fn close_mailbox(&mut self, session: SessionId) {
-        let mailbox = self.mailboxes.remove(&session).unwrap_or_default();
-        for pending in mailbox.pending.into_values() {
-            self.drop_pending(session, pending);
+        while let Some(mailbox) = self.mailboxes.get(&session)
+            && let Some(&descriptor) = mailbox.pending.keys().next()
+        {
+            self.remove_reply(session, descriptor);
         }
+        self.mailboxes.remove(&session);
     }
 
     /// Replies are far larger than their calls may be, so they are held to the share too.
@@ -66,14 +68,12 @@ impl Services {
         let is_awaited = collector.is_some_and(|(to, wanted)| {
             core.parked.contains(to) && wanted.is_none_or(|wanted| wanted == descriptor)
         });
-        match self
-            .shares
-            .check_room(core, Some(session), weight_of_response(&response))
-        {
-            Err(cause) if !is_awaited => Response::Error(ErrorKind::ServiceError.because(format!(
-                "the reply of {} was dropped, since {cause}",
-                call.service
-            ))),
+        let (service, bytes) = (&call.service, weight_of(&response));
+        match self.shares.check_room(core, Some(session), bytes) {
+            Err(cause) if !is_awaited => {
+                let cause = format!("the reply of {service} was dropped, since {cause}");
+                Response::Error(ErrorKind::ServiceError.because(cause))
+            }
             _ => response,
         }
     }
@@ -89,15 +89,12 @@ impl Services {
         let Some(mailbox) = self.mailboxes.get_mut(&session) else {
             return;
         };
-        self.shares
-            .charge(Some(session), weight_of_response(&response));
-        mailbox
-            .pending
-            .insert(descriptor, Pending::Answered(arrival, Box::new(response)));
+        self.shares.charge(Some(session), weight_of(&response));
+        let answered = Pending::Answered(arrival, Box::new(response));
+        mailbox.pending.insert(descriptor, answered);
         mailbox.answered.insert(arrival, descriptor);
-        if let Some((to, wanted)) = mailbox
-            .collector
-            .filter(|&(to, _)| core.parked.contains(to))
+        if let Some((to, wanted)) = mailbox.collector
+            && core.parked.contains(to)
             && let Some(reply) = self.take_response(session, wanted)
         {
             core.answer_parked(Some(to), reply);
@@ -114,15 +111,14 @@ impl Services {
         if let Some(reply) = self.take_response(to.session, wanted) {
             return Ok(Some(reply.into()));
         }
-        let is_expected = |pending: &BTreeMap<_, _>| {
-            wanted.map_or(!pending.is_empty(), |d| pending.contains_key(&d))
+        let is_expected = |mailbox: &&mut Mailbox| {
+            wanted.map_or(!mailbox.pending.is_empty(), |d| {
+                mailbox.pending.contains_key(&d)
+            })
         };
-        let mailbox = self
-            .mailboxes
-            .get_mut(&to.session)
-            .filter(|m| is_expected(&m.pending));
-        let mailbox =
-            mailbox.ok_or_else(|| ErrorKind::BadDescriptor.because("no such reply is expected"))?;
+        let Some(mailbox) = self.mailboxes.get_mut(&to.session).filter(is_expected) else {
+            return Err(ErrorKind::BadDescriptor.because("no such reply is expected"));
+        };
         if !wait {
             return Err(ErrorKind::WouldBlock.because("the reply has not come yet"));
         }
@@ -131,37 +127,32 @@ impl Services {
     }
 
     fn take_response(&mut self, session: SessionId, wanted: Option<Descriptor>) -> Option<Reply> {
-        let mailbox = self.mailboxes.get_mut(&session)?;
+        let mailbox = self.mailboxes.get(&session)?;
         let descriptor = wanted.or_else(|| mailbox.answered.values().next().copied())?;
+        if let Pending::Calling(_) = mailbox.pending.get(&descriptor)? {
+            return None;
+        }
+        let response = self.remove_reply(session, descriptor)?;
+        Some(Reply::Response(Some(descriptor), response))
+    }
+
+    /// Stops expecting a reply, and gives it if it has come.
+    pub(super) fn remove_reply(
+        &mut self,
+        session: SessionId,
+        descriptor: Descriptor,
+    ) -> Option<Box<Response>> {
+        let mailbox = self.mailboxes.get_mut(&session)?;
         match mailbox.pending.remove(&descriptor)? {
-            Pending::Answered(arrival, response) => {
-                mailbox.answered.remove(&arrival);
-                self.shares
-                    .refund(Some(session), weight_of_response(&response));
-                Some(Reply::Response(Some(descriptor), response))
-            }
-            calling => {
-                mailbox.pending.insert(descriptor, calling);
+            Pending::Calling(serial) => {
+                self.disown(serial);
                 None
             }
-        }
-    }
-
-    pub(super) fn discard_reply(&mut self, session: SessionId, descriptor: Descriptor) {
-        if self.take_response(session, Some(descriptor)).is_none()
-            && let Some(mailbox) = self.mailboxes.get_mut(&session)
-            && let Some(pending) = mailbox.pending.remove(&descriptor)
-        {
-            self.drop_pending(session, pending);
-        }
-    }
-
-    fn drop_pending(&mut self, session: SessionId, pending: Pending) {
-        match pending {
-            Pending::Calling(serial) => self.disown(serial),
-            Pending::Answered(_, response) => self
-                .shares
-                .refund(Some(session), weight_of_response(&response)),
+            Pending::Answered(arrival, response) => {
+                mailbox.answered.remove(&arrival);
+                self.shares.refund(Some(session), weight_of(&response));
+                Some(response)
+            }
         }
     }
 }

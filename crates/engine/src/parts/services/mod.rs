@@ -6,7 +6,6 @@
 mod calls;
 mod forwarding;
 mod holders;
-mod listing;
 mod mailbox;
 mod one_way;
 mod outages;
@@ -15,7 +14,10 @@ mod serving;
 mod shares;
 mod voting;
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use atmiq_proto::{
     model::{ErrorKind, Name, Result, Serial, TransactionStatus},
@@ -37,6 +39,8 @@ use crate::{
 
 /// So that a backlog that fails at once cannot keep one step to itself.
 const MAX_FORWARDS_PER_STEP: usize = 1000;
+
+const ROLLED_BACK: &str = "its transaction was rolled back";
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Timer {
@@ -78,7 +82,7 @@ impl Services {
         match request {
             CallService(call) => return self.call(core, caller, to, call),
             Collect(r) => return self.collect(core, to, r.descriptor, r.wait),
-            Discard(r) => self.discard_reply(to.session, r.0),
+            Discard(r) => _ = self.remove_reply(to.session, r.0),
             Advertise(r) => self.advertise(core, caller, r.0)?,
             NextJob(r) => {
                 coordinator.note_user(to.session, r.has_resources);
@@ -87,7 +91,7 @@ impl Services {
             Finish(r) => self.finish_job(core, coordinator, caller, r)?,
             Vote(r) => self.take_vote(core, coordinator, to.session, r)?,
             ListServices(r) => {
-                let page = listing::page(core, &self.servers, &caller.rights, r.after);
+                let page = self.servers.page(core, &caller.rights, r.after);
                 return Ok(Some(Reply::Services(page).into()));
             }
         }
@@ -100,7 +104,7 @@ impl Services {
         while self.forwarders.has_work() && starts < MAX_FORWARDS_PER_STEP && !core.batch.is_full()
         {
             // One from each queue in turn.
-            for queue in self.forwarders.take_pending() {
+            for queue in std::mem::take(&mut self.forwarders.pending) {
                 starts += 1;
                 if let Some(call) = self.forwarders.start(core, &self.servers, queue, source) {
                     let serial = core.new_serial();
@@ -141,30 +145,28 @@ impl Services {
     pub fn withholds(&self, session: SessionId, service: &Name) -> bool {
         (self.servers.get(session)).is_some_and(|server| server.withheld.contains(service))
     }
-
-    fn hear_rollback(&mut self, core: &mut Core, transaction: Serial, cause: Cause) {
-        let (kind, reason) = match cause {
-            Cause::TimedOut => (ErrorKind::TimedOut, "the call timed out"),
-            _ => (
-                ErrorKind::TransactionEnded,
-                "its transaction was rolled back",
-            ),
-        };
-        self.leave_transaction_with(core, transaction, kind);
-        self.forwarders.abort(core, transaction, reason);
-    }
 }
 
 impl Part for Services {
     fn on(&mut self, core: &mut Core, event: Event) {
         match event {
             Event::Disconnected(session) => {
-                self.lose_caller(core, session);
+                while let Some((&to, _)) = self.awaited.range(ReplyTo::all_of(session)).next() {
+                    self.cancel(core, to);
+                }
+                self.close_mailbox(session);
                 self.lose_server(core, session);
             }
             Event::RolledBack {
                 transaction, cause, ..
-            } => self.hear_rollback(core, transaction, cause),
+            } => {
+                let (kind, reason) = match cause {
+                    Cause::TimedOut => (ErrorKind::TimedOut, "the call timed out"),
+                    _ => (ErrorKind::TransactionEnded, ROLLED_BACK),
+                };
+                self.leave_transaction_with(core, transaction, kind);
+                self.forwarders.abort(core, transaction, reason);
+            }
             Event::Committed(serial)
             | Event::Withheld(serial)
             | Event::Merged { from: serial, .. } => self.leave_transaction(core, serial),
@@ -182,7 +184,9 @@ impl Part for Services {
     }
 
     fn advance(&mut self, core: &mut Core) {
-        self.forwarders.advance(core);
+        while self.forwarders.retries.pop_due(core.now.tick).is_some() {
+            self.forwarders.wake_all(core);
+        }
         while let Some(timer) = self.timers.pop_due(core.now.tick) {
             match timer {
                 Timer::Outage => self.review_outages(core),
@@ -193,19 +197,23 @@ impl Part for Services {
     }
 
     fn next_deadline(&self, now: Tick) -> Option<Tick> {
-        match self.forwarders.has_work() || self.one_way.has_work() {
-            true => Some(now),
-            false => (self
-                .timers
-                .next()
-                .into_iter()
-                .chain(self.forwarders.next_deadline()))
-            .min(),
-        }
+        let has_work = self.forwarders.has_work() || self.one_way.has_work();
+        let timers = [self.timers.next(), self.forwarders.retries.next()];
+        has_work
+            .then_some(now)
+            .or(timers.into_iter().flatten().min())
     }
 
     fn cancel(&mut self, core: &mut Core, to: ReplyTo) -> bool {
-        self.abandon_call(core, to)
+        let Some(serial) = self.awaited.remove(&to) else {
+            return false;
+        };
+        let has_begun = !self.calls.get(&serial).is_some_and(Call::is_queued);
+        match has_begun {
+            true => self.disown(serial),
+            false => drop(self.take_call(core, serial)),
+        }
+        has_begun
     }
 
     fn enforce(&mut self, core: &mut Core, caller: &Caller) {
@@ -213,7 +221,9 @@ impl Part for Services {
     }
 
     fn stop(&mut self, core: &mut Core) {
-        self.store_all_calls(core);
+        for (&serial, call) in &mut self.calls {
+            call.store(core, serial);
+        }
     }
 
     fn summarize(&self, _: &Core, summary: &mut Summary) {
@@ -235,17 +245,12 @@ impl Part for Services {
             assert_eq!(unfinished, involvement.calls.len(), "{serial:?}");
         }
         for (session, server) in self.servers.iter() {
-            let held = self
-                .transactions
-                .iter()
-                .filter(|(_, t)| t.is_held_by(session));
-            let mut held: Vec<_> = held.map(|(serial, _)| serial).collect();
-            held.sort_unstable();
+            let held = (self.transactions.iter()).filter(|(_, t)| t.holders.contains(session));
+            let held: BTreeSet<_> = held.map(|(serial, _)| serial).collect();
             assert!(server.holds.keys().eq(held), "the branches of {session}");
         }
-        for service in self.servers.names() {
-            let mut line = self.servers.queued_for(service).into_iter();
-            assert!(line.all(|call| self.calls[&call].is_queued()), "{service}");
+        for call in self.servers.queued() {
+            assert!(self.calls[&call].is_queued(), "{call:?}");
         }
     }
 }

@@ -95,14 +95,12 @@ impl Call {
     }
 
     /// On a full disk it stays in memory.
-    fn store(&mut self, core: &mut Core, serial: Serial) {
+    pub fn store(&mut self, core: &mut Core, serial: Serial) {
         let len = self.request.data.len();
         // JSON takes up to four characters for a byte.
-        if (self.is_queued() && self.is_at_risk() && len <= LARGEST_STORED)
-            && core
-                .check_disk_room(cost_of_row(4 * weight(Some(&self.request))))
-                .is_ok()
-        {
+        let cost = cost_of_row(4 * weight(Some(&self.request)));
+        let is_due = self.is_queued() && self.is_at_risk() && len <= LARGEST_STORED;
+        if is_due && core.check_disk_room(cost).is_ok() {
             self.is_stored = true;
             core.put_state(StateRecord::Call(CallRecord {
                 serial,
@@ -222,12 +220,6 @@ impl Services {
                 bytes += weight(Some(&call.request));
                 call.store(core, serial);
             }
-        }
-    }
-
-    pub(super) fn store_all_calls(&mut self, core: &mut Core) {
-        for (&serial, call) in &mut self.calls {
-            call.store(core, serial);
         }
     }
 }

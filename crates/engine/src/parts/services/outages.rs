@@ -60,7 +60,7 @@ impl Services {
                     self.forwarders.recall(core, transaction);
                 }
                 (origin, _) => {
-                    self.note_missing_server_for(origin, service);
+                    self.note_missing_server(origin, service);
                     self.fail_call(core, serial, no_service(service));
                 }
             }
@@ -75,18 +75,13 @@ impl Services {
     }
 
     /// If the call is a forward's, or made for one, that forward may now fail at no cost.
-    pub(super) fn note_missing_server_for(&mut self, origin: Origin, service: &Name) {
-        match origin {
-            Origin::Forward(transaction) => {
-                (self.forwarders).note_setback(transaction, Setback::NoServer(service.clone()));
-            }
-            _ => self.note_missing_server(origin.session(), service),
-        }
-    }
-
-    pub(super) fn note_missing_server(&mut self, caller: Option<SessionId>, service: &Name) {
-        if let Some(transaction) = caller.and_then(|caller| self.job_of(caller)?.transaction) {
-            self.note_missing_server_for(Origin::Forward(transaction), service);
+    pub(super) fn note_missing_server(&mut self, origin: Origin, service: &Name) {
+        let transaction = match origin {
+            Origin::Forward(transaction) => Some(transaction),
+            _ => (origin.session()).and_then(|caller| self.job_of(caller)?.transaction),
+        };
+        if let Some(transaction) = transaction {
+            (self.forwarders).note_setback(transaction, Setback::NoServer(service.clone()));
         }
     }
 

@@ -10,10 +10,18 @@ use atmiq_proto::{
     wire::ServiceEntry,
 };
 
-use crate::core::{ReplyTo, SessionId, Tick};
+use crate::{
+    QueueId,
+    admin::PAGE_LEN,
+    config::{Object, Permission, Rights},
+    core::{Core, ReplyTo, SessionId, Tick},
+};
 
 /// How many calls of a service a server looks past, for one that it may take.
 const LOOK_AHEAD: usize = 256;
+
+/// Named for each service in a listing. A default queue can forward any number to one.
+const MAX_FORWARDERS: usize = 100;
 
 /// Higher priority first, then older.
 pub(super) type Turn = (Reverse<Priority>, Serial);
@@ -21,7 +29,7 @@ pub(super) type Turn = (Reverse<Priority>, Serial);
 #[derive(Default)]
 struct Service {
     servers: BTreeSet<SessionId>,
-    queue: BTreeSet<Turn>,
+    line: BTreeSet<Turn>,
 }
 
 #[derive(Default)]
@@ -62,9 +70,7 @@ pub(super) fn no_service(service: &Name) -> Error {
 
 impl Servers {
     pub fn is_offered(&self, service: &Name) -> bool {
-        self.services
-            .get(service)
-            .is_some_and(|service| !service.servers.is_empty())
+        (self.services.get(service)).is_some_and(|service| !service.servers.is_empty())
     }
 
     /// Just after a restart, its servers may be on their way back.
@@ -81,16 +87,12 @@ impl Servers {
     pub fn overdue(&mut self, now: Tick) -> Vec<Name> {
         self.awaited.retain(|_, until| *until > now);
         self.startup_grace.take_if(|until| *until <= now);
-        self.names()
-            .filter(|name| !self.may_return(name))
-            .cloned()
-            .collect()
+        let overdue = self.services.keys().filter(|name| !self.may_return(name));
+        overdue.cloned().collect()
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (SessionId, &Server)> {
-        self.servers
-            .iter()
-            .map(|(&session, server)| (session, server))
+    pub fn iter(&self) -> impl Iterator<Item = (&SessionId, &Server)> {
+        self.servers.iter()
     }
 
     pub fn offers(&self, session: SessionId, service: &Name) -> bool {
@@ -118,11 +120,8 @@ impl Servers {
         withheld: BTreeSet<Name>,
     ) -> Vec<Name> {
         for name in &offers {
-            self.services
-                .entry(name.clone())
-                .or_default()
-                .servers
-                .insert(session);
+            let service = self.services.entry(name.clone()).or_default();
+            service.servers.insert(session);
             self.awaited.remove(name);
             self.deserted.remove(name);
         }
@@ -149,36 +148,19 @@ impl Servers {
         Some((self.servers.remove(&session)?, orphaned))
     }
 
-    pub fn names(&self) -> impl Iterator<Item = &Name> {
-        self.services.keys()
-    }
-
-    pub fn describe(&self, name: &Name) -> ServiceEntry {
-        let unknown = Service::default();
-        let service = self.services.get(name).unwrap_or(&unknown);
-        let servers = service.servers.iter().filter_map(|id| self.servers.get(id));
-        ServiceEntry {
-            service: name.clone(),
-            servers: service.servers.len() as u64,
-            held: (servers.clone().filter(|server| !server.holds.is_empty())).count() as u64,
-            busy: servers.filter(|server| server.job.is_some()).count() as u64,
-            queued: service.queue.len() as u64,
-            queues: Vec::new(),
-        }
-    }
-
     pub fn queued_for(&self, service: &Name) -> Vec<Serial> {
-        let queue = self
-            .services
-            .get(service)
-            .into_iter()
-            .flat_map(|s| &s.queue);
-        queue.map(|&(_, call)| call).collect()
+        let line = self.services.get(service).into_iter().flat_map(|s| &s.line);
+        line.map(|&(_, call)| call).collect()
+    }
+
+    /// Every call that is in a line.
+    pub fn queued(&self) -> impl Iterator<Item = Serial> {
+        (self.services.values().flat_map(|service| &service.line)).map(|&(_, call)| call)
     }
 
     /// Forgets a service that has no server, unless calls wait for it. Says whether it did.
     pub fn close(&mut self, service: &Name) -> bool {
-        let is_empty = (self.services.get(service)).is_none_or(|service| service.queue.is_empty());
+        let is_empty = (self.services.get(service)).is_none_or(|service| service.line.is_empty());
         if is_empty {
             self.services.remove(service);
             self.deserted.remove(service);
@@ -187,16 +169,13 @@ impl Servers {
     }
 
     pub fn push(&mut self, service: &Name, turn: Turn) {
-        self.services
-            .entry(service.clone())
-            .or_default()
-            .queue
-            .insert(turn);
+        let service = self.services.entry(service.clone()).or_default();
+        service.line.insert(turn);
     }
 
     pub fn withdraw(&mut self, service: &Name, turn: Turn) {
         if let Some(service) = self.services.get_mut(service) {
-            service.queue.remove(&turn);
+            service.line.remove(&turn);
         }
     }
 
@@ -222,9 +201,42 @@ impl Servers {
     ) -> Option<Serial> {
         let offers = self.servers.get(&session)?.offers.iter();
         let heads = offers.filter_map(|name| {
-            let line = self.services.get(name)?.queue.iter();
+            let line = self.services.get(name)?.line.iter();
             line.take(LOOK_AHEAD).find(|&&(_, call)| suits(call))
         });
         heads.min().map(|&(_, call)| call)
+    }
+
+    /// What `atmiq services` shows. That includes the services that a queue forwards to and nobody
+    /// offers, since that is why the queue is stuck.
+    pub fn page(&self, core: &Core, rights: &Rights, after: Option<Name>) -> Vec<ServiceEntry> {
+        let mut forwarders = BTreeMap::<&Name, Vec<QueueId>>::new();
+        forwarders.extend(self.services.keys().map(|name| (name, Vec::new())));
+        for (&id, queue) in &core.catalog.queues {
+            if let Some(service) = queue.config.service(&queue.name) {
+                forwarders.entry(service).or_default().push(id);
+            }
+        }
+        let is_admin = rights.allow(Permission::Administer, Object::Daemon);
+        let is_shown = |name: &Name| {
+            let may = |permission| rights.allow(permission, Object::Named(name.as_str()));
+            Some(name) > after.as_ref()
+                && (is_admin || may(Permission::Call) || may(Permission::Advertise))
+        };
+        let page = forwarders.into_iter().filter(|(name, _)| is_shown(name));
+        let entry = |(name, mut queues): (&Name, Vec<QueueId>)| {
+            queues.sort_unstable();
+            queues.truncate(if is_admin { MAX_FORWARDERS } else { 0 });
+            let count = |is: fn(&&Server) -> bool| self.offering(name).filter(is).count() as u64;
+            ServiceEntry {
+                queues: queues.iter().map(|&id| core.catalog.describe(id)).collect(),
+                service: name.clone(),
+                servers: count(|_| true),
+                held: count(|server| !server.holds.is_empty()),
+                busy: count(|server| server.job.is_some()),
+                queued: self.services.get(name).map_or(0, |s| s.line.len() as u64),
+            }
+        };
+        page.take(PAGE_LEN).map(entry).collect()
     }
 }

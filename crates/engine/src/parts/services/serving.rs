@@ -2,7 +2,7 @@
 
 use atmiq_proto::{
     model::{ErrorKind, Name, Result, Serial},
-    wire::{Ending, Job, Reply, Response, RollbackCause, request},
+    wire::{Ending, Job, Reply, Response, request},
 };
 
 use super::{
@@ -59,7 +59,7 @@ impl Services {
         self.one_way.announce_readiness();
         // Calls that waited for this server alone may now go to any.
         if (self.servers.get(server.session)).is_some_and(|server| !server.holds.is_empty()) {
-            let all: Vec<_> = self.servers.iter().map(|(session, _)| session).collect();
+            let all: Vec<_> = self.servers.iter().map(|(&session, _)| session).collect();
             (all.into_iter()).for_each(|other| self.find_job_for(core, other));
         }
     }
@@ -132,8 +132,10 @@ impl Services {
             core.set_role(transaction, to.session, Role::Guest);
             job.is_continued = server.holds.contains_key(&transaction);
             if server.has_resources {
-                let involvement = self.transactions.entry(transaction).or_default();
-                involvement.note_run(to.session, &job.service);
+                let runs = &mut self.transactions.entry(transaction).or_default().runs;
+                if (runs.iter()).all(|run| (run.0, &run.1) != (to.session, &job.service)) {
+                    runs.push((to.session, job.service.clone()));
+                }
             }
             let deadline = core.transactions[&transaction].deadline;
             let time_left = deadline.map(|tick| tick.since(core.now.tick));
@@ -154,11 +156,7 @@ impl Services {
         server: &Caller,
         request: request::Finish,
     ) -> Result<()> {
-        let request::Finish {
-            ending,
-            mut doom,
-            holds,
-        } = request;
+        let (ending, mut doom) = (request.ending, request.doom);
         (ending.content()).map_or(Ok(()), |content| core.check_content(content))?;
         let session = server.session;
         let job = self.servers.get_mut(session).and_then(|s| s.job.take());
@@ -172,34 +170,31 @@ impl Services {
                 all.retain(|member| member.session != Some(session));
             });
             self.remove_holder(transaction, session);
-            if holds && let Err(refusal) = self.add_holder(core, transaction, session) {
+            if request.holds
+                && let Err(refusal) = self.add_holder(core, transaction, session)
+            {
                 doom.get_or_insert(refusal.into());
             }
             if let Some(doom) = &doom {
                 self.forwarders.note_doom(transaction, doom);
             }
         }
-        let broken = |cause| Response::Error(ErrorKind::ServiceError.because(cause));
-        let service = &call.service;
+        let broken = |fault: String| {
+            let cause = format!("service {} {fault}", call.service);
+            Response::Error(ErrorKind::ServiceError.because(cause))
+        };
         let response = match (ending, &doom) {
-            (
-                Ending::Return(Response::Success(_)) | Ending::Forward(..),
-                Some(RollbackCause { cause, .. }),
-            ) => broken(format!(
-                "service {service} left the transaction unable to commit: {cause}"
-            )),
+            (Ending::Return(Response::Success(_)) | Ending::Forward(..), Some(doom)) => broken(
+                format!("left the transaction unable to commit: {}", doom.cause),
+            ),
             (Ending::Return(response), _) => response,
             (Ending::Forward(next, request, priority), None) => {
-                match self.check_onward(core, server, &call, &next) {
-                    Ok(()) => {
-                        (call.service, call.request, call.priority) = (next, request, priority);
-                        self.place_call(core, serial, call);
-                        return Ok(());
-                    }
-                    Err(refusal) => broken(format!(
-                        "service {service} forwarded the call, but {refusal}"
-                    )),
-                }
+                let Err(refusal) = self.check_onward(core, server, &call, &next) else {
+                    (call.service, call.request, call.priority) = (next, request, priority);
+                    self.place_call(core, serial, call);
+                    return Ok(());
+                };
+                broken(format!("forwarded the call, but {refusal}"))
             }
         };
         call.no_abort &= doom.is_none();
@@ -228,7 +223,7 @@ impl Services {
         };
         if !is_expected {
             if let Origin::Forward(_) = call.origin {
-                self.note_missing_server_for(call.origin, next);
+                self.note_missing_server(call.origin, next);
             }
             return Err(no_service(next));
         }

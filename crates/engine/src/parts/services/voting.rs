@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use atmiq_proto::{
     model::{Content, ErrorKind, Result, Serial, TransactionId},
-    wire::{Reply, Response, RollbackCause, request},
+    wire::{Reply, Response, request},
     xa::Participant,
 };
 
@@ -104,20 +104,18 @@ impl Services {
         for serial in lost.collect::<Vec<_>>() {
             self.lose_branches(core, serial);
         }
-        holding
-            .iter()
-            .find_map(|&id| match self.held(core, session, id) {
-                Some(serial) => {
-                    (self.transactions[&serial].conclusion.as_ref()).map(|_| Reply::Prepare(id))
-                }
-                None => Some(Reply::RollBack(id)),
-            })
+        holding.iter().find_map(|&id| {
+            let Some(serial) = self.held(core, session, id) else {
+                return Some(Reply::RollBack(id));
+            };
+            (self.transactions[&serial].conclusion.as_ref()).map(|_| Reply::Prepare(id))
+        })
     }
 
     /// The transaction, if the server is known to hold branches of it.
     fn held(&self, core: &Core, server: SessionId, id: TransactionId) -> Option<Serial> {
         let serial = core.transactions.live(id)?;
-        (self.transactions.get(&serial)?.is_held_by(server)).then_some(serial)
+        (self.transactions.get(&serial)?.holders.contains(&server)).then_some(serial)
     }
 
     pub(super) fn take_vote(
@@ -131,8 +129,7 @@ impl Services {
             .ok_or_else(|| ErrorKind::TransactionEnded.because("the transaction has ended"))?;
         self.remove_holder(serial, session);
         let enlisted = coordinator.enlist(core, serial, vote.prepared);
-        if let Some(doom) = (vote.doom).or_else(|| enlisted.clone().err().map(RollbackCause::from))
-        {
+        if let Some(doom) = vote.doom.or(enlisted.clone().err().map(Into::into)) {
             self.forwarders.note_doom(serial, &doom);
             let cause = format!("a server could not prepare: {}", doom.cause);
             self.abort(core, serial, &cause);
@@ -212,10 +209,8 @@ impl Services {
                 if let Origin::Forward(_) = call.origin {
                     call.origin = Origin::Nobody;
                 }
-                let cause = format!(
-                    "the transaction was rolled back during the call to {}",
-                    call.service
-                );
+                let service = &call.service;
+                let cause = format!("the transaction was rolled back during the call to {service}");
                 self.respond(core, call, Response::Error(kind.because(cause)));
             }
         }

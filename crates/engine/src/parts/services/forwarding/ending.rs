@@ -14,6 +14,8 @@ use crate::{
     parts::coordinator::Coordinator,
 };
 
+const SPOILT: &str = "the service left the transaction unable to commit";
+
 impl Forward {
     /// Secures the disk room by which a result is larger than its request.
     fn secure(&self, core: &mut Core, result: &Content) -> Result<()> {
@@ -59,10 +61,7 @@ impl Forwarders {
             return self.wait_for_disk(core, serial);
         }
         let forward = self.close(core, serial);
-        core.transactions
-            .work_mut(serial)
-            .dequeued
-            .push(forward.message);
+        (core.transactions.work_mut(serial).dequeued).push(forward.message);
         if let Some(queue) = forward.destinations.reply {
             let content = Content {
                 user_code: reply.user_code,
@@ -85,14 +84,11 @@ impl Forwarders {
             return self.recall(core, serial);
         }
         let (reason, reply) = match response {
-            Response::Success(_) => (
-                "the service left the transaction unable to commit".into(),
-                None,
-            ),
-            Response::Failure(reply) | Response::SoftError(_, reply) => (
-                format!("the service failed with code {}", reply.user_code),
-                Some(reply),
-            ),
+            Response::Success(_) => (SPOILT.into(), None),
+            Response::Failure(reply) | Response::SoftError(_, reply) => {
+                let reason = format!("the service failed with code {}", reply.user_code);
+                (reason, Some(reply))
+            }
             Response::Error(error) => (error.to_string(), None),
         };
         let forward = &self.open[&serial];

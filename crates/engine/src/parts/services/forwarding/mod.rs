@@ -53,14 +53,14 @@ pub(super) struct Forwarders {
     /// Each queue's forwards of both kinds. Each takes a worker.
     running: BTreeMap<QueueId, BTreeSet<Serial>>,
     /// Queues that may be able to start a forward.
-    pending: BTreeSet<QueueId>,
+    pub pending: BTreeSet<QueueId>,
     /// A full queue, and the queues whose next request waits for room in it.
     blocked: BTreeMap<QueueId, BTreeSet<QueueId>>,
     waits: Waits,
     is_stopped: bool,
     held_until: Tick,
     /// When to look at every queue again.
-    retries: Timers<()>,
+    pub retries: Timers<()>,
     /// So that each difference from Enduro/X is logged once for each queue.
     noted: BTreeSet<(QueueId, &'static str)>,
 }
@@ -77,10 +77,6 @@ fn buffer_of(content: &Content) -> Content {
 impl Forwarders {
     pub fn has_work(&self) -> bool {
         !self.pending.is_empty() && !self.is_stopped
-    }
-
-    pub fn take_pending(&mut self) -> BTreeSet<QueueId> {
-        std::mem::take(&mut self.pending)
     }
 
     pub fn on(&mut self, core: &Core, event: Event) {
@@ -111,16 +107,6 @@ impl Forwarders {
         let queues = core.catalog.queues.iter();
         let automatic = queues.filter(|(_, queue)| queue.config.automation != Automation::Manual);
         self.pending.extend(automatic.map(|(&id, _)| id));
-    }
-
-    pub fn advance(&mut self, core: &Core) {
-        while self.retries.pop_due(core.now.tick).is_some() {
-            self.wake_all(core);
-        }
-    }
-
-    pub fn next_deadline(&self) -> Option<Tick> {
-        self.retries.next()
     }
 
     pub fn hold(&mut self, core: &Core, span: Duration) {

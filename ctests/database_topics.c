@@ -253,3 +253,42 @@ TEST(rollbacks_of_one_key_in_the_order_of_their_commits_bring_its_record_back)
     CHECK_TEXT(command("query accounts --json"), before);
     free(before);
 }
+
+TEST(a_rollback_keeps_a_later_delete_and_undoes_the_expiry_of_its_own_record)
+{
+    set_up_bank(RESOURCE KEYED);
+    publish("accounts", "{\"id\":1}", 0);
+    publish("accounts", "{\"id\":2}", 0);
+    begin_with_a_row();
+    struct atmiq_publication brief = {
+        .topic = "accounts", .data = "{\"id\":1,\"a\":1}", .length = 14, .buffer_type = "JSON", .lifetime = 1};
+    CHECK_EQ(atmiq_publish(&brief, 0), ATMIQ_OK);
+    publish("accounts", "{\"id\":2,\"a\":1}", 0);
+    commit_and_roll_the_row_back_by_hand();
+    /* Two entries of 40 bytes, two of 54, and the expiry. */
+    AWAIT(strstr(command("topics --json"), "\"bytes\": 234"));
+    struct atmiq_stream *stream;
+    CHECK_EQ(atmiq_stream_open(NULL, &stream), ATMIQ_OK);
+    CHECK_EQ(atmiq_stream_delete_keys(stream, "accounts", (const char *[]){"2"}, 1, 0, NULL), ATMIQ_OK);
+    AWAIT(strstr(command("topics --json"), "\"bytes\": 280"));
+    atmiq_stream_close(stream);
+    roll_back_and_forget();
+    CHECK_TEXT(replay("accounts"), "{\"id\":1}\n{\"id\":2}\n");
+    CHECK_TEXT(command("query accounts"), "{\"id\":1}\n");
+    CHECK_CONTAINS(command("topics --json"), "\"bytes\": 120");
+}
+
+TEST(a_pattern_does_not_pass_an_event_that_waits)
+{
+    set_up_bank(RESOURCE "[subscription.copy]\npattern = '^n'\nto = 'QSPACE/COPY'\n");
+    begin_with_a_row();
+    char *event = string("opened");
+    CHECK(tppost("news", event, 0, 0) >= 0);
+    tpfree(event);
+    commit_while_the_database_fails();
+    publish("notes", "after", 0);
+    HOLDS("COPY", "");
+    start_postgres();
+    GETS(get_waiting("COPY"), "opened");
+    GETS(get_waiting("COPY"), "after");
+}

@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
-use atmiq_engine::{Change, Entry, PassedOver, Record, StateRecord};
-use atmiq_proto::model::{self, ErrorKind, Serial};
+use atmiq_engine::{Change, PassedOver, Record, StateRecord};
+use atmiq_proto::model::{ErrorKind, Serial};
 
 use crate::{
     Result, Store, StoreError,
     rows::{self, Edit, Row, damaged, decode},
 };
 
+const END: Serial = Serial(i64::MAX);
 const CHANGES_PER_COMMIT: usize = 10_000;
 const BYTES_PER_COMMIT: u64 = 16 << 20;
 
@@ -131,7 +132,7 @@ fn walk(store: &mut dyn Store, visit: &mut dyn FnMut(Change) -> Result<()>) -> R
     })?;
     for record in records {
         if let Record::State(StateRecord::Topic(topic)) = &record {
-            topics.push(topic.id);
+            topics.push(Some(topic.id));
         }
         visit(match decode::to_change(record) {
             Ok(Change::UpdateMessage(header)) => {
@@ -144,38 +145,25 @@ fn walk(store: &mut dyn Store, visit: &mut dyn FnMut(Change) -> Result<()>) -> R
             change => change.map_err(|row| lost("message", &row))?,
         })?;
     }
-    pages(
-        store,
-        |store, after| store.entries(None, after),
-        |entry| visit(Change::AppendEntry(entry)),
-    )?;
-    for topic in topics {
-        pages(
-            store,
-            |store, after| store.records(topic, after, Serial(i64::MAX)),
-            |record| visit(Change::InsertRecord(record)),
-        )?;
+    // The log, and then each topic's records.
+    for topic in [None].into_iter().chain(topics) {
+        let mut after = Serial(0);
+        loop {
+            let (page, store_again): (_, fn(_) -> _) = match topic {
+                None => (store.entries(None, after)?, Change::AppendEntry),
+                Some(id) => (store.records(id, after, END)?, Change::InsertRecord),
+            };
+            if let Some(row) = store.take_passed_over().first() {
+                return Err(lost("entry", row));
+            }
+            let Some(last) = page.last() else { break };
+            after = last.serial;
+            for entry in page {
+                visit(store_again(Arc::new(entry)))?;
+            }
+        }
     }
     Ok(())
-}
-
-fn pages(
-    store: &mut dyn Store,
-    read: impl Fn(&mut dyn Store, Serial) -> model::Result<Vec<Entry>>,
-    mut visit: impl FnMut(Arc<Entry>) -> Result<()>,
-) -> Result<()> {
-    let mut after = Serial(0);
-    loop {
-        let page = read(store, after)?;
-        if let Some(row) = store.take_passed_over().first() {
-            return Err(lost("entry", row));
-        }
-        let Some(last) = page.last() else {
-            return Ok(());
-        };
-        after = last.serial;
-        page.into_iter().map(Arc::new).try_for_each(&mut visit)?;
-    }
 }
 
 fn lost(what: &str, row: &PassedOver) -> StoreError {

@@ -32,11 +32,12 @@ pub struct Export {
     wake: Wake,
 }
 
+#[derive(Default)]
 struct State {
     replies: VecDeque<BackupReply>,
     failure: Option<Error>,
-    /// Whether the thread may still have its snapshot.
-    is_reading: bool,
+    /// Set once the thread has let go of its snapshot.
+    is_over: bool,
 }
 
 impl Export {
@@ -46,11 +47,7 @@ impl Export {
         read: impl FnOnce(&mut Sink) -> Result<()> + Send + 'static,
     ) -> Result<Arc<Self>> {
         let export = Arc::new(Self {
-            state: Mutex::new(State {
-                replies: VecDeque::new(),
-                failure: None,
-                is_reading: true,
-            }),
+            state: Mutex::default(),
             changed: Condvar::new(),
             wake,
         });
@@ -81,7 +78,7 @@ impl Export {
     /// Stops the reading, if it is not over. What has been read to its end can still be taken.
     pub fn give_up(&self, reason: Error) {
         let mut state = self.state.lock();
-        if state.is_reading {
+        if !state.is_over {
             state.failure.get_or_insert(reason);
             self.changed.notify_all();
             (self.wake)();
@@ -91,11 +88,11 @@ impl Export {
     /// Gives up, and waits for the snapshot to end. That takes the reading of one part or row.
     pub(crate) fn revoke(&self, reason: Error) {
         self.give_up(reason);
-        drop(self.wait_while(|state| state.is_reading));
+        drop(self.wait_while(|state| !state.is_over));
     }
 
     pub(crate) fn is_reading(&self) -> bool {
-        self.state.lock().is_reading
+        !self.state.lock().is_over
     }
 
     pub(crate) fn check(&self) -> Result<()> {
@@ -152,15 +149,13 @@ impl Sink {
 
     fn finish(self, result: Result<()>) {
         let mut state = self.export.state.lock();
-        state.is_reading = false;
+        state.is_over = true;
         match result {
             Ok(()) => {
                 let last = BackupReply::Part(self.part.into());
                 state.replies.extend([last, BackupReply::End]);
             }
-            Err(cause) => {
-                state.failure.get_or_insert(for_client(cause));
-            }
+            Err(cause) => _ = state.failure.get_or_insert(for_client(cause)),
         }
         self.export.changed.notify_all();
         (self.export.wake)();

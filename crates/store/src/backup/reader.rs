@@ -64,11 +64,7 @@ impl BackupFile {
     /// `advance` is told of the bytes that have been read.
     pub fn verify(&self, advance: &mut dyn FnMut(u64)) -> Result<Contents> {
         let verified = self.walk(advance, &mut |_| Ok(())).and_then(|contents| {
-            let sql = "PRAGMA integrity_check(1)";
-            match &*self.db.query_row(sql, [], |row| row.get::<_, String>(0))? {
-                "ok" => Ok(contents),
-                problem => Err(damaged(problem.lines().last().unwrap_or_default())),
-            }
+            sqlite::verify_structure(&self.db, "PRAGMA integrity_check(1)").map(|()| contents)
         });
         verified.map_err(blame_file)
     }
@@ -147,15 +143,9 @@ fn unfit(cause: impl Into<String>) -> StoreError {
 
 /// Our statements are sound, so whatever SQLite says of them but a failed read is the file's fault.
 fn blame_file(error: StoreError) -> StoreError {
+    let is_ours = |code| matches!(code, ErrorCode::SystemIoFailure | ErrorCode::OutOfMemory);
     match error {
-        StoreError::Sqlite(cause)
-            if !matches!(
-                cause.sqlite_error_code(),
-                Some(ErrorCode::SystemIoFailure | ErrorCode::OutOfMemory)
-            ) =>
-        {
-            damaged(cause)
-        }
+        StoreError::Sqlite(e) if !e.sqlite_error_code().is_some_and(is_ours) => damaged(e),
         other => other,
     }
 }

@@ -111,7 +111,7 @@ impl<'a> Plan<'a> {
                 self.flush();
                 self.step(TRIM, [values.map(Cell::from).into()]);
             }
-            Edit::EndRecord { serial, until } => drop(self.ended.insert(serial, until)),
+            Edit::EndRecord(serial, until) => drop(self.ended.insert(serial, until)),
             Edit::PurgeRecords(through) => {
                 self.flush();
                 self.step(PURGE, [vec![through.into()]]);

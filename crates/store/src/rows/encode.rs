@@ -20,11 +20,8 @@ pub(crate) enum Edit<'row, 'a> {
     DeleteMessages(RangeInclusive<i64>),
     /// A topic, a first serial and a last.
     TrimLog([i64; 3]),
-    /// Sets a keyed record's `until`.
-    EndRecord {
-        serial: i64,
-        until: i64,
-    },
+    /// A keyed record's serial, and its `until`.
+    EndRecord(i64, i64),
     /// Deletes the keyed records whose `until` is no later than this.
     PurgeRecords(i64),
 }
@@ -108,7 +105,7 @@ fn encode_run<'a>(
             serial: Serial(serial),
             kept_until,
         } => apply(match kept_until {
-            Some(Serial(until)) => Edit::EndRecord { serial, until },
+            Some(Serial(until)) => Edit::EndRecord(serial, until),
             None => Edit::Delete(Table::Record, serial.into()),
         }),
         Change::PurgeRecords(through) => apply(Edit::PurgeRecords(through.0)),

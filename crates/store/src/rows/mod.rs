@@ -88,12 +88,11 @@ pub(crate) trait Row {
 
     /// What to call the row in a report, however damaged it is.
     fn key(&self) -> String {
+        let start =
+            |text: &[u8]| String::from_utf8_lossy(&text[..text.len().min(300)]).into_owned();
         match self.value(0) {
             Value::Integer(number) => number.to_string(),
-            Value::Text(text) => format!(
-                "{:?}",
-                String::from_utf8_lossy(&text[..text.len().min(300)])
-            ),
+            Value::Text(text) => format!("{:?}", start(text)),
             _ => "?".to_owned(),
         }
     }
@@ -121,9 +120,7 @@ pub(crate) trait Row {
     fn optional_text(&self, column: usize) -> Result<Option<&str>> {
         match self.value(column) {
             Value::Null => Ok(None),
-            Value::Text(bytes) => str::from_utf8(bytes)
-                .map(Some)
-                .map_err(|_| malformed(column)),
+            Value::Text(bytes) => required(str::from_utf8(bytes).ok(), column).map(Some),
             _ => Err(malformed(column)),
         }
     }
@@ -151,8 +148,7 @@ pub(crate) trait Row {
     }
 
     fn buffer_type(&self, column: usize) -> Result<BufferType> {
-        let name = self.text(column)?;
-        required(type_named(name), column)
+        required(type_named(self.text(column)?), column)
     }
 
     fn serial(&self, column: usize) -> Result<Serial> {

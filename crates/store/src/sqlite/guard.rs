@@ -19,18 +19,10 @@ pub(crate) fn wal_path(database: &Path) -> PathBuf {
     beside(database, "-wal")
 }
 
-pub(super) fn index_path(database: &Path) -> PathBuf {
-    beside(database, "-shm")
-}
-
 /// SQLite keeps its other files beside the one that a link leads to.
-fn beside(database: &Path, suffix: &str) -> PathBuf {
+pub(super) fn beside(database: &Path, suffix: &str) -> PathBuf {
     let real = database.canonicalize();
     with_suffix(real.as_deref().unwrap_or(database), suffix)
-}
-
-pub(super) fn spare_path(database: &Path) -> PathBuf {
-    beside(database, "-spare")
 }
 
 fn marker_path(database: &Path) -> PathBuf {
@@ -63,9 +55,8 @@ pub(crate) fn loss_of(disk: &dyn Disk, database: &Path) -> io::Result<Option<Str
 
 pub(super) fn before_opening(disk: &dyn Disk, database: &Path) -> Result<()> {
     if let Some(loss) = loss_of(disk, database)? {
-        return Err(damaged(format!(
-            "{loss} (a new store needs an empty folder)"
-        )));
+        let cause = format!("{loss} (a new store needs an empty folder)");
+        return Err(damaged(cause));
     }
     match Wal::read(disk, &wal_path(database))?.and_then(|wal| wal.damage) {
         Some(damage) => Err(damaged(format!("the write-ahead log: {damage}"))),

@@ -28,7 +28,7 @@ use self::{
 pub use self::{open::Options, reserve::Sizes, watch::FolderOwner};
 pub(crate) use self::{
     open::{APPLICATION_ID, BACKUP_ID, PAGE_SIZE, SCHEMA, check_format, open_read_only},
-    read::{by_serial, verify_schema},
+    read::{by_serial, verify_schema, verify_structure},
     wal::{Wal, word},
 };
 use crate::{Export, Result, Store, StoreError, Tidying, Wake, rows::FORMAT_VERSION};

@@ -84,10 +84,12 @@ fn whole_table(
         visit(row).map_err(|error| error.within(format!("row {}", row.key())))?;
     }
     // No checksum shows that a page has lost a row.
-    let verdict: String = db.query_row(&format!("PRAGMA quick_check({table})"), [], |row| {
-        row.get(0)
-    })?;
-    match verdict.as_str() {
+    verify_structure(db, &format!("PRAGMA quick_check({table})"))
+}
+
+/// `pragma` is one of SQLite's own checks.
+pub(crate) fn verify_structure(db: &Connection, pragma: &str) -> Result<()> {
+    match &*db.query_row(pragma, [], |row| row.get::<_, String>(0))? {
         "ok" => Ok(()),
         problems => Err(damaged(problems.lines().last().unwrap_or_default())),
     }

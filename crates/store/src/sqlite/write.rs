@@ -67,7 +67,7 @@ pub(super) fn apply(db: &Connection, changes: &[Change]) -> Result<()> {
             range => run(db, DELETE_HEADERS, range).and_then(|()| run(db, DELETE_BODIES, range)),
         },
         Edit::TrimLog(values) => run(db, TRIM_LOG, values),
-        Edit::EndRecord { serial, until } => run(db, END_RECORD, [until, serial]),
+        Edit::EndRecord(serial, until) => run(db, END_RECORD, [until, serial]),
         Edit::PurgeRecords(through) => run(db, PURGE_RECORDS, [through]),
     })
 }

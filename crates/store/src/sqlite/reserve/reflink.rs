@@ -42,7 +42,7 @@ const SPARE: u64 = 32 << 20;
 /// Call it with no connection open, since closing the database drops SQLite's locks.
 pub(in crate::sqlite) fn use_spare_if_needed(database: &Path) {
     let mut options = OpenOptions::new();
-    let Ok(spare) = options.write(true).open(guard::spare_path(database)) else {
+    let Ok(spare) = options.write(true).open(guard::beside(database, "-spare")) else {
         return;
     };
     let is_shared = |path: &Path| {
@@ -86,53 +86,38 @@ impl Unsharer {
         }
         // The smallest first, in case there is no room for all.
         let files = [
-            open(&guard::index_path(database)),
+            open(&guard::beside(database, "-shm")),
             Some(log),
             open(database),
         ];
         let files: Arc<[File]> = files.into_iter().flatten().collect();
         let mut private = OpenOptions::new();
-        let spare = private.write(true).create(true).mode(0o600);
-        let mut task = Task {
-            spare: spare.open(guard::spare_path(database)).ok(),
-            files: Arc::clone(&files),
-            has_warned: false,
+        private.write(true).create(true).mode(0o600);
+        let spare = private.open(guard::beside(database, "-spare")).ok();
+        let (watched, mut has_warned) = (Arc::clone(&files), false);
+        let mut look = move |is_stopping: &dyn Fn() -> bool| {
+            let result = watched.iter().try_for_each(|it| take_back(it, is_stopping));
+            if let (Err(cause), false) = (result, has_warned) {
+                tracing::warn!(
+                    "the store shares disk blocks with a copy, and cannot get its own ({}). Until \
+                     that copy is removed or there is more room, a full disk can fail commits",
+                    cause.desc()
+                );
+            }
+            has_warned = result.is_err();
+            // It only adds a safeguard.
+            _ = spare.as_ref().map(fill_spare);
         };
-        task.look(&|| false);
+        look(&|| false);
         let thread = Background::spawn("unshare", move |stop| {
             while stop.recv_timeout(INTERVAL) == Err(RecvTimeoutError::Timeout) {
-                task.look(&|| stop.try_recv() == Err(TryRecvError::Disconnected));
+                look(&|| stop.try_recv() == Err(TryRecvError::Disconnected));
             }
         });
         Some(Self {
             _thread: thread.ok(),
             _files: files,
         })
-    }
-}
-
-struct Task {
-    spare: Option<File>,
-    files: Arc<[File]>,
-    has_warned: bool,
-}
-
-impl Task {
-    fn look(&mut self, is_stopping: &dyn Fn() -> bool) {
-        let result = self
-            .files
-            .iter()
-            .try_for_each(|file| take_back(file, is_stopping));
-        if let (Err(cause), false) = (result, self.has_warned) {
-            tracing::warn!(
-                "the store shares disk blocks with a copy, and cannot get its own ({}). Until \
-                 that copy is removed or there is more room, a full disk can fail commits",
-                cause.desc()
-            );
-        }
-        self.has_warned = result.is_err();
-        // It only adds a safeguard.
-        _ = self.spare.as_ref().map(fill_spare);
     }
 }
 

@@ -29,6 +29,15 @@
 #define AW_CONNECT_STATE_DISCONNECTED 0
 #define AW_CONNECT_STATE_CONNECTED 1
 #define AW_CONNECT_STATE_RECONNECTED 2
+
+/* From awGetTxState: no transaction is open. */
+#define AW_TX_STATE_NONE 0
+
+/* One is open. */
+#define AW_TX_STATE_ACTIVE 1
+
+/* One is open, but can only be aborted. */
+#define AW_TX_STATE_ABORT_ONLY 2
 #define AW_ERROR_BAD_STATE 1
 #define AW_ERROR_BROKER_FAILURE 2
 #define AW_ERROR_BROKER_NOT_RUNNING 3
@@ -77,15 +86,6 @@
 #define AW_ERROR_UNKNOWN 108
 #define AW_ERROR_UNKNOWN_INFOSET 109
 
-/* From awGetTxState: no transaction is open. */
-#define AW_TX_STATE_NONE 0
-
-/* One is open. */
-#define AW_TX_STATE_ACTIVE 1
-
-/* One is open, but can only be aborted. */
-#define AW_TX_STATE_ABORT_ONLY 2
-
 typedef struct atmiq_broker_client atmiq_broker_client;
 
 typedef struct atmiq_broker_descriptor atmiq_broker_descriptor;
@@ -122,8 +122,6 @@ typedef struct atmiq_broker_descriptor *BrokerConnectionDescriptor;
 
 typedef struct atmiq_broker_client *BrokerClient;
 
-typedef void (*BrokerConnectionCallback)(BrokerClient, int, void*);
-
 typedef BrokerClient BrokerTxClient;
 
 typedef struct atmiq_broker_event *BrokerEvent;
@@ -142,6 +140,8 @@ typedef struct BrokerSubscription {
 } BrokerSubscription;
 
 typedef struct atmiq_broker_filter *BrokerFilter;
+
+typedef void (*BrokerConnectionCallback)(BrokerClient, int, void*);
 
 /* Gives 1 to have the event acknowledged. The library deletes the event afterwards. */
 typedef BrokerBoolean (*BrokerCallback)(BrokerClient, BrokerEvent, void*);
@@ -220,6 +220,31 @@ BrokerError awReconnectBrokerClient(const char *host,
                                     BrokerConnectionDescriptor descriptor,
                                     BrokerClient *client);
 
+/* As awNewBrokerClient, for a client that can begin transactions. */
+BrokerError awNewBrokerTxClient(const char *host,
+                                const char *broker,
+                                const char *id,
+                                const char *group,
+                                const char *application,
+                                BrokerConnectionDescriptor descriptor,
+                                BrokerTxClient *client);
+
+/* As awNewOrReconnectBrokerClient, for a client that can begin transactions. */
+BrokerError awNewOrReconnectBrokerTxClient(const char *host,
+                                           const char *broker,
+                                           const char *id,
+                                           const char *group,
+                                           const char *application,
+                                           BrokerConnectionDescriptor descriptor,
+                                           BrokerTxClient *client);
+
+/* As awReconnectBrokerClient, for a client that can begin transactions. */
+BrokerError awReconnectBrokerTxClient(const char *host,
+                                      const char *broker,
+                                      const char *id,
+                                      BrokerConnectionDescriptor descriptor,
+                                      BrokerTxClient *client);
+
 /* Frees the handle, even if it reports an error. Unacknowledged events go back to the queue. */
 BrokerError awDisconnectClient(BrokerClient client);
 
@@ -228,11 +253,6 @@ BrokerError awDestroyClient(BrokerClient client);
 
 /* Gives a tag that this handle has not given before, or 0 for a dead client. */
 int awMakeTag(BrokerClient client);
-
-/* The callback runs within the call that notices the change. NULL removes it. */
-BrokerError awRegisterClientConnectionCallback(BrokerClient client,
-                                               BrokerConnectionCallback callback,
-                                               void *data);
 
 /* As awDisconnectClient. */
 BrokerError awDisconnectTxClient(BrokerTxClient tx);
@@ -249,7 +269,7 @@ BrokerConnectionDescriptor awCopyDescriptor(BrokerConnectionDescriptor descripto
 /* Clients that were opened with it are not affected. */
 BrokerError awDeleteDescriptor(BrokerConnectionDescriptor descriptor);
 
-/* Lets other handles reconnect to the client while this one is attached. Counts only at creation. */
+/* Lets other handles reconnect while this one is attached. Counts only at a client's creation. */
 BrokerError awSetDescriptorStateShare(BrokerConnectionDescriptor descriptor, BrokerBoolean on);
 
 /* Takes AW_SHARED_ORDER_NONE or AW_SHARED_ORDER_BY_PUBLISHER. Any other word keeps the order. */
@@ -804,7 +824,7 @@ BrokerError awTxDeliverEventsWithAck(BrokerTxClient tx,
                                      int n_acks,
                                      const BrokerLong *ack_seqn);
 
-/* Goes to the request's replyTo, or else its publisher, with its tag. The event is not changed. */
+/* Goes to the request's replyTo, or else its publisher, with its tag. The event is unchanged. */
 BrokerError awDeliverReplyEvent(BrokerClient client, BrokerEvent request, BrokerEvent event);
 
 /* The same for several, numbered from 1. */
@@ -827,7 +847,7 @@ BrokerError awDeliverNullReplyEvent(BrokerClient client,
 /* Goes to the request's errorsTo if that is set. It counts as the last reply. */
 BrokerError awDeliverErrorReplyEvent(BrokerClient client, BrokerEvent request, BrokerEvent event);
 
-/* Sends replies in batches. Pass the same token to each call; a failed call leaves it as it was. */
+/* Sends replies in batches. Pass the same token to each call; a failed call leaves it alone. */
 BrokerError awDeliverPartialReplyEvents(BrokerClient client,
                                         BrokerEvent request,
                                         int n,
@@ -945,6 +965,11 @@ BrokerError awTxGetEventsWithAck(BrokerTxClient tx,
                                  int *n,
                                  BrokerEvent **events);
 
+/* The callback runs within the call that notices the change. NULL removes it. */
+BrokerError awRegisterClientConnectionCallback(BrokerClient client,
+                                               BrokerConnectionCallback callback,
+                                               void *data);
+
 /* It runs for events that no other callback matches. An event that a callback refuses stays
  * unacknowledged, and comes again after a reconnection. */
 BrokerError awRegisterCallback(BrokerClient client, BrokerCallback function, void *data);
@@ -983,36 +1008,11 @@ BrokerError awStopMainLoop(void);
 /* Interrupts the dispatch that is waiting, or else the next. A signal handler may call it. */
 BrokerError awInterruptDispatch(void);
 
-/* As awNewBrokerClient, for a client that can begin transactions. */
-BrokerError awNewBrokerTxClient(const char *host,
-                                const char *broker,
-                                const char *id,
-                                const char *group,
-                                const char *application,
-                                BrokerConnectionDescriptor descriptor,
-                                BrokerTxClient *client);
-
-/* As awNewOrReconnectBrokerClient, for a client that can begin transactions. */
-BrokerError awNewOrReconnectBrokerTxClient(const char *host,
-                                           const char *broker,
-                                           const char *id,
-                                           const char *group,
-                                           const char *application,
-                                           BrokerConnectionDescriptor descriptor,
-                                           BrokerTxClient *client);
-
-/* As awReconnectBrokerClient, for a client that can begin transactions. */
-BrokerError awReconnectBrokerTxClient(const char *host,
-                                      const char *broker,
-                                      const char *id,
-                                      BrokerConnectionDescriptor descriptor,
-                                      BrokerTxClient *client);
-
-/* Later sends, gets and acknowledgements form one unit. external_id is ignored; id may be NULL. */
+/* Later sends, gets and acknowledgements are one unit. external_id is ignored; id may be NULL. */
 BrokerError awTxBeginTransaction(BrokerTxClient client, const char *external_id, BrokerLong *id);
 
-/* AW_ERROR_BAD_STATE means that nothing was done; AW_ERROR_CONNECTION_CLOSED, that the outcome is
- * unknown. */
+/* AW_ERROR_BAD_STATE means that nothing was done; AW_ERROR_CONNECTION_CLOSED, that the outcome
+ * is unknown. */
 BrokerError awTxCommit(BrokerTxClient client);
 
 /* Discards the work, and puts every unacknowledged event back in the queue. */

@@ -1,17 +1,21 @@
 //! Registering callbacks, and running them.
 
-use atmiq_client::broker::{Callback, dispatch};
+use std::{ptr, sync::Arc};
 
-use super::{client::Registration, event::delete_event, *};
+use atmiq_client::broker::{Callback, ConnectionState, dispatch};
 
-fn callback(
-    client: BrokerClient,
-    function: BrokerCallback,
-    data: *mut c_void,
-) -> Verdict<Callback> {
-    let (function, registration) = (function.ok_or_else(null)?, Registration(client, data));
-    Ok(std::sync::Arc::new(move |event: &LiveEvent| {
-        let (client, data) = registration.pointers();
+use super::{event::delete_event, *};
+
+/// Keeps a callback's arguments for any thread. Only the program's own function follows `data`.
+fn keep(client: BrokerClient, data: *mut c_void) -> impl Fn() -> (BrokerClient, *mut c_void) {
+    let (client, data) = (client.addr(), data.expose_provenance());
+    move || (client as _, ptr::with_exposed_provenance_mut(data))
+}
+
+fn wrap(client: BrokerClient, function: BrokerCallback, data: *mut c_void) -> Verdict<Callback> {
+    let (function, arguments) = (function.ok_or_else(null)?, keep(client, data));
+    Ok(Arc::new(move |event: &LiveEvent| {
+        let (client, data) = arguments();
         // Each gets an event of its own, so none sees what another has changed.
         let event = new_event(event.clone());
         // SAFETY: the program registered this function for this data.
@@ -22,10 +26,26 @@ fn callback(
 }
 
 calls!(
+    /// The callback runs within the call that notices the change. NULL removes it.
+    fn awRegisterClientConnectionCallback(
+        client: BrokerClient,
+        callback: BrokerConnectionCallback,
+        data: *mut c_void,
+    ) {
+        let arguments = keep(client, data);
+        handle(client)?.on_connection(callback.map(|function| {
+            Arc::new(move |state: ConnectionState| {
+                let (client, data) = arguments();
+                function(client, state as c_int, data)
+            }) as _
+        }));
+        Ok(())
+    }
+
     /// It runs for events that no other callback matches. An event that a callback refuses stays
     /// unacknowledged, and comes again after a reconnection.
     fn awRegisterCallback(client: BrokerClient, function: BrokerCallback, data: *mut c_void) {
-        handle(client)?.on_event(callback(client, function, data)?);
+        handle(client)?.on_event(wrap(client, function, data)?);
         Ok(())
     }
 
@@ -35,7 +55,7 @@ calls!(
         function: BrokerCallback,
         data: *mut c_void,
     ) {
-        handle(client)?.on_subscription(id, callback(client, function, data)?)
+        handle(client)?.on_subscription(id, wrap(client, function, data)?)
     }
 
     fn awRegisterCallbackForTag(
@@ -46,7 +66,7 @@ calls!(
         data: *mut c_void,
     ) {
         let cancels = cancel_when_done != 0;
-        handle(client)?.on_tag(tag, cancels, callback(client, function, data)?)
+        handle(client)?.on_tag(tag, cancels, wrap(client, function, data)?)
     }
 
     /// Outside a callback, it first waits for any that is running for this client.

@@ -4,9 +4,12 @@ use std::{ptr, sync::Arc};
 
 use atmiq_client::{
     Client,
-    broker::{ConnectionState, Handle, Opening, ThreadTransaction},
+    broker::{Handle, Opening, ThreadTransaction},
 };
-use atmiq_proto::format::event::NewClient;
+use atmiq_proto::{
+    format::event::NewClient,
+    wire::{Operation, request::Attach},
+};
 
 use super::*;
 use crate::{context, participant};
@@ -18,7 +21,7 @@ pub(super) fn handle(client: BrokerClient) -> Verdict<Arc<Handle>> {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Mode {
+enum Mode {
     New,
     Reconnect,
     Either,
@@ -26,7 +29,7 @@ pub(super) enum Mode {
 
 /// # Safety
 /// Each name is NULL or a C string, and `client` is NULL or writable.
-pub(super) unsafe fn open(
+unsafe fn open(
     mode: Mode,
     is_transactional: bool,
     [host, broker, id, group, application]: [*const c_char; 5],
@@ -49,32 +52,20 @@ pub(super) unsafe fn open(
                 (optional_text(id)?, Some(new))
             }
         };
+        let attach = Attach {
+            id: id.map(str::to_owned),
+            new,
+            may_reconnect: mode != Mode::New,
+        };
         let opening = Opening {
             host: optional_text(host)?.unwrap_or_default(),
             broker_name: optional_text(broker)?,
-            id,
-            new,
-            may_exist: mode != Mode::New,
+            attach,
             reconnects: options.reconnects,
             is_transactional,
             thread: &CallingThread,
         };
-        put(client, CLIENTS.insert(Handle::open(&opening)?))
-    }
-}
-
-/// What a program registers with a callback, which only its own function follows.
-#[derive(Clone, Copy)]
-pub(super) struct Registration(pub BrokerClient, pub *mut c_void);
-
-// SAFETY: the library never follows either pointer.
-unsafe impl Send for Registration {}
-// SAFETY: the same.
-unsafe impl Sync for Registration {}
-
-impl Registration {
-    pub fn pointers(self) -> (BrokerClient, *mut c_void) {
-        (self.0, self.1)
+        put(client, CLIENTS.insert(Handle::open(opening)?))
     }
 }
 
@@ -133,36 +124,60 @@ calls!(
         open(Mode::Reconnect, false, names, descriptor, client)
     }
 
+    /// As awNewBrokerClient, for a client that can begin transactions.
+    fn awNewBrokerTxClient(
+        host: *const c_char,
+        broker: *const c_char,
+        id: *const c_char,
+        group: *const c_char,
+        application: *const c_char,
+        descriptor: BrokerConnectionDescriptor,
+        client: *mut BrokerTxClient,
+    ) {
+        let names = [host, broker, id, group, application];
+        open(Mode::New, true, names, descriptor, client)
+    }
+
+    /// As awNewOrReconnectBrokerClient, for a client that can begin transactions.
+    fn awNewOrReconnectBrokerTxClient(
+        host: *const c_char,
+        broker: *const c_char,
+        id: *const c_char,
+        group: *const c_char,
+        application: *const c_char,
+        descriptor: BrokerConnectionDescriptor,
+        client: *mut BrokerTxClient,
+    ) {
+        let names = [host, broker, id, group, application];
+        open(Mode::Either, true, names, descriptor, client)
+    }
+
+    /// As awReconnectBrokerClient, for a client that can begin transactions.
+    fn awReconnectBrokerTxClient(
+        host: *const c_char,
+        broker: *const c_char,
+        id: *const c_char,
+        descriptor: BrokerConnectionDescriptor,
+        client: *mut BrokerTxClient,
+    ) {
+        let names = [host, broker, id, ptr::null(), ptr::null()];
+        open(Mode::Reconnect, true, names, descriptor, client)
+    }
+
     /// Frees the handle, even if it reports an error. Unacknowledged events go back to the queue.
     #[twin(awDisconnectTxClient)]
     fn awDisconnectClient(client: BrokerClient) {
-        CLIENTS.remove(client)?.disconnect()
+        CLIENTS.remove(client)?.close(Operation::Disconnect)
     }
 
     /// Frees the handle, and deletes the client with its queue and subscriptions.
     #[twin(awDestroyTxClient)]
     fn awDestroyClient(client: BrokerClient) {
-        CLIENTS.remove(client)?.destroy()
+        CLIENTS.remove(client)?.close(Operation::Destroy)
     }
 
     /// Gives a tag that this handle has not given before, or 0 for a dead client.
     fn awMakeTag(client: BrokerClient) -> c_int {
         Ok(handle(client)?.make_tag())
-    }
-
-    /// The callback runs within the call that notices the change. NULL removes it.
-    fn awRegisterClientConnectionCallback(
-        client: BrokerClient,
-        callback: BrokerConnectionCallback,
-        data: *mut c_void,
-    ) {
-        let registration = Registration(client, data);
-        handle(client)?.on_connection(callback.map(|function| {
-            Arc::new(move |state: ConnectionState| {
-                let (client, data) = registration.pointers();
-                function(client, state as c_int, data)
-            }) as _
-        }));
-        Ok(())
     }
 );

@@ -50,21 +50,16 @@ pub unsafe extern "C" fn awDeleteDate(date: *mut BrokerDate) {
 calls!(
     /// Takes the years 1970 to 9999.
     fn awGetDateCtime(date: *const BrokerDate, time: *mut time_t) {
-        let (date, time) = (date.as_ref().ok_or_else(null)?, out(time)?);
-        let seconds = Date::from(*date)
-            .unix_seconds()
-            .filter(|seconds| (0..=LATEST).contains(seconds));
-        let problem = "that is not a date in the years 1970 to 9999";
-        time.set(seconds.ok_or_else(|| Code::OutOfRange.because(problem))?);
-        Ok(())
+        let seconds = Date::from(*date.as_ref().ok_or_else(null)?).unix_seconds();
+        let seconds = seconds.filter(|seconds| (0..=LATEST).contains(seconds));
+        let problem = || Code::OutOfRange.because("that is not a date in the years 1970 to 9999");
+        give(time, || seconds.ok_or_else(problem))
     }
 
     fn awSetDateCtime(date: *mut BrokerDate, time: time_t) {
-        let date = out(date)?;
-        if !(0..=LATEST).contains(&time) {
-            return Err(Code::OutOfRange.because("the time is outside the years 1970 to 9999"));
-        }
-        date.set(Date::from_unix_millis(time * 1000).into());
-        Ok(())
+        give(date, || match time {
+            0..=LATEST => Ok(Date::from_unix_millis(time * 1000).into()),
+            _ => Err(Code::OutOfRange.because("the time is outside the years 1970 to 9999")),
+        })
     }
 );

@@ -53,7 +53,7 @@ calls!(
         DESCRIPTORS.remove(descriptor).map(drop)
     }
 
-    /// Lets other handles reconnect to the client while this one is attached. Counts only at creation.
+    /// Lets other handles reconnect while this one is attached. Counts only at a client's creation.
     fn awSetDescriptorStateShare(descriptor: BrokerConnectionDescriptor, on: BrokerBoolean) {
         change(descriptor, |options| options.shares_state = on != 0)
     }

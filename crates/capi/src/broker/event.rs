@@ -80,7 +80,7 @@ calls!(
         let (name, event) = (text(type_name)?, out(event)?);
         check_type_name(name)?;
         let definition = definition_if_checked(client, name)?;
-        event.set(new_event(LiveEvent::local(Event::new(name), definition)));
+        event.write(new_event(LiveEvent::local(Event::new(name), definition)));
         Ok(())
     }
 
@@ -140,7 +140,7 @@ calls!(
         let n = out(n)?;
         let ids = with_event(event, |live| Ok(live.subscription_ids.clone()));
         let ids = ids.unwrap_or_default();
-        n.set(ids.as_ref().map_or(-1, |ids| ids.len() as c_int));
+        n.write(ids.as_ref().map_or(-1, |ids| ids.len() as c_int));
         let ids = ids.filter(|ids| !ids.is_empty());
         ids.map_or(Ok(null_mut()), |ids| c_array(&ids))
     }
@@ -157,8 +157,8 @@ calls!(
         let bytes = with_event(event, |live| Ok(live.event.to_bytes()))?;
         let length = c_int::try_from(bytes.len())
             .map_err(|_| Code::OutOfRange.because("the event's size does not fit an int"))?;
-        data.set(c_array(&bytes)?.cast());
-        size.set(length);
+        data.write(c_array(&bytes)?.cast());
+        size.write(length);
         Ok(())
     }
 

@@ -1,8 +1,7 @@
 //! The calls on fields that are the same for every type, structs, and the tag.
 
 use super::{
-    field_generic::code_of,
-    field_values::{CValue, get, read, set, with_field, with_fields},
+    field_values::{CValue, get, set, with_fields},
     *,
 };
 
@@ -21,18 +20,20 @@ calls!(
 
     /// `rows[]` asks about the elements of `rows`.
     fn awGetEventFieldType(event: BrokerEvent, field: *const c_char, field_type: *mut c_short) {
-        give(field_type, || {
-            read(event, field, Event::field_kind).map(code_of)
-        })
+        let field = text(field)?;
+        let kind = with_fields(event, |event, checked| event.field_kind(field, checked));
+        give(field_type, || Ok(kind? as c_short))
     }
 
     fn awIsEventFieldSet(event: BrokerEvent, field: *const c_char, is_set: *mut BrokerBoolean) {
-        give(is_set, || Ok(read(event, field, Event::is_set)?.into()))
+        let answer = with_fields(event, |event, checked| event.is_set(text(field)?, checked));
+        give(is_set, || Ok(answer?.into()))
     }
 
     /// An element of a sequence becomes zero, and keeps its place.
     fn awClearEventField(event: BrokerEvent, field: *const c_char) {
-        with_field(event, field, Event::clear_field)
+        let field = text(field)?;
+        with_fields(event, |event, checked| event.clear_field(field, checked))
     }
 
     /// Unsets every field, and the envelope too.
@@ -44,28 +45,28 @@ calls!(
     }
 
     fn awGetSequenceFieldSize(event: BrokerEvent, field: *const c_char, n: *mut c_int) {
-        give(n, || Ok(read(event, field, Event::sequence_size)? as c_int))
+        let field = text(field)?;
+        let size = with_fields(event, |event, checked| event.sequence_size(field, checked));
+        give(n, || size.map(saturated))
     }
 
     /// In an unchecked event the sequence must have been set before, which gives it a type.
     fn awSetSequenceFieldSize(event: BrokerEvent, field: *const c_char, n: c_int) {
-        let n = unsigned(n, "n")?;
-        with_field(event, field, |event, field, definition| {
-            event.resize(field, n, definition)
-        })
+        let (n, field) = (unsigned(n, "n")?, text(field)?);
+        with_fields(event, |event, checked| event.resize(field, n, checked))
     }
 
     /// With a NULL field, the top level. The result is an unchecked copy, which the caller deletes.
     fn awGetStructFieldAsEvent(event: BrokerEvent, field: *const c_char, value: *mut BrokerEvent) {
-        match field.is_null() {
-            true => give(value, || BrokerEvent::export(event.import()?)),
-            false => get(event, field, value),
-        }
+        give(value, || match optional_text(field)? {
+            Some(field) => get(event, field),
+            None => BrokerEvent::export(event.import()?),
+        })
     }
 
     /// With a NULL field, the top level. The envelope of `value` is ignored.
     fn awSetStructFieldFromEvent(event: BrokerEvent, field: *const c_char, value: BrokerEvent) {
-        if !field.is_null() {
+        if let Some(field) = optional_text(field)? {
             return set(event, field, value);
         }
         let value = value.import()?;
@@ -73,11 +74,10 @@ calls!(
     }
 
     fn awSetEventTag(event: BrokerEvent, tag: c_int) {
-        // SAFETY: the name is a literal, and the value is no pointer.
-        set(event, c"_env.tag".as_ptr(), tag)
+        set(event, "_env.tag", tag)
     }
 
     fn awGetEventTag(event: BrokerEvent, tag: *mut c_int) {
-        get(event, c"_env.tag".as_ptr(), tag)
+        give(tag, || get(event, "_env.tag"))
     }
 );

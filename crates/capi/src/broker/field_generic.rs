@@ -1,16 +1,9 @@
 //! Fields whose type is given or found at run time.
 
-use atmiq_proto::format::event::Kind;
-
 use super::{
     field_values::{Byte, CValue, Char, elements, set, set_sequence, with_fields},
     *,
 };
-
-/// The `FIELD_TYPE_` constants are the numbers that kinds are stored as.
-pub(super) fn code_of(kind: Kind) -> c_short {
-    kind as c_short
-}
 
 /// Evaluates `$body` with `$T` as the C type of a type code, or returns an error.
 macro_rules! with_type {
@@ -48,10 +41,10 @@ calls!(
         let value = value.cast_mut();
         match field_type {
             _ if value.is_null() => Err(null()),
-            FIELD_TYPE_STRING => set(event, field, value.cast::<c_char>()),
-            FIELD_TYPE_UNICODE_STRING => set(event, field, value.cast::<charUC>()),
-            FIELD_TYPE_STRUCT | FIELD_TYPE_EVENT => set::<BrokerEvent>(event, field, value.cast()),
-            _ => with_type!(field_type, T => set(event, field, value.cast::<T>().read())),
+            FIELD_TYPE_STRING => set(event, text(field)?, value.cast::<c_char>()),
+            FIELD_TYPE_UNICODE_STRING => set(event, text(field)?, value.cast::<charUC>()),
+            FIELD_TYPE_STRUCT | FIELD_TYPE_EVENT => set(event, text(field)?, value as BrokerEvent),
+            _ => with_type!(field_type, T => set(event, text(field)?, value.cast::<T>().read())),
         }
     }
 
@@ -63,17 +56,15 @@ calls!(
         value: *mut *mut c_void,
     ) {
         let (field, field_type, result) = (text(field)?, out(field_type)?, out(value)?);
-        let value = with_fields(event, |event, definition| {
-            event.get(field, None, definition)
-        })?;
-        let code = code_of(value.kind());
-        result.set(match code {
+        let value = with_fields(event, |event, checked| event.get(field, None, checked))?;
+        let code = value.kind() as c_short;
+        result.write(match code {
             FIELD_TYPE_STRING => <*mut c_char>::export(value)?.cast(),
             FIELD_TYPE_UNICODE_STRING => <*mut charUC>::export(value)?.cast(),
             FIELD_TYPE_STRUCT => BrokerEvent::export(value)?.cast(),
             _ => with_type!(code, T => T::export_all(vec![value])?.cast()),
         });
-        field_type.set(code);
+        field_type.write(code);
         Ok(())
     }
 
@@ -105,13 +96,14 @@ calls!(
         let (field, field_type, n, result) =
             (text(field)?, out(field_type)?, out(n)?, out(values)?);
         let (kind, values) = elements(event, field, None, offset, max_n)?;
-        let (code, count) = (kind.map_or(FIELD_TYPE_UNKNOWN, code_of), values.len());
-        result.set(match kind {
+        let code = kind.map_or(FIELD_TYPE_UNKNOWN, |kind| kind as c_short);
+        let count = values.len() as c_int;
+        result.write(match kind {
             None => c_array::<u8>(&[])?.cast(),
             Some(_) => with_type!(code, T => T::export_all(values)?.cast()),
         });
-        field_type.set(code);
-        n.set(count as c_int);
+        field_type.write(code);
+        n.write(count);
         Ok(())
     }
 );

@@ -1,13 +1,13 @@
 //! The calls that set and get a field, for each type.
 
 use super::{
-    field_values::{Byte, Char, get, get_sequence, set, set_sequence},
+    field_values::{Byte, CValue, Char, elements, get, set, set_sequence},
     *,
 };
 
 family! {
     fn each(event: BrokerEvent, field: *const c_char, value: T) {
-        set(event, field, value)
+        set(event, text(field)?, value)
     }
     awSetBooleanField: BrokerBoolean,
     awSetByteField: Byte,
@@ -24,7 +24,7 @@ family! {
 
 family! {
     fn each(event: BrokerEvent, field: *const c_char, value: *const T) {
-        set(event, field, value.cast_mut())
+        set(event, text(field)?, value.cast_mut())
     }
     /// Also sets a unicode_string field, from UTF-8 or else Latin-1.
     awSetStringField: c_char,
@@ -33,7 +33,7 @@ family! {
 
 family! {
     fn each(event: BrokerEvent, field: *const c_char, value: *mut T) {
-        get(event, field, value)
+        give(value, || get(event, text(field)?))
     }
     awGetBooleanField: BrokerBoolean,
     awGetByteField: Byte,
@@ -88,7 +88,9 @@ family! {
         n: *mut c_int,
         values: *mut *mut T,
     ) {
-        get_sequence(event, field, offset, max_n, n, values)
+        let field = text(field)?;
+        let list = || Ok(elements(event, field, Some(T::KIND), offset, max_n)?.1);
+        give_list(n, values, list, T::export_all)
     }
     /// In all of these `max_n` -1 means every element, and one `free` releases the result.
     awGetBooleanSeqField: BrokerBoolean,

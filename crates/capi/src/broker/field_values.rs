@@ -70,9 +70,9 @@ fn bytes(value: Value) -> Vec<u8> {
     }
 }
 
-fn terminated_units(value: Value) -> Vec<charUC> {
+fn units(value: Value) -> Vec<charUC> {
     match value {
-        Value::UnicodeString(units) => [&units[..], &[0]].concat(),
+        Value::UnicodeString(units) => units,
         _ => unreachable!("the event has checked the kind"),
     }
 }
@@ -85,9 +85,8 @@ impl CValue for *mut c_char {
             return Err(null());
         }
         // SAFETY: not null, and terminated by this function's contract.
-        Ok(Value::String(
-            unsafe { CStr::from_ptr(self) }.to_bytes().to_vec(),
-        ))
+        let string = unsafe { CStr::from_ptr(self) };
+        Ok(Value::String(string.to_bytes().to_vec()))
     }
 
     fn export(value: Value) -> Verdict<Self> {
@@ -108,25 +107,16 @@ impl CValue for *mut charUC {
         }
         // SAFETY: reading stops at the terminator, which this function's contract promises.
         let units = (0..).map(|index| unsafe { self.add(index).read() });
-        Ok(Value::UnicodeString(
-            units.take_while(|unit| *unit != 0).collect(),
-        ))
+        let units = units.take_while(|unit| *unit != 0);
+        Ok(Value::UnicodeString(units.collect()))
     }
 
     fn export(value: Value) -> Verdict<Self> {
-        c_array(&terminated_units(value))
+        c_array(&[&units(value)[..], &[0]].concat())
     }
 
     fn export_all(values: Vec<Value>) -> Verdict<*mut Self> {
-        // As bytes, to share the one-allocation list. Its own terminator completes the last
-        // unit, so every string has an even size and the next one stays aligned.
-        let as_bytes = |value| {
-            let units = terminated_units(value).into_iter();
-            let mut bytes: Vec<u8> = units.flat_map(charUC::to_ne_bytes).collect();
-            bytes.pop();
-            bytes
-        };
-        c_string_list(values.into_iter().map(as_bytes).collect()).map(|list| list.cast())
+        c_list(&values.into_iter().map(units).collect::<Vec<_>>())
     }
 }
 
@@ -162,54 +152,15 @@ pub(super) fn with_fields<R>(
     })
 }
 
-/// Gives the answer to a question about a field.
-pub(super) unsafe fn read<A>(
-    event: BrokerEvent,
-    field: *const c_char,
-    ask: impl FnOnce(&Event, &str, Option<&TypeDef>) -> Verdict<A>,
-) -> Verdict<A> {
+pub(super) unsafe fn set(event: BrokerEvent, field: &str, value: impl CValue) -> Verdict<()> {
     // SAFETY: the caller's contract is this function's.
-    unsafe {
-        with_field(event, field, |event, field, checked| {
-            ask(event, field, checked)
-        })
-    }
+    let value = unsafe { value.import() }?;
+    with_fields(event, |event, checked| event.set(field, value, checked))
 }
 
-pub(super) unsafe fn with_field<R>(
-    event: BrokerEvent,
-    field: *const c_char,
-    body: impl FnOnce(&mut Event, &str, Option<&TypeDef>) -> Verdict<R>,
-) -> Verdict<R> {
-    // SAFETY: the caller's contract is this function's.
-    let field = unsafe { text(field) }?;
-    with_fields(event, |event, definition| body(event, field, definition))
-}
-
-pub(super) unsafe fn set<T: CValue>(
-    event: BrokerEvent,
-    field: *const c_char,
-    value: T,
-) -> Verdict<()> {
-    // SAFETY: the caller's contract is this function's.
-    unsafe {
-        let value = value.import()?;
-        with_field(event, field, |event, field, checked| {
-            event.set(field, value, checked)
-        })
-    }
-}
-
-pub(super) unsafe fn get<T: CValue>(
-    event: BrokerEvent,
-    field: *const c_char,
-    value: *mut T,
-) -> Verdict<()> {
-    let get = |event: &mut Event, field: &str, checked: Option<&_>| {
-        event.get(field, Some(T::KIND), checked)
-    };
-    // SAFETY: the caller's contract is this function's.
-    unsafe { give(value, || T::export(with_field(event, field, get)?)) }
+pub(super) fn get<T: CValue>(event: BrokerEvent, field: &str) -> Verdict<T> {
+    let kind = Some(T::KIND);
+    with_fields(event, |event, checked| event.get(field, kind, checked)).and_then(T::export)
 }
 
 pub(super) unsafe fn set_sequence<T: CValue>(
@@ -253,20 +204,4 @@ pub(super) fn elements(
     with_fields(event, |event, definition| {
         event.get_elements(field, wanted, offset, limit, definition)
     })
-}
-
-pub(super) unsafe fn get_sequence<T: CValue>(
-    event: BrokerEvent,
-    field: *const c_char,
-    offset: c_int,
-    max_n: c_int,
-    n: *mut c_int,
-    values: *mut *mut T,
-) -> Verdict<()> {
-    // SAFETY: the caller's contract is this function's.
-    unsafe {
-        let field = text(field)?;
-        let list = || Ok(elements(event, field, Some(T::KIND), offset, max_n)?.1);
-        give_list(n, values, list, T::export_all)
-    }
 }

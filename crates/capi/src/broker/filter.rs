@@ -24,7 +24,7 @@ calls!(
     ) {
         let (name, source, filter) = (text(type_name)?, text(expression)?, out(filter)?);
         check_type_name(name)?;
-        filter.set(FILTERS.insert(LocalFilter {
+        filter.write(FILTERS.insert(LocalFilter {
             type_name: name.into(),
             definition: definition_if_checked(client, name)?,
             expression: EventFilter::parse(source)?,
@@ -40,7 +40,7 @@ calls!(
             let definition = filter.definition.as_deref().or(live.definition.as_deref());
             let is_match = live.event.type_name == filter.type_name
                 && filter.expression.matches(&live.event, definition)?;
-            matches.set(is_match.into());
+            matches.write(is_match.into());
             Ok(())
         })
     }

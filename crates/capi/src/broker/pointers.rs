@@ -59,18 +59,9 @@ pub(super) unsafe fn list<'a, T>(n: c_int, first: *const T) -> Verdict<&'a [T]> 
 }
 
 /// Where a result goes. C may pass it uninitialised.
-pub(super) struct Out<'a, T>(&'a mut MaybeUninit<T>);
-
-impl<T> Out<'_, T> {
-    pub fn set(self, value: T) {
-        self.0.write(value);
-    }
-}
-
-pub(super) unsafe fn out<'a, T>(pointer: *mut T) -> Verdict<Out<'a, T>> {
+pub(super) unsafe fn out<'a, T>(pointer: *mut T) -> Verdict<&'a mut MaybeUninit<T>> {
     // SAFETY: null or writable, by the contract in `pointer`.
-    let place = unsafe { pointer.cast::<MaybeUninit<T>>().as_mut() };
-    place.map(Out).ok_or_else(null)
+    unsafe { pointer.cast::<MaybeUninit<T>>().as_mut() }.ok_or_else(null)
 }
 
 pub(super) unsafe fn put<T>(pointer: *mut T, value: T) -> Verdict<()> {
@@ -81,7 +72,7 @@ pub(super) unsafe fn put<T>(pointer: *mut T, value: T) -> Verdict<()> {
 /// Makes the result only if there is a place for it, so that none is stranded.
 pub(super) unsafe fn give<T>(pointer: *mut T, make: impl FnOnce() -> Verdict<T>) -> Verdict<()> {
     // SAFETY: the caller's contract is this function's.
-    unsafe { out(pointer) }?.set(make()?);
+    unsafe { out(pointer) }?.write(make()?);
     Ok(())
 }
 
@@ -96,8 +87,8 @@ pub(super) unsafe fn give_list<T, U>(
     let (n, array) = unsafe { (out(n)?, out(array)?) };
     let items = make()?;
     let count = items.len() as c_int;
-    array.set(export(items)?);
-    n.set(count);
+    array.write(export(items)?);
+    n.write(count);
     Ok(())
 }
 
@@ -122,22 +113,37 @@ pub(super) fn c_string(bytes: &[u8]) -> Verdict<*mut c_char> {
     c_array(&[bytes, &[0]].concat()).map(|string| string.cast())
 }
 
-/// The pointers, a null one, and then the strings, so that one `free` releases all.
-pub(super) fn c_string_list(strings: Vec<impl AsRef<[u8]>>) -> Verdict<*mut *mut c_char> {
-    let mut offset = (strings.len() + 1) * size_of::<*mut c_char>();
-    let text_size: usize = strings.iter().map(|text| text.as_ref().len() + 1).sum();
-    let memory = allocate(offset + text_size)?;
-    let list = memory.cast::<*mut c_char>();
+/// An array of `count` entries and then the texts, so that one `free` releases all. `entry` is
+/// given its index and the address of each text.
+pub(super) fn c_block<T, U: Copy + Default>(
+    count: usize,
+    texts: &[impl AsRef<[U]>],
+    entry: impl Fn(usize, &[*mut U]) -> T,
+) -> Verdict<*mut T> {
+    const { assert!(align_of::<U>() <= align_of::<T>()) };
+    let units: usize = texts.iter().map(|text| text.as_ref().len() + 1).sum();
+    let array = allocate(count * size_of::<T>() + units * size_of::<U>())?.cast::<T>();
     // SAFETY: every write falls within the sizes that were summed above.
     unsafe {
-        for (index, string) in strings.iter().map(AsRef::as_ref).enumerate() {
-            let place = memory.add(offset);
-            place.copy_from_nonoverlapping(string.as_ptr(), string.len());
-            place.add(string.len()).write(0);
-            list.add(index).write(place.cast());
-            offset += string.len() + 1;
+        let (mut next, mut addresses) = (array.add(count).cast::<U>(), Vec::new());
+        for text in texts.iter().map(AsRef::as_ref) {
+            addresses.push(next);
+            next.copy_from_nonoverlapping(text.as_ptr(), text.len());
+            next.add(text.len()).write(U::default());
+            next = next.add(text.len() + 1);
         }
-        list.add(strings.len()).write(std::ptr::null_mut());
+        (0..count).for_each(|index| array.add(index).write(entry(index, &addresses)));
     }
-    Ok(list)
+    Ok(array)
+}
+
+/// The array ends with a null pointer.
+pub(super) fn c_list<U: Copy + Default>(texts: &[impl AsRef<[U]>]) -> Verdict<*mut *mut U> {
+    c_block(texts.len() + 1, texts, |index, addresses| {
+        addresses.get(index).copied().unwrap_or_default()
+    })
+}
+
+pub(super) fn c_string_list(strings: Vec<impl AsRef<[u8]>>) -> Verdict<*mut *mut c_char> {
+    Ok(c_list(&strings)?.cast())
 }

@@ -1,5 +1,6 @@
 //! Getting events, and acknowledging them.
 
+use atmiq_client::broker::Handle;
 use atmiq_proto::wire::Acknowledgement;
 
 use super::{
@@ -15,24 +16,12 @@ fn up_to(number: i64, others: fn(i64) -> Acknowledgement) -> Verdict<Acknowledge
     }
 }
 
-unsafe fn get(
-    client: BrokerClient,
-    max: c_int,
-    seqn: BrokerLong,
-    milliseconds: c_int,
-    n: *mut c_int,
-    events: *mut *mut BrokerEvent,
-) -> Verdict<()> {
-    let handle = handle(client)?;
-    let get = || {
-        let first = match seqn {
-            -1 => Acknowledgement::Nothing,
-            _ => up_to(seqn, Acknowledgement::Through)?,
-        };
-        handle.get(first, unsigned(max, "max")? as u32, deadline(milliseconds)?)
+fn get(handle: &Handle, max: c_int, seqn: i64, milliseconds: c_int) -> Verdict<Vec<LiveEvent>> {
+    let first = match seqn {
+        -1 => Acknowledgement::Nothing,
+        _ => up_to(seqn, Acknowledgement::Through)?,
     };
-    // SAFETY: the caller's contract is this function's.
-    unsafe { give_events(n, events, get) }
+    handle.get(first, unsigned(max, "max")? as u32, deadline(milliseconds)?)
 }
 
 calls!(
@@ -54,7 +43,8 @@ calls!(
         n: *mut c_int,
         events: *mut *mut BrokerEvent,
     ) {
-        get(client, max, 0, milliseconds, n, events)
+        let handle = handle(client)?;
+        give_events(n, events, || get(&handle, max, 0, milliseconds))
     }
 
     /// The same, but acknowledges through seqn: 0 for everything, -1 for nothing.
@@ -67,7 +57,8 @@ calls!(
         n: *mut c_int,
         events: *mut *mut BrokerEvent,
     ) {
-        get(client, max, seqn, milliseconds, n, events)
+        let handle = handle(client)?;
+        give_events(n, events, || get(&handle, max, seqn, milliseconds))
     }
 
     /// Acknowledges one event, or with 0 everything.

@@ -1,7 +1,10 @@
 //! Replying to a request, and sending one and waiting for its replies.
 
-use atmiq_client::broker::{Place, ReplyAddress};
-use atmiq_proto::format::event::{ACK_TYPE, ERROR_TYPE, check_type_name};
+use atmiq_client::broker::Place;
+use atmiq_proto::{
+    format::event::{ACK_TYPE, ERROR_TYPE, check_type_name},
+    wire::Acknowledgement,
+};
 
 use super::{
     event::{give_events, map_events},
@@ -15,8 +18,8 @@ fn reply(
     place: Place,
 ) -> Verdict<()> {
     let handle = handle(client)?;
-    let to = with_event(request, |live| ReplyAddress::of(&live.event))?;
-    handle.reply(to, events, place)
+    let (to, events) = with_event(request, |live| live.replies(events, place))?;
+    handle.send(Some(&to), events, Acknowledgement::Nothing)
 }
 
 fn copies(events: &[BrokerEvent]) -> Verdict<Vec<LiveEvent>> {
@@ -24,10 +27,9 @@ fn copies(events: &[BrokerEvent]) -> Verdict<Vec<LiveEvent>> {
 }
 
 fn empty(type_name: &str, publish_number: i64) -> Vec<LiveEvent> {
-    vec![LiveEvent {
-        publish_number,
-        ..LiveEvent::local(Event::new(type_name), None)
-    }]
+    let mut live = LiveEvent::local(Event::new(type_name), None);
+    live.publish_number = publish_number;
+    vec![live]
 }
 
 fn test(event: BrokerEvent, holds: fn(&Event) -> bool) -> Verdict<BrokerBoolean> {
@@ -51,7 +53,7 @@ fn ask(
 }
 
 calls!(
-    /// Goes to the request's replyTo, or else its publisher, with its tag. The event is not changed.
+    /// Goes to the request's replyTo, or else its publisher, with its tag. The event is unchanged.
     #[twin(awTxDeliverReplyEvent)]
     fn awDeliverReplyEvent(client: BrokerClient, request: BrokerEvent, event: BrokerEvent) {
         reply(client, request, copies(&[event])?, Place::Whole)
@@ -98,7 +100,7 @@ calls!(
         reply(client, request, copies(&[event])?, Place::Error)
     }
 
-    /// Sends replies in batches. Pass the same token to each call; a failed call leaves it as it was.
+    /// Sends replies in batches. Pass the same token to each call; a failed call leaves it alone.
     #[twin(awTxDeliverPartialReplyEvents)]
     fn awDeliverPartialReplyEvents(
         client: BrokerClient,

@@ -3,6 +3,7 @@
 use std::sync::atomic::Ordering;
 
 use atmiq_client::broker::TIMEOUT_MILLIS;
+use atmiq_proto::wire::Operation::{SetInfoset, SetShareLimit};
 
 use super::*;
 
@@ -71,8 +72,8 @@ calls!(
     fn awSetClientStateShareLimit(client: BrokerClient, limit: c_int) {
         let handle = handle(client)?;
         match limit {
-            AW_NO_SHARE_LIMIT => handle.set_share_limit(None),
-            1.. => handle.set_share_limit(Some(limit.unsigned_abs())),
+            AW_NO_SHARE_LIMIT => handle.call(SetShareLimit(None)),
+            1.. => handle.call(SetShareLimit(Some(limit.unsigned_abs()))),
             _ => Err(Code::OutOfRange.because("a share limit is -1 or above 0")),
         }
     }
@@ -90,7 +91,9 @@ calls!(
 
     /// Stores one event with the client, in place of the last.
     fn awSetClientInfoset(client: BrokerClient, event: BrokerEvent) {
-        handle(client)?.set_infoset(with_event(event, |live| Ok(live.event.to_bytes()))?)
+        handle(client)?.call(with_event(event, |live| {
+            Ok(SetInfoset(live.encode().event))
+        })?)
     }
 
     /// Gives an unchecked event, empty if none was stored. The caller deletes it.

@@ -1,6 +1,6 @@
 //! Subscriptions and their ids.
 
-use atmiq_proto::format::event::EventSubscription;
+use atmiq_proto::{format::event::EventSubscription, wire::Operation::Unsubscribe};
 
 use super::*;
 
@@ -16,9 +16,7 @@ unsafe fn read(
     Ok(EventSubscription {
         id,
         type_name: type_name.to_owned(),
-        filter: filter
-            .filter(|filter| !filter.is_empty())
-            .map(str::to_owned),
+        filter: filter.filter(|text| !text.is_empty()).map(Into::into),
         matches_characters: true,
     })
 }
@@ -26,46 +24,25 @@ unsafe fn read(
 /// # Safety
 /// `first` is NULL or points to `n` subscriptions, whose texts are NULL or C strings.
 unsafe fn read_all(n: c_int, first: *const BrokerSubscription) -> Verdict<Vec<EventSubscription>> {
-    // SAFETY: by this function's contract.
-    unsafe {
-        list(n, first)?
-            .iter()
-            .map(|s| read(s.sub_id, s.event_type_name, s.filter))
-            .collect()
-    }
+    let one = |one: &BrokerSubscription| {
+        // SAFETY: by this function's contract.
+        unsafe { read(one.sub_id, one.event_type_name, one.filter) }
+    };
+    // SAFETY: the same.
+    unsafe { list(n, first) }?.iter().map(one).collect()
 }
 
-/// The texts follow the array, so that one `free` releases all.
-fn pack(subscriptions: Vec<EventSubscription>) -> Verdict<*mut BrokerSubscription> {
-    let mut bytes = vec![0_u8; subscriptions.len() * size_of::<BrokerSubscription>()];
-    let mut append = |text: &str| {
-        let offset = bytes.len();
-        bytes.extend(text.bytes().chain([0]));
-        offset
-    };
-    let offsets: Vec<_> = subscriptions
-        .iter()
-        .map(|s| {
-            (
-                s.id,
-                append(&s.type_name),
-                s.filter.as_deref().map(&mut append),
-            )
-        })
-        .collect();
-    let block = c_array(&bytes)?;
-    let array = block.cast::<BrokerSubscription>();
-    let at = |offset| block.wrapping_add(offset).cast();
-    for (index, (sub_id, name, filter)) in offsets.into_iter().enumerate() {
-        let entry = BrokerSubscription {
-            sub_id,
-            event_type_name: at(name),
-            filter: filter.map_or(null_mut(), at),
-        };
-        // SAFETY: the block starts with room for the array, and malloc aligns it for any type.
-        unsafe { array.add(index).write(entry) };
-    }
-    Ok(array)
+fn pack(all: Vec<EventSubscription>) -> Verdict<*mut BrokerSubscription> {
+    let texts = (all.iter()).flat_map(|one| [&one.type_name, one.filter.as_deref().unwrap_or("")]);
+    let texts: Vec<_> = texts.map(str::as_bytes).collect();
+    c_block(all.len(), &texts, |index, addresses: &[*mut u8]| {
+        let EventSubscription { id, filter, .. } = &all[index];
+        BrokerSubscription {
+            sub_id: *id,
+            event_type_name: addresses[2 * index].cast(),
+            filter: (filter.as_ref()).map_or(null_mut(), |_| addresses[2 * index + 1].cast()),
+        }
+    })
 }
 
 calls!(
@@ -102,7 +79,7 @@ calls!(
     /// Needs the name and filter that it was made with.
     #[twin(awCancelTxSubscription)]
     fn awCancelSubscription(client: BrokerClient, type_name: *const c_char, filter: *const c_char) {
-        handle(client)?.unsubscribe(vec![read(0, type_name, filter)?])
+        handle(client)?.call(Unsubscribe(vec![read(0, type_name, filter)?]))
     }
 
     /// Ignores the id.
@@ -110,7 +87,7 @@ calls!(
         client: BrokerClient,
         subscription: *const BrokerSubscription,
     ) {
-        handle(client)?.unsubscribe(read_all(1, subscription)?)
+        handle(client)?.call(Unsubscribe(read_all(1, subscription)?))
     }
 
     /// Cancels all of them, or none.
@@ -119,7 +96,7 @@ calls!(
         n: c_int,
         subscriptions: *const BrokerSubscription,
     ) {
-        handle(client)?.unsubscribe(read_all(n, subscriptions)?)
+        handle(client)?.call(Unsubscribe(read_all(n, subscriptions)?))
     }
 
     /// Compares the name and filter as text.

@@ -1,69 +1,17 @@
-//! Transactional clients.
+//! Transactions of transactional clients.
 
-#![allow(dead_code, reason = "C programs use the constants")]
-
-use std::{ptr, sync::Arc};
+use std::sync::Arc;
 
 use atmiq_client::broker::Handle;
 
-use super::{
-    client::{Mode, open},
-    *,
-};
-
-/// From awGetTxState: no transaction is open.
-pub const AW_TX_STATE_NONE: c_int = 0;
-/// One is open.
-pub const AW_TX_STATE_ACTIVE: c_int = 1;
-/// One is open, but can only be aborted.
-pub const AW_TX_STATE_ABORT_ONLY: c_int = 2;
+use super::*;
 
 fn handles(clients: &[BrokerTxClient]) -> Verdict<Vec<Arc<Handle>>> {
     clients.iter().map(|&one| handle(one)).collect()
 }
 
 calls!(
-    /// As awNewBrokerClient, for a client that can begin transactions.
-    fn awNewBrokerTxClient(
-        host: *const c_char,
-        broker: *const c_char,
-        id: *const c_char,
-        group: *const c_char,
-        application: *const c_char,
-        descriptor: BrokerConnectionDescriptor,
-        client: *mut BrokerTxClient,
-    ) {
-        let names = [host, broker, id, group, application];
-        open(Mode::New, true, names, descriptor, client)
-    }
-
-    /// As awNewOrReconnectBrokerClient, for a client that can begin transactions.
-    fn awNewOrReconnectBrokerTxClient(
-        host: *const c_char,
-        broker: *const c_char,
-        id: *const c_char,
-        group: *const c_char,
-        application: *const c_char,
-        descriptor: BrokerConnectionDescriptor,
-        client: *mut BrokerTxClient,
-    ) {
-        let names = [host, broker, id, group, application];
-        open(Mode::Either, true, names, descriptor, client)
-    }
-
-    /// As awReconnectBrokerClient, for a client that can begin transactions.
-    fn awReconnectBrokerTxClient(
-        host: *const c_char,
-        broker: *const c_char,
-        id: *const c_char,
-        descriptor: BrokerConnectionDescriptor,
-        client: *mut BrokerTxClient,
-    ) {
-        let names = [host, broker, id, ptr::null(), ptr::null()];
-        open(Mode::Reconnect, true, names, descriptor, client)
-    }
-
-    /// Later sends, gets and acknowledgements form one unit. external_id is ignored; id may be NULL.
+    /// Later sends, gets and acknowledgements are one unit. external_id is ignored; id may be NULL.
     fn awTxBeginTransaction(
         client: BrokerTxClient,
         external_id: *const c_char,
@@ -74,8 +22,8 @@ calls!(
         Ok(())
     }
 
-    /// AW_ERROR_BAD_STATE means that nothing was done; AW_ERROR_CONNECTION_CLOSED, that the outcome is
-    /// unknown.
+    /// AW_ERROR_BAD_STATE means that nothing was done; AW_ERROR_CONNECTION_CLOSED, that the outcome
+    /// is unknown.
     fn awTxCommit(client: BrokerTxClient) {
         handle(client)?.commit()
     }

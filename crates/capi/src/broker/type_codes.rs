@@ -1,4 +1,4 @@
-//! The numbers of field types.
+//! The numbers of field types, which are those that a `Kind` is stored as.
 
 #![allow(dead_code, reason = "C programs use the constants")]
 

@@ -2,7 +2,7 @@
 
 use atmiq_proto::wire::TypeAccess;
 
-use super::{field_generic::code_of, *};
+use super::*;
 
 /// Programs never free a definition, so equal ones share an entry.
 static DEFINITIONS: Registry<TypeDef> = Registry::new(Code::InvalidTypedef);
@@ -57,7 +57,7 @@ calls!(
     ) {
         let (path, definition) = (text(field)?, DEFINITIONS.get(definition)?);
         let kind = Event::new(&definition.name).field_kind(path, Some(&definition));
-        give(field_type, || kind.map(code_of))
+        give(field_type, || Ok(kind? as c_short))
     }
 
     /// 0 if its events never expire.

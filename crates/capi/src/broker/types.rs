@@ -81,9 +81,15 @@ pub const AW_CONNECT_STATE_DISCONNECTED: c_int = 0;
 pub const AW_CONNECT_STATE_CONNECTED: c_int = 1;
 pub const AW_CONNECT_STATE_RECONNECTED: c_int = 2;
 
-// cbindgen leaves strings out, so the header's preamble repeats these two.
+/// From awGetTxState: no transaction is open.
+pub const AW_TX_STATE_NONE: c_int = 0;
+/// One is open.
+pub const AW_TX_STATE_ACTIVE: c_int = 1;
+/// One is open, but can only be aborted.
+pub const AW_TX_STATE_ABORT_ONLY: c_int = 2;
+
+// cbindgen leaves strings out, so the header's preamble repeats this.
 pub(super) const AW_SHARED_ORDER_NONE: &str = "None";
-pub(super) const AW_SHARED_ORDER_BY_PUBLISHER: &str = "Publisher";
 
 impl From<Date> for BrokerDate {
     fn from(date: Date) -> Self {

@@ -8,7 +8,7 @@ use std::{
 
 use atmiq_proto::format::event::{Code, Verdict};
 
-use super::{Handle, LiveEvent, lock, subscriptions::check_id};
+use super::{Handle, LiveEvent, lock, state::check_id};
 
 /// Says whether it accepts the event, which is acknowledged if all its callbacks do.
 pub type Callback = Arc<dyn Fn(&LiveEvent) -> bool + Send + Sync>;

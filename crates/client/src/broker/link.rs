@@ -1,17 +1,23 @@
-//! A handle's connection to the daemon: losing it, and making it again.
+//! A handle's connection to the daemon: requests on it, losing it, and making it again.
 
 use std::{
     sync::atomic::{AtomicI32, Ordering},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use atmiq_proto::{
     format::event::{Code, Verdict},
-    wire::{Acknowledgement, Attachment, Call, ClientStatus, Incoming, Operation, request::Attach},
+    model::{ErrorKind, LARGEST_MESSAGE},
+    wire::{
+        Acknowledgement, Attachment, Call, ClientStatus, FRAME_OVERHEAD, Incoming, Joins,
+        Operation, encoded_len,
+        request::{Attach, GetEvents, Operate},
+    },
 };
+use serde::Serialize;
 
-use super::{Opening, exchange, held::Held};
-use crate::{Client, Timeout};
+use super::held::Held;
+use crate::{CallOptions, Client, Timeout, session::CallLimits};
 
 /// For all calls of the process but waits for events. Negative for no limit.
 pub static TIMEOUT_MILLIS: AtomicI32 = AtomicI32::new(30_000);
@@ -26,10 +32,10 @@ fn timeout() -> Timeout {
 /// What has become of a handle's connection, numbered as `AW_CONNECT_STATE_`.
 #[derive(Clone, Copy, PartialEq)]
 pub enum ConnectionState {
-    Disconnected,
-    Connected,
+    Disconnected = 0,
+    Connected = 1,
     /// Lost and made again within one call.
-    Reconnected,
+    Reconnected = 2,
 }
 
 pub(super) struct Link {
@@ -48,15 +54,14 @@ pub(super) struct Link {
 }
 
 impl Link {
-    pub fn open(address: Option<String>, opening: &Opening) -> Verdict<(Self, ClientStatus)> {
+    pub fn open(
+        address: Option<String>,
+        attach: Attach,
+        reconnects: bool,
+    ) -> Verdict<(Self, ClientStatus)> {
         let mut client = Client::detached(address.as_deref());
         client.set_timeout(timeout());
-        let attach = Attach {
-            id: opening.id.map(str::to_owned),
-            new: opening.new.clone(),
-            may_reconnect: opening.may_exist,
-        };
-        let (attachment, status) = exchange::ask(&mut client, attach)?;
+        let (attachment, status) = ask(&mut client, attach)?;
         let link = Self {
             client,
             held: Held::default(),
@@ -64,7 +69,7 @@ impl Link {
             changes: Vec::new(),
             address,
             attachment: Some(attachment),
-            reattach: opening.reconnects.then(|| Attach {
+            reattach: reconnects.then(|| Attach {
                 id: Some(status.id.clone()),
                 new: Some(status.settings.clone()),
                 may_reconnect: true,
@@ -99,7 +104,7 @@ impl Link {
         let (None, Some(attach)) = (self.transaction, self.reattach.clone()) else {
             return Err(Code::ConnectionClosed.because("the connection to the daemon was lost"));
         };
-        let (attachment, _) = exchange::ask(&mut self.client, attach)?;
+        let (attachment, _) = ask(&mut self.client, attach)?;
         let unheard = self.changes.pop_if(|state| *state == Disconnected);
         (self.changes).push(unheard.map_or(Connected, |_| Reconnected));
         Ok(*self.attachment.insert(attachment))
@@ -115,7 +120,7 @@ impl Link {
 
     /// Never reconnects, for an operation that was decided on with this attachment in mind.
     pub fn call_as(&mut self, attachment: Attachment, what: Operation) -> Verdict<()> {
-        let result = exchange::call(&mut self.client, attachment, what);
+        let result = operate(&mut self.client, attachment, what);
         self.watch(result)
     }
 
@@ -126,17 +131,31 @@ impl Link {
 
     pub fn ask<T, C>(&mut self, request: impl FnOnce(Attachment) -> C) -> Verdict<T>
     where
-        C: Call<Reply = Verdict<T>> + serde::Serialize,
+        C: Call<Reply = Verdict<T>> + Serialize,
     {
         let request = request(self.attachment()?);
-        let result = exchange::ask(&mut self.client, request);
+        let result = ask(&mut self.client, request);
         self.watch(result)
     }
 
+    /// Acknowledges nothing. Gives no events if none comes within `wait`.
     pub fn get(&mut self, max: u32, wait: Duration) -> Verdict<Vec<Incoming>> {
         let attachment = self.attachment()?;
-        let result = exchange::get(&mut self.client, attachment, max, wait);
-        let events = self.watch(result)?;
+        let limits = CallLimits::until(Instant::now().checked_add(wait));
+        let request = |wait| GetEvents {
+            attachment,
+            max,
+            wait,
+        };
+        // Look first, so that however short the wait, what is there is found.
+        let mut found = ask(&mut self.client, request(false));
+        if found.as_ref().is_ok_and(Vec::is_empty) && !wait.is_zero() {
+            found = match self.client.session().ask_within(request(true), limits) {
+                Err(error) if error.kind() == ErrorKind::TimedOut => Ok(Vec::new()),
+                reply => reply.unwrap_or_else(|error| Err(error.into())),
+            };
+        }
+        let events = self.watch(found)?;
         if !events.is_empty() {
             self.held.add(events.iter().map(|event| event.receipt));
         }
@@ -165,4 +184,44 @@ impl Link {
         self.lose();
         result
     }
+}
+
+fn ask<T>(client: &mut Client, request: impl Call<Reply = Verdict<T>> + Serialize) -> Verdict<T> {
+    check_size(client, &request)?;
+    client.session().ask(request)?
+}
+
+/// What sends or acknowledges belongs to the client's transaction, if it has one.
+pub(super) fn operate(
+    client: &mut Client,
+    attachment: Attachment,
+    operation: Operation,
+) -> Verdict<()> {
+    let request = Operate {
+        attachment,
+        transaction: None,
+        operation,
+    };
+    if let Joins::Nothing = Operate::NATURE(&request).joins {
+        return ask(client, request);
+    }
+    check_size(client, &request)?;
+    let request = |transaction| Operate {
+        transaction,
+        ..request
+    };
+    client.coordinator().work(request, CallOptions::default())?
+}
+
+/// The daemon would cut off a client whose frame is too large.
+fn check_size(client: &mut Client, request: &impl Serialize) -> Verdict<()> {
+    let size = encoded_len(request) as u64;
+    let connection = client.session().connection();
+    let max = connection.map_or(LARGEST_MESSAGE, |open| open.max_message_size);
+    if size > max.max(FRAME_OVERHEAD / 2) {
+        return Err(Code::OutOfRange.because(format!(
+            "the call is too large: it has {size} bytes; the daemon's max_message_size is {max}"
+        )));
+    }
+    Ok(())
 }

@@ -3,19 +3,15 @@
 //! A [`Handle`] has a connection of its own, and any number of threads may use it.
 
 mod callbacks;
-mod deadline;
 pub mod dispatch;
 mod event;
-mod exchange;
 mod held;
 mod link;
 mod open;
 mod receive;
-mod reply;
 mod request;
 mod send;
 mod state;
-mod subscriptions;
 mod transaction;
 
 use std::{
@@ -35,11 +31,10 @@ use atmiq_proto::{
 use self::link::Link;
 pub use self::{
     callbacks::Callback,
-    deadline::Deadline,
-    event::LiveEvent,
+    event::{LiveEvent, Place},
     link::{ConnectionState, TIMEOUT_MILLIS},
     open::Opening,
-    reply::{Place, ReplyAddress},
+    receive::Deadline,
     send::ThreadTransaction,
     transaction::TransactionState,
 };
@@ -65,7 +60,7 @@ pub struct Handle {
     is_interrupted: AtomicBool,
     is_closed: AtomicBool,
     last_tag: AtomicU64,
-    subscription_ids: Mutex<subscriptions::Ids>,
+    subscription_ids: Mutex<state::Ids>,
     types: Mutex<HashMap<String, Arc<TypeDef>>>,
     on_connection: Mutex<Option<ConnectionCallback>>,
 }
@@ -112,7 +107,8 @@ impl Handle {
         }
     }
 
-    fn call(&self, operation: Operation) -> Verdict<()> {
+    /// For an operation on what the daemon keeps, of which the handle itself keeps nothing.
+    pub fn call(&self, operation: Operation) -> Verdict<()> {
         self.with_link(|link| link.call(operation))
     }
 }

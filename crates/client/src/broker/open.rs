@@ -10,9 +10,9 @@ use std::{
 };
 
 use atmiq_proto::{
-    format::event::{Code, NewClient, Verdict, check_client_id},
+    format::event::{Code, Verdict, check_client_id},
     net::endpoint::Endpoint,
-    wire::Operation,
+    wire::{Operation, request::Attach},
 };
 
 use super::{Handle, ThreadTransaction, link::Link, lock};
@@ -28,11 +28,7 @@ pub struct Opening<'a> {
     pub host: &'a str,
     /// Only given back.
     pub broker_name: Option<&'a str>,
-    /// `None` has one generated.
-    pub id: Option<&'a str>,
-    /// Set if the client may be created.
-    pub new: Option<NewClient>,
-    pub may_exist: bool,
+    pub attach: Attach,
     /// Whether the next call after a lost connection makes it again.
     pub reconnects: bool,
     pub is_transactional: bool,
@@ -66,11 +62,12 @@ fn tag_seed() -> u64 {
 
 impl Handle {
     /// Attaches to a client, or creates it.
-    pub fn open(opening: &Opening) -> Verdict<Self> {
+    pub fn open(opening: Opening) -> Verdict<Self> {
         let address = address_of(opening.host)?;
         let host = address.as_ref().map_or("localhost", |_| opening.host);
-        opening.id.map(check_client_id).transpose()?;
-        let (link, status) = Link::open(address, opening)?;
+        let attach = opening.attach;
+        attach.id.as_deref().map(check_client_id).transpose()?;
+        let (link, status) = Link::open(address, attach, opening.reconnects)?;
         Ok(Self {
             id: status.id,
             settings: status.settings,
@@ -91,17 +88,8 @@ impl Handle {
         })
     }
 
-    /// Unacknowledged events go back to the queue. Later calls fail, even if this one does.
-    pub fn disconnect(&self) -> Verdict<()> {
-        self.close(Operation::Disconnect)
-    }
-
-    /// Disconnects, and deletes the client with its queue and subscriptions.
-    pub fn destroy(&self) -> Verdict<()> {
-        self.close(Operation::Destroy)
-    }
-
-    fn close(&self, farewell: Operation) -> Verdict<()> {
+    /// Takes `Disconnect` or `Destroy`. Later calls fail, even if this one does.
+    pub fn close(&self, farewell: Operation) -> Verdict<()> {
         self.is_closed.store(true, SeqCst);
         self.forget_callbacks();
         lock(&self.link).close(farewell)

@@ -2,7 +2,7 @@
 
 use std::{
     sync::atomic::{AtomicUsize, Ordering::SeqCst},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use atmiq_proto::{
@@ -10,10 +10,29 @@ use atmiq_proto::{
     wire::{Acknowledgement, Incoming, request::ResendEvents},
 };
 
-use super::{Deadline, Handle, LiveEvent, event::receipts};
+use super::{Handle, LiveEvent, event::receipts};
 
 /// How long a wait may keep other threads from the handle.
 const SLICE: Duration = Duration::from_millis(100);
+
+/// The end of a wait that is spent in slices. `None` never comes.
+#[derive(Clone, Copy)]
+pub struct Deadline(pub Option<Instant>);
+
+impl Deadline {
+    /// The time left, up to `most`.
+    pub(super) fn left(self, most: Duration) -> Duration {
+        let left = |end: Instant| end.saturating_duration_since(Instant::now()).min(most);
+        self.0.map_or(most, left)
+    }
+
+    pub(super) fn check(self, awaited: &str) -> Verdict<()> {
+        match self.left(Duration::MAX) {
+            Duration::ZERO => Err(Code::Timeout.because(format!("no {awaited} came in time"))),
+            _ => Ok(()),
+        }
+    }
+}
 
 struct Getting<'a>(&'a AtomicUsize);
 

@@ -5,7 +5,10 @@ use atmiq_proto::{
     wire::{Acknowledgement, Operation, Outgoing},
 };
 
-use super::{Handle, exchange, link::Link};
+use super::{
+    Handle,
+    link::{Link, operate},
+};
 use crate::Client;
 
 /// A transaction that the calling thread has begun through another API, such as XATMI.
@@ -60,7 +63,7 @@ impl Handle {
             acknowledge: acknowledge.clone(),
         };
         if link.transaction.is_none() && self.thread.is_open()? {
-            let work = |client: &mut _| exchange::call(client, attachment, send.clone());
+            let work = |client: &mut _| operate(client, attachment, send.clone());
             self.thread.join(&work)?;
         } else {
             link.call_as(attachment, send)?;

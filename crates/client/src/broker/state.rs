@@ -1,13 +1,26 @@
-//! What the daemon keeps for a client, and the event types that the client sees.
+//! What the daemon keeps for a client, such as its subscriptions, and the event types that it sees.
 
-use std::sync::Arc;
+use std::{collections::HashSet, sync::Arc};
 
 use atmiq_proto::{
-    format::event::{Code, Event, TypeDef, Verdict, check_type_name},
+    format::event::{Code, Event, EventSubscription, TypeDef, Verdict, check_type_name},
     wire::{Acknowledgement, ClientStatus, Operation, TypeAccess, request},
 };
 
 use super::{Handle, lock};
+
+#[derive(Default)]
+pub(super) struct Ids {
+    last: i32,
+    taken: HashSet<i32>,
+}
+
+pub(super) fn check_id(id: i32) -> Verdict<()> {
+    match id {
+        0.. => Ok(()),
+        _ => Err(Code::OutOfRange.because("a subscription id is negative")),
+    }
+}
 
 impl Handle {
     /// Does not reconnect.
@@ -38,11 +51,6 @@ impl Handle {
         })
     }
 
-    /// Lowering it disconnects none.
-    pub fn set_share_limit(&self, limit: Option<u32>) -> Verdict<()> {
-        self.call(Operation::SetShareLimit(limit))
-    }
-
     /// The event that is stored with the client, or an empty one.
     pub fn infoset(&self) -> Verdict<Event> {
         match &self.status()?.infoset[..] {
@@ -51,9 +59,34 @@ impl Handle {
         }
     }
 
-    /// Takes an event's binary form.
-    pub fn set_infoset(&self, event: Vec<u8>) -> Verdict<()> {
-        self.call(Operation::SetInfoset(event.into()))
+    /// Makes all of them, or none.
+    pub fn subscribe(&self, wanted: Vec<EventSubscription>) -> Verdict<()> {
+        wanted.iter().try_for_each(|one| check_id(one.id))?;
+        self.call(Operation::Subscribe(wanted))
+    }
+
+    /// Compares the name and filter as text.
+    pub fn is_subscribed(&self, sought: &EventSubscription) -> Verdict<bool> {
+        let all = self.status()?.subscriptions;
+        Ok(all.iter().any(|one| one.is_same(sought)))
+    }
+
+    /// Counts from 1.
+    pub fn make_subscription_id(&self) -> i32 {
+        let mut ids = lock(&self.subscription_ids);
+        loop {
+            ids.last = ids.last % i32::MAX + 1;
+            if !ids.taken.contains(&ids.last) {
+                return ids.last;
+            }
+        }
+    }
+
+    /// From now on, the ids of the client's present subscriptions are skipped.
+    pub fn make_unique_subscription_id(&self) -> Verdict<i32> {
+        let all = self.status()?.subscriptions;
+        lock(&self.subscription_ids).taken = all.iter().map(|one| one.id).collect();
+        Ok(self.make_subscription_id())
     }
 
     /// The types that the client may publish or subscribe to.

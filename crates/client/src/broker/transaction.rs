@@ -12,9 +12,9 @@ use super::{Handle, link::Link};
 
 /// Whether a handle has a transaction open, numbered as `AW_TX_STATE_`.
 pub enum TransactionState {
-    None,
-    Active,
-    AbortOnly,
+    None = 0,
+    Active = 1,
+    AbortOnly = 2,
 }
 
 fn none_open() -> Refusal {

@@ -72,16 +72,20 @@ impl Client {
 
 impl Broker {
     pub fn restore_client(&mut self, record: ClientRecord) -> Result<()> {
+        let id = record.id.clone();
+        // Until `configure` has looked at the rules.
+        let added = self.add(record, Rights::UNLIMITED.withdrawn());
+        added.map_err(|cause| {
+            ErrorKind::Damaged.because(format!("a subscription of Broker client {id}: {cause}"))
+        })
+    }
+
+    fn add(&mut self, record: ClientRecord, rights: Rights) -> Verdict<()> {
         let filters = record.subscriptions.iter().map(compile);
-        let filters = filters.collect::<Verdict<_>>().map_err(|cause| {
-            let problem = format!("a subscription of Broker client {}: {cause}", record.id);
-            ErrorKind::Damaged.because(problem)
-        })?;
         let client = Client {
+            filters: filters.collect::<Verdict<_>>()?,
             record,
-            // Until `configure` has looked at the rules.
-            rights: Rights::UNLIMITED.withdrawn(),
-            filters,
+            rights,
             handles: BTreeSet::new(),
         };
         self.clients.insert(client.record.id.clone(), client);
@@ -142,7 +146,7 @@ impl Broker {
         }
         let group = group_for(&core.config, caller, &settings.group)?;
         let ends_on_disconnect = group.destroys_on_disconnect;
-        let space = queues::open_space(core);
+        let space = core.open_space(SPACE);
         queues::check_free(core, caller, id)?;
         let max = core.catalog.spaces[space].config.max_queues;
         if self.clients.len() >= max {
@@ -151,23 +155,17 @@ impl Broker {
         }
         // A transaction may have fed the queue of an earlier client of this id since its end.
         self.clear_queue(core, id);
-        let client = Client {
-            record: ClientRecord {
-                id: id.clone(),
-                maker: caller.as_maker(),
-                settings,
-                ends_on_disconnect,
-                share_limit: None,
-                subscriptions: Vec::new(),
-                infoset: Bytes::new(),
-            },
-            rights: caller.rights.clone(),
-            filters: Vec::new(),
-            handles: BTreeSet::new(),
+        let record = ClientRecord {
+            id: id.clone(),
+            maker: caller.as_maker(),
+            settings,
+            ends_on_disconnect,
+            share_limit: None,
+            subscriptions: Vec::new(),
+            infoset: Bytes::new(),
         };
-        client.store(core);
-        self.clients.insert(id.clone(), client);
-        Ok(())
+        core.put_state(StateRecord::BrokerClient(record.clone()));
+        self.add(record, caller.rights.clone())
     }
 
     /// Spares only what a transaction holds.

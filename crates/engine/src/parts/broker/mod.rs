@@ -2,7 +2,6 @@
 
 mod absorb;
 mod clients;
-mod listing;
 mod numbers;
 mod queues;
 mod receive;

@@ -26,12 +26,8 @@ pub(super) fn find(core: &Core, client: &Name) -> Option<QueueId> {
     space(core)?.queues.get(client).copied()
 }
 
-pub(super) fn open_space(core: &mut Core) -> usize {
-    core.open_space(SPACE)
-}
-
 pub(super) fn open(core: &mut Core, client: &Name) -> QueueId {
-    let space = open_space(core);
+    let space = core.open_space(SPACE);
     core.open_queue_in(space, client)
 }
 

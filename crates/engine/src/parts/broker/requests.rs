@@ -1,21 +1,24 @@
-//! The requests of Broker clients.
+//! The requests of Broker clients, and an operator's view of them.
 
 use atmiq_proto::{
     format::event::{Code, Event, Verdict},
-    model::{Result, Serial},
+    model::{Name, Result, Serial},
     wire::{
-        Attachment, BrokerReply, BrokerRequest, ClientStatus, Operation, Reply, request::Operate,
+        Attachment, BrokerReply, BrokerRequest, ClientStatus, Operation, Reply, SubscriptionEntry,
+        SubscriptionKey, request::Operate,
     },
 };
 
-use super::{Broker, absorb::absorb, send::Publisher};
+use super::{Broker, SPACE, absorb::absorb, clients::client_id, queues, send::Sending};
 use crate::{
+    admin::queues::lag_of_queue,
     core::{Answer, Caller, Core, ReplyTo},
     parts::topics::Topics,
     record::BodySource,
 };
 
 const MAX_INFOSET_BYTES: usize = 256 << 10;
+const TYPES_SHOWN: usize = 20;
 
 pub(super) fn reply(verdict: Verdict<BrokerReply>) -> Reply {
     Reply::Broker(Box::new(verdict.unwrap_or_else(BrokerReply::Refused)))
@@ -70,10 +73,10 @@ impl Broker {
                 self.handles[&serial].resend(core, r.1, source)?
             }
             BrokerRequest::DescribeClient(r) => BrokerReply::Status(self.status(core, find(r.0)?)),
-            BrokerRequest::DescribeType(r) => BrokerReply::Type(
-                self.client_of(find(r.0)?)
-                    .type_access(&core.config, caller, &r.1)?,
-            ),
+            BrokerRequest::DescribeType(r) => {
+                let client = self.client_of(find(r.0)?);
+                BrokerReply::Type(client.type_access(&core.config, caller, &r.1)?)
+            }
             BrokerRequest::ListTypes(r) => {
                 let (client, names) = (self.client_of(find(r.0)?), core.config.broker.types.keys());
                 let types = names.flat_map(|name| client.type_access(&core.config, caller, name));
@@ -108,7 +111,6 @@ impl Broker {
         match request.operation {
             Operation::Disconnect => self.detach(core, serial),
             Operation::Destroy => self.destroy(core, &id),
-
             Operation::ClearQueue => self.clear_queue(core, &id),
             Operation::SetShareLimit(_) if !client.record.settings.is_shared => {
                 return Err(Code::NoPermission.because("the client's state is not shared"));
@@ -134,12 +136,13 @@ impl Broker {
                 acknowledge,
             } => {
                 let acknowledged = handle.choose(core, transaction, &acknowledge)?;
-                let publisher = Publisher {
+                let sending = Sending {
                     caller,
                     client: &id,
                     transaction,
+                    to: to.as_deref().map(client_id).transpose()?,
                 };
-                self.send(core, topics, publisher, to.as_deref(), events)?;
+                self.send(core, topics, sending, events)?;
                 (self.handle_mut(serial)).acknowledge(core, transaction, acknowledged);
             }
             Operation::Release => handle.release(core),
@@ -158,6 +161,23 @@ impl Broker {
             last_publish_number: self.numbers.last(&record.id),
             subscriptions: record.subscriptions.clone(),
             infoset: record.infoset.clone(),
+        }
+    }
+
+    pub fn subscription_keys(&self) -> impl Iterator<Item = SubscriptionKey> {
+        self.clients.keys().cloned().map(SubscriptionKey::Broker)
+    }
+
+    pub fn describe(&self, core: &Core, id: Name) -> SubscriptionEntry {
+        let shown = (self.clients[&id].record.subscriptions.iter()).take(TYPES_SHOWN);
+        let types: Vec<_> = shown.map(|one| &*one.type_name).collect();
+        let lag = queues::find(core, &id).map(|queue| lag_of_queue(core, queue));
+        SubscriptionEntry {
+            name: id.to_string(),
+            source: types.join(", "),
+            target: format!("{SPACE}/{id}"),
+            lag: lag.unwrap_or_default(),
+            key: SubscriptionKey::Broker(id),
         }
     }
 }

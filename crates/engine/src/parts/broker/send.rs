@@ -1,7 +1,7 @@
 //! Publishing and delivering: all events of a call, or none.
 
 use atmiq_proto::{
-    format::event::{Code, Date, Event, Queued, Refusal, TypeDef, Value, Verdict, mark_of},
+    format::event::{Code, Date, Event, Queued, Refusal, Value, Verdict, mark_of},
     model::{
         BufferType, Durability, Expiry, Name, NewMessage, Publication, QueuePath, Serial, Space,
         When,
@@ -10,19 +10,20 @@ use atmiq_proto::{
 };
 use bytes::Bytes;
 
-use super::{Broker, Client, PublishNumber, SPACE, clients::client_id, queues, rights::event_type};
+use super::{Broker, Client, PublishNumber, SPACE, queues, rights::event_type};
 use crate::{
     config::{Config, Object, Permission},
     core::{Caller, Core},
     parts::topics::Topics,
 };
 
-/// Who sends, through which client, and in which transaction.
-#[derive(Clone, Copy)]
-pub(super) struct Publisher<'a> {
+/// Who sends, through which client, in which transaction, and to whom.
+pub(super) struct Sending<'a> {
     pub caller: &'a Caller,
     pub client: &'a Name,
     pub transaction: Option<Serial>,
+    /// `None` publishes.
+    pub to: Option<Name>,
 }
 
 impl Client {
@@ -49,29 +50,18 @@ impl Broker {
         &mut self,
         core: &mut Core,
         topics: &mut Topics,
-        from: Publisher,
-        to: Option<&str>,
+        from: Sending,
         events: Vec<Outgoing>,
     ) -> Verdict<()> {
-        let to = to.map(client_id).transpose()?;
-        let (events, number) = self.stamp(core, from, to.as_ref(), events)?;
+        let (events, number) = self.stamp(core, &from, events)?;
         if events.is_empty() {
             return Ok(());
         }
         core.all_or_none(from.caller, from.transaction, |core, trial| {
-            let transaction = Some(trial);
             for event in &events {
-                self.fan_out(
-                    core,
-                    Publisher {
-                        transaction,
-                        ..from
-                    },
-                    to.as_ref(),
-                    event,
-                )?;
+                self.fan_out(core, &from, trial, event)?;
                 // Writing it as JSON is dear, so only a topic that was asked for gets it.
-                if let (None, Ok(topic)) = (&to, event.type_name.parse())
+                if let (None, Ok(topic)) = (&from.to, event.type_name.parse())
                     && topics.is_wanted(core, &topic)
                 {
                     let publication = Publication::new(topic, BufferType::Json, event.to_json());
@@ -90,8 +80,7 @@ impl Broker {
     fn stamp(
         &self,
         core: &Core,
-        from: Publisher,
-        to: Option<&Name>,
+        from: &Sending,
         events: Vec<Outgoing>,
     ) -> Verdict<(Vec<Event>, Option<i64>)> {
         let (own, undecided) = match events.iter().any(|event| event.number != 0) {
@@ -101,6 +90,7 @@ impl Broker {
         let before = self.numbers.last(from.client).max(own);
         let (mut fresh, mut highest) = (Vec::new(), before);
         let now = Value::Date(Date::from_unix_millis(core.now.wall.unix_micros() / 1000));
+        let to = from.to.as_ref().map(|to| Value::text(to.as_str()));
         for Outgoing { event, number } in events {
             let mut event =
                 self.clients[from.client].check_event(&core.config, from.caller, &event)?;
@@ -118,7 +108,7 @@ impl Broker {
             }
             event.clear_broker_fields();
             event.stamp("pubId", Some(Value::text(from.client.as_str())));
-            event.stamp("destId", to.map(|to| Value::text(to.as_str())));
+            event.stamp("destId", to.clone());
             event.stamp("pubSeqn", (number > 0).then_some(Value::Long(number)));
             event.stamp("recvTime", Some(now.clone()));
             event.stamp("enqueueTime", Some(now.clone()));
@@ -132,9 +122,9 @@ impl Broker {
         &self,
         config: &Config,
         event: &Event,
-        definition: &TypeDef,
         to: Option<&Name>,
     ) -> Vec<(&Client, Vec<i32>)> {
+        let definition = &config.broker.types[&event.type_name];
         let is_allowed = |client: &Client| client.may_receive(config, &event.type_name);
         if let Some(id) = to {
             let client = self.clients.get(id).into_iter();
@@ -156,15 +146,15 @@ impl Broker {
     fn fan_out(
         &self,
         core: &mut Core,
-        from: Publisher,
-        to: Option<&Name>,
+        from: &Sending,
+        trial: Serial,
         event: &Event,
     ) -> Verdict<()> {
         let config = core.config.clone();
         let definition = &config.broker.types[&event.type_name];
         let bytes = Bytes::from(event.to_bytes());
-        let transaction = from.transaction.map(|serial| core.transaction_id(serial));
-        for (client, subscription_ids) in self.recipients(&config, event, definition, to) {
+        let transaction = Some(core.transaction_id(trial));
+        for (client, subscription_ids) in self.recipients(&config, event, from.to.as_ref()) {
             let id = &client.record.id;
             let group = client.group(&config).map_err(|cause| {
                 Code::BrokerFailure.because(format!("client {id} cannot take the event: {cause}"))

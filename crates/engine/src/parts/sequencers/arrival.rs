@@ -7,7 +7,7 @@ use atmiq_proto::model::{
 };
 
 use super::{
-    delivery::{Parcel, Placed, may_pass},
+    delivery::{Parcel, may_pass},
     memory::Recall,
     notice::GapCause,
     reading::{Link, Reading, read},
@@ -22,7 +22,8 @@ impl Sequencer {
     pub fn accept(&mut self, core: &mut Core, parcel: &Parcel) -> Result<Sequenced> {
         let reading = read(&self.shared.config, &parcel.body.content)?;
         if let Some(party) = &reading.outbound {
-            self.check_room_for_outbound(party)?;
+            let counters = &self.shared.outbound;
+            self.check_limit(counters.contains_key(party), counters.len())?;
         }
         let mut ack_number = reading.label.number.map(u64::cast_signed);
         let reuses_before = self.shared.counters.reused;
@@ -66,7 +67,7 @@ impl Sequencer {
         let placed = self.send_on(core, parcel, Passage::Ordinary)?;
         self.shared.remember(reading.identity, None, reading.digest);
         if recall == Recall::Reused {
-            self.count_reuse(core, reading.label, placed);
+            self.count(core, IncidentKind::Reused, reading.label, placed);
         }
         Ok(match self.shared.config.fields.stream {
             Some(_) => Disposition::Unnumbered,
@@ -85,11 +86,13 @@ impl Sequencer {
     ) -> Result<Disposition> {
         let config = Arc::clone(&self.shared.config);
         self.check_room_for(name)?;
+        let shared = &mut self.shared;
         let verdict = match self.streams.get(name) {
-            Some(stream) => stream.judge(number, &reading, &self.shared),
-            None => (self.fresh(name, config.first_sequence)).judge(number, &reading, &self.shared),
-        };
-        let verdict = verdict?;
+            Some(stream) => stream.judge(number, &reading, shared),
+            None => {
+                Stream::new(name, config.first_sequence, shared).judge(number, &reading, shared)
+            }
+        }?;
         let is_awaited = matches!(verdict, Verdict::InTurn(place)
             if self.streams.get(name).is_some_and(|stream| stream.holds_any(place.thread)));
         // Refused, an awaited message might be given up for a delay that is not its sender's.
@@ -97,11 +100,7 @@ impl Sequencer {
             self.shared.check_room_to_remember()?;
         }
         let (place, placed, disposition) = match verdict {
-            verdict @ (Verdict::Duplicate | Verdict::OutOfSequence) => {
-                let kind = match verdict {
-                    Verdict::Duplicate => IncidentKind::Duplicated,
-                    _ => IncidentKind::OutOfSequence,
-                };
+            Verdict::SetAside(kind) => {
                 let disposition = self.set_aside(core, parcel, reading.label, kind)?;
                 self.shared.remember(reading.identity, None, reading.digest);
                 return Ok(disposition);
@@ -117,19 +116,17 @@ impl Sequencer {
                     Err(cause)
                         if may_pass(&cause) && is_awaited && self.shared.outbox.is_empty() =>
                     {
-                        let message = self.keep(core, parcel)?;
-                        self.shared.make_due(message, Passage::Ordinary);
-                        Placed::Held(message)
+                        let kept = self.keep(core, parcel)?;
+                        self.shared.make_due(kept.message, Passage::Ordinary);
+                        kept
                     }
                     result => result?,
                 };
                 self.change(name, |stream, shared| stream.pass(place, &reading, shared));
                 (place, placed, Disposition::Released)
             }
-            Verdict::Ahead {
-                place,
-                is_gap_large,
-            } => {
+            Verdict::Ahead(place, gap) => {
+                let is_gap_large = gap > config.large_gap.into();
                 let leaves_at_once = is_gap_large && config.on_gap == OnGap::Release;
                 match leaves_at_once {
                     true => self.check_way_out()?,
@@ -138,24 +135,24 @@ impl Sequencer {
                 if is_gap_large {
                     self.check_room_to_let_go(core, name)?;
                 }
-                let message = self.keep(core, parcel)?;
+                let kept = self.keep(core, parcel)?;
                 self.shared
                     .remember(reading.identity.clone(), None, reading.digest);
                 self.change(name, |stream, shared| {
-                    stream.hold(place, message, &reading, shared);
+                    stream.hold(place, kept.message, &reading, shared);
                     if is_gap_large {
                         stream.stop_waiting(place.thread, GapCause::LargeGap, shared);
                     }
                 });
                 match leaves_at_once {
-                    true => (place, Placed::Held(message), Disposition::Released),
-                    false => (place, Placed::Held(message), Disposition::Held),
+                    true => (place, kept, Disposition::Released),
+                    false => (place, kept, Disposition::Held),
                 }
             }
         };
         self.shared.counters.resent += u64::from(place.thread == Thread::Resend);
         if place.is_reused || by_identity == Recall::Reused {
-            self.count_reuse(core, reading.label, placed);
+            self.count(core, IncidentKind::Reused, reading.label, placed);
         }
         Ok(disposition)
     }
@@ -182,12 +179,12 @@ impl Sequencer {
         } else {
             self.check_way_out()?;
             self.shared.check_room_to_remember()?;
-            let message = self.keep(core, parcel)?;
+            let kept = self.keep(core, parcel)?;
             self.shared.remember(reading.identity, None, reading.digest);
             if recall == Recall::Reused {
-                self.count_reuse(core, reading.label, Placed::Held(message));
+                self.count(core, IncidentKind::Reused, reading.label, kept);
             }
-            (Disposition::Unnumbered, Some(message))
+            (Disposition::Unnumbered, Some(kept.message))
         };
         if let Some(name) = name
             && (link.resynchronises || !self.streams.contains_key(&name))
@@ -202,7 +199,7 @@ impl Sequencer {
     }
 
     pub fn check_room_to_hold(&self, core: &Core) -> Result<()> {
-        let (name, most) = (self.shared.name(), self.shared.config.max_held);
+        let (name, most) = (&self.shared.name, self.shared.config.max_held);
         match self.held_count(core) < most as u64 {
             true => Ok(()),
             false => Err(ErrorKind::Full.because(format!(

@@ -29,12 +29,11 @@ pub(super) struct Parcel {
     pub correlation: Option<CorrelationId>,
 }
 
-/// Where a message was put.
+/// Where a message was put: of several queues, the first.
 #[derive(Clone, Copy)]
-pub(super) enum Placed {
-    /// In the first of the output queues.
-    Output(Serial),
-    Held(Serial),
+pub(super) struct Placed {
+    queue: QueueId,
+    pub message: Serial,
 }
 
 impl Parcel {
@@ -86,8 +85,8 @@ pub(super) fn load_parcel(
     })
 }
 
-/// Puts a copy on every queue or on none, and gives the first.
-fn place(core: &mut Core, paths: &[QueuePath], parcel: &Parcel) -> Result<Serial> {
+/// Puts a copy on every queue or on none.
+fn place(core: &mut Core, paths: &[QueuePath], parcel: &Parcel) -> Result<Placed> {
     let size = parcel.body.content.data.len() as u32;
     let bodies = paths.len() as u64 * cost_of_row(size as usize);
     core.check_disk_room(bodies + cost_of_row(RECORDS_SIZE))?;
@@ -96,15 +95,14 @@ fn place(core: &mut Core, paths: &[QueuePath], parcel: &Parcel) -> Result<Serial
         let id = configured_queue(core, path);
         let queue = core.catalog.queue(id);
         if let Err(full) = (core.catalog).check_room(queue, size, queue.config.durability) {
-            copies
-                .into_iter()
-                .for_each(|copy| drop(core.take_back(copy)));
+            copies.iter().for_each(|&copy| drop(core.take_back(copy)));
             return Err(full);
         }
         copies.push(admit_copy(core, id, parcel));
     }
     copies.iter().for_each(|&copy| core.publish(copy));
-    Ok(copies[0])
+    let (queue, message) = (configured_queue(core, &paths[0]), copies[0]);
+    Ok(Placed { queue, message })
 }
 
 fn admit_copy(core: &mut Core, queue: QueueId, parcel: &Parcel) -> Serial {
@@ -113,24 +111,6 @@ fn admit_copy(core: &mut Core, queue: QueueId, parcel: &Parcel) -> Serial {
         ..core.new_header(queue, parcel.body.content.data.len() as u32)
     };
     core.admit(header, Some(Arc::clone(&parcel.body)))
-}
-
-fn incident(
-    core: &Core,
-    kind: IncidentKind,
-    label: Label,
-    to: &QueuePath,
-    copy: Serial,
-) -> Incident {
-    Incident {
-        kind,
-        at: core.now.wall,
-        stream: label.stream,
-        number: label.number,
-        control_id: label.control_id,
-        queue: to.to_string(),
-        message: core.message_id(copy),
-    }
 }
 
 impl Sequencer {
@@ -152,7 +132,7 @@ impl Sequencer {
     }
 
     /// Stores a message among the held.
-    pub fn keep(&self, core: &mut Core, parcel: &Parcel) -> Result<Serial> {
+    pub fn keep(&self, core: &mut Core, parcel: &Parcel) -> Result<Placed> {
         place(core, std::slice::from_ref(&self.shared.config.held), parcel)
     }
 
@@ -164,12 +144,12 @@ impl Sequencer {
         passage: Passage,
     ) -> Result<Placed> {
         if self.shared.outbox.is_empty() {
-            return self.place_output(core, parcel, passage).map(Placed::Output);
+            return self.place_output(core, parcel, passage);
         }
         self.check_way_out()?;
-        let message = self.keep(core, parcel)?;
-        self.shared.make_due(message, passage);
-        Ok(Placed::Held(message))
+        let kept = self.keep(core, parcel)?;
+        self.shared.make_due(kept.message, passage);
+        Ok(kept)
     }
 
     fn place_output(
@@ -177,7 +157,7 @@ impl Sequencer {
         core: &mut Core,
         parcel: &Parcel,
         passage: Passage,
-    ) -> Result<Serial> {
+    ) -> Result<Placed> {
         let shared = &mut self.shared;
         let config = Arc::clone(&shared.config);
         let (mut body, mut counted) = (parcel.retyped(&config), None);
@@ -193,13 +173,7 @@ impl Sequencer {
             shared.advance_outbound(party);
         }
         if let Passage::Expired(label) = passage {
-            shared.count(incident(
-                core,
-                IncidentKind::Expired,
-                label,
-                &config.to[0],
-                copy,
-            ));
+            self.count(core, IncidentKind::Expired, label, copy);
         }
         Ok(copy)
     }
@@ -219,11 +193,11 @@ impl Sequencer {
                     Err(cause) => self.move_to_errors(core, due.message, &cause.to_string()),
                 }
             } else {
-                let (sequencer, id) = (self.shared.name(), core.message_id(due.message));
+                let (sequencer, id) = (&self.shared.name, core.message_id(due.message));
                 tracing::error!(%sequencer, %id, "a held message is no longer in the store");
             }
             self.shared.outbox.pop_front();
-            self.shared.records.delete(Key::Message(due.message));
+            self.shared.delete(Key::Message(due.message));
         }
         Ok(())
     }
@@ -246,35 +220,37 @@ impl Sequencer {
             IncidentKind::Duplicated => (&config.duplicates, Disposition::Duplicate),
             _ => (&config.out_of_sequence, Disposition::OutOfSequence),
         };
-        let (name, body) = (self.shared.name(), parcel.retyped(&config));
+        let (name, body) = (&self.shared.name, parcel.retyped(&config));
         let notice = (*form == Form::Notice)
             .then(|| notice::enclose(kind, name, core.now.wall, &label, &body.content))
             .filter(|notice| core.check_content(&notice.content).is_ok());
         let parcel = parcel.with_body(notice.unwrap_or(body));
         let copy = place(core, std::slice::from_ref(queue), &parcel)?;
-        self.shared.count(incident(core, kind, label, queue, copy));
+        self.count(core, kind, label, copy);
         Ok(disposition)
     }
 
-    pub fn count_reuse(&mut self, core: &Core, label: Label, placed: Placed) {
-        let config = &self.shared.config;
-        let (queue, message) = match placed {
-            Placed::Output(message) => (&config.to[0], message),
-            Placed::Held(message) => (&config.held, message),
-        };
-        let incident = incident(core, IncidentKind::Reused, label, queue, message);
-        self.shared.count(incident);
+    pub fn count(&mut self, core: &Core, kind: IncidentKind, label: Label, placed: Placed) {
+        self.shared.count(Incident {
+            kind,
+            at: core.now.wall,
+            stream: label.stream,
+            number: label.number,
+            control_id: label.control_id,
+            queue: core.catalog.describe(placed.queue),
+            message: core.message_id(placed.message),
+        });
     }
 
     /// A notice holds up no message: if its queue is full, it goes to the error queue.
     pub fn send_notices(&mut self, core: &mut Core) {
         let config = Arc::clone(&self.shared.config);
         for notice in std::mem::take(&mut self.shared.notices) {
-            notice.log(self.shared.name());
+            notice.log(&self.shared.name);
             let Some(path) = &config.notices_to else {
                 continue;
             };
-            let parcel = Parcel::new(notice.to_body(self.shared.name(), core.now.wall));
+            let parcel = Parcel::new(notice.to_body(&self.shared.name, core.now.wall));
             if let Err(full) = place(core, std::slice::from_ref(path), &parcel) {
                 let message = admit_copy(core, configured_queue(core, &config.held), &parcel);
                 core.publish(message);

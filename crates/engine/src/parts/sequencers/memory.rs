@@ -2,13 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use super::record::{Digest, Key, Order, Position, Records, Seen};
+use super::record::{Digest, Order, Position, Seen};
 use crate::{
     core::{Now, Tick},
     hash::HashMap,
 };
-
-const PRUNED_PER_STEP: usize = 256;
 
 /// Pruning costs a sync if nothing else is written, so it waits for a whole second.
 const PRUNING_GRAIN_MICROS: u64 = 1_000_000;
@@ -94,26 +92,22 @@ impl Memory {
         self.by_end.insert((end, seen.order), seen);
     }
 
-    pub fn prune(&mut self, now: Now, records: &mut Records) {
-        for _ in 0..PRUNED_PER_STEP {
-            let first = self.by_end.first_entry();
-            let Some(first) = first.filter(|first| first.key().0 <= now.tick) else {
-                return;
-            };
-            let seen = first.remove();
-            if let Some(identity) = seen.identity
-                && self.recall_identity(&identity, None, now) == Recall::New
-            {
-                self.identities.remove(&identity);
-            }
-            if let Some(number) = seen.number.filter(|&key| !self.has_number(key, now)) {
-                self.numbers.remove(&number);
-            }
-            if let Some(digest) = seen.digest.filter(|&key| !self.has_digest(key, now)) {
-                self.digests.remove(&digest);
-            }
-            records.delete(Key::Seen(seen.order));
+    /// Forgets the oldest entry if its time is over, and says which it was.
+    pub fn prune(&mut self, now: Now) -> Option<Order> {
+        let first = self.by_end.first_entry();
+        let seen = first.filter(|first| first.key().0 <= now.tick)?.remove();
+        if let Some(identity) = seen.identity
+            && self.recall_identity(&identity, None, now) == Recall::New
+        {
+            self.identities.remove(&identity);
         }
+        if let Some(number) = seen.number.filter(|&key| !self.has_number(key, now)) {
+            self.numbers.remove(&number);
+        }
+        if let Some(digest) = seen.digest.filter(|&key| !self.has_digest(key, now)) {
+            self.digests.remove(&digest);
+        }
+        Some(seen.order)
     }
 
     pub fn next_pruning(&self, now: Now) -> Option<Tick> {

@@ -10,7 +10,6 @@
 
 mod arrival;
 mod delivery;
-mod intake;
 mod memory;
 mod notice;
 mod orders;

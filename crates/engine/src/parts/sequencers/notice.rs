@@ -28,6 +28,8 @@ pub(super) struct GapNotice {
 /// A message inside a notice: as text if it is UTF-8, else as hex.
 #[derive(Serialize, Deserialize)]
 struct Enclosure {
+    #[serde(flatten)]
+    label: Label,
     buffer_type: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     message: Option<String>,
@@ -36,14 +38,12 @@ struct Enclosure {
 }
 
 #[derive(Serialize)]
-struct Notice<'a, T, U> {
+struct Notice<'a, T> {
     notice: &'a str,
     sequencer: &'a Name,
     at: String,
     #[serde(flatten)]
     subject: T,
-    #[serde(flatten)]
-    enclosure: U,
 }
 
 /// The daemon vouches for a message's sender, so no client can pass off a notice.
@@ -51,19 +51,12 @@ fn author(sequencer: &Name) -> String {
     format!("sequencer={sequencer}")
 }
 
-fn write(
-    notice: &str,
-    sequencer: &Name,
-    at: Timestamp,
-    subject: impl Serialize,
-    enclosure: Option<Enclosure>,
-) -> Body {
+fn write(notice: &str, sequencer: &Name, at: Timestamp, subject: impl Serialize) -> Body {
     let notice = Notice {
         notice,
         sequencer,
         at: at.to_utc(),
         subject,
-        enclosure,
     };
     let json = serde_json::to_vec(&notice).expect("text and numbers encode");
     Body {
@@ -74,7 +67,7 @@ fn write(
 
 impl GapNotice {
     pub fn to_body(&self, sequencer: &Name, at: Timestamp) -> Body {
-        write("gap", sequencer, at, self, None)
+        write("gap", sequencer, at, self)
     }
 
     pub fn log(&self, sequencer: &Name) {
@@ -97,11 +90,12 @@ pub(super) fn enclose(
 ) -> Body {
     let text = str::from_utf8(&content.data).ok();
     let enclosure = Enclosure {
+        label: label.clone(),
         buffer_type: content.buffer_type.name().to_owned(),
         message: text.map(str::to_owned),
         message_hex: text.is_none().then(|| hex::encode(&content.data)),
     };
-    write(&kind.to_string(), sequencer, at, label, Some(enclosure))
+    write(&kind.to_string(), sequencer, at, enclosure)
 }
 
 pub(super) fn is_notice(sequencer: &Name, body: &Body) -> bool {

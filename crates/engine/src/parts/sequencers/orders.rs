@@ -35,7 +35,7 @@ impl Sequencer {
             let problem = format!("the {thread} thread of {stream} waits on no gap");
             ErrorKind::WrongState.because(problem)
         })?;
-        tracing::info!(sequencer = %self.shared.name(), stream, by, "a gap was skipped");
+        tracing::info!(sequencer = %self.shared.name, stream, by, "a gap was skipped");
         Ok(count)
     }
 
@@ -56,7 +56,7 @@ impl Sequencer {
         {
             return Err(invalid(format!("{number} is outside {first} to {last}")));
         }
-        tracing::info!(sequencer = %self.shared.name(), stream, by, "a stream was reset");
+        tracing::info!(sequencer = %self.shared.name, stream, by, "a stream was reset");
         Ok(self.reset(stream, next))
     }
 
@@ -65,7 +65,7 @@ impl Sequencer {
             true => self.check_room_to_let_go(core, stream),
             false => Err(invalid(format!(
                 "sequencer {0} has no stream {stream:?}; `atmiq sequencer streams {0}` lists them",
-                self.shared.name()
+                self.shared.name
             ))),
         }
     }
@@ -93,7 +93,7 @@ impl Sequencer {
                 ))
             })?;
         let mut parcel = load_parcel(core, message, bodies)?;
-        if notice::is_notice(self.shared.name(), &parcel.body) {
+        if notice::is_notice(&self.shared.name, &parcel.body) {
             let content = notice::enclosed(&parcel.body);
             let content = content.ok_or_else(|| invalid("that notice holds no message"))?;
             let sender = by.into();
@@ -112,7 +112,7 @@ impl Sequencer {
     ) -> Result<Sequenced> {
         if !self.shared.config.resend_skips_checks {
             let sequenced = self.accept(core, parcel)?;
-            tracing::info!(sequencer = %self.shared.name(), by, "a message was resent");
+            tracing::info!(sequencer = %self.shared.name, by, "a message was resent");
             return Ok(sequenced);
         }
         let reading = reading::read(&self.shared.config, &parcel.body.content);
@@ -121,7 +121,7 @@ impl Sequencer {
             false => Passage::Ordinary,
         };
         self.send_on(core, parcel, passage)?;
-        tracing::info!(sequencer = %self.shared.name(), by, "a message was resent past the checks");
+        tracing::info!(sequencer = %self.shared.name, by, "a message was resent past the checks");
         Ok(Sequenced {
             disposition: Disposition::Released,
             ack_number: None,

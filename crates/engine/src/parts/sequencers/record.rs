@@ -1,14 +1,9 @@
 //! What a sequencer keeps in the store. Every record is small, whatever the traffic.
 
-use std::sync::Arc;
-
 use atmiq_proto::model::{Incident, Name, SequencerCounters, Serial, Thread, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    config::Cycle,
-    record::{Change, StateRecord},
-};
+use crate::config::Cycle;
 
 /// A number, counted on past each wrap of its stream's counter.
 pub(super) type Position = u128;
@@ -130,7 +125,7 @@ pub(super) enum Key<'a> {
 
 impl Key<'_> {
     /// No name has a tab. Those that come and go sort by age, so writes touch few pages.
-    fn within(&self, sequencer: &Name) -> String {
+    pub fn within(&self, sequencer: &Name) -> String {
         let own = match self {
             Self::Counters => "counters".to_owned(),
             Self::Stream(name) => format!("stream {name}"),
@@ -171,30 +166,5 @@ impl Item {
             | Self::Incident(order, _) => *order,
             _ => 0,
         }
-    }
-}
-
-/// One sequencer's changes, on their way to the batch.
-pub(super) struct Records {
-    pub sequencer: Name,
-    pub changes: Vec<Change>,
-    pub last_order: Order,
-}
-
-impl Records {
-    pub fn new_order(&mut self) -> Order {
-        self.last_order += 1;
-        self.last_order
-    }
-
-    pub fn put(&mut self, item: Item) {
-        let sequencer = self.sequencer.clone();
-        let record = StateRecord::Sequencer(SequencerRecord { sequencer, item });
-        self.changes.push(Change::PutState(Arc::new(record)));
-    }
-
-    pub fn delete(&mut self, key: Key) {
-        let key = key.within(&self.sequencer);
-        self.changes.push(Change::DeleteState(key));
     }
 }

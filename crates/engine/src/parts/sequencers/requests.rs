@@ -77,12 +77,8 @@ impl Sequencers {
     /// Those that the caller may use.
     fn list(&self, core: &Core, caller: &Caller, after: Option<Name>) -> Vec<SequencerStatus> {
         let usable = following(&self.running, after).filter(|sequencer| {
-            let intake = &sequencer.shared.config.intake;
-            let may = |right| {
-                core.catalog
-                    .check_right(&caller.rights, right, intake)
-                    .is_ok()
-            };
+            let (catalog, intake) = (&core.catalog, &sequencer.shared.config.intake);
+            let may = |right| catalog.check_right(&caller.rights, right, intake).is_ok();
             may(Permission::Enqueue) || may(Permission::Administer)
         });
         usable.take(PAGE_LEN).map(|one| one.status(core)).collect()
@@ -115,7 +111,7 @@ impl Sequencers {
 impl Sequencer {
     fn status(&self, core: &Core) -> SequencerStatus {
         SequencerStatus {
-            name: self.shared.name().clone(),
+            name: self.shared.name.clone(),
             counters: self.shared.counters,
             streams: self.streams.len() as u64,
             held: self.held_count(core),

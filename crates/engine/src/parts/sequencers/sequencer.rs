@@ -28,13 +28,11 @@ impl Sequencer {
     pub fn restore(mut shared: Shared, mut items: Vec<Item>) -> (Self, BTreeSet<Serial>) {
         let mut streams = BTreeMap::new();
         let mut messages = BTreeSet::new();
-        shared.records.last_order = items.iter().map(Item::order).max().unwrap_or(0);
-        items.sort_by_key(|item| {
-            let rank = [
-                matches!(item, Item::Stream(_)),
-                matches!(item, Item::Due(_)),
-            ];
-            (std::cmp::Reverse(rank), item.order())
+        shared.last_order = items.iter().map(Item::order).max().unwrap_or(0);
+        items.sort_by_key(|item| match item {
+            Item::Stream(_) => (0, item.order()),
+            Item::Due(_) => (1, item.order()),
+            _ => (2, item.order()),
         });
         for item in items {
             match item {
@@ -50,7 +48,7 @@ impl Sequencer {
                     last,
                 } => match streams.get_mut(&stream) {
                     Some(stream) => drop(stream.given_up.insert(first, last)),
-                    None => shared.records.delete(Key::GivenUp(&stream, first)),
+                    None => shared.delete(Key::GivenUp(&stream, first)),
                 },
                 Item::Held(held) => {
                     messages.insert(held.message);
@@ -115,23 +113,13 @@ impl Sequencer {
         Some(stream)
     }
 
-    /// A stream that is not yet known or stored.
-    pub fn fresh(&mut self, name: &str, first: FirstNumber) -> Stream {
-        let life = self.shared.records.new_order();
-        Stream::new(name, life, first, self.shared.config.cycle)
-    }
-
     pub fn check_room_for(&self, stream: &str) -> Result<()> {
         self.check_limit(self.streams.contains_key(stream), self.streams.len())
     }
 
-    pub fn check_room_for_outbound(&self, party: &str) -> Result<()> {
-        let counters = &self.shared.outbound;
-        self.check_limit(counters.contains_key(party), counters.len())
-    }
-
-    fn check_limit(&self, is_known: bool, count: usize) -> Result<()> {
-        let (name, most) = (self.shared.name(), self.shared.config.max_streams);
+    /// Outbound counters have the same limit as streams.
+    pub fn check_limit(&self, is_known: bool, count: usize) -> Result<()> {
+        let (name, most) = (&self.shared.name, self.shared.config.max_streams);
         match is_known || count < most {
             true => Ok(()),
             false => Err(ErrorKind::Busy.because(format!(
@@ -145,10 +133,10 @@ impl Sequencer {
         let known = self.unindex(name);
         let stored = known.as_ref().map(|stream| stream.record.clone());
         let first = self.shared.config.first_sequence;
-        let mut stream = known.unwrap_or_else(|| self.fresh(name, first));
+        let mut stream = known.unwrap_or_else(|| Stream::new(name, first, &mut self.shared));
         let result = work(&mut stream, &mut self.shared);
         if stored.as_ref() != Some(&stream.record) {
-            self.shared.records.put(Item::Stream(stream.record.clone()));
+            self.shared.put(Item::Stream(stream.record.clone()));
         }
         self.index(stream);
         result
@@ -159,8 +147,8 @@ impl Sequencer {
         let old = self.unindex(name);
         let count = old.map_or(0, |mut old| old.end(&mut self.shared));
         if let Some(next) = next {
-            let stream = self.fresh(name, next);
-            self.shared.records.put(Item::Stream(stream.record.clone()));
+            let stream = Stream::new(name, next, &mut self.shared);
+            self.shared.put(Item::Stream(stream.record.clone()));
             self.index(stream);
         }
         count

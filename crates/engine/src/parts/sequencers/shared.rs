@@ -2,6 +2,7 @@
 
 use std::{
     collections::{BTreeMap, VecDeque},
+    sync::Arc,
     time::Duration,
 };
 
@@ -12,12 +13,13 @@ use atmiq_proto::model::{
 use super::{
     memory::Memory,
     notice::GapNotice,
-    record::{Digest, Due, Item, Key, Order, Passage, Position, Records, Seen},
+    record::{Digest, Due, Item, Key, Order, Passage, Position, Seen, SequencerRecord},
 };
 use crate::{
     config::SequencerConfig,
     core::{Now, Tick},
     hash::HashMap,
+    record::{Change, StateRecord},
 };
 
 const INCIDENTS_PER_KIND: usize = 100;
@@ -26,9 +28,12 @@ const INCIDENTS_PER_KIND: usize = 100;
 const REUSE_WARNING_GAP: Duration = Duration::from_secs(10);
 
 pub(super) struct Shared {
-    pub config: std::sync::Arc<SequencerConfig>,
+    pub config: Arc<SequencerConfig>,
     pub now: Now,
-    pub records: Records,
+    pub name: Name,
+    /// On their way to the batch.
+    pub changes: Vec<Change>,
+    pub last_order: Order,
     pub counters: SequencerCounters,
     pub stored_counters: SequencerCounters,
     pub memory: Memory,
@@ -41,15 +46,13 @@ pub(super) struct Shared {
 }
 
 impl Shared {
-    pub fn new(sequencer: Name, config: SequencerConfig, now: Now) -> Self {
+    pub fn new(name: Name, config: SequencerConfig, now: Now) -> Self {
         Self {
             config: config.into(),
             now,
-            records: Records {
-                sequencer,
-                changes: Vec::new(),
-                last_order: 0,
-            },
+            name,
+            changes: Vec::new(),
+            last_order: 0,
             counters: SequencerCounters::default(),
             stored_counters: SequencerCounters::default(),
             memory: Memory::default(),
@@ -61,13 +64,25 @@ impl Shared {
         }
     }
 
-    pub fn name(&self) -> &Name {
-        &self.records.sequencer
+    pub fn new_order(&mut self) -> Order {
+        self.last_order += 1;
+        self.last_order
+    }
+
+    pub fn put(&mut self, item: Item) {
+        let sequencer = self.name.clone();
+        let record = StateRecord::Sequencer(SequencerRecord { sequencer, item });
+        self.changes.push(Change::PutState(Arc::new(record)));
+    }
+
+    pub fn delete(&mut self, key: Key) {
+        let key = key.within(&self.name);
+        self.changes.push(Change::DeleteState(key));
     }
 
     /// Forgetting early would let repeats through, so new messages wait for the window to pass.
     pub fn check_room_to_remember(&self) -> Result<()> {
-        let (name, most) = (self.name(), self.config.max_remembered);
+        let (name, most) = (&self.name, self.config.max_remembered);
         match self.memory.len() < most {
             true => Ok(()),
             false => Err(ErrorKind::Full.because(format!(
@@ -88,23 +103,23 @@ impl Shared {
             return;
         }
         let seen = Seen {
-            order: self.records.new_order(),
+            order: self.new_order(),
             until: self.now.wall.after(window),
             identity,
             number,
             digest,
         };
-        self.records.put(Item::Seen(seen.clone()));
+        self.put(Item::Seen(seen.clone()));
         self.memory.add(seen, self.now);
     }
 
     pub fn make_due(&mut self, message: Serial, passage: Passage) {
         let due = Due {
-            order: self.records.new_order(),
+            order: self.new_order(),
             message,
             passage,
         };
-        self.records.put(Item::Due(due.clone()));
+        self.put(Item::Due(due.clone()));
         self.outbox.push_back(due);
     }
 
@@ -118,7 +133,7 @@ impl Shared {
         if incident.kind == IncidentKind::Reused && self.now.tick >= self.next_reuse_warning {
             self.next_reuse_warning = self.now.tick.after(REUSE_WARNING_GAP);
             tracing::warn!(
-                sequencer = %self.name(),
+                sequencer = %self.name,
                 stream = incident.stream,
                 number = incident.number,
                 control_id = incident.control_id,
@@ -127,14 +142,14 @@ impl Shared {
                  so it is not a duplicate and was taken"
             );
         }
-        let order = self.records.new_order();
-        self.records.put(Item::Incident(order, incident.clone()));
+        let order = self.new_order();
+        self.put(Item::Incident(order, incident.clone()));
         let recent = self.incidents.entry(incident.kind).or_default();
         recent.insert(order, incident);
         if recent.len() > INCIDENTS_PER_KIND
             && let Some((oldest, _)) = recent.pop_first()
         {
-            self.records.delete(Key::Incident(oldest));
+            self.delete(Key::Incident(oldest));
         }
     }
 
@@ -145,6 +160,6 @@ impl Shared {
     pub fn advance_outbound(&mut self, party: String) {
         let next = self.next_outbound(&party) + 1;
         self.outbound.insert(party.clone(), next);
-        self.records.put(Item::Outbound { party, next });
+        self.put(Item::Outbound { party, next });
     }
 }

@@ -2,13 +2,15 @@
 
 use std::{collections::BTreeMap, ops::RangeInclusive};
 
-use atmiq_proto::model::{FirstNumber, Result, Serial, StreamStatus, Thread, invalid};
+use atmiq_proto::model::{
+    FirstNumber, IncidentKind, Result, Serial, StreamStatus, Thread, invalid,
+};
 
 use super::{
     memory::Recall,
     notice::{GapCause, GapNotice},
     reading::Reading,
-    record::{Cursor, Held, Item, Key, Label, Order, Passage, Position, StreamRecord},
+    record::{Cursor, Held, Item, Key, Label, Passage, Position, StreamRecord},
     shared::Shared,
 };
 use crate::{
@@ -62,15 +64,12 @@ pub(super) struct Place {
 }
 
 pub(super) enum Verdict {
-    Duplicate,
-    OutOfSequence,
+    SetAside(IncidentKind),
     InTurn(Place),
     /// A different message was released under its number. It waits for nothing, and moves no thread.
     Extra(Place),
-    Ahead {
-        place: Place,
-        is_gap_large: bool,
-    },
+    /// With how many numbers are missing just before it.
+    Ahead(Place, Position),
 }
 
 fn length(cycle: Cycle) -> Position {
@@ -88,33 +87,30 @@ fn recall_held(held: &Held, reading: &Reading, shared: &Shared) -> Recall {
 }
 
 impl Stream {
-    pub fn new(name: &str, life: Order, first: FirstNumber, cycle: Option<Cycle>) -> Self {
+    /// One that is not yet known or stored.
+    pub fn new(name: &str, first: FirstNumber, shared: &mut Shared) -> Self {
         let next = match first {
             FirstNumber::Exactly(number) => Some(number.into()),
             FirstNumber::Adopt => None,
         };
         let record = StreamRecord {
             name: name.to_owned(),
-            life,
-            cycle,
+            life: shared.new_order(),
+            cycle: shared.config.cycle,
             main: Cursor { next, noticed: 0 },
             resend: Cursor::default(),
             resend_until: None,
         };
-        Self::with(record, Tick(0))
+        Self::restore(record, shared.now)
     }
 
     pub fn restore(record: StreamRecord, now: Now) -> Self {
-        let resend_ends = now.deadline(record.resend_until.unwrap_or(now.wall)).tick;
-        Self::with(record, resend_ends)
-    }
-
-    fn with(record: StreamRecord, resend_ends: Tick) -> Self {
+        let resend_ends = record.resend_until.map(|end| now.deadline(end).tick);
         Self {
+            resend_ends: resend_ends.unwrap_or_default(),
             record,
             lines: Default::default(),
             given_up: BTreeMap::new(),
-            resend_ends,
         }
     }
 
@@ -201,15 +197,11 @@ impl Stream {
         if thread == Thread::Main {
             return next;
         }
+        let life = self.record.life;
         while next < limit {
             next = match self.given_up_through(next) {
                 Some(last) => last + 1,
-                None if shared
-                    .memory
-                    .has_number((self.record.life, next), shared.now) =>
-                {
-                    next + 1
-                }
+                None if shared.memory.has_number((life, next), shared.now) => next + 1,
                 None => break,
             };
         }
@@ -217,6 +209,7 @@ impl Stream {
     }
 
     pub fn judge(&self, number: u64, reading: &Reading, shared: &Shared) -> Result<Verdict> {
+        use IncidentKind::{Duplicated, OutOfSequence};
         let position = self.position(number)?;
         let place = |thread, is_reused| Place {
             thread,
@@ -228,10 +221,10 @@ impl Stream {
             Thread::Main
         } else {
             match (shared.memory).recall_number(released, reading.digest, shared.now) {
-                Recall::Repeated => return Ok(Verdict::Duplicate),
+                Recall::Repeated => return Ok(Verdict::SetAside(Duplicated)),
                 Recall::Reused => return Ok(Verdict::Extra(place(Thread::Main, true))),
                 Recall::New if self.given_up_through(position).is_some() => {
-                    return Ok(Verdict::OutOfSequence);
+                    return Ok(Verdict::SetAside(OutOfSequence));
                 }
                 Recall::New => Thread::Resend,
             }
@@ -239,7 +232,7 @@ impl Stream {
         let line = self.line(thread);
         let twins = line.within(position..=position);
         let place = match twins.map(|twin| recall_held(twin, reading, shared)).max() {
-            Some(Recall::Repeated) => return Ok(Verdict::Duplicate),
+            Some(Recall::Repeated) => return Ok(Verdict::SetAside(Duplicated)),
             recall => place(thread, recall == Some(Recall::Reused)),
         };
         let awaited = self.awaited(thread, position, shared);
@@ -248,11 +241,7 @@ impl Stream {
         }
         let below = line.within(0..=position).next_back();
         let gap = position.saturating_sub(below.map_or(awaited, |held| held.position + 1));
-        let is_gap_large = gap > shared.config.large_gap.into();
-        Ok(Verdict::Ahead {
-            place,
-            is_gap_large,
-        })
+        Ok(Verdict::Ahead(place, gap))
     }
 
     pub fn remember(&self, place: Place, reading: &Reading, shared: &mut Shared) {
@@ -293,7 +282,7 @@ impl Stream {
             until: shared.now.wall.after(shared.config.wait),
             digest: reading.digest,
         };
-        shared.records.put(Item::Held(held.clone()));
+        shared.put(Item::Held(held.clone()));
         self.add_held(held, shared.now);
     }
 
@@ -351,12 +340,12 @@ impl Stream {
             && let Some((oldest, _)) = self.given_up.pop_first()
             && let Some((second, through)) = self.given_up.pop_first()
         {
-            shared.records.delete(Key::GivenUp(stream, second));
+            shared.delete(Key::GivenUp(stream, second));
             ranges.push((oldest, through));
         }
         for (first, last) in ranges {
             self.given_up.insert(first, last);
-            shared.records.put(Item::GivenUp {
+            shared.put(Item::GivenUp {
                 stream: stream.clone(),
                 first,
                 last,
@@ -412,9 +401,9 @@ impl Stream {
         let counts = THREADS.map(|thread| self.let_go(thread, giving_up, shared));
         let name = &self.record.name;
         for &first in self.given_up.keys() {
-            shared.records.delete(Key::GivenUp(name, first));
+            shared.delete(Key::GivenUp(name, first));
         }
-        shared.records.delete(Key::Stream(name));
+        shared.delete(Key::Stream(name));
         counts.iter().sum()
     }
 

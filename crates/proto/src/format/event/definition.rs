@@ -4,26 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Code, Event, Kind, Refusal, Value, Verdict, envelope, value::named};
-
-// Variants travel by position: add new ones at the end.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum FieldType {
-    Boolean,
-    Byte,
-    Char,
-    Short,
-    Int,
-    Long,
-    Float,
-    Double,
-    Date,
-    String,
-    UnicodeChar,
-    UnicodeString,
-    Struct(Vec<(String, FieldType)>),
-    Sequence(Box<FieldType>),
-}
+use super::{Code, Event, FieldType, Kind, Refusal, Value, Verdict, envelope, value::named};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TypeDef {
@@ -34,25 +15,6 @@ pub struct TypeDef {
 }
 
 impl FieldType {
-    pub fn kind(&self) -> Kind {
-        match self {
-            Self::Boolean => Kind::Boolean,
-            Self::Byte => Kind::Byte,
-            Self::Char => Kind::Char,
-            Self::Short => Kind::Short,
-            Self::Int => Kind::Int,
-            Self::Long => Kind::Long,
-            Self::Float => Kind::Float,
-            Self::Double => Kind::Double,
-            Self::Date => Kind::Date,
-            Self::String => Kind::String,
-            Self::UnicodeChar => Kind::UnicodeChar,
-            Self::UnicodeString => Kind::UnicodeString,
-            Self::Struct(_) => Kind::Struct,
-            Self::Sequence(_) => Kind::Sequence,
-        }
-    }
-
     pub(super) fn element(&self) -> Option<&Self> {
         match self {
             Self::Sequence(element) => Some(element),

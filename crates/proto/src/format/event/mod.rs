@@ -10,7 +10,6 @@ mod names;
 mod path;
 mod queued;
 mod read;
-mod reply;
 #[cfg(test)]
 mod tests;
 mod text;
@@ -19,12 +18,12 @@ mod write;
 
 pub use client::{EventSubscription, NewClient};
 pub use date::Date;
-pub use definition::{FieldType, TypeDef};
+pub use definition::TypeDef;
+pub use envelope::{ACK_TYPE, ERROR_TYPE, NULL_REPLY};
 pub use error::{Code, Refusal, Verdict};
 pub use names::{check_client_id, check_type_name, is_field_name};
 pub use queued::{Queued, is_mark, mark_of};
-pub use reply::{ACK_TYPE, ERROR_TYPE, NULL_REPLY};
-pub use value::{Kind, Value};
+pub use value::{FieldType, Kind, Value};
 
 /// Steps in the longest path. It bounds every recursion over an event.
 const MAX_DEPTH: usize = 32;

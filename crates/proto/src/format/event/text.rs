@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Write};
 
-use serde::{Serialize, Serializer, ser::SerializeMap};
+use serde::{Serialize, Serializer};
 
 use super::{Event, Kind, Value};
 
@@ -30,21 +30,15 @@ impl Serialize for Value {
 
 impl Serialize for Event {
     fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
-        let mut map = out.serialize_map(None)?;
-        for (name, value) in &self.fields {
-            map.serialize_entry(name, value)?;
-        }
-        map.serialize_entry("_env", &Value::Struct(self.shown_envelope()))?;
-        map.end()
+        let envelope = ("_env".to_owned(), Value::Struct(self.shown_envelope()));
+        let all = self.fields.iter().chain([&envelope]);
+        out.collect_map(all.map(|(name, value)| (name, value)))
     }
 }
 
 impl Event {
     fn shown_envelope(&self) -> Vec<(String, Value)> {
-        let shown = self
-            .envelope
-            .iter()
-            .filter(|(name, _)| name != "appPassword");
+        let shown = (self.envelope.iter()).filter(|(name, _)| name != "appPassword");
         shown.cloned().collect()
     }
 

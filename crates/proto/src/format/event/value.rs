@@ -2,89 +2,94 @@
 
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
+
 use super::Date;
 
 /// In the order in which they were first set.
 pub(super) type Fields = Vec<(String, Value)>;
 
-#[derive(Clone, Debug, PartialEq)]
-pub enum Value {
-    Boolean(bool),
-    Byte(i8),
-    Char(u8),
-    Short(i16),
-    Int(i32),
-    Long(i64),
-    Float(f32),
-    Double(f64),
-    Date(Date),
-    String(Vec<u8>),
-    UnicodeChar(u16),
-    UnicodeString(Vec<u16>),
-    Struct(Fields),
-    /// The kind of every element. An empty sequence that only fills a gap has none yet.
-    Sequence(Option<Kind>, Vec<Value>),
+/// Defines values, their declared types and their kinds from one table of the types without parts.
+macro_rules! types {
+    ($($number:literal $name:literal => $kind:ident($content:ty),)*) => {
+        #[derive(Clone, Debug, PartialEq)]
+        pub enum Value {
+            $($kind($content),)*
+            Struct(Fields),
+            /// The kind of every element. An empty sequence that only fills a gap has none yet.
+            Sequence(Option<Kind>, Vec<Value>),
+        }
+
+        #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+        pub enum FieldType {
+            $($kind,)*
+            Struct(Vec<(String, FieldType)>),
+            Sequence(Box<FieldType>),
+        }
+
+        /// The outermost level of a type. The numbers are stored.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum Kind {
+            $($kind = $number,)*
+            Struct = 13,
+            Sequence = 14,
+        }
+
+        impl Kind {
+            pub(super) const NAMED: &[(Self, &str)] =
+                &[$((Self::$kind, $name),)* (Self::Struct, "struct"), (Self::Sequence, "sequence")];
+
+            pub(super) fn zero(self) -> Value {
+                match self {
+                    $(Self::$kind => Value::$kind(Default::default()),)*
+                    Self::Struct => Value::Struct(Vec::new()),
+                    Self::Sequence => Value::Sequence(None, Vec::new()),
+                }
+            }
+        }
+
+        impl Value {
+            pub fn kind(&self) -> Kind {
+                match self {
+                    $(Self::$kind(_) => Kind::$kind,)*
+                    Self::Struct(_) => Kind::Struct,
+                    Self::Sequence(..) => Kind::Sequence,
+                }
+            }
+        }
+
+        impl FieldType {
+            pub fn kind(&self) -> Kind {
+                match self {
+                    $(Self::$kind => Kind::$kind,)*
+                    Self::Struct(_) => Kind::Struct,
+                    Self::Sequence(_) => Kind::Sequence,
+                }
+            }
+        }
+    };
 }
 
-/// The outermost level of a type. The numbers are stored.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
-    Boolean = 1,
-    Byte,
-    Char,
-    Short,
-    Int,
-    Long,
-    Float,
-    Double,
-    Date,
-    String,
-    UnicodeChar,
-    UnicodeString,
-    Struct,
-    Sequence,
+// A `FieldType` travels by its position, so a new type cannot go in this table.
+types! {
+    1 "boolean" => Boolean(bool),
+    2 "byte" => Byte(i8),
+    3 "char" => Char(u8),
+    4 "short" => Short(i16),
+    5 "int" => Int(i32),
+    6 "long" => Long(i64),
+    7 "float" => Float(f32),
+    8 "double" => Double(f64),
+    9 "date" => Date(Date),
+    10 "string" => String(Vec<u8>),
+    11 "unicode_char" => UnicodeChar(u16),
+    12 "unicode_string" => UnicodeString(Vec<u16>),
 }
 
 impl Kind {
-    pub(super) const NAMED: [(Self, &str); 14] = [
-        (Self::Boolean, "boolean"),
-        (Self::Byte, "byte"),
-        (Self::Char, "char"),
-        (Self::Short, "short"),
-        (Self::Int, "int"),
-        (Self::Long, "long"),
-        (Self::Float, "float"),
-        (Self::Double, "double"),
-        (Self::Date, "date"),
-        (Self::String, "string"),
-        (Self::UnicodeChar, "unicode_char"),
-        (Self::UnicodeString, "unicode_string"),
-        (Self::Struct, "struct"),
-        (Self::Sequence, "sequence"),
-    ];
-
     /// Whether a field of this kind may be set and read as `other`.
     pub fn accepts(self, other: Self) -> bool {
         self == other || (self, other) == (Self::UnicodeString, Self::String)
-    }
-
-    pub(super) fn zero(self) -> Value {
-        match self {
-            Self::Boolean => Value::Boolean(false),
-            Self::Byte => Value::Byte(0),
-            Self::Char => Value::Char(0),
-            Self::Short => Value::Short(0),
-            Self::Int => Value::Int(0),
-            Self::Long => Value::Long(0),
-            Self::Float => Value::Float(0.0),
-            Self::Double => Value::Double(0.0),
-            Self::Date => Value::Date(Date::default()),
-            Self::String => Value::String(Vec::new()),
-            Self::UnicodeChar => Value::UnicodeChar(0),
-            Self::UnicodeString => Value::UnicodeString(Vec::new()),
-            Self::Struct => Value::Struct(Vec::new()),
-            Self::Sequence => Value::Sequence(None, Vec::new()),
-        }
     }
 }
 
@@ -108,25 +113,6 @@ impl Value {
             }),
             Self::UnicodeString(units) => Some(String::from_utf16_lossy(units)),
             _ => None,
-        }
-    }
-
-    pub fn kind(&self) -> Kind {
-        match self {
-            Self::Boolean(_) => Kind::Boolean,
-            Self::Byte(_) => Kind::Byte,
-            Self::Char(_) => Kind::Char,
-            Self::Short(_) => Kind::Short,
-            Self::Int(_) => Kind::Int,
-            Self::Long(_) => Kind::Long,
-            Self::Float(_) => Kind::Float,
-            Self::Double(_) => Kind::Double,
-            Self::Date(_) => Kind::Date,
-            Self::String(_) => Kind::String,
-            Self::UnicodeChar(_) => Kind::UnicodeChar,
-            Self::UnicodeString(_) => Kind::UnicodeString,
-            Self::Struct(_) => Kind::Struct,
-            Self::Sequence(..) => Kind::Sequence,
         }
     }
 

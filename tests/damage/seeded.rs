@@ -105,8 +105,10 @@ fn read_all(site: &Site) -> Reading {
         let path = format!("{}/{}", queue.space, queue.queue).parse().unwrap();
         let drained: atmiq::Result<()> = client.transact(None, |client| {
             for _ in 0..queue.ready {
-                let mut peek = Dequeue::default();
-                peek.peek = true;
+                let peek = Dequeue {
+                    peek: true,
+                    ..Dequeue::default()
+                };
                 // An error in a transaction would doom it.
                 if let Err(error) = site.client().dequeue(&path, peek) {
                     assert_eq!(error.kind(), ErrorKind::Damaged, "{error}");

@@ -171,8 +171,10 @@ fn a_transaction_saves_so_many_bookmarks() {
 #[test]
 fn a_subscription_with_top_n_ends_before_its_keys_fill_the_memory() {
     let site = capped("[topic.T]\nkey = ['/id']");
-    let mut query = Query::default();
-    query.top_n = Some(1);
+    let query = Query {
+        top_n: Some(1),
+        ..Query::default()
+    };
     let mut subscription = following("T", Start::Now);
     (subscription.query, subscription.deltas) = (Some(query), true);
     let mut stream = site.stream();

@@ -1,4 +1,8 @@
-//! The C entry points: thin exports over the safe client.
+//! The C entry points. They turn pointers into values and errors into codes, and own the buffers
+//! and per-thread state that C programs see.
+//!
+//! It may use `atmiq_client`, where the rules are, and `atmiq_proto`. So the C libraries cannot
+//! contain SQLite.
 //!
 //! Doc comments on public items here become the comments of the C headers.
 

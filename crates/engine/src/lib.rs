@@ -1,4 +1,5 @@
-//! The rules of queues and transactions.
+//! The rules of queues, transactions and all that is built on them, and the configuration.
+//! It may use `atmiq_proto`, and no other crate of atmiq.
 //!
 //! The engine does no I/O and reads no clock. Its caller gives it requests and the time, then
 //! takes a [`Batch`]: changes for the store, and replies to send once those are durable.

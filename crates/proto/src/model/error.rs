@@ -95,6 +95,7 @@ impl ErrorKind {
         )
     }
 
+    #[doc(hidden)]
     pub fn because(self, message: impl Into<String>) -> Error {
         Error {
             kind: self,
@@ -110,11 +111,13 @@ impl Error {
     }
 
     /// Says which message of a batch is at fault.
+    #[doc(hidden)]
     pub fn in_batch(self, index: usize) -> Self {
         self.kind
             .because(format!("the batch is refused at index {index}: {self}"))
     }
 
+    #[doc(hidden)]
     pub fn os(action: &str, cause: impl Into<std::io::Error>) -> Self {
         ErrorKind::Os.because(format!("cannot {action}: {}", cause.into()))
     }

@@ -49,11 +49,13 @@ pub(super) fn parse_hex<const N: usize>(text: &str, what: &str) -> Result<[u8; N
 pub struct MessageId(pub [u8; 32]);
 
 impl MessageId {
+    #[doc(hidden)]
     pub fn new(store: StoreId, serial: Serial) -> Self {
         Self(join(store, serial))
     }
 
     /// The message's serial, if `store` gave out this id.
+    #[doc(hidden)]
     pub fn serial_in(self, store: StoreId) -> Option<Serial> {
         let (_, serial) = split(&self.0);
         (self == Self::new(store, serial)).then_some(serial)
@@ -98,15 +100,19 @@ impl FromStr for CorrelationId {
 /// Identifies a transaction for good. Its text form is hex.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct TransactionId {
+    #[doc(hidden)]
     pub store: StoreId,
+    #[doc(hidden)]
     pub serial: Serial,
 }
 
 impl TransactionId {
+    #[doc(hidden)]
     pub fn to_bytes(self) -> [u8; 24] {
         join(self.store, self.serial)
     }
 
+    #[doc(hidden)]
     pub fn from_bytes(bytes: [u8; 24]) -> Self {
         let (store, serial) = split(&bytes);
         Self { store, serial }

@@ -51,6 +51,7 @@ impl BufferType {
         }
     }
 
+    #[doc(hidden)]
     pub fn is_text(self) -> bool {
         matches!(self, Self::String | Self::Json)
     }
@@ -147,6 +148,7 @@ pub struct Content {
     /// The application's own key: `TPQCTL.appkey`.
     pub app_key: i64,
     /// Opaque to the daemon. The C library carries unflagged `TPQCTL` fields here.
+    #[doc(hidden)]
     pub annex: Bytes,
 }
 
@@ -163,6 +165,7 @@ impl Content {
     }
 
     /// Refuses what a reader could not be given whole.
+    #[doc(hidden)]
     pub fn check(&self, max_size: u64) -> Result<()> {
         let problem = if self.data.len() as u64 > max_size {
             format!(
@@ -208,6 +211,7 @@ impl NewMessage {
     /// The most messages in one batch. All that is not their bodies then fits any frame.
     pub const MAX_BATCH: usize = 1024;
 
+    #[doc(hidden)]
     pub fn check_batch_len(len: usize) -> Result<()> {
         match len > Self::MAX_BATCH {
             true => Err(ErrorKind::InvalidArgument.because(format!(
@@ -252,6 +256,7 @@ pub struct Enqueued {
     pub id: MessageId,
     /// When it becomes available, if it was delayed.
     pub not_before: Option<Timestamp>,
+    #[doc(hidden)]
     pub durability: Durability,
 }
 
@@ -308,10 +313,13 @@ pub struct Dequeue {
     /// Fail with [`ErrorKind::WrongType`] if it has another type.
     pub require_type: Option<BufferType>,
     /// Set for a reader whose `TPQCTL` has no room for a long reply or failure queue name.
+    #[doc(hidden)]
     pub short_names: bool,
     /// Set by a batch call, whose reply is a list.
+    #[doc(hidden)]
     pub batch: Option<BatchLimit>,
     /// Set outside a transaction.
+    #[doc(hidden)]
     pub delivery: Option<DeliveryId>,
 }
 
@@ -331,6 +339,7 @@ pub struct BatchLimit {
 }
 
 impl Dequeue {
+    #[doc(hidden)]
     pub fn up_to(mut self, messages: usize, bytes: u64) -> Self {
         let messages = messages.min(NewMessage::MAX_BATCH);
         self.batch = Some(BatchLimit { messages, bytes });

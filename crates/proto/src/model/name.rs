@@ -16,6 +16,7 @@ impl Name {
     const SHORT_LEN: usize = 15;
 
     /// A service's name, which XATMI holds to 30 bytes and keeps some characters out of.
+    #[doc(hidden)]
     pub fn for_service(text: &str) -> Result<Self> {
         if text.len() > 30 || text.starts_with('.') || text.contains(['@', ',', '/']) {
             return Err(ErrorKind::InvalidArgument.because(
@@ -27,6 +28,7 @@ impl Name {
 
     /// For a name that does not fit Enduro/X's `TPQCTL`, one that does: a tilde, and 83 bits of
     /// its SHA-256. Programs keep these, so the recipe may not change.
+    #[doc(hidden)]
     pub fn shortened(&self) -> Option<Self> {
         const DIGITS: &[u8] = b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz";
         (self.0.len() > Self::SHORT_LEN).then(|| {
@@ -38,6 +40,7 @@ impl Name {
     }
 
     /// Whether it has the form of what [`Name::shortened`] gives.
+    #[doc(hidden)]
     pub fn is_shortened(&self) -> bool {
         let is_hash = |rest: &str| rest.bytes().all(|byte| byte.is_ascii_alphanumeric());
         self.0.len() == Self::SHORT_LEN && self.0.strip_prefix('~').is_some_and(is_hash)

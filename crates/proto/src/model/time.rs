@@ -36,6 +36,7 @@ impl Timestamp {
     }
 
     /// Such as `2026-01-31T09:00:00.250Z`.
+    #[doc(hidden)]
     pub fn to_utc(self) -> String {
         rfc3339(self.max(Self(0)), 3)
     }
@@ -109,6 +110,7 @@ pub enum When {
 }
 
 impl When {
+    #[doc(hidden)]
     pub fn resolve(self, now: Timestamp) -> Timestamp {
         match self {
             Self::At(time) => time,

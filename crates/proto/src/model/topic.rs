@@ -14,10 +14,12 @@ use super::{
 pub struct Bookmark([u8; 24]);
 
 impl Bookmark {
+    #[doc(hidden)]
     pub fn new(store: StoreId, serial: Serial) -> Self {
         Self(TransactionId { store, serial }.to_bytes())
     }
 
+    #[doc(hidden)]
     pub fn serial_in(self, store: StoreId) -> Option<Serial> {
         let parts = TransactionId::from_bytes(self.0);
         (parts.store == store).then_some(parts.serial)
@@ -95,13 +97,17 @@ pub enum Start {
 /// A condition on a message's content, such as `/price > 10 AND /symbol = 'X'`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Filter {
+    #[doc(hidden)]
     pub text: String,
     /// In the syntax of `tpsubscribe`: a UBF expression, or for text a regular expression.
+    #[doc(hidden)]
     pub is_for_events: bool,
     /// The ids of the UBF fields that it names, from the client's field tables.
+    #[doc(hidden)]
     pub fields: Vec<(String, u32)>,
     /// Whose rules a UBF expression follows. `None` is a filter that format 1 stored, which keeps
     /// the rules that it had.
+    #[doc(hidden)]
     pub dialect: Option<Dialect>,
 }
 
@@ -219,7 +225,7 @@ pub enum Command {
 
 /// A set of ack types, joined with `|`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Acks(pub u8);
+pub struct Acks(#[doc(hidden)] pub u8);
 
 impl Acks {
     /// None.
@@ -290,6 +296,7 @@ pub struct Ack {
 }
 
 impl Ack {
+    #[doc(hidden)]
     pub fn new(kind: Acks, command: Option<u64>) -> Self {
         Self {
             kind,

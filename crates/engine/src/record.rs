@@ -265,7 +265,16 @@ impl Change {
                 }),
             Self::PutState(record) => record.disk_cost(),
             Self::PutSpace(_) | Self::InsertQueue(_) | Self::UpdateMessage(_) => cost_of_row(0),
-            _ => 0,
+            Self::Meta(_) | Self::InsertOutcome(_) | Self::EndRecord { .. } => 0,
+            Self::DeleteSpace(_)
+            | Self::DeleteQueue(_)
+            | Self::DeleteMessage(_)
+            | Self::DeleteOutcome(_)
+            | Self::DeleteBranch(_)
+            | Self::DeleteDecision(_)
+            | Self::DeleteState(_)
+            | Self::TrimLog { .. }
+            | Self::PurgeRecords(_) => 0,
         }
     }
 

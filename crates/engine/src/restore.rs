@@ -99,7 +99,14 @@ impl Restorer {
             Record::State(StateRecord::LongName(name, when)) => {
                 engine.readers.short_names.restore(name, when)
             }
-            Record::State(record) => engine.topics.restore(core, record)?,
+            Record::State(
+                record @ (StateRecord::Topic(_)
+                | StateRecord::Publisher(_)
+                | StateRecord::Feed(_)
+                | StateRecord::Bookmarks(_)
+                | StateRecord::Hold(_)
+                | StateRecord::TopicWork(..)),
+            ) => engine.topics.restore(core, record)?,
             Record::Decision(decision) => engine.coordinator.restore(core, decision),
             Record::Outcome(serial) => core.remember_outcome(serial, true, None),
         }

@@ -128,12 +128,12 @@ fn gather(client: &mut Client, is_local: bool) -> model::Result<(Vec<Entry>, mod
     } else {
         client.admin().nodes()?
     };
-    let survey = client.admin().ask_each(nodes, Client::transactions);
-    for (node, transactions) in survey.answers() {
+    let asked = client.admin().ask_each(nodes, Client::transactions);
+    for (node, transactions) in asked.answers() {
         let branches = transactions.iter().filter(|t| parent(t).is_some());
         entries.extend(branches.map(|branch| (Some(node.clone()), branch.clone())));
     }
-    Ok((entries, survey.completeness()))
+    Ok((entries, asked.completeness()))
 }
 
 const COLUMNS: &[Column<Entry>] = &[

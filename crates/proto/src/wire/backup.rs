@@ -14,7 +14,7 @@ pub enum BackupReply {
         /// About how many bytes will follow, if the store can tell cheaply.
         size: Option<u64>,
     },
-    /// More of the rows that `store/backup/stream.rs` describes, cut anywhere.
+    /// More of the rows that `crates/store/src/backup/stream.rs` describes, cut anywhere.
     Part(Bytes),
     End,
 }

@@ -178,10 +178,10 @@ const NODE_COLUMNS: &[Column<(Node, &str)>] = &[
 fn list_nodes(client: &mut Client, form: Form) -> Result<(), Failure> {
     let mut admin = client.admin();
     let nodes = admin.nodes()?;
-    let survey = admin.ask_each(nodes, |node| node.session().attach());
+    let asked = admin.ask_each(nodes, |node| node.session().attach());
     let state = |answer: &Result<_, _>| if answer.is_ok() { "up" } else { "down" };
     let states = Vec::from_iter(
-        survey
+        asked
             .0
             .iter()
             .map(|(node, answer)| (node.clone(), state(answer))),
@@ -196,5 +196,5 @@ fn list_nodes(client: &mut Client, form: Form) -> Result<(), Failure> {
         })
     };
     form.print_table(&states, entry, NODE_COLUMNS)?;
-    Ok(survey.completeness()?)
+    Ok(asked.completeness()?)
 }

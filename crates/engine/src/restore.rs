@@ -79,7 +79,7 @@ impl Restorer {
                     let work = TopicWork {
                         publications: publications.collect(),
                         bookmarks: old.bookmarks,
-                        is_prepared: true,
+                        is_stored: false,
                     };
                     engine.topics.restore_work(core, serial, work);
                 }

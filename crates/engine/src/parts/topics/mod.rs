@@ -133,7 +133,14 @@ impl Topics {
             StateRecord::Feed(record) => _ = self.subscribers.feeds.restore(record)?,
             StateRecord::Bookmarks(record) => self.bookmarks.restore(record),
             StateRecord::Hold(record) => self.restore_hold(core, record),
-            StateRecord::TopicWork(serial, work) => self.restore_work(core, serial, work),
+            StateRecord::TopicWork(serial, work) => self.restore_work(
+                core,
+                serial,
+                TopicWork {
+                    is_stored: true,
+                    ..work
+                },
+            ),
             _ => {}
         }
         Ok(())

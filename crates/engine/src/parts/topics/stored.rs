@@ -118,7 +118,7 @@ pub struct TopicWork {
     pub bookmarks: Vec<BookmarksRecord>,
     /// From then on it is stored.
     #[serde(skip)]
-    pub is_prepared: bool,
+    pub is_stored: bool,
 }
 
 impl TopicWork {

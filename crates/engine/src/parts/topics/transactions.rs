@@ -24,7 +24,7 @@ impl Topics {
 
     pub(super) fn store_work(&mut self, core: &mut Core, transaction: Serial) {
         if let Some(work) = self.pending.get_mut(&transaction) {
-            work.is_prepared = true;
+            work.is_stored = true;
             core.put_state(StateRecord::TopicWork(transaction, work.clone()));
         }
     }
@@ -42,7 +42,7 @@ impl Topics {
         let keys = work.bookmarks.iter().map(|record| record.key.clone());
         self.bookmarks.locks.extend(keys.map(|key| (key, serial)));
         let own = self.pending.entry(serial).or_default();
-        (own.bookmarks, own.is_prepared) = (work.bookmarks, true);
+        (own.bookmarks, own.is_stored) = (work.bookmarks, work.is_stored);
     }
 
     pub(super) fn merge_work(&mut self, core: &mut Core, from: Serial, into: Serial) {
@@ -55,7 +55,7 @@ impl Topics {
     /// Frees what the transaction held.
     pub(super) fn take_work(&mut self, core: &mut Core, transaction: Serial) -> TopicWork {
         let work = self.pending.remove(&transaction).unwrap_or_default();
-        if work.is_prepared {
+        if work.is_stored {
             core.delete_state(TopicWork::key(transaction));
         }
         for record in &work.bookmarks {

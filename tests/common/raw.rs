@@ -69,7 +69,7 @@ pub struct Raw {
 }
 
 impl Raw {
-    pub fn stranger(site: &Site) -> Self {
+    pub fn attached(site: &Site) -> Self {
         let socket = UnixStream::connect(site.address()).unwrap();
         let (mut bytes, mut rights) = ([0; 256], nix::cmsg_space!([i32; 2]));
         let mut buffers = [IoSliceMut::new(&mut bytes)];
@@ -97,7 +97,7 @@ impl Raw {
     }
 
     pub fn greeted(site: &Site) -> Self {
-        let mut client = Self::stranger(site);
+        let mut client = Self::attached(site);
         let (version, name) = (wire::VERSION, "raw".to_owned());
         client
             .ask(&frame(Request::Hello { version, name }))

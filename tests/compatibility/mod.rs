@@ -16,7 +16,7 @@ fn a_client_of_any_other_version_is_refused_and_told_both() {
     let mut served = Vec::new();
     let mut refusals = Vec::new();
     for version in [0u32, 1, 2, 3, 1000] {
-        let mut client = Raw::stranger(&site);
+        let mut client = Raw::attached(&site);
         match client.ask(&frame_of((0u32, version, "another version"))) {
             Ok(Reply::Welcome {
                 version: answered, ..

@@ -244,7 +244,7 @@ fn stolen_notices_only_delay() {
 fn a_client_that_never_greets_gives_way_when_the_daemon_is_full() {
     let site = capped("max_clients = 2");
     let before = Footprint::of(&site);
-    let (greeted, mut stranger) = (Raw::greeted(&site), Raw::stranger(&site));
+    let (greeted, mut stranger) = (Raw::greeted(&site), Raw::attached(&site));
     let refusal = stranger.ask(&raw::dequeue(None, "Q", Dequeue::default()));
     assert!(refusal.unwrap_err().to_string().contains("greet first"));
     let mut newcomer = None;

@@ -10,7 +10,7 @@ use atmiq_proto::{
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::{Recording, desk::Desk, fixture, recorded};
+use super::{Recording, fixture, recorded, recorder::Recorder};
 
 /// Leaves out what may change: the wording of errors, and the daemon's release.
 fn essence(answer: &Result<Reply>) -> Value {
@@ -33,17 +33,20 @@ fn essence(answer: &Result<Reply>) -> Value {
 
 fn record() -> String {
     let folder = TempDir::new().unwrap();
-    let mut desk = Desk::open(&folder.path().join("atmiq.db"));
-    fixture::fill(&mut desk);
-    fixture::use_up(&mut desk);
-    let lines = desk.transcript.iter().map(|(session, request, answer)| {
-        let sent = hex::encode(postcard::to_stdvec(request).unwrap());
-        let answer = hex::encode(postcard::to_stdvec(answer).unwrap());
-        format!(
-            "{session}\t{sent}\t{answer}\t{:.100}\n",
-            format!("{request:?}")
-        )
-    });
+    let mut recorder = Recorder::open(&folder.path().join("atmiq.db"));
+    fixture::fill(&mut recorder);
+    fixture::use_up(&mut recorder);
+    let lines = recorder
+        .transcript
+        .iter()
+        .map(|(session, request, answer)| {
+            let sent = hex::encode(postcard::to_stdvec(request).unwrap());
+            let answer = hex::encode(postcard::to_stdvec(answer).unwrap());
+            format!(
+                "{session}\t{sent}\t{answer}\t{:.100}\n",
+                format!("{request:?}")
+            )
+        });
     lines.collect()
 }
 
@@ -54,12 +57,12 @@ fn a_recorded_client_gets_the_same_answers() {
         fs::write(&path, record()).unwrap();
     }
     let folder = TempDir::new().unwrap();
-    let mut desk = Desk::open(&folder.path().join("atmiq.db"));
+    let mut recorder = Recorder::open(&folder.path().join("atmiq.db"));
     for (number, line) in (1..).zip(fs::read_to_string(path).unwrap().lines()) {
         let fields: Vec<_> = line.split('\t').collect();
         let request: Request = postcard::from_bytes(&hex::decode(fields[1]).unwrap()).unwrap();
         let expected = postcard::from_bytes(&hex::decode(fields[2]).unwrap()).unwrap();
-        let answer = desk.send(fields[0].parse().unwrap(), request);
+        let answer = recorder.send(fields[0].parse().unwrap(), request);
         assert_eq!(
             essence(&answer),
             essence(&expected),
@@ -67,5 +70,5 @@ fn a_recorded_client_gets_the_same_answers() {
             fields[3]
         );
     }
-    assert!(desk.transcript.len() > 50);
+    assert!(recorder.transcript.len() > 50);
 }

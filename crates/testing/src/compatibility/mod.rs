@@ -2,9 +2,9 @@
 //! add to the recordings.
 
 mod descriptions;
-mod desk;
 mod dialogue;
 mod fixture;
+mod recorder;
 mod sampler;
 mod samples;
 mod stored_types;

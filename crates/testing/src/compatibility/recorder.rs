@@ -15,7 +15,7 @@ use super::recorded;
 /// In the year 2200, so that nothing stored falls due when a real daemon opens it.
 const WALL_SECONDS: i64 = 7_258_118_400;
 
-pub(super) struct Desk {
+pub(super) struct Recorder {
     core: CommitLoop,
     sessions: BTreeSet<SessionId>,
     pub transcript: Vec<(SessionId, Request, Result<Reply>)>,
@@ -28,7 +28,7 @@ fn now() -> Now {
     }
 }
 
-impl Desk {
+impl Recorder {
     pub fn open(database: &Path) -> Self {
         let load = || Config::load(Some(&recorded("atmiq.toml")), &[]);
         let database = database.to_owned();

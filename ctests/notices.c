@@ -1,5 +1,6 @@
 /* What the ULOG tells an Enduro/X program whose result may differ though no call fails. */
 #include "harness/fields.h"
+#include "harness/homes.h"
 #include "harness/notices.h"
 #include "harness/queues.h"
 
@@ -44,6 +45,28 @@ TEST(a_dequeue_is_noted_and_a_plain_enqueue_is_not)
     CHECK_CONTAINS(notices(), "sets ctl.flags and ctl.cltid");
     GETS(get_waiting("Q"), "b");
     CHECK_CONTAINS(notices(), "ignores TPQWAIT");
+}
+
+TEST(a_name_that_enduro_x_would_cut_and_flags_that_it_would_clear_are_noted)
+{
+    start_with_fields();
+    OK(put("FIFTEEN_BYTES_X", "a"));
+    CHECK_EQ(get("Q"), -1);
+    CHECK_TEXT(notices(), "");
+    OK(put("SIXTEEN_BYTES_XX", "a"));
+    CHECK_CONTAINS(notices(), "the whole name counts");
+    CHECK_EQ(get_with("Q", CTL(.flags = TPQGETBYCORRID), 0), -1);
+    CHECK_CONTAINS(notices(), "they stay for the next call");
+}
+
+TEST(fml_is_noted_only_where_it_was_a_type_of_its_own)
+{
+    write_file("fml.c", INCLUDES "int main(int n, char **v) { tpfree(tpalloc(v[n - 1], NULL, 0)); return 0; }\n");
+    RUNS(ENDUROX "buildclient -f fml.c && ./a.out FML");
+    RUNS(TUXEDO "buildclient -f fml.c && ./a.out FML32");
+    CHECK_TEXT(notices(), "");
+    RUNS("./a.out FML");
+    CHECK_CONTAINS(notices(), "FML and FML32 are one type");
 }
 
 TEST(a_program_that_has_turned_them_off_gets_none)

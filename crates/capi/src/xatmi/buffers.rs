@@ -8,7 +8,10 @@ use std::{
     ptr::{null_mut, with_exposed_provenance_mut},
 };
 
-use atmiq_client::{transport::fork::ForkSafe, xatmi::Extras};
+use atmiq_client::{
+    transport::fork::ForkSafe,
+    xatmi::{Extras, notices},
+};
 use atmiq_proto::{
     format::ubf::{self, Ubf, UbfMut},
     model::{BufferType, Content, Dialect, ErrorKind, Result},
@@ -326,7 +329,10 @@ pub unsafe extern "C" fn tpalloc(
         let name = unsafe { pointer::text(r#type, "type") }?;
         let kind = Kind::from_name(name)
             .ok_or_else(|| TpError::new(TPENOENT, format!("there is no buffer type {name:?}")))?;
-        Ok(Buffer::allocate(kind, size_argument(size)?, name == "FML")?.start)
+        let is_16_bit = name == "FML";
+        let [wide, narrow] = super::dialect_of_program().rules().fielded_buffer_names;
+        notices::ONE_FIELDED_TYPE.give_if(is_16_bit && wide != narrow);
+        Ok(Buffer::allocate(kind, size_argument(size)?, is_16_bit)?.start)
     })
 }
 

@@ -194,7 +194,9 @@ impl Control<'_> {
     }
 
     /// For a block that is about to be enqueued.
-    pub(super) fn note_differences(&self) {
+    pub(super) fn note_differences(&self, queue: &Name) {
+        let cut = self.dialect.rules().cuts_queue_names_to;
+        notices::LONG_QUEUE_NAME.give_if(cut.is_some_and(|len| queue.as_str().len() > len));
         if !self.dialect.rules().ignores_queue_options {
             return;
         }
@@ -295,6 +297,8 @@ impl Control<'_> {
     }
 
     pub(super) fn report_outcome(&mut self, failure: Option<&TpError>) {
+        let would_clear = failure.is_some() && self.dialect.rules().failure_clears_flags;
+        notices::FLAGS_AFTER_FAILURE.give_if(would_clear && *self.flags != TPNOFLAGS);
         *self.diagnostic = failure.map_or(0, |error| error.diagnostic);
         pointer::fill_text(self.diagmsg, failure.map_or("", |error| &error.message));
     }

@@ -101,7 +101,7 @@ pub(super) unsafe fn enqueue(
         if ctl.dialect.rules().client_id_is_numbers {
             Extras::edit(&mut message.content, |extras| extras.notes.stamp = stamp);
         }
-        ctl.note_differences();
+        ctl.note_differences(&path.queue);
         ctl.report_enqueued(client.enqueue_with(path, message, options)?);
         Ok(())
     };

@@ -48,6 +48,14 @@ notices! {
     FLAGS_AFTER_DEQUEUE:
         "tpdequeue: Enduro/X sets ctl.flags and ctl.cltid to what the enqueue had; here flags has \
          a bit for each field with a value, and cltid names the sender";
+    FLAGS_AFTER_FAILURE:
+        "a queue call failed: Enduro/X would clear ctl.flags, and a corrid that matched nothing; \
+         here they stay for the next call";
+    LONG_QUEUE_NAME:
+        "tpenqueue: Enduro/X cuts a queue's name to 15 bytes; here the whole name counts";
+    ONE_FIELDED_TYPE:
+        "tpalloc: FML and FML32 are one type here, so TPNOCHANGE takes either for the other, and \
+         an event comes as FML32";
     SELECTION_CLEARED:
         "tpdequeue: TPQWAIT, TPQPEEK and TPQGETBY* are cleared from ctl.flags, where Tuxedo may \
          leave them; set them before each call";

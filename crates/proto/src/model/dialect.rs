@@ -62,6 +62,10 @@ differences! {
     /// Whether the product ignores priorities, places, expiry, QoS, TPQWAIT and TPEVQUEUE. They
     /// act here all the same.
     ignores_queue_options: bool = true, false;
+    /// The length to which the product cuts the name of a queue on enqueue. It is whole here.
+    cuts_queue_names_to: Option<usize> = Some(15), None;
+    /// Whether the product zeroes `flags` when a call fails. They stay here.
+    failure_clears_flags: bool = true, false;
     /// Whether a field of `TPQCTL` is sent without its flag. Tuxedo's programs set `flags` and
     /// leave the rest of the block as the stack had it.
     sends_unflagged_fields: bool = true, false;

@@ -66,6 +66,17 @@ static void crash_daemon(void)
     start_daemon(NULL);
 }
 
+static int delete_where(const char *filter)
+{
+    struct atmiq_stream *stream;
+    CHECK_EQ(atmiq_stream_open(NULL, &stream), ATMIQ_OK);
+    int status = atmiq_stream_delete_where(stream, "accounts", filter, 0, NULL);
+    if (status != ATMIQ_OK)
+        CHECK_CONTAINS(atmiq_error(), "see `atmiq tx list`");
+    atmiq_stream_close(stream);
+    return status;
+}
+
 static long commits(void)
 {
     long count;
@@ -144,10 +155,11 @@ TEST(a_database_that_is_down_holds_up_only_the_readers_of_its_topics)
     publish("accounts", "{\"id\":1,\"owner\":\"bob\"}", ATMIQ_DELTA);
 
     pid_t newcomer = SPAWN(CHECK_TEXT(command("subscribe news --count 2"), "opened\nafter\n"));
+    pid_t replayer = SPAWN(CHECK_TEXT(replay("news"), "before\nopened\nafter\n"));
     pid_t query = SPAWN(CHECK_CONTAINS(command("query accounts"), "see `atmiq tx list`");
                         CHECK(command_status != 0));
     CHECK_TEXT(replay("other"), "free\n");
-    CHECK_TEXT(command("subscribe news --from epoch --resume reader --until-completed"), "before\n");
+    CHECK_TEXT(command("subscribe news --from epoch --resume reader --count 1"), "before\n");
     join(query);
     HOLDS("COPY", "before");
     CHECK_CONTAINS(command("tx list --json"), "\"publishes\": 2");
@@ -155,6 +167,7 @@ TEST(a_database_that_is_down_holds_up_only_the_readers_of_its_topics)
 
     start_postgres();
     join(newcomer);
+    join(replayer);
     CHECK_TEXT(sql("SELECT n FROM account"), "5");
     CHECK_TEXT(command("subscribe news --resume reader --until-completed"), "opened\nafter\n");
     CHECK_TEXT(command("query accounts"), "{\"id\":1,\"owner\":\"bob\",\"balance\":5}\n");
@@ -276,6 +289,26 @@ TEST(a_rollback_keeps_a_later_delete_and_undoes_the_expiry_of_its_own_record)
     CHECK_TEXT(replay("accounts"), "{\"id\":1}\n{\"id\":2}\n");
     CHECK_TEXT(command("query accounts"), "{\"id\":1}\n");
     CHECK_CONTAINS(command("topics --json"), "\"bytes\": 120");
+}
+
+TEST(a_delete_by_filter_never_judges_a_withheld_record)
+{
+    set_up_bank(RESOURCE KEYED);
+    publish("accounts", "{\"id\":1,\"closed\":0}", 0);
+    publish("accounts", "{\"id\":2,\"closed\":1}", 0);
+    begin_with_a_row();
+    publish("accounts", "{\"id\":3,\"closed\":1}", 0);
+    OK(tpcommit(TPTXCOMMITDLOG));
+    CHECK_EQ(delete_where("/id = 3"), ATMIQ_OK);
+
+    begin_with_a_row();
+    publish("accounts", "{\"id\":1,\"closed\":1}", 0);
+    commit_and_roll_the_row_back_by_hand();
+    CHECK_EQ(delete_where("/closed = 1"), ATMIQ_FAILED);
+    pid_t deleter = SPAWN(CHECK_EQ(delete_where("/closed = 1"), ATMIQ_OK));
+    roll_back_and_forget();
+    join(deleter);
+    CHECK_TEXT(command("query accounts"), "{\"id\":1,\"closed\":0}\n");
 }
 
 TEST(a_pattern_does_not_pass_an_event_that_waits)

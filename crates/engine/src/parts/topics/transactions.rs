@@ -4,7 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use atmiq_proto::model::{Publication, Serial};
 
-use super::{HoldRecord, Stamp, TopicWork, Topics, cost_of_publication, publish::is_passing};
+use super::{
+    HoldRecord, Stamp, TopicWork, Topics, cost_of_publication, publish::is_passing,
+    streams::unreleased,
+};
 use crate::{
     core::Core,
     record::{BodySource, StateRecord},
@@ -141,7 +144,7 @@ impl Topics {
             // The records that these queries wait to read were never to be.
             (self.subscribers.streams).end_subscriptions(core, &mut self.log, |log, open| {
                 let is_read = hold.stops(&open.interest);
-                (is_read && open.awaits_release(log)).then(|| open.unreleased())
+                (is_read && open.awaits_release(log)).then(|| unreleased(&open.interest))
             });
             self.end_hold(core, hold.transaction);
         }

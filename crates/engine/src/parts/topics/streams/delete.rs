@@ -72,7 +72,14 @@ impl Stream {
         let Some(mut job) = self.deleting.take_if(is_durable) else {
             return;
         };
-        let result = job.scan.step(&job.interest, cx.source).and_then(|page| {
+        // A withheld record must not be judged: a rollback may bring back one that does not match.
+        let waiting = job.scan.waits_until(cx, &job.interest);
+        if let Ok(deadline @ Some(_)) = waiting {
+            self.wake_by(deadline);
+            return self.deleting = Some(job);
+        }
+        let page = waiting.and_then(|_| job.scan.step(&job.interest, cx.source));
+        let result = page.and_then(|page| {
             page.iter().try_for_each(|record| {
                 let deleted = cx.delete_unchanged(record, Deleted)?;
                 job.scan.stats.records_deleted += u64::from(deleted.is_some());

@@ -15,6 +15,7 @@ use atmiq_proto::{
     wire::{AckRun, Events, StreamReply, request},
 };
 
+pub(super) use self::query::unreleased;
 use self::{delete::Deleting, leases::Consumer, subscription::Open};
 use super::{AT_ONCE, Context, Log, Role, access::check_name, log::Writer};
 use crate::{

@@ -1,15 +1,15 @@
 //! Reading keyed topics as they stood at one position, a page at a time.
 
-use std::collections::VecDeque;
+use std::{collections::VecDeque, time::Duration};
 
 use atmiq_proto::{
     format::record::{Ordering, SortKey},
-    model::{ErrorKind, Name, Query, Result, Serial, Stats, invalid},
+    model::{Error, ErrorKind, Name, Query, Result, Serial, Stats, invalid},
 };
 
 use crate::{
-    core::Core,
-    parts::topics::{Context, Entry, Interest, ORIGIN, TopicId, publish::not_keyed},
+    core::{Core, Tick},
+    parts::topics::{Context, Entry, Interest, Log, ORIGIN, TopicId, publish::not_keyed},
     record::BodySource,
 };
 
@@ -19,9 +19,15 @@ const BYTES_PER_STEP: usize = 1 << 20;
 /// For the sort keys of one ordered query.
 const MAX_SORT_BYTES: usize = 64 << 20;
 
-/// A pass over records. End it with [`Log::close_snapshot`](super::Log::close_snapshot).
+/// How long a scan waits for withheld entries. That is time enough for the resolvers to take over
+/// from a stalled client, or to confirm after a start.
+const RELEASE_WAIT: Duration = Duration::from_secs(3);
+
+/// A pass over records. End it with [`Log::close_snapshot`].
 pub(super) struct Scan {
     pub as_of: Serial,
+    /// When it stops waiting for a release.
+    deadline: Tick,
     topics: Vec<TopicId>,
     after: Serial,
     keys: Vec<String>,
@@ -40,6 +46,7 @@ impl Scan {
         Ok(Self {
             topics: topics.map(|topic| topic.id).collect(),
             as_of: cx.log.open_snapshot(),
+            deadline: cx.core.now.tick.after(RELEASE_WAIT),
             after: ORIGIN,
             keys,
             keys_done: 0,
@@ -49,6 +56,19 @@ impl Scan {
 
     pub fn is_over(&self) -> bool {
         self.topics.is_empty()
+    }
+
+    /// Whether it would read a record that is withheld, or one that is built on it.
+    pub fn awaits_release(&self, log: &Log, interest: &Interest) -> bool {
+        (log.holds.position_for(interest)).is_some_and(|held| held < self.as_of)
+    }
+
+    /// Gives `None` if it may begin, and fails once it has waited too long.
+    pub fn waits_until(&self, cx: &Context, interest: &Interest) -> Result<Option<Tick>> {
+        match self.awaits_release(cx.log, interest) {
+            true if self.deadline <= cx.core.now.tick => Err(unreleased(interest)),
+            waits => Ok(waits.then_some(self.deadline)),
+        }
     }
 
     /// The records of the next page that pass `interest`.
@@ -80,6 +100,15 @@ impl Scan {
         self.stats.matches += page.len() as u64;
         Ok(page)
     }
+}
+
+/// The end of a scan that can wait no longer.
+pub(crate) fn unreleased(interest: &Interest) -> Error {
+    ErrorKind::Busy.because(format!(
+        "topic {} has publishes that wait for their transaction's database; see `atmiq tx list`, \
+         and try again",
+        interest.describe()
+    ))
 }
 
 fn is_enough(page: &[Entry]) -> bool {

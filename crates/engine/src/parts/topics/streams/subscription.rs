@@ -20,10 +20,6 @@ use crate::{
 /// Between `persisted` acks that come with no message.
 const QUIET_REPORTS: Duration = Duration::from_secs(1);
 
-/// How long a query, or the end of a replay, waits for withheld entries. That is time enough for
-/// the resolvers to take over from a stalled client, or to confirm after a start.
-const RELEASE_WAIT: Duration = Duration::from_secs(3);
-
 pub struct Open {
     pub interest: Interest,
     /// All up to here has been sent or passed over. `None` for a query alone.
@@ -39,8 +35,6 @@ pub struct Open {
     /// Until the log has passed the time that it starts at.
     not_before: Option<Timestamp>,
     replay_end: Option<Serial>,
-    /// When it stops waiting for a release.
-    deadline: Tick,
     reported: Option<(Serial, Tick)>,
 }
 
@@ -88,7 +82,6 @@ impl Open {
                 _ => None,
             },
             replay_end,
-            deadline: cx.core.now.tick.after(RELEASE_WAIT),
             reported: None,
         })
     }
@@ -121,21 +114,8 @@ impl Open {
         loss(topic, &self.interest, position, self.not_before)
     }
 
-    /// Whether its query would read a record that is withheld, or one that is built on it.
     pub fn awaits_release(&self, log: &Log) -> bool {
-        self.selection.as_ref().is_some_and(|selection| {
-            let held = log.holds.position_for(&self.interest);
-            held.is_some_and(|held| held < selection.scan.as_of)
-        })
-    }
-
-    /// The end of a query that can wait no longer.
-    pub fn unreleased(&self) -> Error {
-        ErrorKind::Busy.because(format!(
-            "topic {} has publishes that wait for their transaction's database; see `atmiq tx list`, \
-             and query again",
-            self.interest.describe()
-        ))
+        (self.selection.as_ref()).is_some_and(|it| it.scan.awaits_release(log, &self.interest))
     }
 
     /// Adds at most a page to `out`. Gives when it has more to do, if not only after a commit.
@@ -161,15 +141,7 @@ impl Open {
             out.extend(self.read(cx, entry));
         }
         self.position = Some(position);
-        // What follows withheld entries will be live, if they are long in coming.
-        let is_held = end < cx.log.durable_head() && position >= end;
         let mut wake_at = (position < end).then_some(AT_ONCE);
-        if is_held && self.replay_end > Some(position) {
-            match self.deadline <= now.tick {
-                true => self.replay_end = Some(position),
-                false => wake_at = Some(self.deadline),
-            }
-        }
         out.extend(self.complete_replay(cx, |end| position >= end));
         if self.asked.acks.has(Acks::PERSISTED)
             && self.reported.is_none_or(|(last, _)| last < position)
@@ -204,11 +176,10 @@ impl Open {
     }
 
     fn step_query(&mut self, cx: &mut Context, out: &mut Vec<Event>) -> Result<Option<Tick>> {
-        if self.awaits_release(cx.log) {
-            return match self.deadline <= cx.core.now.tick {
-                true => Err(self.unreleased()),
-                false => Ok(Some(self.deadline)),
-            };
+        if let Some(selection) = &self.selection
+            && let Some(deadline) = selection.scan.waits_until(cx, &self.interest)?
+        {
+            return Ok(Some(deadline));
         }
         let is_durable = |selection: &&mut Selection| selection.scan.as_of <= cx.log.durable_head();
         let Some(selection) = self.selection.as_mut().filter(is_durable) else {

@@ -6,6 +6,7 @@
 
 static void start_with_fields(void)
 {
+    setenv("NDRX_ULOG", ".", 1);
     start_daemon(NULL);
     use_table();
 }
@@ -69,9 +70,31 @@ TEST(fml_is_noted_only_where_it_was_a_type_of_its_own)
     CHECK_CONTAINS(notices(), "FML and FML32 are one type");
 }
 
-TEST(a_program_that_has_turned_them_off_gets_none)
+TEST(a_program_that_was_written_for_atmiq_leaves_no_ulog)
 {
     start_daemon(NULL);
+    unsetenv("NDRX_HOME");
+    unsetenv("NDRX_CONFIG");
+    OK(put_with("Q", "a", CTL(.flags = TPQTOP), 0));
+    GETS(get_waiting("Q"), "a");
+    CHECK_TEXT(RUNS("find . -name 'ULOG*'"), "");
+}
+
+TEST(a_program_from_a_stand_in_needs_no_variable_to_get_them)
+{
+    write_file("sum.c", "#include <ubf.h>\n#include <ubf.h>\n"
+                        "int main(void) { return !Bboolev(Balloc(1, 8), Bboolco(\"9223372036854775807 + 1\")); }\n");
+    const char *builds[] = {ENDUROX "CFLAGS=-fvisibility=hidden buildclient -f sum.c", TUXEDO "buildclient -f sum.c"};
+    for (size_t i = 0; i < COUNT(builds); i++) {
+        RUNS(builds[i]);
+        RUNS("./a.out");
+        CHECK_CONTAINS(notices(), "does not wrap");
+    }
+}
+
+TEST(a_program_that_has_turned_them_off_gets_none)
+{
+    start_with_fields();
     setenv("ATMIQ_NOTICES", "off", 1);
     OK(put_with("Q", "a", CTL(.flags = TPQTOP), 0));
     GETS(get("Q"), "a");

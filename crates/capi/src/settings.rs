@@ -4,11 +4,18 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use atmiq_client::{transport::fork::ForkSafe, xatmi::ulog::report};
+use atmiq_client::{
+    transport::fork::ForkSafe,
+    xatmi::{notices, ulog::report},
+};
 use atmiq_proto::{
     format::text::ini::globals_of_environment,
     model::{ErrorKind, Result},
 };
+
+unsafe extern "C" {
+    safe fn atmiq_private_has_moved_sources() -> bool;
+}
 
 static IS_LOADED: AtomicBool = AtomicBool::new(false);
 
@@ -19,6 +26,7 @@ pub(super) fn load() -> Result<()> {
     if IS_LOADED.load(Ordering::Acquire) {
         return Ok(());
     }
+    notices::HAS_MOVED_SOURCES.store(atmiq_private_has_moved_sources(), Ordering::Relaxed);
     let globals = globals_of_environment().map_err(|cause| {
         let error = ErrorKind::Protocol.because(format!("NDRX_CCONFIG: {cause}"));
         if !HAS_FAILED.swap(true, Ordering::Relaxed) {

@@ -69,6 +69,14 @@ bool atmiq_private_has_tuxedo_sources(void)
     return &atmiq_tuxedo_sources != NULL;
 }
 
+/* The <ubf.h> of the stand-ins for NDRX_HOME and TUXDIR defines it. */
+__attribute__((weak)) extern int atmiq_moved_sources;
+
+bool atmiq_private_has_moved_sources(void)
+{
+    return &atmiq_moved_sources != NULL || atmiq_private_has_tuxedo_sources();
+}
+
 const char *atmiq_private_built_resource(void)
 {
     return atmiq_built_resource;

@@ -99,6 +99,7 @@ impl Header {
         config.export.include = self.extra_types.iter().map(|&name| name.into()).collect();
         config.export.exclude = vec![
             "atmiq_private_built_resource".into(),
+            "atmiq_private_has_moved_sources".into(),
             "atmiq_private_has_tuxedo_sources".into(),
             "atmiq_private_is_logged".into(),
             "atmiq_private_userlog".into(),

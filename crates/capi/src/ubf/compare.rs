@@ -2,7 +2,6 @@
 
 use std::ffi::{c_char, c_int};
 
-use atmiq_client::xatmi::notices;
 use atmiq_proto::{
     format::{
         expression::Patterns,
@@ -52,7 +51,7 @@ pub(super) unsafe fn find_occurrence(
                 Ok(value.compare(&wanted, rules.double_tolerance)?.is_eq())
             })
         };
-        notices::note_arithmetic();
+        super::note_arithmetic();
         Ok(found? as BFLDOCC)
     })
 }
@@ -73,7 +72,7 @@ pub(super) unsafe fn compare([first, second]: [*const UBFH; 2], rules: &Rules) -
         // SAFETY: the caller's contract is this function's.
         let (first, second) = unsafe { (view(first)?, view(second)?) };
         let order = first.compare(second, rules.double_tolerance)?;
-        notices::note_arithmetic();
+        super::note_arithmetic();
         Ok(order as c_int)
     })
 }

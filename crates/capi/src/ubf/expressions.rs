@@ -7,7 +7,7 @@ use std::{
     sync::Arc,
 };
 
-use atmiq_client::{transport::fork::ForkSafe, xatmi::notices};
+use atmiq_client::transport::fork::ForkSafe;
 use atmiq_proto::{
     format::{
         expression::{
@@ -64,7 +64,7 @@ pub unsafe extern "C" fn Bboolev(buffer: *const UBFH, tree: *const c_char) -> c_
         let tree = TREES.with(|trees| trees.get(&tree.addr()).cloned());
         let tree = tree.ok_or_else(unknown_tree)?;
         let holds = tree.holds(&buffer)?;
-        notices::note_arithmetic();
+        super::note_arithmetic();
         Ok(holds.into())
     })
 }

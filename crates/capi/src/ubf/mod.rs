@@ -16,5 +16,11 @@ mod write;
 
 pub(crate) use names::{id_of, names};
 
+/// The settings say whether notices are wanted, and where they go.
+fn note_arithmetic() {
+    let _ = crate::settings::load();
+    atmiq_client::xatmi::notices::note_arithmetic();
+}
+
 // Bfind hands C a pointer to a stored value.
 const _: () = assert!(cfg!(target_endian = "little") && size_of::<std::ffi::c_long>() == 8);

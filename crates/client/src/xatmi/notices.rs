@@ -1,5 +1,5 @@
 //! Where atmiq gives another result than a program's own product and no call fails, the program's
-//! ULOG says so, once for each process.
+//! ULOG says so, once for each process. A program that was written for atmiq is left alone.
 
 use std::{
     env,
@@ -12,6 +12,17 @@ use super::ulog::userlog;
 
 /// Set to "off" once the differences have been looked into.
 const SWITCH: &str = "ATMIQ_NOTICES";
+/// Enduro/X's programs run with one of these, whatever headers they were built with.
+const SITE_VARIABLES: [&str; 4] = ["NDRX_HOME", "NDRX_CONFIG", "NDRX_CCONFIG", "NDRX_ULOG"];
+
+/// Whether the program was built with the headers that stand in for another product's.
+pub static HAS_MOVED_SOURCES: AtomicBool = AtomicBool::new(false);
+
+fn are_wanted() -> bool {
+    let is_set = |name: &&str| env::var_os(name).is_some();
+    env::var_os(SWITCH).is_none_or(|value| value != "off")
+        && (HAS_MOVED_SOURCES.load(Relaxed) || SITE_VARIABLES.iter().any(is_set))
+}
 
 pub struct Notice {
     text: &'static str,
@@ -92,7 +103,7 @@ impl Notice {
         if applies
             && !self.is_given.load(Relaxed)
             && !self.is_given.swap(true, Relaxed)
-            && env::var_os(SWITCH).is_none_or(|value| value != "off")
+            && are_wanted()
         {
             let line = format!("atmiq differs: {} ({SWITCH}=off hides this)", self.text);
             // If the ULOG cannot be written, the line goes to standard error.

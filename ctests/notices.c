@@ -92,6 +92,17 @@ TEST(a_program_from_a_stand_in_needs_no_variable_to_get_them)
     }
 }
 
+TEST(a_comment_that_ends_a_value_of_an_ini_file_is_noted)
+{
+    setenv("NDRX_CCONFIG", "app.ini", 1);
+    write_file("app.ini", "# site\n[@global] # all\nA=x#y\nB=\"x #y\"\n");
+    join(SPAWN(CHECK_EQ(tptoutget(), 30)));
+    CHECK_TEXT(notices(), "");
+    write_file("app.ini", "[@global]\nA=x #y\n");
+    join(SPAWN(CHECK_EQ(tptoutget(), 30)));
+    CHECK_CONTAINS(notices(), "may keep the rest of the line");
+}
+
 TEST(a_program_that_has_turned_them_off_gets_none)
 {
     start_with_fields();

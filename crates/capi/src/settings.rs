@@ -47,5 +47,6 @@ pub(super) fn load() -> Result<()> {
     for warning in globals.warnings.iter().filter(|_| is_first) {
         report(warning);
     }
+    notices::INI_COMMENT.give_if(globals.has_comment);
     Ok(())
 }

@@ -86,6 +86,9 @@ notices! {
     SERVICE_SETTINGS:
         "UBBCONFIG and ndrxconfig.xml are not read: this server's services have no AUTOTRAN, \
          SVCTIMEOUT, PRIO or routing";
+    INI_COMMENT:
+        "NDRX_CCONFIG: a value of [@global] ends at a # or ; that follows a blank; Enduro/X may \
+         keep the rest of the line";
     THREAD_HOOKS:
         "this server was built with -t, but has no dispatch threads: tpsvrthrinit, or the tpopen \
          of its default, runs only if the server's own tpsvrinit calls it";

@@ -27,6 +27,7 @@ pub struct Line {
     file: Rc<Path>,
     number: usize,
     pub text: Vec<u8>,
+    had_comment: bool,
 }
 
 impl Line {
@@ -80,10 +81,12 @@ impl Ini {
     pub fn add(&mut self, path: &Path, bytes: &[u8]) -> Result<(), FileError> {
         let (file, earlier) = (Rc::<Path>::from(path), self.sections.len());
         for (number, text) in numbered_lines(&normalize(bytes)) {
+            let kept = without_comment(text);
             let line = Line {
                 file: Rc::clone(&file),
                 number,
-                text: trim(without_comment(text)).to_vec(),
+                text: trim(kept).to_vec(),
+                had_comment: kept.len() < text.len(),
             };
             match (&line.text[..], self.sections[earlier..].last_mut()) {
                 ([], _) => {}

@@ -141,6 +141,8 @@ pub struct Globals {
     pub variables: Vec<(OsString, OsString)>,
     /// Names that match nothing. Enduro/X loads such files, so they are not refused.
     pub warnings: Vec<String>,
+    /// Whether a comment ended one of the values.
+    pub has_comment: bool,
 }
 
 /// The `[@global]` sections of the files that `NDRX_CCONFIG` and its kin name.
@@ -175,6 +177,7 @@ pub(super) fn globals(environment: Environment) -> Result<Globals, FileError> {
         if !winner.is_some_and(|&(last, _)| std::ptr::eq(last, line)) {
             continue;
         }
+        globals.has_comment |= line.had_comment;
         let Expanded { text, unset } = variables.value(line, name)?;
         let warning = |unset| line.error(None, format!("{unset} is not set, and counts as empty"));
         (globals.warnings).extend(unset.map(|unset| warning(unset).to_string()));

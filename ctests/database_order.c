@@ -134,12 +134,14 @@ TEST(messages_and_publishes_wait_through_a_restart_for_a_database_that_is_down)
     for (int restarts = 0; restarts < 2; restarts++) {
         HOLDS("DONE", "");
         HOLDS("JOBS", "");
-        CHECK_TEXT(news(), "");
+        CHECK_CONTAINS(command("tx list --json"), "\"publishes\": 1");
         CHECK_CONTAINS(command("tx list"), "QSPACE/JOBS +0 -1, QSPACE/DONE +1 -0");
         kill_daemon();
         start_daemon(NULL);
     }
+    pid_t reader = SPAWN(CHECK_TEXT(news(), "opened\n"); CHECK_TEXT(sql("SELECT n FROM account"), "5"));
     start_postgres();
+    join(reader);
     GETS(get_waiting("DONE"), "done");
     CHECK_TEXT(sql("SELECT n FROM account"), "5");
     kill_daemon();

@@ -44,11 +44,14 @@ impl Core {
         let transaction = self.transactions.joined(caller.session, transaction)?;
         let placed = self.all_or_none(caller, transaction, |core, trial| {
             let trial = Some(core.transaction_id(trial));
-            let enqueue = |(index, message)| {
-                core.enqueue(caller, trial, path, message)
-                    .map_err(|cause| cause.in_batch(index))
-            };
-            messages.into_iter().enumerate().map(enqueue).collect()
+            // `collect` would trim the request's allocation for the reply, and the holes that leaves
+            // are just too small for the next request.
+            let mut placed = Vec::with_capacity(messages.len());
+            for (index, message) in messages.into_iter().enumerate() {
+                let enqueued = core.enqueue(caller, trial, path, message);
+                placed.push(enqueued.map_err(|cause| cause.in_batch(index))?);
+            }
+            Ok(placed)
         });
         if let (Err(_), Lookup::Creatable(_)) = (&placed, lookup)
             && let Ok(made) = self.catalog.existing_queue(path)

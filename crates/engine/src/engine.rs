@@ -122,7 +122,11 @@ impl Engine {
         now: Now,
         source: &mut dyn BodySource,
     ) {
-        self.advance(now, source);
+        // The last step ended settled, so most requests need only the new time.
+        match self.next_deadline() {
+            Some(deadline) if deadline <= now.tick => self.advance(now, source),
+            _ => self.core.advance(now),
+        }
         let to = ReplyTo {
             session: caller.session,
             call,

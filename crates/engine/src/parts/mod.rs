@@ -31,7 +31,8 @@ pub(crate) trait Part {
     /// The store has been read, or the configuration has changed.
     fn configure(&mut self, core: &mut Core, is_start: bool) {}
 
-    /// Does what has fallen due. It runs before every request.
+    /// Does what has fallen due. It runs before each batch is taken, and before a request if
+    /// any deadline has passed.
     fn advance(&mut self, core: &mut Core) {}
 
     /// When it next has work, which may be `now`.

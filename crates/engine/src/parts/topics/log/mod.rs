@@ -217,6 +217,9 @@ impl Context<'_> {
     /// what to tell the reader of each.
     pub fn note_damage(&mut self) -> Vec<Error> {
         let rows = self.source.take_passed_over();
+        if rows.is_empty() {
+            return Vec::new();
+        }
         let describe = |row: PassedOver| {
             let topic = row.owner.and_then(|id| self.log.topics.find_name(id));
             let problem = format!(

@@ -108,12 +108,7 @@ pub(crate) fn handle(
             return Ok(Reply::Begun(core.transaction_id(serial)));
         }
         (Working, Suspend { may_migrate }) if role == Some(Role::Active) => {
-            let role = if may_migrate {
-                Role::Migrating
-            } else {
-                Role::Suspended
-            };
-            core.set_role(serial, session, role);
+            core.set_role(serial, session, Role::suspended(may_migrate));
             XA_OK
         }
         (Working, End) if role.is_some() => {

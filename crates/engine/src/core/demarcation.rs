@@ -76,12 +76,7 @@ pub(crate) fn suspend(
         .transactions
         .directed_by(session, id, ErrorKind::TransactionEnded)?;
     core.transaction_mut(serial).abort_only |= abort_only;
-    let role = if may_migrate {
-        Role::Migrating
-    } else {
-        Role::Suspended
-    };
-    core.set_role(serial, session, role);
+    core.set_role(serial, session, Role::suspended(may_migrate));
     Ok(Reply::Done)
 }
 

@@ -34,6 +34,11 @@ pub(crate) fn cost_of_row(size: usize) -> u64 {
     size + size.min(PAGE) + size / 64 + 1024
 }
 
+/// The same for a record that is kept as JSON, which takes up to four characters for a byte.
+pub(crate) fn cost_of_json_row(size: usize) -> u64 {
+    cost_of_row(4 * size)
+}
+
 #[derive(Default)]
 pub(crate) struct Disk {
     /// `None` for a store that cannot hold room.
@@ -133,8 +138,7 @@ impl Core {
             },
             Load::Queue(_) | Load::Nothing | Load::Metered | Load::Content(_) => return Ok(()),
         };
-        // JSON takes up to four characters for a byte.
-        self.check_disk_room(cost_of_row(4 * size))
+        self.check_disk_room(cost_of_json_row(size))
     }
 
     /// Secures what it takes to end a transaction that holds more than the reserve can remove.

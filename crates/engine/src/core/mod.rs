@@ -48,7 +48,7 @@ pub(crate) use self::{
     branch::{Branch, BranchState},
     catalog::{Catalog, Lookup, QueueSpace, unknown_short_name},
     definition::{Definition, DefinitionRecord},
-    disk::{RESERVED_REMOVALS, cost_of_row},
+    disk::{RESERVED_REMOVALS, cost_of_json_row, cost_of_row},
     event::{Cause, Event},
     invariants::check_invariants,
     queue::Queue,

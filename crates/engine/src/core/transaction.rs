@@ -21,6 +21,15 @@ pub(crate) enum Role {
     Ended,
 }
 
+impl Role {
+    pub fn suspended(may_migrate: bool) -> Self {
+        match may_migrate {
+            true => Self::Migrating,
+            false => Self::Suspended,
+        }
+    }
+}
+
 #[derive(Clone, Copy)]
 pub(crate) struct Member {
     /// `None` once the session has gone.

@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     StateRecord,
-    core::{Core, cost_of_row},
+    core::{Core, cost_of_json_row},
 };
 
 /// A larger call waits in memory only, since its record would not be small.
@@ -97,8 +97,7 @@ impl Call {
     /// On a full disk it stays in memory.
     pub fn store(&mut self, core: &mut Core, serial: Serial) {
         let len = self.request.data.len();
-        // JSON takes up to four characters for a byte.
-        let cost = cost_of_row(4 * weight(Some(&self.request)));
+        let cost = cost_of_json_row(weight(Some(&self.request)));
         let is_due = self.is_queued() && self.is_at_risk() && len <= LARGEST_STORED;
         if is_due && core.check_disk_room(cost).is_ok() {
             self.is_stored = true;

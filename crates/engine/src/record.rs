@@ -304,6 +304,11 @@ fn cost_of_listing(enqueued: &[Serial], dequeued: &[Serial]) -> u64 {
 pub trait BodySource: LogSource {
     /// Fails with `Damaged` if this body is lost, or `Storage` if a later try may work.
     fn body(&mut self, message: Serial) -> Result<Body>;
+
+    /// The same, or `None` if that would mean waiting for a disk or a network.
+    fn body_at_hand(&mut self, message: Serial) -> Option<Result<Body>> {
+        Some(self.body(message))
+    }
 }
 
 /// The small records that the engine keeps in memory, each under a key of its own.

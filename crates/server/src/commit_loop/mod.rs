@@ -18,7 +18,7 @@ use atmiq_proto::{
     model::{ErrorKind, Principal, Result},
     wire,
 };
-use atmiq_store::{Store, StoreError, Tidying, Wake};
+use atmiq_store::{Store, StoreError, Tidying, Wakeup};
 
 use self::{
     backup::Backups, fencing::Fence, recovery::recover, refusals::RefusalLog,
@@ -210,9 +210,23 @@ impl CommitLoop {
         }
     }
 
-    /// Allows backups. `wake` must lead to a call of [`CommitLoop::commit`].
-    pub fn set_wake(&mut self, wake: Wake) {
-        self.backups.wake = Some(wake);
+    /// Allows work beside the loop. A ring must lead to a call of [`CommitLoop::commit`].
+    pub fn set_wakeup(&mut self, wakeup: Wakeup) {
+        self.backups.wake = Some(Arc::new(move || wakeup.ring()));
+    }
+
+    pub fn is_writing(&self) -> bool {
+        false
+    }
+
+    /// Whether work beside the loop has ended, so that [`CommitLoop::commit`] has something new.
+    pub fn is_ready(&mut self) -> bool {
+        false
+    }
+
+    /// As [`CommitLoop::commit`], but leaves nothing under way or unwritten.
+    pub fn drain(&mut self, now: Now) -> Vec<Output> {
+        self.commit(now)
     }
 
     pub fn reply_was_read(&mut self, receipt: Receipt) {

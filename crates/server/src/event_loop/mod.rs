@@ -21,12 +21,12 @@ use atmiq_proto::{
     model::{Result, Timestamp},
     wire::Reply,
 };
+use atmiq_store::Wakeup;
 use foldhash::{HashMap, HashSet};
 use nix::{
     errno::Errno,
     sys::{
         epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags, EpollTimeout},
-        eventfd::{EfdFlags, EventFd},
         signalfd::SignalFd,
     },
 };
@@ -123,11 +123,9 @@ impl EventLoop {
         if let Some(queue) = listener.notice_queue() {
             epoll.add(queue, EpollEvent::new(EpollFlags::EPOLLIN, NOTICES))?;
         }
-        let wakeup = EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK)?;
+        let wakeup = Wakeup::new()?;
         epoll.add(&wakeup, EpollEvent::new(BY_EDGE, BACKUP))?;
-        commit_loop.set_wake(Arc::new(move || {
-            let _ = wakeup.write(1);
-        }));
+        commit_loop.set_wakeup(wakeup);
         let (requests, replies) = serving::budgets(commit_loop.max_frame_len());
         listener.file.set_shared(commit_loop.admits_other_users());
         Ok(Self {

@@ -1,5 +1,7 @@
 //! What the engine keeps in a store.
 
+pub(crate) mod form;
+
 use std::sync::Arc;
 
 use atmiq_proto::{
@@ -78,7 +80,7 @@ pub struct History {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub first_due: Option<Timestamp>,
     /// Set only in the store, from a dequeue until its reader is known to have the message.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(default, skip_serializing_if = "Option::is_none", with = "form")]
     pub delivery: Option<DeliveryId>,
 }
 
@@ -104,7 +106,7 @@ pub struct BranchRecord {
     pub xid: Xid,
     pub state: StoredState,
     pub owner: String,
-    #[serde(default, skip_serializing_if = "Account::is_daemon")]
+    #[serde(default, skip_serializing_if = "Account::is_daemon", with = "form")]
     pub account: Account,
     pub began_at: Timestamp,
     /// Stored messages that stay hidden until it commits.
@@ -118,6 +120,7 @@ pub struct BranchRecord {
 /// What format 1 kept in a branch's record. Each part now has a record of its own for it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Format1Work {
+    #[serde(with = "form")]
     pub publications: Vec<Publication>,
     pub bookmarks: Vec<BookmarksRecord>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -130,7 +133,7 @@ pub struct DecisionRecord {
     pub serial: Serial,
     pub commit: bool,
     pub owner: String,
-    #[serde(default, skip_serializing_if = "Account::is_daemon")]
+    #[serde(default, skip_serializing_if = "Account::is_daemon", with = "form")]
     pub account: Account,
     pub began_at: Timestamp,
     pub participants: Vec<Standing>,
@@ -179,8 +182,10 @@ impl DecisionRecord {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Standing {
+    #[serde(with = "form")]
     pub participant: Participant,
     /// `None` until it has been given its order.
+    #[serde(with = "form")]
     pub answer: Option<Compliance>,
 }
 

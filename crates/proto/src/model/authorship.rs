@@ -1,8 +1,7 @@
 //! What the daemon remembers of a name's recent writes, for a publisher whose reply was lost.
 //!
 //! A sequence id that the name has passed does not show that a write arrived, since another
-//! client may have used the name. So the daemon keeps who wrote each run of ids. All of this is
-//! stored as JSON.
+//! client may have used the name. So the daemon keeps who wrote each run of ids.
 
 use serde::{Deserialize, Serialize};
 
@@ -15,11 +14,11 @@ const MAX_EARLIER_RUNS: usize = 8;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Outcomes {
     /// Rising sequence ids.
-    refused: Vec<u64>,
+    pub refused: Vec<u64>,
     /// Why the first of them were refused.
-    causes: Vec<Error>,
+    pub causes: Vec<Error>,
     /// Set for a delete, which has a frame to itself.
-    stats: Option<Stats>,
+    pub stats: Option<Stats>,
 }
 
 impl Outcomes {
@@ -59,24 +58,24 @@ pub enum Author {
 
 /// Who wrote a run of sequence ids, and what its last frame held.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-struct Signature {
-    author: Author,
-    frame_from: u64,
-    digest: u32,
+pub struct Signature {
+    pub author: Author,
+    pub frame_from: u64,
+    pub digest: u32,
 }
 
 /// The ids after those of the run before it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-struct Run {
-    signature: Signature,
-    through: u64,
-    outcomes: Outcomes,
+pub struct Run {
+    pub signature: Signature,
+    pub through: u64,
+    pub outcomes: Outcomes,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Authorship {
-    earlier: Vec<Run>,
-    latest: Signature,
+    pub earlier: Vec<Run>,
+    pub latest: Signature,
 }
 
 impl Numbered {

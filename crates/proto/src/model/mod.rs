@@ -15,7 +15,7 @@ mod time;
 mod topic;
 
 pub use self::time::{Timestamp, When, calendar, parse_time, rfc3339};
-pub use authorship::{Author, Authorship, Outcomes};
+pub use authorship::{Author, Authorship, Outcomes, Run, Signature};
 pub use dialect::{Dialect, Rules};
 pub use error::{Error, ErrorKind, Result, invalid};
 pub use feed::{Feed, FeedTarget};

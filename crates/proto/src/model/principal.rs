@@ -2,13 +2,10 @@
 
 use std::fmt;
 
-use serde::{Deserialize, Serialize};
-
 use super::Name;
 
 /// Who a client has proved to be.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Principal {
     /// As the kernel knew it when it connected.
     Local {
@@ -45,8 +42,7 @@ impl fmt::Display for Principal {
 }
 
 /// The owner of a transaction, a publisher's name or the like.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Account {
     /// The daemon itself, its own user, or root.
     #[default]

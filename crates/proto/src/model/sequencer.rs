@@ -97,7 +97,6 @@ pub struct SequencerCounters {
     /// Moved to the error queue.
     pub failed: u64,
     /// Taken although a different message had the same control id or number.
-    #[serde(default)]
     pub reused: u64,
 }
 

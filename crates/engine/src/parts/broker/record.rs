@@ -7,15 +7,19 @@ use atmiq_proto::{
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
+use crate::record::form;
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ClientRecord {
     pub(super) id: Name,
     /// Its owner, as last seen, unless that is the daemon's own user.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(default, skip_serializing_if = "Option::is_none", with = "form")]
     pub(super) maker: Option<Principal>,
+    #[serde(with = "form")]
     pub(super) settings: NewClient,
     pub(super) ends_on_disconnect: bool,
     pub(super) share_limit: Option<u32>,
+    #[serde(with = "form")]
     pub(super) subscriptions: Vec<EventSubscription>,
     pub(super) infoset: Bytes,
 }

@@ -3,7 +3,7 @@
 use atmiq_proto::model::{Incident, Name, SequencerCounters, Serial, Thread, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use crate::config::Cycle;
+use crate::{config::Cycle, record::form};
 
 /// A number, counted on past each wrap of its stream's counter.
 pub(super) type Position = u128;
@@ -24,7 +24,7 @@ pub struct SequencerRecord {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Item {
-    Counters(SequencerCounters),
+    Counters(#[serde(with = "form")] SequencerCounters),
     Stream(StreamRecord),
     GivenUp {
         stream: String,
@@ -34,7 +34,7 @@ pub(super) enum Item {
     Held(Held),
     Due(Due),
     Seen(Seen),
-    Incident(Order, Incident),
+    Incident(Order, #[serde(with = "form")] Incident),
     Outbound {
         party: String,
         next: u64,
@@ -66,6 +66,7 @@ pub(super) struct Cursor {
 pub(super) struct Held {
     pub message: Serial,
     pub stream: String,
+    #[serde(with = "form")]
     pub thread: Thread,
     pub position: Position,
     pub control_id: Option<String>,

@@ -18,6 +18,7 @@ use super::{
 use crate::{
     StateRecord,
     core::{Core, cost_of_json_row},
+    record::form,
 };
 
 /// A larger call waits in memory only, since its record would not be small.
@@ -55,6 +56,7 @@ pub(crate) enum Notice {
 pub struct CallRecord {
     pub serial: Serial,
     pub service: Name,
+    #[serde(with = "form")]
     pub request: Content,
     pub sender: String,
     pub priority: Priority,

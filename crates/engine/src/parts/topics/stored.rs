@@ -10,7 +10,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::{Entry, Interest, TopicId, log::ORIGIN};
-use crate::core::cost_of_row;
+use crate::{core::cost_of_row, record::form};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TopicRecord {
@@ -78,10 +78,11 @@ pub struct PublisherRecord {
     pub sequence: u64,
     /// Its last entry.
     pub position: Option<Serial>,
+    #[serde(with = "form")]
     pub outcomes: Outcomes,
-    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(default, skip_serializing_if = "is_default", with = "form")]
     pub history: Authorship,
-    #[serde(default, skip_serializing_if = "Account::is_daemon")]
+    #[serde(default, skip_serializing_if = "Account::is_daemon", with = "form")]
     pub account: Account,
 }
 
@@ -90,11 +91,12 @@ pub struct FeedRecord {
     pub handle: Serial,
     /// Set for one from the configuration.
     pub name: Option<Name>,
+    #[serde(with = "form")]
     pub feed: Feed,
     /// Set while it has not delivered all that came after this position.
     pub behind: Option<Serial>,
     /// Whose rights it runs with, unless they are the daemon's own.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(default, skip_serializing_if = "Option::is_none", with = "form")]
     pub maker: Option<Principal>,
     /// False for one of format 1, whose pattern for topics matches bytes.
     #[serde(default)]
@@ -106,7 +108,7 @@ pub struct BookmarksRecord {
     pub key: BookmarkKey,
     pub version: u64,
     pub value: Bytes,
-    #[serde(default, skip_serializing_if = "Account::is_daemon")]
+    #[serde(default, skip_serializing_if = "Account::is_daemon", with = "form")]
     pub account: Account,
 }
 
@@ -114,6 +116,7 @@ pub struct BookmarksRecord {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct TopicWork {
     /// Each with its key worked out, and whether it was posted as an event.
+    #[serde(with = "form")]
     pub publications: Vec<(Publication, bool)>,
     pub bookmarks: Vec<BookmarksRecord>,
     /// From then on it is stored.

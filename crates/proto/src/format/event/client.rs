@@ -1,4 +1,4 @@
-//! What a client asks for. The daemon stores both as JSON, so their shape is part of its format.
+//! What a client asks for.
 
 use serde::{Deserialize, Serialize};
 
@@ -17,7 +17,6 @@ pub struct EventSubscription {
     pub type_name: String,
     pub filter: Option<String>,
     /// False for one of format 1, whose patterns match bytes.
-    #[serde(default)]
     pub matches_characters: bool,
 }
 

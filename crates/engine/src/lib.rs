@@ -37,7 +37,9 @@ pub use self::{
     },
     engine::Engine,
     parts::services::CallRecord,
-    parts::topics::{Entry, EntryKind, LogSource, Mark, TopicId, TopicRecord},
+    parts::topics::{
+        Entry, EntryKind, LogSource, Mark, PageLimit, RecordVersion, TopicId, TopicRecord,
+    },
     record::{
         Body, BodySource, BranchRecord, Change, DecisionRecord, Header, History, Meta, QueueId,
         QueueRecord, Record, SpaceRecord, Standing, StateRecord, StoredState, WithheldRecord,

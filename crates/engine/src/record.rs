@@ -246,8 +246,6 @@ pub enum Change {
         serial: Serial,
         kept_until: Option<Serial>,
     },
-    /// Deletes the records that were kept until this position or an earlier one.
-    PurgeRecords(Serial),
 }
 
 impl Change {
@@ -278,8 +276,7 @@ impl Change {
             | Self::DeleteBranch(_)
             | Self::DeleteDecision(_)
             | Self::DeleteState(_)
-            | Self::TrimLog { .. }
-            | Self::PurgeRecords(_) => 0,
+            | Self::TrimLog { .. } => 0,
         }
     }
 

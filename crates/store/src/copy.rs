@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use atmiq_engine::{Change, PassedOver, Record, StateRecord};
+use atmiq_engine::{Change, PageLimit, PassedOver, Record, RecordVersion, StateRecord};
 use atmiq_proto::model::{ErrorKind, Serial};
 
 use crate::{
@@ -150,15 +150,25 @@ fn walk(store: &mut dyn Store, visit: &mut dyn FnMut(Change) -> Result<()>) -> R
         let mut after = Serial(0);
         loop {
             let (page, store_again): (_, fn(_) -> _) = match topic {
-                None => (store.entries(None, after)?, Change::AppendEntry),
-                Some(id) => (store.records(id, after, END)?, Change::InsertRecord),
+                None => {
+                    let entries = store.entries(None, after, PageLimit::LARGEST)?.into_iter();
+                    let whole = entries.map(|record| RecordVersion {
+                        record,
+                        until: None,
+                    });
+                    (whole.collect(), Change::AppendEntry)
+                }
+                Some(id) => (
+                    store.records(id, after, END, PageLimit::LARGEST)?,
+                    Change::InsertRecord,
+                ),
             };
             if let Some(row) = store.take_passed_over().first() {
                 return Err(lost("entry", row));
             }
             let Some(last) = page.last() else { break };
-            after = last.serial;
-            for entry in page {
+            after = last.record.serial;
+            for entry in page.into_iter().filter_map(|version| version.as_of(END)) {
                 visit(store_again(Arc::new(entry)))?;
             }
         }

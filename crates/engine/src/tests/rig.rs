@@ -66,8 +66,7 @@ impl Disk {
             Change::AppendEntry(_)
             | Change::TrimLog { .. }
             | Change::InsertRecord(_)
-            | Change::EndRecord { .. }
-            | Change::PurgeRecords(_) => panic!("topics are tested on the real store"),
+            | Change::EndRecord { .. } => panic!("topics are tested on the real store"),
             Change::InsertOutcome(serial) => assert!(self.outcomes.insert(serial)),
             Change::DeleteOutcome(serial) => assert!(self.outcomes.remove(&serial)),
         }
@@ -102,10 +101,10 @@ impl Disk {
 
 /// No test here publishes, so the log is empty.
 impl LogSource for Disk {
-    fn entries(&mut self, _: Option<TopicId>, _: Serial) -> Result<Vec<Entry>> {
+    fn entries(&mut self, _: Option<TopicId>, _: Serial, _: PageLimit) -> Result<Vec<Entry>> {
         Ok(Vec::new())
     }
-    fn marks(&mut self, _: TopicId, _: Serial) -> Result<Vec<Mark>> {
+    fn marks(&mut self, _: TopicId, _: Serial, _: usize) -> Result<Vec<Mark>> {
         Ok(Vec::new())
     }
     fn position_at(&mut self, _: Timestamp) -> Result<Serial> {
@@ -114,13 +113,22 @@ impl LogSource for Disk {
     fn record(&mut self, _: TopicId, _: &str, _: Serial) -> Result<Option<Entry>> {
         Ok(None)
     }
-    fn records(&mut self, _: TopicId, _: Serial, _: Serial) -> Result<Vec<Entry>> {
+    fn records(
+        &mut self,
+        _: TopicId,
+        _: Serial,
+        _: Serial,
+        _: PageLimit,
+    ) -> Result<Vec<RecordVersion>> {
+        Ok(Vec::new())
+    }
+    fn ended(&mut self, _: Serial, _: PageLimit) -> Result<Vec<RecordVersion>> {
         Ok(Vec::new())
     }
     fn record_by_serial(&mut self, _: Serial) -> Result<Option<Entry>> {
         Ok(None)
     }
-    fn expiring(&mut self) -> Result<Vec<Entry>> {
+    fn expiring(&mut self, _: PageLimit) -> Result<Vec<Entry>> {
         Ok(Vec::new())
     }
 }

@@ -7,8 +7,9 @@ mod cluster;
 use std::{path::Path, rc::Rc, sync::Arc};
 
 use atmiq_engine::{
-    Body, BranchRecord, Change, DecisionRecord, Entry, EntryKind, Header, History, Meta, Place,
-    QueueRecord, SpaceRecord, StateRecord, StoredState, TopicRecord, config::StoreUrl,
+    Body, BranchRecord, Change, DecisionRecord, Entry, EntryKind, Header, History, Meta, PageLimit,
+    Place, QueueRecord, RecordVersion, SpaceRecord, StateRecord, StoredState, TopicRecord,
+    config::StoreUrl,
 };
 use atmiq_proto::model::{
     self, BufferType, Content, CorrelationId, Durability, Name, Serial, StoreId, Timestamp,
@@ -172,11 +173,10 @@ impl Author {
                 self.records.push(serial);
                 Change::InsertRecord(Arc::new(self.record(serial)))
             }
-            20 | 21 => Change::EndRecord {
+            20..=22 => Change::EndRecord {
                 serial: take(&mut self.rng, &mut self.records)?,
                 kept_until: self.maybe(|_| serial),
             },
-            22 => Change::PurgeRecords(Serial(self.last - self.rng.i64(0..300))),
             23 => Change::PutState(Arc::new(self.state())),
             24 => Change::DeleteState(self.state().key()),
             25 => Change::PutSpace(SpaceRecord {
@@ -246,19 +246,31 @@ fn agree<T: PartialEq>(
 fn compare_reads(stores: &mut [Box<dyn Store>; 2], author: &mut Author) {
     let (topic, key) = (author.rng.u32(1..5), author.key());
     let (after, as_of) = (author.position(), author.position());
+    let limit = PageLimit::of_rows(author.rng.usize(1..600));
     let which = author.maybe(|_| topic);
-    agree(stores, |s| {
-        all(after, |e: &Entry| e.serial, |at| s.entries(which, at))
-    });
     agree(stores, |s| {
         all(
             after,
             |e: &Entry| e.serial,
-            |at| s.records(topic, at, as_of),
+            |at| s.entries(which, at, limit),
         )
     });
     agree(stores, |s| {
-        let marks = s.marks(topic, after).unwrap().into_iter();
+        all(
+            after,
+            |v: &RecordVersion| v.record.serial,
+            |at| s.records(topic, at, as_of, limit),
+        )
+    });
+    agree(stores, |s| {
+        all(
+            after,
+            |v: &RecordVersion| v.until.unwrap(),
+            |at| s.ended(at, limit),
+        )
+    });
+    agree(stores, |s| {
+        let marks = s.marks(topic, after, limit.rows).unwrap().into_iter();
         marks.map(|m| (m.serial, m.at, m.size)).collect::<Vec<_>>()
     });
     let time = Timestamp::from_unix_micros(as_of.0 / 8);
@@ -266,7 +278,7 @@ fn compare_reads(stores: &mut [Box<dyn Store>; 2], author: &mut Author) {
     agree(stores, |s| s.record(topic, &key, as_of).unwrap());
     agree(stores, |s| s.record(topic, &key, Serial(i64::MAX)).unwrap());
     agree(stores, |s| {
-        s.expiring()
+        s.expiring(limit)
             .unwrap()
             .into_iter()
             .take(4)

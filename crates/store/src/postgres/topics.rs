@@ -1,6 +1,6 @@
 //! Reading the tables of topics: the log, and keyed records.
 
-use atmiq_engine::{Entry, LogSource, Mark, PassedOver, TopicId};
+use atmiq_engine::{Entry, LogSource, Mark, PageLimit, PassedOver, RecordVersion, TopicId};
 use atmiq_proto::model::{Result, Serial, Timestamp};
 
 use super::PostgresStore;
@@ -9,13 +9,18 @@ use crate::{
     rows::{Cell, decode},
 };
 
-/// The first rows of a query, cut off after a mebibyte. `$1` is how many to skip.
+/// The first rows of a query, as far as a limit in `$2` and `$3`. `$1` is how many to skip.
 fn first(table: &str, size: &str, condition: &str, order: &str) -> String {
     format!(
         "SELECT * FROM (SELECT *, sum({size}) OVER (ORDER BY {order}) - {size} AS bytes_before FROM
-            (SELECT * FROM {table} WHERE {condition} ORDER BY {order} OFFSET $1 LIMIT 512) AS listed
-        ) AS summed WHERE bytes_before < 1048576"
+            (SELECT * FROM {table} WHERE {condition} ORDER BY {order} OFFSET $1 LIMIT $2) AS listed
+        ) AS summed WHERE bytes_before < $3::int8"
     )
+}
+
+fn limited<'a>(limit: PageLimit, values: &[Cell<'a>]) -> Vec<Cell<'a>> {
+    let limit = [limit.rows as i64, limit.bytes as i64].map(Cell::from);
+    [&limit, values].concat()
 }
 
 const MARKS: &str = "SELECT serial, topic, kind, at, NULL, NULL, size, mark_checksum FROM log";
@@ -29,6 +34,8 @@ type Decode<T> = fn(&tokio_postgres::Row) -> super::Result<T>;
 
 const MARK: Decode<Mark> = |row| decode::mark(row).map(|(_, mark)| mark);
 const RECORD: Decode<Entry> = |row| decode::record(row).map(|(record, _)| record);
+const VERSION: Decode<RecordVersion> =
+    |row| decode::record(row).map(|(record, until)| RecordVersion { record, until });
 
 impl PostgresStore {
     /// Passes over damage at the start of a page, and ends the page at any other.
@@ -60,24 +67,37 @@ impl PostgresStore {
 }
 
 impl LogSource for PostgresStore {
-    fn entries(&mut self, topic: Option<TopicId>, after: Serial) -> Result<Vec<Entry>> {
+    fn entries(
+        &mut self,
+        topic: Option<TopicId>,
+        after: Serial,
+        limit: PageLimit,
+    ) -> Result<Vec<Entry>> {
         let Some(topic) = topic else {
-            let sql = first("log", "size", "serial > $2", "serial");
-            return self.page(&sql, &[after.into()], decode::entry);
+            let sql = first("log", "size", "serial > $4", "serial");
+            return self.page(&sql, &limited(limit, &[after.into()]), decode::entry);
         };
         let sql = first(
             "log",
             "size",
-            "topic = $3 AND serial + 0 > $2",
+            "topic = $5 AND serial + 0 > $4",
             "serial + 0",
         );
-        self.page(&sql, &[after.into(), topic.into()], decode::entry)
+        self.page(
+            &sql,
+            &limited(limit, &[after.into(), topic.into()]),
+            decode::entry,
+        )
     }
 
-    fn marks(&mut self, topic: TopicId, after: Serial) -> Result<Vec<Mark>> {
-        let rest = "topic = $2 AND serial + 0 > $3 ORDER BY serial + 0 OFFSET $1 LIMIT 8192";
+    fn marks(&mut self, topic: TopicId, after: Serial, rows: usize) -> Result<Vec<Mark>> {
+        let rest = "topic = $2 AND serial + 0 > $3 ORDER BY serial + 0 OFFSET $1 LIMIT $4";
         let sql = format!("{MARKS} WHERE {rest}");
-        self.page(&sql, &[topic.into(), after.into()], MARK)
+        self.page(
+            &sql,
+            &[topic.into(), after.into(), (rows as i64).into()],
+            MARK,
+        )
     }
 
     fn position_at(&mut self, time: Timestamp) -> Result<Serial> {
@@ -92,12 +112,22 @@ impl LogSource for PostgresStore {
         Ok(self.page(RECORD_BY_KEY, &values, RECORD)?.pop())
     }
 
-    fn records(&mut self, topic: TopicId, after: Serial, as_of: Serial) -> Result<Vec<Entry>> {
-        let values = [topic.into(), after.0.into(), as_of.0.into()];
-        let condition = "topic = $2 AND serial + 0 > $3 AND serial + 0 <= $4
-            AND (until IS NULL OR until > $4)";
+    fn records(
+        &mut self,
+        topic: TopicId,
+        after: Serial,
+        through: Serial,
+        limit: PageLimit,
+    ) -> Result<Vec<RecordVersion>> {
+        let values = limited(limit, &[topic.into(), after.into(), through.into()]);
+        let condition = "topic = $4 AND serial + 0 > $5 AND serial + 0 <= $6";
         let sql = first("record", "length(data)", condition, "serial + 0");
-        self.page(&sql, &values, RECORD)
+        self.page(&sql, &values, VERSION)
+    }
+
+    fn ended(&mut self, after: Serial, limit: PageLimit) -> Result<Vec<RecordVersion>> {
+        let sql = first("record", "length(data)", "until > $4", "until");
+        self.page(&sql, &limited(limit, &[after.into()]), VERSION)
     }
 
     fn record_by_serial(&mut self, serial: Serial) -> Result<Option<Entry>> {
@@ -105,11 +135,11 @@ impl LogSource for PostgresStore {
         Ok(self.page(RECORD_BY_SERIAL, &values, RECORD)?.pop())
     }
 
-    fn expiring(&mut self) -> Result<Vec<Entry>> {
+    fn expiring(&mut self, limit: PageLimit) -> Result<Vec<Entry>> {
         let condition = "expires_at IS NOT NULL AND until IS NULL";
         let order = "expires_at, serial + 0";
         let sql = first("record", "length(data)", condition, order);
-        self.page(&sql, &[], RECORD)
+        self.page(&sql, &limited(limit, &[]), RECORD)
     }
 
     fn take_passed_over(&mut self) -> Vec<PassedOver> {

@@ -61,7 +61,6 @@ const META: &str = "UPDATE meta SET store_id = ($1::bytea[])[1], epoch = ($2::in
     forgotten_through = ($3::int8[])[1], checksum = ($4::int8[])[1]";
 const TRIM: &str = "DELETE FROM log
     WHERE topic = ($1::int8[])[1] AND serial + 0 BETWEEN ($2::int8[])[1] AND ($3::int8[])[1]";
-const PURGE: &str = "DELETE FROM record WHERE until <= ($1::int8[])[1]";
 const END_RECORDS: &str = "UPDATE record SET until = ended.until
     FROM unnest($1::int8[], $2::int8[]) AS ended (serial, until)
     WHERE record.serial = ended.serial AND record.serial = ANY($1)";
@@ -112,10 +111,6 @@ impl<'a> Plan<'a> {
                 self.step(TRIM, [values.map(Cell::from).into()]);
             }
             Edit::EndRecord(serial, until) => drop(self.ended.insert(serial, until)),
-            Edit::PurgeRecords(through) => {
-                self.flush();
-                self.step(PURGE, [vec![through.into()]]);
-            }
         }
     }
 

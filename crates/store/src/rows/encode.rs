@@ -22,8 +22,6 @@ pub(crate) enum Edit<'row, 'a> {
     TrimLog([i64; 3]),
     /// A keyed record's serial, and its `until`.
     EndRecord(i64, i64),
-    /// Deletes the keyed records whose `until` is no later than this.
-    PurgeRecords(i64),
 }
 
 /// The checksums are filled in by `put`.
@@ -108,7 +106,6 @@ fn encode_run<'a>(
             Some(Serial(until)) => Edit::EndRecord(serial, until),
             None => Edit::Delete(Table::Record, serial.into()),
         }),
-        Change::PurgeRecords(through) => apply(Edit::PurgeRecords(through.0)),
     }
 }
 

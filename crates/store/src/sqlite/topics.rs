@@ -1,21 +1,20 @@
 //! The tables of topics: the log, and keyed records.
 
-use atmiq_engine::{Entry, LogSource, Mark, PassedOver, TopicId};
+use atmiq_engine::{Entry, LogSource, Mark, PageLimit, PassedOver, RecordVersion, TopicId};
 use atmiq_proto::model::{Result, Serial, Timestamp};
 use rusqlite::Params;
 
 use super::{SqliteStore, read};
 use crate::rows::{Row, damaged, decode};
 
-const PAGE_LEN: usize = 512;
-const PAGE_BYTES: u64 = 1 << 20;
-const MARKS_PER_PAGE: usize = 8192;
+const ONE: PageLimit = PageLimit::of_rows(1);
 
-/// How to fetch a row by its serial, and what it counts toward [`PAGE_BYTES`].
+/// How to fetch a row by its serial, and what it counts toward a page's bytes.
 struct Fetch<T>(&'static str, fn(&T) -> u64);
 
 const ENTRY: Fetch<Entry> = Fetch("SELECT * FROM log WHERE serial = ?", Entry::size);
 const RECORD: Fetch<Entry> = Fetch("SELECT * FROM record WHERE serial = ?", Entry::size);
+const VERSION: Fetch<RecordVersion> = Fetch(RECORD.0, |version| version.record.size());
 const MARK: Fetch<Mark> = Fetch(
     "SELECT serial, topic, kind, at, NULL, NULL, size, mark_checksum FROM log WHERE serial = ?",
     |_| 0,
@@ -42,8 +41,8 @@ fn in_order(
     }
 }
 
-fn as_of((record, until): (Entry, Option<Serial>), position: Serial) -> Option<Entry> {
-    until.is_none_or(|until| until > position).then_some(record)
+fn version(row: &rusqlite::Row) -> crate::Result<RecordVersion> {
+    decode::record(row).map(|(record, until)| RecordVersion { record, until })
 }
 
 impl SqliteStore {
@@ -54,7 +53,7 @@ impl SqliteStore {
     fn page<T>(
         &mut self,
         (list, values): (&str, impl Params),
-        (Fetch(fetch, size), most): (Fetch<T>, usize),
+        (Fetch(fetch, size), limit): (Fetch<T>, PageLimit),
         topic: Option<TopicId>,
         mut take: impl FnMut(&rusqlite::Row) -> crate::Result<Option<T>>,
     ) -> Result<Vec<T>> {
@@ -62,8 +61,8 @@ impl SqliteStore {
         let filled = self.reading(|db| {
             let (mut list, mut fetch) = (db.prepare_cached(list)?, db.prepare_cached(fetch)?);
             let (mut listed, mut bytes) = (list.query(values)?, 0);
-            while page.len() < most
-                && bytes < PAGE_BYTES
+            while page.len() < limit.rows
+                && bytes < limit.bytes
                 && let Some(row) = listed.next()?
             {
                 let (serial, mut owner) = (row.serial(0)?, topic);
@@ -101,19 +100,24 @@ impl SqliteStore {
 }
 
 impl LogSource for SqliteStore {
-    fn entries(&mut self, topic: Option<TopicId>, after: Serial) -> Result<Vec<Entry>> {
+    fn entries(
+        &mut self,
+        topic: Option<TopicId>,
+        after: Serial,
+        limit: PageLimit,
+    ) -> Result<Vec<Entry>> {
         let all = "SELECT serial FROM log NOT INDEXED WHERE serial > ?2 ORDER BY serial";
         let list = (topic.map_or(all, |_| OF_TOPIC), (topic, after.0));
         let mut check = in_order(topic, after);
-        self.page(list, (ENTRY, PAGE_LEN), topic, |row| {
+        self.page(list, (ENTRY, limit), topic, |row| {
             let entry = decode::entry(row)?;
             check(entry.topic, entry.serial).map(|()| Some(entry))
         })
     }
 
-    fn marks(&mut self, topic: TopicId, after: Serial) -> Result<Vec<Mark>> {
+    fn marks(&mut self, topic: TopicId, after: Serial, rows: usize) -> Result<Vec<Mark>> {
         let (list, mut check) = ((OF_TOPIC, (topic, after.0)), in_order(Some(topic), after));
-        self.page(list, (MARK, MARKS_PER_PAGE), Some(topic), |row| {
+        self.page(list, (MARK, PageLimit::of_rows(rows)), Some(topic), |row| {
             let (topic, mark) = decode::mark(row)?;
             check(topic, mark.serial).map(|()| Some(mark))
         })
@@ -122,7 +126,7 @@ impl LogSource for SqliteStore {
     fn position_at(&mut self, time: Timestamp) -> Result<Serial> {
         let sql = "SELECT serial FROM log NOT INDEXED WHERE serial <= ? ORDER BY serial DESC";
         crate::position_at(time, |serial| {
-            let marks = self.page((sql, [serial]), (MARK, 1), None, |row| {
+            let marks = self.page((sql, [serial]), (MARK, ONE), None, |row| {
                 let (_, mark) = decode::mark(row)?;
                 expect(mark.serial.0 <= serial).map(|()| Some(mark))
             });
@@ -134,34 +138,48 @@ impl LogSource for SqliteStore {
         let sql = "SELECT serial FROM record INDEXED BY record_by_key \
             WHERE topic = ? AND key = ? AND serial <= ? ORDER BY serial DESC";
         let list = (sql, (topic, key, position.0));
-        let found = self.page(list, (RECORD, 1), Some(topic), |row| {
-            let found = decode::record(row)?;
-            expect(found.0.topic == topic && found.0.key.as_deref() == Some(key))?;
-            Ok(as_of(found, position))
+        let found = self.page(list, (RECORD, ONE), Some(topic), |row| {
+            let found = version(row)?;
+            expect(found.record.topic == topic && found.record.key.as_deref() == Some(key))?;
+            Ok(found.as_of(position))
         });
         Ok(found?.pop())
     }
 
-    fn records(&mut self, topic: TopicId, after: Serial, position: Serial) -> Result<Vec<Entry>> {
+    fn records(
+        &mut self,
+        topic: TopicId,
+        after: Serial,
+        through: Serial,
+        limit: PageLimit,
+    ) -> Result<Vec<RecordVersion>> {
         let sql = "SELECT serial FROM record INDEXED BY record_by_topic \
             WHERE topic = ? AND serial > ? AND serial <= ? ORDER BY serial";
-        let list = (sql, (topic, after.0, position.0));
+        let list = (sql, (topic, after.0, through.0));
         let mut check = in_order(Some(topic), after);
-        self.page(list, (RECORD, PAGE_LEN), Some(topic), |row| {
-            let found = decode::record(row)?;
-            check(found.0.topic, found.0.serial).map(|()| as_of(found, position))
+        self.page(list, (VERSION, limit), Some(topic), |row| {
+            let found = version(row)?;
+            check(found.record.topic, found.record.serial).map(|()| Some(found))
+        })
+    }
+
+    fn ended(&mut self, after: Serial, limit: PageLimit) -> Result<Vec<RecordVersion>> {
+        let sql = "SELECT serial FROM record WHERE until > ? ORDER BY until";
+        self.page((sql, [after.0]), (VERSION, limit), None, |row| {
+            let found = version(row)?;
+            expect(found.until > Some(after)).map(|()| Some(found))
         })
     }
 
     fn record_by_serial(&mut self, serial: Serial) -> Result<Option<Entry>> {
         let list = ("SELECT serial FROM record WHERE serial = ?", [serial.0]);
         let take = |row: &rusqlite::Row| Ok(Some(decode::record(row)?.0));
-        Ok(self.page(list, (RECORD, 1), None, take)?.pop())
+        Ok(self.page(list, (RECORD, ONE), None, take)?.pop())
     }
 
-    fn expiring(&mut self) -> Result<Vec<Entry>> {
+    fn expiring(&mut self, limit: PageLimit) -> Result<Vec<Entry>> {
         let sql = "SELECT serial FROM record WHERE expires_at IS NOT NULL AND until IS NULL ORDER BY expires_at";
-        self.page((sql, ()), (RECORD, PAGE_LEN), None, |row| {
+        self.page((sql, ()), (RECORD, limit), None, |row| {
             let (record, until) = decode::record(row)?;
             expect(record.expires_at.is_some() && until.is_none()).map(|()| Some(record))
         })

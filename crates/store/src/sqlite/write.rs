@@ -30,7 +30,6 @@ const DELETE_HEADERS: &str = "DELETE FROM message WHERE serial BETWEEN ? AND ?";
 const DELETE_BODIES: &str = "DELETE FROM body WHERE serial BETWEEN ? AND ?";
 const TRIM_LOG: &str = "DELETE FROM log WHERE topic = ? AND serial BETWEEN ? AND ?";
 const END_RECORD: &str = "UPDATE record SET until = ? WHERE serial = ?";
-const PURGE_RECORDS: &str = "DELETE FROM record WHERE until <= ?";
 
 static DELETES: LazyLock<[String; Table::ALL.len()]> = LazyLock::new(|| {
     Table::ALL.map(|table| format!("DELETE FROM {table} WHERE {} = ?", table.key()))
@@ -68,7 +67,6 @@ pub(super) fn apply(db: &Connection, changes: &[Change]) -> Result<()> {
         },
         Edit::TrimLog(values) => run(db, TRIM_LOG, values),
         Edit::EndRecord(serial, until) => run(db, END_RECORD, [until, serial]),
-        Edit::PurgeRecords(through) => run(db, PURGE_RECORDS, [through]),
     })
 }
 

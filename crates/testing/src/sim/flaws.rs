@@ -2,7 +2,10 @@
 
 use std::rc::Rc;
 
-use atmiq_engine::{Body, BodySource, Change, Entry, LogSource, Mark, Meta, Record, Room, TopicId};
+use atmiq_engine::{
+    Body, BodySource, Change, Entry, LogSource, Mark, Meta, PageLimit, Record, RecordVersion, Room,
+    TopicId,
+};
 use atmiq_proto::model::{Result, Serial, Timestamp};
 use atmiq_store::{SqliteStore, Store, StoreError, Tidying};
 
@@ -100,12 +103,13 @@ impl BodySource for Flawed {
 
 impl LogSource for Flawed {
     pass_on! {
-        entries(topic: Option<TopicId>, after: Serial) -> Vec<Entry>;
-        marks(topic: TopicId, after: Serial) -> Vec<Mark>;
+        entries(topic: Option<TopicId>, after: Serial, limit: PageLimit) -> Vec<Entry>;
+        marks(topic: TopicId, after: Serial, rows: usize) -> Vec<Mark>;
         position_at(time: Timestamp) -> Serial;
         record(topic: TopicId, key: &str, as_of: Serial) -> Option<Entry>;
-        records(topic: TopicId, after: Serial, as_of: Serial) -> Vec<Entry>;
+        records(topic: TopicId, after: Serial, through: Serial, limit: PageLimit) -> Vec<RecordVersion>;
+        ended(after: Serial, limit: PageLimit) -> Vec<RecordVersion>;
         record_by_serial(serial: Serial) -> Option<Entry>;
-        expiring() -> Vec<Entry>;
+        expiring(limit: PageLimit) -> Vec<Entry>;
     }
 }

@@ -76,12 +76,48 @@ pub struct Mark {
     pub size: u64,
 }
 
-/// Reads what is durable. Every page is bounded, and is empty only at the end.
+/// A record as the store has it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct RecordVersion {
+    pub record: Entry,
+    /// The position that ended it, if it is kept only for queries from before that.
+    pub until: Option<Serial>,
+}
+
+impl RecordVersion {
+    /// The record, unless it had ended by `position`.
+    pub fn as_of(self, position: Serial) -> Option<Entry> {
+        (self.until.is_none_or(|until| until > position)).then_some(self.record)
+    }
+}
+
+/// A page ends once it has this many rows, or this many bytes. Neither is 0.
+#[derive(Clone, Copy, Debug)]
+pub struct PageLimit {
+    pub rows: usize,
+    pub bytes: u64,
+}
+
+impl PageLimit {
+    pub const LARGEST: Self = Self::of_rows(512);
+
+    pub const fn of_rows(rows: usize) -> Self {
+        let bytes = 1 << 20;
+        Self { rows, bytes }
+    }
+}
+
+/// Reads what is durable. A page may be short of its limit, and is empty only at the end.
 pub trait LogSource {
     /// Entries after `after`, of one topic or of all.
-    fn entries(&mut self, topic: Option<TopicId>, after: Serial) -> Result<Vec<Entry>>;
+    fn entries(
+        &mut self,
+        topic: Option<TopicId>,
+        after: Serial,
+        limit: PageLimit,
+    ) -> Result<Vec<Entry>>;
 
-    fn marks(&mut self, topic: TopicId, after: Serial) -> Result<Vec<Mark>>;
+    fn marks(&mut self, topic: TopicId, after: Serial, rows: usize) -> Result<Vec<Mark>>;
 
     /// A position with no entry later than `time` at or before it.
     fn position_at(&mut self, time: Timestamp) -> Result<Serial>;
@@ -89,13 +125,22 @@ pub trait LogSource {
     /// A key's record as it stood at position `as_of`.
     fn record(&mut self, topic: TopicId, key: &str, as_of: Serial) -> Result<Option<Entry>>;
 
-    /// A topic's records as they stood at `as_of`, in order of serial.
-    fn records(&mut self, topic: TopicId, after: Serial, as_of: Serial) -> Result<Vec<Entry>>;
+    /// A topic's records, ended ones too, in order of serial.
+    fn records(
+        &mut self,
+        topic: TopicId,
+        after: Serial,
+        through: Serial,
+        limit: PageLimit,
+    ) -> Result<Vec<RecordVersion>>;
+
+    /// The records that ended after this position and are still kept, in order of their ends.
+    fn ended(&mut self, after: Serial, limit: PageLimit) -> Result<Vec<RecordVersion>>;
 
     fn record_by_serial(&mut self, serial: Serial) -> Result<Option<Entry>>;
 
     /// The present records that expire first.
-    fn expiring(&mut self) -> Result<Vec<Entry>>;
+    fn expiring(&mut self, limit: PageLimit) -> Result<Vec<Entry>>;
 
     /// The damaged rows that reads have left out since the last call. A page has none within
     /// it, only before it.

@@ -117,7 +117,7 @@ impl Topics {
             lag.is_more = lag.messages >= LAG_READS_PER_PAGE;
             let mut after = position;
             while after < topic.head && !lag.is_more {
-                let marks = log.marks(topic.id, after)?;
+                let marks = log.marks(topic.id, after, 8192)?;
                 let Some((first, last)) = marks.first().zip(marks.last()) else {
                     break;
                 };

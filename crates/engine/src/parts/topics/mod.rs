@@ -34,7 +34,7 @@ use self::{
     streams::Streams,
 };
 pub use self::{
-    entry::{Entry, EntryKind, LogSource, Mark, TopicId},
+    entry::{Entry, EntryKind, LogSource, Mark, PageLimit, RecordVersion, TopicId},
     stored::{BookmarksRecord, FeedRecord, HoldRecord, PublisherRecord, TopicRecord, TopicWork},
 };
 use super::{Part, services::Services};
@@ -176,6 +176,7 @@ impl Topics {
         self.subscribers.trim_topics(cx);
         self.subscribers.feeds.catch_up(cx, services);
         cx.expire_records();
+        cx.sweep_versions();
         self.subscribers.streams.serve(cx);
         // Last, since the store shows what it takes out until the batch is written.
         self.discard_entries(core, source);
@@ -213,7 +214,6 @@ impl Part for Topics {
 
     fn configure(&mut self, core: &mut Core, _: bool) {
         self.log.topics.trim_all_now();
-        self.log.purge_old_records(core);
         self.subscribers.feeds.configure(core, &mut self.log);
     }
 

@@ -5,11 +5,29 @@ use atmiq_proto::{
     wire::{TopicCall, TopicStep},
 };
 
-use super::{Context, EntryKind::Deleted, Log, ORIGIN, PRESENT, Role, Subscribers};
+use super::{
+    Context, Entry, EntryKind::Deleted, Log, ORIGIN, PRESENT, PageLimit, Role, Subscribers, TopicId,
+};
 
 fn head_of(log: &Log, name: &Name) -> Serial {
     let heads = log.topics.named(name).map(|topic| topic.head);
     heads.max().unwrap_or(ORIGIN)
+}
+
+fn present_records(cx: &mut Context, topic: TopicId) -> Result<Vec<Entry>> {
+    let mut after = ORIGIN;
+    loop {
+        let page = (cx.source).records(topic, after, PRESENT, PageLimit::LARGEST)?;
+        let Some(last) = page.last() else {
+            return Ok(Vec::new());
+        };
+        after = last.record.serial;
+        let present = page.into_iter().filter(|version| version.until.is_none());
+        let present: Vec<_> = present.map(|version| version.record).collect();
+        if !present.is_empty() {
+            return Ok(present);
+        }
+    }
 }
 
 impl Subscribers {
@@ -42,7 +60,7 @@ impl Subscribers {
         after: Serial,
         before: Option<Timestamp>,
     ) -> Result<TopicStep> {
-        let read = |id, after| cx.source.marks(id, after);
+        let read = |id, after| cx.source.marks(id, after, 8192);
         let marks = (cx.log.topics).page_of(name, after, read, |mark| mark.serial)?;
         let end = head_of(cx.log, name).min(cx.log.durable_head());
         let held_after = self.spared_after(cx.log, name);
@@ -63,7 +81,7 @@ impl Subscribers {
             step.through = mark.serial;
         }
         if let Some(id) = cx.log.topics.log_of(name).filter(|_| step.is_done) {
-            step.has_records = !cx.source.records(id, ORIGIN, PRESENT)?.is_empty();
+            step.has_records = !present_records(cx, id)?.is_empty();
         }
         Ok(step)
     }
@@ -106,7 +124,7 @@ impl Subscribers {
         let topic = name.as_str();
         if let Some(id) = cx.log.topics.log_of(name) {
             let mut count = 0;
-            for record in cx.source.records(id, ORIGIN, PRESENT)? {
+            for record in present_records(cx, id)? {
                 let deleted = cx.delete_unchanged(&record, Deleted)?;
                 count += u64::from(deleted.is_some());
             }

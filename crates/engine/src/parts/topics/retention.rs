@@ -96,7 +96,7 @@ impl Subscribers {
     ) -> Result<Trimmed> {
         let mut record = cx.log.topics.get(id).clone();
         let spared_after = self.spared_after(cx.log, &record.name);
-        let marks = cx.source.marks(id, record.trimmed_through)?;
+        let marks = cx.source.marks(id, record.trimmed_through, 8192)?;
         let (mut trimmed, mut written) = (Trimmed::default(), 0);
         for mark in &marks {
             // Each page that held an entry is written to the store's log, where a full disk has little room.

@@ -2,7 +2,10 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use atmiq_engine::{Body, BodySource, Change, Entry, LogSource, Mark, Meta, Record, TopicId};
+use atmiq_engine::{
+    Body, BodySource, Change, Entry, LogSource, Mark, Meta, PageLimit, Record, RecordVersion,
+    TopicId,
+};
 use atmiq_proto::model::{Result, Serial, StoreId, Timestamp};
 use atmiq_store::{Store, StoreError};
 
@@ -47,10 +50,10 @@ impl BodySource for BodyStore {
 }
 
 impl LogSource for BodyStore {
-    fn entries(&mut self, _: Option<TopicId>, _: Serial) -> Result<Vec<Entry>> {
+    fn entries(&mut self, _: Option<TopicId>, _: Serial, _: PageLimit) -> Result<Vec<Entry>> {
         Ok(Vec::new())
     }
-    fn marks(&mut self, _: TopicId, _: Serial) -> Result<Vec<Mark>> {
+    fn marks(&mut self, _: TopicId, _: Serial, _: usize) -> Result<Vec<Mark>> {
         Ok(Vec::new())
     }
     fn position_at(&mut self, _: Timestamp) -> Result<Serial> {
@@ -59,13 +62,22 @@ impl LogSource for BodyStore {
     fn record(&mut self, _: TopicId, _: &str, _: Serial) -> Result<Option<Entry>> {
         Ok(None)
     }
-    fn records(&mut self, _: TopicId, _: Serial, _: Serial) -> Result<Vec<Entry>> {
+    fn records(
+        &mut self,
+        _: TopicId,
+        _: Serial,
+        _: Serial,
+        _: PageLimit,
+    ) -> Result<Vec<RecordVersion>> {
+        Ok(Vec::new())
+    }
+    fn ended(&mut self, _: Serial, _: PageLimit) -> Result<Vec<RecordVersion>> {
         Ok(Vec::new())
     }
     fn record_by_serial(&mut self, _: Serial) -> Result<Option<Entry>> {
         Ok(None)
     }
-    fn expiring(&mut self) -> Result<Vec<Entry>> {
+    fn expiring(&mut self, _: PageLimit) -> Result<Vec<Entry>> {
         Ok(Vec::new())
     }
 }

@@ -11,7 +11,7 @@ use atmiq_proto::model::{Result, Serial};
 use super::{Context, claims::Version, records::report_stray_delta};
 use crate::{
     hash::HashMap,
-    parts::topics::{Entry, EntryKind, HoldRecord, READ_RETRY, Stamp, TopicId},
+    parts::topics::{Entry, EntryKind, HoldRecord, PageLimit, READ_RETRY, Stamp, TopicId},
     record::Change,
 };
 
@@ -60,7 +60,9 @@ impl Context<'_> {
         let Some(&topic) = job.topics.last() else {
             return Ok(());
         };
-        let mut page = self.source.entries(Some(topic), job.position)?;
+        let mut page = self
+            .source
+            .entries(Some(topic), job.position, PageLimit::LARGEST)?;
         let head = self.log.topics.get(topic).head;
         let is_last = page.last().is_none_or(|last| last.serial >= head);
         if page.is_empty() {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use atmiq_proto::model::{ErrorKind, Result};
 
 use super::Context;
-use crate::parts::topics::{Entry, EntryKind, READ_RETRY};
+use crate::parts::topics::{Entry, EntryKind, PageLimit, READ_RETRY};
 
 impl Context<'_> {
     pub fn expire_records(&mut self) {
@@ -27,7 +27,7 @@ impl Context<'_> {
             self.expect_expiry(&record);
         }
         // After a step of the clock, one that is due may follow one that is not.
-        for record in self.source.expiring()? {
+        for record in self.source.expiring(PageLimit::LARGEST)? {
             // Even for one that is due, so that the sweep comes back for the next page.
             if self.expect_expiry(&record) {
                 self.delete_unchanged(&record, EntryKind::Expired)?;

@@ -10,16 +10,18 @@ mod holds;
 mod publishers;
 mod records;
 mod registry;
+mod snapshots;
 
-use std::{collections::BTreeMap, ops::RangeInclusive, sync::Arc};
+use std::{ops::RangeInclusive, sync::Arc};
 
 use atmiq_proto::model::{Bookmark, Error, ErrorKind, Name, Result, Serial, Timestamp};
 
-pub(super) use self::publishers::Writer;
 use self::{
     claims::Claims, discard::Discard, holds::Holds, publishers::Publishers, registry::Registry,
+    snapshots::Snapshots,
 };
-use super::{AT_ONCE, Entry, EntryKind, Interest, TopicId, TopicRecord};
+pub(super) use self::{publishers::Writer, snapshots::Snapshot};
+use super::{AT_ONCE, Entry, EntryKind, Interest, PageLimit, TopicId, TopicRecord};
 use crate::{
     core::{Core, PassedOver, Tick},
     hash::HashMap,
@@ -38,6 +40,7 @@ pub(super) struct Log {
     pub claims: Claims,
     pub holds: Holds,
     pub publishers: Publishers,
+    pub snapshots: Snapshots,
     /// The last entry, and the last that the store has.
     head: Serial,
     durable_head: Serial,
@@ -45,9 +48,6 @@ pub(super) struct Log {
     /// What this batch adds to the log and does to records, which the store cannot show yet.
     fresh_entries: Vec<Arc<Entry>>,
     fresh_records: HashMap<(TopicId, String), Option<Arc<Entry>>>,
-    /// The positions that open queries read as of, each with a count.
-    snapshots: BTreeMap<Serial, usize>,
-    keeps_old_records: bool,
     expiry_at: Option<Tick>,
     discard: Option<Discard>,
 }
@@ -67,8 +67,8 @@ impl Log {
         self.durable_head = self.head;
         self.last_at = self.last_at.max(Some(record.last_at));
         self.topics.register(record);
-        // A restart ends every query, and may find records overdue.
-        (self.keeps_old_records, self.expiry_at) = (true, Some(AT_ONCE));
+        self.snapshots.sweep_all(self.head);
+        self.expiry_at = Some(AT_ONCE);
     }
 
     pub fn head(&self) -> Serial {
@@ -88,36 +88,10 @@ impl Log {
         (self.holds.position_for(interest).unwrap_or(PRESENT)).min(self.durable_head)
     }
 
-    /// Keeps the records as they stand now, until [`Self::close_snapshot`]. Gives the position.
-    pub fn open_snapshot(&mut self) -> Serial {
-        *self.snapshots.entry(self.head).or_default() += 1;
-        self.head
-    }
-
-    pub fn close_snapshot(&mut self, core: &mut Core, as_of: Serial) {
-        self.snapshots.entry(as_of).and_modify(|count| *count -= 1);
-        self.snapshots.retain(|_, count| *count > 0);
-        self.purge_old_records(core);
-    }
-
-    /// Drops the versions of records that were kept only for queries that have ended.
-    pub fn purge_old_records(&mut self, core: &mut Core) {
-        let oldest = self.snapshots.keys().next().copied();
-        if self.keeps_old_records {
-            self.keeps_old_records = oldest.is_some();
-            (core.deferred).retain(|change| !matches!(change, Change::PurgeRecords(_)));
-            core.defer(Change::PurgeRecords(oldest.unwrap_or(self.head)));
-        }
-    }
-
-    /// Whether an open query may still need the record at this position.
-    fn is_queried(&self, record: Serial) -> bool {
-        (self.snapshots.last_key_value()).is_some_and(|(&as_of, _)| as_of >= record)
-    }
-
     pub fn next_deadline(&self, now: Tick) -> Option<Tick> {
         let (discard, trim) = (self.holds.discard_at, self.topics.next_trim(now));
-        [self.expiry_at, discard, trim].into_iter().flatten().min()
+        let all = [self.expiry_at, self.snapshots.sweep_at, discard, trim];
+        all.into_iter().flatten().min()
     }
 
     /// Takes the batch to be durable from here on. Says whether readers may get further.
@@ -156,17 +130,17 @@ impl Context<'_> {
         let mut page = match &interest.name {
             _ if after >= end => Vec::new(),
             Some(name) => {
-                let read = |id, after| self.source.entries(Some(id), after);
+                let read = |id, after| self.source.entries(Some(id), after, PageLimit::LARGEST);
                 (self.log.topics).page_of(name, after, read, |entry| entry.serial)?
             }
-            None => self.source.entries(None, after)?,
+            None => self.source.entries(None, after, PageLimit::LARGEST)?,
         };
         page.truncate(page.partition_point(|entry| entry.serial <= end));
         Ok(page)
     }
 
     /// Gives the entry its position and time, and lets it take the place of record `replaced`.
-    pub fn append(&mut self, mut entry: Entry, replaced: Option<Serial>) -> Serial {
+    pub fn append(&mut self, mut entry: Entry, replaced: Option<&Entry>) -> Serial {
         let topic = self.take_position(entry.topic);
         (entry.serial, entry.at) = (topic.head, topic.last_at);
         topic.bytes += entry.size();
@@ -174,9 +148,9 @@ impl Context<'_> {
         let entry = Arc::new(entry);
         self.write(Change::AppendEntry(Arc::clone(&entry)));
         self.log.fresh_entries.push(Arc::clone(&entry));
-        if let Some(serial) = replaced {
-            let kept_until = self.log.is_queried(serial).then_some(entry.serial);
-            self.log.keeps_old_records |= kept_until.is_some();
+        if let Some(old) = replaced {
+            let is_kept = self.log.snapshots.keep(old, entry.serial);
+            let (serial, kept_until) = (old.serial, is_kept.then_some(entry.serial));
             self.write(Change::EndRecord { serial, kept_until });
         }
         if let Some(key) = &entry.key {

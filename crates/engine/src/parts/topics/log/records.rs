@@ -92,14 +92,14 @@ impl Context<'_> {
             ..present.clone()
         };
         let cost = cost_of_row(entry.data.len() + entry.key.as_ref().map_or(0, String::len));
-        if self.log.is_queried(present.serial) {
+        if self.log.snapshots.need(present, PRESENT) {
             // The record is written again, and frees nothing yet.
             self.core.check_disk_room(2 * cost)?;
         } else if self.core.disk.is_full() || self.core.check_disk_room(cost).is_err() {
             // Without a copy of the body, it frees more than it takes.
             (entry.buffer_type, entry.data) = Default::default();
         }
-        Ok(self.append(entry, Some(present.serial)))
+        Ok(self.append(entry, Some(present)))
     }
 
     pub(super) fn present_record(&mut self, topic: TopicId, key: &str) -> Result<Record> {
@@ -164,8 +164,7 @@ impl Context<'_> {
             data: merged.map_or(given.data, |merged| merged.data),
             ..given
         };
-        let replaced = present.as_ref().map(|present| present.serial);
-        self.append(entry, replaced)
+        self.append(entry, present.as_deref())
     }
 }
 

@@ -8,7 +8,7 @@ use std::{
 
 use atmiq_proto::model::{ErrorKind, Name, Result, Serial};
 
-use super::{Context, PRESENT};
+use super::{Context, PRESENT, Snapshots};
 use crate::{
     core::{Core, Tick, Timers},
     hash::HashMap,
@@ -206,14 +206,13 @@ impl Registry {
     }
 
     /// Forgets the oldest vacant topic, if there are enough of them.
-    fn reclaim_id(&mut self, oldest_query: Option<Serial>) -> Option<TopicId> {
+    fn reclaim_id(&mut self, snapshots: &Snapshots) -> Option<TopicId> {
         if self.vacant.len() < MAX_VACANT {
             return None;
         }
         let &(head, id) = self.vacant.iter().find(|&&(head, id)| {
             // A query from before a deletion still reads the records.
-            let is_read = self.get(id).role == Role::Deleted
-                && oldest_query.is_some_and(|as_of| as_of < head);
+            let is_read = self.get(id).role == Role::Deleted && snapshots.has_one_before(id, head);
             !(is_read || self.changed.contains(&id))
         })?;
         self.vacant.remove(&(head, id));
@@ -242,8 +241,7 @@ impl Context<'_> {
             return id;
         }
         let last = topics.by_id.last_key_value().map_or(0, |(&id, _)| id);
-        let oldest_query = self.log.snapshots.keys().next().copied();
-        let id = topics.reclaim_id(oldest_query).unwrap_or(last + 1);
+        let id = topics.reclaim_id(&self.log.snapshots).unwrap_or(last + 1);
         let empty = TopicRecord::empty(id, name, self.core.now.wall);
         topics.register(TopicRecord { role, ..empty });
         id

@@ -91,7 +91,7 @@ impl Stream {
             self.wake_at = Some(AT_ONCE);
             return self.deleting = Some(job);
         }
-        cx.log.close_snapshot(cx.core, job.scan.as_of);
+        cx.log.snapshots.close(job.scan.snapshot);
         let concluded = self.conclude(cx, job.asked, result.map(|()| Some(job.scan.stats)));
         (self.outbox.failures).extend(concluded.err().map(|error| (0, error)));
         self.answer(cx, job.to);

@@ -145,7 +145,7 @@ impl Streams {
             self.by_name.remove(&name);
         }
         if let Some(deleting) = &stream.deleting {
-            log.close_snapshot(core, deleting.scan.as_of);
+            log.snapshots.close(deleting.scan.snapshot);
         }
         self.queues.retain(|&(_, other)| other != session);
         stream.unsubscribe(core, log, None);

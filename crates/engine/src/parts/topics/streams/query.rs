@@ -9,7 +9,10 @@ use atmiq_proto::{
 
 use crate::{
     core::{Core, Tick},
-    parts::topics::{Context, Entry, Interest, Log, ORIGIN, TopicId, publish::not_keyed},
+    parts::topics::{
+        Context, Entry, Interest, Log, ORIGIN, PageLimit, TopicId, log::Snapshot,
+        publish::not_keyed,
+    },
     record::BodySource,
 };
 
@@ -23,9 +26,10 @@ const MAX_SORT_BYTES: usize = 64 << 20;
 /// from a stalled client, or to confirm after a start.
 const RELEASE_WAIT: Duration = Duration::from_secs(3);
 
-/// A pass over records. End it with [`Log::close_snapshot`].
+/// A pass over records. End it with its snapshot.
 pub(super) struct Scan {
     pub as_of: Serial,
+    pub snapshot: Snapshot,
     /// When it stops waiting for a release.
     deadline: Tick,
     topics: Vec<TopicId>,
@@ -43,9 +47,13 @@ impl Scan {
         let topics = all.filter(|topic| is_read(&topic.name));
         keys.sort_unstable();
         keys.dedup();
+        let topics: Vec<_> = topics.map(|topic| topic.id).collect();
+        let only = (interest.name.as_ref()).and_then(|name| cx.log.topics.log_of(name));
+        let as_of = cx.log.head();
         Ok(Self {
-            topics: topics.map(|topic| topic.id).collect(),
-            as_of: cx.log.open_snapshot(),
+            topics,
+            as_of,
+            snapshot: cx.log.snapshots.open(only, as_of),
             deadline: cx.core.now.tick.after(RELEASE_WAIT),
             after: ORIGIN,
             keys,
@@ -78,9 +86,10 @@ impl Scan {
         };
         let mut page = Vec::new();
         let is_last = if self.keys.is_empty() {
-            page = source.records(topic, self.after, self.as_of)?;
-            self.after = page.last().map_or(ORIGIN, |record| record.serial);
-            page.is_empty()
+            let versions = source.records(topic, self.after, self.as_of, PageLimit::LARGEST)?;
+            self.after = versions.last().map_or(ORIGIN, |last| last.record.serial);
+            page.extend(versions.into_iter().filter_map(|it| it.as_of(self.as_of)));
+            self.after == ORIGIN
         } else {
             for key in self.keys.iter().skip(self.keys_done).take(KEYS_PER_STEP) {
                 page.extend(source.record(topic, key, self.as_of)?);

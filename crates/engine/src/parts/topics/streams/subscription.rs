@@ -94,7 +94,7 @@ impl Open {
             log.topics.trim_soon(id, core.now.tick);
         }
         if let Some(selection) = self.selection {
-            log.close_snapshot(core, selection.scan.as_of);
+            log.snapshots.close(selection.scan.snapshot);
         }
     }
 
@@ -193,7 +193,7 @@ impl Open {
             out.push(self.delivery(cx, Cause::Queried, record));
         }
         if let Some(Selection { scan, .. }) = self.selection.take_if(|it| it.is_over()) {
-            cx.log.close_snapshot(cx.core, scan.as_of);
+            cx.log.snapshots.close(scan.snapshot);
             out.push(Event::GroupEnd(self.id.clone()));
             out.extend(self.ack_position(cx, Acks::COMPLETED, scan.as_of));
             out.extend(self.ack(Acks::STATS, |ack| ack.stats = Some(scan.stats)));

@@ -1,9 +1,9 @@
 //! Keeping other daemons out. The kernel lets go of each claim if the process dies.
 
 use std::{
-    fs::{self, File, OpenOptions, TryLockError},
+    fs::{self, File, OpenOptions},
     hash::{DefaultHasher, Hash, Hasher},
-    io::{self, Write},
+    io,
     os::{
         linux::net::SocketAddrExt,
         unix::{
@@ -16,16 +16,17 @@ use std::{
 };
 
 use atmiq_client::transport::knock;
+use atmiq_store::disk::{self, Lock, RealFile};
 use nix::{
     sys::socket::{UnixAddr, getsockopt, sockopt::PeerCredentials},
     unistd::Uid,
 };
 
 /// A daemon that was just killed may hold its lock a moment longer.
-const TIMEOUT: Duration = Duration::from_secs(1);
+pub(super) const TIMEOUT: Duration = Duration::from_secs(1);
 const PAUSE: Duration = Duration::from_millis(10);
 
-/// Locks `path` until the file is dropped.
+/// Locks `path`, beside a socket, until the file is dropped.
 pub(super) fn claim(path: &Path) -> io::Result<File> {
     claim_within(path, TIMEOUT)
 }
@@ -33,24 +34,27 @@ pub(super) fn claim(path: &Path) -> io::Result<File> {
 pub(super) fn claim_within(path: &Path, timeout: Duration) -> io::Result<File> {
     let mut options = OpenOptions::new();
     options.read(true).write(true).create(true).mode(0o600);
-    let mut file = options.custom_flags(libc::O_NOFOLLOW).open(path)?;
-    if !lock(&file, timeout)? {
-        let holder = io::read_to_string(&file).unwrap_or_default();
-        return Err(taken_by(holder.trim().parse().ok()));
-    }
-    // The pid only improves a message, so a full disk must not stop the start here.
-    let pid = std::process::id();
-    let _ = file.set_len(0).and_then(|()| writeln!(file, "{pid}"));
-    Ok(file)
+    let file = RealFile(options.custom_flags(libc::O_NOFOLLOW).open(path)?);
+    claim_file(&file, timeout).map(|()| file.0)
 }
 
-/// A lock on the folder itself holds when a lock file in it has been removed.
-pub(super) fn claim_folder(path: &Path) -> io::Result<File> {
-    let folder = File::open(path)?;
-    match lock(&folder, TIMEOUT)? {
-        true => Ok(folder),
-        false => Err(taken_by(None)),
+/// Locks a file or a folder. A file says who has it.
+pub(super) fn claim_file(file: &dyn disk::File, timeout: Duration) -> io::Result<()> {
+    let attempt = || {
+        file.try_lock(Lock::Exclusive)
+            .map(|is_ours| is_ours.then_some(()))
+    };
+    if persist(timeout, || attempt().transpose())
+        .transpose()?
+        .is_none()
+    {
+        return Err(taken_by(
+            file.read_text().ok().and_then(|pid| pid.parse().ok()),
+        ));
     }
+    // The pid only improves a message, so a full disk must not stop the start here.
+    _ = file.write_text(&std::process::id().to_string());
+    Ok(())
 }
 
 /// Claims a path whatever becomes of the files there, among the processes that see the same
@@ -91,16 +95,6 @@ fn resolve(path: &Path) -> PathBuf {
         Some((parent, name)) => resolve(parent).join(name),
         None => path.into(),
     })
-}
-
-/// Says false if another holds it.
-fn lock(file: &File, timeout: Duration) -> io::Result<bool> {
-    let locked = persist(timeout, || match file.try_lock() {
-        Ok(()) => Some(Ok(true)),
-        Err(TryLockError::Error(cause)) => Some(Err(cause)),
-        Err(TryLockError::WouldBlock) => None,
-    });
-    locked.unwrap_or(Ok(false))
 }
 
 fn persist<T>(timeout: Duration, attempt: impl Fn() -> Option<T>) -> Option<T> {

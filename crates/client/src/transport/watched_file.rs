@@ -15,10 +15,13 @@ pub struct WatchedFile {
 
 impl WatchedFile {
     pub fn new(path: &Path, file: &Metadata) -> Self {
-        Self {
-            path: path.into(),
-            file: (file.dev(), file.ino()),
-        }
+        Self::of(path, (file.dev(), file.ino()))
+    }
+
+    /// By its device and inode.
+    pub fn of(path: &Path, file: (u64, u64)) -> Self {
+        let path = path.into();
+        Self { path, file }
     }
 
     pub fn path(&self) -> &Path {

@@ -1,14 +1,17 @@
 //! The data folder of a SQLite store.
 
 use std::{
-    fs::{self, DirBuilder, File},
-    io::{self, Write},
-    os::unix::{fs::DirBuilderExt, net::UnixListener},
+    io::{self, ErrorKind},
+    os::unix::net::UnixListener,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use atmiq_client::transport::WatchedFile;
-use atmiq_store::StoreError;
+use atmiq_store::{
+    StoreError,
+    disk::{Disk, File, Lock, Mode, RealDisk},
+};
 
 use super::network_fs;
 use crate::lock;
@@ -19,42 +22,53 @@ const LOCK_FILE: &str = "lock";
 
 /// No other process can claim it until this is dropped.
 pub struct Folder {
+    disk: Arc<dyn Disk>,
     path: PathBuf,
     /// On the folder itself, and on its lock file.
-    locks: [(File, WatchedFile); 2],
+    locks: [(Box<dyn File>, WatchedFile); 2],
     _claim: Option<UnixListener>,
 }
 
 impl Folder {
     /// Makes it if need be.
     pub fn claim(path: &Path) -> io::Result<Self> {
+        Self::claim_on(Arc::new(RealDisk), path)
+    }
+
+    pub fn claim_on(disk: Arc<dyn Disk>, path: &Path) -> io::Result<Self> {
         let whole = std::path::absolute(path)?;
         for path in [&whole, &Self::database_in(&whole)] {
             network_fs::check_is_local(path)?;
         }
         let claim = lock::claim_path(&whole)?;
-        let missing = whole
-            .ancestors()
-            .take_while(|folder| !folder.exists())
-            .count();
-        DirBuilder::new()
-            .recursive(true)
-            .mode(0o700)
-            .create(&whole)?;
-        // A new folder survives a power cut only once its parent is synced.
-        for parent in whole.ancestors().skip(1).take(missing) {
-            File::open(parent)?.sync_all()?;
-        }
-        let lock_path = whole.join(LOCK_FILE);
-        let (file, folder) = (lock::claim(&lock_path)?, lock::claim_folder(&whole)?);
-        let placed = |file: File, path: &Path| {
-            (file.metadata()).map(|found| (file, WatchedFile::new(path, &found)))
+        disk.make_folder(&whole)?;
+        let lock = |path: &Path, mode| {
+            let file = disk.open(path, mode)?;
+            lock::claim_file(&*file, lock::TIMEOUT)?;
+            (file.identity()).map(|identity| (file, WatchedFile::of(path, identity)))
         };
+        let file = lock(&whole.join(LOCK_FILE), Mode::Create(None))?;
         Ok(Self {
             path: path.into(),
-            locks: [placed(folder, &whole)?, placed(file, &lock_path)?],
+            // A lock on the folder itself holds when the lock file has been removed.
+            locks: [lock(&whole, Mode::Read)?, file],
             _claim: claim,
+            disk,
         })
+    }
+
+    /// Keeps daemons out until the files are dropped, and changes nothing.
+    pub fn hold_to_read(path: &Path) -> io::Result<Vec<Box<dyn File>>> {
+        let mut locks = Vec::new();
+        for path in [path, &path.join(LOCK_FILE)] {
+            locks.extend(if_present(RealDisk.open(path, Mode::Read))?);
+        }
+        for lock in &locks {
+            if !lock.try_lock(Lock::Shared)? {
+                return Err(io::Error::other("a daemon is using it; stop that first"));
+            }
+        }
+        Ok(locks)
     }
 
     /// Of the folder and its lock file.
@@ -79,23 +93,19 @@ impl Folder {
             .map(String::as_str)
             .chain([SEAL_FILE, LOCK_FILE])
         {
-            match fs::remove_file(self.path.join(name)) {
-                Err(cause) if cause.kind() != io::ErrorKind::NotFound => return Err(cause),
-                _ => {}
-            }
+            if_present(self.disk.remove(&self.path.join(name)))?;
         }
         Ok(())
     }
 
     pub fn check_seal(&self) -> Result<(), StoreError> {
         let seal = self.path.join(SEAL_FILE);
-        match fs::read(&seal) {
-            Ok(reason) => Err(StoreError::Sealed {
-                reason: String::from_utf8_lossy(&reason).trim().to_owned(),
+        match if_present(self.disk.open(&seal, Mode::Read))? {
+            Some(file) => Err(StoreError::Sealed {
+                reason: file.read_text()?,
                 remedy: format!("remove {}", seal.display()),
             }),
-            Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(()),
-            Err(cause) => Err(cause.into()),
+            None => Ok(()),
         }
     }
 
@@ -104,12 +114,21 @@ impl Folder {
         let path = self.path.join(SEAL_FILE);
         match seal {
             Some(reason) => {
-                let mut file = File::create(path)?;
-                writeln!(file, "{reason}")?;
-                file.sync_all()?;
+                // Whoever can lock the folder can read why it is sealed.
+                let lock = self.path.join(LOCK_FILE);
+                let file = self.disk.open(&path, Mode::Create(Some(&lock)))?;
+                file.write_text(reason)?;
+                file.sync()?;
             }
-            None => fs::remove_file(path)?,
+            None => self.disk.remove(&path)?,
         }
-        File::open(&self.path)?.sync_all()
+        self.disk.sync_folder_of(&path)
+    }
+}
+
+fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(None),
+        result => result.map(Some),
     }
 }

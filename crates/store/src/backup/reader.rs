@@ -1,19 +1,20 @@
 //! Reading a backup's file, of which nothing is trusted.
 
-use std::{fs::File, io::Read, path::Path};
+use std::{path::Path, sync::Arc};
 
 use atmiq_engine::{Change, Header, StoredState};
 use atmiq_proto::{
     model::{Serial, StoreId, Timestamp},
     xa::Xid,
 };
-use rusqlite::{Connection, ErrorCode};
+use rusqlite::ErrorCode;
 
 use super::{Result, digest, stream::Values};
 use crate::{
     StoreError,
+    disk::{Disk, Mode},
     rows::{Item, Row, Table, Value, can_read, damaged, decode},
-    sqlite::{self, APPLICATION_ID, BACKUP_ID},
+    sqlite::{self, APPLICATION_ID, BACKUP_ID, Connection},
 };
 
 const MAGIC: &[u8] = b"SQLite format 3\0";
@@ -44,15 +45,11 @@ pub struct BackupFile {
 
 impl BackupFile {
     /// Looks at the header alone. Nothing is written, in the file or beside it.
-    pub fn open(path: &Path) -> Result<Self> {
-        let metadata = path.metadata()?;
-        if !metadata.is_file() {
-            return Err(unfit("it is not a regular file"));
-        }
-        let (len, mut header) = (metadata.len(), Vec::new());
-        (File::open(path)?.take(HEADER_LEN as u64)).read_to_end(&mut header)?;
-        check_header(&header, len)?;
-        let db = sqlite::open_read_only(path, "immutable=1")?;
+    pub fn open(disk: Arc<dyn Disk>, path: &Path) -> Result<Self> {
+        let (file, mut header) = (disk.open(path, Mode::Read)?, [0; HEADER_LEN]);
+        let (len, header_len) = (file.len()?, file.read_at(&mut header, 0)?);
+        check_header(&header[..header_len], len)?;
+        let db = Connection::open_file(disk, path, Mode::Read)?;
         Ok(Self { db, len })
     }
 

@@ -1,9 +1,9 @@
 //! Putting the rows that a daemon sends in a file.
 
-use std::{collections::BTreeSet, path::Path};
+use std::collections::BTreeSet;
 
 use atmiq_proto::model::Timestamp;
-use rusqlite::{Connection, OpenFlags, params_from_iter};
+use rusqlite::params_from_iter;
 
 use super::{
     MANIFEST, Result, digest,
@@ -11,8 +11,9 @@ use super::{
 };
 use crate::{
     StoreError,
+    disk::{Mode, Partial},
     rows::{FORMAT_VERSION, Row, Table, Value, damaged, decode},
-    sqlite::{BACKUP_ID, PAGE_SIZE, SCHEMA},
+    sqlite::{BACKUP_ID, Connection, PAGE_SIZE, SCHEMA},
 };
 
 /// The tables whose damage a daemon sets aside. Damage to any other would stop its start.
@@ -30,16 +31,15 @@ pub struct BackupWriter {
 }
 
 impl BackupWriter {
-    /// `path` is an empty file. Nothing is synced, and after a failure the file is of no use.
-    pub fn create(path: &Path, format: i64, skips_damage: bool) -> Result<Self> {
+    /// `file` is empty. Nothing is synced, and after a failure the file is of no use.
+    pub fn create(file: &Partial, format: i64, skips_damage: bool) -> Result<Self> {
         if format != FORMAT_VERSION {
             return Err(StoreError::Unfit(format!(
                 "the daemon's store has format version {format}, and this atmiq writes \
                  {FORMAT_VERSION}; use the daemon's own release"
             )));
         }
-        let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-        let db = Connection::open_with_flags(std::path::absolute(path)?, flags)?;
+        let db = Connection::open_file(file.disk.clone(), &file.path, Mode::Write)?;
         db.execute_batch(&format!(
             "PRAGMA page_size = {PAGE_SIZE}; PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;
              PRAGMA cache_size = -16384; BEGIN; {SCHEMA} {MANIFEST};"
@@ -83,7 +83,6 @@ impl BackupWriter {
         self.db.execute_batch(&format!(
             "PRAGMA application_id = {BACKUP_ID}; PRAGMA user_version = {FORMAT_VERSION}; COMMIT"
         ))?;
-        self.db.close().map_err(|(_, cause)| cause)?;
         Ok(self.left_out)
     }
 

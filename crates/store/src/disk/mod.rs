@@ -1,6 +1,8 @@
 //! All that the store asks of a disk. SQLite's reads and writes come this way as ours do, so a
 //! simulated disk runs the code that a real one runs.
 
+mod extents;
+mod partial;
 mod real;
 mod worker;
 
@@ -8,7 +10,8 @@ use std::{io, ops::Range, path::Path};
 
 pub(crate) use self::worker::Background;
 pub use self::{
-    real::RealDisk,
+    partial::Partial,
+    real::{RealDisk, RealFile},
     worker::{Job, Thread, Worker},
 };
 
@@ -28,9 +31,18 @@ pub enum Mode<'a> {
     /// The same, and a missing file is made. It gets the owner and permissions of the file that
     /// is named here, or else is private.
     Create(Option<&'a Path>),
+    /// To make a private file, where none may be yet.
+    New,
     /// To write whole [`BLOCK`]s past the page cache. They still need a sync. A file system that
     /// cannot do that fails the opening, or a write with `InvalidInput`.
     Direct,
+}
+
+/// Who else may lock a file meanwhile.
+#[derive(Clone, Copy, Debug)]
+pub enum Lock {
+    Shared,
+    Exclusive,
 }
 
 /// Where files are.
@@ -43,6 +55,12 @@ pub trait Disk: Send + Sync {
 
     /// A power cut may bring it back until its folder is synced.
     fn remove(&self, path: &Path) -> io::Result<()>;
+
+    /// Fails if `to` exists. A power cut may undo it until the folder is synced.
+    fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
+
+    /// Makes a private folder, and those above it, unless they exist. They outlast a power cut.
+    fn make_folder(&self, path: &Path) -> io::Result<()>;
 
     /// Makes durable the names in the folder that holds `path`.
     fn sync_folder_of(&self, path: &Path) -> io::Result<()>;
@@ -78,9 +96,41 @@ pub trait File: Send + Sync {
 
     /// A hint that spreads the work of the next sync.
     fn start_writeback(&self) {}
+
+    /// A hint that the next reads should come from the device.
+    fn forget_cached(&self) {}
+
+    /// Says false if another holds it. The lock lasts until the file is dropped.
+    fn try_lock(&self, lock: Lock) -> io::Result<bool>;
+
+    /// Its device and inode.
+    fn identity(&self) -> io::Result<(u64, u64)>;
+
+    /// Where its blocks are those of a copy too, so that a write needs new ones.
+    fn shared_ranges(&self) -> io::Result<Vec<Range<u64>>> {
+        Ok(Vec::new())
+    }
+
+    /// Takes blocks of its own for `range`, and never grows the file.
+    fn unshare(&self, _range: Range<u64>) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
 }
 
 impl dyn File + '_ {
+    /// All of a small file, trimmed.
+    pub fn read_text(&self) -> io::Result<String> {
+        let mut bytes = vec![0; CHUNK];
+        let len = self.read_at(&mut bytes, 0)?;
+        Ok(String::from_utf8_lossy(&bytes[..len]).trim().to_owned())
+    }
+
+    /// Replaces all of it with one line.
+    pub fn write_text(&self, line: &str) -> io::Result<()> {
+        self.truncate(0)?;
+        self.write_at(format!("{line}\n").as_bytes(), 0)
+    }
+
     pub(crate) fn read_exact_at(&self, buffer: &mut [u8], at: u64) -> io::Result<()> {
         match self.read_at(buffer, at)? == buffer.len() {
             true => Ok(()),

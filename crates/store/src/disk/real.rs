@@ -1,22 +1,22 @@
 //! The kernel's file systems.
 
 use std::{
-    fs::{self, OpenOptions},
+    fs::{self, DirBuilder, OpenOptions, TryLockError},
     io::{self, ErrorKind},
     ops::Range,
     os::{
         fd::AsRawFd,
-        unix::fs::{FileExt, MetadataExt, OpenOptionsExt, fchown},
+        unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt, fchown},
     },
     path::Path,
 };
 
 use nix::{
-    fcntl::{FallocateFlags, fallocate},
+    fcntl::{FallocateFlags, PosixFadviseAdvice, fallocate, posix_fadvise},
     sys::statvfs::statvfs,
 };
 
-use super::{Disk, File, Mode, Thread, Worker};
+use super::{Disk, File, Lock, Mode, Thread, Worker, extents, partial};
 
 /// The disk of production.
 pub struct RealDisk;
@@ -27,6 +27,7 @@ impl Disk for RealDisk {
         options.read(true).write(mode != Mode::Read);
         let file = match mode {
             Mode::Read | Mode::Write => options.open(path)?,
+            Mode::New => options.create_new(true).mode(0o600).open(path)?,
             Mode::Direct => options.custom_flags(libc::O_DIRECT).open(path)?,
             Mode::Create(like) => {
                 options.create(true).mode(0o600);
@@ -56,6 +57,21 @@ impl Disk for RealDisk {
         fs::remove_file(path)
     }
 
+    fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
+        // Unlike a rename, a link fails if the name is taken. Folders and some file systems have none.
+        match fs::hard_link(from, to) {
+            Ok(()) => fs::remove_file(from),
+            Err(_) if to.symlink_metadata().is_ok() => Err(partial::taken()),
+            Err(_) => fs::rename(from, to),
+        }
+    }
+
+    fn make_folder(&self, path: &Path) -> io::Result<()> {
+        let missing: Vec<_> = path.ancestors().take_while(|up| !up.exists()).collect();
+        DirBuilder::new().recursive(true).mode(0o700).create(path)?;
+        (missing.iter()).try_for_each(|made| self.sync_folder_of(made))
+    }
+
     fn sync_folder_of(&self, path: &Path) -> io::Result<()> {
         fs::File::open(path.parent().unwrap_or(path))?.sync_all()
     }
@@ -74,7 +90,7 @@ impl Disk for RealDisk {
     }
 }
 
-struct RealFile(fs::File);
+pub struct RealFile(pub fs::File);
 
 impl File for RealFile {
     fn len(&self) -> io::Result<u64> {
@@ -114,5 +130,34 @@ impl File for RealFile {
     fn start_writeback(&self) {
         // SAFETY: no memory is passed. A failure shows in the sync that follows.
         unsafe { libc::sync_file_range(self.0.as_raw_fd(), 0, 0, libc::SYNC_FILE_RANGE_WRITE) };
+    }
+
+    fn forget_cached(&self) {
+        _ = posix_fadvise(&self.0, 0, 0, PosixFadviseAdvice::POSIX_FADV_DONTNEED);
+    }
+
+    fn try_lock(&self, lock: Lock) -> io::Result<bool> {
+        let locked = match lock {
+            Lock::Shared => self.0.try_lock_shared(),
+            Lock::Exclusive => self.0.try_lock(),
+        };
+        match locked {
+            Err(TryLockError::Error(cause)) => Err(cause),
+            locked => Ok(locked.is_ok()),
+        }
+    }
+
+    fn identity(&self) -> io::Result<(u64, u64)> {
+        self.0.metadata().map(|found| (found.dev(), found.ino()))
+    }
+
+    fn shared_ranges(&self) -> io::Result<Vec<Range<u64>>> {
+        Ok(extents::shared_ranges(&self.0)?)
+    }
+
+    fn unshare(&self, range: Range<u64>) -> io::Result<()> {
+        let mode = FallocateFlags::FALLOC_FL_UNSHARE_RANGE | FallocateFlags::FALLOC_FL_KEEP_SIZE;
+        let (start, len) = (range.start as i64, (range.end - range.start) as i64);
+        Ok(fallocate(&self.0, mode, start, len)?)
     }
 }

@@ -6,10 +6,11 @@ use rusqlite::{OpenFlags, config::DbConfig};
 
 use super::{
     files::{Files, StoreFile},
+    open::uri,
     vfs::{SqliteFile, Vfs},
     wal::{self, Index},
 };
-use crate::disk::{File, Mode};
+use crate::disk::{Disk, File, Mode};
 
 /// A checkpoint that trickles passes its pages on to the disk in parts of this size.
 const TRICKLE: usize = 256 << 10;
@@ -21,16 +22,28 @@ pub(super) enum Role {
     Checkpointer,
     /// It reads the log from its file, since the writer may let go of the image at any time.
     Reader,
+    /// It reads a file that is no store's, and takes no lock and no notice of files beside it.
+    Immutable,
 }
 
-pub(super) struct Connection {
+pub(crate) struct Connection {
     db: rusqlite::Connection,
     /// Last, since SQLite uses it until the connection has closed.
     vfs: Vfs,
 }
 
 impl Connection {
-    pub fn open(files: &Arc<Files>, role: Role) -> rusqlite::Result<Self> {
+    /// To a plain database with no log, such as a backup. The mode is `Read` or `Write`.
+    pub fn open_file(disk: Arc<dyn Disk>, path: &Path, mode: Mode) -> crate::Result<Self> {
+        let files = Files::with_mode(disk, std::path::absolute(path)?, mode, 0)?;
+        let role = match mode {
+            Mode::Read => Role::Immutable,
+            _ => Role::Writer,
+        };
+        Ok(Self::open(&Arc::new(files), role)?)
+    }
+
+    pub(super) fn open(files: &Arc<Files>, role: Role) -> rusqlite::Result<Self> {
         let vfs = Vfs::register(View {
             files: Arc::clone(files),
             role,
@@ -38,17 +51,21 @@ impl Connection {
             trickles: Cell::new(false),
         })?;
         let access = match role {
-            Role::Reader => OpenFlags::SQLITE_OPEN_READ_ONLY,
+            Role::Reader | Role::Immutable => OpenFlags::SQLITE_OPEN_READ_ONLY,
             Role::Writer | Role::Checkpointer => OpenFlags::SQLITE_OPEN_READ_WRITE,
         };
-        let flags = access | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-        let db = rusqlite::Connection::open_with_flags_and_vfs(&files.path, flags, vfs.name())?;
+        let flags = access | OpenFlags::SQLITE_OPEN_NO_MUTEX | OpenFlags::SQLITE_OPEN_URI;
+        let uri = uri(
+            &files.path,
+            &format!("immutable={}", role == Role::Immutable),
+        );
+        let db = rusqlite::Connection::open_with_flags_and_vfs(uri, flags, vfs.name())?;
         // The log keeps its room, and a store that is refused or has failed is left as it is.
         db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
         Ok(Self { db, vfs })
     }
 
-    pub fn files(&self) -> &Arc<Files> {
+    pub(super) fn files(&self) -> &Arc<Files> {
         &self.vfs.view().files
     }
 

@@ -32,6 +32,15 @@ impl Files {
             Some(_) => Mode::Write,
             None => Mode::Create(None),
         };
+        Self::with_mode(disk, path, mode, image_len)
+    }
+
+    pub fn with_mode(
+        disk: Arc<dyn Disk>,
+        path: PathBuf,
+        mode: Mode,
+        image_len: usize,
+    ) -> io::Result<Self> {
         Ok(Self {
             database: disk.open(&path, mode)?,
             log: OnceLock::new(),

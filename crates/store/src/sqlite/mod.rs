@@ -20,16 +20,16 @@ use std::{path::Path, rc::Rc, sync::Arc};
 use atmiq_engine::{Body, BodySource, Change, Meta, PassedOver, Record, Room};
 use atmiq_proto::model::{self, ErrorKind, Serial};
 
-use self::{
-    connection::Connection,
-    reserve::{Reserve, reflink},
-    watch::Watch,
-};
-pub use self::{open::Options, reserve::Sizes, watch::FolderOwner};
 pub(crate) use self::{
+    connection::Connection,
     open::{APPLICATION_ID, BACKUP_ID, PAGE_SIZE, SCHEMA, check_format, open_read_only},
     read::{by_serial, verify_schema, verify_structure},
     wal::{Wal, word},
+};
+pub use self::{open::Options, reserve::Sizes, watch::FolderOwner};
+use self::{
+    reserve::{Reserve, reflink},
+    watch::Watch,
 };
 use crate::{Export, Result, Store, StoreError, Tidying, Wake, rows::FORMAT_VERSION};
 
@@ -56,11 +56,11 @@ impl SqliteStore {
     /// Opens or makes the database. All that it shows afterwards is on disk.
     pub fn open(path: &Path) -> Result<Self> {
         heap::keep_warm();
-        reflink::use_spare_if_needed(path);
         Self::open_with(path, &Options::default())
     }
 
     pub fn open_with(path: &Path, options: &Options) -> Result<Self> {
+        reflink::use_spare_if_needed(&*options.disk, path);
         let db = Rc::new(open::open(path, options).map_err(fatal)?);
         let reserve = Rc::new(Reserve::new(Rc::clone(&db), options.sizes).map_err(fatal)?);
         Ok(Self {

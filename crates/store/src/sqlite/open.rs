@@ -57,13 +57,16 @@ pub(super) fn open(path: &Path, options: &Options) -> Result<connection::Connect
     Ok(db)
 }
 
-/// `options` are the query of SQLite's URI.
-pub(crate) fn open_read_only(path: &Path, options: &str) -> Result<Connection> {
-    let absolute = std::path::absolute(path)?;
+/// `options` are its query.
+pub(super) fn uri(absolute: &Path, options: &str) -> String {
     let bytes = absolute.as_os_str().as_bytes().iter();
     let uri = bytes.fold("file:".to_owned(), |uri, byte| format!("{uri}%{byte:02x}"));
+    format!("{uri}?{options}")
+}
+
+pub(crate) fn open_read_only(path: &Path, options: &str) -> Result<Connection> {
     let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI;
-    let uri = format!("{uri}?{options}");
+    let uri = uri(&std::path::absolute(path)?, options);
     Ok(Connection::open_with_flags(uri, flags)?)
 }
 

@@ -54,7 +54,7 @@ impl SqliteStore {
             owner,
             look_at: Instant::now(),
             stamp: Stamp::Unwritten,
-            _unsharer: Unsharer::start(&self.db.files().path),
+            _unsharer: Unsharer::start(self.db.files().disk.clone(), &self.db.files().path),
         }));
         self
     }
@@ -117,7 +117,7 @@ impl SqliteStore {
     fn gather(&self) -> Result<()> {
         self.end()?;
         self.end_backup();
-        match self.db.files().path.exists() {
+        match matches!(self.db.files().disk.len(&self.db.files().path), Ok(Some(_))) {
             true => self.reserve.close(0),
             // A salvage can still use it.
             false => self.reserve.checkpoint().map(drop),

@@ -25,7 +25,7 @@ static CONFIG: LazyLock<Arc<Config>> = LazyLock::new(|| {
 pub struct Machine {
     pub disk: Disk,
     database: PathBuf,
-    _folder: TempDir,
+    folder: TempDir,
 }
 
 impl Machine {
@@ -36,8 +36,12 @@ impl Machine {
         Self {
             disk,
             database,
-            _folder: folder,
+            folder,
         }
+    }
+
+    pub fn folder(&self) -> &Path {
+        self.folder.path()
     }
 
     pub fn open_store(&self) -> Result<SqliteStore, StoreError> {

@@ -90,6 +90,11 @@ impl Schedule {
         }
     }
 
+    /// Has the fault strike once this many of its occasions have passed.
+    pub fn set(&self, fault: Fault, gap: u64) {
+        self.countdowns.lock().unwrap()[fault as usize] = Some(gap);
+    }
+
     /// Call it at each occasion for the fault.
     pub fn strikes(&self, fault: Fault) -> bool {
         let Some(left) = &mut self.countdowns.lock().unwrap()[fault as usize] else {

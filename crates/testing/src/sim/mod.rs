@@ -23,6 +23,7 @@ mod daemon;
 mod disk;
 mod faults;
 mod flaws;
+mod operator;
 mod oracle;
 mod tests;
 mod trace;

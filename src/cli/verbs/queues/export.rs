@@ -14,8 +14,7 @@ use crate::cli::{
     Failure, Form,
     support::{
         conditions::Conditions,
-        partial_file::Partial,
-        progress,
+        partial_file, progress,
         table::{counted, json_line},
     },
 };
@@ -52,9 +51,9 @@ pub fn run(args: Args) -> Result<(), Failure> {
     let tally = match args.file.as_deref().filter(|&path| path != "-") {
         Some(path) => {
             let failed = Failure::cannot("write", path);
-            let partial = Partial::create(path).map_err(failed)?;
-            let tally = write(&args, &partial.file, &failed)?;
-            partial.publish().map_err(failed)?;
+            let mut partial = partial_file::create(path).map_err(failed)?;
+            let tally = write(&args, &mut partial, &failed)?;
+            partial.publish(|_| Ok(())).map_err(failed)?;
             let facts =
                 json!({ "exported": tally.exported, "gone": tally.gone, "damaged": tally.damaged });
             let count = counted(tally.exported, "message");
@@ -64,7 +63,11 @@ pub fn run(args: Args) -> Result<(), Failure> {
         None => {
             let output = io::stdout().as_fd().try_clone_to_owned();
             let output = File::from(output.map_err(Failure::output)?);
-            write(&args, &output, &Failure::output)?
+            let tally = write(&args, &output, &Failure::output)?;
+            if output.metadata().map_err(Failure::output)?.is_file() {
+                output.sync_data().map_err(Failure::output)?;
+            }
+            tally
         }
     };
     let missing = tally.damaged
@@ -84,7 +87,7 @@ pub fn run(args: Args) -> Result<(), Failure> {
 
 type Failed<'a> = &'a dyn Fn(io::Error) -> Failure;
 
-fn write(args: &Args, file: &File, failed: Failed) -> Result<Tally, Failure> {
+fn write(args: &Args, file: impl Write, failed: Failed) -> Result<Tally, Failure> {
     let (mut client, queue) = (Client::connect()?, &args.queue);
     let choice = args.conditions.to_choice(queue);
     let mut ids = args.conditions.list(&mut client, queue, &choice, None)?;
@@ -107,8 +110,5 @@ fn write(args: &Args, file: &File, failed: Failed) -> Result<Tally, Failure> {
             Ok(())
         })?;
     output.flush().map_err(failed)?;
-    if file.metadata().map_err(failed)?.is_file() {
-        file.sync_data().map_err(failed)?;
-    }
     Ok(tally)
 }

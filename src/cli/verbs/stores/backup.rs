@@ -1,16 +1,17 @@
 use std::{
     collections::BTreeSet,
+    io,
     path::{Path, PathBuf},
 };
 
 use atmiq_client::Client;
 use atmiq_proto::model::ErrorKind;
-use atmiq_store::{BackupFile, BackupWriter, Contents, StoreError};
+use atmiq_store::{BackupFile, BackupWriter, Contents, StoreError, disk::Partial};
 use serde_json::json;
 
 use crate::cli::{
     Failure, Form,
-    support::{partial_file::Partial, progress, table},
+    support::{partial_file, progress, table},
 };
 
 /// Save the store of a running daemon in a new file
@@ -52,18 +53,19 @@ pub fn run(args: Args) -> Result<(), Failure> {
 }
 
 fn save(args: &Args) -> Result<(Contents, BTreeSet<String>), Failure> {
-    let partial = Partial::create(&args.file).map_err(Failure::new)?;
-    let left_out = fetch(&mut Client::connect()?, &partial.path, args.skip_damaged)?;
-    partial.sync().map_err(Failure::new)?;
-    let contents = BackupFile::open(&partial.path).and_then(|file| verify(&file));
-    let contents = contents
-        .map_err(|cause| Failure::new(format!("what was written does not read back: {cause}")))?;
-    partial.publish().map_err(Failure::new)?;
-    Ok((contents, left_out))
+    let partial = partial_file::create(&args.file).map_err(Failure::new)?;
+    let left_out = fetch(&mut Client::connect()?, &partial, args.skip_damaged)?;
+    let contents = partial.publish(|partial| {
+        let file = BackupFile::open(partial.disk.clone(), &partial.path);
+        file.and_then(|file| verify(&file)).map_err(|cause| {
+            io::Error::other(format!("what was written does not read back: {cause}"))
+        })
+    });
+    Ok((contents.map_err(Failure::new)?, left_out))
 }
 
 /// Names what was left out.
-fn fetch(client: &mut Client, path: &Path, skips: bool) -> Result<BTreeSet<String>, Failure> {
+fn fetch(client: &mut Client, file: &Partial, skips: bool) -> Result<BTreeSet<String>, Failure> {
     // A backup changes nothing, so no outcome is unknown.
     let from_daemon = |cause: atmiq::Error| match cause.kind() {
         ErrorKind::NoDaemon => cause.into(),
@@ -76,7 +78,7 @@ fn fetch(client: &mut Client, path: &Path, skips: bool) -> Result<BTreeSet<Strin
         cause => Failure::new(cause),
     };
     let mut backup = client.admin().begin_backup().map_err(from_daemon)?;
-    let mut writer = BackupWriter::create(path, backup.format, skips).map_err(from_writer)?;
+    let mut writer = BackupWriter::create(file, backup.format, skips).map_err(from_writer)?;
     let bar = progress::of_bytes("saving", backup.size);
     while let Some(part) = backup.next_part().map_err(from_daemon)? {
         writer.add(&part).map_err(from_writer)?;

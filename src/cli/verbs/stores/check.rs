@@ -1,5 +1,5 @@
 use std::{
-    fs::{self, DirBuilder, File, TryLockError},
+    fs::{self, DirBuilder},
     io,
     os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
@@ -7,7 +7,10 @@ use std::{
 
 use atmiq_engine::config::StoreUrl;
 use atmiq_server::Folder;
-use atmiq_store::{self as store, Report, StoreError};
+use atmiq_store::{
+    self as store, Report, StoreError,
+    disk::{Disk, RealDisk},
+};
 
 use crate::cli::{
     Failure, Form,
@@ -40,7 +43,7 @@ pub fn run(args: Args) -> Result<(), Failure> {
     }
     let data = args.data.display();
     let cannot = |cause: StoreError| Failure::new(format!("cannot check {data}: {cause}"));
-    let _locks = keep_daemons_out(&args.data).map_err(|cause| cannot(cause.into()))?;
+    let _locks = Folder::hold_to_read(&args.data).map_err(|cause| cannot(cause.into()))?;
     let database = Folder::database_in(&args.data);
     let report = match &args.salvage {
         None => store::check(&database).map_err(cannot)?,
@@ -64,25 +67,6 @@ pub fn run(args: Args) -> Result<(), Failure> {
     }
 }
 
-/// A daemon locks its folder too, in case its lock file is removed.
-fn keep_daemons_out(data: &Path) -> io::Result<Vec<File>> {
-    let mut locks = Vec::new();
-    for path in [data, &data.join("lock")] {
-        let lock = match File::open(path) {
-            Err(cause) if cause.kind() == io::ErrorKind::NotFound => continue,
-            lock => lock?,
-        };
-        match lock.try_lock_shared() {
-            Ok(()) => locks.push(lock),
-            Err(TryLockError::WouldBlock) => {
-                return Err(io::Error::other("a daemon is using it; stop that first"));
-            }
-            Err(TryLockError::Error(cause)) => return Err(cause),
-        }
-    }
-    Ok(locks)
-}
-
 /// The new folder gets its name last, so that half a copy is never served.
 fn salvage(database: &Path, target: &Path) -> Result<Report, StoreError> {
     let target: PathBuf = std::path::absolute(target)?.components().collect();
@@ -94,8 +78,8 @@ fn salvage(database: &Path, target: &Path) -> Result<Report, StoreError> {
     let report = store::salvage(database, &Folder::database_in(&partial)).inspect_err(|_| {
         let _ = fs::remove_dir_all(&partial);
     })?;
-    fs::rename(&partial, &target)?;
-    File::open(target.parent().unwrap_or(&target))?.sync_all()?;
+    RealDisk.rename(&partial, &target)?;
+    RealDisk.sync_folder_of(&target)?;
     Ok(report)
 }
 

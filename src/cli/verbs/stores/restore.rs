@@ -1,13 +1,14 @@
 use std::{
     fs, io,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use atmiq_client::rebase_bookmarks;
 use atmiq_engine::config::StoreUrl;
 use atmiq_proto::model::StoreId;
 use atmiq_server::{Folder, StoreLocation};
-use atmiq_store::{self as store, BackupFile, Contents, Purpose, StoreError};
+use atmiq_store::{self as store, BackupFile, Contents, Purpose, StoreError, disk::RealDisk};
 use nix::sys::signal::{SigSet, Signal};
 
 use super::backup;
@@ -75,8 +76,14 @@ pub fn run(args: Args) -> Result<(), Failure> {
         let taken = || io::Error::other("it is not empty, and a store is never overwritten");
         (is_vacant(path).and_then(|is| is.then_some(()).ok_or_else(taken))).map_err(refuse)?;
     }
-    let unfit = |cause| Failure::new(format!("cannot restore {name}: {cause}"));
-    let file = BackupFile::open(&args.file).map_err(unfit)?;
+    let unfit = |cause: StoreError| Failure::new(format!("cannot restore {name}: {cause}"));
+    if !(args.file.metadata())
+        .map_err(|cause| unfit(cause.into()))?
+        .is_file()
+    {
+        return Err(unfit(StoreError::Unfit("it is not a regular file".into())));
+    }
+    let file = BackupFile::open(Arc::new(RealDisk), &args.file).map_err(unfit)?;
     let contents = backup::verify(&file).map_err(unfit)?;
     let made = (home.as_ref()).map(|home| make(&file, &contents, home));
     let id = made.transpose()?.map(|id| hex::encode(id.0));

@@ -11,7 +11,7 @@ use std::{
     sync::{Arc, Mutex, MutexGuard},
 };
 
-use atmiq_store::disk::{self, BLOCK, Mode, Worker};
+use atmiq_store::disk::{self, BLOCK, Lock, Mode, Worker};
 
 pub use self::state::{Crash, Sites, State};
 use self::{
@@ -81,6 +81,16 @@ impl disk::Disk for Disk {
     fn remove(&self, path: &Path) -> io::Result<()> {
         let name = name_of(path);
         self.call(("remove", name), 0..0, |state| state.remove(name))
+    }
+
+    fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
+        let (from, to) = (name_of(from), name_of(to));
+        self.call(("rename to", to), 0..0, |state| state.rename(from, to))
+    }
+
+    /// The one folder is always there. An empty file of its name stands for it.
+    fn make_folder(&self, path: &Path) -> io::Result<()> {
+        self.open(path, Mode::Create(None)).map(drop)
     }
 
     fn sync_folder_of(&self, _: &Path) -> io::Result<()> {
@@ -157,5 +167,14 @@ impl disk::File for OpenFile {
         self.call("sync", 0..0, State::sync)?;
         // The caller may yet die before it hears.
         self.call("return from syncing", 0..0, |_, _| Ok(()))
+    }
+
+    /// No other process lives.
+    fn try_lock(&self, _: Lock) -> io::Result<bool> {
+        self.call("lock", 0..0, |_, _| Ok(true))
+    }
+
+    fn identity(&self) -> io::Result<(u64, u64)> {
+        Ok((0, self.inode as u64))
     }
 }

@@ -178,8 +178,9 @@ impl State {
     pub(super) fn open(&mut self, name: &str, mode: Mode) -> io::Result<Inode> {
         match (self.find(name), mode) {
             (_, Mode::Direct) if self.alignment.is_none() => Err(ErrorKind::InvalidInput.into()),
+            (Some(_), Mode::New) => Err(ErrorKind::AlreadyExists.into()),
             (Some(inode), _) => Ok(inode),
-            (None, Mode::Create(_)) => {
+            (None, Mode::Create(_) | Mode::New) => {
                 self.names.insert(name.to_owned(), self.files.len());
                 self.files.push(File::default());
                 Ok(self.files.len() - 1)
@@ -191,6 +192,15 @@ impl State {
     pub(super) fn remove(&mut self, name: &str) -> io::Result<()> {
         let removed = self.names.remove(name);
         removed.map(drop).ok_or(ErrorKind::NotFound.into())
+    }
+
+    pub(super) fn rename(&mut self, from: &str, to: &str) -> io::Result<()> {
+        if self.names.contains_key(to) {
+            return Err(ErrorKind::AlreadyExists.into());
+        }
+        let inode = self.names.remove(from).ok_or(ErrorKind::NotFound)?;
+        self.names.insert(to.to_owned(), inode);
+        Ok(())
     }
 
     pub(super) fn sync_folder(&mut self) -> io::Result<()> {

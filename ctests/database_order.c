@@ -219,6 +219,29 @@ TEST(no_success_is_seen_of_a_branch_that_was_rolled_back_by_hand)
     HOLDS("OUT", "");
 }
 
+TEST(a_branch_that_is_gone_after_a_crash_is_judged_by_the_database)
+{
+    char statement[256];
+    set_up_bank(RESOURCE);
+    for (int commits = 1; commits >= 0; commits--) {
+        begin(0);
+        sprintf(statement, "INSERT INTO account VALUES (%d, 0)", commits);
+        sql_on(atmiq_pg_connection(NULL), statement);
+        OK(put("DONE", "opened"));
+        freeze_resolvers();
+        OK(tpcommit(TPTXCOMMITDLOG));
+        sprintf(statement, "%s PREPARED '%.200s'", commits ? "COMMIT" : "ROLLBACK",
+                sql("SELECT gid FROM pg_prepared_xacts"));
+        kill_daemon();
+        sql(statement);
+        start_daemon(NULL);
+        AWAIT(!strstr(command("tx list"), "committing"));
+        CHECK_EQ(!strstr(command("tx list"), "went against the decision"), commits);
+        HOLDS("DONE", commits ? "opened" : "");
+    }
+    CHECK(!strstr(read_file("log"), "presumed"));
+}
+
 TEST(a_database_with_no_room_to_prepare_costs_no_try)
 {
     char statement[64];

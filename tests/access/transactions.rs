@@ -35,10 +35,7 @@ fn at_work(site: &Site) -> (Raw, TransactionId) {
 }
 
 fn branch_in(resource: &str) -> Participant {
-    Participant {
-        resource: name(resource),
-        qualifier: 1,
-    }
+    Participant::new(name(resource), 1)
 }
 
 #[test]

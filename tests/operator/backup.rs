@@ -174,10 +174,7 @@ fn a_restored_coordinator_finishes_its_decisions_and_leaves_the_rest_to_the_oper
         (client, id, xid)
     };
     let (mut client, id, decided) = begin(&home);
-    let bank = Participant {
-        resource: "bank".parse().unwrap(),
-        qualifier: 1,
-    };
+    let bank = Participant::new("bank".parse().unwrap(), 1);
     let commit = frame(request::Commit(id, vec![bank]));
     client.ask(&commit).unwrap();
     let (_client, _, undecided) = begin(&home);

@@ -1,5 +1,6 @@
 #include "resolver.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -122,6 +123,23 @@ int atmiq_pg_switch_vet(const char *identity, int rmid)
     char refusal[512];
     int code = query(as_resolver(rmid), sql, 1, &identity, refusal, sizeof refusal);
     return code == XA_OK && *refusal ? fail(XAER_RMERR, refusal) : code;
+}
+
+int atmiq_pg_switch_outcome(uint64_t txid, int rmid)
+{
+    char number[24], status[16];
+    snprintf(number, sizeof number, "%" PRIu64, txid);
+    int code = query(find_database(rmid), "SELECT pg_catalog.txid_status($1)", 1, (const char *[]){number},
+                     status, sizeof status);
+    /* The server refuses a number that it has yet to give out, as after a failover that lost the branch. */
+    if (code != XA_OK)
+        return code == XAER_RMERR ? XA_HEURHAZ : code;
+    if (strcmp(status, "committed") == 0)
+        return XA_HEURCOM;
+    if (strcmp(status, "aborted") == 0)
+        return XA_HEURRB;
+    /* It is in progress, or too old to be known. */
+    return *status ? XAER_RMFAIL : XA_HEURHAZ;
 }
 
 int atmiq_pg_switch_evict(const XID *first, const XID *last, int rmid)

@@ -1,4 +1,5 @@
 /* XA over libpq and PREPARE TRANSACTION. */
+#include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -230,14 +231,25 @@ static int pg_end(XID *xid, int rmid, long flags)
     return reshelve(link, code);
 }
 
+/* Of the branch that this thread last checked for its first phase, or 0 if that wrote nothing. */
+static __thread uint64_t inspected_txid;
+
+uint64_t atmiq_pg_switch_local_id(void)
+{
+    return inspected_txid;
+}
+
 /* Gives 0 if the transaction is still the one that we began. */
 static int inspect(struct link *link)
 {
     struct outcome found = run(link, "SELECT CASE pg_catalog.current_setting('" MARKER "', true) WHEN 'on' "
-                                     "THEN pg_catalog.current_setting('transaction_read_only') END", NULL);
+                                     "THEN pg_catalog.concat(pg_catalog.txid_current_if_assigned(), ' ', "
+                                     "pg_catalog.current_setting('transaction_read_only')) END", NULL);
     if (!found.is_ok)
         return found.is_lost ? XA_RBCOMMFAIL : rollback_code(found.sqlstate);
-    link->is_read_only = strcmp(found.text, "on") == 0;
+    char *rest;
+    inspected_txid = strtoull(found.text, &rest, 10);
+    link->is_read_only = strcmp(rest, " on") == 0;
     return found.text[0] ? 0 : escape(link);
 }
 
@@ -274,8 +286,7 @@ static int pg_prepare(XID *xid, int rmid, long flags)
     if (code != XA_OK || (code = take_idle(&call, &link)) != XA_OK)
         return code;
     /* Having written no row here proves nothing: it may have written through a foreign table. */
-    if (!link->is_read_only ||
-        run(link, "SELECT pg_catalog.txid_current_if_assigned() IS NULL", NULL).text[0] != 't')
+    if (!link->is_read_only || inspected_txid)
         return conclude(&call, link, "PREPARE TRANSACTION", call.gid);
     code = conclude(&call, link, "COMMIT", NULL);
     return code == XA_OK ? XA_RDONLY : code;

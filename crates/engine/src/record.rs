@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     core::{DefinitionRecord, PassedOver, Place, RESERVED_REMOVALS, cost_of_row},
-    parts::services::CallRecord,
+    parts::services::{CallRecord, UnstoredRecord},
     parts::{
         broker::{ClientRecord, PreparedNumbers, PublishNumber},
         sequencers::SequencerRecord,
@@ -329,6 +329,7 @@ pub enum StateRecord {
     /// A long queue name for which a reader was given a short one, and when.
     LongName(Name, Serial),
     Call(CallRecord),
+    Unstored(UnstoredRecord),
     Hold(HoldRecord),
     TopicWork(Serial, TopicWork),
 }
@@ -352,6 +353,7 @@ impl StateRecord {
             Self::PreparedNumbers(numbers) => numbers.key(),
             Self::Sequencer(record) => record.key(),
             Self::Call(call) => CallRecord::key(call.serial),
+            Self::Unstored(_) => UnstoredRecord::KEY.to_owned(),
             Self::Hold(hold) => HoldRecord::key(hold.transaction),
             Self::TopicWork(transaction, _) => TopicWork::key(*transaction),
             Self::LongName(name, _) => format!("long name {name}"),

@@ -95,6 +95,9 @@ impl Restorer {
             }
             Record::State(StateRecord::Sequencer(record)) => engine.sequencers.restore(record),
             Record::State(StateRecord::Call(record)) => engine.services.restore(core, record),
+            Record::State(StateRecord::Unstored(record)) => {
+                engine.services.restore_unstored(core, record)
+            }
             Record::State(StateRecord::Queue(record)) => core.restore_definition(record),
             Record::State(StateRecord::LongName(name, when)) => {
                 engine.readers.short_names.restore(name, when)

@@ -24,7 +24,11 @@ pub(super) struct Answer {
 
 impl Answer {
     pub fn to(order: Order, manager: &mut dyn Manager, may_be_done: impl FnOnce() -> bool) -> Self {
-        let (code, was_repeated) = manager.finish(&order.xid(), order.commit);
+        let (mut code, was_repeated) = manager.finish(&order.xid(), order.commit);
+        // Somebody else has ended it, and perhaps by hand the other way.
+        if let (XAER_NOTA, Some(local_id)) = (code.0, order.participant.local_id) {
+            code = manager.outcome(local_id).unwrap_or(code);
+        }
         let is_repeat = was_repeated || order.may_be_done || (code.0 == XAER_NOTA && may_be_done());
         let compliance = Compliance::of(code, order.commit, is_repeat);
         Self::new(order, manager, code, compliance)
@@ -183,6 +187,9 @@ impl Coordinator {
             let code = manager.prepare(&branch.xid);
             if !code.is_rollback() {
                 branch.progress = Progress::Prepared;
+            }
+            if code.0 == XA_OK {
+                branch.participant.local_id = manager.local_id();
             }
             if ![XA_OK, XA_RDONLY].contains(&code.0) {
                 transaction.doom_by_resource(&manager.failure("xa_prepare", code), code);

@@ -42,10 +42,7 @@ pub(super) struct Branch {
 impl Branch {
     /// It has no association with the thread yet.
     pub fn new(transaction: TransactionId, resource: &Name, home: &mut Session) -> Self {
-        let participant = Participant {
-            resource: resource.clone(),
-            qualifier: home.unique_number(),
-        };
+        let participant = Participant::new(resource.clone(), home.unique_number());
         Self {
             xid: participant.xid(transaction),
             participant,

@@ -2,7 +2,10 @@
 
 #![allow(unsafe_code, reason = "calls C through a loaded library")]
 
-use std::ffi::{CStr, CString, c_char, c_int};
+use std::{
+    ffi::{CStr, CString, c_char, c_int},
+    num::NonZeroU64,
+};
 
 use atmiq_proto::{
     model::{ErrorKind, Result},
@@ -18,6 +21,8 @@ pub(super) struct Extensions {
     vet: Option<unsafe extern "C" fn(*const c_char, c_int) -> c_int>,
     evict: Option<unsafe extern "C" fn(*const XID, *const XID, c_int) -> c_int>,
     limit_lock_waits: Option<unsafe extern "C" fn(c_int, c_int)>,
+    local_id: Option<unsafe extern "C" fn() -> u64>,
+    outcome: Option<unsafe extern "C" fn(u64, c_int) -> c_int>,
 }
 
 fn find<T: Copy>(library: &Library, switch: &str, suffix: &str) -> Option<T> {
@@ -41,7 +46,19 @@ impl Extensions {
             vet: find(library, switch, "vet"),
             evict: find(library, switch, "evict"),
             limit_lock_waits: find(library, switch, "limit_lock_waits"),
+            local_id: find(library, switch, "local_id"),
+            outcome: find(library, switch, "outcome"),
         }
+    }
+
+    pub fn local_id(&self) -> Option<NonZeroU64> {
+        // SAFETY: it takes nothing.
+        NonZeroU64::new(unsafe { self.local_id?() })
+    }
+
+    pub fn outcome(&self, local_id: NonZeroU64, rmid: c_int) -> Option<Code> {
+        // SAFETY: it takes only numbers.
+        Some(Code(unsafe { self.outcome?(local_id.get(), rmid) }))
     }
 
     /// This thread's last failure, on one line.

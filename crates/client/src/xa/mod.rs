@@ -4,6 +4,8 @@ mod extensions;
 mod selection;
 mod switch;
 
+use std::num::NonZeroU64;
+
 use atmiq_proto::{
     model::{Error, Name, Result},
     wire::request,
@@ -22,6 +24,14 @@ pub(crate) trait Manager {
     /// Describes the failure of the call that this thread has just made.
     fn failure(&self, call: &str, code: Code) -> Error;
     fn prepare(&mut self, xid: &Xid) -> Code;
+    /// Its own number for the branch that this thread has just prepared.
+    fn local_id(&self) -> Option<NonZeroU64> {
+        None
+    }
+    /// How a branch that it no longer has ended, as the answer that its order should have got.
+    fn outcome(&self, _local_id: NonZeroU64) -> Option<Code> {
+        None
+    }
     fn commit_in_one_phase(&mut self, xid: &Xid) -> Code;
     /// Commits a prepared branch, or rolls back any. Says too whether that took several tries.
     fn finish(&mut self, xid: &Xid, commit: bool) -> (Code, bool);

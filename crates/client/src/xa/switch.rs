@@ -5,6 +5,7 @@
 use std::{
     error::Error as _,
     ffi::{CString, c_char, c_int, c_long},
+    num::NonZeroU64,
     time::Duration,
 };
 
@@ -152,6 +153,14 @@ impl Manager for Switch {
 
     fn prepare(&mut self, xid: &Xid) -> Code {
         self.with_xid(self.entries.xa_prepare_entry, xid, TMNOFLAGS)
+    }
+
+    fn local_id(&self) -> Option<NonZeroU64> {
+        self.extensions.local_id()
+    }
+
+    fn outcome(&self, local_id: NonZeroU64) -> Option<Code> {
+        self.extensions.outcome(local_id, self.rmid)
     }
 
     fn commit_in_one_phase(&mut self, xid: &Xid) -> Code {

@@ -11,6 +11,7 @@ use super::rig::Rig;
 use crate::{Output, SessionId};
 
 const CALLER: SessionId = 9;
+const REVIEW: Duration = Duration::from_millis(50);
 const HOUR: Duration = Duration::from_secs(60 * 60);
 
 fn advertise(rig: &mut Rig, server: SessionId) {
@@ -49,17 +50,60 @@ fn counts(rig: &mut Rig) -> (usize, u64) {
 }
 
 #[test]
-fn a_call_is_stored_only_while_it_has_no_server() {
+fn a_call_costs_no_sync_and_is_stored_while_it_has_no_server() {
     let mut rig = Rig::with_defaults();
     advertise(&mut rig, 1);
+    call(&mut rig);
     let syncs = rig.syncs;
     call(&mut rig);
     assert_eq!(rig.syncs, syncs);
     rig.disconnect(1);
-    assert_eq!(counts(&mut rig), (1, 0));
+    assert_eq!(counts(&mut rig), (2, 0));
     rig.restart();
     assert!(next_job(&mut rig, 2).is_some());
+    assert_eq!(counts(&mut rig), (1, 0));
+}
+
+#[test]
+fn calls_behind_a_busy_server_survive_a_crash() {
+    let mut rig = Rig::with_defaults();
+    advertise(&mut rig, 1);
+    (0..3).for_each(|_| call(&mut rig));
+    assert!(next_job(&mut rig, 1).is_some());
+    (0..3).for_each(|_| rig.pass(REVIEW));
+    rig.commit();
+    rig.restart();
+    assert_eq!(counts(&mut rig), (2, 0));
+}
+
+#[test]
+fn calls_in_a_moving_line_are_counted_once_after_a_crash() {
+    let mut rig = Rig::with_defaults();
+    advertise(&mut rig, 1);
+    (0..9).for_each(|_| call(&mut rig));
+    for server in 1..=4 {
+        assert!(next_job(&mut rig, server).is_some());
+        rig.pass(REVIEW);
+        assert_eq!(counts(&mut rig), (0, 0));
+    }
+    rig.restart();
+    assert_eq!(counts(&mut rig), (0, 5));
+    rig.restart();
     assert_eq!(counts(&mut rig), (0, 0));
+}
+
+#[test]
+fn the_first_call_leaves_a_mark_that_only_a_clean_stop_takes_away() {
+    let mut rig = Rig::with_defaults();
+    let is_marked = |rig: &Rig| rig.disk.state.contains_key("unstored calls");
+    advertise(&mut rig, 1);
+    assert!(!is_marked(&rig));
+    call(&mut rig);
+    assert!(is_marked(&rig));
+    rig.engine.wind_down();
+    rig.pass(REVIEW);
+    assert_eq!(counts(&mut rig), (1, 0));
+    assert!(!is_marked(&rig));
 }
 
 #[test]

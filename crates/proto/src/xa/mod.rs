@@ -3,7 +3,7 @@
 pub mod abi;
 mod xid;
 
-use std::{collections::BTreeMap, ffi::c_int, fmt, path::PathBuf};
+use std::{collections::BTreeMap, ffi::c_int, fmt, num::NonZeroU64, path::PathBuf};
 
 use serde::{Deserialize, Serialize};
 
@@ -92,9 +92,20 @@ pub struct Participant {
     pub resource: Name,
     /// Unique within the transaction.
     pub qualifier: u64,
+    /// The resource's own number for the prepared branch, by which it can say how that ended.
+    #[serde(default)]
+    pub local_id: Option<NonZeroU64>,
 }
 
 impl Participant {
+    pub fn new(resource: Name, qualifier: u64) -> Self {
+        Self {
+            resource,
+            qualifier,
+            local_id: None,
+        }
+    }
+
     pub fn xid(&self, transaction: TransactionId) -> Xid {
         Xid::ours(transaction, self.qualifier)
     }

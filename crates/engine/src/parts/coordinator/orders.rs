@@ -80,11 +80,11 @@ impl Coordinator {
         let serial = transaction.serial;
         // A serial that is yet to be given out comes from a later copy of this store.
         let is_ours = transaction == self.id_of(core, serial) && serial < core.next_serial;
-        let participant = Participant {
-            resource: resource.clone(),
-            qualifier,
-        };
         let decision = self.decisions.get(&serial);
+        let known = (decision.iter().flat_map(|d| &d.record.participants))
+            .map(|standing| standing.participant.clone())
+            .find(|known| known.qualifier == qualifier && known.resource == *resource);
+        let participant = known.unwrap_or_else(|| Participant::new(resource.clone(), qualifier));
         // One that is still untried has its order on the way, perhaps to another resolver.
         let is_not_due = |d: &Decision| {
             d.is_driven(&participant)

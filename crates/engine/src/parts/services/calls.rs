@@ -198,8 +198,14 @@ impl Services {
         let is_fit =
             |to: ReplyTo| core.parked.contains(to) && self.may_take(core, to.session)(&call);
         let server = self.servers.idlest(&call.service, is_fit);
-        if call.origin == Origin::OneWay && !self.servers.is_offered(&call.service) {
-            self.one_way.to_store.insert(serial);
+        if call.is_at_risk() {
+            self.one_way.unstored.add(&call.service, serial);
+        }
+        if call.origin == Origin::OneWay {
+            self.watch_unstored(core);
+            if !self.servers.is_offered(&call.service) {
+                self.one_way.to_store.insert(serial);
+            }
         }
         self.calls.insert(serial, call);
         if let Some(server) = server {
@@ -214,6 +220,9 @@ impl Services {
             call.stage = Stage::Sent;
             self.servers.withdraw(&call.service, call.turn(serial));
             self.shares.refund(payer, weight(Some(&call.request)));
+            if call.is_at_risk() {
+                self.one_way.unstored.remove(&call.service, serial);
+            }
             call.unstore(core, serial);
         }
         Some(call)

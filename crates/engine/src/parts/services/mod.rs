@@ -12,6 +12,7 @@ mod outages;
 mod servers;
 mod serving;
 mod shares;
+mod unstored;
 mod voting;
 
 use std::{
@@ -24,12 +25,12 @@ use atmiq_proto::{
     wire::{ClientEntry, Reply, ServiceRequest, Summary, Wait},
 };
 
-pub use self::one_way::CallRecord;
 pub(crate) use self::one_way::{Notice, Notification, Ticket};
 use self::{
     calls::Call, forwarding::Forwarders, holders::Involvement, mailbox::Mailbox, one_way::OneWay,
     servers::Servers, shares::Shares,
 };
+pub use self::{one_way::CallRecord, unstored::UnstoredRecord};
 use super::{Part, coordinator::Coordinator};
 use crate::{
     BodySource,
@@ -50,6 +51,8 @@ enum Timer {
     Reservation(SessionId),
     /// Nobody has said whether a server that left had read this call.
     InDoubt(Serial),
+    /// The store is to catch up with the one-way calls that wait.
+    Unstored,
 }
 
 #[derive(Default)]
@@ -192,6 +195,7 @@ impl Part for Services {
                 Timer::Outage => self.review_outages(core),
                 Timer::Reservation(server) => self.find_job_for(core, server),
                 Timer::InDoubt(call) => self.give_up_call(core, call),
+                Timer::Unstored => self.review_unstored(core),
             }
         }
     }
@@ -222,8 +226,9 @@ impl Part for Services {
 
     fn stop(&mut self, core: &mut Core) {
         for (&serial, call) in &mut self.calls {
-            call.store(core, serial);
+            call.store(core, serial, &mut self.one_way.unstored);
         }
+        self.one_way.unstored.stop(core);
     }
 
     fn summarize(&self, _: &Core, summary: &mut Summary) {

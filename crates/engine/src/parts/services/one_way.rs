@@ -14,6 +14,7 @@ use super::{
     calls::{Call, Origin, Stage},
     servers::no_service,
     shares::weight,
+    unstored::Unstored,
 };
 use crate::{
     StateRecord,
@@ -51,7 +52,7 @@ pub(crate) enum Notice {
     Returned { ticket: Ticket, service: Name },
 }
 
-/// A call that waits for its service to have a server.
+/// A call that waits for a server.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct CallRecord {
     pub serial: Serial,
@@ -74,8 +75,9 @@ pub(super) struct OneWay {
     pub notices: Vec<Notice>,
     /// Whether an event was refused for want of room.
     pub awaits_room: bool,
-    /// Calls that found no server, and may still be in memory only.
+    /// Calls that no server is taking, and that may still be in memory only.
     pub to_store: BTreeSet<Serial>,
+    pub unstored: Unstored,
     pub dropped: u64,
 }
 
@@ -92,17 +94,18 @@ impl OneWay {
 
 impl Call {
     /// Whether it would be gone with the daemon, and nobody the wiser.
-    fn is_at_risk(&self) -> bool {
+    pub fn is_at_risk(&self) -> bool {
         self.origin == Origin::OneWay && self.ticket.is_none() && !self.is_stored
     }
 
     /// On a full disk it stays in memory.
-    pub fn store(&mut self, core: &mut Core, serial: Serial) {
+    pub fn store(&mut self, core: &mut Core, serial: Serial, unstored: &mut Unstored) {
         let len = self.request.data.len();
         let cost = cost_of_json_row(weight(Some(&self.request)));
         let is_due = self.is_queued() && self.is_at_risk() && len <= LARGEST_STORED;
         if is_due && core.check_disk_room(cost).is_ok() {
             self.is_stored = true;
+            unstored.remove(&self.service, serial);
             core.put_state(StateRecord::Call(CallRecord {
                 serial,
                 service: self.service.clone(),
@@ -219,7 +222,7 @@ impl Services {
         {
             if let Some(call) = self.calls.get_mut(&serial) {
                 bytes += weight(Some(&call.request));
-                call.store(core, serial);
+                call.store(core, serial, &mut self.one_way.unstored);
             }
         }
     }

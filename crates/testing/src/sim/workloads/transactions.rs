@@ -77,10 +77,8 @@ pub async fn transact(
         client.oracle().told(act, Fate::Never);
         return None;
     }
-    let participant = one_in(8).then(|| Participant {
-        resource: DATABASE.parse().expect("a valid name"),
-        qualifier: 1,
-    });
+    let participant =
+        one_in(8).then(|| Participant::new(DATABASE.parse().expect("a valid name"), 1));
     client.oracle().intend(act, Fate::Asked);
     let prepared = participant.iter().cloned().collect();
     let mut result = client.call(request::Commit(id, prepared)).await;

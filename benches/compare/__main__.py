@@ -1,4 +1,4 @@
-"""Measures atmiq against its peers, the machine's floors and its targets."""
+"""Measures atmiq against its peers, the machine's floors and another build of itself."""
 
 import argparse
 import os
@@ -6,36 +6,56 @@ import platform
 import signal
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Collection
+from functools import cache
 from pathlib import Path
 
+import baseline
 import chart
+import events
+import queues
 import scale
-import speed
+import services
+import ubf
 from peers import PEERS
+from report import Table
 from suite import Suite
 from system import ROOT, BenchError, Site
 
 ROWS: dict[str, Callable[[Suite], None]] = {
-    "queues": speed.queues,
-    "transaction": speed.transaction,
-    "publish": speed.publish,
-    "volatile": speed.volatile,
-    "large": speed.large,
-    "idle": scale.idle,
+    "queues": queues.queues,
+    "transaction": queues.transaction,
+    "large": queues.large,
+    "volatile": queues.volatile,
+    "cold": queues.cold,
+    "call": services.call,
+    "large-call": services.large_call,
+    "forward": services.forward,
+    "forward-pg": services.forward_with_database,
+    "crowd": services.crowd,
+    "publish": events.publish,
+    "query": events.query,
+    "broker": events.broker,
+    "load": events.load,
+    "ubf": ubf.calls,
+    "ubf-table": ubf.table,
+    "restart": scale.restart,
+    "delayed": scale.delayed,
     "memory": scale.memory,
-    "restart": scale.backlog_and_restart,
-    "backlog": scale.backlog_and_restart,
+    "idle": scale.idle,
 }
+MACHINE = Table("The machine", ("Processor", "Cores", "Linux", "File system"), 4)
 EXAMPLES = """
 ATMIQ_BENCH_DAEMON names another atmiq program to serve with.
 
 examples:
   make bench
   make bench BENCH_ARGS="--rows queues --peers redis --processes 32 --rounds 3"
-  make bench BENCH_ARGS="--rows backlog,restart --backlog 200000"
+  make bench BENCH_ARGS="--rows restart --backlog 200000 --baseline HEAD~5"
 """
+FAILURES = (BenchError, OSError, subprocess.SubprocessError)
 
 
 def some_of(known: Collection[str]) -> Callable[[str], list[str]]:
@@ -71,70 +91,88 @@ def parse_arguments() -> argparse.Namespace:
 
     add("--rows", some_of(ROWS), ",".join(ROWS), "what to measure")
     add("--peers", some_of(PEERS), ",".join(PEERS), "against whom; may be empty")
+    add(
+        "--baseline", str, baseline.RELEASE, "a commit or an installation; may be empty"
+    )
     add("--processes", counts, "1,8,32", "for the row `queues`")
-    add("--rounds", count, "5", "of each measurement")
-    add("--seconds", float, "0.7", "of each measurement in a round")
-    add("--depth", count, "1000", "publishes in flight")
+    add("--rounds", count, "4", "of each measurement")
+    add("--seconds", float, "0.6", "of each measurement in a round")
     add("--backlog", count, "5000000", "messages in a deep backlog")
     add("--data", Path, "/var/tmp", "a folder on the disk to measure")
     add("--stage", Path, f"{ROOT}/target/release/stage", "atmiq's installation")
-    parser.add_argument("--out", type=Path, help="for the results [bench, by STAGE]")
+    parser.add_argument(
+        "--docs", type=Path, help="a manual in which to replace the tables measured"
+    )
     arguments = parser.parse_args()
     if not arguments.seconds >= 0.01 or arguments.backlog < scale.SHALLOW:
         parser.error("--seconds is at least 0.01, and --backlog at least 1000")
     return arguments
 
 
-def describe_machine(data: Path) -> str:
+def describe_machine(data: Path) -> list[str]:
     found = ["df", "--output=fstype", str(data)]
     file_system = subprocess.check_output(found, text=True).split()[-1]
     if file_system in ("tmpfs", "ramfs"):
         raise BenchError(f"{data} is in memory, where a sync is free; pass --data DIR")
     lines = Path("/proc/cpuinfo").read_text().splitlines()
     models = (line.split(": ")[-1] for line in lines if line.startswith("model name"))
-    cores = (
-        f"{len(os.sched_getaffinity(0))} cores of {next(models, platform.machine())}"
-    )
-    return f"{cores}, Linux {platform.release()}, {file_system}."
+    cores = str(len(os.sched_getaffinity(0)))
+    linux = platform.release().partition("-")[0]
+    return [next(models, platform.machine()), cores, linux, file_system]
 
 
-def run(arguments: argparse.Namespace) -> None:
-    stage = arguments.stage.resolve()
+def make_suite(arguments: argparse.Namespace, drivers: Path) -> Suite:
+    stage, data = arguments.stage.resolve(), arguments.data.resolve()
     daemon = Path(os.environ.get("ATMIQ_BENCH_DAEMON") or stage / "bin/atmiq").resolve()
     if not daemon.is_file():
         raise BenchError(f"there is no daemon at {daemon}; run `make stage`")
-    suite = Suite(
-        Site(stage, daemon, arguments.data.resolve()),
-        rows=arguments.rows,
+
+    @cache
+    def other_build() -> Site | None:
+        if not arguments.baseline:
+            return None
+        other = baseline.installation(arguments.baseline, stage.parent)
+        return Site("baseline", other, other / "bin/atmiq", data, drivers / "baseline")
+
+    return Suite(
+        Site("atmiq", stage, daemon, data, drivers / "atmiq"),
+        baseline=other_build,
         peers=arguments.peers,
         processes=arguments.processes,
         rounds=arguments.rounds,
         seconds=arguments.seconds,
-        depth=arguments.depth,
         backlog=arguments.backlog,
     )
-    rounds = f"Rounds: {suite.rounds}, of {suite.seconds:g} s."
-    suite.report.say(f"{describe_machine(suite.site.data)} {rounds}")
-    started = time.monotonic()
-    for measure in dict.fromkeys(ROWS[row] for row in suite.rows):
-        measure(suite)
-    suite.report.conclude()
 
-    out = arguments.out or stage.parent / "bench"
-    out.mkdir(parents=True, exist_ok=True)
-    (out / "results.md").write_text("\n".join(suite.report.lines), encoding="utf-8")
-    if suite.charted:
-        (out / "performance.svg").write_text(chart.draw(suite.charted))
-    took = time.monotonic() - started
-    print(f"That took {took:.0f} s. The results are in {out}.", file=sys.stderr)
+
+def run(arguments: argparse.Namespace, drivers: Path) -> None:
+    suite = make_suite(arguments, drivers)
+    suite.report.add(MACHINE, *describe_machine(suite.site.data))
+    failed, took = [], []
+    for row in dict.fromkeys(arguments.rows):
+        started = time.monotonic()
+        try:
+            ROWS[row](suite)
+        except FAILURES as error:
+            print(f"bench: {row}: {error}", file=sys.stderr)
+            failed.append(row)
+        took.append(f"{row} {time.monotonic() - started:.0f}")
+    print(f"\nSeconds taken: {', '.join(took)}", file=sys.stderr)
+    if arguments.docs:
+        suite.report.write_into(arguments.docs)
+        if suite.charted:
+            (arguments.docs / "performance.svg").write_text(chart.draw(suite.charted))
+    if failed:
+        raise BenchError(f"these rows failed: {','.join(failed)}")
 
 
 if __name__ == "__main__":
     for ending in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(ending, signal.default_int_handler)
     try:
-        run(parse_arguments())
-    except (BenchError, OSError, subprocess.CalledProcessError) as error:
+        with tempfile.TemporaryDirectory(prefix="atmiq-bench-") as folder:
+            run(parse_arguments(), Path(folder))
+    except FAILURES as error:
         sys.exit(f"bench: {error}")
     except KeyboardInterrupt:
         sys.exit(130)

@@ -1,8 +1,7 @@
 """The rates of blocking calls as an SVG bar chart."""
 
-from atmiq import Atmiq
+from report import counted
 from sample import Series
-from speed import counted
 
 OURS, THEIRS, INK = "#2f81f7", "#afb8c1", "#1f2328"
 PANEL, LABELS, LONGEST_BAR = 400, 100, 240
@@ -15,7 +14,7 @@ def text(x: float, y: float, words: str, style: str = "") -> str:
 
 def bar(x: float, y: float, name: str, series: Series, scale: float) -> list[str]:
     least, most = (x + rate * scale for rate in (series.rates[0], series.rates[-1]))
-    fill = OURS if name == Atmiq.name else THEIRS
+    fill = OURS if name == "atmiq" else THEIRS
     width = series.rate * scale
     return [
         text(x - 8, y + 11, name, 'text-anchor="end"'),
@@ -29,7 +28,7 @@ def draw(panels: dict[str, dict[int, dict[str, Series]]]) -> str:
     """One panel for each operation, all to one scale."""
     groups = [group for panel in panels.values() for group in panel.values()]
     scale = LONGEST_BAR / max(s.rates[-1] for group in groups for s in group.values())
-    title = "Thousands of blocking, synced 1 KiB calls a second: median and range"
+    title = "Thousands of blocking, synced 1 KiB calls a second, and their range"
     shapes = [text(16, 26, title, 'font-size="15" font-weight="bold"')]
     y = TOP
     for index, (operation, panel) in enumerate(panels.items()):

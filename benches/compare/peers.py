@@ -7,6 +7,8 @@ import subprocess
 from contextlib import ExitStack
 from pathlib import Path
 
+from report import KIB, MIB
+from sample import Sample
 from system import System
 
 LOOPBACK = "127.0.0.1"
@@ -33,6 +35,16 @@ class Floors(System):
 
     def start(self) -> None:
         self.environment["BENCH_ADDRESS"] = str(self.folder / "file")
+
+    # These put nothing off, so half a turn is enough.
+    def sync(self, seconds: float) -> Sample:
+        return self.drive("overwrite", 4 * KIB, seconds / 2)
+
+    def trip(self, seconds: float) -> Sample:
+        return self.drive("round-trip", 8, seconds / 2)
+
+    def plain_writes(self, seconds: float) -> Sample:
+        return self.drive("append", MIB, seconds / 2)
 
 
 class Redis(System):
@@ -77,24 +89,33 @@ class Postgresql(System):
     def start(self) -> None:
         found = subprocess.check_output(["pg_config", "--bindir"], text=True)
         programs = Path(found.strip())
-        address = f"host={self.sockets} user=bench dbname=postgres"
-        self.environment["BENCH_ADDRESS"] = address
+        self.address = f"host={self.sockets} user=bench dbname=postgres"
+        self.environment["BENCH_ADDRESS"] = self.address
         cluster = ["-U", "bench", "-A", "trust", "--no-sync", "--no-locale"]
         self.run(programs / "initdb", "-D", self.folder, *cluster)
         settings = [
             "--listen_addresses=",
             f"--unix_socket_directories={self.sockets}",
             "--max_connections=300",
+            "--max_prepared_transactions=100",
             "--shared_buffers=512MB",
             "--max_wal_size=4GB",
             # A plan that was made for an empty table would go on scanning all of it.
             "--enable_seqscan=off",
             "--jit=off",
+            # `tidy` does this between turns, where it costs nobody's time.
+            "--autovacuum=off",
         ]
         self.spawn(programs / "postgres", "-D", self.folder, *settings)
         self.wait_for_log("ready to accept connections")
         table = "CREATE TABLE queue (id bigserial PRIMARY KEY, body bytea NOT NULL)"
-        self.run(programs / "psql", "-X", address, "-c", table, "-c", "CHECKPOINT")
+        self.run(programs / "psql", "-X", self.address, "-c", table, "-c", "CHECKPOINT")
+
+    def suspend(self) -> None:
+        """Its workers are not in its process group, and atmiq's servers may need it."""
+
+    def tidy(self) -> None:
+        self.drive("vacuum", 1, calls=1)
 
 
 class Rabbitmq(System):

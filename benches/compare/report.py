@@ -1,70 +1,114 @@
-"""Markdown tables: each measurement as it ends, then all the targets."""
+"""Markdown tables, as the manual has them."""
 
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
 
 from sample import Series
+from system import BenchError
 
-PERCENTILES = (50, 99, 99.9)
-LATENCY_TITLES = [f"p{percent} µs" for percent in PERCENTILES]
+KIB = 1 << 10
+MIB = 1 << 20
 
 
 def number(value: float) -> str:
-    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+    return f"{value:,.0f}" if abs(value) >= 99.95 else f"{value:.3g}"
 
 
-def spread(median: float, ordered: Sequence[float]) -> str:
-    return f"{number(median)} ({number(ordered[0])} to {number(ordered[-1])})"
+def counted(processes: int) -> str:
+    return "1 process" if processes == 1 else f"{processes} processes"
 
 
-def latencies(series: Series) -> list[str]:
-    return [number(series.percentile(percent)) for percent in PERCENTILES]
+def sized(size: int) -> str:
+    for unit, name in ((MIB, "MiB"), (KIB, "KiB")):
+        if size % unit == 0:
+            return f"{size // unit} {name}"
+    return f"{size} bytes"
 
 
+def duration(seconds: float) -> str:
+    for unit, name in ((1, "s"), (1e-3, "ms"), (1e-6, "µs")):
+        if seconds >= unit:
+            return f"{number(seconds / unit)} {name}"
+    return f"{number(seconds * 1e9)} ns"
+
+
+def rate_and_range(series: Series, unit: str = "", scale: float = 1) -> str:
+    rate, least, most = (
+        number(rate * scale)
+        for rate in (series.rate, series.rates[0], series.rates[-1])
+    )
+    return f"{rate}{unit}" + (f" ({least} to {most})" if least != most else "")
+
+
+@dataclass(frozen=True)
+class Table:
+    """It is the first table under the heading `title` of a page."""
+
+    title: str
+    columns: tuple[str, ...] = ("Work", "Against", "atmiq", "The other", "Ratio")
+    text_columns: int = 2
+    page: str = "performance.md"
+
+    def head(self) -> list[str]:
+        numbers = len(self.columns) - self.text_columns
+        rule = "|---" * self.text_columns + "|--:" * numbers + "|"
+        return [line(*self.columns), rule]
+
+
+def line(*cells: str) -> str:
+    return f"| {' | '.join(cells)} |"
+
+
+@dataclass
 class Report:
-    def __init__(self) -> None:
-        self.lines: list[str] = []
-        self.targets: list[list[str]] = []
+    tables: dict[Table, list[str]] = field(default_factory=dict)
+    latest: Table | None = None
+    shown: list[Series] = field(default_factory=list)
 
-    def say(self, *lines: str) -> None:
-        self.lines += [*lines, ""]
-        print(*lines, "", sep="\n", flush=True)
+    def add(self, table: Table, *cells: str) -> None:
+        if table != self.latest:
+            print(f"\n## {table.title}\n", *table.head(), sep="\n")
+        self.latest = table
+        self.tables.setdefault(table, []).append(line(*cells))
+        print(line(*cells), flush=True)
 
-    def table(
+    def compare(
         self,
-        title: str,
-        columns: list[str],
-        rows: Iterable[list[str]],
-        text_columns: int = 1,
+        table: Table,
+        work: str,
+        ours: Series,
+        others: Mapping[str, Series],
+        unit: str | None = "/s",
     ) -> None:
-        head, *body = (f"| {' | '.join(row)} |" for row in [columns, *rows])
-        rule = "|---" * text_columns + "|--:" * (len(columns) - text_columns) + "|"
-        self.say(f"### {title}", "", head, rule, *body)
+        """Gives a row for each of `others`. With no `unit` it shows times, not rates."""
 
-    def rates(self, title: str, unit: str, results: dict[str, Series]) -> None:
-        self.table(
-            title,
-            ["System", f"{unit}: median (range)", *LATENCY_TITLES],
-            (
-                [name, spread(series.rate, series.rates), *latencies(series)]
-                for name, series in results.items()
-            ),
-        )
+        def figure(series: Series) -> str:
+            if series in self.shown:
+                return ""
+            self.shown.append(series)
+            if unit is None:
+                return duration(1 / series.rate)
+            is_ours = series is ours
+            return (
+                rate_and_range(series, unit) if is_ours else number(series.rate) + unit
+            )
 
-    def at_least(self, work: str, measure: str, value: float, target: float) -> None:
-        self.judge(work, measure, value, f"≥ {target:g}", holds=value >= target)
+        for name, other in others.items():
+            ratio = number(ours.rate / other.rate)
+            self.add(table, work, name, figure(ours), figure(other), ratio)
+        if not others:
+            self.add(table, work, "", figure(ours), "", "")
 
-    def at_most(self, work: str, measure: str, value: float, target: float) -> None:
-        self.judge(work, measure, value, f"≤ {target:g}", holds=value <= target)
-
-    def judge(
-        self, work: str, measure: str, value: float, target: str, *, holds: bool
-    ) -> None:
-        verdict = "yes" if holds else "**no**"
-        self.targets.append([work, measure, number(value), target, verdict])
-
-    def note(self, work: str, measure: str, value: float) -> None:
-        self.targets.append([work, measure, number(value), "", ""])
-
-    def conclude(self) -> None:
-        columns = ["Work", "Measure", "Result", "Target", "Holds"]
-        self.table("Targets", columns, self.targets, text_columns=2)
+    def write_into(self, manual: Path) -> None:
+        for table, rows in self.tables.items():
+            page = manual / table.page
+            text = page.read_text(encoding="utf-8")
+            place = rf"^#+ {re.escape(table.title)}\n(?:(?![#|]).*\n)*((?:\|.*\n)+)"
+            found = re.search(place, text, re.MULTILINE)
+            if not found:
+                raise BenchError(f"{page} has no table under '{table.title}'")
+            lines = "\n".join([*table.head(), *rows, ""])
+            text = text[: found.start(1)] + lines + text[found.end(1) :]
+            page.write_text(text, encoding="utf-8")

@@ -2,9 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate
-from statistics import median
 
 
 @dataclass(frozen=True)
@@ -14,6 +13,8 @@ class Sample:
     seconds: float
     latencies: Counter[float]
     """How many calls took each number of microseconds."""
+    units: float = 1
+    """How many messages, fields or bytes a call counts for."""
 
     @classmethod
     def parse(cls, output: str) -> "Sample":
@@ -23,27 +24,37 @@ class Sample:
             latencies[float(micros)] += int(count)
         return cls(float(seconds), latencies)
 
+    @classmethod
+    def once(cls, seconds: float, units: float = 1) -> "Sample":
+        return cls(seconds, Counter([seconds * 1e6]), units)
+
+    def of(self, units: float) -> "Sample":
+        return replace(self, units=units)
+
+    def without_pauses(self) -> "Sample":
+        """Leaves out what one process did between its calls."""
+        micros = sum(micros * n for micros, n in self.latencies.items())
+        return replace(self, seconds=micros / 1e6)
+
     @property
     def calls(self) -> int:
         return self.latencies.total()
 
     @property
-    def mean_latency(self) -> float:
-        return sum(micros * n for micros, n in self.latencies.items()) / self.calls
+    def work(self) -> float:
+        return self.calls * self.units
 
 
 class Series:
-    """The rounds of one measurement. Each call counts as `units` messages or bytes."""
+    """The rounds of one measurement, taken as one run, so that a rare stall counts."""
 
-    def __init__(self, samples: Iterable[Sample], units: float = 1) -> None:
+    def __init__(self, samples: Iterable[Sample]) -> None:
         self.samples = list(samples)
-        self.rates = sorted(units * s.calls / s.seconds for s in self.samples)
-        self.rate = median(self.rates)
-        self.mean_latencies = sorted(s.mean_latency for s in self.samples)
-        self.mean_latency = median(self.mean_latencies)
+        self.rates = sorted(s.work / s.seconds for s in self.samples)
+        seconds = sum(s.seconds for s in self.samples)
+        self.rate = sum(s.work for s in self.samples) / seconds
 
     def percentile(self, percent: float) -> float:
-        """Over the calls of all rounds, so that a rare stall counts."""
         pooled = sum((s.latencies for s in self.samples), Counter[float]())
         latencies = sorted(pooled)
         seen = accumulate(pooled[micros] for micros in latencies)

@@ -1,144 +1,134 @@
-"""The rows about a deep backlog: what it does to dequeues, memory and restarts."""
+"""The rows about a deep backlog, memory and idleness."""
 
 import time
+from contextlib import ExitStack
 from functools import partial
-from statistics import median
 
-from atmiq import Atmiq
-from report import LATENCY_TITLES, latencies, number, spread
+from atmiq import BROKER, Atmiq, activity
+from report import KIB, Table, number
 from sample import Sample, Series
 from suite import Suite
 
+BACKLOGS = Table("Backlogs")
+MEMORY = Table("Memory", ("Messages", "atmiq", "Baseline", "Ratio"), text_columns=1)
+IDLE = Table(
+    "Idleness",
+    ("Process", "Wake-ups a second", "Share of a core, %", "Resident MB"),
+    text_columns=1,
+)
 SMALL = 16
-KIB = 1 << 10
 SHALLOW = 1000
-MAX_RESTARTS = 3
-BYTES_PER_MESSAGE = 200
-ENOUGH_TO_WEIGH = 100_000
-"""Fewer messages can hide in what the allocator already holds."""
-CACHE_FILLER = (1024, 64 * KIB)
-"""A count and a size of messages that is more than the store's cache holds."""
+CACHE_FILLER = (2048, 64 * KIB)
+"""A count and a size of messages that is more than the store's caches hold."""
 SELECTORS = {
-    "plain": "take-next",
-    "by correlation id": "take-by-corrid",
-    "by message id": "take-by-id",
+    "Dequeue": "take-next",
+    "Dequeue by correlation id": "take-by-corrid",
+    "Dequeue by message id": "take-by-id",
 }
-
-# How long a daemon may take to give back idle disk space and memory.
+SHAPES = {
+    "Ready, 1 KiB": ("plain", KIB),
+    "Ready, 16 bytes, with correlation ids": ("correlated", SMALL),
+    "Delayed, 16 bytes, with correlation ids": ("delayed", SMALL),
+}
 TIDYING_SECONDS = 30
-
-
-def take(daemon: Atmiq, seconds: float, operation: str) -> Sample:
-    return daemon.drive(operation, SMALL, seconds=seconds)
+"""How long a daemon may take to give back idle disk space and memory."""
+WATCHED_SECONDS = 3
 
 
 def compare_depths(suite: Suite, deep: Atmiq, kind: str, described: str) -> None:
-    rows = []
+    def take(daemon: Atmiq, operation: str, seconds: float) -> Sample:
+        return daemon.drive(f"native:{operation}", SMALL, seconds).without_pauses()
+
     with Atmiq(suite.site) as shallow:
         shallow.fill(kind, SHALLOW, SMALL)
         for selector, operation in SELECTORS.items():
-            play = partial(take, operation=operation)
-            far, near = map(Series, suite.alternate([deep, shallow], play))
-            for depth, series in ((suite.backlog, far), (SHALLOW, near)):
-                mean = spread(series.mean_latency, series.mean_latencies)
-                rows.append([selector, f"{depth:,}", mean, *latencies(series)])
-            suite.report.at_most(
-                f"Dequeue {selector}, behind {suite.backlog:,} {described}",
-                f"time ÷ that behind {SHALLOW:,}",
-                far.mean_latency / near.mean_latency,
-                1.25,
+            daemons = {"atmiq": deep, f"behind {SHALLOW:,}": shallow}
+            results = suite.shortened(0.3).alternate(
+                {name: partial(take, it, operation) for name, it in daemons.items()}
             )
-    columns = ["Dequeue", "Backlog", "Mean µs: median (range)", *LATENCY_TITLES]
-    suite.report.table(f"Dequeue behind {described} messages", columns, rows)
+            work = f"{selector}, behind {described}"
+            suite.report.compare(BACKLOGS, work, results.pop("atmiq"), results, None)
 
 
-def time_restarts(suite: Suite, daemon: Atmiq) -> None:
-    """Leaves the whole backlog in `daemon`."""
-    tenth = suite.backlog // 10
-    rows, paces = [], []
-    for added, count in ((tenth, tenth), (suite.backlog - tenth, suite.backlog)):
-        daemon.fill("correlated", added, SMALL)
-        times = sorted(daemon.restart() for _ in range(min(suite.rounds, MAX_RESTARTS)))
-        resident = number(daemon.resident_bytes() / 1e6)
-        rows.append([f"{count:,}", spread(median(times), times), resident])
-        paces.append(median(times) / count)
-        suite.report.note(f"Restart with {count:,}", "seconds", median(times))
-    columns = ["Messages", "Seconds: median (range)", "Resident MB"]
-    suite.report.table("Restart", columns, rows)
-    measure = f"time for each message ÷ that with {tenth:,}"
-    work = f"Restart with {suite.backlog:,}"
-    suite.report.at_most(work, measure, paces[1] / paces[0], 1.5)
+def time_restarts(daemon: Atmiq, messages: int, times: int) -> Series:
+    samples = [daemon.restart() for _ in range(times)]
+    daemon.expect_length(messages)
+    return Series(samples)
 
 
-def count_restart_reads(suite: Suite) -> None:
-    count = max(suite.backlog // 100, 10_000)
-    with Atmiq(suite.site) as daemon:
-        daemon.restart()
-        when_empty = daemon.bytes_read()
-        daemon.fill("plain", count, KIB)
-        daemon.restart()
-        share = (daemon.bytes_read() - when_empty) / (count * KIB)
-    work = f"Restart with {count:,} of 1 KiB"
-    suite.report.at_most(work, "bytes read ÷ bytes of bodies", share, 0.25)
+def restart(suite: Suite) -> None:
+    count, tenth = suite.backlog, suite.backlog // 10
+    with suite.builds() as (ours, *baseline):
+        ours.fill("correlated", tenth, SMALL)
+        tenths = time_restarts(ours, tenth, 3).samples
+        ours.fill("correlated", count - tenth, SMALL)
+        whole = time_restarts(ours, count, 2)
+        others = {f"ten with {tenth:,}": Series(s.of(0.1) for s in tenths)}
+        for daemon in baseline:
+            daemon.fill("correlated", count, SMALL)
+            others[daemon.name] = time_restarts(daemon, count, 1)
+        suite.report.compare(BACKLOGS, f"Restart with {count:,}", whole, others, None)
+        compare_depths(suite, ours, "correlated", f"{count:,} ready")
 
 
-def backlog_and_restart(suite: Suite) -> None:
-    """The two rows share a store, which takes long to fill."""
+def delayed(suite: Suite) -> None:
     with Atmiq(suite.site) as deep:
-        if "restart" in suite.rows:
-            count_restart_reads(suite)
-            time_restarts(suite, deep)
-        else:
-            deep.fill("correlated", suite.backlog, SMALL)
-        if "backlog" not in suite.rows:
-            return
-        compare_depths(suite, deep, "correlated", "ready, non-matching")
-    with Atmiq(suite.site) as deep:
-        grown = growth(deep, "delayed", suite.backlog, SMALL)[1]
-        compare_depths(suite, deep, "delayed", "delayed")
-    judge_memory(suite, suite.backlog, "delayed, with correlation ids", grown)
+        deep.fill("delayed", suite.backlog, SMALL)
+        compare_depths(suite, deep, "delayed", f"{suite.backlog:,} delayed")
+        deep.expect_length(suite.backlog)
 
 
-def judge_memory(suite: Suite, count: int, shape: str, each: float) -> None:
-    work = f"Memory, {count:,} {shape}"
-    if count < ENOUGH_TO_WEIGH:
-        suite.report.note(work, "bytes for each message; too few to judge", each)
-    else:
-        suite.report.at_most(work, "bytes for each message", each, BYTES_PER_MESSAGE)
-
-
-def growth(daemon: Atmiq, kind: str, count: int, size: int) -> tuple[int, float]:
-    """Resident bytes once the cache is full, and what each message adds to that."""
+def growth(daemon: Atmiq, kind: str, count: int, size: int) -> float:
+    """The resident bytes that a message adds, once the caches are full."""
     daemon.fill(kind, *CACHE_FILLER)
-    fixed = daemon.resident_bytes()
+    daemon.fill(kind, count // 2, size)
+    before = daemon.resident_bytes()
     daemon.fill(kind, count, size)
-    return fixed, (daemon.resident_bytes() - fixed) / count
+    grown = daemon.resident_bytes() - before
+    daemon.expect_length(CACHE_FILLER[0] + count // 2 + count)
+    return grown / count
 
 
 def memory(suite: Suite) -> None:
-    count, rows = suite.backlog // 10, []
-    for kind, ids in (("plain", "without"), ("correlated", "with")):
-        for size in (SMALL, KIB):
-            with Atmiq(suite.site) as daemon:
-                fixed, each = growth(daemon, kind, count, size)
-            shape = f"of {size:,} bytes, {ids} correlation ids"
-            rows.append([f"{count:,} {shape}", number(fixed / 1e6), number(each)])
-            judge_memory(suite, count, shape, each)
-    suite.report.table("Memory", ["Messages", "Fixed MB", "Bytes for each"], rows)
+    for shape, (kind, size) in SHAPES.items():
+        with suite.builds() as daemons:
+            ours, *rest = (growth(d, kind, suite.backlog // 10, size) for d in daemons)
+        cells = [number(rest[0]), number(rest[0] / ours)] if rest and ours else ["", ""]
+        suite.report.add(MEMORY, shape, number(ours), *cells)
 
 
 def idle(suite: Suite) -> None:
-    """A daemon that has served, and has had time to tidy up."""
-    span = 5 * suite.seconds
-    with Atmiq(suite.site) as daemon:
-        put = daemon.drive("enqueue", KIB, processes=8, seconds=suite.seconds)
-        daemon.empty(put.calls, KIB)
+    """Each process has worked, and has had time to tidy up."""
+    with ExitStack() as running:
+        alone, waited_on = (
+            running.enter_context(Atmiq(suite.site, BROKER)) for _ in range(2)
+        )
+        for daemon in (alone, waited_on):
+            running.enter_context(daemon.awake())
+            put = daemon.drive("enqueue", KIB, suite.seconds, processes=8)
+            daemon.drive("dequeue", KIB, processes=8, calls=put.calls)
+        waited_on.start_servers("echo_server", 1)
+        server = waited_on.processes[-1].pid
+        waited_on.drive("call", KIB, suite.seconds)
+        dispatch = waited_on.driver_command("broker:dispatch")
+        watched = {
+            "A daemon with no clients": alone.pid,
+            "A daemon with the two below": waited_on.pid,
+            "A server that waits for a call": server,
+            "`awDispatch` for four clients": waited_on.spawn(*dispatch, 1, 1, 1, 1).pid,
+        }
         time.sleep(TIDYING_SECONDS)
-        sleeps, cpu = daemon.activity()
-        time.sleep(span)
-        later_sleeps, later_cpu = daemon.activity()
-        resident = daemon.resident_bytes()
-    work = f"Idle for {span:g} s"
-    suite.report.at_most(work, "resident MB", resident / 1e6, 30)
-    suite.report.at_most(work, "processor seconds", later_cpu - cpu, 0)
-    suite.report.at_most(work, "wake-ups", later_sleeps - sleeps, 0)
+        before = {name: activity(pid) for name, pid in watched.items()}
+        time.sleep(WATCHED_SECONDS)
+        if any(process.poll() is not None for process in waited_on.processes):
+            raise waited_on.failure("a process that should wait has ended")
+        resident = {
+            it.pid: number(it.resident_bytes() / 1e6) for it in (alone, waited_on)
+        }
+        for name, pid in watched.items():
+            sleeps, seconds = (
+                (later - earlier) / WATCHED_SECONDS
+                for earlier, later in zip(before[name], activity(pid), strict=True)
+            )
+            cells = [number(sleeps), number(100 * seconds), resident.get(pid, "")]
+            suite.report.add(IDLE, name, *cells)

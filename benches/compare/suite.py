@@ -1,18 +1,19 @@
 """The settings of a run, and the taking of turns."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
-from typing import TypeVar
+from dataclasses import dataclass, field, replace
+from typing import Self, TypeVar
 
 from atmiq import Atmiq
 from peers import PEERS
 from report import Report
-from sample import Series
+from sample import Sample, Series
 from system import Site, System
 
-Player = TypeVar("Player")
-Result = TypeVar("Result")
+Key = TypeVar("Key")
+Player = Callable[[float], Sample]
+"""Takes a turn of so many seconds."""
 
 WARM_UP = 0.25
 """The length of a first round that is not counted, as a share of a real one."""
@@ -21,16 +22,19 @@ WARM_UP = 0.25
 @dataclass
 class Suite:
     site: Site
-    rows: list[str]
+    baseline: Callable[[], Site | None]
+    """A function, since it may have to build one."""
     peers: list[str]
     processes: list[int]
     rounds: int
     seconds: float
-    depth: int
     backlog: int
     report: Report = field(default_factory=Report)
     charted: dict[str, dict[int, dict[str, Series]]] = field(default_factory=dict)
     """By operation, then number of processes, then system."""
+
+    def sites(self) -> list[Site]:
+        return [site for site in (self.site, self.baseline()) if site]
 
     @contextmanager
     def contenders(self, *suitable: str) -> Iterator[list[System]]:
@@ -40,15 +44,24 @@ class Suite:
         with ExitStack() as running:
             yield [running.enter_context(kind(self.site)) for kind in kinds]
 
-    def alternate(
-        self, players: Sequence[Player], play: Callable[[Player, float], Result]
-    ) -> list[list[Result]]:
-        """Gives each player's results. Each round has another go first."""
-        for player in players:
-            play(player, self.seconds * WARM_UP)
-        results: list[list[Result]] = [[] for _ in players]
-        for first in range(self.rounds):
-            for turn in range(first, first + len(players)):
-                index = turn % len(players)
-                results[index].append(play(players[index], self.seconds))
-        return results
+    @contextmanager
+    def builds(self, config: str = "") -> Iterator[list[Atmiq]]:
+        """atmiq, then the baseline if there is one."""
+        with ExitStack() as running:
+            yield [running.enter_context(Atmiq(site, config)) for site in self.sites()]
+
+    def shortened(self, share: float) -> Self:
+        """For work that is steady, and puts nothing off."""
+        return replace(self, seconds=self.seconds * share)
+
+    def alternate(self, players: Mapping[Key, Player]) -> dict[Key, Series]:
+        """Each round has another player go first."""
+        for player in players.values():
+            player(self.seconds * WARM_UP)
+        samples: dict[Key, list[Sample]] = {key: [] for key in players}
+        order = list(players)
+        for _ in range(self.rounds):
+            for key in order:
+                samples[key].append(players[key](self.seconds))
+            order.append(order.pop(0))
+        return {key: Series(rounds) for key, rounds in samples.items()}

@@ -7,9 +7,10 @@ import signal
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any, Self
 
@@ -19,7 +20,7 @@ ROOT = Path(__file__).resolve().parents[2]
 NO_LIMIT = 10**12
 PATIENCE = 120
 # Variables that could point a server or its client at another instance.
-FOREIGN_PREFIXES = ("PG", "RABBITMQ_", "ERL_", "ATMIQ_ADDR", "NOTIFY_SOCKET")
+FOREIGN_PREFIXES = ("PG", "RABBITMQ_", "ERL_", "ATMIQ_", "NDRX_", "NOTIFY_SOCKET")
 # The kernel ends such a process even if the suite is killed.
 TETHERED = ["setpriv", "--pdeathsig", "KILL"]
 
@@ -32,17 +33,35 @@ class BenchError(Exception):
 
 @dataclass(frozen=True)
 class Site:
+    """An installation of atmiq, and the folders to measure it in."""
+
+    name: str
     stage: Path
     daemon: Path
     data: Path
+    drivers: Path
 
 
+@cache
+def build(site: Site, driver: str) -> Path:
+    site.drivers.mkdir(exist_ok=True)
+    places = [f"STAGE={site.stage}", f"BUILD={site.drivers}"]
+    make = ["make", "-s", "-C", f"{ROOT}/benches/drivers", *places]
+    subprocess.run([*make, site.drivers / driver], check=True, stdout=2)
+    return site.drivers / driver
+
+
+@cache
 def need(*packages: str) -> None:
     subprocess.run([ROOT / "packaging/scripts/need", *packages], check=True, stdout=2)
 
 
 class System:
-    """Leaving the `with` block stops its processes and deletes its files."""
+    """Leaving the `with` block stops its processes and deletes its files.
+
+    They are suspended while nothing uses them. So the work that a system puts off is
+    done in its own turns, and neither slows another system nor goes untimed.
+    """
 
     name: str
     driver: str
@@ -59,7 +78,7 @@ class System:
             for name, value in os.environ.items()
             if not name.startswith(FOREIGN_PREFIXES)
         }
-        self.built: set[str] = set()
+        self.users = 0
         self.user: dict[str, Any] = {}
         if self.drops_root and os.geteuid() == 0:
             nobody = pwd.getpwnam("nobody")
@@ -81,12 +100,32 @@ class System:
             self.socket = self.sockets / "socket"
             self.log = self.sockets / "log"
             cleanup.callback(self.stop)
-            self.start()
+            with self.awake():
+                self.start()
             self.cleanup = cleanup.pop_all()
         return self
 
     def __exit__(self, *_: object) -> None:
         self.cleanup.close()
+
+    def send(self, what: signal.Signals) -> None:
+        for process in self.processes:
+            if process.poll() is None:
+                os.killpg(process.pid, what)
+
+    def suspend(self) -> None:
+        self.send(signal.SIGSTOP)
+
+    @contextmanager
+    def awake(self) -> Iterator[None]:
+        self.users += 1
+        self.send(signal.SIGCONT)
+        try:
+            yield
+        finally:
+            self.users -= 1
+            if not self.users:
+                self.suspend()
 
     def new_folder(self, parent: Path, cleanup: ExitStack) -> Path:
         folder = tempfile.mkdtemp(prefix="atmiq-bench-", dir=parent)
@@ -128,6 +167,7 @@ class System:
         self.wait_until(lambda: text.encode() in self.log.read_bytes(), pause)
 
     def stop(self) -> None:
+        self.send(signal.SIGCONT)
         while self.processes:
             process = self.processes.pop()
             if process.poll() is None:
@@ -141,44 +181,50 @@ class System:
         log = self.log.read_text(errors="replace") if self.log.exists() else ""
         return BenchError(f"{self.name}: {problem}\n{log[-2000:]}".strip())
 
-    def driver_for(self, operation: str) -> str:
-        return self.driver
+    def output_of(self, *command: Word, stdin: bytes = b"", **settings: str) -> bytes:
+        with self.awake():
+            result = subprocess.run(
+                [*TETHERED, *map(str, command)],
+                cwd=self.sockets,
+                env=self.environment | settings,
+                input=stdin,
+                capture_output=True,
+                timeout=PATIENCE,
+                check=False,
+            )
+        if result.returncode != 0:
+            cause = result.stderr[:500].decode(errors="replace")
+            raise self.failure(f"{command[1]} failed: {cause}")
+        return result.stdout
 
-    def build(self, driver: str) -> Path:
-        folder = self.site.stage.parent / "drivers"
-        if driver not in self.built:
-            places = [f"STAGE={self.site.stage}", f"BUILD={folder}"]
-            make = ["make", "-s", "-C", f"{ROOT}/benches/drivers", *places]
-            subprocess.run([*make, folder / driver], check=True, stdout=2)
-            self.built.add(driver)
-        return folder / driver
+    def driver_command(self, operation: str) -> list[Word]:
+        """An operation of another driver than the system's own is `DRIVER:NAME`."""
+        driver, _, name = operation.rpartition(":")
+        return [build(self.site, driver or self.driver), name]
 
     def drive(
         self,
         operation: str,
         size: int,
+        seconds: float = NO_LIMIT,
         *,
         processes: int = 1,
-        seconds: float = NO_LIMIT,
         calls: int = NO_LIMIT,
         depth: int = 1,
     ) -> Sample:
         """Runs a driver until `seconds` have passed or `calls` have been made."""
-        driver = self.build(self.driver_for(operation))
-        words = [driver, operation, processes, size, seconds, calls]
-        result = subprocess.run(
-            [*TETHERED, *map(str, words)],
-            env=self.environment | {"BENCH_DEPTH": str(depth)},
-            capture_output=True,
-            text=True,
-            check=False,
-        )
-        if result.returncode != 0:
-            raise self.failure(f"{operation} failed: {result.stderr[:500]}")
-        return Sample.parse(result.stdout)
+        command = [*self.driver_command(operation), processes, size, seconds, calls]
+        return Sample.parse(self.output_of(*command, BENCH_DEPTH=str(depth)).decode())
 
-    def empty(self, messages: int, size: int) -> None:
-        """Takes out what a round has left in the queue."""
+    def tidy(self) -> None:
+        """Does untimed upkeep after a turn that removed messages."""
+
+    def expect_length(self, messages: int) -> None:
+        self.drive("length", 1, calls=1, depth=messages)
+
+    def clear(self, messages: int, size: int) -> None:
+        """Checks how many messages are left in the queue, and takes them out."""
+        self.expect_length(messages)
         if self.has_clear:
             self.drive("clear", size, calls=1)
         elif messages:

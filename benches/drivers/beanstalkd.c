@@ -48,12 +48,24 @@ static void dequeue(void)
     REQUIRE(dprintf(server, "reserve-with-timeout 0\r\n") > 0, strerror(errno));
     REQUIRE(sscanf(expect("RESERVED"), "%lu %zu", &id, &size) == 2, "the reply is malformed");
     REQUIRE(size == body_size && fread(job, size + 2, 1, replies) == 1, "the message has another size");
+    expect_body(job, size);
     REQUIRE(dprintf(server, "delete %lu\r\n", id) > 0, strerror(errno));
     expect("DELETED");
 }
 
+static void length(void)
+{
+    REQUIRE(dprintf(server, "stats-tube default\r\n") > 0, strerror(errno));
+    expect("OK");
+    expect("---");
+    expect("name:");
+    expect("current-jobs-urgent:");
+    expect_length(atol(expect("current-jobs-ready:")));
+}
+
 const struct operation operations[] = {
-    {"enqueue", enqueue, NULL},
-    {"dequeue", dequeue, NULL},
+    {"enqueue", .call = enqueue},
+    {"dequeue", .call = dequeue},
+    {"length", .call = length},
     {0},
 };

@@ -1,5 +1,6 @@
 /* Usage: DRIVER OPERATION PROCESSES SIZE SECONDS CALLS
  * The processes make blocking calls until the time is up or they have made CALLS between them.
+ * BENCH_DEPTH is the number of messages in a call that handles several.
  * Prints the seconds taken, then a line of "microseconds count" for each latency seen. */
 #include <errno.h>
 #include <math.h>
@@ -32,8 +33,7 @@ struct shared {
     struct tally tallies[];
 };
 
-char *body;
-size_t body_size;
+size_t depth = 1;
 
 void fail(const char *call, const char *cause)
 {
@@ -47,6 +47,13 @@ const char *setting(const char *name)
     if (!value)
         fail(name, "it is not set");
     return value;
+}
+
+void expect_length(long length)
+{
+    char cause[64];
+    snprintf(cause, sizeof cause, "the queue holds %ld messages, not %zu", length, depth);
+    REQUIRE(length == (long)depth, cause);
 }
 
 static double now(void)
@@ -72,6 +79,8 @@ static void work(const struct operation *operation, struct shared *shared, struc
                  double seconds, long calls)
 {
     attach();
+    if (operation->start)
+        operation->start();
     pthread_barrier_wait(&shared->barrier);
     tally->start = tally->end = now();
     while (tally->end - tally->start < seconds && shared->calls++ < calls) {
@@ -85,6 +94,8 @@ static void work(const struct operation *operation, struct shared *shared, struc
     }
     /* A process that exits would take processor time from those that are still timed. */
     pthread_barrier_wait(&shared->barrier);
+    if (operation->finish)
+        operation->finish();
 }
 
 static void report(const struct tally *tallies, int processes)
@@ -115,10 +126,9 @@ int main(int argc, char **argv)
         return 2;
     }
     int processes = atoi(argv[2]);
-    body_size = (size_t)atol(argv[3]);
-    REQUIRE((body = malloc(body_size)), strerror(errno));
-    for (size_t i = 0; i < body_size; i++)
-        body[i] = (char)(random() >> 8);
+    make_body((size_t)atol(argv[3]));
+    if (getenv("BENCH_DEPTH"))
+        depth = (size_t)atol(getenv("BENCH_DEPTH"));
 
     struct shared *shared = share(processes);
     for (int i = 0; i < processes; i++) {

@@ -4,8 +4,10 @@
 #include <mqueue.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include "driver.h"
@@ -13,8 +15,14 @@
 #define CALL(condition) REQUIRE(condition, strerror(errno))
 #define NOTICE_SIZE 8
 
-static int file;
+static int file, sockets[2];
 static mqd_t there, back;
+static char notice[NOTICE_SIZE], *copy;
+
+void attach(void)
+{
+    CALL((copy = malloc(body_size)));
+}
 
 static void append(void)
 {
@@ -24,6 +32,29 @@ static void append(void)
 static void overwrite(void)
 {
     CALL(pwrite(file, body, body_size, 0) == (ssize_t)body_size && fdatasync(file) == 0);
+}
+
+static void make_file(void)
+{
+    CALL((file = open(setting("BENCH_ADDRESS"), O_WRONLY | O_CREAT | O_TRUNC, 0600)) >= 0);
+    append();
+}
+
+/* The next system's first sync would otherwise pay for freeing the blocks. */
+static void empty_file(void)
+{
+    CALL(ftruncate(file, 0) == 0 && fsync(file) == 0);
+}
+
+static void start_echo(void (*echo)(void))
+{
+    pid_t child = fork();
+    CALL(child >= 0);
+    if (child > 0)
+        return;
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    for (;;)
+        echo();
 }
 
 static mqd_t new_queue(void)
@@ -38,37 +69,48 @@ static mqd_t new_queue(void)
 
 static void round_trip(void)
 {
-    char notice[NOTICE_SIZE] = {0};
     CALL(mq_send(there, notice, sizeof notice, 0) == 0);
     CALL(mq_receive(back, notice, sizeof notice, NULL) == sizeof notice);
 }
 
-static void start_echo(void)
+static void echo_notice(void)
+{
+    CALL(mq_receive(there, notice, sizeof notice, NULL) == sizeof notice);
+    CALL(mq_send(back, notice, sizeof notice, 0) == 0);
+}
+
+static void make_queues(void)
 {
     there = new_queue();
     back = new_queue();
-    pid_t echo = fork();
-    CALL(echo >= 0);
-    if (echo > 0)
-        return;
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
-    for (char notice[NOTICE_SIZE];;) {
-        CALL(mq_receive(there, notice, sizeof notice, NULL) == sizeof notice);
-        CALL(mq_send(back, notice, sizeof notice, 0) == 0);
-    }
-}
-
-void attach(void)
-{
-    CALL((file = open(setting("BENCH_ADDRESS"), O_WRONLY | O_CREAT | O_TRUNC, 0600)) >= 0);
-    append();
-    start_echo();
+    start_echo(echo_notice);
     round_trip();
 }
 
+/* The body goes one way over a Unix socket, and a byte comes back. */
+static void transfer(void)
+{
+    CALL(write(sockets[0], body, body_size) == (ssize_t)body_size);
+    CALL(read(sockets[0], notice, 1) == 1);
+}
+
+static void confirm_transfer(void)
+{
+    CALL(recv(sockets[1], copy, body_size, MSG_WAITALL) == (ssize_t)body_size);
+    CALL(write(sockets[1], notice, 1) == 1);
+}
+
+static void make_sockets(void)
+{
+    CALL(socketpair(AF_UNIX, SOCK_STREAM, 0, sockets) == 0);
+    start_echo(confirm_transfer);
+    transfer();
+}
+
 const struct operation operations[] = {
-    {"overwrite", overwrite, NULL},
-    {"append", append, NULL},
-    {"round-trip", round_trip, NULL},
+    {"overwrite", .call = overwrite, .start = make_file},
+    {"append", .call = append, .start = make_file, .finish = empty_file},
+    {"round-trip", .call = round_trip, .start = make_queues},
+    {"transfer", .call = transfer, .start = make_sockets},
     {0},
 };

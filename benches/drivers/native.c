@@ -1,4 +1,4 @@
-/* What needs atmiq.h: pipelined publishes, and building and probing a backlog. */
+/* Queue calls that need atmiq.h: batches, probing a backlog, and feeding the sequencer `bench`. */
 #include <atmiq.h>
 #include <stdlib.h>
 #include <string.h>
@@ -9,34 +9,15 @@
 #define CALL(call) REQUIRE((call) == ATMIQ_OK, atmiq_error())
 #define DAY_MS 86400000
 
-/* How many messages one call of `publish` or of a fill sends. */
-static size_t depth;
 static struct atmiq_message *batch;
 static struct atmiq_message wanted;
 
 void attach(void)
 {
-    depth = (size_t)atol(setting("BENCH_DEPTH"));
     REQUIRE((batch = calloc(depth, sizeof *batch)), "out of memory");
     srandom((unsigned)getpid());
     CALL(atmiq_begin(0));
     CALL(atmiq_rollback());
-}
-
-static void publish(void)
-{
-    static struct atmiq_stream *stream;
-    if (!stream)
-        CALL(atmiq_stream_open(NULL, &stream));
-    struct atmiq_publication publication = {.topic = "bench", .data = body, .length = body_size};
-    uint64_t first;
-    CALL(atmiq_stream_next_sequence(stream, &first));
-    for (size_t i = 0; i < depth; i++)
-        CALL(atmiq_stream_publish(stream, &publication, ATMIQ_ACK_PERSISTED, NULL));
-    for (struct atmiq_event ack = {0}; ack.sequence < first + depth - 1;) {
-        CALL(atmiq_stream_next(stream, &ack, 60000));
-        REQUIRE(ack.ack == ATMIQ_ACK_PERSISTED && ack.status == ATMIQ_OK, ack.reason);
-    }
 }
 
 /* Correlation ids are random, which is the worst case for an index. */
@@ -70,6 +51,17 @@ static void fill_delayed(void)
     fill_with(ATMIQ_HAS_CORRID, DAY_MS);
 }
 
+static void dequeue_batch(void)
+{
+    for (size_t left = depth, count; left > 0; left -= count) {
+        CALL(atmiq_dequeue_batch("QSPACE", "BENCH", batch, left, 0, &count, 0));
+        for (size_t i = 0; i < count; i++) {
+            expect_body(batch[i].data, batch[i].length);
+            atmiq_free(batch[i].data);
+        }
+    }
+}
+
 /* One message goes in for each that is taken, so the backlog keeps its depth. */
 static void add_to_tail(void)
 {
@@ -82,6 +74,7 @@ static void take(unsigned flags)
     struct atmiq_message message = wanted;
     CALL(atmiq_dequeue("QSPACE", "BENCH", &message, flags));
     REQUIRE(!flags || memcmp(message.id, wanted.id, sizeof wanted.id) == 0, "another message came");
+    expect_body(message.data, message.length);
     atmiq_free(message.data);
 }
 
@@ -100,13 +93,21 @@ static void take_by_id(void)
     take(ATMIQ_BY_ID);
 }
 
+static void sequence(void)
+{
+    static long number;
+    struct atmiq_message message = {.data = (void *)hl7_message(++number), .length = body_size};
+    CALL(atmiq_enqueue("SEQUENCER", "bench", &message, 0));
+}
+
 const struct operation operations[] = {
-    {"publish", publish, NULL},
-    {"fill-plain", fill_plain, NULL},
-    {"fill-correlated", fill_correlated, NULL},
-    {"fill-delayed", fill_delayed, NULL},
-    {"take-next", take_next, add_to_tail},
-    {"take-by-corrid", take_by_corrid, add_to_tail},
-    {"take-by-id", take_by_id, add_to_tail},
+    {"fill-plain", .call = fill_plain},
+    {"fill-correlated", .call = fill_correlated},
+    {"fill-delayed", .call = fill_delayed},
+    {"dequeue-batch", .call = dequeue_batch},
+    {"sequence", .call = sequence},
+    {"take-next", .call = take_next, .prepare = add_to_tail},
+    {"take-by-corrid", .call = take_by_corrid, .prepare = add_to_tail},
+    {"take-by-id", .call = take_by_id, .prepare = add_to_tail},
     {0},
 };

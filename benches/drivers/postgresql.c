@@ -1,5 +1,8 @@
 /* A table as a queue, through libpq's prepared statements. BENCH_ADDRESS is a connection string. */
 #include <libpq-fe.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
 
 #include "driver.h"
 
@@ -46,7 +49,7 @@ static void dequeue(void)
 {
     PGresult *result = run("dequeue");
     REQUIRE(PQntuples(result) == 1, "the queue is empty");
-    REQUIRE(PQgetlength(result, 0, 0) == (int)body_size, "the message has another size");
+    expect_body(PQgetvalue(result, 0, 0), (size_t)PQgetlength(result, 0, 0));
     PQclear(result);
 }
 
@@ -58,16 +61,46 @@ static void transaction(void)
     PQclear(run("commit"));
 }
 
-/* Dead rows go too, so that no round pays for those of the one before. */
+static void execute(const char *statement)
+{
+    PQclear(checked(PQexec(database, statement)));
+}
+
+static void two_phase_commit(void)
+{
+    char statement[64];
+    PQclear(run("begin"));
+    enqueue();
+    snprintf(statement, sizeof statement, "PREPARE TRANSACTION '%d'", getpid());
+    execute(statement);
+    snprintf(statement, sizeof statement, "COMMIT PREPARED '%d'", getpid());
+    execute(statement);
+}
+
+static void vacuum(void)
+{
+    execute("VACUUM queue");
+}
+
 static void clear(void)
 {
-    PQclear(checked(PQexec(database, "TRUNCATE queue")));
+    execute("TRUNCATE queue");
+}
+
+static void length(void)
+{
+    PGresult *result = checked(PQexec(database, "SELECT count(*) FROM queue"));
+    expect_length(atol(PQgetvalue(result, 0, 0)));
+    PQclear(result);
 }
 
 const struct operation operations[] = {
-    {"enqueue", enqueue, NULL},
-    {"dequeue", dequeue, NULL},
-    {"transaction", transaction, NULL},
-    {"clear", clear, NULL},
+    {"enqueue", .call = enqueue},
+    {"dequeue", .call = dequeue},
+    {"transaction", .call = transaction},
+    {"two-phase-commit", .call = two_phase_commit},
+    {"vacuum", .call = vacuum},
+    {"clear", .call = clear},
+    {"length", .call = length},
     {0},
 };

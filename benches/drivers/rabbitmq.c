@@ -49,7 +49,7 @@ static void dequeue(void)
     RPC(got);
     REQUIRE(got.reply.id == AMQP_BASIC_GET_OK_METHOD, "the queue is empty");
     RPC(amqp_read_message(server, CHANNEL, &message, 0));
-    REQUIRE(message.body.len == body_size, "the message has another size");
+    expect_body(message.body.bytes, message.body.len);
     amqp_destroy_message(&message);
     amqp_maybe_release_buffers(server);
 }
@@ -59,9 +59,17 @@ static void clear(void)
     REQUIRE(amqp_queue_purge(server, CHANNEL, QUEUE), "the server refused");
 }
 
+static void length(void)
+{
+    amqp_queue_declare_ok_t *queue = amqp_queue_declare(server, CHANNEL, QUEUE, 1, 0, 0, 0, amqp_empty_table);
+    REQUIRE(queue, "the server refused");
+    expect_length(queue->message_count);
+}
+
 const struct operation operations[] = {
-    {"enqueue", enqueue, NULL},
-    {"dequeue", dequeue, NULL},
-    {"clear", clear, NULL},
+    {"enqueue", .call = enqueue},
+    {"dequeue", .call = dequeue},
+    {"clear", .call = clear},
+    {"length", .call = length},
     {0},
 };

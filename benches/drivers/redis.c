@@ -1,28 +1,24 @@
 /* A Redis list or stream, through hiredis, at the socket named by BENCH_ADDRESS. */
 #include <hiredis/hiredis.h>
-#include <stdlib.h>
 
 #include "driver.h"
 
 static redisContext *redis;
-static long depth;
 
 void attach(void)
 {
-    depth = atol(setting("BENCH_DEPTH"));
     REQUIRE((redis = redisConnectUnix(setting("BENCH_ADDRESS"))), "out of memory");
     REQUIRE(!redis->err, redis->errstr);
 }
 
-/* Gives the length of the reply's string. */
-static size_t receive(int type)
+/* The reply lasts until the next. */
+static const redisReply *receive(int type)
 {
-    redisReply *reply;
+    static redisReply *reply;
+    freeReplyObject(reply);
     REQUIRE(redisGetReply(redis, (void **)&reply) == REDIS_OK, redis->errstr);
     REQUIRE(reply->type == type, reply->str ? reply->str : "another kind of reply came");
-    size_t length = reply->len;
-    freeReplyObject(reply);
-    return length;
+    return reply;
 }
 
 static void enqueue(void)
@@ -34,22 +30,30 @@ static void enqueue(void)
 static void dequeue(void)
 {
     redisAppendCommandArgv(redis, 2, (const char *[]){"LPOP", "queue"}, NULL);
-    REQUIRE(receive(REDIS_REPLY_STRING) == body_size, "the message has another size");
+    const redisReply *reply = receive(REDIS_REPLY_STRING);
+    expect_body(reply->str, reply->len);
 }
 
 static void publish(void)
 {
     const char *words[] = {"XADD", "topic", "*", "d", body};
     const size_t lengths[] = {4, 5, 1, 1, body_size};
-    for (long i = 0; i < depth; i++)
+    for (size_t i = 0; i < depth; i++)
         redisAppendCommandArgv(redis, 5, words, lengths);
-    for (long i = 0; i < depth; i++)
+    for (size_t i = 0; i < depth; i++)
         receive(REDIS_REPLY_STRING);
 }
 
+static void length(void)
+{
+    redisAppendCommandArgv(redis, 2, (const char *[]){"LLEN", "queue"}, NULL);
+    expect_length(receive(REDIS_REPLY_INTEGER)->integer);
+}
+
 const struct operation operations[] = {
-    {"enqueue", enqueue, NULL},
-    {"dequeue", dequeue, NULL},
-    {"publish", publish, NULL},
+    {"enqueue", .call = enqueue},
+    {"dequeue", .call = dequeue},
+    {"publish", .call = publish},
+    {"length", .call = length},
     {0},
 };

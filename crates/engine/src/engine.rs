@@ -12,7 +12,7 @@ use crate::{
     admin::{configuration::reconfigure, definitions::check_definitions},
     config::Config,
     core::{
-        Batch, Caller, Core, Event, Now, Output, Receipt, ReplyTo, Room, SessionId, Tick,
+        Batch, Caller, Core, Event, Now, Output, Receipt, ReplyTo, Room, SessionId, Spent, Tick,
         check_invariants,
     },
     parts::{
@@ -81,6 +81,7 @@ impl Engine {
 
     /// Ends a step: hands what it made available to those who wait for it.
     fn settle(&mut self, source: &mut dyn BodySource) {
+        let source = &mut self.core.budget.meter(source);
         self.deliver_events();
         self.topics
             .settle(&mut self.core, &mut self.services, source);
@@ -131,7 +132,9 @@ impl Engine {
             session: caller.session,
             call,
         };
-        if let Some(result) = self.route(caller, to, request, source).transpose() {
+        self.core.budget.step(1);
+        let metered = &mut self.core.budget.meter(source);
+        if let Some(result) = self.route(caller, to, request, metered).transpose() {
             self.core.answer(to, result);
         }
         self.settle(source);
@@ -156,9 +159,11 @@ impl Engine {
     /// Does one bounded step of each long task. The caller runs it once for each batch, so that
     /// these never crowd out other work.
     pub fn run_background(&mut self, source: &mut dyn BodySource) {
+        self.core.budget.begin_share();
+        let metered = &mut self.core.budget.meter(source);
         if self
             .topics
-            .run_background(&mut self.core, &mut self.services, source)
+            .run_background(&mut self.core, &mut self.services, metered)
         {
             self.settle(source);
         }
@@ -214,7 +219,21 @@ impl Engine {
 
     /// Whether the batch holds enough that it should be committed before more is added.
     pub fn batch_is_full(&self) -> bool {
-        self.core.batch.is_full()
+        self.core.should_yield()
+    }
+
+    /// Renews the budget, and says what the turn has spent. [`Engine::take_batch`] does so too.
+    pub fn end_turn(&mut self) -> Spent {
+        self.core.budget.end_turn()
+    }
+
+    pub fn last_turn(&self) -> Spent {
+        self.core.budget.last_turn()
+    }
+
+    /// All the work since the engine started.
+    pub fn spent(&self) -> Spent {
+        self.core.budget.spent()
     }
 
     /// Whether the batch will cost a sync.

@@ -33,7 +33,8 @@ mod tests;
 pub use self::{
     access::check_right,
     core::{
-        Batch, Caller, Now, Output, PassedOver, Place, Receipt, ReplyTo, Room, SessionId, Tick,
+        Batch, Caller, Now, Output, PassedOver, Place, Receipt, ReplyTo, Room, SessionId, Spent,
+        Tick,
     },
     engine::Engine,
     parts::services::CallRecord,

@@ -14,7 +14,7 @@ use atmiq_proto::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    core::{DefinitionRecord, PassedOver, Place, RESERVED_REMOVALS, cost_of_row},
+    core::{DefinitionRecord, PassedOver, Place, RESERVED_REMOVALS},
     parts::services::{CallRecord, UnstoredRecord},
     parts::{
         broker::{ClientRecord, PreparedNumbers, PublishNumber},
@@ -252,34 +252,6 @@ impl Change {
     /// How many messages a batch may remove without having secured room.
     pub const RESERVED_REMOVALS: usize = RESERVED_REMOVALS;
 
-    /// About the most by which it makes a store grow.
-    pub fn disk_cost(&self) -> u64 {
-        match self {
-            Self::InsertMessage(_, body) => {
-                cost_of_row(body.content.data.len() + body.content.annex.len())
-            }
-            Self::AppendEntry(entry) | Self::InsertRecord(entry) => {
-                cost_of_row(entry.size() as usize)
-            }
-            Self::PutBranch(branch) => cost_of_listing(&branch.enqueued, &branch.dequeued),
-            Self::PutDecision(decision) => (decision.withheld.as_ref())
-                .map_or(cost_of_row(0), |work| {
-                    cost_of_listing(&work.enqueued, &work.dequeued)
-                }),
-            Self::PutState(record) => record.disk_cost(),
-            Self::PutSpace(_) | Self::InsertQueue(_) | Self::UpdateMessage(_) => cost_of_row(0),
-            Self::Meta(_) | Self::InsertOutcome(_) | Self::EndRecord { .. } => 0,
-            Self::DeleteSpace(_)
-            | Self::DeleteQueue(_)
-            | Self::DeleteMessage(_)
-            | Self::DeleteOutcome(_)
-            | Self::DeleteBranch(_)
-            | Self::DeleteDecision(_)
-            | Self::DeleteState(_)
-            | Self::TrimLog { .. } => 0,
-        }
-    }
-
     pub(crate) fn body_bytes(&self) -> usize {
         match self {
             Self::InsertMessage(_, body) => body.content.data.len(),
@@ -287,19 +259,6 @@ impl Change {
             _ => 0,
         }
     }
-
-    /// Whether those who make such a change ask for disk room first.
-    pub(crate) fn has_secured_room(&self) -> bool {
-        matches!(
-            self,
-            Self::InsertMessage(..) | Self::AppendEntry(_) | Self::InsertRecord(_)
-        )
-    }
-}
-
-/// Of a record that names these messages.
-fn cost_of_listing(enqueued: &[Serial], dequeued: &[Serial]) -> u64 {
-    cost_of_row(20 * (enqueued.len() + dequeued.len()))
 }
 
 /// Where the engine gets a body that is no longer in memory.
@@ -335,14 +294,6 @@ pub enum StateRecord {
 }
 
 impl StateRecord {
-    fn disk_cost(&self) -> u64 {
-        match self {
-            Self::Hold(hold) => hold.disk_cost(),
-            Self::TopicWork(_, work) => work.disk_cost(),
-            _ => cost_of_row(0),
-        }
-    }
-
     pub fn key(&self) -> String {
         match self {
             Self::Topic(topic) => format!("topic {}", topic.id),

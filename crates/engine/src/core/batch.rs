@@ -7,7 +7,7 @@ use atmiq_proto::{
     wire::Reply,
 };
 
-use super::{Core, RESERVED_REMOVALS, Receipt, ReplyTo, Timer};
+use super::{Budget, Core, RESERVED_REMOVALS, Receipt, ReplyTo, Timer, cost_of_row};
 use crate::{
     hash,
     record::{Change, StateRecord},
@@ -34,8 +34,8 @@ impl Output {
 }
 
 /// Changes, and the outputs that may have observed them.
-#[derive(Default)]
 pub struct Batch {
+    budget: Budget,
     pub(crate) changes: Vec<Change>,
     /// Deletions that follow `changes`, in commits small enough for a full disk.
     afterwards: Vec<Change>,
@@ -46,13 +46,25 @@ pub struct Batch {
     /// Messages that it marks as on their way to a reader.
     pub(crate) handed_over: usize,
     disk_cost: u64,
-    /// The part of `disk_cost` for which nobody asked for room.
-    pub(crate) unchecked_cost: u64,
     /// Why committed work could not all be put in `changes`.
     pub(crate) fault: Option<Error>,
 }
 
 impl Batch {
+    pub(super) fn new(budget: &Budget) -> Self {
+        Self {
+            budget: budget.clone(),
+            changes: Vec::new(),
+            afterwards: Vec::new(),
+            outputs: Vec::new(),
+            body_bytes: 0,
+            removals: 0,
+            handed_over: 0,
+            disk_cost: 0,
+            fault: None,
+        }
+    }
+
     /// The only way to the outputs is through a successful `write`. If it fails, they come
     /// back as "outcome unknown".
     pub fn commit<E: std::fmt::Display + From<Error>>(
@@ -96,13 +108,10 @@ impl Batch {
             self.changes.append(&mut self.afterwards);
         }
         self.body_bytes += change.body_bytes();
-        let cost = change.disk_cost();
-        self.disk_cost += cost;
-        match change {
-            Change::DeleteMessage(_) => self.removals += 1,
-            _ if change.has_secured_room() => {}
-            _ => self.unchecked_cost += cost,
-        }
+        let size = change.size();
+        self.budget.write_row(size.unwrap_or(0) as u64);
+        self.disk_cost += size.map_or(0, cost_of_row);
+        self.removals += usize::from(matches!(change, Change::DeleteMessage(_)));
         self.changes.push(change);
     }
 
@@ -201,8 +210,9 @@ impl Core {
             self.write_deferred();
             self.commits += 1;
         }
-        let batch = std::mem::take(&mut self.batch);
-        self.disk.spend(batch.unchecked_cost);
+        let batch = std::mem::replace(&mut self.batch, Batch::new(&self.budget));
+        self.disk.spend(batch.disk_cost);
+        self.budget.end_turn();
         for change in &batch.changes {
             if let Change::InsertMessage(header, _) = change {
                 self.resident.remove(&header.serial);

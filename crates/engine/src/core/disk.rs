@@ -7,7 +7,8 @@ use atmiq_proto::{
     wire::Load,
 };
 
-use super::{Core, Event, Lookup, Timer, Work};
+use super::{Core, Event, Lookup, Timer, Work, cost_of_json_row};
+use crate::record::Change;
 
 /// How much is secured at a time, so that few requests have to ask.
 const STEP: u64 = 1 << 20;
@@ -26,17 +27,6 @@ const ROW_OVERHEAD: u64 = 512;
 pub trait Room {
     /// Makes sure that `bytes` can be added to what is committed, beside the store's reserve.
     fn secure(&self, bytes: u64) -> bool;
-}
-
-/// The most that a row with `size` bytes of data takes: it may have a page to itself.
-pub(crate) fn cost_of_row(size: usize) -> u64 {
-    let size = size as u64;
-    size + size.min(PAGE) + size / 64 + 1024
-}
-
-/// The same for a record that is kept as JSON, which takes up to four characters for a byte.
-pub(crate) fn cost_of_json_row(size: usize) -> u64 {
-    cost_of_row(4 * size)
 }
 
 #[derive(Default)]
@@ -68,6 +58,10 @@ impl Disk {
     }
 }
 
+fn cost_of(changes: &[Change]) -> u64 {
+    changes.iter().map(Change::disk_cost).sum()
+}
+
 fn full() -> Error {
     ErrorKind::Full.because(
         "the daemon's disk is full; messages can still be taken, and service resumes by itself \
@@ -94,6 +88,23 @@ impl Core {
     pub fn yield_room(&mut self) -> u64 {
         self.disk.allowance = 0;
         self.promised_room()
+    }
+
+    /// Makes sure of room for changes that the caller goes on to add to the batch.
+    pub(crate) fn secure(&mut self, changes: &[Change]) -> Result<()> {
+        self.check_disk_room(cost_of(changes))
+    }
+
+    /// Keeps room for changes until the transaction ends.
+    pub(crate) fn promise(&mut self, transaction: Serial, changes: &[Change]) -> Result<()> {
+        self.secure(changes)?;
+        self.promise_anyway(transaction, changes);
+        Ok(())
+    }
+
+    /// The same for work that was accepted before a restart, and cannot be refused.
+    pub(crate) fn promise_anyway(&mut self, transaction: Serial, changes: &[Change]) {
+        self.transactions.work_mut(transaction).cost_to_end += cost_of(changes);
     }
 
     /// The caller must go on to add what costs this much to the batch or to a transaction.

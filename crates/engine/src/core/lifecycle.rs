@@ -199,6 +199,7 @@ impl Core {
     }
 
     fn index(&mut self, serial: Serial) {
+        self.budget.step(1);
         let slot = &self.messages[&serial];
         let queue = self.catalog.queue_mut(slot.queue);
         let rank = slot.rank(serial, &queue.config);

@@ -3,6 +3,7 @@
 
 mod batch;
 pub(crate) mod branch;
+mod budget;
 mod caller;
 mod catalog;
 mod clock;
@@ -22,6 +23,7 @@ mod queue;
 mod queues;
 mod rank;
 mod retry;
+mod size;
 mod slot;
 mod timers;
 mod traffic;
@@ -34,8 +36,8 @@ use std::sync::Arc;
 use atmiq_proto::model::{Error, ErrorKind, MessageId, Serial};
 
 use self::{
-    clock::Eras, disk::Disk, event::Events, outcomes::UnheardCommit, parked::Parked,
-    transactions::Transactions,
+    budget::Budget, clock::Eras, disk::Disk, event::Events, outcomes::UnheardCommit,
+    parked::Parked, transactions::Transactions,
 };
 use crate::{
     config::Config,
@@ -48,11 +50,12 @@ pub(crate) use self::{
     branch::{Branch, BranchState},
     catalog::{Catalog, Lookup, QueueSpace, unknown_short_name},
     definition::{Definition, DefinitionRecord},
-    disk::{RESERVED_REMOVALS, cost_of_json_row, cost_of_row},
+    disk::RESERVED_REMOVALS,
     event::{Cause, Event},
     invariants::check_invariants,
     queue::Queue,
     rank::Rank,
+    size::{cost_of_json_row, cost_of_row},
     slot::{Slot, State},
     timers::Timers,
     transaction::{Role, Transaction},
@@ -61,6 +64,7 @@ pub(crate) use self::{
 };
 pub use self::{
     batch::{Batch, Output},
+    budget::Spent,
     caller::{Caller, ReplyTo, SessionId},
     clock::{Now, Tick},
     damage::PassedOver,
@@ -97,6 +101,7 @@ pub(crate) struct Core {
     pub outcomes: HashMap<Serial, UnheardCommit>,
     pub disk: Disk,
     pub batch: Batch,
+    pub budget: Budget,
     /// Batches that had changes.
     pub commits: u64,
     /// Tidying that nobody waits for. It rides with the next batch that has changes.
@@ -116,7 +121,8 @@ impl Core {
             epoch: stored.epoch + 1,
             ..stored
         };
-        let mut batch = Batch::default();
+        let budget = Budget::default();
+        let mut batch = Batch::new(&budget);
         batch.push(Change::Meta(meta));
         Self {
             config,
@@ -131,8 +137,8 @@ impl Core {
             transactions: Transactions::new(meta.store),
             outcomes: Default::default(),
             disk: Default::default(),
-
             batch,
+            budget,
             commits: 0,
             deferred: Vec::new(),
             write_deferred_at: None,

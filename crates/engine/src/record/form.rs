@@ -5,7 +5,7 @@
 //! field or variant does not compile until it is listed. Give a new field a `default`, and keep a
 //! renamed one's old name with `rename`.
 
-use std::time::Duration;
+use std::{num::NonZeroU64, time::Duration};
 
 use atmiq_proto::{
     format::event::{EventSubscription, NewClient},
@@ -120,7 +120,9 @@ forms! {
     enum Account { Daemon, User(uid: u32), Network(name: Name) }
     #[serde(rename_all = "snake_case")]
     enum Principal { Local { uid: u32, gid: u32, groups: Vec<u32> }, Network(name: Name) }
-    struct Participant { resource: Name, qualifier: u64 }
+    struct Participant {
+        resource: Name, qualifier: u64, #[serde(default)] local_id: Option<NonZeroU64>,
+    }
     #[serde(rename_all = "snake_case")]
     enum Compliance { Done, Presumed, Pending(code: Code), Hazard(code: Code), Defied(code: Code) }
 }
@@ -209,7 +211,7 @@ macro_rules! conversions {
 
 conversions! {
     unchanged: bool, i16, i32, i64, u32, u64, String, Bytes, Duration, Code, CorrelationId,
-    MessageId, Name, Priority, Timestamp
+    MessageId, Name, NonZeroU64, Priority, Timestamp
 }
 
 conversions! {

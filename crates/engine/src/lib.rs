@@ -19,6 +19,7 @@ pub mod config;
 mod core;
 mod engine;
 pub mod hash;
+mod metered;
 mod overview;
 mod parts;
 mod receipt;

@@ -36,8 +36,8 @@ use std::sync::Arc;
 use atmiq_proto::model::{Error, ErrorKind, MessageId, Serial};
 
 use self::{
-    budget::Budget, clock::Eras, disk::Disk, event::Events, outcomes::UnheardCommit,
-    parked::Parked, transactions::Transactions,
+    clock::Eras, disk::Disk, event::Events, outcomes::UnheardCommit, parked::Parked,
+    transactions::Transactions,
 };
 use crate::{
     config::Config,
@@ -48,6 +48,7 @@ use crate::{
 pub(crate) use self::{
     batch::Answer,
     branch::{Branch, BranchState},
+    budget::Budget,
     catalog::{Catalog, Lookup, QueueSpace, unknown_short_name},
     definition::{Definition, DefinitionRecord},
     disk::RESERVED_REMOVALS,

@@ -1,13 +1,9 @@
 //! How much one turn of the loop may do. Work is charged where it is done, so nobody estimates,
 //! and what does not fit goes on in a later turn.
 
-mod metered;
-
 use std::{cell::Cell, ops::Sub, rc::Rc};
 
-use self::metered::Metered;
 use super::Core;
-use crate::record::BodySource;
 
 /// In steps, of about a microsecond each. A turn has one share for requests, and one for
 /// background work, so that neither starves the other.
@@ -76,7 +72,7 @@ impl Budget {
         self.step(1 + bytes / BYTES_PER_STEP as usize);
     }
 
-    fn read(&self, rows: u64, bytes: u64) {
+    pub fn read(&self, rows: u64, bytes: u64) {
         self.charge(|spent| {
             spent.rows_read += rows;
             spent.bytes_read += bytes;
@@ -95,11 +91,6 @@ impl Budget {
         let mut spent = self.spent();
         add(&mut spent);
         self.0.spent.set(spent);
-    }
-
-    /// `source`, with all that it gives charged.
-    pub fn meter<'a>(&self, source: &'a mut dyn BodySource) -> Metered<'a> {
-        Metered::new(source, self.clone())
     }
 
     pub fn is_spent(&self) -> bool {

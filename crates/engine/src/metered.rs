@@ -2,9 +2,9 @@
 
 use atmiq_proto::model::{Result, Serial, Timestamp};
 
-use super::Budget;
 use crate::{
     Body, BodySource, Entry, LogSource, Mark, PageLimit, PassedOver, RecordVersion, TopicId,
+    core::Budget,
 };
 
 /// Finding a position is a binary search over all serials.
@@ -15,11 +15,15 @@ pub(crate) struct Metered<'a> {
     budget: Budget,
 }
 
-impl<'a> Metered<'a> {
-    pub(super) fn new(source: &'a mut dyn BodySource, budget: Budget) -> Self {
-        Self { source, budget }
+impl Budget {
+    /// `source`, with all that it gives charged.
+    pub fn meter<'a>(&self, source: &'a mut dyn BodySource) -> Metered<'a> {
+        let budget = self.clone();
+        Metered { source, budget }
     }
+}
 
+impl Metered<'_> {
     /// A read that finds nothing has still looked.
     fn charge<T: Rows>(&self, read: Result<T>) -> Result<T> {
         let (rows, bytes) = read

@@ -4,7 +4,7 @@
 use std::{rc::Rc, sync::Arc, time::Duration};
 
 use atmiq_proto::{
-    model::ErrorKind,
+    model::{Error, ErrorKind},
     wire::{CallId, Reply, Request},
 };
 
@@ -12,8 +12,8 @@ use crate::{
     admin::{configuration::reconfigure, definitions::check_definitions},
     config::Config,
     core::{
-        Batch, Caller, Core, Event, Now, Output, Receipt, ReplyTo, Room, SessionId, Spent, Tick,
-        check_invariants,
+        Batch, Caller, Core, Event, Kind, Now, Output, Receipt, ReplyTo, Room, SessionId, Spent,
+        Tick, check_invariants,
     },
     parts::{
         Part, broker::Broker, coordinator::Coordinator, readers::Readers, sequencers::Sequencers,
@@ -79,8 +79,12 @@ impl Engine {
         self.deliver_events();
     }
 
-    /// Ends a step: hands what it made available to those who wait for it.
     fn settle(&mut self, source: &mut dyn BodySource) {
+        self.end_step(Kind::Other, source);
+    }
+
+    /// Hands what the step made available to those who wait for it.
+    fn end_step(&mut self, kind: Kind, source: &mut dyn BodySource) {
         let source = &mut self.core.budget.meter(source);
         self.deliver_events();
         self.topics
@@ -101,6 +105,7 @@ impl Engine {
         self.topics
             .settle(&mut self.core, &mut self.services, source);
         self.settle_readers(source);
+        self.core.end_step(kind);
         if test_mode::is_on() {
             let mut locked = Vec::new();
             (self.parts().iter()).for_each(|part| part.check(&self.core, &mut locked));
@@ -114,7 +119,7 @@ impl Engine {
         self.deliver_events();
     }
 
-    /// Runs one request. Its reply is in the batch, unless it waits.
+    /// Runs one request. Unless it waits, its reply is ready or in the batch.
     pub fn handle(
         &mut self,
         caller: &Caller,
@@ -134,10 +139,14 @@ impl Engine {
         };
         self.core.budget.step(1);
         let metered = &mut self.core.budget.meter(source);
+        let (kind, marks) = (Kind::of(&self.core, &request), self.core.begin_routing());
         if let Some(result) = self.route(caller, to, request, metered).transpose() {
-            self.core.answer(to, result);
+            let outcome = result.as_ref().map(|it| &it.reply).map_err(Error::kind);
+            let observed = kind.observed_by(outcome);
+            self.core.answer_observing(to, result, observed);
         }
-        self.settle(source);
+        self.core.end_routing(kind, marks);
+        self.end_step(kind, source);
     }
 
     /// Does what has fallen due.
@@ -215,6 +224,7 @@ impl Engine {
     /// Adds a reply that the caller has made, so that it too waits for what it observed.
     pub fn send(&mut self, to: ReplyTo, reply: Reply) {
         self.core.answer(to, Ok(reply.into()));
+        self.core.end_step(Kind::Other);
     }
 
     /// Whether the batch holds enough that it should be committed before more is added.
@@ -236,9 +246,28 @@ impl Engine {
         self.core.budget.spent()
     }
 
-    /// Whether the batch will cost a sync.
-    pub fn has_changes(&self) -> bool {
-        !self.core.batch.changes.is_empty()
+    /// How many changes the batch has. With any, it will cost a sync.
+    pub fn change_count(&self) -> usize {
+        self.core.batch.len()
+    }
+
+    /// Whether there is reason to take the batch.
+    pub fn needs_batch(&self) -> bool {
+        self.core.unsynced.needs_batch() || self.core.batch.has_changes()
+    }
+
+    pub fn has_ready_outputs(&self) -> bool {
+        self.core.unsynced.has_ready()
+    }
+
+    /// Moves to `outputs` those that have observed only what is durable.
+    pub fn take_ready_outputs(&mut self, outputs: &mut Vec<Output>) {
+        self.core.take_ready(outputs);
+    }
+
+    /// Says that another daemon may take the store. Whatever vouches for it then waits for a batch.
+    pub fn share_store(&mut self) {
+        self.core.unsynced.is_shared = true;
     }
 
     /// Puts in the batch what would otherwise wait for a commit to ride with.
@@ -246,10 +275,16 @@ impl Engine {
         self.core.write_deferred();
     }
 
-    /// Hands over the batch. Unless the caller makes it durable, it must drop the engine.
+    /// Hands over the batch, once the last is durable. Unless the caller makes this one durable
+    /// too, it must drop the engine. Meanwhile the engine works on, and reads must show its changes.
     pub fn take_batch(&mut self) -> Batch {
         self.for_each_part(|part, core| part.seal(core));
         self.core.take_batch()
+    }
+
+    /// The batch that was last taken is durable, and its outputs have been passed on.
+    pub fn batch_is_durable(&mut self) {
+        self.core.end_write();
     }
 
     pub fn use_room(&mut self, room: Option<Rc<dyn Room>>) {

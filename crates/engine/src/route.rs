@@ -97,7 +97,9 @@ impl Engine {
                 &r.queue,
                 r.messages,
             )?),
-            Dequeue(r) => return self.readers.dequeue(core, caller, to, r, source),
+            Dequeue(r) => {
+                return (self.readers.dequeue(core, caller, to, r, source)).map(|()| None);
+            }
             Settle(r) => (self.readers.deliveries).settle(core, r.last, r.received),
             Begin(r) => {
                 self.coordinator.note_user(session, r.has_resources);

@@ -63,9 +63,12 @@ pub trait Store: BodySource {
     /// Starts a [`Store::commit`] and returns. Reads show `changes` from now on.
     ///
     /// Until a poll or a wait has seen it end, the store is only read, asked for room, or dropped.
-    /// A failure here or there counts as a commit's.
+    /// A failure here or there counts as a commit's. With no changes it is a [`Store::fence`].
     fn begin_commit(&mut self, changes: &[Change]) -> Result<()> {
-        self.commit(changes)
+        match changes {
+            [] => self.fence(),
+            _ => self.commit(changes),
+        }
     }
 
     /// Whether the commit that was begun is durable. It is called in a spin, and once straight

@@ -1,13 +1,16 @@
 //! What a step produces: changes for the store, and replies that wait for them.
 
-use std::{sync::Arc, time::Duration};
+use std::{fmt::Display, sync::Arc, time::Duration};
 
 use atmiq_proto::{
     model::{Error, ErrorKind, Result, Serial},
     wire::Reply,
 };
 
-use super::{Budget, Core, RESERVED_REMOVALS, Receipt, ReplyTo, Timer, cost_of_row};
+use super::{
+    Budget, Core, Kind, Observed, RESERVED_REMOVALS, Receipt, ReplyTo, Timer, cost_of_row,
+    observed::Due,
+};
 use crate::{
     hash,
     record::{Change, StateRecord},
@@ -31,6 +34,16 @@ impl Output {
             receipt: None,
         }
     }
+
+    fn body_len(&self) -> usize {
+        self.result.as_ref().map_or(0, Reply::body_len)
+    }
+}
+
+pub(super) struct Held {
+    pub output: Output,
+    pub observed: Observed,
+    pub due: Due,
 }
 
 /// Changes, and the outputs that may have observed them.
@@ -39,7 +52,7 @@ pub struct Batch {
     pub(crate) changes: Vec<Change>,
     /// Deletions that follow `changes`, in commits small enough for a full disk.
     afterwards: Vec<Change>,
-    outputs: Vec<Output>,
+    pub(super) outputs: Vec<Held>,
     body_bytes: usize,
     /// With those that are deferred, and will ride with it.
     pub(crate) removals: usize,
@@ -67,25 +80,51 @@ impl Batch {
 
     /// The only way to the outputs is through a successful `write`. If it fails, they come
     /// back as "outcome unknown".
-    pub fn commit<E: std::fmt::Display + From<Error>>(
-        self,
+    pub fn commit<E: Display + From<Error>>(
+        mut self,
         mut write: impl FnMut(&[Change]) -> std::result::Result<(), E>,
     ) -> std::result::Result<Vec<Output>, (E, Vec<Output>)> {
         let parts = [&self.changes[..]]
             .into_iter()
             .chain(self.afterwards.chunks(RESERVED_REMOVALS));
-        let Err(cause) = self.fault.map_or_else(
+        let written = self.fault.take().map_or_else(
             || parts.into_iter().try_for_each(&mut write),
             |fault| Err(fault.into()),
-        ) else {
-            return Ok(self.outputs);
-        };
+        );
+        match written {
+            Ok(()) => Ok(self.outputs.into_iter().map(|held| held.output).collect()),
+            Err(cause) => {
+                let unknown = self.give_up(&cause);
+                Err((cause, unknown))
+            }
+        }
+    }
+
+    /// Its changes, if one write takes them all. That write may be begun ahead of [`Batch::commit`].
+    pub fn as_one_write(&self) -> Option<&[Change]> {
+        (self.afterwards.is_empty() && self.fault.is_none()).then_some(&self.changes)
+    }
+
+    pub fn has_changes(&self) -> bool {
+        self.len() > 0
+    }
+
+    pub fn has_outputs(&self) -> bool {
+        !self.outputs.is_empty()
+    }
+
+    /// Gives the outputs as "outcome unknown".
+    pub fn give_up(self, cause: &dyn Display) -> Vec<Output> {
         let unknown = ErrorKind::Storage.because(format!(
             "the daemon could not write its store, so the outcome is unknown: {cause}"
         ));
         let outputs = self.outputs.into_iter();
-        let outputs = outputs.map(|output| Output::new(output.to, Err(unknown.clone())));
-        Err((cause, outputs.collect()))
+        (outputs.map(|held| Output::new(held.output.to, Err(unknown.clone())))).collect()
+    }
+
+    /// How many changes it has.
+    pub(crate) fn len(&self) -> usize {
+        self.changes.len() + self.afterwards.len()
     }
 
     /// Adds a deletion that a crash may part from the rest. The outputs still wait for it.
@@ -123,9 +162,11 @@ impl Batch {
         self.disk_cost
     }
 
-    pub(crate) fn push_output(&mut self, output: Output) {
-        self.body_bytes += output.result.as_ref().map_or(0, Reply::body_len);
-        self.outputs.push(output);
+    pub(super) fn take_due_outputs(&mut self, outputs: &mut Vec<Output>) {
+        for held in self.outputs.extract_if(.., |held| held.due == Due::Now) {
+            self.body_bytes -= held.output.body_len();
+            outputs.push(held.output);
+        }
     }
 
     pub(crate) fn is_full(&self) -> bool {
@@ -156,13 +197,29 @@ impl From<Reply> for Answer {
 
 impl Core {
     pub(crate) fn answer(&mut self, to: ReplyTo, result: Result<Answer>) {
-        self.batch.push_output(match result {
+        self.answer_observing(to, result, None);
+    }
+
+    /// With `None`, the kind of reply decides what it has observed.
+    pub(crate) fn answer_observing(
+        &mut self,
+        to: ReplyTo,
+        result: Result<Answer>,
+        observed: impl Into<Option<Observed>>,
+    ) {
+        let output = match result {
             Ok(Answer { reply, receipt }) => Output {
                 to,
                 result: Ok(reply),
                 receipt,
             },
             Err(error) => Output::new(to, Err(error)),
+        };
+        self.batch.body_bytes += output.body_len();
+        self.batch.outputs.push(Held {
+            observed: (observed.into()).unwrap_or_else(|| Observed::by(&output.result)),
+            due: Due::AfterBatch,
+            output,
         });
     }
 
@@ -210,6 +267,8 @@ impl Core {
             self.write_deferred();
             self.commits += 1;
         }
+        self.end_step(Kind::Other);
+        self.unsynced.turn_over();
         let batch = std::mem::replace(&mut self.batch, Batch::new(&self.budget));
         self.disk.spend(batch.disk_cost);
         self.budget.end_turn();

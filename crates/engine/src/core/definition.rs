@@ -5,7 +5,7 @@ use std::sync::Arc;
 use atmiq_proto::model::Name;
 use serde::{Deserialize, Serialize};
 
-use super::Core;
+use super::{Core, Mark};
 use crate::{
     config::Settings,
     record::{Change, QueueId, StateRecord},
@@ -57,6 +57,7 @@ impl Core {
             queue: queue.name.clone(),
             definition: queue.definition.clone(),
         });
+        self.unsynced.mark(Mark::Catalog);
         self.batch
             .push(match queue.definition == Definition::default() {
                 true => Change::DeleteState(record.key()),

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use atmiq_proto::model::{Durability, ErrorKind, Message, MessageId, Result, Serial};
 
-use super::{Core, Event, Now, Slot, State, clock::Deadline, traffic::Traffic};
+use super::{Core, Event, Mark, Now, Slot, State, clock::Deadline, traffic::Traffic};
 use crate::{
     config::QueueConfig,
     record::{Body, BodySource, Change, Header, QueueId},
@@ -77,6 +77,7 @@ impl Core {
         let is_due = slot.not_before().is_none_or(has_passed);
         let queue = slot.queue;
         self.set_state(serial, if is_due { State::Ready } else { State::Delayed });
+        self.unsynced.mark(Mark::Message(serial));
         self.events.emit(Event::Arrived(queue));
         if self.catalog.queue(queue).waiting > 0 {
             self.events.emit(Event::Awaited(serial));
@@ -162,6 +163,7 @@ impl Core {
     /// Takes a message out of memory only.
     pub(super) fn discard(&mut self, serial: Serial) -> Slot {
         let slot = self.take_back(serial);
+        self.unsynced.mark(Mark::Queue(slot.queue));
         self.events.emit(Event::Room(slot.queue));
         slot
     }

@@ -17,6 +17,7 @@ mod event;
 mod invariants;
 mod lifecycle;
 mod members;
+mod observed;
 pub(crate) mod outcomes;
 mod parked;
 mod queue;
@@ -36,8 +37,8 @@ use std::sync::Arc;
 use atmiq_proto::model::{Error, ErrorKind, MessageId, Serial};
 
 use self::{
-    clock::Eras, disk::Disk, event::Events, outcomes::UnheardCommit, parked::Parked,
-    transactions::Transactions,
+    clock::Eras, disk::Disk, event::Events, observed::Unsynced, outcomes::UnheardCommit,
+    parked::Parked, transactions::Transactions,
 };
 use crate::{
     config::Config,
@@ -54,6 +55,7 @@ pub(crate) use self::{
     disk::RESERVED_REMOVALS,
     event::{Cause, Event},
     invariants::check_invariants,
+    observed::{Kind, Mark, Observed},
     queue::Queue,
     rank::Rank,
     size::{cost_of_json_row, cost_of_row},
@@ -103,6 +105,7 @@ pub(crate) struct Core {
     pub disk: Disk,
     pub batch: Batch,
     pub budget: Budget,
+    pub unsynced: Unsynced,
     /// Batches that had changes.
     pub commits: u64,
     /// Tidying that nobody waits for. It rides with the next batch that has changes.
@@ -126,6 +129,7 @@ impl Core {
         let mut batch = Batch::new(&budget);
         batch.push(Change::Meta(meta));
         Self {
+            unsynced: Unsynced::at_start(),
             config,
             meta,
             next_serial: Serial::first_of(meta.epoch),

@@ -2,86 +2,39 @@
 //! It knows nothing of sockets and reads no clock.
 
 mod backup;
-mod fencing;
+mod gathering;
 mod recovery;
 mod refusals;
 mod reload;
 mod requests;
+mod running;
 mod sessions;
 
 use std::{sync::Arc, time::Duration};
 
 use atmiq_client::transport::overflow_uid;
-use atmiq_engine::{Engine, Now, Output, Receipt, SessionId, Tick, config::Config, hash::HashMap};
+use atmiq_engine::{Now, Output, Receipt, SessionId, Tick, config::Config, hash::HashMap};
 use atmiq_proto::{
     format::text::FileError,
     model::{ErrorKind, Principal, Result},
     wire,
 };
-use atmiq_store::{Store, StoreError, Tidying, Wakeup};
+use atmiq_store::{Store, StoreError, Wakeup};
 
 use self::{
-    backup::Backups, fencing::Fence, recovery::recover, refusals::RefusalLog,
-    reload::warn_of_mistakes, sessions::Session,
+    backup::Backups,
+    recovery::recover,
+    refusals::RefusalLog,
+    reload::warn_of_mistakes,
+    running::{Manner, Running},
+    sessions::Session,
 };
-
-/// Disk space goes back once it has been idle this long, a step at a time.
-const TIDY_INTERVAL: Duration = Duration::from_secs(5);
-const TIDY_PAUSE: Duration = Duration::from_millis(10);
 
 type Stored<T> = std::result::Result<T, StoreError>;
 
 pub type OpenStore = Box<dyn FnMut() -> Stored<Box<dyn Store>>>;
 
 pub type LoadConfig = Box<dyn Fn() -> std::result::Result<Config, FileError>>;
-
-struct Running {
-    engine: Engine,
-    store: Box<dyn Store>,
-    /// When the store next looks for disk space to give back.
-    tidy_at: Option<Tick>,
-    /// When the store is next asked whether it is still ours.
-    watch_at: Option<Tick>,
-    fence: Fence,
-    /// Whether no daemon has served the store before.
-    is_new: bool,
-}
-
-impl Running {
-    fn commit(&mut self, now: Now, outputs: &mut Vec<Output>) -> Stored<()> {
-        let (engine, store) = (&mut self.engine, &mut *self.store);
-        self.watch_at = store.watch_interval().map(|span| now.tick.after(span));
-        engine.advance(now, store);
-        engine.run_background(store);
-        let mut had_changes = false;
-        let committed = engine.take_batch().commit(|changes| {
-            had_changes = !changes.is_empty();
-            if had_changes {
-                self.tidy_at.get_or_insert(now.tick.after(TIDY_INTERVAL));
-            }
-            store.commit(changes)
-        });
-        match committed {
-            Ok(mut replies) => {
-                let fenced = self.fence.pass(store, had_changes, &mut replies);
-                outputs.extend(replies);
-                fenced?;
-            }
-            Err((cause, unknown)) => {
-                outputs.extend(unknown);
-                return Err(cause);
-            }
-        }
-        if self.tidy_at.is_some_and(|at| at <= now.tick) {
-            self.tidy_at = match store.tidy(engine.yield_room())? {
-                Tidying::Done => None,
-                Tidying::Later => Some(now.tick.after(TIDY_INTERVAL)),
-                Tidying::Underway => Some(now.tick.after(TIDY_PAUSE)),
-            };
-        }
-        Ok(())
-    }
-}
 
 enum State {
     Running(Box<Running>),
@@ -107,6 +60,7 @@ pub struct CommitLoop {
     is_replaced: bool,
     refusals: RefusalLog,
     backups: Backups,
+    wakeup: Option<Wakeup>,
     /// Sessions that no rule names since a reload.
     expelled: Vec<SessionId>,
     overflow_uid: Option<u32>,
@@ -120,7 +74,7 @@ impl CommitLoop {
         now: Now,
     ) -> Stored<Self> {
         let running = recover(&config, &mut open_store, now, false)?;
-        let is_shared = running.watch_at.is_some();
+        let is_shared = running.is_shared;
         for space in running.engine.spaces() {
             let (nodeid, srvid) = (space.nodeid, space.srvid);
             tracing::info!(name = %space.name, nodeid, srvid, "queue space");
@@ -140,6 +94,7 @@ impl CommitLoop {
             is_replaced: false,
             refusals: RefusalLog::default(),
             backups: Backups::default(),
+            wakeup: None,
             expelled: Vec::new(),
             overflow_uid: overflow_uid(),
         })
@@ -197,6 +152,7 @@ impl CommitLoop {
             caller: None,
             heard: None,
             requests: 0,
+            habit: Default::default(),
         };
         self.sessions.insert(session, new);
     }
@@ -212,21 +168,11 @@ impl CommitLoop {
 
     /// Allows work beside the loop. A ring must lead to a call of [`CommitLoop::commit`].
     pub fn set_wakeup(&mut self, wakeup: Wakeup) {
+        if let Some(running) = self.running() {
+            running.set_wakeup(&wakeup);
+        }
+        self.wakeup = Some(wakeup.clone());
         self.backups.wake = Some(Arc::new(move || wakeup.ring()));
-    }
-
-    pub fn is_writing(&self) -> bool {
-        false
-    }
-
-    /// Whether work beside the loop has ended, so that [`CommitLoop::commit`] has something new.
-    pub fn is_ready(&mut self) -> bool {
-        false
-    }
-
-    /// As [`CommitLoop::commit`], but leaves nothing under way or unwritten.
-    pub fn drain(&mut self, now: Now) -> Vec<Output> {
-        self.commit(now)
     }
 
     pub fn reply_was_read(&mut self, receipt: Receipt) {
@@ -248,13 +194,11 @@ impl CommitLoop {
     pub fn next_deadline(&self) -> Option<Tick> {
         match &self.state {
             State::Running(running) => {
-                let stored = [
-                    running.engine.next_deadline(),
-                    running.tidy_at,
-                    running.watch_at,
-                ];
                 let own = [self.refusals.next_deadline(), self.backups.next_deadline()];
-                stored.into_iter().chain(own).flatten().min()
+                own.into_iter()
+                    .flatten()
+                    .chain(running.next_deadline())
+                    .min()
             }
             State::Failed { reopen_at, .. } => Some(*reopen_at),
         }
@@ -269,27 +213,55 @@ impl CommitLoop {
         matches!(&self.state, State::Running(running) if running.engine.batch_is_full())
     }
 
+    /// Whether [`CommitLoop::commit`] has replies to give or a batch to write, and need not wait.
     pub fn has_changes(&self) -> bool {
-        matches!(&self.state, State::Running(running) if running.engine.has_changes())
+        matches!(&self.state, State::Running(running) if running.can_go_on())
     }
 
-    /// Does what has fallen due, makes all changes durable in one commit, and gives the
-    /// replies that were waiting for it.
+    pub fn is_writing(&self) -> bool {
+        matches!(&self.state, State::Running(running) if running.is_writing())
+    }
+
+    /// Whether work beside the loop has ended, so that [`CommitLoop::commit`] has something new.
+    pub fn is_ready(&mut self) -> bool {
+        self.running().is_some_and(Running::poll)
+    }
+
+    /// Gives the replies that may leave now. Unless a batch is being written, it does what has
+    /// fallen due and starts the next, if need be in the next call, so that those replies go first.
     pub fn commit(&mut self, now: Now) -> Vec<Output> {
+        // A write that blocks is the cheapest, and nobody else is there to be held up.
+        let is_alone = self.sessions.len() < 2;
+        self.turn(
+            now,
+            if is_alone {
+                Manner::Blocking
+            } else {
+                Manner::Overlapped
+            },
+        )
+    }
+
+    /// Makes all changes durable, and gives every reply that was waiting for that.
+    pub fn drain(&mut self, now: Now) -> Vec<Output> {
+        self.turn(now, Manner::Draining)
+    }
+
+    fn turn(&mut self, now: Now, manner: Manner) -> Vec<Output> {
         self.reopen_if_due(now);
         self.refusals.advance(now.tick);
         let mut outputs = std::mem::take(&mut self.direct);
         outputs.extend(self.backups.advance(now.tick));
-        let Some(running) = self.running() else {
+        let State::Running(running) = &mut self.state else {
             return outputs;
         };
-        if let Err(cause) = running.commit(now, &mut outputs) {
+        if let Err(cause) = running.turn(now, manner, &mut self.sessions, &mut outputs) {
             match &cause {
                 StoreError::Gone(_) => tracing::error!("{cause}"),
                 _ if cause.ends_lease() => {}
                 _ => tracing::error!("a commit failed, so the store will be reopened: {cause}"),
             }
-            outputs.extend(running.engine.dismiss_waiters());
+            running.give_up(&cause, &mut outputs);
             self.state = State::Failed {
                 cause: cause.to_string(),
                 reopen_at: now.tick,
@@ -318,7 +290,7 @@ impl CommitLoop {
         self.refusals.end_period();
         if let Some(running) = self.running() {
             running.engine.wind_down();
-            self.commit(now);
+            self.drain(now);
         }
         if let Some(running) = self.running()
             && let Err(cause) = running.store.close(running.engine.yield_room())

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use atmiq_engine::{Now, Restorer, config::Config};
 use atmiq_store::StoreError;
 
-use super::{CommitLoop, Fence, OpenStore, Running, State, TIDY_INTERVAL};
+use super::{CommitLoop, OpenStore, Running, State};
 
 const REOPEN_PAUSE: Duration = Duration::from_millis(500);
 
@@ -41,6 +41,9 @@ impl CommitLoop {
                 self.last_hold = Some((now.tick, hold));
                 running.engine.hold_forwarding(hold);
                 tracing::info!("the store is open again; forwarding resumes in {hold:?}");
+                self.wakeup
+                    .iter()
+                    .for_each(|wakeup| running.set_wakeup(wakeup));
                 self.state = State::Running(running);
                 for receipt in std::mem::take(&mut self.unclaimed) {
                     self.reply_was_lost(receipt, now);
@@ -73,14 +76,6 @@ pub(super) fn recover(
     engine.use_room(store.room());
     let committed = engine.take_batch().commit(|changes| store.commit(changes));
     committed.map_err(|(cause, _)| cause)?;
-    let tidy_at = Some(now.tick.after(TIDY_INTERVAL));
-    let watch_at = store.watch_interval().map(|span| now.tick.after(span));
-    Ok(Box::new(Running {
-        engine,
-        store,
-        tidy_at,
-        watch_at,
-        fence: Fence::default(),
-        is_new,
-    }))
+    engine.batch_is_durable();
+    Ok(Box::new(Running::new(engine, store, is_new, now.tick)))
 }

@@ -21,24 +21,32 @@ fn unusable(cause: &str) -> Error {
 
 impl CommitLoop {
     pub fn handle(&mut self, session: SessionId, call: CallId, request: Request, now: Now) {
-        if let Some(session) = self.sessions.get_mut(&session) {
+        let caller = self.sessions.get_mut(&session).and_then(|session| {
             session.note_request(now.tick);
-        }
-        let caller = self.sessions.get(&session).and_then(|s| s.caller.as_ref());
+            Some((session.caller.as_ref()?, &mut session.habit))
+        });
         let result = match (request, caller, &mut self.state) {
             (Request::Hello { version, name }, ..) => self.greet(session, version, &name),
             (_, None, _) => Err(ErrorKind::Protocol.because("a client must greet first")),
-            (Request::Daemon(request), Some(caller), _) => {
+            (Request::Daemon(request), Some((caller, _)), _) => {
                 let caller = caller.clone();
                 match self.daemon_request(&caller, call, request, now).transpose() {
                     Some(result) => result,
                     None => return,
                 }
             }
-            (request, Some(caller), State::Running(running)) => {
-                running.fence.note(ReplyTo { session, call }, &request);
-                let Running { engine, store, .. } = &mut **running;
+            (request, Some((caller, habit)), State::Running(running)) => {
+                let Running {
+                    engine,
+                    store,
+                    gathering,
+                    ..
+                } = &mut **running;
+                let changes_before = engine.change_count();
                 engine.handle(caller, call, request, now, &mut **store);
+                if engine.change_count() > changes_before {
+                    gathering.note_change(habit, now.tick);
+                }
                 for cause in engine.take_refusals() {
                     self.refusals
                         .note(caller.rights.account(), &caller.label, &cause);
@@ -110,7 +118,7 @@ impl CommitLoop {
         if let (request::Backup::Begin, Some(running)) = (&request, self.running()) {
             // The snapshot must have what was waiting for a later commit to ride with.
             running.engine.write_deferred();
-            self.direct = self.commit(now);
+            self.direct = self.drain(now);
         }
         let start = |wake| match &mut self.state {
             State::Running(running) => running.store.back_up(wake),

@@ -3,6 +3,8 @@
 use atmiq_engine::{Caller, Engine, SessionId, Tick, hash::HashMap};
 use atmiq_proto::{model::Principal, wire::ClientEntry};
 
+use super::gathering::Habit;
+
 const PAGE_LEN: usize = 1000;
 
 pub(super) struct Session {
@@ -13,6 +15,7 @@ pub(super) struct Session {
     /// The times of its first request and its last.
     pub heard: Option<(Tick, Tick)>,
     pub requests: u64,
+    pub habit: Habit,
 }
 
 impl Session {

@@ -342,6 +342,9 @@ impl EventLoop {
     fn stop(mut self) {
         self.network = None;
         self.commit_loop.dismiss_waiters();
+        for output in self.commit_loop.drain(self.clock.now()) {
+            self.reply(output);
+        }
         self.commit_and_reply();
         let sessions = self.connections.iter();
         let sessions: Vec<_> = sessions.map(|(&id, c)| (id, c.peer.has_left())).collect();

@@ -59,7 +59,7 @@ impl Recorder {
                 .connect(session, Principal::root(), "uid=1000,pid=1".to_owned());
         }
         self.core.handle(session, 1, request.clone(), now());
-        let mut outputs = self.core.commit(now());
+        let mut outputs = self.core.drain(now());
         assert_eq!(outputs.len(), 1, "{request:?}");
         let answer = outputs.remove(0).result;
         self.transcript.push((session, request, answer.clone()));

@@ -209,7 +209,7 @@ impl World {
         if is_stopping {
             commit_loop.dismiss_waiters();
         }
-        let outputs = commit_loop.commit(self.environment.now());
+        let outputs = commit_loop.drain(self.environment.now());
         self.deliver(&mut commit_loop, outputs);
         if self.machine.disk.state().crash.is_some() {
             drop(commit_loop);

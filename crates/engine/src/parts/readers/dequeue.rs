@@ -13,7 +13,7 @@ use super::{
     waiters::Waiter,
 };
 use crate::{
-    core::{Answer, Caller, Core, RESERVED_REMOVALS, ReplyTo},
+    core::{Answer, Caller, Core, Observed, RESERVED_REMOVALS, ReplyTo},
     record::BodySource,
 };
 
@@ -21,7 +21,7 @@ use crate::{
 const MAX_REPLY_BYTES: u64 = 4 << 20;
 
 impl Readers {
-    /// Gives `None` if the request waits.
+    /// Unless it is refused, it is answered from here, now or later.
     pub(crate) fn dequeue(
         &mut self,
         core: &mut Core,
@@ -29,7 +29,7 @@ impl Readers {
         to: ReplyTo,
         request: request::Dequeue,
         bodies: &mut dyn BodySource,
-    ) -> Result<Option<Answer>> {
+    ) -> Result<()> {
         let (path, options) = (&request.queue, request.options);
         let lookup = core.catalog.look_up(path)?;
         let transaction = core.transactions.joined(to.session, request.transaction)?;
@@ -40,25 +40,15 @@ impl Readers {
             options,
             is_remote: matches!(caller.principal, Principal::Network(_)),
         };
-        if let Some(serial) = select(core, waiter) {
-            return self
-                .serve_reader(core, to, serial, waiter, bodies)
-                .map(Some);
+        match select(core, waiter) {
+            Some(serial) => {
+                let result = self.serve_reader(core, to, serial, waiter, bodies);
+                answer_reader(core, to, waiter, serial, result);
+            }
+            None if options.wait => self.waiters.add(core, to, waiter)?,
+            None => report_absence(core, to, waiter),
         }
-        if options.wait {
-            return self.waiters.add(core, to, waiter).map(|()| None);
-        }
-        if core.catalog.queue(queue).definition.is_paused && !options.peek {
-            let queue = core.catalog.describe(queue);
-            return Err(ErrorKind::NoMessage.because(format!("queue {queue} is paused")));
-        }
-        let which = match options.selector {
-            Selector::Next => "",
-            Selector::Correlation(_) => " with that correlation id",
-            Selector::Id(_) => " with that id",
-        };
-        let queue = core.catalog.describe(queue);
-        Err(ErrorKind::NoMessage.because(format!("no message{which} is available in {queue}")))
+        Ok(())
     }
 
     /// Serves the dequeues that were waiting for what this step made available, oldest first.
@@ -89,7 +79,7 @@ impl Readers {
                     true => Ok(self.deliveries.offer(core, to, serial)),
                     false => self.serve_reader(core, to, serial, waiter, bodies),
                 };
-                core.answer(to, result);
+                answer_reader(core, to, waiter, serial, result);
                 candidates.extend(self.waiters.first_in_line(queue, selector));
             }
         }
@@ -162,6 +152,33 @@ impl Readers {
         let reply = Reply::Messages(messages);
         Ok(Answer { reply, receipt })
     }
+}
+
+fn answer_reader(
+    core: &mut Core,
+    to: ReplyTo,
+    reader: Waiter,
+    message: Serial,
+    result: Result<Answer>,
+) {
+    // No commit follows a peek, to find out whether the store is still ours.
+    let is_peek = reader.options.peek && result.is_ok();
+    core.answer_observing(to, result, is_peek.then_some(Observed::Message(message)));
+}
+
+fn report_absence(core: &mut Core, to: ReplyTo, Waiter { queue, options, .. }: Waiter) {
+    let is_paused = core.catalog.queue(queue).definition.is_paused && !options.peek;
+    let name = core.catalog.describe(queue);
+    let cause = match options.selector {
+        _ if is_paused => format!("queue {name} is paused"),
+        Selector::Next => format!("no message is available in {name}"),
+        Selector::Correlation(_) => {
+            format!("no message with that correlation id is available in {name}")
+        }
+        Selector::Id(_) => format!("no message with that id is available in {name}"),
+    };
+    let absence = Err(ErrorKind::NoMessage.because(cause));
+    core.answer_observing(to, absence, Observed::Absence(queue));
 }
 
 fn select(core: &Core, Waiter { queue, options, .. }: Waiter) -> Option<Serial> {

@@ -12,7 +12,7 @@ use atmiq_proto::{
 };
 
 use crate::{
-    core::{Core, unknown_short_name},
+    core::{Core, Mark, unknown_short_name},
     hash::HashMap,
     record::StateRecord,
 };
@@ -76,6 +76,7 @@ impl ShortNames {
         // A full disk's reserve is for taking messages out.
         let stores = !was_stored && !core.disk.is_full();
         if stores {
+            core.unsynced.mark(Mark::Catalog);
             core.put_state(StateRecord::LongName(long.clone(), when));
         }
         self.insert(short, long, when, was_stored || stores);

@@ -85,7 +85,7 @@ impl Daemon {
     }
 
     fn commit(&mut self) -> Vec<Output> {
-        let outputs = self.core.commit(after(self.elapsed));
+        let outputs = self.core.drain(after(self.elapsed));
         for output in &outputs {
             let count = self.unanswered.entry(output.to.call).or_default();
             *count = count.checked_sub(1).expect("one answer for each request");

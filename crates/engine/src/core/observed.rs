@@ -1,0 +1,313 @@
+//! Which replies may leave before the changes that came earlier are durable.
+//!
+//! A reply waits for its batch, and so for all of them, unless it is listed here or is given an
+//! [`Observed`] by its maker. Even then it waits for any change that its own step made, for what it
+//! names, and for earlier replies on its connection.
+//!
+//! Nobody has to report what a change touches. Whenever a message becomes available or leaves its
+//! queue, that is taken to rest on the open batch, unless a plain queue call that stored nothing did it.
+
+use atmiq_proto::{
+    model::{ErrorKind, MessageId, Result, Serial},
+    wire::{BranchCall, CoreRequest, Reply, Request, ServiceRequest, request},
+    xa::{Code, abi::XA_OK},
+};
+
+use super::{Core, Output, SessionId};
+use crate::{
+    hash::HashSet,
+    record::{Change, QueueId},
+};
+
+/// Beyond so many, a batch is taken to have touched everything.
+const MAX_MARKS: usize = 1 << 14;
+
+/// What a reply shows of the store.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Observed {
+    Everything,
+    /// Only what a crash would end anyway, and the messages that the reply names.
+    Memory,
+    /// That this message is available, whatever else its step did.
+    Message(Serial),
+    /// That this queue has nothing to give.
+    Absence(QueueId),
+}
+
+impl Observed {
+    /// For kinds of reply that mean the same whoever makes them.
+    pub(super) fn by(result: &Result<Reply>) -> Self {
+        use Reply::*;
+        match result {
+            Ok(Begun(_) | Enqueued(_) | EnqueuedBatch(_) | Message(_) | Messages(_)) => {
+                Self::Memory
+            }
+            Ok(Response(..) | Prepare(_) | RollBack(_) | Abandoned) => Self::Memory,
+            // Any other job may come of a stored message or event.
+            Ok(Job(job)) if job.expects_reply && !job.is_last => Self::Memory,
+            _ => Self::Everything,
+        }
+    }
+}
+
+/// What a request's kind says of its step.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Kind {
+    /// It moves only the messages that its client names or holds.
+    QueueCall,
+    /// It passes a call or a transaction along in memory.
+    Hop,
+    Other,
+}
+
+impl Kind {
+    pub fn of(core: &Core, request: &Request) -> Self {
+        use {CoreRequest::*, ServiceRequest::*};
+        match request {
+            Request::Core(Enqueue(_) | EnqueueBatch(_) | Dequeue(_) | Commit(_)) => Self::QueueCall,
+            // One that is gone may have committed.
+            Request::Core(Rollback(r)) if core.transactions.live(r.0).is_some() => Self::QueueCall,
+            Request::Core(Suspend(_) | Resume(_) | Branch(request::Branch(_, BranchCall::End))) => {
+                Self::Hop
+            }
+            Request::Service(request) => match **request {
+                CallService(_) | Collect(_) | Discard(_) | Advertise(_) | Finish(_) => Self::Hop,
+                _ => Self::Other,
+            },
+            _ => Self::Other,
+        }
+    }
+
+    /// What the request's own answer shows.
+    pub fn observed_by(self, result: std::result::Result<&Reply, ErrorKind>) -> Option<Observed> {
+        use ErrorKind::*;
+        let is_from_memory = match result {
+            Ok(Reply::Done | Reply::Committed(_) | Reply::Resumed(_)) => self != Self::Other,
+            Ok(Reply::Xa(Code(XA_OK))) | Err(NoService | WouldBlock | BadDescriptor) => {
+                self == Self::Hop
+            }
+            _ => false,
+        };
+        is_from_memory.then_some(Observed::Memory)
+    }
+}
+
+/// When an output may leave.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Due {
+    Now,
+    /// Once the batch that is being written is durable.
+    AfterWrite,
+    /// Once the open batch is.
+    AfterBatch,
+}
+
+/// Something that rests on a batch.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Mark {
+    /// That it is available.
+    Message(Serial),
+    /// That a message has left it.
+    Queue(QueueId),
+    /// Which spaces and queues there are, their settings, and short names.
+    Catalog,
+    /// A reply on this connection.
+    Session(SessionId),
+}
+
+#[derive(Default)]
+struct Marks {
+    some: HashSet<Mark>,
+    has_all: bool,
+}
+
+impl Marks {
+    fn insert(&mut self, mark: Mark) {
+        self.has_all |= self.some.len() == MAX_MARKS;
+        if !self.has_all {
+            self.some.insert(mark);
+        }
+    }
+
+    fn contains(&self, mark: Mark) -> bool {
+        self.has_all || self.some.contains(&mark)
+    }
+
+    fn clear(&mut self) {
+        self.some.clear();
+        self.has_all = false;
+    }
+}
+
+/// What rests on the two batches that may not be durable.
+#[derive(Default)]
+pub(crate) struct Unsynced {
+    writing: Marks,
+    open: Marks,
+    /// The present step's.
+    fresh: Vec<Mark>,
+    /// How many of the open batch's changes and outputs came of earlier steps.
+    old_changes: usize,
+    old_outputs: usize,
+    /// How many of its outputs are due now.
+    ready: usize,
+    /// Whether a step has done anything that the next batch must take up.
+    needs_batch: bool,
+    /// Whether another daemon may have taken the store, which only a batch finds out.
+    pub is_shared: bool,
+}
+
+impl Unsynced {
+    /// All that a start loads rests on its first batch.
+    pub(super) fn at_start() -> Self {
+        let mut unsynced = Self::default();
+        unsynced.open.has_all = true;
+        unsynced
+    }
+
+    pub fn mark(&mut self, mark: Mark) {
+        self.open.has_all |= self.fresh.len() == MAX_MARKS;
+        if !self.open.has_all {
+            self.fresh.push(mark);
+        }
+    }
+
+    pub fn needs_batch(&self) -> bool {
+        self.needs_batch
+    }
+
+    pub fn has_ready(&self) -> bool {
+        self.ready > 0
+    }
+
+    /// The open batch becomes the one that is being written.
+    pub(super) fn turn_over(&mut self) {
+        self.keep_fresh_marks();
+        std::mem::swap(&mut self.writing, &mut self.open);
+        self.open.clear();
+        (self.old_changes, self.old_outputs, self.ready) = (0, 0, 0);
+        self.needs_batch = false;
+    }
+
+    fn keep_fresh_marks(&mut self) {
+        self.needs_batch |= !self.fresh.is_empty();
+        self.fresh.drain(..).for_each(|mark| self.open.insert(mark));
+    }
+
+    fn note(&mut self, change: &Change) {
+        use Change::*;
+        match change {
+            // Every new id rests on the epoch.
+            Meta(_) => self.open.has_all = true,
+            PutSpace(_) | DeleteSpace(_) | InsertQueue(_) | DeleteQueue(_) => {
+                self.open.insert(Mark::Catalog);
+            }
+            _ => {}
+        }
+    }
+
+    fn due_for(&self, mark: Mark) -> Due {
+        match (self.open.contains(mark), self.writing.contains(mark)) {
+            (true, _) => Due::AfterBatch,
+            (false, true) => Due::AfterWrite,
+            (false, false) => Due::Now,
+        }
+    }
+
+    fn due(&self, shown: impl Iterator<Item = Mark>) -> Due {
+        let dues = shown.map(|mark| self.due_for(mark).max(self.due_for(Mark::Catalog)));
+        dues.max().unwrap_or(Due::Now)
+    }
+}
+
+fn messages_named(output: &Output) -> impl Iterator<Item = MessageId> {
+    use std::slice::from_ref;
+    let (enqueued, given) = match &output.result {
+        Ok(Reply::Enqueued(one)) => (from_ref(one), &[][..]),
+        Ok(Reply::EnqueuedBatch(all)) => (&all[..], &[][..]),
+        Ok(Reply::Message(one)) => (&[][..], from_ref(&**one)),
+        Ok(Reply::Messages(all)) => (&[][..], &all[..]),
+        _ => (&[][..], &[][..]),
+    };
+    (enqueued.iter().map(|one| one.id)).chain(given.iter().map(|one| one.id))
+}
+
+impl Core {
+    fn step_has_changes(&self) -> bool {
+        self.batch.len() > self.unsynced.old_changes
+    }
+
+    /// Goes before a request is routed, with its result for [`Core::end_routing`].
+    pub(crate) fn begin_routing(&self) -> usize {
+        self.unsynced.fresh.len()
+    }
+
+    /// What a queue call has moved without storing anything rests on no more than it did before.
+    pub(crate) fn end_routing(&mut self, kind: Kind, marks_before: usize) {
+        if kind == Kind::QueueCall && !self.step_has_changes() {
+            self.unsynced.fresh.truncate(marks_before);
+        }
+    }
+
+    /// Decides when each output of the step may leave.
+    pub(crate) fn end_step(&mut self, kind: Kind) {
+        let (has_changes, store) = (self.step_has_changes(), self.meta.store);
+        let Self {
+            batch, unsynced, ..
+        } = self;
+        unsynced.needs_batch |= has_changes || kind == Kind::Other;
+        match batch.as_one_write() {
+            Some(changes) => {
+                (changes[unsynced.old_changes..].iter()).for_each(|it| unsynced.note(it))
+            }
+            None => unsynced.open.has_all = true,
+        }
+        unsynced.old_changes = batch.len();
+        unsynced.keep_fresh_marks();
+        for held in &mut batch.outputs[unsynced.old_outputs..] {
+            let due = match held.observed {
+                Observed::Everything => Due::AfterBatch,
+                Observed::Memory if has_changes => Due::AfterBatch,
+                Observed::Memory => {
+                    let named = messages_named(&held.output).filter_map(|id| id.serial_in(store));
+                    unsynced.due(named.map(Mark::Message))
+                }
+                // These vouch for the store, so they must pass the fence.
+                Observed::Message(_) | Observed::Absence(_) if unsynced.is_shared => {
+                    Due::AfterBatch
+                }
+                Observed::Message(serial) => unsynced.due([Mark::Message(serial)].into_iter()),
+                Observed::Absence(queue) => unsynced.due([Mark::Queue(queue)].into_iter()),
+            };
+            let session = Mark::Session(held.output.to.session);
+            held.due = due.max(unsynced.due_for(session));
+            match held.due {
+                Due::Now => unsynced.ready += 1,
+                Due::AfterWrite => unsynced.writing.insert(session),
+                Due::AfterBatch => {
+                    unsynced.open.insert(session);
+                    unsynced.needs_batch = true;
+                }
+            }
+        }
+        unsynced.old_outputs = batch.outputs.len();
+    }
+
+    /// The batch that was last taken is durable.
+    pub(crate) fn end_write(&mut self) {
+        self.unsynced.writing.clear();
+        let outputs = self.batch.outputs.iter_mut();
+        for held in outputs.filter(|held| held.due == Due::AfterWrite) {
+            held.due = Due::Now;
+            self.unsynced.ready += 1;
+        }
+    }
+
+    pub(crate) fn take_ready(&mut self, outputs: &mut Vec<Output>) {
+        let count = std::mem::take(&mut self.unsynced.ready);
+        if count > 0 {
+            self.unsynced.old_outputs -= count;
+            self.batch.take_due_outputs(outputs);
+        }
+    }
+}

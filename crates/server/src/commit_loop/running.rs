@@ -16,7 +16,7 @@ const TIDY_PAUSE: Duration = Duration::from_millis(10);
 pub(super) enum Manner {
     Overlapped,
     Blocking,
-    /// Blocking, and it puts nothing off to a later turn.
+    /// Blocking. Nothing is put off, and the batch's replies keep the engine's order.
     Draining,
 }
 
@@ -154,7 +154,9 @@ impl Running {
         let (engine, store) = (&mut self.engine, &mut *self.store);
         engine.advance(now, store);
         engine.run_background(store);
-        engine.take_ready_outputs(outputs);
+        if manner != Manner::Draining {
+            engine.take_ready_outputs(outputs);
+        }
         let batch = engine.take_batch();
         if batch.has_changes() {
             self.tidy_at.get_or_insert(now.tick.after(TIDY_INTERVAL));

@@ -19,10 +19,18 @@ pub(super) fn shield<T, E: From<Error>>(body: impl FnOnce() -> Result<T, E>) -> 
     let mut state = 0;
     // SAFETY: `state` is writable.
     unsafe { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &mut state) };
-    let result = catch_unwind(AssertUnwindSafe(body));
+    let result = contain_panic(body);
     // SAFETY: as above.
     unsafe { pthread_setcancelstate(state, &mut state) };
-    result.unwrap_or_else(|_| {
+    result
+}
+
+/// [`shield`] for a body that does no I/O, and so cannot be cancelled.
+#[inline(always)]
+pub(super) fn contain_panic<T, E: From<Error>>(
+    body: impl FnOnce() -> Result<T, E>,
+) -> Result<T, E> {
+    catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(|_| {
         let cause = "a bug in the atmiq library stopped the call; its outcome is unknown";
         Err(ErrorKind::Protocol.because(cause).into())
     })

@@ -13,36 +13,41 @@ use atmiq_proto::format::ubf::{
 };
 
 use super::constants::*;
-use crate::pointer::invalid;
 
+#[inline(always)]
 pub(super) fn unsigned(number: c_int, argument: &str) -> Result<usize> {
-    Ok(usize::try_from(number).map_err(|_| invalid(format!("{argument} is {number}")))?)
+    usize::try_from(number)
+        .map_err(|_| ErrorKind::InvalidArgument.rarely(move || format!("{argument} is {number}")))
 }
 
+#[inline(always)]
 pub(super) fn not_null<T>(pointer: *const T, argument: &str) -> Result<()> {
     match pointer.is_null() {
-        true => Err(invalid(format!("{argument} is NULL")).into()),
+        true => Err(ErrorKind::InvalidArgument.rarely(move || format!("{argument} is NULL"))),
         false => Ok(()),
     }
 }
 
 /// The id of a field that a buffer can hold.
+#[inline(always)]
 pub(super) fn field(id: BFLDID) -> Result<FieldId> {
     // Tuxedo's <fml.h> negates an id that has the 16-bit form, which would name another field.
     if (-0xffff..=-0x2000).contains(&id) {
-        let problem = format!(
-            "{} is a 16-bit id; make the header again with mkfldhdr",
-            -id
-        );
-        return Err(ErrorKind::BadField.because(problem));
+        return Err(ErrorKind::BadField.rarely(move || {
+            format!(
+                "{} is a 16-bit id; make the header again with mkfldhdr",
+                -id
+            )
+        }));
     }
     let id = FieldId::from_code(id.into())?;
     id.field_type().supported().map(|_| id)
 }
 
+#[inline(always)]
 pub(super) unsafe fn header(buffer: *const UBFH) -> Result<Header> {
     if buffer.is_null() {
-        return Err(ErrorKind::NotFielded.because("the buffer is NULL"));
+        return Err(ErrorKind::NotFielded.rarely(|| "the buffer is NULL".into()));
     }
     let start = buffer.cast::<u8>();
     // SAFETY: this stops at the first byte that differs, so even a short string is safe to ask.
@@ -51,22 +56,46 @@ pub(super) unsafe fn header(buffer: *const UBFH) -> Result<Header> {
     Header::read(unsafe { slice::from_raw_parts(start, if has_magic { HEADER_LEN } else { 0 }) })
 }
 
+#[inline(always)]
 pub(super) unsafe fn view<'a>(buffer: *const UBFH) -> Result<Ubf<'a>> {
     // SAFETY: by the contract above.
-    Ubf::open(unsafe { slice::from_raw_parts(buffer.cast(), header(buffer)?.used) })
+    let header = unsafe { header(buffer) }?;
+    // SAFETY: as above.
+    Ubf::open_with(header, unsafe {
+        slice::from_raw_parts(buffer.cast(), header.used)
+    })
 }
 
 /// Nothing that borrows from the buffer may be in use.
+#[inline(always)]
 pub(super) unsafe fn edit<'a>(buffer: *mut UBFH) -> Result<UbfMut<'a>> {
     // SAFETY: by the contract above.
-    UbfMut::open(unsafe { slice::from_raw_parts_mut(buffer.cast(), header(buffer)?.capacity) })
+    unsafe { edit_with(header(buffer)?, buffer) }
 }
 
-/// Whether any of these bytes lie in the buffer, as those of a value from Bfind do.
-pub(super) unsafe fn overlaps(buffer: *const UBFH, start: *const u8, len: usize) -> Result<bool> {
-    // SAFETY: the caller's contract is this function's.
-    let end = buffer.addr() + unsafe { header(buffer) }?.capacity;
-    Ok(start.addr() < end && buffer.addr() < start.addr() + len)
+#[inline(always)]
+pub(super) unsafe fn edit_with<'a>(header: Header, buffer: *mut UBFH) -> Result<UbfMut<'a>> {
+    // SAFETY: by the contract above.
+    UbfMut::open_with(header, unsafe {
+        slice::from_raw_parts_mut(buffer.cast(), header.capacity)
+    })
+}
+
+/// The bytes of a value that is not a buffer.
+#[inline(always)]
+pub(super) unsafe fn scalar<'a>(
+    given: FieldType,
+    value: *const c_char,
+    len: BFLDLEN,
+) -> Result<&'a [u8]> {
+    let len = match given.fixed_len() {
+        Some(len) => len,
+        // SAFETY: by the contract above.
+        None if given == FieldType::String => unsafe { CStr::from_ptr(value) }.count_bytes() + 1,
+        None => unsigned(len, "len")?,
+    };
+    // SAFETY: as above.
+    Ok(unsafe { slice::from_raw_parts(value.cast(), len) })
 }
 
 /// The type in which the caller holds a value.
@@ -81,6 +110,7 @@ pub(super) enum CType {
 impl CType {
     pub const STRING: Self = Self::Given(BFLD_STRING);
 
+    #[inline(always)]
     fn field_type(self, own: FieldType) -> Result<FieldType> {
         match self {
             Self::Own => Ok(own),
@@ -104,25 +134,20 @@ impl CType {
         let given = self.field_type(id.field_type())?;
         // SAFETY: by the contract above.
         let value = unsafe {
-            match (given, given.fixed_len()) {
-                (FieldType::Ubf, _) => Value::nested(view(value.cast())?),
-                (FieldType::String, _) => {
-                    Value::stored(given, CStr::from_ptr(value).to_bytes_with_nul())?
-                }
-                (_, fixed_len) => {
-                    let len = fixed_len.map_or_else(|| unsigned(len, "len"), Ok)?;
-                    Value::stored(given, slice::from_raw_parts(value.cast(), len))?
-                }
+            match given {
+                FieldType::Ubf => Value::nested(view(value.cast())?),
+                _ => Value::stored(given, scalar(given, value, len)?)?,
             }
         };
         value.convert(id.field_type())
     }
 
     /// Converts a field's value for the caller.
+    #[inline(always)]
     pub fn present(self, value: Value) -> Result<Value> {
         if let Self::Given(BFLD_INT) = self {
             let number = value.convert(FieldType::Long)?.integer() as c_int;
-            return Ok(Value::carray(number.to_ne_bytes()));
+            return Ok(Value::int(number));
         }
         let wanted = self.field_type(value.field_type())?;
         value.convert(wanted)
@@ -131,10 +156,22 @@ impl CType {
 
 /// Copies a value to `out`, which has room for `*len` bytes, and sets `*len` to the value's
 /// length. Either may be null. With no `len`, a buffer at `out` that takes a nested one keeps its size.
+#[inline(always)]
 pub(super) unsafe fn copy_out(value: &Value, out: *mut c_char, len: *mut BFLDLEN) -> Result<()> {
-    let (start, needed) = (value.bytes().as_ptr(), value.bytes().len());
+    // SAFETY: the caller's contract is this function's.
+    unsafe { copy_bytes_out(value.field_type(), value.bytes(), out, len) }
+}
+
+#[inline(always)]
+pub(super) unsafe fn copy_bytes_out(
+    field_type: FieldType,
+    bytes: &[u8],
+    out: *mut c_char,
+    len: *mut BFLDLEN,
+) -> Result<()> {
+    let (start, needed) = (bytes.as_ptr(), bytes.len());
     if !out.is_null() {
-        let is_buffer = value.field_type() == FieldType::Ubf;
+        let is_buffer = field_type == FieldType::Ubf;
         // SAFETY: by the contract in `pointer`. The room for a buffer is at least a header.
         let (room, source) = match unsafe { (len.as_ref(), is_buffer) } {
             (Some(&room), _) => (unsigned(room, "*len")?, "*len"),
@@ -145,14 +182,14 @@ pub(super) unsafe fn copy_out(value: &Value, out: *mut c_char, len: *mut BFLDLEN
             (None, _) => (needed, ""),
         };
         if room < needed {
-            let problem = format!("the value has {needed} bytes, and {source} is {room}");
-            return Err(ErrorKind::NoSpace.because(problem));
+            return Err(ErrorKind::NoSpace
+                .rarely(move || format!("the value has {needed} bytes, and {source} is {room}")));
         }
         // SAFETY: `out` has `room` bytes. The value is not used after the copy, which may overlap.
         unsafe {
             out.cast::<u8>().copy_from(start, needed);
             if is_buffer {
-                UbfMut::open(slice::from_raw_parts_mut(out.cast(), room))?;
+                resize(slice::from_raw_parts_mut(out.cast(), room))?;
             }
         }
     }
@@ -161,7 +198,14 @@ pub(super) unsafe fn copy_out(value: &Value, out: *mut c_char, len: *mut BFLDLEN
     Ok(())
 }
 
+/// Has the buffer in `memory` take all of it.
+#[inline(never)]
+pub(super) fn resize(memory: &mut [u8]) -> Result<()> {
+    UbfMut::open(memory).map(drop)
+}
+
 /// Sets an optional output. Every length and count in a buffer fits an `int`.
+#[inline(always)]
 pub(super) unsafe fn report(output: *mut c_int, number: usize) {
     // SAFETY: by the contract in `pointer`.
     if let Some(output) = unsafe { output.as_mut() } {

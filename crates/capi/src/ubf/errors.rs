@@ -5,10 +5,13 @@ use std::{
     ffi::{c_char, c_int},
 };
 
-use atmiq_proto::format::ubf::{ErrorKind, Result};
+use atmiq_proto::format::ubf::{Error, ErrorKind, FieldId, Result, absent};
 
 use super::{constants::*, text::Stream};
-use crate::{boundary::shield, pointer};
+use crate::{
+    boundary::{contain_panic, shield},
+    pointer,
+};
 
 const CAUSE_LEN: usize = 512;
 
@@ -17,6 +20,8 @@ thread_local! {
     static BERROR: Cell<c_int> = const { Cell::new(0) };
     static LAST_CODE: Cell<c_int> = const { Cell::new(0) };
     static LAST_CAUSE: RefCell<[c_char; CAUSE_LEN]> = const { RefCell::new([0; CAUSE_LEN]) };
+    /// The cause instead, if it was that.
+    static LAST_ABSENT: Cell<Option<(FieldId, usize)>> = const { Cell::new(None) };
     static TEXT: RefCell<[c_char; CAUSE_LEN + 64]> = const { RefCell::new([0; CAUSE_LEN + 64]) };
 }
 
@@ -41,16 +46,43 @@ fn code(kind: ErrorKind) -> c_int {
 /// Runs the body of an export. On failure, sets `Berror` and gives `failure`.
 pub(super) fn export<T>(failure: T, body: impl FnOnce() -> Result<T>) -> T {
     shield(body).unwrap_or_else(|error| {
-        LAST_CAUSE.with_borrow_mut(|cause| pointer::fill_text(cause, &error.message));
-        LAST_CODE.set(code(error.kind));
-        BERROR.set(code(error.kind));
+        set_error(error);
         failure
     })
+}
+
+/// [`export`] for a call that touches only memory. Holding off cancellation would double its time.
+#[inline(always)]
+pub(super) fn in_memory<T>(failure: T, body: impl FnOnce() -> Result<T>) -> T {
+    let guarded = move || Ok::<_, Error>(body().map_err(set_error));
+    match contain_panic(guarded).map_err(set_error) {
+        Ok(Ok(result)) => result,
+        _ => failure,
+    }
 }
 
 /// [`export`] for a call that gives 0 or -1.
 pub(super) fn status(body: impl FnOnce() -> Result<()>) -> c_int {
     export(-1, || body().map(|()| 0))
+}
+
+#[cold]
+#[inline(never)]
+fn set_error(error: Error) {
+    LAST_CAUSE.with_borrow_mut(|cause| pointer::fill_text(cause, &error.message));
+    set_code(error.kind, None);
+}
+
+/// Programs ask for optional fields all the time, so the cause is put in words only when it is read.
+#[inline(never)]
+pub(super) fn set_absent(id: FieldId, occurrence: usize) {
+    set_code(ErrorKind::NotPresent, Some((id, occurrence)));
+}
+
+fn set_code(kind: ErrorKind, absent: Option<(FieldId, usize)>) {
+    LAST_ABSENT.set(absent);
+    LAST_CODE.set(code(kind));
+    BERROR.set(code(kind));
 }
 
 fn describe(code: c_int) -> String {
@@ -59,10 +91,13 @@ fn describe(code: c_int) -> String {
         BSYNTAX BFTOPEN BFTSYNTAX BEINVAL BBADTBL BBADVIEW BVFSYNTAX BVFOPEN BBADACM BNOCNAME
         BEBADOP
     );
-    LAST_CAUSE.with_borrow(|cause| {
-        let cause = String::from_utf8_lossy(pointer::until_nul(cause));
-        format!("{code}:{name} (last error {}: {cause})", LAST_CODE.get())
-    })
+    let cause = match LAST_ABSENT.get() {
+        Some((id, occurrence)) => absent(id, occurrence).message,
+        None => {
+            LAST_CAUSE.with_borrow(|text| String::from_utf8_lossy(pointer::until_nul(text)).into())
+        }
+    };
+    format!("{code}:{name} (last error {}: {cause})", LAST_CODE.get())
 }
 
 /// The address behind the macros Berror and Ferror32: this thread's last error.

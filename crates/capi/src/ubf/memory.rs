@@ -14,9 +14,9 @@ use atmiq_proto::{
 };
 
 use super::{
-    arguments::{header, not_null, unsigned, view},
+    arguments::{header, not_null, resize, unsigned, view},
     constants::*,
-    errors::{export, status},
+    errors::{export, in_memory, status},
 };
 use crate::pointer::invalid;
 
@@ -82,7 +82,7 @@ pub unsafe extern "C" fn Brealloc(buffer: *mut UBFH, fields: BFLDOCC, len: BFLDL
             return Err(no_memory(size));
         }
         // SAFETY: just allocated, with this size.
-        UbfMut::open(unsafe { slice::from_raw_parts_mut(start.cast(), size) })?;
+        resize(unsafe { slice::from_raw_parts_mut(start.cast(), size) })?;
         Ok(enlist(start.cast()))
     })
 }
@@ -102,7 +102,7 @@ pub unsafe extern "C" fn Binit(buffer: *mut UBFH, len: BFLDLEN) -> c_int {
 }
 
 pub(super) unsafe fn init(buffer: *mut UBFH, len: BFLDLEN, rules: &Rules) -> c_int {
-    status(|| {
+    in_memory(-1, || {
         not_null(buffer, "the buffer")?;
         let len = unsigned(len, "len")?;
         if len < HEADER_LEN && rules.small_init_is_no_space {
@@ -110,13 +110,13 @@ pub(super) unsafe fn init(buffer: *mut UBFH, len: BFLDLEN, rules: &Rules) -> c_i
             return Err(ErrorKind::NoSpace.because(problem));
         }
         // SAFETY: the caller gives `len` bytes.
-        UbfMut::init(unsafe { slice::from_raw_parts_mut(buffer.cast(), len) }).map(drop)
+        UbfMut::init(unsafe { slice::from_raw_parts_mut(buffer.cast(), len) }).map(|_| 0)
     })
 }
 
 unsafe fn measure(buffer: *const UBFH, size: fn(Header) -> usize) -> c_long {
     // SAFETY: the caller's contract is this function's.
-    export(-1, || Ok(size(unsafe { header(buffer) }?) as c_long))
+    in_memory(-1, || Ok(size(unsafe { header(buffer) }?) as c_long))
 }
 
 exports! {

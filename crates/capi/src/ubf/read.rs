@@ -9,21 +9,34 @@ use std::{
 use atmiq_proto::format::ubf::{ErrorKind, MAX_SIZE, Result, Value};
 
 use super::{
-    arguments::{CType, copy_out, field, not_null, report, unsigned, view},
+    arguments::{CType, copy_bytes_out, copy_out, field, not_null, report, unsigned, view},
     constants::*,
-    errors::{export, status},
+    errors::{in_memory, set_absent},
     memory::no_memory,
 };
-use crate::pointer::{self, invalid};
+use crate::pointer::invalid;
 
 thread_local! {
     /// The last value that CBfind converted, in words so that it is aligned for any type.
     static CONVERTED: RefCell<Vec<u64>> = const { RefCell::new(Vec::new()) };
 }
 
-unsafe fn lookup<'a>(buffer: *const UBFH, id: BFLDID, occ: BFLDOCC) -> Result<Value<'a>> {
-    // SAFETY: the caller's contract is this function's.
-    unsafe { view(buffer) }?.get(field(id)?, unsigned(occ, "occ")?)
+/// Runs a call that uses one occurrence.
+#[inline(always)]
+unsafe fn reading<T: Copy>(
+    (buffer, id, occ): (*const UBFH, BFLDID, BFLDOCC),
+    failure: T,
+    body: impl FnOnce(Value) -> Result<T>,
+) -> T {
+    in_memory(failure, move || {
+        // SAFETY: the caller's contract is this function's.
+        let (buffer, id, occ) = (unsafe { view(buffer) }?, field(id)?, unsigned(occ, "occ")?);
+        let Some(value) = buffer.try_get(id, occ)? else {
+            set_absent(id, occ);
+            return Ok(failure);
+        };
+        body(value)
+    })
 }
 
 exports! {
@@ -32,7 +45,7 @@ exports! {
     /// size. With a NULL `value` nothing is copied.
     fn Bget(
         buffer: *const UBFH, id: BFLDID, occ: BFLDOCC, value: *mut c_char, len: *mut BFLDLEN,
-    ) -> c_int = status(|| copy_out(&lookup(buffer, id, occ)?, value, len));
+    ) -> c_int = reading((buffer, id, occ), -1, |found| copy_out(&found, value, len).map(|()| 0));
 }
 
 /// Bget, converted to the given BFLD_* type.
@@ -47,7 +60,11 @@ pub unsafe extern "C" fn CBget(
 ) -> c_int {
     let wanted = CType::Given(r#type);
     // SAFETY: by the contract in `arguments`.
-    status(|| unsafe { copy_out(&wanted.present(lookup(buffer, id, occ)?)?, value, len) })
+    unsafe {
+        reading((buffer, id, occ), -1, |found| {
+            copy_out(&wanted.present(found)?, value, len).map(|()| 0)
+        })
+    }
 }
 
 exports! {
@@ -58,10 +75,12 @@ exports! {
     /// Bget of the last occurrence, whose number goes to `*occ` unless that is NULL.
     fn Bgetlast(
         buffer: *const UBFH, id: BFLDID, occ: *mut BFLDOCC, value: *mut c_char, len: *mut BFLDLEN,
-    ) -> c_int = status(|| {
+    ) -> c_int = in_memory(-1, || {
         let (buffer, id) = (view(buffer)?, field(id)?);
         let last = buffer.occurrences(id).saturating_sub(1);
-        copy_out(&buffer.get(id, last)?, value, len).map(|()| report(occ, last))
+        copy_out(&buffer.get(id, last)?, value, len)?;
+        report(occ, last);
+        Ok(0)
     });
 }
 
@@ -74,9 +93,9 @@ pub unsafe extern "C" fn Bgetalloc(
     occ: BFLDOCC,
     extra: *mut BFLDLEN,
 ) -> *mut c_char {
-    export(null_mut(), || {
+    let allocate = |value: Value| {
         // SAFETY: by the contract in `arguments`.
-        let (value, spare) = unsafe { (lookup(buffer, id, occ)?, extra.as_ref().copied()) };
+        let spare = unsafe { extra.as_ref().copied() };
         let len = value.bytes().len();
         let size = len + unsigned(spare.unwrap_or(0), "*extra")?;
         if size > MAX_SIZE {
@@ -94,7 +113,9 @@ pub unsafe extern "C" fn Bgetalloc(
             report(extra, len);
         }
         Ok(copy)
-    })
+    };
+    // SAFETY: by the contract in `arguments`.
+    unsafe { reading((buffer, id, occ), null_mut(), allocate) }
 }
 
 unsafe fn find(
@@ -104,19 +125,19 @@ unsafe fn find(
     len: *mut BFLDLEN,
     wanted: CType,
 ) -> *mut c_char {
-    export(null_mut(), || {
-        // SAFETY: the caller's contract is this function's.
-        let stored = unsafe { lookup(buffer, id, occ) }?;
+    let point = |stored: Value| {
         let inside = stored.bytes().as_ptr();
         let value = wanted.present(stored)?;
         let start = match value.bytes() {
             unconverted if unconverted.as_ptr() == inside => inside,
             converted => keep(converted)?,
         };
-        // SAFETY: as above.
+        // SAFETY: the caller's contract is this function's.
         unsafe { report(len, value.bytes().len()) };
         Ok(start.cast_mut().cast())
-    })
+    };
+    // SAFETY: as above.
+    unsafe { reading((buffer, id, occ), null_mut(), point) }
 }
 
 fn keep(bytes: &[u8]) -> Result<*const u8> {
@@ -154,11 +175,11 @@ exports! {
 
     /// Gives the number of a field's occurrences.
     fn Boccur(buffer: *const UBFH, id: BFLDID) -> BFLDOCC =
-        export(-1, || Ok(view(buffer)?.occurrences(field(id)?) as BFLDOCC));
+        in_memory(-1, || Ok(view(buffer)?.occurrences(field(id)?) as BFLDOCC));
 
     /// Gives an occurrence's length, which for a string counts the NUL.
     fn Blen(buffer: *const UBFH, id: BFLDID, occ: BFLDOCC) -> BFLDLEN =
-        export(-1, || Ok(lookup(buffer, id, occ)?.bytes().len() as BFLDLEN));
+        reading((buffer, id, occ), -1, |found| Ok(found.bytes().len() as BFLDLEN));
 }
 
 /// Moves `*id` and `*occ` to the next occurrence, copies it as Bget does, and gives 1; or gives 0
@@ -172,17 +193,18 @@ pub unsafe extern "C" fn Bnext(
     len: *mut BFLDLEN,
 ) -> c_int {
     // SAFETY: by the contract in `arguments`. At the start `*occ` may be unset, and is not read.
-    export(-1, || unsafe {
+    in_memory(-1, move || unsafe {
         let buffer = view(buffer)?;
         not_null(occ, "occ")?;
-        let previous = match *pointer::required(id, "id")? {
+        not_null(id, "id")?;
+        let previous = match id.read() {
             BFIRSTFLDID => None,
             id => Some((field(id)?, unsigned(occ.read(), "*occ")?)),
         };
-        let Some((next, occurrence)) = buffer.after(previous)? else {
+        let Some((next, occurrence, found)) = buffer.after(previous)? else {
             return Ok(0);
         };
-        copy_out(&buffer.get(next, occurrence)?, value, len)?;
+        copy_bytes_out(next.field_type(), found, value, len)?;
         id.write(next.code() as BFLDID);
         occ.write(occurrence as BFLDOCC);
         Ok(1)

@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, ffi::c_int};
 
 use atmiq_proto::{
-    format::ubf::{Builder, ErrorKind, FieldId, Result, Ubf},
+    format::ubf::{ErrorKind, FieldId, Result, Ubf},
     model::Rules,
 };
 
@@ -44,14 +44,12 @@ pub unsafe extern "C" fn Bdelete(buffer: *mut UBFH, ids: *const BFLDID) -> c_int
 pub(super) unsafe fn delete(buffer: *mut UBFH, ids: *const BFLDID, rules: &Rules) -> c_int {
     let others = |present: Ubf| {
         // SAFETY: the caller's contract is this function's.
-        let (ids, fields) = (
-            unsafe { listed(ids, rules) }?,
-            Builder::from_buffer(present)?,
-        );
+        let ids = unsafe { listed(ids, rules) }?;
+        let others = present.projected(|id| !ids.contains(&id))?;
         if rules.empty_delete_fails && ids.iter().all(|&id| present.occurrences(id) == 0) {
             return Err(ErrorKind::NotPresent.because("the buffer has none of the listed fields"));
         }
-        fields.retain(|id| !ids.contains(&id)).finish()
+        Ok(others)
     };
     // SAFETY: as above.
     unsafe { rebuild(buffer, others) }
@@ -75,8 +73,8 @@ pub(super) unsafe fn project(
     // SAFETY: the caller's contract is this function's.
     unsafe {
         rebuild(dst, |_| {
-            let (fields, ids) = (Builder::from_buffer(view(src)?)?, listed(ids, rules)?);
-            fields.retain(|id| ids.contains(&id)).finish()
+            let (fields, ids) = (view(src)?, listed(ids, rules)?);
+            fields.projected(|id| ids.contains(&id))
         })
     }
 }
@@ -87,9 +85,9 @@ exports! {
 
     /// Adds the occurrences of `src` after those of `dst`.
     fn Bconcat(dst: *mut UBFH, src: *const UBFH) -> c_int =
-        rebuild(dst, |old| Builder::from_buffer(old)?.concat(view(src)?)?.finish());
+        rebuild(dst, |old| old.concatenated(view(src)?));
 
     /// Overwrites the occurrences of `dst` that `src` has too, and adds the others of `src`.
     fn Bupdate(dst: *mut UBFH, src: *const UBFH) -> c_int =
-        rebuild(dst, |old| Builder::from_buffer(old)?.update(view(src)?)?.finish());
+        rebuild(dst, |old| old.updated(view(src)?));
 }

@@ -1,13 +1,14 @@
 //! Changing a buffer where it lies. A change that fails leaves it as it was.
 
-use std::{iter, ops::Range};
+use std::ops::Range;
 
 use super::{
-    Error, ErrorKind, FieldId, Result, Ubf, Value,
-    index::out_of_order,
-    layout::{
-        HEADER_LEN, Header, Storage, WORD_LEN, checked_size, read_word, write_values, write_word,
-    },
+    ErrorKind, FieldId, Result, Ubf, Value,
+    buffer::absent,
+    layout::{HEADER_LEN, Header, Storage, WORD_LEN, checked_size, shift_offsets, write_value},
+    run::Run,
+    tail::{SMALL_BUFFER_LEN, Split, TailSize, merge_tail},
+    value::check_whole_value,
 };
 
 pub struct UbfMut<'a> {
@@ -16,35 +17,52 @@ pub struct UbfMut<'a> {
     memory: &'a mut [u8],
 }
 
-/// New occurrences of one field: some empty ones, then a given one.
+/// What takes the place of some occurrences of a field: some empty ones, then a given one.
 #[derive(Clone, Copy)]
-struct Insertion<'a> {
+struct Splice<'a> {
+    id: FieldId,
+    storage: Storage,
     empty: &'a [u8],
     empty_count: usize,
-    last: &'a [u8],
+    last: Option<&'a [u8]>,
 }
 
 impl<'a> UbfMut<'a> {
     /// Makes an empty buffer of all of `memory`.
     pub fn init(memory: &'a mut [u8]) -> Result<Self> {
-        let header = Header::empty(checked_size(memory.len())?);
+        let header = Header::new(checked_size(memory.len())?, HEADER_LEN, 0);
         header.write(memory);
         Ok(Self { header, memory })
     }
 
     /// Opens the buffer at the start of `memory`, and makes that its capacity, whatever it was.
+    #[inline(always)]
     pub fn open(memory: &'a mut [u8]) -> Result<Self> {
-        let mut header = Ubf::open(memory)?.header;
-        header.capacity = checked_size(memory.len())?;
-        header.write(memory);
-        let mut buffer = Self { header, memory };
-        if !header.is_current() {
-            let upgraded = buffer.view().upgraded()?;
-            buffer.assign(Ubf::open(&upgraded)?)?;
-        }
-        Ok(buffer)
+        Self::open_with(Header::read(memory)?, memory)
     }
 
+    /// [`Self::open`] for a caller who has read the header in this memory already.
+    #[inline(always)]
+    pub fn open_with(mut header: Header, memory: &'a mut [u8]) -> Result<Self> {
+        if header.capacity != memory.len() {
+            Ubf::open_with(header, memory)?;
+            header.capacity = checked_size(memory.len())?;
+            header.write(memory);
+        }
+        if header.is_old() {
+            return Self { header, memory }.upgrade();
+        }
+        Ok(Self { header, memory })
+    }
+
+    #[cold]
+    fn upgrade(mut self) -> Result<Self> {
+        let upgraded = self.view().upgraded()?;
+        self.assign(Ubf::open(&upgraded)?)?;
+        Ok(self)
+    }
+
+    #[inline]
     pub fn view(&self) -> Ubf<'_> {
         Ubf {
             header: self.header,
@@ -52,151 +70,256 @@ impl<'a> UbfMut<'a> {
         }
     }
 
+    /// The run of a buffer that neither has nor needs a tail.
+    #[inline(always)]
+    fn small_run(&self) -> Option<Run<'_>> {
+        (self.view().only_run()).filter(|_| self.header.used <= SMALL_BUFFER_LEN)
+    }
+
     pub fn add(&mut self, id: FieldId, value: &Value) -> Result<()> {
-        self.set(id, self.view().occurrences(id), value)
+        value.check_type(id)?;
+        self.put(id, None, value.bytes())
     }
 
     /// Occurrences that are missing before this one are added as zero or empty.
     pub fn set(&mut self, id: FieldId, occurrence: usize, value: &Value) -> Result<()> {
-        value.check_for(id)?;
-        let present = self.view().positions(id);
-        let replaced = match present.clone().nth(occurrence) {
-            Some(position) => position..position + 1,
-            None => present.end..present.end,
-        };
-        let empty = Value::empty(id.field_type())?;
-        let insertion = Insertion {
-            empty: empty.bytes(),
-            empty_count: occurrence.saturating_sub(present.len()),
-            last: value.bytes(),
-        };
-        self.splice(id, replaced, Some(insertion))
+        value.check_type(id)?;
+        self.put(id, Some(occurrence), value.bytes())
     }
 
-    pub fn remove(&mut self, id: FieldId, occurrence: usize) -> Result<()> {
-        let position = self.view().position(id, occurrence)?;
-        self.splice(id, position..position + 1, None)
-    }
-
-    pub fn remove_all(&mut self, id: FieldId) -> Result<()> {
-        self.view().position(id, 0)?;
-        self.splice(id, self.view().positions(id), None)
-    }
-
-    /// Takes the fields of `source`, and keeps its own capacity.
-    pub fn assign(&mut self, source: Ubf) -> Result<()> {
-        if !source.header.is_current() {
-            return self.assign(Ubf::open(&source.upgraded()?)?);
+    /// [`Self::set`], or with no occurrence [`Self::add`], of a value in its stored form.
+    #[inline(always)]
+    pub fn put(&mut self, id: FieldId, occurrence: Option<usize>, bytes: &[u8]) -> Result<()> {
+        check_whole_value(id.field_type(), bytes)?;
+        let splice = Splice::of(id, Some(bytes));
+        if let Some(run) = self.small_run() {
+            match occurrence.map(|occurrence| run.locate(id, occurrence)) {
+                Some(Ok(position)) => return self.splice_small(splice, position, 1),
+                Some(Err(count)) if Some(count) != occurrence => {}
+                _ => return self.splice_small(splice, run.end_position(id), 0),
+            }
         }
-        let header = self.resized(source.header.used, source.header.count)?;
-        self.memory[..header.used].copy_from_slice(source.bytes);
+        self.put_anywhere(id, occurrence, bytes)
+    }
+
+    /// Has a copy of the code made for each storage, in which most of it falls away.
+    #[inline(always)]
+    fn splice_small(&mut self, splice: Splice, position: usize, count: usize) -> Result<()> {
+        let (memory, old, replaced) = (&mut *self.memory, self.header, position..position + count);
+        let of = |storage| Splice { storage, ..splice };
+        let header = match splice.storage {
+            Storage::Wide => of(Storage::Wide).apply(memory, old, replaced)?,
+            Storage::Aligned => of(Storage::Aligned).apply(memory, old, replaced)?,
+            Storage::Packed => of(Storage::Packed).apply(memory, old, replaced)?,
+            Storage::Inline => of(Storage::Inline).apply(memory, old, replaced)?,
+        };
         self.commit(header);
         Ok(())
     }
 
-    fn resized(&self, used: usize, count: usize) -> Result<Header> {
-        let capacity = self.header.capacity;
-        if used > capacity {
-            let problem = format!("the buffer has {capacity} bytes, and would need {used}");
-            return Err(ErrorKind::NoSpace.because(problem));
+    #[inline(never)]
+    fn put_anywhere(&mut self, id: FieldId, occurrence: Option<usize>, bytes: &[u8]) -> Result<()> {
+        let splice = Splice::of(id, Some(bytes));
+        let Some(occurrence) = occurrence else {
+            return self.replace(splice, usize::MAX..usize::MAX);
+        };
+        let empty = Value::empty(id.field_type())?;
+        let splice = Splice {
+            empty: empty.bytes(),
+            empty_count: occurrence.saturating_sub(self.view().occurrences(id)),
+            ..splice
+        };
+        self.replace(splice, occurrence..occurrence.saturating_add(1))
+    }
+
+    pub fn remove(&mut self, id: FieldId, occurrence: usize) -> Result<()> {
+        if let Some(Ok(position)) = self.small_run().map(|run| run.locate(id, occurrence)) {
+            return self.splice_small(Splice::of(id, None), position, 1);
         }
-        Header::empty(capacity).holding(count, used)
+        self.remove_some(id, occurrence..occurrence.saturating_add(1))
+    }
+
+    pub fn remove_all(&mut self, id: FieldId) -> Result<()> {
+        self.remove_some(id, 0..usize::MAX)
+    }
+
+    fn remove_some(&mut self, id: FieldId, occurrences: Range<usize>) -> Result<()> {
+        match occurrences.start < self.view().occurrences(id) {
+            true => self.replace(Splice::of(id, None), occurrences),
+            false => Err(absent(id, occurrences.start)),
+        }
+    }
+
+    /// Takes the fields of `source`, and keeps its own capacity.
+    pub fn assign(&mut self, source: Ubf) -> Result<()> {
+        if source.header.is_old() {
+            return self.assign(Ubf::open(&source.upgraded()?)?);
+        }
+        let mut header = source.header;
+        header.capacity = self.header.capacity;
+        check_fits(header.used, header.capacity)?;
+        self.memory[..header.used].copy_from_slice(source.bytes);
+        header.write(self.memory);
+        self.commit(header);
+        Ok(())
     }
 
     /// Wipes what was freed: in a nested buffer, the free part travels with the message.
+    #[inline(always)]
     fn commit(&mut self, header: Header) {
         if header.used < self.header.used {
             self.memory[header.used..self.header.used].fill(0);
         }
-        header.write(self.memory);
+        header.write_contents(self.memory);
         self.header = header;
     }
 
-    /// Replaces the values of `id` at these positions.
-    fn splice(
-        &mut self,
-        id: FieldId,
-        replaced: Range<usize>,
-        insertion: Option<Insertion>,
-    ) -> Result<()> {
-        let (old, storage, varying) = (self.header, Storage::of(id), self.view().varying());
-        let holes = self.holes(storage, &replaced, &varying)?;
-        let (added, values_len) = insertion.map_or((0, 0), |new| new.count_and_len(storage));
-        let [words_len, ids_len] =
-            [storage.word_len(), WORD_LEN].map(|len| added.saturating_mul(len));
-        let fillings = [values_len, words_len, ids_len];
-        let kept = old.used - holes.iter().map(Range::len).sum::<usize>();
-        let used = fillings.into_iter().fold(kept, usize::saturating_add);
-        let new = self.resized(used, (old.count - replaced.len()).saturating_add(added))?;
+    /// Replaces those of the occurrences that are there, in whichever run is cheapest.
+    fn replace(&mut self, splice: Splice, occurrences: Range<usize>) -> Result<()> {
+        let (split, storage) = (Split::of(self.header), splice.storage);
+        let [main, tail] = split.runs(self.view().bytes);
+        let among = |present: Range<usize>, skipped: usize| {
+            let at = |occurrence: usize| occurrence.saturating_sub(skipped).min(present.len());
+            present.start + at(occurrences.start)..present.start + at(occurrences.end)
+        };
+        let present = main.positions(splice.id);
+        let (in_main, in_tail) = (
+            among(present.clone(), 0),
+            among(tail.positions(splice.id), present.len()),
+        );
+        let len_of = |run: Run, positions: &Range<usize>| match positions.is_empty() {
+            true => Ok(0),
+            false => (run.parts(storage, positions))
+                .map(|parts| parts.iter().map(Range::len).sum::<usize>()),
+        };
+        let (freed, added) = (
+            len_of(main, &in_main)? + len_of(tail, &in_tail)?,
+            splice.len(),
+        );
+        let (used, capacity) = (self.header.used, self.header.capacity);
+        check_fits(used.saturating_sub(freed).saturating_add(added), capacity)?;
 
-        if values_len != holes[0].len() {
-            for later in varying.start.max(replaced.end)..varying.end {
-                let word = old.word_offset(later);
-                let end = (read_word(self.memory, word) + values_len).wrapping_sub(holes[0].len());
-                write_word(self.memory, word, end);
-            }
-        }
-        // What follows each hole moves. The block in front of the movement goes first.
-        let mut reached = holes[0].start;
-        let mut moves = [0, 1, 2].map(|at| {
-            let block = holes[at].end..holes.get(at + 1).map_or(old.used, |next| next.start);
-            let destination = reached + fillings[at];
-            reached = destination + block.len();
-            (block, destination)
-        });
-        if new.used > old.used {
-            moves.reverse();
-        }
-        for (block, destination) in moves {
-            if block.start != destination {
-                self.memory.copy_within(block, destination);
-            }
-        }
-        if let Some(insertion) = insertion {
-            let values = iter::repeat_n(insertion.empty, insertion.empty_count);
-            let values = values.chain([insertion.last]).map(|bytes| (id, bytes));
-            write_values(self.memory, new, (replaced.start, holes[0].start), values);
-        }
-        self.commit(new);
+        let grown = TailSize {
+            count: tail.count + splice.count(),
+            len: self.header.tail().len + added,
+        };
+        let may_grow = used > SMALL_BUFFER_LEN
+            && used + added + WORD_LEN <= capacity
+            && grown.suits(split.main.used);
+        let header = if in_main.is_empty() && may_grow {
+            split.edit_tail(self.memory, |run, old| splice.apply(run, old, in_tail))?
+        } else if tail.count == 0 {
+            splice.apply(self.memory, self.header, in_main)?
+        } else if in_tail.is_empty() && freed == added {
+            splice.apply(self.memory, split.main, in_main)?;
+            self.header
+        } else {
+            let merged = merge_tail(self.memory, self.header)?;
+            self.commit(merged);
+            return self.replace(splice, occurrences);
+        };
+        self.commit(header);
         Ok(())
-    }
-
-    /// The bytes that these positions take among the values, the words and the ids.
-    fn holes(
-        &self,
-        storage: Storage,
-        positions: &Range<usize>,
-        varying: &Range<usize>,
-    ) -> Result<[Range<usize>; 3]> {
-        let (buffer, header) = (self.view(), self.header);
-        let values_end = header.values_end(varying.start);
-        let between =
-            |offset: &dyn Fn(usize) -> usize| offset(positions.start)..offset(positions.end);
-        let values = match storage {
-            Storage::Inline => values_end..values_end,
-            _ => between(&|at| buffer.value_offset(at)),
-        };
-        let words = match storage {
-            Storage::Wide => values_end..values_end,
-            _ => between(&|at| header.word_offset(at)),
-        };
-        if words.start < values_end {
-            return Err(out_of_order());
-        }
-        if ![HEADER_LEN, values.start, values.end, values_end].is_sorted() {
-            return Err(Error::damaged("a field lies outside the values"));
-        }
-        Ok([values, words, between(&|at| header.id_offset(at))])
     }
 }
 
-impl Insertion<'_> {
-    /// How many values there are, and the bytes that they take among the values.
-    fn count_and_len(self, storage: Storage) -> (usize, usize) {
+#[inline(always)]
+fn shift(memory: &mut [u8], block: Range<usize>, destination: usize) {
+    if !block.is_empty() {
+        memory.copy_within(block, destination);
+    }
+}
+
+#[inline(always)]
+fn check_fits(used: usize, capacity: usize) -> Result<()> {
+    match used <= capacity {
+        true => Ok(()),
+        false => Err(ErrorKind::NoSpace
+            .rarely(move || format!("the buffer has {capacity} bytes, and would need {used}"))),
+    }
+}
+
+impl<'a> Splice<'a> {
+    #[inline(always)]
+    fn of(id: FieldId, last: Option<&'a [u8]>) -> Self {
+        Self {
+            id,
+            storage: Storage::of(id),
+            empty: &[],
+            empty_count: 0,
+            last,
+        }
+    }
+
+    #[inline(always)]
+    fn count(self) -> usize {
+        self.empty_count.saturating_add(self.last.is_some().into())
+    }
+
+    /// The bytes that it takes among the values, the words and the ids.
+    #[inline(always)]
+    fn lens(self) -> [usize; 3] {
+        let storage = self.storage;
         let empty_len = (self.empty_count).saturating_mul(storage.padded(self.empty.len()));
-        (
-            self.empty_count.saturating_add(1),
-            empty_len.saturating_add(storage.padded(self.last.len())),
-        )
+        [
+            empty_len.saturating_add(self.last.map_or(0, |last| storage.padded(last.len()))),
+            self.count().saturating_mul(storage.word_len()),
+            self.count().saturating_mul(WORD_LEN),
+        ]
+    }
+
+    #[inline(always)]
+    fn len(self) -> usize {
+        self.lens().into_iter().fold(0, usize::saturating_add)
+    }
+
+    /// Replaces these positions of the run in `memory`, and gives the header that it then needs.
+    #[inline(always)]
+    fn apply(self, memory: &mut [u8], old: Header, replaced: Range<usize>) -> Result<Header> {
+        let run = Run::new(&memory[..old.used], old);
+        let [values, words, ids] = run.parts(self.storage, &replaced)?;
+        let freed = (values.end - values.start) + (words.end - words.start) + (ids.end - ids.start);
+        let used = (old.used - freed).saturating_add(self.len());
+        check_fits(used, old.capacity)?;
+        let count = old.count - (replaced.end - replaced.start) + self.count();
+        let new = Header::new(old.capacity, used, count).checked()?;
+
+        let [values_len, words_len, ids_len] = self.lens();
+        let step = values_len.wrapping_sub(values.end - values.start);
+        if step != 0 {
+            shift_offsets(memory, old, replaced.end..old.count, step);
+        }
+        // What follows each part moves. The block in front of the movement goes first.
+        let after_values = values.start + values_len;
+        let after_words = after_values + (words.start - values.end) + words_len;
+        let after_ids = after_words + (ids.start - words.end) + ids_len;
+        if new.used > old.used {
+            shift(memory, ids.end..old.used, after_ids);
+            shift(memory, words.end..ids.start, after_words);
+            shift(memory, values.end..words.start, after_values);
+        } else if new.used < old.used {
+            shift(memory, values.end..words.start, after_values);
+            shift(memory, words.end..ids.start, after_words);
+            shift(memory, ids.end..old.used, after_ids);
+        }
+
+        let (mut offset, last_position) = (values.start, replaced.start + self.empty_count);
+        for position in replaced.start..last_position {
+            offset = write_value(
+                memory,
+                new,
+                (position, offset),
+                (self.id, self.storage, self.empty),
+            );
+        }
+        if let Some(last) = self.last {
+            write_value(
+                memory,
+                new,
+                (last_position, offset),
+                (self.id, self.storage, last),
+            );
+        }
+        Ok(new)
     }
 }

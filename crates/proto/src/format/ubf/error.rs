@@ -38,14 +38,25 @@ impl ErrorKind {
             message: message.into(),
         }
     }
+
+    /// [`Self::because`], with the writing of the message kept out of a call that must be fast.
+    #[cold]
+    #[inline(never)]
+    pub fn rarely(self, message: impl FnOnce() -> String) -> Error {
+        self.because(message())
+    }
 }
 
 impl Error {
+    #[cold]
+    #[inline(never)]
     pub(super) fn damaged(problem: impl Display) -> Self {
         ErrorKind::NotFielded.because(format!("the UBF buffer is damaged: {problem}"))
     }
 
     /// Says where it happened.
+    #[cold]
+    #[inline(never)]
     pub fn at(self, place: impl Display) -> Self {
         self.kind.because(format!("{place}: {self}"))
     }

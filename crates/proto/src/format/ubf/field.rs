@@ -37,7 +37,6 @@ impl FieldType {
         Self::Mbstring,
     ];
 
-    /// A table, because each step of a look-up asks for a type.
     const BY_CODE: [Option<Self>; 16] = {
         let (mut table, mut at) = ([None; 16], 0);
         while at < Self::ALL.len() {
@@ -47,19 +46,23 @@ impl FieldType {
         table
     };
 
+    #[inline]
     pub fn from_code(code: i64) -> Result<Self> {
         let found = usize::try_from(code)
             .ok()
             .and_then(|at| *Self::BY_CODE.get(at)?);
-        found.ok_or_else(|| ErrorKind::BadType.because(format!("{code} is not a field type")))
+        found
+            .ok_or_else(|| ErrorKind::BadType.rarely(move || format!("{code} is not a field type")))
     }
 
     /// The type in the code of an id.
+    #[inline]
     pub(super) fn in_id(code: u32) -> Option<Self> {
         *Self::BY_CODE.get((code >> FieldId::NUMBER_BITS) as usize)?
     }
 
     /// The codes of the ids of this type.
+    #[inline]
     pub(super) fn codes(self) -> Range<u32> {
         (self as u32) << FieldId::NUMBER_BITS..(self as u32 + 1) << FieldId::NUMBER_BITS
     }
@@ -92,17 +95,21 @@ impl FieldType {
     }
 
     /// The length of every value of this type, if they all have one.
+    #[inline]
     pub fn fixed_len(self) -> Option<usize> {
-        match self {
-            Self::Char => Some(1),
-            Self::Short => Some(2),
-            Self::Float => Some(4),
-            Self::Long | Self::Double | Self::Ptr => Some(8),
-            Self::String | Self::Carray | Self::Ubf | Self::View | Self::Mbstring => None,
-        }
+        let len = match self {
+            Self::Char => 1,
+            Self::Short => 2,
+            Self::Float => 4,
+            Self::Long | Self::Double | Self::Ptr => 8,
+            Self::String | Self::Carray | Self::Ubf | Self::View | Self::Mbstring => 0,
+        };
+        // In this form it compiles to a table.
+        (len > 0).then_some(len)
     }
 
     /// Whether values are numbers or text, and so convert to each other.
+    #[inline]
     pub fn is_scalar(self) -> bool {
         !matches!(self, Self::Ptr | Self::Ubf | Self::View)
     }
@@ -114,9 +121,12 @@ impl FieldType {
         )
     }
 
+    #[inline]
     pub fn supported(self) -> Result<Self> {
         match self {
-            Self::View => Err(ErrorKind::BadOperation.because("VIEW fields are not supported")),
+            Self::View => {
+                Err(ErrorKind::BadOperation.rarely(|| "VIEW fields are not supported".into()))
+            }
             _ => Ok(self),
         }
     }
@@ -131,12 +141,12 @@ impl fmt::Display for FieldType {
 /// A field's type and number. Ids order as their codes do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct FieldId {
+    code: u32,
     field_type: FieldType,
-    number: u32,
 }
 
 impl FieldId {
-    const NUMBER_BITS: u32 = 25;
+    pub(super) const NUMBER_BITS: u32 = 25;
     const MAX_NUMBER: i64 = (1 << Self::NUMBER_BITS) - 1;
 
     pub fn new(field_type: FieldType, number: i64) -> Result<Self> {
@@ -146,32 +156,38 @@ impl FieldId {
             let problem = format!("field number {number} is outside {least} to {most}");
             return Err(ErrorKind::BadField.because(problem));
         }
-        let number = number as u32;
-        Ok(Self { field_type, number })
+        let code = field_type.codes().start | number as u32;
+        Ok(Self { code, field_type })
     }
 
+    #[inline(always)]
     pub fn from_code(code: i64) -> Result<Self> {
-        FieldType::from_code(code >> Self::NUMBER_BITS)
-            .and_then(|field_type| Self::new(field_type, code & Self::MAX_NUMBER))
-            .map_err(|_| ErrorKind::BadField.because(format!("{code} is not a field id")))
+        if let Ok(code @ 1..) = u32::try_from(code)
+            && let Some(field_type) = FieldType::in_id(code)
+        {
+            return Ok(Self { code, field_type });
+        }
+        Err(ErrorKind::BadField.rarely(move || format!("{code} is not a field id")))
     }
 
     /// The id as C programs and buffers hold it.
+    #[inline]
     pub fn code(self) -> u32 {
-        (self.field_type as u32) << Self::NUMBER_BITS | self.number
+        self.code
     }
 
+    #[inline]
     pub fn field_type(self) -> FieldType {
         self.field_type
     }
 
     pub fn number(self) -> u32 {
-        self.number
+        self.code & Self::MAX_NUMBER as u32
     }
 }
 
 impl fmt::Display for FieldId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} field {}", self.field_type, self.number)
+        write!(f, "{} field {}", self.field_type, self.number())
     }
 }

@@ -5,20 +5,22 @@
 
 mod buffer;
 mod builder;
+mod combine;
 mod edit;
 mod error;
 mod field;
-mod index;
 mod layout;
 mod names;
 pub(super) mod number;
+mod run;
 mod table;
+mod tail;
 #[cfg(test)]
 pub(super) mod tests;
 pub mod text_form;
 mod value;
 
-pub use buffer::{MAX_DEPTH, Ubf};
+pub use buffer::{MAX_DEPTH, Ubf, absent};
 pub use builder::Builder;
 pub use edit::UbfMut;
 pub use error::{Error, ErrorKind, Result};

@@ -8,41 +8,73 @@ use super::{
 };
 
 /// A value in its stored form, which is also its form in C: a string has its NUL.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub struct Value<'a> {
     field_type: FieldType,
-    bytes: Cow<'a, [u8]>,
+    bytes: Bytes<'a>,
+}
+
+#[derive(Clone, Debug)]
+enum Bytes<'a> {
+    Borrowed(&'a [u8]),
+    /// So many of these bytes. A number needs no allocation.
+    Number(usize, [u8; 8]),
+    Owned(Vec<u8>),
+}
+
+impl PartialEq for Value<'_> {
+    fn eq(&self, other: &Self) -> bool {
+        self.field_type == other.field_type && self.bytes() == other.bytes()
+    }
 }
 
 impl Value<'static> {
     fn owned(field_type: FieldType, bytes: impl Into<Vec<u8>>) -> Self {
-        let bytes = Cow::Owned(bytes.into());
+        let bytes = Bytes::Owned(bytes.into());
         Self { field_type, bytes }
     }
 
+    #[inline]
+    fn number<const LEN: usize>(field_type: FieldType, number: [u8; LEN]) -> Self {
+        let mut room = [0; 8];
+        room[..LEN].copy_from_slice(&number);
+        let bytes = Bytes::Number(LEN, room);
+        Self { field_type, bytes }
+    }
+
+    #[inline]
     pub fn short(number: i16) -> Self {
-        Self::owned(FieldType::Short, number.to_le_bytes())
+        Self::number(FieldType::Short, number.to_le_bytes())
     }
 
+    #[inline]
     pub fn long(number: i64) -> Self {
-        Self::owned(FieldType::Long, number.to_le_bytes())
+        Self::number(FieldType::Long, number.to_le_bytes())
     }
 
+    #[inline]
     pub fn char(byte: u8) -> Self {
-        Self::owned(FieldType::Char, [byte])
+        Self::number(FieldType::Char, [byte])
     }
 
+    #[inline]
     pub fn float(number: f32) -> Self {
-        Self::owned(FieldType::Float, number.to_le_bytes())
+        Self::number(FieldType::Float, number.to_le_bytes())
     }
 
+    #[inline]
     pub fn double(number: f64) -> Self {
-        Self::owned(FieldType::Double, number.to_le_bytes())
+        Self::number(FieldType::Double, number.to_le_bytes())
     }
 
     /// The text up to its first NUL.
     pub fn string(text: &[u8]) -> Self {
         Self::owned(FieldType::String, [until_nul(text), b"\0"].concat())
+    }
+
+    /// A C `int`, which no field holds, as a carray.
+    pub fn int(number: i32) -> Self {
+        Self::number(FieldType::Carray, number.to_le_bytes())
     }
 
     pub fn carray(bytes: impl Into<Vec<u8>>) -> Self {
@@ -55,9 +87,9 @@ impl Value<'static> {
 
     /// Zero, or nothing.
     pub fn empty(field_type: FieldType) -> Result<Self> {
-        let zeroes = |len: usize| Cow::Borrowed(&[0; 8][..len]);
+        let zeroes = |len: usize| Bytes::Number(len, [0; 8]);
         let bytes = match field_type.supported()? {
-            FieldType::Ubf => Builder::default().finish()?.into(),
+            FieldType::Ubf => Bytes::Owned(Builder::default().finish()?),
             FieldType::String => zeroes(1),
             _ => zeroes(field_type.fixed_len().unwrap_or(0)),
         };
@@ -67,46 +99,52 @@ impl Value<'static> {
 
 impl<'a> Value<'a> {
     /// Checks, in constant time, that a reader of this type will stay within `bytes`.
+    #[inline(always)]
     pub fn stored(field_type: FieldType, bytes: &'a [u8]) -> Result<Self> {
-        let problem = match field_type {
-            FieldType::View => Some("it has a VIEW field"),
-            FieldType::Ubf => Ubf::open_exact(bytes).map(|_| None)?,
-            FieldType::String => (bytes.last() != Some(&0)).then_some("a string has no end"),
-            _ => (field_type.fixed_len().is_some_and(|len| len != bytes.len()))
-                .then_some("a value has the wrong length"),
-        };
-        let bytes = Cow::Borrowed(bytes);
-        problem.map_or(Ok(Self { field_type, bytes }), |problem| {
-            Err(Error::damaged(problem))
-        })
+        check_value(field_type, bytes)?;
+        let bytes = Bytes::Borrowed(bytes);
+        Ok(Self { field_type, bytes })
     }
 
-    /// Refuses a value that would make a buffer invalid as an occurrence of `id`.
-    pub(super) fn check_for(&self, id: FieldId) -> Result<()> {
-        match id.field_type().supported()? {
-            wanted if wanted != self.field_type => {
-                Err(ErrorKind::BadType.because(format!("{id} cannot hold a {}", self.field_type)))
-            }
-            FieldType::Ubf => self.buffer()?.walk(2, &mut |_, _| {}),
-            _ => Ok(()),
+    /// For bytes that a run has checked.
+    #[inline(always)]
+    pub(super) fn of_field(id: FieldId, bytes: &'a [u8]) -> Self {
+        let (field_type, bytes) = (id.field_type(), Bytes::Borrowed(bytes));
+        Self { field_type, bytes }
+    }
+
+    pub(super) fn check_type(&self, id: FieldId) -> Result<()> {
+        let given = self.field_type;
+        match id.field_type().supported()? == given {
+            true => Ok(()),
+            false => Err(ErrorKind::BadType.because(format!("{id} cannot hold a {given}"))),
         }
     }
 
+    #[inline]
     pub fn field_type(&self) -> FieldType {
         self.field_type
     }
 
+    #[inline(always)]
     pub fn bytes(&self) -> &[u8] {
-        &self.bytes
+        match &self.bytes {
+            Bytes::Borrowed(bytes) => bytes,
+            Bytes::Number(len, room) => &room[..*len],
+            Bytes::Owned(bytes) => bytes,
+        }
     }
 
     pub fn into_owned(self) -> Value<'static> {
-        Value::owned(self.field_type, self.bytes)
+        match self.bytes {
+            Bytes::Owned(bytes) => Value::owned(self.field_type, bytes),
+            _ => Value::owned(self.field_type, self.bytes()),
+        }
     }
 
     /// The buffer in a ubf field.
     pub fn buffer(&self) -> Result<Ubf<'_>> {
-        Ubf::open_exact(&self.bytes)
+        Ubf::open_exact(self.bytes())
     }
 
     /// The address in a ptr field.
@@ -115,7 +153,7 @@ impl<'a> Value<'a> {
     }
 
     fn array<const LEN: usize>(&self) -> [u8; LEN] {
-        self.bytes.first_chunk().copied().unwrap_or([0; LEN])
+        self.bytes().first_chunk().copied().unwrap_or([0; LEN])
     }
 
     /// A scalar as an integer. A char gives its code, and a fraction is cut off.
@@ -125,7 +163,7 @@ impl<'a> Value<'a> {
             FieldType::Long | FieldType::Ptr => i64::from_le_bytes(self.array()),
             FieldType::Char => i8::from_le_bytes(self.array()).into(),
             FieldType::Float | FieldType::Double => self.real() as i64,
-            _ => leading_integer(&self.bytes),
+            _ => leading_integer(self.bytes()),
         }
     }
 
@@ -147,7 +185,7 @@ impl<'a> Value<'a> {
             FieldType::Short | FieldType::Long => self.integer().to_string(),
             FieldType::Float => fixed_point(self.real(), 5),
             FieldType::Double => fixed_point(self.real(), 6),
-            FieldType::String => return until_nul(&self.bytes).into(),
+            FieldType::String => return until_nul(self.bytes()).into(),
             _ => return self.bytes().into(),
         };
         number.into_bytes().into()
@@ -156,18 +194,25 @@ impl<'a> Value<'a> {
     /// [`Self::text`], still borrowed from the buffer if it lies there.
     pub fn into_text(self) -> Cow<'a, [u8]> {
         match (self.field_type, &self.bytes) {
-            (FieldType::String, &Cow::Borrowed(bytes)) => until_nul(bytes).into(),
-            (FieldType::Char | FieldType::Carray | FieldType::Mbstring, _) => self.bytes,
+            (FieldType::String, Bytes::Borrowed(bytes)) => until_nul(bytes).into(),
+            (text, &Bytes::Borrowed(bytes)) if text.is_text() => bytes.into(),
             _ => self.text().into_owned().into(),
         }
     }
 
     /// Converts as C's casts, `atol`, `atof` and `printf` do.
+    #[inline(always)]
     pub fn convert(self, to: FieldType) -> Result<Self> {
+        match to == self.field_type {
+            true => Ok(self),
+            false => self.converted(to),
+        }
+    }
+
+    fn converted(&self, to: FieldType) -> Result<Value<'static>> {
         let from = self.field_type;
         let refusal = || ErrorKind::BadOperation.because(format!("no {from} converts to {to}"));
         Ok(match to.supported()? {
-            _ if to == from => self,
             _ if !from.is_scalar() => return Err(refusal()),
             FieldType::Ptr | FieldType::Ubf | FieldType::View => return Err(refusal()),
             FieldType::Short => Value::short(self.integer() as i16),
@@ -196,6 +241,38 @@ impl<'a> Value<'a> {
             _ => self.bytes().cmp(other.bytes()),
         })
     }
+}
+
+#[inline(always)]
+pub(super) fn check_value(field_type: FieldType, bytes: &[u8]) -> Result<()> {
+    let problem = match field_type {
+        FieldType::String if bytes.last() == Some(&0) => return Ok(()),
+        FieldType::String => "a string has no end",
+        FieldType::View => "it has a VIEW field",
+        FieldType::Ubf => return check_nested(bytes),
+        _ if field_type.fixed_len().is_none_or(|len| len == bytes.len()) => return Ok(()),
+        _ => "a value has the wrong length",
+    };
+    Err(Error::damaged(problem))
+}
+
+/// Refuses a value that would make a buffer invalid.
+#[inline(always)]
+pub(super) fn check_whole_value(field_type: FieldType, bytes: &[u8]) -> Result<()> {
+    match field_type {
+        FieldType::Ubf => walk_nested(bytes),
+        _ => check_value(field_type, bytes),
+    }
+}
+
+#[inline(never)]
+fn walk_nested(bytes: &[u8]) -> Result<()> {
+    Ubf::open_exact(bytes)?.walk(2, &mut |_, _| {})
+}
+
+#[inline(never)]
+fn check_nested(bytes: &[u8]) -> Result<()> {
+    Ubf::open_exact(bytes).map(drop)
 }
 
 fn until_nul(bytes: &[u8]) -> &[u8] {

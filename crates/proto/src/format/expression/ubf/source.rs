@@ -50,7 +50,7 @@ impl Source<UbfField> for Ubf<'_> {
 
     fn value(&self, field: &UbfField, occurrence: usize) -> Result<Scalar<'_>> {
         let value = match holder(*self, field)? {
-            Some(holder) => if_present(holder.get(field.id, occurrence))?,
+            Some(holder) => holder.try_get(field.id, occurrence)?,
             None => None,
         };
         Ok(match value {

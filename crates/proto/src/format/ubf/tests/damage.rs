@@ -28,13 +28,20 @@ proptest! {
         damage in damage(),
         (new_id, new_value) in field(),
         is_old in prop::bool::weighted(0.2),
+        ballast in ballast(),
     ) {
-        let mut memory = build(&fields);
+        let mut memory = build(&Vec::from_iter(ballast.iter().chain(&fields).cloned()));
         if is_old {
             memory = versions::in_version_1(&memory);
+        } else {
+            memory.resize(memory.len() + 1000, 0);
+            let mut buffer = UbfMut::open(&mut memory).unwrap();
+            fields.iter().for_each(|(id, value)| _ = buffer.add(*id, value));
         }
+        let used = Ubf::open(&memory).unwrap().header().used;
+        let places = Vec::from_iter((0..used).filter(|&at| memory[at] != 7));
         for (place, patch) in damage {
-            let at = place.index(memory.len() / patch.len()) * patch.len();
+            let at = place.get(&places) / patch.len() * patch.len();
             memory[at..][..patch.len()].copy_from_slice(&patch);
         }
         let Ok(buffer) = Ubf::open(&memory) else { return Ok(()) };
@@ -47,11 +54,15 @@ proptest! {
                 }
             }
         }
-        let walk = std::iter::successors(Some(None), |&at| buffer.after(at).ok()?.map(Some));
+        let walk = std::iter::successors(Some(None), |&at| {
+            buffer.after(at).ok()?.map(|(id, occurrence, _)| Some((id, occurrence)))
+        });
         prop_assert!(walk.take(10_000).count() < 10_000);
         prop_assert_eq!(text_form::print(buffer, names()).is_ok(), is_sound);
         prop_assert_eq!(buffer.compare(buffer, 0.0).is_ok(), is_sound);
         prop_assert_eq!(Builder::from_buffer(buffer).is_ok(), is_sound);
+        prop_assert_eq!(buffer.updated(buffer).is_ok(), is_sound);
+        prop_assert!(Ubf::open(&buffer.compact()).unwrap().check().is_ok() || !is_sound);
 
         memory.resize(memory.len() + 4000, 0);
         let Ok(mut buffer) = UbfMut::open(&mut memory) else {

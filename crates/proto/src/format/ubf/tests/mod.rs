@@ -98,3 +98,18 @@ fn field() -> impl Strategy<Value = Field> {
 fn fields() -> impl Strategy<Value = Vec<Field>> {
     prop::collection::vec(field(), 0..12)
 }
+
+/// In half of the cases, a field that makes a buffer large enough to get a tail.
+fn ballast() -> impl Strategy<Value = Option<Field>> {
+    let large = |len| (id("BLOB"), Value::carray(vec![7; len]));
+    prop::option::of((4000..4200_usize).prop_map(large))
+}
+
+/// C reads values where they lie, at every level.
+fn check_alignment(buffer: Ubf) {
+    let mut check = |id: FieldId, value: &Value| {
+        let offset = value.bytes().as_ptr().addr() - buffer.bytes.as_ptr().addr();
+        assert_eq!(offset % id.field_type().fixed_len().unwrap_or(4), 0);
+    };
+    buffer.walk(1, &mut check).unwrap();
+}

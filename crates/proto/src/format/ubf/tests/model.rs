@@ -85,13 +85,15 @@ impl Model {
     fn check(&self, buffer: Ubf) {
         buffer.check().unwrap();
         assert_eq!(buffer.header().used, self.size());
+        check_alignment(buffer);
         let mut sorted = self.0.clone();
         sorted.sort_by_key(|(id, _)| id.code());
         assert_eq!(buffer.values().collect::<Result<Vec<_>>>().unwrap(), sorted);
         let mut cursor = None;
         for (id, value) in &sorted {
-            cursor = buffer.after(cursor).unwrap();
-            let (found, occurrence) = cursor.unwrap();
+            let (found, occurrence, walked) = buffer.after(cursor).unwrap().unwrap();
+            cursor = Some((found, occurrence));
+            assert_eq!(walked, value.bytes());
             assert_eq!(
                 (found, &buffer.get(found, occurrence).unwrap()),
                 (*id, value)
@@ -110,16 +112,16 @@ impl Model {
 
 fn apply(memory: &mut Vec<u8>, step: &Step) -> Result<()> {
     let before = memory.clone();
-    let present = || Builder::from_buffer(Ubf::open(&before)?);
+    let present = || Ubf::open(&before);
     let mut buffer = UbfMut::open(memory)?;
     let built = match step {
         Step::Add((id, value)) => return buffer.add(*id, value),
         Step::Set((id, value), occurrence) => return buffer.set(*id, *occurrence, value),
         Step::Remove(id, occurrence) => return buffer.remove(*id, *occurrence),
         Step::RemoveAll(id) => return buffer.remove_all(*id),
-        Step::Concat(fields) => present()?.concat(Ubf::open(&build(fields))?)?.finish(),
-        Step::Update(fields) => present()?.update(Ubf::open(&build(fields))?)?.finish(),
-        Step::Keep(ids) => present()?.retain(|id| ids.contains(&id)).finish(),
+        Step::Concat(fields) => present()?.concatenated(Ubf::open(&build(fields))?),
+        Step::Update(fields) => present()?.updated(Ubf::open(&build(fields))?),
+        Step::Keep(ids) => present()?.projected(|id| ids.contains(&id)),
         Step::Move(size) => {
             let mut moved = before[..buffer.view().header().used].to_vec();
             moved.resize(*size, 0xee);
@@ -132,16 +134,22 @@ fn apply(memory: &mut Vec<u8>, step: &Step) -> Result<()> {
 }
 
 proptest! {
-    #![proptest_config(seeded(150))]
+    #![proptest_config(seeded(300))]
 
     #[test]
     fn a_buffer_does_what_the_model_does(
         capacity in 24..2000_usize,
+        ballast in ballast(),
         steps in prop::collection::vec(step(), 1..50),
     ) {
-        let (mut memory, mut model) = (vec![0xee; capacity], Model::default());
+        let extra = ballast.as_ref().map_or(0, |(_, value)| value.bytes().len());
+        let (mut memory, mut model) = (vec![0xee; capacity + extra], Model::default());
         UbfMut::init(&mut memory).unwrap();
-        for step in steps {
+        for step in ballast.into_iter().map(Step::Add).chain(steps) {
+            let step = match step {
+                Step::Move(size) => Step::Move(size + extra),
+                step => step,
+            };
             let before = memory.clone();
             let outcome = apply(&mut memory, &step).map_err(|error| error.kind);
             match model.after(step, before.len()) {
@@ -169,6 +177,34 @@ proptest! {
         prop_assert_eq!(order(&first, &second).is_eq(), first == second);
         prop_assert_eq!(order(&first, &second), order(&second, &first).reverse());
     }
+}
+
+#[test]
+fn a_table_that_is_filled_row_by_row_equals_one_that_is_built_at_once() {
+    let row = |number: usize| {
+        let name = Value::string(&b"abcdefghijk"[number % 11..]);
+        let item = build(&[(id("TOTAL"), Value::long(number as i64))]);
+        [
+            (id("NAME"), name),
+            (id("TOTAL"), Value::long(number as i64)),
+            (id("COUNT"), Value::short(number as i16)),
+            (id("ITEM"), Value::nested(Ubf::open(&item).unwrap())),
+        ]
+    };
+    let fields: Vec<_> = (0..5000).flat_map(row).collect();
+    let whole = build(&fields);
+    let mut memory = vec![0; whole.len()];
+    let mut buffer = UbfMut::init(&mut memory).unwrap();
+    let mut merges = 0;
+    for (at, (id, value)) in fields.iter().enumerate() {
+        let tail = buffer.view().header().tail();
+        buffer.set(*id, at / 4, value).unwrap();
+        merges += usize::from(buffer.view().header().tail().count <= tail.count);
+        assert_eq!(&buffer.view().get(*id, at / 4).unwrap(), value);
+    }
+    assert_eq!(buffer.view().compact(), whole);
+    // Each of these moves the whole buffer, and most are of a small one.
+    assert!(merges < fields.len() / 30, "{merges}");
 }
 
 #[test]

@@ -86,9 +86,9 @@ proptest! {
         prop_assert!(buffer.compare(Ubf::open(&new).unwrap(), 0.0).unwrap().is_eq());
         let mut counts = BTreeMap::new();
         let mut cursor = buffer.after(None).unwrap();
-        while let Some((id, occurrence)) = cursor {
+        while let Some((id, occurrence, _)) = cursor {
             counts.insert(id, occurrence + 1);
-            cursor = buffer.after(cursor).unwrap();
+            cursor = buffer.after(Some((id, occurrence))).unwrap();
         }
         prop_assert_eq!(counts.values().sum::<usize>(), fields.len());
 
@@ -96,15 +96,5 @@ proptest! {
         UbfMut::init(&mut received).unwrap().assign(buffer).unwrap();
         prop_assert_eq!(&Ubf::open(&received).unwrap().compact(), &new);
         prop_assert_eq!(UbfMut::open(&mut old).unwrap().view().compact(), new);
-    }
-
-    #[test]
-    fn values_are_aligned_for_c_at_every_level(fields in fields()) {
-        let body = build(&fields);
-        let mut check = |id: FieldId, value: &Value| {
-            let alignment = id.field_type().fixed_len().unwrap_or(4);
-            assert_eq!((value.bytes().as_ptr().addr() - body.as_ptr().addr()) % alignment, 0);
-        };
-        Ubf::open(&body).unwrap().walk(1, &mut check).unwrap();
     }
 }

@@ -1,8 +1,9 @@
-use std::{fmt, str::FromStr};
+use std::str::FromStr;
 
+use derive_more::Display;
 use serde::{Deserialize, Serialize};
 
-use super::{Error, ErrorKind, Result};
+use super::{Error, Result, invalid};
 
 /// Random bytes that tell one store from every other.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -39,13 +40,13 @@ fn split(bytes: &[u8]) -> (StoreId, Serial) {
 
 pub(super) fn parse_hex<const N: usize>(text: &str, what: &str) -> Result<[u8; N]> {
     let mut bytes = [0; N];
-    hex::decode_to_slice(text, &mut bytes)
-        .map(|()| bytes)
-        .map_err(|_| ErrorKind::InvalidArgument.because(format!("{what} is {} hex digits", 2 * N)))
+    let decoded = hex::decode_to_slice(text, &mut bytes).map(|()| bytes);
+    decoded.map_err(|_| invalid(format!("{what} is {} hex digits", 2 * N)))
 }
 
 /// Identifies a message for good: no store ever gives the same id twice. Its text form is hex.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Display, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[display("{}", hex::encode(_0))]
 pub struct MessageId(pub [u8; 32]);
 
 impl MessageId {
@@ -59,12 +60,6 @@ impl MessageId {
     pub fn serial_in(self, store: StoreId) -> Option<Serial> {
         let (_, serial) = split(&self.0);
         (self == Self::new(store, serial)).then_some(serial)
-    }
-}
-
-impl fmt::Display for MessageId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&hex::encode(self.0))
     }
 }
 
@@ -85,20 +80,17 @@ impl FromStr for CorrelationId {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let mut bytes = [0; 32];
-        let Some(prefix) = bytes.get_mut(..text.len()) else {
-            return Err(ErrorKind::InvalidArgument.because(format!(
-                "a correlation id has at most 32 bytes; this one has {}",
-                text.len()
-            )));
-        };
+        let (mut bytes, len) = ([0; 32], text.len());
+        let too_long = || format!("a correlation id has at most 32 bytes; this one has {len}");
+        let prefix = bytes.get_mut(..len).ok_or_else(|| invalid(too_long()))?;
         prefix.copy_from_slice(text.as_bytes());
         Ok(Self(bytes))
     }
 }
 
 /// Identifies a transaction for good. Its text form is hex.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Display, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[display("{}", hex::encode(self.to_bytes()))]
 pub struct TransactionId {
     #[doc(hidden)]
     pub store: StoreId,
@@ -116,12 +108,6 @@ impl TransactionId {
     pub fn from_bytes(bytes: [u8; 24]) -> Self {
         let (store, serial) = split(&bytes);
         Self { store, serial }
-    }
-}
-
-impl fmt::Display for TransactionId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&hex::encode(self.to_bytes()))
     }
 }
 

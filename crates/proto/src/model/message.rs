@@ -3,7 +3,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::{CorrelationId, Error, ErrorKind, MessageId, Name, Result, Timestamp, When};
+use super::{CorrelationId, Error, ErrorKind, MessageId, Name, Result, Timestamp, When, invalid};
 
 /// The most that `max_message_size` can be set to.
 pub const LARGEST_MESSAGE: u64 = 512 << 20;
@@ -167,16 +167,11 @@ impl Content {
     /// Refuses what a reader could not be given whole.
     #[doc(hidden)]
     pub fn check(&self, max_size: u64) -> Result<()> {
-        let problem = if self.data.len() as u64 > max_size {
-            format!(
-                "the message has {} bytes; the daemon's max_message_size is {max_size}",
-                self.data.len()
-            )
+        let (len, kind) = (self.data.len() as u64, self.buffer_type.name());
+        let problem = if len > max_size {
+            format!("the message has {len} bytes; the daemon's max_message_size is {max_size}")
         } else if self.buffer_type.is_text() && self.data.contains(&0) {
-            format!(
-                "a {} message cannot hold a NUL byte; send it as CARRAY",
-                self.buffer_type.name()
-            )
+            format!("a {kind} message cannot hold a NUL byte; send it as CARRAY")
         } else if self.buffer_type == BufferType::Null && !self.data.is_empty() {
             "a NULL message cannot have a body".to_owned()
         } else if self.annex.len() > Self::MAX_ANNEX_LEN {
@@ -184,7 +179,7 @@ impl Content {
         } else {
             return Ok(());
         };
-        Err(ErrorKind::InvalidArgument.because(problem))
+        Err(invalid(problem))
     }
 }
 
@@ -214,7 +209,7 @@ impl NewMessage {
     #[doc(hidden)]
     pub fn check_batch_len(len: usize) -> Result<()> {
         match len > Self::MAX_BATCH {
-            true => Err(ErrorKind::InvalidArgument.because(format!(
+            true => Err(invalid(format!(
                 "the batch has {len} messages; the most is {}",
                 Self::MAX_BATCH
             ))),

@@ -1,11 +1,12 @@
-use std::{borrow::Borrow, fmt, str::FromStr};
+use std::{borrow::Borrow, str::FromStr};
 
+use derive_more::Display;
 use serde::{Deserialize, Serialize};
 
-use super::{Error, ErrorKind, Result};
+use super::{Error, Result, invalid};
 
 /// The name of a queue or a queue space: 1 to 127 bytes of UTF-8 with no control characters.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Display, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Name(String);
 
@@ -19,7 +20,7 @@ impl Name {
     #[doc(hidden)]
     pub fn for_service(text: &str) -> Result<Self> {
         if text.len() > 30 || text.starts_with('.') || text.contains(['@', ',', '/']) {
-            return Err(ErrorKind::InvalidArgument.because(
+            return Err(invalid(
                 "a service's name has at most 30 bytes, no leading dot, and none of @ , /",
             ));
         }
@@ -65,7 +66,7 @@ impl TryFrom<String> for Name {
         } else {
             return Ok(Self(text));
         };
-        Err(ErrorKind::InvalidArgument.because(problem))
+        Err(invalid(problem))
     }
 }
 
@@ -83,18 +84,13 @@ impl Borrow<str> for Name {
     }
 }
 
-impl fmt::Display for Name {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&self.0)
-    }
-}
-
 /// A way to name a queue space.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Display, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Space {
     /// By its name.
     Named(Name),
     /// By the two numbers that `tpenqueueex` takes.
+    #[display("(nodeid {nodeid}, srvid {srvid})")]
     Numbered {
         /// The space's `nodeid`.
         nodeid: i16,
@@ -103,17 +99,9 @@ pub enum Space {
     },
 }
 
-impl fmt::Display for Space {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Named(name) => name.fmt(f),
-            Self::Numbered { nodeid, srvid } => write!(f, "(nodeid {nodeid}, srvid {srvid})"),
-        }
-    }
-}
-
 /// A queue within a space, written `SPACE/QUEUE`.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Display, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[display("{space}/{queue}")]
 pub struct QueuePath {
     /// The queue space.
     pub space: Space,
@@ -125,18 +113,11 @@ impl FromStr for QueuePath {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let (space, queue) = text.split_once('/').ok_or_else(|| {
-            ErrorKind::InvalidArgument.because("write it as SPACE/QUEUE, such as QSPACE/ORDERS")
-        })?;
+        let unlike = || invalid("write it as SPACE/QUEUE, such as QSPACE/ORDERS");
+        let (space, queue) = text.split_once('/').ok_or_else(unlike)?;
         Ok(Self {
             space: Space::Named(space.parse()?),
             queue: queue.parse()?,
         })
-    }
-}
-
-impl fmt::Display for QueuePath {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}", self.space, self.queue)
     }
 }

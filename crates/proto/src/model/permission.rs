@@ -1,14 +1,13 @@
 //! What an `[[allow]]` rule can grant.
 
-use std::fmt;
-
-use serde::Serialize;
+use derive_more::Display;
 
 /// What `coordinate` calls this daemon, as a resource of another coordinator.
 pub const OWN_RESOURCE: &str = "atmiq";
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-#[serde(rename_all = "lowercase")]
+/// It is shown as its key in a rule.
+#[derive(Clone, Copy, Debug, Display, PartialEq)]
+#[display(rename_all = "lowercase")]
 pub enum Permission {
     Enqueue,
     Dequeue,
@@ -18,11 +17,4 @@ pub enum Permission {
     Call,
     Coordinate,
     Administer,
-}
-
-/// Its key in a rule.
-impl fmt::Display for Permission {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
 }

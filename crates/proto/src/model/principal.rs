@@ -1,11 +1,12 @@
 //! Who a client is, and whose a thing is.
 
-use std::fmt;
+use derive_more::Display;
 
 use super::Name;
 
 /// Who a client has proved to be.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Display, PartialEq, Eq)]
+#[display("{}", self.own_account())]
 pub enum Principal {
     /// As the kernel knew it when it connected.
     Local {
@@ -35,35 +36,21 @@ impl Principal {
     }
 }
 
-impl fmt::Display for Principal {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.own_account().fmt(f)
-    }
-}
-
-/// The owner of a transaction, a publisher's name or the like.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+/// The owner of a transaction, a publisher's name or the like. It is shown as a rule would name it.
+#[derive(Clone, Debug, Display, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Account {
     /// The daemon itself, its own user, or root.
     #[default]
+    #[display("the daemon's own user")]
     Daemon,
+    #[display("user:{_0}")]
     User(u32),
+    #[display("net:{_0}")]
     Network(Name),
 }
 
 impl Account {
     pub fn is_daemon(&self) -> bool {
         *self == Self::Daemon
-    }
-}
-
-/// As a rule would name it.
-impl fmt::Display for Account {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Daemon => f.write_str("the daemon's own user"),
-            Self::User(uid) => write!(f, "user:{uid}"),
-            Self::Network(name) => write!(f, "net:{name}"),
-        }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use derive_more::Display;
 use serde::{Deserialize, Serialize};
 
 use super::{MessageId, Name, Timestamp};
@@ -53,19 +54,14 @@ pub struct Sequenced {
 }
 
 /// One of the two orders that a stream keeps.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Display, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[display(rename_all = "snake_case")]
 #[serde(rename_all = "snake_case")]
 pub enum Thread {
     /// New numbers.
     Main,
     /// Old numbers that are sent again on purpose.
     Resend,
-}
-
-impl fmt::Display for Thread {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
 }
 
 /// Where a stream starts.
@@ -137,7 +133,8 @@ pub struct StreamStatus {
 }
 
 /// Why a message is listed as an [`Incident`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Display, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[display(rename_all = "snake_case")]
 #[serde(rename_all = "snake_case")]
 pub enum IncidentKind {
     /// It was a repeat.
@@ -148,12 +145,6 @@ pub enum IncidentKind {
     OutOfSequence,
     /// A different message had its control id or number.
     Reused,
-}
-
-impl fmt::Display for IncidentKind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
 }
 
 /// A recent message behind one of a sequencer's counters.

@@ -1,5 +1,6 @@
-use std::{fmt, time::Duration};
+use std::time::Duration;
 
+use derive_more::Display;
 use serde::{Deserialize, Serialize};
 
 use super::{Name, TransactionId};
@@ -75,7 +76,8 @@ pub struct TransactionStatus {
 }
 
 /// How far a transaction has come.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Display, PartialEq, Eq, Serialize, Deserialize)]
+#[display(rename_all = "kebab-case")]
 pub enum TransactionState {
     /// A client is working in it.
     Active,
@@ -95,22 +97,6 @@ pub enum TransactionState {
     RollingBack,
     /// A participant went against the decision, or may have. Remembered until it is forgotten.
     Mixed,
-}
-
-impl fmt::Display for TransactionState {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Active => "active",
-            Self::Idle => "idle",
-            Self::Prepared => "prepared",
-            Self::RolledBack => "rolled-back",
-            Self::ForcedCommit => "forced-commit",
-            Self::ForcedRollback => "forced-rollback",
-            Self::Committing => "committing",
-            Self::RollingBack => "rolling-back",
-            Self::Mixed => "mixed",
-        })
-    }
 }
 
 /// What a transaction holds in one queue.

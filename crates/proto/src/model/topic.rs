@@ -1,8 +1,9 @@
 //! The vocabulary of topics: commands, and what comes back for them.
 
-use std::{fmt, ops::BitOr, str::FromStr, time::Duration};
+use std::{ops::BitOr, str::FromStr, time::Duration};
 
 use bytes::Bytes;
+use derive_more::Display;
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -10,7 +11,10 @@ use super::{
 };
 
 /// A position in the log that all topics share. Later ones compare greater. Its text form is hex.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Display, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
+#[display("{}", hex::encode(_0))]
 pub struct Bookmark([u8; 24]);
 
 impl Bookmark {
@@ -23,12 +27,6 @@ impl Bookmark {
     pub fn serial_in(self, store: StoreId) -> Option<Serial> {
         let parts = TransactionId::from_bytes(self.0);
         (parts.store == store).then_some(parts.serial)
-    }
-}
-
-impl fmt::Display for Bookmark {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&hex::encode(self.0))
     }
 }
 

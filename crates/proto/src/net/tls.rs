@@ -48,13 +48,8 @@ pub fn client(
 }
 
 pub fn server(identity: Identity, clients: ClientCertificate) -> Result<Arc<ServerConfig>, String> {
-    let verifier = |file| {
-        let roots = authorities(file)?.into();
-        Ok::<_, String>(WebPkiClientVerifier::builder_with_provider(
-            roots,
-            provider(),
-        ))
-    };
+    let builder = |roots| WebPkiClientVerifier::builder_with_provider(Arc::new(roots), provider());
+    let verifier = |file| authorities(file).map(builder);
     let verifier = match clients {
         ClientCertificate::Unwanted => Ok(WebPkiClientVerifier::no_client_auth()),
         ClientCertificate::Optional(file) => verifier(file)?.allow_unauthenticated().build(),

@@ -5,12 +5,13 @@ mod xid;
 
 use std::{collections::BTreeMap, ffi::c_int, fmt, num::NonZeroU64, path::PathBuf};
 
+use derive_more::Display;
 use serde::{Deserialize, Serialize};
 
 use self::abi::*;
-pub use self::xid::Xid;
 use crate::model::{Name, Space, TransactionId};
 
+pub use self::xid::Xid;
 /// What an XA call returned.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Code(pub c_int);
@@ -45,8 +46,9 @@ impl fmt::Display for Code {
     }
 }
 
-/// Another resource manager, and how to reach it.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+/// Another resource manager, and how to reach it. `Debug` leaves out what may hold passwords.
+#[derive(Clone, PartialEq, Serialize, Deserialize, derive_more::Debug)]
+#[debug("Resource({name:?}, ..)")]
 pub struct Resource {
     pub name: Name,
     /// Tried in turn.
@@ -56,15 +58,6 @@ pub struct Resource {
     pub close: String,
     /// Variables for its resolver.
     pub environment: BTreeMap<String, String>,
-}
-
-/// Leaves out the strings, which may hold passwords.
-impl fmt::Debug for Resource {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Resource")
-            .field(&self.name)
-            .finish_non_exhaustive()
-    }
 }
 
 /// Another atmiq daemon, and the spaces whose calls go to it.
@@ -112,17 +105,22 @@ impl Participant {
 }
 
 /// How a participant took the order to commit or roll back.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Display, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Compliance {
+    #[display("done")]
     Done,
     /// It no longer knows the branch, which an earlier order must have committed.
+    #[display("done")]
     Presumed,
     /// Not yet; the order stands.
+    #[display("not finished yet ({_0})")]
     Pending(Code),
     /// It may have done the opposite, and cannot tell.
+    #[display("outcome unknown ({_0})")]
     Hazard(Code),
     /// It did the opposite, wholly or in part.
+    #[display("went against the decision ({_0})")]
     Defied(Code),
 }
 
@@ -146,17 +144,6 @@ impl Compliance {
             (_, true) if code.is_rollback() => Self::Defied(code),
             (_, false) if code.is_rollback() => Self::Done,
             _ => Self::Pending(code),
-        }
-    }
-}
-
-impl fmt::Display for Compliance {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Done | Self::Presumed => write!(f, "done"),
-            Self::Pending(code) => write!(f, "not finished yet ({code})"),
-            Self::Hazard(code) => write!(f, "outcome unknown ({code})"),
-            Self::Defied(code) => write!(f, "went against the decision ({code})"),
         }
     }
 }

@@ -1,15 +1,17 @@
-use std::{ffi::c_char, fmt, str::FromStr};
+use std::{ffi::c_char, str::FromStr};
 
+use derive_more::Display;
 use serde::{Deserialize, Serialize};
 
 use super::abi::{MAXBQUALSIZE, MAXGTRIDSIZE, XID, XIDDATASIZE};
-use crate::model::{Error, ErrorKind, Result, TransactionId};
+use crate::model::{Error, Result, TransactionId, invalid};
 
 const NULL_FORMAT: i64 = -1;
 const OUR_FORMAT: i64 = i32::from_be_bytes(*b"atmq") as i64;
 
 /// A well-formed XID. Its text form is `FORMAT:GTRID:BQUAL`, the last two in hex.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, Display, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[display("{format}:{}:{}", hex::encode(global), hex::encode(qualifier))]
 #[serde(try_from = "String", into = "String")]
 pub struct Xid {
     format: i64,
@@ -46,9 +48,7 @@ impl Xid {
     /// Reads only the bytes that the lengths cover: the rest may be anything.
     pub fn from_c(xid: &XID) -> Option<Self> {
         let bytes = |part: &[c_char]| part.iter().map(|&byte| byte as u8).collect();
-        let (global, rest) = xid
-            .data
-            .split_at_checked(xid.gtrid_length.try_into().ok()?)?;
+        let (global, rest) = (xid.data).split_at_checked(xid.gtrid_length.try_into().ok()?)?;
         let qualifier = rest.get(..xid.bqual_length.try_into().ok()?)?;
         Self::new(xid.formatID, bytes(global), bytes(qualifier))
     }
@@ -71,13 +71,6 @@ impl Xid {
     };
 }
 
-impl fmt::Display for Xid {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (global, qualifier) = (hex::encode(&self.global), hex::encode(&self.qualifier));
-        write!(f, "{}:{global}:{qualifier}", self.format)
-    }
-}
-
 impl FromStr for Xid {
     type Err = Error;
 
@@ -85,13 +78,10 @@ impl FromStr for Xid {
         let parse = || {
             let (format, rest) = text.split_once(':')?;
             let (global, qualifier) = rest.split_once(':')?;
-            Self::new(
-                format.parse().ok()?,
-                hex::decode(global).ok()?,
-                hex::decode(qualifier).ok()?,
-            )
+            let [global, qualifier] = [global, qualifier].map(hex::decode);
+            Self::new(format.parse().ok()?, global.ok()?, qualifier.ok()?)
         };
-        parse().ok_or_else(|| ErrorKind::InvalidArgument.because("an XID is FORMAT:GTRID:BQUAL"))
+        parse().ok_or_else(|| invalid("an XID is FORMAT:GTRID:BQUAL"))
     }
 }
 

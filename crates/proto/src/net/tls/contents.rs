@@ -38,12 +38,8 @@ impl Lifetime {
             from: one.from.max(other.from),
             until: one.until.min(other.until),
         });
-        all.ok_or_else(|| {
-            format!(
-                "{} has no certificate whose dates can be read",
-                file.display()
-            )
-        })
+        let file = file.display();
+        all.ok_or_else(|| format!("{file} has no certificate whose dates can be read"))
     }
 
     /// An error follows the certificate's name in a sentence.

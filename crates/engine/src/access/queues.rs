@@ -3,12 +3,12 @@
 use atmiq_proto::model::{Content, ErrorKind, Name, QueuePath, Result};
 
 use crate::{
-    config::{Object, Permission, Rights, SEQUENCER_SPACE},
+    config::{Object, Permission, Rights, check_takes_settings},
     core::Core,
 };
 
 /// A reply or failure queue is named within the space that the message is forwarded from,
-/// and a sequencer can carry it to another. So the sender must be free to use those names
+/// and the daemon may carry it to another. So the sender must be free to use those names
 /// wherever the message can go.
 pub(crate) fn check_enqueue(
     core: &Core,
@@ -30,37 +30,23 @@ pub(crate) fn check_enqueue(
         }
         seen.push(stop);
         let names = named.into_iter().flatten();
-        for name in names.filter(|name| !is_absent_among_sequencers(core, space, name)) {
+        for name in names.filter(|name| !leads_nowhere(core, space, name)) {
             rights.check(Permission::Enqueue, Object::Queue(space, name))?;
             ahead.push((space, name));
         }
-        let sequencers = core.config.sequencers.values().filter(|sequencer| {
-            let intake = &sequencer.intake;
-            intake.queue == *queue && core.catalog.space_name(&intake.space) == Ok(space)
-        });
-        for sequencer in sequencers {
-            let sidings = [
-                &sequencer.duplicates.queue,
-                &sequencer.out_of_sequence.queue,
-            ];
-            for next in sequencer
-                .to
-                .iter()
-                .chain(sidings)
-                .chain([&sequencer.errors])
-            {
-                ahead.push((core.catalog.space_name(&next.space)?, &next.queue));
-            }
+        for next in core.config.carried_to(space, queue) {
+            ahead.push((core.catalog.space_name(&next.space)?, &next.queue));
         }
     }
     Ok(())
 }
 
-/// The sequencers' space makes no queue on first use, so such a name leads nowhere there.
-fn is_absent_among_sequencers(core: &Core, space: &Name, queue: &Name) -> bool {
+/// In a space whose queues are all set in the file, no unknown name can come to be a queue.
+fn leads_nowhere(core: &Core, space: &Name, queue: &Name) -> bool {
     let is_absent = |&index: &usize| {
         let found = core.catalog.look_up_in(index, queue);
         found.is_err_and(|error| error.kind() == ErrorKind::UnknownQueue)
     };
-    space.as_str() == SEQUENCER_SPACE && core.catalog.space_names.get(space).is_some_and(is_absent)
+    check_takes_settings(space).is_err()
+        && core.catalog.space_names.get(space).is_some_and(is_absent)
 }

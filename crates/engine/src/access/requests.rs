@@ -1,7 +1,7 @@
 //! Whether a caller has each right that a request says it needs.
 
 use atmiq_proto::{
-    model::{ErrorKind, Name, QueuePath, Result},
+    model::{ErrorKind, Result},
     wire::{Owned, Right},
 };
 
@@ -26,16 +26,13 @@ pub fn check_right(engine: Option<&Engine>, caller: &Caller, right: Right) -> Re
             engine?.core.catalog.check_right(rights, permission, queue)
         }
         Right::Enqueue(queue, content) => check_enqueue(&engine?.core, rights, queue, content),
-        Right::Intake(permission, sequencer) => {
-            let engine = engine?;
-            engine
-                .core
-                .catalog
-                .check_right(rights, permission, engine.intake_of(sequencer)?)
+        Right::Intake(permission, name) => {
+            let core = &engine?.core;
+            (core.catalog).check_right(rights, permission, core.config.intake_of(name)?)
         }
-        Right::Sequence(sequencer, content) => {
-            let engine = engine?;
-            check_enqueue(&engine.core, rights, engine.intake_of(sequencer)?, content)
+        Right::Sequence(name, content) => {
+            let core = &engine?.core;
+            check_enqueue(core, rights, core.config.intake_of(name)?, content)
         }
         Right::Offer(service) => match engine?.services.withholds(caller.session, service) {
             true => Ok(()),
@@ -59,16 +56,5 @@ impl Engine {
             | Owned::Bookmarks(_)
             | Owned::BookmarkStore(_) => self.topics.check_owner(rights, thing),
         }
-    }
-
-    fn intake_of(&self, name: &Name) -> Result<&QueuePath> {
-        let unknown = || ErrorKind::UnknownQueue.because(format!("no sequencer {name}"));
-        Ok(&self
-            .core
-            .config
-            .sequencers
-            .get(name)
-            .ok_or_else(unknown)?
-            .intake)
     }
 }

@@ -10,12 +10,9 @@ use crate::{config::Rights, core::Caller, engine::Engine};
 impl Engine {
     /// Of a transaction that is open or decided, or whose client may not have heard of its commit.
     pub(crate) fn owner_of(&self, serial: Serial) -> Option<&Account> {
-        let open = self
-            .core
-            .transactions
-            .get(&serial)
-            .map(|open| &open.account);
-        open.or_else(|| self.core.outcomes.get(&serial)?.owner.as_ref())
+        let open = self.core.transactions.get(&serial);
+        (open.map(|open| &open.account))
+            .or_else(|| self.core.outcomes.get(&serial)?.owner.as_ref())
             .or_else(|| self.coordinator.owner_of(serial))
     }
 
@@ -36,12 +33,8 @@ impl Engine {
     }
 
     pub(super) fn check_branch(&self, rights: &Rights, xid: &Xid) -> Result<()> {
-        let owner = self
-            .core
-            .transactions
-            .branches
-            .get(xid)
-            .and_then(|&serial| self.owner_of(serial));
+        let serial = self.core.transactions.branches.get(xid);
+        let owner = serial.and_then(|&serial| self.owner_of(serial));
         owner.map_or(Ok(()), |owner| {
             rights.check_owner(owner, format_args!("branch {xid}"))
         })

@@ -10,7 +10,7 @@ use toml::Value;
 
 use super::{
     Who, adl,
-    entry::{Entry, Result},
+    entry::{Entry, Result, settings},
     values::{either, list, path, plain, time_limit},
 };
 
@@ -41,26 +41,16 @@ impl Default for BrokerConfig {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct Group {
-    pub destroys_on_disconnect: bool,
-    pub is_guaranteed: bool,
-    /// `None` admits anyone who may reach the daemon.
-    pub users: Option<Vec<Who>>,
-    /// Names of types, each of which may end in `*`.
-    pub(super) publishes: Vec<String>,
-    pub(super) subscribes: Vec<String>,
-}
-
-impl Default for Group {
-    fn default() -> Self {
-        Self {
-            destroys_on_disconnect: false,
-            is_guaranteed: true,
-            users: None,
-            publishes: Vec::new(),
-            subscribes: Vec::new(),
-        }
+settings! {
+    #[derive(Clone, Debug, PartialEq)]
+    pub struct Group {
+        pub destroys_on_disconnect: bool = false,
+        pub is_guaranteed: bool = true,
+        /// `None` admits anyone who may reach the daemon.
+        pub users: Option<Vec<Who>> = None,
+        /// Names of types, each of which may end in `*`.
+        pub(super) publishes: Vec<String> = Vec::new(),
+        pub(super) subscribes: Vec<String> = Vec::new(),
     }
 }
 

@@ -8,29 +8,24 @@ use std::{
 use atmiq_proto::net::tls::Identity;
 
 use super::{
-    entry::{Entry, Result},
+    entry::{Entry, Result, settings},
     values::{path, plain},
 };
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct ConsoleConfig {
-    /// `None` leaves the console off.
-    pub address: Option<SocketAddr>,
-    pub token_file: Option<PathBuf>,
-    pub certificate: Option<PathBuf>,
-    pub key: Option<PathBuf>,
+settings! {
+    fn read(table: &Entry);
+
+    #[derive(Clone, Debug, PartialEq)]
+    pub struct ConsoleConfig {
+        /// `None` leaves the console off.
+        pub address: Option<SocketAddr> = table.get("console", address)?,
+        pub token_file: Option<PathBuf> = table.get("console_token_file", path)?,
+        pub certificate: Option<PathBuf> = table.get("console_certificate", path)?,
+        pub key: Option<PathBuf> = table.get("console_key", path)?,
+    }
 }
 
 impl ConsoleConfig {
-    pub(super) fn read(document: &Entry) -> Result<Self> {
-        Ok(Self {
-            address: document.get("console", address)?,
-            token_file: document.get("console_token_file", path)?,
-            certificate: document.get("console_certificate", path)?,
-            key: document.get("console_key", path)?,
-        })
-    }
-
     /// `None` if it speaks plain HTTP, or is off.
     pub fn identity(&self) -> Result<Option<Identity<'_>>, String> {
         match (self.certificate.as_deref(), self.key.as_deref()) {

@@ -16,6 +16,37 @@ use toml::{
 
 pub(super) type Result<T, E = FileError> = std::result::Result<T, E>;
 
+/// Declares a struct of settings with each one's value beside it, so that a setting is written once.
+/// The values become the body of `Default`, or of the function given first. There they are worked
+/// out in order, and each may use those above it.
+macro_rules! settings {
+    ($(#[$about:meta])* pub struct $name:ident {
+        $($(#[$note:meta])* $access:vis $field:ident: $type:ty = $value:expr,)*
+    }) => {
+        $(#[$about])* pub struct $name { $($(#[$note])* $access $field: $type,)* }
+
+        impl Default for $name {
+            fn default() -> Self {
+                Self { $($field: $value,)* }
+            }
+        }
+    };
+    (fn $read:ident $parameters:tt; $(#[$about:meta])* pub struct $name:ident {
+        $($(#[$note:meta])* $access:vis $field:ident: $type:ty = $value:expr,)*
+    }) => {
+        $(#[$about])* pub struct $name { $($(#[$note])* $access $field: $type,)* }
+
+        impl $name {
+            pub(in crate::config) fn $read $parameters -> Result<Self> {
+                $(let $field = $value;)*
+                Ok(Self { $($field,)* })
+            }
+        }
+    };
+}
+
+pub(super) use settings;
+
 pub(super) struct Entry<'a> {
     pub file: &'a TextFile,
     /// With dots, from the top of the file.

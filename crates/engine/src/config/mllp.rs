@@ -13,45 +13,37 @@ use atmiq_proto::model::QueuePath;
 
 use self::tls::{ListenerTls, SenderTls};
 use super::{
-    entry::{Entry, Result},
-    values::{either, list, message_size, or_none, parsed, plain, positive, span, text},
+    entry::{Entry, Result, settings},
+    values::{either, list, message_size, or_none, parsed, plain, positive, seconds, span, text},
 };
 
 /// Keeps every deadline within what a clock can hold.
 const LONGEST_TIME: Duration = Duration::from_secs(365 * 24 * 3600);
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct ListenerConfig {
-    pub address: SocketAddr,
-    /// Empty, which admits everyone, only on loopback or with client certificates.
-    pub allow: Vec<Network>,
-    pub max_frame_size: usize,
-    pub idle_timeout: Option<Duration>,
-    pub max_connections: usize,
-    /// Whether a message that asks for no ack gets one too.
-    pub always_ack: bool,
-    pub tls: Option<ListenerTls>,
+settings! {
+    fn read_keys(table: &Entry);
+
+    #[derive(Clone, Debug, PartialEq)]
+    pub struct ListenerConfig {
+        pub address: SocketAddr = address(table)?,
+        /// Empty, which admits everyone, only on loopback or with client certificates.
+        pub allow: Vec<Network> = table.get_or("allow", list(parsed), Vec::new())?,
+        pub max_frame_size: usize =
+            table.get_or("max_frame_size", message_size, 16 << 20)? as usize,
+        pub idle_timeout: Option<Duration> =
+            table.get_or("idle_timeout", or_none(time), Some(seconds(3600)))?,
+        pub max_connections: usize = table.get_or("max_connections", positive, 64)?,
+        /// Whether a message that asks for no ack gets one too.
+        pub always_ack: bool = table.get_or("always_ack", plain, false)?,
+        pub tls: Option<ListenerTls> = table.get("tls", ListenerTls::read)?,
+    }
 }
 
 impl ListenerConfig {
     /// From an address alone, or a table that has one.
     pub(super) fn read(table: &Entry) -> Result<Self> {
-        let address = if plain::<String>(table).is_ok() {
-            text(listening_address)(table)?
-        } else {
-            table.expect_table("an address such as \"127.0.0.1:2575\", or a table")?;
-            table.require("address", text(listening_address))?
-        };
-        let hour = Some(Duration::from_secs(3600));
-        let listener = Self {
-            address,
-            allow: table.get_or("allow", list(parsed), Vec::new())?,
-            max_frame_size: table.get_or("max_frame_size", message_size, 16 << 20)? as usize,
-            idle_timeout: table.get_or("idle_timeout", or_none(time), hour)?,
-            max_connections: table.get_or("max_connections", positive, 64)?,
-            always_ack: table.get_or("always_ack", plain, false)?,
-            tls: table.get("tls", ListenerTls::read)?,
-        };
+        let listener = Self::read_keys(table)?;
+        let address = listener.address;
         table.check_keys()?;
         let is_open = listener.allow.is_empty() && !table.at("tls").has("client_ca");
         if is_open && !address.ip().to_canonical().is_loopback() {
@@ -68,35 +60,29 @@ impl ListenerConfig {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct SenderConfig {
-    pub from: QueuePath,
-    /// `host:port`, looked up at each connection.
-    pub to: String,
-    pub ack_timeout: Duration,
-    /// Whether an ack counts only if it names the message.
-    pub check_ack_id: bool,
-    pub retry_wait: Duration,
-    pub max_retry_wait: Duration,
-    /// Where a rejected message goes. With `None` it holds up the queue.
-    pub park_to: Option<QueuePath>,
-    pub tls: Option<SenderTls>,
+settings! {
+    fn read_keys(table: &Entry);
+
+    #[derive(Clone, Debug, PartialEq)]
+    pub struct SenderConfig {
+        pub from: QueuePath = table.require("from", parsed)?,
+        /// `host:port`, looked up at each connection.
+        pub to: String = table.require("to", text(host_and_port))?,
+        pub ack_timeout: Duration = table.get_or("ack_timeout", time, seconds(30))?,
+        /// Whether an ack counts only if it names the message.
+        pub check_ack_id: bool = table.get_or("check_ack_id", plain, true)?,
+        pub retry_wait: Duration = table.get_or("retry_wait", time, seconds(1))?,
+        pub max_retry_wait: Duration = table.get_or("max_retry_wait", time, seconds(60))?,
+        /// Where a rejected message goes. With `None` it holds up the queue.
+        pub park_to: Option<QueuePath> = table.get("park_to", parsed)?,
+        pub tls: Option<SenderTls> = table.get("tls", SenderTls::read)?,
+    }
 }
 
 impl SenderConfig {
     pub(super) fn read(table: &Entry) -> Result<Self> {
         table.expect_table("a table such as [mllp_sender.lab]")?;
-        let seconds = Duration::from_secs;
-        let mut sender = Self {
-            from: table.require("from", parsed)?,
-            to: table.require("to", text(host_and_port))?,
-            ack_timeout: table.get_or("ack_timeout", time, seconds(30))?,
-            check_ack_id: table.get_or("check_ack_id", plain, true)?,
-            retry_wait: table.get_or("retry_wait", time, seconds(1))?,
-            max_retry_wait: table.get_or("max_retry_wait", time, seconds(60))?,
-            park_to: table.get("park_to", parsed)?,
-            tls: table.get("tls", SenderTls::read)?,
-        };
+        let mut sender = Self::read_keys(table)?;
         let refuse = |problem| Err(table.mistake(problem));
         let holds = table.get("on_reject", either(&["hold", "park"]))?;
         match (holds, &sender.park_to) {
@@ -159,6 +145,14 @@ impl FromStr for Network {
     }
 }
 
+fn address(table: &Entry) -> Result<SocketAddr> {
+    if plain::<String>(table).is_ok() {
+        return text(listening_address)(table);
+    }
+    table.expect_table("an address such as \"127.0.0.1:2575\", or a table")?;
+    table.require("address", text(listening_address))
+}
+
 fn listening_address(text: &str) -> Result<SocketAddr, String> {
     let address = match text.trim().strip_prefix("localhost:") {
         Some(port) => (port.parse().ok()).map(|port| (Ipv4Addr::LOCALHOST, port).into()),
@@ -172,12 +166,9 @@ fn listening_address(text: &str) -> Result<SocketAddr, String> {
 fn host_and_port(text: &str) -> Result<String, String> {
     let to = text.trim();
     let (host, port) = to.rsplit_once(':').unwrap_or_default();
-    match !host.is_empty() && !host.contains(['/', ' ']) && port.parse::<NonZeroU16>().is_ok() {
-        true => Ok(to.to_owned()),
-        false => Err(format!(
-            "{to:?} is not a host and port, such as \"lab.example:2575\""
-        )),
-    }
+    let is_host = !host.is_empty() && !host.contains(['/', ' ']);
+    let checked = (is_host && port.parse::<NonZeroU16>().is_ok()).then(|| to.to_owned());
+    checked.ok_or_else(|| format!("{to:?} is not a host and port, such as \"lab.example:2575\""))
 }
 
 fn time(entry: &Entry) -> Result<Duration> {

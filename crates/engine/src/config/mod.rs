@@ -48,9 +48,9 @@ pub use self::{
     values::{format_duration, parse_duration},
 };
 use self::{
-    entry::{Entry, Result, read_file},
+    entry::{Entry, Result, read_file, settings},
     node::NodeConfig,
-    values::{message_size, path, positive, size, span, word},
+    values::{message_size, path, positive, seconds, size, span, word},
 };
 
 const DEFAULT_SPACE: &str = "QSPACE";
@@ -63,35 +63,45 @@ pub enum LogFormat {
     Json,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct Config {
-    pub data: Option<PathBuf>,
-    pub store: Option<StoreUrl>,
-    pub log_format: LogFormat,
-    pub console: ConsoleConfig,
-    pub max_clients: usize,
-    pub max_message_size: u64,
-    pub max_transaction_size: u64,
-    /// How long a suspended transaction outlives the client that suspended it.
-    pub handover_timeout: Duration,
-    /// How long another coordinator's branch may go unworked and unprepared.
-    pub idle_branch_timeout: Duration,
-    /// The longest that a resolver goes without looking for branches in doubt.
-    pub recovery_interval: Duration,
-    /// How long forwarding waits for a server that has gone, before its absence counts as a try.
-    pub server_grace: Duration,
-    pub spaces: BTreeMap<Name, SpaceConfig>,
-    pub resources: Vec<Resource>,
-    pub nodes: Vec<NodeConfig>,
-    pub topics: BTreeMap<Name, TopicConfig>,
-    /// The settings of `@`, for topics that are not listed.
-    pub default_topic: TopicConfig,
-    pub subscriptions: BTreeMap<Name, Feed>,
-    pub broker: BrokerConfig,
-    pub access: Rules,
-    pub network: Option<NetworkConfig>,
-    pub sequencers: BTreeMap<Name, SequencerConfig>,
-    pub mllp_senders: BTreeMap<Name, SenderConfig>,
+settings! {
+    fn read(table: &Entry);
+
+    #[derive(Clone, Debug, PartialEq)]
+    pub struct Config {
+        /// The settings of `@`, for topics that are not listed.
+        pub default_topic: TopicConfig = topic::read_default(table)?,
+        pub topics: BTreeMap<Name, TopicConfig> =
+            table.named("topic", |_, table| topic::read(&default_topic, table))?,
+        pub data: Option<PathBuf> = table.get("data", path)?,
+        pub store: Option<StoreUrl> = table.get("store", |url| read_store(url, table.has("data")))?,
+        pub log_format: LogFormat = table.get_or("log_format", word, LogFormat::Text)?,
+        pub console: ConsoleConfig = ConsoleConfig::read(table)?,
+        pub max_clients: usize = table.get_or("max_clients", positive, 10_000)?,
+        pub max_message_size: u64 = table.get_or("max_message_size", message_size, 64 << 20)?,
+        pub max_transaction_size: u64 = table.get_or("max_transaction_size", size, 1 << 30)?,
+        /// How long a suspended transaction outlives the client that suspended it.
+        pub handover_timeout: Duration = table.get_or("handover_timeout", span, seconds(5))?,
+        /// How long another coordinator's branch may go unworked and unprepared.
+        pub idle_branch_timeout: Duration =
+            table.get_or("idle_branch_timeout", span, seconds(180))?,
+        /// The longest that a resolver goes without looking for branches in doubt.
+        pub recovery_interval: Duration = table.get_or("recovery_interval", span, seconds(30))?,
+        /// How long forwarding waits for a server that has gone, before its absence counts as a try.
+        pub server_grace: Duration = table.get_or("server_grace", span, seconds(5))?,
+        pub spaces: BTreeMap<Name, SpaceConfig> = read_spaces(&table.ask("space"))?,
+        pub resources: Vec<Resource> =
+            table.named("resource", resource::read)?.into_values().collect(),
+        pub nodes: Vec<NodeConfig> = table.named("node", NodeConfig::read)?.into_values().collect(),
+        pub subscriptions: BTreeMap<Name, Feed> =
+            table.named("subscription", |_, table| topic::read_feed(table))?,
+        pub broker: BrokerConfig = table.ask("broker").read(BrokerConfig::read)?,
+        pub access: Rules = table.get_or("allow", Rules::read, Rules::default())?,
+        pub network: Option<NetworkConfig> = table.get("network", NetworkConfig::read)?,
+        pub sequencers: BTreeMap<Name, SequencerConfig> =
+            table.named("sequencer", SequencerConfig::read)?,
+        pub mllp_senders: BTreeMap<Name, SenderConfig> =
+            table.named("mllp_sender", |_, table| SenderConfig::read(table))?,
+    }
 }
 
 impl Config {
@@ -104,6 +114,7 @@ impl Config {
         read_file(file.unwrap_or(&TextFile::default()), |table| {
             let mut config = Self::read(table)?;
             table.check_keys()?;
+            config.topics.remove(DEFAULT_QUEUE);
             for name in extra_spaces {
                 config.spaces.entry(name.clone()).or_default();
             }
@@ -113,35 +124,6 @@ impl Config {
             }
             sequencer::define_queues(&mut config, table)?;
             node::check(&config, table).map(|()| config)
-        })
-    }
-
-    fn read(table: &Entry) -> Result<Self> {
-        let time = |key, seconds| table.get_or(key, span, Duration::from_secs(seconds));
-        let (default_topic, topics) = topic::read_all(&table.ask("topic"))?;
-        Ok(Self {
-            data: table.get("data", path)?,
-            store: table.get("store", |url| read_store(url, table.has("data")))?,
-            log_format: table.get_or("log_format", word, LogFormat::Text)?,
-            console: ConsoleConfig::read(table)?,
-            max_clients: table.get_or("max_clients", positive, 10_000)?,
-            max_message_size: table.get_or("max_message_size", message_size, 64 << 20)?,
-            max_transaction_size: table.get_or("max_transaction_size", size, 1 << 30)?,
-            handover_timeout: time("handover_timeout", 5)?,
-            idle_branch_timeout: time("idle_branch_timeout", 180)?,
-            recovery_interval: time("recovery_interval", 30)?,
-            server_grace: time("server_grace", 5)?,
-            spaces: read_spaces(&table.ask("space"))?,
-            resources: Vec::from_iter(table.named("resource", resource::read)?.into_values()),
-            nodes: Vec::from_iter(table.named("node", NodeConfig::read)?.into_values()),
-            topics,
-            default_topic,
-            subscriptions: table.named("subscription", |_, table| topic::read_feed(table))?,
-            broker: table.ask("broker").read(BrokerConfig::read)?,
-            access: table.get_or("allow", Rules::read, Rules::default())?,
-            network: table.get("network", NetworkConfig::read)?,
-            sequencers: table.named("sequencer", SequencerConfig::read)?,
-            mllp_senders: table.named("mllp_sender", |_, table| SenderConfig::read(table))?,
         })
     }
 
@@ -181,9 +163,7 @@ impl Config {
             ("mllp", !self.listeners().eq(new.listeners())),
             ("mllp_sender", self.mllp_senders != new.mllp_senders),
         ];
-        changes
-            .into_iter()
-            .find_map(|(key, has_changed)| has_changed.then_some(key))
+        (changes.into_iter()).find_map(|(key, has_changed)| has_changed.then_some(key))
     }
 }
 

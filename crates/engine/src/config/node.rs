@@ -11,19 +11,13 @@ use super::{
     values::{absolute, environment, list, plain, text},
 };
 
-#[derive(Clone, PartialEq)]
+#[derive(Clone, PartialEq, derive_more::Debug)]
 pub struct NodeConfig {
     /// What clients are told.
     pub route: Node,
-    /// Variables for its resolver, such as its credentials.
+    /// Variables for its resolver, such as its credentials. They may hold a password.
+    #[debug(skip)]
     environment: BTreeMap<String, String>,
-}
-
-/// Leaves out the variables, which may hold a password.
-impl std::fmt::Debug for NodeConfig {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.route.fmt(f)
-    }
 }
 
 impl NodeConfig {

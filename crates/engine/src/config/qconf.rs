@@ -22,12 +22,8 @@ const FILLER: &str = "-";
 
 type Queues = BTreeMap<Name, QueueConfig>;
 
-struct Definition<'a> {
-    line: &'a Line,
-    name: Name,
-    /// `key=value,...`, without blanks.
-    settings: String,
-}
+/// A queue's line, its name, and `key=value,...` without blanks.
+type Definition<'a> = (&'a Line, Name, String);
 
 /// Gives every queue that a file or a folder of them defines, `@` among them. `base` is what `@`
 /// starts from.
@@ -53,12 +49,7 @@ fn define(definitions: Vec<Definition>, base: &QueueConfig) -> Result<Queues, Fi
         ..base.clone()
     };
     let mut queues = Queues::new();
-    for Definition {
-        line,
-        name,
-        settings,
-    } in definitions
-    {
+    for (line, name, settings) in definitions {
         let earlier = queues.get(&name).or(queues.get(DEFAULT_QUEUE));
         let mut queue = earlier.unwrap_or(&base).clone();
         let settings = settings.split(',').filter(|setting| !setting.is_empty());
@@ -105,7 +96,7 @@ fn definitions<'a>(
     let mut all = lines.into_iter().map(read).collect::<Result<Vec<_>, _>>()?;
     if ini.plain_lines().is_none() {
         // The keys of an ini file have no order, so `@` counts first.
-        all.sort_by_key(|definition| definition.name.as_str() != DEFAULT_QUEUE);
+        all.sort_by_key(|(_, name, _)| name.as_str() != DEFAULT_QUEUE);
     }
     Ok(all)
 }
@@ -128,19 +119,15 @@ fn definition<'a>(
         let problem = format!("write a queue as NAME{separator}key=value,...");
         return Err(line.error(None, problem));
     }
-    Ok(Definition {
-        line,
-        name: (name.parse()).map_err(|error| line.error(None, format!("{error}")))?,
-        settings: settings.to_owned(),
-    })
+    let name = name
+        .parse()
+        .map_err(|error| line.error(None, format!("{error}")))?;
+    Ok((line, name, settings.to_owned()))
 }
 
 fn apply(queue: &mut QueueConfig, key: &str, value: &str) -> Result<(), String> {
-    let count = || {
-        value
-            .parse::<u32>()
-            .map_err(|_| format!("{value:?} is not a number from 0 up"))
-    };
+    let unlike = |_| format!("{value:?} is not a number from 0 up");
+    let count = || value.parse::<u32>().map_err(unlike);
     let seconds = || count().map(|seconds| Duration::from_secs(seconds.into()));
     let not_one_of = |words: &str| Err(format!("{value:?} is not {words}"));
     match (key, value.to_lowercase().as_str()) {

@@ -7,37 +7,41 @@ use std::time::Duration;
 use atmiq_proto::model::{Durability, Name, Timestamp};
 use serde::Deserialize;
 
+use super::entry::settings;
+
 pub use self::settings::{Settings, setting_to_json};
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct QueueConfig {
-    pub mode: Mode,
-    pub order: Order,
-    pub limits: Limits,
-    pub durability: Durability,
-    pub expire_after: Option<Duration>,
-    pub automation: Automation,
-    pub target: Target,
-    /// Deliveries of one message, in all.
-    pub tries: u32,
-    pub first_wait: Duration,
-    pub retry_wait: Duration,
-    pub max_retry_wait: Option<Duration>,
-    pub forward_timeout: Option<Duration>,
-    pub workers: u32,
-    pub ordering: Ordering,
-    /// Whether the failure queue gets the request even if the service replied.
-    pub failure_gets_request: bool,
-    pub error_queue: Option<Name>,
-    pub max_rollbacks: Option<u32>,
-    /// Whether a service with no server holds its queue up, rather than failing each message.
-    pub waits_for_server: bool,
-    /// Whether `tries` and the waits hold for readers too, and not only for forwards.
-    pub paces_readers: bool,
-    /// If so, a failed forward goes to `error_queue` even if that leads round in a ring.
-    pub is_from_qconf: bool,
-    pub high_depth: Option<u64>,
-    pub low_depth: Option<u64>,
+settings! {
+    #[derive(Clone, Debug, PartialEq)]
+    pub struct QueueConfig {
+        pub mode: Mode = Mode::Fifo,
+        pub order: Order = Order::Priority,
+        pub limits: Limits = Limits::default(),
+        pub durability: Durability = Durability::Persistent,
+        pub expire_after: Option<Duration> = None,
+        pub automation: Automation = Automation::Manual,
+        pub target: Target = Target::None,
+        /// Deliveries of one message, in all.
+        pub tries: u32 = 1,
+        pub first_wait: Duration = Duration::ZERO,
+        pub retry_wait: Duration = Duration::ZERO,
+        pub max_retry_wait: Option<Duration> = None,
+        pub forward_timeout: Option<Duration> = Some(Self::DEFAULT_FORWARD_TIMEOUT),
+        pub workers: u32 = 1,
+        pub ordering: Ordering = Ordering::None,
+        /// Whether the failure queue gets the request even if the service replied.
+        pub failure_gets_request: bool = false,
+        pub error_queue: Option<Name> = None,
+        pub max_rollbacks: Option<u32> = None,
+        /// Whether a service with no server holds its queue up, rather than failing each message.
+        pub waits_for_server: bool = true,
+        /// Whether `tries` and the waits hold for readers too, and not only for forwards.
+        pub paces_readers: bool = true,
+        /// If so, a failed forward goes to `error_queue` even if that leads round in a ring.
+        pub is_from_qconf: bool = false,
+        pub high_depth: Option<u64> = None,
+        pub low_depth: Option<u64> = None,
+    }
 }
 
 impl QueueConfig {
@@ -61,10 +65,8 @@ impl QueueConfig {
 
     /// The end of a message that its sender gave none.
     pub fn default_expiry(&self, due: Option<Timestamp>, now: Timestamp) -> Option<Timestamp> {
-        Some(
-            due.map_or(now, |due| due.max(now))
-                .after(self.expire_after?),
-        )
+        let start = due.map_or(now, |due| due.max(now));
+        Some(start.after(self.expire_after?))
     }
 
     /// At how many rolled-back dequeues a message goes to the error queue.
@@ -87,35 +89,6 @@ impl QueueConfig {
     pub fn wait_after(&self, failures: u32) -> Duration {
         let wait = self.retry_wait.saturating_mul(failures);
         self.max_retry_wait.map_or(wait, |most| wait.min(most))
-    }
-}
-
-impl Default for QueueConfig {
-    fn default() -> Self {
-        Self {
-            mode: Mode::Fifo,
-            order: Order::Priority,
-            limits: Limits::default(),
-            durability: Durability::Persistent,
-            expire_after: None,
-            automation: Automation::Manual,
-            target: Target::None,
-            tries: 1,
-            first_wait: Duration::ZERO,
-            retry_wait: Duration::ZERO,
-            max_retry_wait: None,
-            forward_timeout: Some(Self::DEFAULT_FORWARD_TIMEOUT),
-            workers: 1,
-            ordering: Ordering::None,
-            failure_gets_request: false,
-            error_queue: None,
-            max_rollbacks: None,
-            waits_for_server: true,
-            paces_readers: true,
-            is_from_qconf: false,
-            high_depth: None,
-            low_depth: None,
-        }
     }
 }
 

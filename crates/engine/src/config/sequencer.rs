@@ -4,16 +4,17 @@ mod table;
 #[cfg(test)]
 mod tests;
 
-use std::{collections::BTreeSet, time::Duration};
+use std::collections::BTreeSet;
 
 use atmiq_proto::{
     format::{hl7::FieldPath, record::KeyFields},
-    model::{self, ErrorKind, FirstNumber, Name, QueuePath, Space},
+    model::{self, ErrorKind, Name, QueuePath, Space},
 };
 use serde::Deserialize;
 
+pub use self::table::SequencerConfig;
 use super::{
-    Config, ListenerConfig, Order, QueueConfig,
+    Config, Order, QueueConfig,
     entry::{Entry, Result},
     space::DEFAULT_MAX_MESSAGES,
 };
@@ -40,33 +41,26 @@ pub fn check_is_open_to_clients(space: &Name, queue: &Name) -> model::Result<()>
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct SequencerConfig {
-    pub mllp: Option<ListenerConfig>,
-    pub fields: Fields,
-    pub check_duplicates: bool,
-    /// Whether a message that repeats a control id or number is a duplicate only if the rest
-    /// is the same too.
-    pub compares_content: bool,
-    pub first_sequence: FirstNumber,
-    pub cycle: Option<Cycle>,
-    pub large_gap: u64,
-    pub wait: Duration,
-    pub on_gap: OnGap,
-    pub resend_window: Duration,
-    pub pass_through: Vec<String>,
-    pub rewrite: Option<Rewrite>,
-    pub resend_skips_checks: bool,
-    pub max_streams: usize,
-    pub max_held: usize,
-    pub max_remembered: usize,
-    pub intake: QueuePath,
-    pub held: QueuePath,
-    pub errors: QueuePath,
-    pub to: Vec<QueuePath>,
-    pub duplicates: Siding,
-    pub out_of_sequence: Siding,
-    pub notices_to: Option<QueuePath>,
+/// How messages move between queues unasked, for those who must follow them.
+impl Config {
+    /// Where a request for this sequencer puts its message.
+    pub(crate) fn intake_of(&self, name: &Name) -> model::Result<&QueuePath> {
+        let unknown = || ErrorKind::UnknownQueue.because(format!("no sequencer {name}"));
+        Ok(&self.sequencers.get(name).ok_or_else(unknown)?.intake)
+    }
+
+    /// The queues that a message may be carried to from this one.
+    pub(crate) fn carried_to(
+        &self,
+        space: &Name,
+        queue: &Name,
+    ) -> impl Iterator<Item = &QueuePath> {
+        let found = (self.sequencers.get(queue)).filter(|_| space.as_str() == SEQUENCER_SPACE);
+        found.into_iter().flat_map(|it| {
+            let others = [&it.duplicates.queue, &it.out_of_sequence.queue, &it.errors];
+            it.to.iter().chain(others)
+        })
+    }
 }
 
 /// Where in a message the sequencer looks.

@@ -6,7 +6,7 @@ use atmiq_proto::model::Name;
 
 use super::{
     Automation, DEFAULT_QUEUE, Limits, QueueConfig,
-    entry::{Entry, Result},
+    entry::{Entry, Result, settings},
     qconf,
     values::{parsed, path, plain, positive, size},
 };
@@ -23,38 +23,21 @@ pub fn space_name(text: &str) -> Result<Name, String> {
     text.parse().map_err(|error| format!("{error}"))
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct SpaceConfig {
-    pub nodeid: i16,
-    /// `None` lets the daemon choose one and keep it in the store.
-    pub srvid: Option<i16>,
-    pub limits: Limits,
-    pub max_volatile_bytes: u64,
-    pub max_queues: usize,
-    /// Whether a queue that is not listed is made on first use.
-    pub auto_create: bool,
-    /// The settings of `@`, for queues that are not listed.
-    pub default_queue: QueueConfig,
-    pub queues: BTreeMap<Name, QueueConfig>,
-    pub error_queue: Name,
-}
-
-impl Default for SpaceConfig {
-    fn default() -> Self {
-        Self {
-            nodeid: 1,
-            srvid: None,
-            limits: Limits {
-                max_messages: Some(DEFAULT_MAX_MESSAGES),
-                max_bytes: None,
-            },
-            max_volatile_bytes: 256 << 20,
-            max_queues: 100_000,
-            auto_create: true,
-            default_queue: QueueConfig::default(),
-            queues: BTreeMap::new(),
-            error_queue: DEFAULT_ERROR_QUEUE.parse().expect("a valid name"),
-        }
+settings! {
+    #[derive(Clone, Debug, PartialEq)]
+    pub struct SpaceConfig {
+        pub nodeid: i16 = 1,
+        /// `None` lets the daemon choose one and keep it in the store.
+        pub srvid: Option<i16> = None,
+        pub limits: Limits = Limits { max_messages: Some(DEFAULT_MAX_MESSAGES), max_bytes: None },
+        pub max_volatile_bytes: u64 = 256 << 20,
+        pub max_queues: usize = 100_000,
+        /// Whether a queue that is not listed is made on first use.
+        pub auto_create: bool = true,
+        /// The settings of `@`, for queues that are not listed.
+        pub default_queue: QueueConfig = QueueConfig::default(),
+        pub queues: BTreeMap<Name, QueueConfig> = BTreeMap::new(),
+        pub error_queue: Name = DEFAULT_ERROR_QUEUE.parse().expect("a valid name"),
     }
 }
 

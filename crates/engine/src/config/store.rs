@@ -18,18 +18,19 @@ use std::{
 use nix::unistd::{Uid, User};
 use tokio_postgres::config::{ChannelBinding, Config, SslNegotiation};
 
-pub use self::tls::{SslMode, StoreTls};
 use self::{
     options::{Environment, Options},
     tls::OptionalFile,
 };
 use super::parse_duration;
 
+pub use self::tls::{SslMode, StoreTls};
 const DEFAULT_PORT: u16 = 5432;
 /// Where Debian's and Red Hat's servers have their sockets.
 const DEFAULT_HOST: &str = "/var/run/postgresql";
 
-#[derive(Clone, PartialEq)]
+#[derive(Clone, PartialEq, derive_more::Debug)]
+#[debug("{self}")]
 pub struct StoreUrl {
     /// Everything but the hosts, which are tried side by side.
     pub connection: Config,
@@ -271,11 +272,5 @@ impl fmt::Display for StoreUrl {
         let database = self.connection.get_dbname().unwrap_or_default();
         let (hosts, schema) = (hosts.join(","), &self.schema);
         write!(f, "postgres://{hosts}/{database}?schema={schema}")
-    }
-}
-
-impl fmt::Debug for StoreUrl {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self, f)
     }
 }

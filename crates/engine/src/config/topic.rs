@@ -1,10 +1,10 @@
 //! `[topic.NAME]` and `[subscription.NAME]`.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::time::Duration;
 
 use atmiq_proto::{
     format::record::{Condition, KeyFields, TopicPattern},
-    model::{Feed, FeedTarget, Filter, Name, Topics},
+    model::{Feed, FeedTarget, Filter, Topics},
 };
 
 use super::{
@@ -24,20 +24,14 @@ pub struct TopicConfig {
     pub expire_after: Option<Duration>,
 }
 
-/// Gives the settings of `@`, and those of each topic that is listed.
-pub(super) fn read_all(tables: &Entry) -> Result<(TopicConfig, BTreeMap<Name, TopicConfig>)> {
-    let mut tables = tables.entries(str::parse::<Name>)?;
-    let (mut default, mut topics) = (TopicConfig::default(), BTreeMap::new());
-    if let Some(table) = tables.remove(DEFAULT_QUEUE) {
-        default = table.read(|table| read(default, table))?;
-    }
-    for (name, table) in tables {
-        topics.insert(name, table.read(|table| read(default.clone(), table))?);
-    }
-    Ok((default, topics))
+/// The settings of `@`.
+pub(super) fn read_default(document: &Entry) -> Result<TopicConfig> {
+    let (topics, plain) = (document.at("topic"), TopicConfig::default());
+    topics.get_or(DEFAULT_QUEUE, |table| read(&plain, table), plain.clone())
 }
 
-fn read(mut topic: TopicConfig, table: &Entry) -> Result<TopicConfig> {
+pub(super) fn read(default: &TopicConfig, table: &Entry) -> Result<TopicConfig> {
+    let mut topic = default.clone();
     table.expect_table("a table such as [topic.orders]")?;
     topic.is_configured = true;
     if let Some(paths) = table.get("key", plain::<Vec<String>>)? {

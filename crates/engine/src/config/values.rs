@@ -110,6 +110,10 @@ pub(super) fn message_size(entry: &Entry) -> Result<u64> {
     }
 }
 
+pub(super) const fn seconds(count: u64) -> Duration {
+    Duration::from_secs(count)
+}
+
 /// A length of time: seconds, or text such as `"1h 30m"`.
 pub(super) fn span(entry: &Entry) -> Result<Duration> {
     const SPAN: &str = "a length of time, such as 30 or \"5m\"";

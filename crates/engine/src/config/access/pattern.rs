@@ -1,14 +1,13 @@
 //! The patterns of a rule: for clients, and for the names of what they use.
 
-use std::fmt;
-
 use atmiq_proto::model::{Account, Name, Principal};
+use derive_more::Display;
 use nix::unistd::{Group, User};
 use wildmatch::WildMatchPattern;
 
 /// Text in which each `*` stands for any run of characters. No name has the NUL that stands
 /// for one character, so a `?` is only itself.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Display, PartialEq)]
 pub struct Glob(WildMatchPattern<'*', '\0'>);
 
 impl Glob {
@@ -22,30 +21,16 @@ impl Glob {
     }
 }
 
-impl fmt::Display for Glob {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
-    }
-}
-
 /// What a permission is needed on.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Display)]
 pub enum Object<'a> {
     /// By its space and its name.
+    #[display("{_0}/{_1}")]
     Queue(&'a Name, &'a Name),
     /// A topic, an event type, a service or a resource.
     Named(&'a str),
+    #[display("\"*\", the whole daemon")]
     Daemon,
-}
-
-impl fmt::Display for Object<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Queue(space, queue) => write!(f, "{space}/{queue}"),
-            Self::Named(name) => f.write_str(name),
-            Self::Daemon => f.write_str("\"*\", the whole daemon"),
-        }
-    }
 }
 
 #[derive(Debug, PartialEq)]

@@ -1,6 +1,6 @@
 //! The file of network users: on each line a name, a colon and an Argon2 hash.
 
-use std::{collections::BTreeMap, fmt};
+use std::collections::BTreeMap;
 
 use argon2::{
     Algorithm, Argon2, Params,
@@ -11,7 +11,8 @@ use atmiq_proto::{
     model::Name,
 };
 
-#[derive(Clone, Default, PartialEq)]
+#[derive(Clone, Default, PartialEq, derive_more::Debug)]
+#[debug("{:?}", _0.keys())]
 pub struct Passwords(BTreeMap<Name, String>);
 
 impl Passwords {
@@ -65,12 +66,6 @@ impl Passwords {
         let hash = hash.and_then(|hash| PasswordHash::new(hash).ok());
         hash.is_some_and(|hash| Argon2::default().verify_password(password, &hash).is_ok())
             && self.knows(user)
-    }
-}
-
-impl fmt::Debug for Passwords {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_list().entries(self.0.keys()).finish()
     }
 }
 

@@ -10,13 +10,12 @@ use serde::Deserialize;
 use toml::Value;
 
 use super::{
-    Cycle, Field, Fields, Form, HELD, LARGEST_NUMBER, OnGap, Rewrite, SEQUENCER_SPACE,
-    SequencerConfig, Siding,
+    Cycle, Field, Fields, Form, HELD, LARGEST_NUMBER, OnGap, Rewrite, SEQUENCER_SPACE, Siding,
 };
 use crate::config::{
     ListenerConfig,
-    entry::{Entry, Result},
-    values::{either, is_word, parsed, plain, positive, several, span, word},
+    entry::{Entry, Result, settings},
+    values::{either, is_word, parsed, plain, positive, seconds, several, span, word},
 };
 
 const PASS_THROUGH: [&str; 5] = ["QBP_Q21", "QBP_Q22", "RSP_K21", "RSP_K22", "ACK"];
@@ -40,6 +39,42 @@ enum Rewritten {
     None,
 }
 
+settings! {
+    fn read_keys(name: &Name, table: &Entry);
+
+    #[derive(Clone, Debug, PartialEq)]
+    pub struct SequencerConfig {
+        pub first_sequence: FirstNumber =
+            table.get_or("first_sequence", first, FirstNumber::Exactly(1))?,
+        pub mllp: Option<ListenerConfig> = table.get("mllp", ListenerConfig::read)?,
+        pub intake: QueuePath = own(name, ""),
+        pub held: QueuePath = own(name, HELD),
+        pub errors: QueuePath = own(name, ".errors"),
+        pub to: Vec<QueuePath> = table.get_or("to", targets, vec![own(name, ".out")])?,
+        pub duplicates: Siding = siding(name, table, "duplicates")?,
+        pub out_of_sequence: Siding = siding(name, table, "out_of_sequence")?,
+        pub notices_to: Option<QueuePath> = table.get("notices_to", parsed)?,
+        pub check_duplicates: bool = table.get_or("check_duplicates", plain, true)?,
+        /// Whether a message that repeats a control id or number is a duplicate only if the rest
+        /// is the same too.
+        pub compares_content: bool =
+            table.get_or("duplicates_by", either(&["content", "id"]), true)?,
+        pub cycle: Option<Cycle> = table.get("last_sequence", |last| cycle(first_sequence, last))?,
+        pub large_gap: u64 = table.get_or("large_gap", plain, 100)?,
+        pub wait: Duration = table.get_or("wait", span, seconds(60))?,
+        pub on_gap: OnGap = table.get_or("on_gap", word, OnGap::Release)?,
+        pub resend_window: Duration = table.get_or("resend_window", span, seconds(300))?,
+        pub pass_through: Vec<String> =
+            table.get_or("pass_through", message_types, PASS_THROUGH.map(String::from).into())?,
+        pub resend_skips_checks: bool = table.get_or("resend_skips_checks", plain, true)?,
+        pub max_streams: usize = table.get_or("max_streams", positive, 10_000)?,
+        pub max_held: usize = table.get_or("max_held", positive, 10_000)?,
+        pub max_remembered: usize = table.get_or("max_remembered", positive, 1_000_000)?,
+        pub rewrite: Option<Rewrite> = rewrite(table)?,
+        pub fields: Fields = fields(table)?,
+    }
+}
+
 impl SequencerConfig {
     pub(in crate::config) fn read(name: &Name, table: &Entry) -> Result<Self> {
         table.expect_table("a table such as [sequencer.adt]")?;
@@ -47,44 +82,21 @@ impl SequencerConfig {
             let problem = format!("a sequencer's name has at most {MAX_NAME_LEN} bytes and no dot");
             return Err(table.mistake(problem));
         }
-        let own = |ending: &str| -> QueuePath {
-            let path = format!("{SEQUENCER_SPACE}/{name}{ending}");
-            path.parse().expect("the name leaves room")
-        };
-        let siding = |kind: &str| -> Result<Siding> {
-            Ok(Siding {
-                queue: table.get_or(&format!("{kind}_to"), parsed, own(&format!(".{kind}")))?,
-                form: table.get_or(&format!("{kind}_as"), word, Form::Message)?,
-            })
-        };
-        let first_sequence = table.get_or("first_sequence", first, FirstNumber::Exactly(1))?;
-        let usual_types = PASS_THROUGH.map(str::to_owned).into();
-        Ok(Self {
-            mllp: table.get("mllp", ListenerConfig::read)?,
-            intake: own(""),
-            held: own(HELD),
-            errors: own(".errors"),
-            to: table.get_or("to", targets, vec![own(".out")])?,
-            duplicates: siding("duplicates")?,
-            out_of_sequence: siding("out_of_sequence")?,
-            notices_to: table.get("notices_to", parsed)?,
-            check_duplicates: table.get_or("check_duplicates", plain, true)?,
-            compares_content: table.get_or("duplicates_by", either(&["content", "id"]), true)?,
-            first_sequence,
-            cycle: table.get("last_sequence", |last| cycle(first_sequence, last))?,
-            large_gap: table.get_or("large_gap", plain, 100)?,
-            wait: table.get_or("wait", span, Duration::from_secs(60))?,
-            on_gap: table.get_or("on_gap", word, OnGap::Release)?,
-            resend_window: table.get_or("resend_window", span, Duration::from_secs(300))?,
-            pass_through: table.get_or("pass_through", message_types, usual_types)?,
-            resend_skips_checks: table.get_or("resend_skips_checks", plain, true)?,
-            max_streams: table.get_or("max_streams", positive, 10_000)?,
-            max_held: table.get_or("max_held", positive, 10_000)?,
-            max_remembered: table.get_or("max_remembered", positive, 1_000_000)?,
-            rewrite: rewrite(table)?,
-            fields: fields(table)?,
-        })
+        Self::read_keys(name, table)
     }
+}
+
+fn own(name: &Name, ending: &str) -> QueuePath {
+    let path = format!("{SEQUENCER_SPACE}/{name}{ending}");
+    path.parse().expect("the name leaves room")
+}
+
+fn siding(name: &Name, table: &Entry, kind: &str) -> Result<Siding> {
+    let usual = own(name, &format!(".{kind}"));
+    Ok(Siding {
+        queue: table.get_or(&format!("{kind}_to"), parsed, usual)?,
+        form: table.get_or(&format!("{kind}_as"), word, Form::Message)?,
+    })
 }
 
 fn targets(entry: &Entry) -> Result<Vec<QueuePath>> {

@@ -1,6 +1,6 @@
 use std::path::Path;
 
-use atmiq_proto::format::text::TextFile;
+use atmiq_proto::{format::text::TextFile, model::FirstNumber};
 
 use super::*;
 

@@ -465,8 +465,8 @@ int atmiq_stream_cancel(struct atmiq_stream *stream,
                         uint32_t acks,
                         uint64_t *command);
 
-/* Publishes one message. It belongs to this thread's XA branch or transaction; with neither, it
- * is on disk when the call returns. A stream is much faster for many. */
+/* Publishes one message. It belongs to this thread's XA branch or transaction; with neither,
+ * it is on disk when the call returns. A stream is much faster for many. */
 int atmiq_publish(const struct atmiq_publication *publication, unsigned int flags);
 
 /* Queues a publish, to be sent with others. Acks: received, processed, persisted.

@@ -71,11 +71,7 @@ pub(super) fn with_context<T, E: From<Error>>(
 }
 
 pub(super) fn is_in_transaction() -> Result<bool, Error> {
-    with_slot(|slot| {
-        Ok(slot
-            .as_ref()
-            .is_some_and(|context| context.client.in_transaction()))
-    })
+    with_slot(|slot| Ok(slot.as_ref().is_some_and(|it| it.client.in_transaction())))
 }
 
 pub(super) fn on_thread_exit() -> Result<(), Error> {

@@ -28,9 +28,8 @@ impl<T> Slot<T> {
         struct Borrowed<'a, T>(&'a Slot<T>, Option<Box<T>>);
         impl<T> Drop for Borrowed<'_, T> {
             fn drop(&mut self) {
-                self.0
-                    .value
-                    .set(self.1.take().map(|value| Box::leak(value).into()));
+                let value = self.1.take().map(|value| Box::leak(value).into());
+                self.0.value.set(value);
                 self.0.is_in_use.set(false);
             }
         }
@@ -42,10 +41,7 @@ impl<T> Slot<T> {
             watch_exit();
         }
         // SAFETY: the pointer came from `Box::leak` above, and taking it leaves no other copy.
-        let value = self
-            .value
-            .take()
-            .map(|raw| unsafe { Box::from_raw(raw.as_ptr()) });
+        let value = (self.value.take()).map(|raw| unsafe { Box::from_raw(raw.as_ptr()) });
         action(&mut Borrowed(self, value).1)
     }
 }

@@ -1,54 +1,7 @@
-//! The headers of the webMethods Broker client API.
+//! The macros that the calls of the webMethods Broker client API are written in.
 
 use quote::{ToTokens, quote};
 use syn::{Field, File, Item, ItemFn, ReturnType, Token, parse::ParseStream, parse_quote};
-
-use super::Header;
-
-pub const HEADERS: &[Header] = &[
-    Header {
-        file: "aweb.h",
-        about: "Broker clients and events. A BrokerError other than AW_NO_ERROR is a failure.",
-        sources: &[
-            "broker/types.rs",
-            "broker/codes.rs",
-            "broker/error.rs",
-            "broker/long.rs",
-            "broker/date.rs",
-            "broker/client.rs",
-            "broker/descriptor.rs",
-            "broker/state.rs",
-            "broker/event.rs",
-            "broker/field.rs",
-            "broker/field_typed.rs",
-            "broker/field_generic.rs",
-            "broker/typedef.rs",
-            "broker/subscribe.rs",
-            "broker/filter.rs",
-            "broker/send.rs",
-            "broker/reply.rs",
-            "broker/receive.rs",
-            "broker/callbacks.rs",
-            "broker/transaction.rs",
-        ],
-        extra_types: &["BrokerString"],
-        preamble: include_str!("../preambles/aweb.h"),
-    },
-    Header {
-        file: "awetdef.h",
-        about: "The types of a Broker event's fields.",
-        sources: &["broker/type_codes.rs"],
-        extra_types: &[],
-        preamble: "#include \"aweb.h\"",
-    },
-    Header {
-        file: "awfilter.h",
-        about: "Another name for <aweb.h>, which has the calls on filters.",
-        sources: &[],
-        extra_types: &[],
-        preamble: "#include \"aweb.h\"",
-    },
-];
 
 /// A source in which `calls!` and `family!` are written out as empty exports.
 pub fn expand(source: &str) -> syn::Result<String> {

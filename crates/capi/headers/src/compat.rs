@@ -1,37 +1,4 @@
-//! The headers that only sources from Enduro/X and Tuxedo include.
-
-use super::Header;
-
-pub const HEADERS: &[Header] = &[
-    Header {
-        file: "atmiq_tuxedo.h",
-        about: "Tuxedo's forms of the XATMI calls. <atmi.h> includes it if ATMIQ_TUXEDO is defined.",
-        sources: &["xatmi/tuxedo/mod.rs"],
-        extra_types: &[],
-        preamble: include_str!("../preambles/atmiq_tuxedo.h"),
-    },
-    Header {
-        file: "xatmi.h",
-        about: "Another name for <atmi.h>.",
-        sources: &[],
-        extra_types: &[],
-        preamble: "#include \"atmi.h\"",
-    },
-    Header {
-        file: "ndrstandard.h",
-        about: "The small macros that Enduro/X programs use.",
-        sources: &[],
-        extra_types: &[],
-        preamble: include_str!("../preambles/ndrstandard.h"),
-    },
-    Header {
-        file: "Uunix.h",
-        about: "How Tuxedo programs report TPEOS.",
-        sources: &[],
-        extra_types: &[],
-        preamble: include_str!("../preambles/Uunix.h"),
-    },
-];
+//! What the headers need for Tuxedo's sources.
 
 /// Tuxedo's macros rename what `atmi.h` declares, so they come after all of it.
 pub fn trailer(file: &str) -> Option<String> {

@@ -14,7 +14,7 @@ use crate::pointer::{self, invalid};
 
 pub(super) unsafe fn given<'a, T>(pointer: *const T, argument: &str) -> Result<&'a T> {
     // SAFETY: null or valid, by the contract.
-    unsafe { pointer.as_ref() }.ok_or_else(|| invalid(format!("{argument} is NULL")))
+    unsafe { pointer.as_ref() }.ok_or_else(|| pointer::null(argument))
 }
 
 pub(super) unsafe fn array<'a, T>(
@@ -24,7 +24,7 @@ pub(super) unsafe fn array<'a, T>(
 ) -> Result<&'a [T]> {
     match count {
         0 => Ok(&[]),
-        _ if first.is_null() => Err(invalid(format!("{argument} is NULL"))),
+        _ if first.is_null() => Err(pointer::null(argument)),
         _ if count.saturating_mul(size_of::<T>()) as u64 > LARGEST_MESSAGE => {
             Err(invalid(format!("{count} is too many {argument}")))
         }
@@ -58,6 +58,12 @@ pub(super) unsafe fn keys(first: *const *const c_char, count: usize) -> Result<V
         keys.map(|&key| pointer::text(key, "a key").map(str::to_owned))
             .collect()
     }
+}
+
+/// Takes back what an open gave. The caller passes it once.
+pub(super) unsafe fn owned<T>(handle: *mut T) -> Option<Box<T>> {
+    // SAFETY: every handle is a leaked box.
+    (!handle.is_null()).then(|| unsafe { Box::from_raw(handle) })
 }
 
 /// Gives a result that the caller may decline with NULL.

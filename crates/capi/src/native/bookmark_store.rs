@@ -114,21 +114,14 @@ exports! {
     /// again with ATMIQ_FROM_MOST_RECENT.
     fn atmiq_bookmarks_open_daemon(name: *const c_char, store: *mut *mut atmiq_bookmarks) -> c_int =
         open(store, || Ok(Place::Daemon(DaemonBookmarks::new(arguments::name(name, "name")?))));
-}
 
-/// Syncs a file, and frees the store whatever it gives. NULL is fine.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn atmiq_bookmarks_close(store: *mut atmiq_bookmarks) -> c_int {
-    // SAFETY: the caller passes what an open gave, once.
-    status(
-        || match (!store.is_null()).then(|| unsafe { Box::from_raw(store) }.0) {
+    /// Syncs a file, and frees the store whatever it gives. NULL is fine.
+    fn atmiq_bookmarks_close(store: *mut atmiq_bookmarks) -> c_int =
+        status(|| match arguments::owned(store).map(|store| store.0) {
             Some(Place::File(mut file)) => file.sync(),
             _ => Ok(()),
-        },
-    )
-}
+        });
 
-exports! {
     /// Notes a message's arrival. Unless it is NULL, `*sequence` is its number in the store, from 1
     /// for each subscription: the same if it is logged again, and 0 once it is discarded.
     fn atmiq_bookmarks_log(
@@ -185,22 +178,10 @@ exports! {
         store: *mut atmiq_bookmarks, id: *const c_char, bookmark: *const atmiq_bookmark,
     ) -> c_int =
         status(|| on_bookmark(store, id, bookmark, |store, id, at| store.persisted(id, at)));
-}
 
-/// Forgets a subscription; with a NULL `id`, all. The daemon's store refuses in a transaction.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn atmiq_bookmarks_purge(
-    store: *mut atmiq_bookmarks,
-    id: *const c_char,
-) -> c_int {
-    status(|| {
-        // SAFETY: by the contract in `pointer`.
-        let (store, id) = unsafe {
-            (
-                required(store, "store")?,
-                arguments::optional_name(id, "id")?,
-            )
-        };
+    /// Forgets a subscription; with a NULL `id`, all. The daemon's store refuses in a transaction.
+    fn atmiq_bookmarks_purge(store: *mut atmiq_bookmarks, id: *const c_char) -> c_int = status(|| {
+        let (store, id) = (required(store, "store")?, arguments::optional_name(id, "id")?);
         store.run(|store| store.purge(id.as_ref()))
-    })
+    });
 }

@@ -3,7 +3,8 @@ use std::ffi::{c_char, c_int, c_uint};
 use atmiq_proto::model::{CorrelationId, Dequeue, Message, NewMessage, Result, Selector};
 
 use super::{
-    arguments, check_message_len,
+    arguments::array,
+    check_message_len,
     message::atmiq_message,
     queues::{ATMIQ_BY_CORRID, ATMIQ_UBF_AS_TEXT, ATMIQ_WAIT, atmiq_free, path, queue_call},
     status,
@@ -27,10 +28,7 @@ pub unsafe extern "C" fn atmiq_enqueue_batch(
     status(|| {
         NewMessage::check_batch_len(count)?;
         // SAFETY: by the contract in `pointer`.
-        let (path, given) = unsafe {
-            let path = path(space, queue)?;
-            (path, arguments::array(messages, count, "messages")?)
-        };
+        let (path, given) = unsafe { (path(space, queue)?, array(messages, count, "messages")?) };
         let lengths = given.iter().map(|message| message.length);
         check_message_len(lengths.fold(0, usize::saturating_add))?;
         let new = given.iter().enumerate().map(|(index, message)| {
@@ -86,13 +84,10 @@ pub unsafe extern "C" fn atmiq_dequeue_batch(
             bytes => bytes as u64,
         };
         let call_flags = flags & !(ATMIQ_WAIT | ATMIQ_BY_CORRID | ATMIQ_UBF_AS_TEXT);
+        let options = options.up_to(capacity, max_bytes);
+        let convert = |taken: Vec<_>| convert(&taken, flags & ATMIQ_UBF_AS_TEXT != 0);
         let all = queue_call(call_flags, |client, call| {
-            client.reader().dequeue_batch(
-                &path,
-                options.up_to(capacity, max_bytes),
-                call,
-                |taken| convert(&taken, flags & ATMIQ_UBF_AS_TEXT != 0),
-            )
+            client.reader().dequeue_batch(&path, options, call, convert)
         })?;
         // SAFETY: the client gives at most `capacity`, for which the caller has room.
         unsafe { messages.copy_from_nonoverlapping(all.as_ptr(), all.len()) };

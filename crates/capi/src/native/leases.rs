@@ -35,12 +35,8 @@ unsafe fn end_leases(
 ) -> Result<Command> {
     // SAFETY: the caller says that there are `count` of them.
     let bookmarks = unsafe { arguments::array(bookmarks, count, "bookmarks") }?.iter();
-    Ok(Command::Acknowledge {
-        bookmarks: bookmarks
-            .map(atmiq_bookmark::parse)
-            .collect::<Result<_>>()?,
-        cancel,
-    })
+    let bookmarks = Result::from_iter(bookmarks.map(atmiq_bookmark::parse))?;
+    Ok(Command::Acknowledge { bookmarks, cancel })
 }
 
 exports! {

@@ -14,7 +14,7 @@ use super::{
     message::{ATMIQ_UBF_TEXT, read_body},
     queues::queue_call,
     status,
-    stream::{atmiq_stream, execute, with_stream},
+    stream::{atmiq_stream, execute, still_queued, with_stream},
 };
 use crate::pointer;
 
@@ -78,8 +78,7 @@ fn refusal(failed: &FailedWrite, loans: &mut Loans) -> atmiq_refusal {
             length: sent.data.len(),
             buffer_type: pointer::text_array(sent.buffer_type.name()),
             key: sent.key.as_ref().map_or(ptr::null(), |key| loans.text(key)),
-            lifetime: sent
-                .lifetime
+            lifetime: (sent.lifetime)
                 .map_or(0, |span| span.as_millis().try_into().unwrap_or(i64::MAX)),
             options: if sent.is_delta { ATMIQ_DELTA } else { 0 },
             ..blank
@@ -99,26 +98,15 @@ fn refusal(failed: &FailedWrite, loans: &mut Loans) -> atmiq_refusal {
     }
 }
 
-/// Publishes one message. It belongs to this thread's XA branch or transaction; with neither, it
-/// is on disk when the call returns. A stream is much faster for many.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn atmiq_publish(
-    publication: *const atmiq_publication,
-    flags: c_uint,
-) -> c_int {
-    status(|| {
-        // SAFETY: by the contract in `pointer`.
-        let publication = unsafe { parse(publication) }?;
-        queue_call(flags, |client, call| {
-            client
-                .coordinator()
-                .publish(publication.clone(), false, call)
-        })?;
-        Ok(())
-    })
-}
-
 exports! {
+    /// Publishes one message. It belongs to this thread's XA branch or transaction; with neither,
+    /// it is on disk when the call returns. A stream is much faster for many.
+    fn atmiq_publish(publication: *const atmiq_publication, flags: c_uint) -> c_int = status(|| {
+        let given = parse(publication)?;
+        queue_call(flags, |client, call| client.coordinator().publish(given.clone(), false, call))?;
+        Ok(())
+    });
+
     /// Queues a publish, to be sent with others. Acks: received, processed, persisted.
     /// After ATMIQ_UNKNOWN a stream that has a name sends it again by itself: do not repeat it.
     fn atmiq_stream_publish(
@@ -134,10 +122,7 @@ exports! {
         let refused = pointer::required(refused, "refused")?;
         let count = pointer::required(count, "count")?;
         (*refused, *count) = (ptr::null(), 0);
-        let (failures, mut loans) = (
-            open.stream.flush().map_err(super::stream::still_queued)?,
-            Loans::default(),
-        );
+        let (failures, mut loans) = (open.stream.flush().map_err(still_queued)?, Loans::default());
         let refusals = failures.iter().map(|failed| refusal(failed, &mut loans));
         open.refusals = (refusals.collect(), loans);
         (*refused, *count) = (open.refusals.0.as_ptr(), open.refusals.0.len());

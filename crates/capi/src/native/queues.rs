@@ -41,12 +41,8 @@ const DEQUEUE_FLAGS: c_uint =
 
 pub(super) unsafe fn path(space: *const c_char, queue: *const c_char) -> Result<QueuePath> {
     // SAFETY: by the contract in `pointer`.
-    let (space, queue) = unsafe {
-        (
-            pointer::text(space, "space")?,
-            pointer::text(queue, "queue")?,
-        )
-    };
+    let text = |string, argument| unsafe { pointer::text(string, argument) };
+    let (space, queue) = (text(space, "space")?, text(queue, "queue")?);
     Ok(QueuePath {
         space: Space::Named(space.parse()?),
         queue: queue.parse()?,
@@ -88,41 +84,24 @@ fn with_timeout(action: impl FnOnce(&mut Context) -> Result<()>) -> c_int {
     })
 }
 
-/// Puts a message on a queue, and sets its `id`. It belongs to this thread's XA branch or
-/// transaction; with neither, it is on disk when the call returns.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn atmiq_enqueue(
-    space: *const c_char,
-    queue: *const c_char,
-    message: *mut atmiq_message,
-    flags: c_uint,
-) -> c_int {
-    status(|| {
-        // SAFETY: by the contract in `pointer`.
-        let (path, message) =
-            unsafe { (path(space, queue)?, pointer::required(message, "message")?) };
-        // SAFETY: as above.
-        let new = unsafe { message.to_new_message() }?;
-        let enqueued = queue_call(flags, |client, call| {
-            client.enqueue_with(&path, new.clone(), call)
-        })?;
-        message.id = enqueued.id.0;
+exports! {
+    /// Puts a message on a queue, and sets its `id`. It belongs to this thread's XA branch or
+    /// transaction; with neither, it is on disk when the call returns.
+    fn atmiq_enqueue(
+        space: *const c_char, queue: *const c_char, message: *mut atmiq_message, flags: c_uint,
+    ) -> c_int = status(|| {
+        let (path, message) = (path(space, queue)?, pointer::required(message, "message")?);
+        let new = message.to_new_message()?;
+        let sent = queue_call(flags, |client, call| client.enqueue_with(&path, new.clone(), call))?;
+        message.id = sent.id.0;
         Ok(())
-    })
-}
+    });
 
-/// Takes a message and overwrites all of `*message` with it. On failure that is unchanged.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn atmiq_dequeue(
-    space: *const c_char,
-    queue: *const c_char,
-    message: *mut atmiq_message,
-    flags: c_uint,
-) -> c_int {
-    status(|| {
-        // SAFETY: by the contract in `pointer`.
-        let (path, message) =
-            unsafe { (path(space, queue)?, pointer::required(message, "message")?) };
+    /// Takes a message and overwrites all of `*message` with it. On failure that is unchanged.
+    fn atmiq_dequeue(
+        space: *const c_char, queue: *const c_char, message: *mut atmiq_message, flags: c_uint,
+    ) -> c_int = status(|| {
+        let (path, message) = (path(space, queue)?, pointer::required(message, "message")?);
         let options = Dequeue {
             wait: flags & ATMIQ_WAIT != 0,
             peek: flags & ATMIQ_PEEK != 0,
@@ -139,7 +118,7 @@ pub unsafe extern "C" fn atmiq_dequeue(
             })
         })?;
         Ok(())
-    })
+    });
 }
 
 /// Frees the data of a dequeued message. NULL is fine.
@@ -149,18 +128,13 @@ pub unsafe extern "C" fn atmiq_free(data: *mut c_void) {
     unsafe { libc::free(data) };
 }
 
-/// Starts a transaction, for a thread that has no coordinator. A timeout of 0 means none.
-#[unsafe(no_mangle)]
-pub extern "C" fn atmiq_begin(timeout_ms: u64) -> c_int {
-    with_timeout(|context| {
-        context.require_no_foreign_branch()?;
-        context
-            .client
-            .begin((timeout_ms > 0).then(|| Duration::from_millis(timeout_ms)))
-    })
-}
-
 exports! {
+    /// Starts a transaction, for a thread that has no coordinator. A timeout of 0 means none.
+    fn atmiq_begin(timeout_ms: u64) -> c_int = with_timeout(|context| {
+        context.require_no_foreign_branch()?;
+        context.client.begin((timeout_ms > 0).then(|| Duration::from_millis(timeout_ms)))
+    });
+
     /// Commits it: ATMIQ_OK, ATMIQ_ROLLED_BACK or ATMIQ_UNKNOWN.
     fn atmiq_commit() -> c_int = with_timeout(|context| context.client.commit());
 

@@ -50,12 +50,8 @@ pub struct atmiq_stream_options {
 
 impl atmiq_stream_options {
     unsafe fn parse(&self) -> Result<StreamOptions> {
-        arguments::check_options(
-            self.options,
-            ATMIQ_UBF_AS_TEXT,
-            &self.reserved,
-            "the stream",
-        )?;
+        let known = ATMIQ_UBF_AS_TEXT;
+        arguments::check_options(self.options, known, &self.reserved, "the stream")?;
         let mut options = StreamOptions {
             // SAFETY: by the contract in `pointer`.
             name: unsafe { arguments::optional_name(self.name, "name") }?,
@@ -124,48 +120,32 @@ pub(super) unsafe fn execute(
     unsafe { with_stream(stream, run) }
 }
 
-/// Attaches and logs on, and resends what the publish store has from an earlier run.
-/// `options` may be NULL. On failure `*stream` is NULL.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn atmiq_stream_open(
-    options: *const atmiq_stream_options,
-    stream: *mut *mut atmiq_stream,
-) -> c_int {
-    status(|| {
-        // SAFETY: by the contract in `pointer`.
-        let (options, place) = unsafe { (options.as_ref(), pointer::required(stream, "stream")?) };
+exports! {
+    /// Attaches and logs on, and resends what the publish store has from an earlier run.
+    /// `options` may be NULL. On failure `*stream` is NULL.
+    fn atmiq_stream_open(
+        options: *const atmiq_stream_options, stream: *mut *mut atmiq_stream,
+    ) -> c_int = status(|| {
+        let (options, place) = (options.as_ref(), pointer::required(stream, "stream")?);
         *place = std::ptr::null_mut();
-        // SAFETY: as above.
-        let parsed = options.map(|options| unsafe { options.parse() });
+        let parsed = options.map(|options| options.parse()).transpose()?;
         *place = Box::into_raw(Box::new(atmiq_stream {
-            stream: Stream::open(parsed.transpose()?.unwrap_or_default())?,
+            stream: Stream::open(parsed.unwrap_or_default())?,
             ubf_as_text: options.is_some_and(|given| given.options & ATMIQ_UBF_AS_TEXT != 0),
             event_loans: Loans::default(),
             refusals: Default::default(),
         }));
         Ok(())
-    })
-}
+    });
 
-/// Flushes, ends the subscriptions and leases, and frees the stream whatever it gives.
-/// If no flush has reported a refused publish, this gives the first one's code. NULL is fine.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn atmiq_stream_close(stream: *mut atmiq_stream) -> c_int {
-    if stream.is_null() {
-        return super::ATMIQ_OK;
-    }
-    status(|| {
-        // SAFETY: the caller passes what `atmiq_stream_open` gave, once.
-        let mut owned = unsafe { Box::from_raw(stream) };
-        let refused = owned.stream.flush().map_err(still_queued)?;
-        refused
-            .into_iter()
-            .next()
-            .map_or(Ok(()), |first| Err(first.error))
-    })
-}
+    /// Flushes, ends the subscriptions and leases, and frees the stream whatever it gives.
+    /// If no flush has reported a refused publish, this gives the first one's code. NULL is fine.
+    fn atmiq_stream_close(stream: *mut atmiq_stream) -> c_int = status(|| {
+        let flushed = arguments::owned(stream).map_or(Ok(Vec::new()), |mut it| it.stream.flush());
+        let mut refused = flushed.map_err(still_queued)?.into_iter();
+        refused.next().map_or(Ok(()), |first| Err(first.error))
+    });
 
-exports! {
     /// Gives the last sequence id that the daemon had for this name at logon, or 0, and the
     /// bookmark of its last message. Either pointer may be NULL.
     fn atmiq_stream_last_persisted(
@@ -187,19 +167,13 @@ exports! {
     /// Numbers later publishes and deletes from `sequence`, as when a whole input is read again.
     fn atmiq_stream_set_next_sequence(stream: *mut atmiq_stream, sequence: u64) -> c_int =
         with_stream(stream, |open| open.stream.set_next_sequence(sequence));
-}
 
-/// Overwrites `*event` with the next event, or gives ATMIQ_NO_MESSAGE if none comes in time.
-/// A timeout of 0 only looks; -1 waits for ever.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn atmiq_stream_next(
-    stream: *mut atmiq_stream,
-    event: *mut atmiq_event,
-    timeout_ms: i64,
-) -> c_int {
-    let next = |open: &mut atmiq_stream| {
-        // SAFETY: by the contract in `pointer`.
-        let place = unsafe { pointer::required(event, "event") }?;
+    /// Overwrites `*event` with the next event, or gives ATMIQ_NO_MESSAGE if none comes in time.
+    /// A timeout of 0 only looks; -1 waits for ever.
+    fn atmiq_stream_next(
+        stream: *mut atmiq_stream, event: *mut atmiq_event, timeout_ms: i64,
+    ) -> c_int = with_stream(stream, |open| {
+        let place = pointer::required(event, "event")?;
         let wait = match timeout_ms {
             -1 => None,
             _ => Some(arguments::span(timeout_ms, "the timeout")?.unwrap_or_default()),
@@ -209,7 +183,5 @@ pub unsafe extern "C" fn atmiq_stream_next(
         open.event_loans = Loans::default();
         *place = atmiq_event::new(&event, open.ubf_as_text, &mut open.event_loans);
         Ok(())
-    };
-    // SAFETY: as above.
-    unsafe { with_stream(stream, next) }
+    });
 }

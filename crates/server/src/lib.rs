@@ -16,7 +16,10 @@ mod storage;
 mod systemd;
 
 use std::{
-    io,
+    fs::File,
+    io::{self, Write},
+    os::unix::fs::OpenOptionsExt,
+    path::Path,
     thread::{self, JoinHandle},
 };
 
@@ -25,6 +28,13 @@ pub use self::{
     daemon::{Daemon, Ending, ServeError},
     storage::{Folder, StoreLocation},
 };
+
+/// Never writes into a file that is there, which might be another user's.
+pub fn write_new(path: &Path, mode: u32, text: &str) -> io::Result<()> {
+    let mut options = File::options();
+    let mut file = options.write(true).create_new(true).mode(mode).open(path)?;
+    file.write_all(text.as_bytes())
+}
 
 /// Call it once the daemon's signals are blocked, or the thread might take one.
 fn spawn(name: &str, run: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {

@@ -207,10 +207,9 @@ impl Admin<'_> {
         messages: Vec<(NewMessage, ExportedHistory)>,
     ) -> (Vec<MessageId>, Option<Error>) {
         let size = messages.iter().map(|(m, _)| m.content.data.len() as u64);
-        let reply = (self
-            .home()
-            .check_batch_size(size.sum(), CallOptions::default()))
-        .and_then(|()| self.ask_about(queue, |queue| request::ImportMessages { queue, messages }));
+        let checked = (self.home()).check_batch_size(size.sum(), CallOptions::default());
+        let import = |queue| request::ImportMessages { queue, messages };
+        let reply = checked.and_then(|()| self.ask_about(queue, import));
         reply.unwrap_or_else(|cause| (Vec::new(), Some(cause)))
     }
 }

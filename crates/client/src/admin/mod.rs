@@ -28,11 +28,8 @@ impl Client {
 
     /// Every transaction that is open or unfinished, oldest first.
     pub fn transactions(&mut self) -> Result<Vec<TransactionStatus>> {
-        (self.session()).list(
-            |last: Option<&TransactionStatus>| request::ListTransactions {
-                after: last.map(|last| last.id),
-            },
-        )
+        let after = |last: Option<&TransactionStatus>| last.map(|last| last.id);
+        (self.session()).list(|last| request::ListTransactions { after: after(last) })
     }
 }
 
@@ -49,11 +46,8 @@ impl Admin<'_> {
         queue: &QueuePath,
         request: impl FnOnce(QueuePath) -> C,
     ) -> Result<C::Reply> {
-        (self.0).queue_work(
-            &queue.space,
-            |_| request(queue.clone()),
-            CallOptions::default(),
-        )
+        let request = |_| request(queue.clone());
+        (self.0).queue_work(&queue.space, request, CallOptions::default())
     }
 
     pub fn summary(&mut self) -> Result<Summary> {
@@ -82,11 +76,8 @@ impl Admin<'_> {
     }
 
     pub fn subscriptions(&mut self) -> Result<Vec<SubscriptionEntry>> {
-        (self.home()).list(
-            |last: Option<&SubscriptionEntry>| request::ListSubscriptions {
-                after: last.map(|last| last.key.clone()),
-            },
-        )
+        let after = |last: Option<&SubscriptionEntry>| last.map(|last| last.key.clone());
+        (self.home()).list(|last| request::ListSubscriptions { after: after(last) })
     }
 
     pub fn about_queue(&mut self, queue: &QueuePath, call: QueueCall) -> Result<QueueReply> {

@@ -62,10 +62,9 @@ pub fn feed(
     notices::QUEUED_EVENTS
         .give_if(matches!(target, FeedTarget::Queue(..)) && rules.ignores_queue_options);
     Ok(Feed {
-        topics: Topics::Matching(if rules.event_match_is_anchored {
-            format!("^(?:{pattern})$")
-        } else {
-            pattern.to_owned()
+        topics: Topics::Matching(match rules.event_match_is_anchored {
+            true => format!("^(?:{pattern})$"),
+            false => pattern.to_owned(),
         }),
         filter: filter.map(|text| Filter {
             is_for_events: true,
@@ -93,11 +92,8 @@ impl Context {
         };
         let mut count = 0;
         for handle in chosen.map_or_else(|| HANDLES.with(own), |handle| vec![handle]) {
-            match self
-                .timed_client()?
-                .session()
-                .ask(request::RemoveFeed(handle))
-            {
+            let session = self.timed_client()?.session();
+            match session.ask(request::RemoveFeed(handle)) {
                 Ok(_) => count += 1,
                 // Another copy of this program may have ended it.
                 Err(error) if chosen.is_none() && error.kind() == ErrorKind::InvalidArgument => {}

@@ -20,12 +20,8 @@ fn local_time(formats: [&CStr; 2]) -> ([String; 2], i64) {
     let texts = formats.map(|format| unsafe {
         let (mut local, mut text) = (std::mem::zeroed(), [0u8; 32]);
         libc::localtime_r(&now.unix_seconds(), &mut local);
-        let len = libc::strftime(
-            text.as_mut_ptr().cast(),
-            text.len(),
-            format.as_ptr(),
-            &local,
-        );
+        let (start, room) = (text.as_mut_ptr().cast(), text.len());
+        let len = libc::strftime(start, room, format.as_ptr(), &local);
         String::from_utf8_lossy(&text[..len]).into()
     });
     (texts, now.unix_micros() / 10_000 % 100)

@@ -41,10 +41,8 @@ pub fn check_certificates(config: &Config) -> Result<(), String> {
 }
 
 fn check(key: &str, file: &Path, lifetime: Result<Lifetime, String>) -> Result<(), String> {
-    let (lifetime, now) = (
-        lifetime.map_err(|why| format!("{key}: {why}"))?,
-        SystemTime::now(),
-    );
+    let lifetime = lifetime.map_err(|why| format!("{key}: {why}"))?;
+    let now = SystemTime::now();
     let name = format!("{key}: a certificate in {}", file.display());
     (lifetime.check(now)).map_err(|why| format!("{name} {why}; replace it, or check the clock"))?;
     if lifetime.until < now + SOON {

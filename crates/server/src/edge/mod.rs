@@ -41,12 +41,10 @@ impl Edges {
             edges.add(format!("mllp {name}"), |shutdown| listener.run(shutdown));
         }
         for (name, settings) in &config.mllp_senders {
-            if let Some(Err(why)) = settings.tls.as_ref().map(|tls| tls.load()) {
-                return Err(io::Error::other(format!("mllp_sender.{name}.tls: {why}")));
-            }
+            let tls = mllp::Sender::load_tls(name, settings)?;
             let (sender, settings) = (name.clone(), settings.clone());
             edges.add(format!("mllp_sender {name}"), move |shutdown| {
-                mllp::Sender::new(sender, settings).run(shutdown);
+                mllp::Sender::new(sender, settings, tls).run(shutdown);
             });
         }
         Ok(edges)

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 pub(super) struct Renewable<T> {
     /// Whose they are, for the log.
     owner: String,
-    certificate: Option<PathBuf>,
+    pub certificate: Option<PathBuf>,
     load: Box<dyn Fn() -> Result<T, String> + Send + Sync>,
     /// What was last in use, and what has been logged of the files since.
     last: Mutex<(Option<Loaded<T>>, Option<String>)>,
@@ -25,15 +25,14 @@ impl<T: Clone> Renewable<T> {
         owner: String,
         certificate: Option<PathBuf>,
         load: impl Fn() -> Result<T, String> + Send + Sync + 'static,
-    ) -> Self {
+    ) -> Result<Self, String> {
         let this = Self {
             owner,
             certificate,
             load: Box::new(load),
             last: Mutex::default(),
         };
-        _ = this.current();
-        this
+        this.current().map(|_| this)
     }
 
     /// Files that are unfit, as they are halfway through a renewal, leave the last ones in use.

@@ -59,23 +59,18 @@ impl Page {
         largest_body: u64,
     ) -> Result<Self> {
         let (mut messages, reader) = (Vec::new(), Reader::default());
-        client
-            .admin()
-            .read_messages(queue, ids, largest_body, |found| {
-                messages.extend(found.map(|browsed| {
-                    Shown {
-                        record: Record::from(&browsed),
-                        size: browsed.size,
-                        age_seconds: Timestamp::now()
-                            .since(browsed.message.enqueued_at)
-                            .as_secs(),
-                        cut: u64::from(browsed.size) > largest_body,
-                        readable: reader.read(&browsed.message),
-                        browsed,
-                    }
-                }));
-                Ok::<_, Error>(())
-            })?;
+        let show = |browsed: Browsed| Shown {
+            record: Record::from(&browsed),
+            size: browsed.size,
+            age_seconds: (Timestamp::now().since(browsed.message.enqueued_at)).as_secs(),
+            cut: u64::from(browsed.size) > largest_body,
+            readable: reader.read(&browsed.message),
+            browsed,
+        };
+        (client.admin()).read_messages(queue, ids, largest_body, |found| {
+            messages.extend(found.map(show));
+            Ok::<_, Error>(())
+        })?;
         Ok(Self {
             messages,
             next: None,

@@ -81,19 +81,14 @@ fn event(data: &[u8]) -> Option<String> {
 
 fn segments(data: &[u8]) -> Option<String> {
     let message = hl7::Message::parse_in_any_encoding(data).ok()?;
-    Some(
-        spell_out(&message.with_standard_ends())
-            .replace('\n', "\\n")
-            .replace('\r', "\n"),
-    )
+    let text = spell_out(&message.with_standard_ends());
+    Some(text.replace('\n', "\\n").replace('\r', "\n"))
 }
 
 /// Keeps every token as it was written: the order of keys, and each digit of a number.
 fn indented_json(data: &[u8]) -> Option<String> {
-    let text = str::from_utf8(data)
-        .ok()?
-        .trim_start_matches('\u{feff}')
-        .trim();
+    let text = str::from_utf8(data).ok()?;
+    let text = text.trim_start_matches('\u{feff}').trim();
     if !text.starts_with(['{', '[']) || serde_json::from_str::<IgnoredAny>(text).is_err() {
         return None;
     }

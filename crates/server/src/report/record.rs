@@ -268,16 +268,11 @@ impl Serialize for Time {
 impl<'de> Deserialize<'de> for Time {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
         let value = serde_json::Value::deserialize(input)?;
-        let time = value
-            .as_str()
-            .and_then(|text| match text.strip_suffix("us") {
-                Some(micros) => micros.parse().ok().map(Timestamp::from_unix_micros),
-                None => parse_time(text),
-            });
-        time.map(Self).ok_or_else(|| {
-            de::Error::custom(
-                "write a time such as 2026-01-31T09:00:00Z or 2026-01-31T10:00:00+01:00",
-            )
-        })
+        let read = |text: &str| match text.strip_suffix("us") {
+            Some(micros) => micros.parse().ok().map(Timestamp::from_unix_micros),
+            None => parse_time(text),
+        };
+        let advice = "write a time such as 2026-01-31T09:00:00Z or 2026-01-31T10:00:00+01:00";
+        (value.as_str().and_then(read).map(Self)).ok_or_else(|| de::Error::custom(advice))
     }
 }

@@ -56,12 +56,10 @@ fn to_fields(object: &Map<String, Json>, names: &FieldNames) -> Result<Vec<u8>> 
                 }
                 _ => to_scalar(json, field_type),
             };
-            let misfit = || {
-                invalid(format!(
-                    "{name} is a {field_type}, and cannot hold that value"
-                ))
-            };
-            builder.field(id).push(value.ok_or_else(misfit)?);
+            let misfit = || format!("{name} is a {field_type}, and cannot hold that value");
+            builder
+                .field(id)
+                .push(value.ok_or_else(|| invalid(misfit()))?);
         }
     }
     Ok(builder.finish()?)
@@ -115,12 +113,9 @@ fn from_scalar(value: &Value) -> Option<Json> {
         // By way of its shortest digits, or 0.1 would come out as 0.10000000149011612.
         FieldType::Float => real((value.real() as f32).to_string().parse().ok()?),
         FieldType::Double => real(value.real()),
-        FieldType::Char | FieldType::String => Some(
-            str::from_utf8(&value.text())
-                .ok()?
-                .trim_end_matches('\0')
-                .into(),
-        ),
+        FieldType::Char | FieldType::String => {
+            Some((str::from_utf8(&value.text()).ok()?.trim_end_matches('\0')).into())
+        }
         FieldType::Carray => Some(BASE64_STANDARD.encode(value.bytes()).into()),
         _ => None,
     }

@@ -4,7 +4,7 @@ use std::{ffi::c_int, path::Path};
 
 use atmiq_proto::{
     format::text::TextFile,
-    model::{Dialect, Result, Rules, invalid},
+    model::{Dialect, Error, Rules, invalid},
 };
 
 use crate::xatmi::Conversion;
@@ -40,14 +40,10 @@ pub struct Options {
 }
 
 /// Letters with their values, as `getopt` would give them.
-fn split<'a>(words: &'a [String], rules: &Rules) -> Result<Vec<(char, &'a str)>> {
+fn split<'a>(words: &'a [String], rules: &Rules) -> Result<Vec<(char, &'a str)>, String> {
     let (mut words, mut found) = (words.iter(), Vec::new());
     while let Some(word) = words.next() {
-        let unknown = || {
-            invalid(format!(
-                "{word:?} is not a server option; the application's go after --"
-            ))
-        };
+        let unknown = || format!("{word:?} is not a server option; the application's go after --");
         let letters = word.strip_prefix('-').filter(|rest| !rest.is_empty());
         let mut letters = letters.ok_or_else(unknown)?.chars();
         while let Some(letter) = letters.next() {
@@ -60,11 +56,7 @@ fn split<'a>(words: &'a [String], rules: &Rules) -> Result<Vec<(char, &'a str)>>
             }
             let attached = Some(letters.as_str()).filter(|rest| !rest.is_empty());
             let value = attached.or_else(|| words.next().map(String::as_str));
-            let missing = || {
-                invalid(format!(
-                    "-{letter} alone is not a server option: it needs a value"
-                ))
-            };
+            let missing = || format!("-{letter} alone is not a server option: it needs a value");
             found.push((letter, value.ok_or_else(missing)?));
             break;
         }
@@ -90,12 +82,12 @@ impl Options {
         dialect: Dialect,
         is_generated: bool,
         warn: impl FnOnce(&str),
-    ) -> Result<Self> {
+    ) -> Result<Self, Error> {
         let rules = dialect.rules();
         let words = arguments.get(1..).unwrap_or_default();
         let (own, first_unread) = match words.iter().position(|word| word == "--") {
-            Some(end) => (split(&words[..end], rules)?, end + 2),
-            None if is_generated => (split(words, rules)?, words.len() + 1),
+            Some(end) => (split(&words[..end], rules).map_err(invalid)?, end + 2),
+            None if is_generated => (split(words, rules).map_err(invalid)?, words.len() + 1),
             None => {
                 let own = split(words, rules).unwrap_or_else(|_| {
                     let letters = [rules.server_flags, rules.server_options].concat();
@@ -118,8 +110,8 @@ impl Options {
             ..Self::default()
         };
         for (letter, value) in own {
-            (options.take(letter, value, rules))
-                .map_err(|cause| cause.kind().because(format!("-{letter} {value}: {cause}")))?;
+            let taken = options.take(letter, value, rules);
+            taken.map_err(|cause| invalid(format!("-{letter} {value}: {cause}")))?;
         }
         if rules.error_file_takes_output {
             options.output = options.output.or(options.errors.clone());
@@ -127,7 +119,7 @@ impl Options {
         Ok(options)
     }
 
-    fn take(&mut self, letter: char, value: &str, rules: &Rules) -> Result<()> {
+    fn take(&mut self, letter: char, value: &str, rules: &Rules) -> Result<(), String> {
         match letter {
             'A' => self.omits_built_in &= !rules.built_in_services_need_option,
             'B' => self.omits_built_in = true,
@@ -140,7 +132,7 @@ impl Options {
                 }
             }
             'n' if rules.n_option_is_niceness => {
-                self.niceness = Some(value.parse().map_err(|_| invalid("it is not a number"))?)
+                self.niceness = Some(value.parse().map_err(|_| "it is not a number")?)
             }
             'n' => self.omitted.push(value.to_owned()),
             'x' => {
@@ -148,7 +140,7 @@ impl Options {
                 let conversion = match name {
                     Some("JSON2UBF") => Conversion::JsonToUbf,
                     Some("UBF2JSON") => Conversion::UbfToJson,
-                    _ => return Err(invalid("write FUNCTION:JSON2UBF or FUNCTION:UBF2JSON")),
+                    _ => return Err("write FUNCTION:JSON2UBF or FUNCTION:UBF2JSON".into()),
                 };
                 (self.conversions).extend(functions.map(|name| (name.to_owned(), conversion)));
             }
@@ -157,12 +149,9 @@ impl Options {
             'g' => (self.variables).extend(rules.group_variable.map(|name| (name, value.into()))),
             'U' => self.variables.push(("ULOGPFX", value.to_owned())),
             'l' if ["p", "t", "d"].contains(&value) => self.locks_memory = true,
-            'l' => return Err(invalid("write p, t or d")),
-            'p' if !value
-                .chars()
-                .all(|c| c.is_ascii_digit() || "L,:".contains(c)) =>
-            {
-                return Err(invalid("write [L][LOW][,SECONDS][:[HIGH][,SECONDS]]"));
+            'l' => return Err("write p, t or d".into()),
+            'p' if value.contains(|c: char| !c.is_ascii_digit() && !"L,:".contains(c)) => {
+                return Err("write [L][LOW][,SECONDS][:[HIGH][,SECONDS]]".into());
             }
             'h' => self.ignores_hangups = false,
             'r' => self.logs_requests = rules.r_option_logs_requests,
@@ -184,8 +173,8 @@ impl Options {
         }));
     }
 
-    fn add_aliases_from(&mut self, path: &Path, prefers_function: bool) -> Result<()> {
-        let file = TextFile::read(path).map_err(|cause| invalid(cause.to_string()))?;
+    fn add_aliases_from(&mut self, path: &Path, prefers_function: bool) -> Result<(), String> {
+        let file = TextFile::read(path).map_err(|cause| cause.to_string())?;
         for line in file.text.lines() {
             match line.split('#').next().unwrap_or_default().trim() {
                 "" => {}

@@ -121,10 +121,8 @@ impl<E: Clone + PartialEq> Table<E> {
     ) -> Result<()> {
         for alias in aliases {
             let unknown = || invalid(format!("-s: there is no function {}", alias.target));
-            self.add(
-                &alias.service,
-                self.resolve(alias, built_in).ok_or_else(unknown)?,
-            )?;
+            let function = self.resolve(alias, built_in).ok_or_else(unknown)?;
+            self.add(&alias.service, function)?;
         }
         // Not refused: a service may advertise them later.
         for (name, _) in &options.conversions {

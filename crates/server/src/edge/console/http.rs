@@ -99,7 +99,7 @@ async fn converse(socket: TcpStream, site: Arc<Site>, routes: Router) -> Option<
     if site.tls.is_none() {
         return answer(socket, routes).await;
     }
-    let read = task::spawn_blocking(move || site.tls.as_ref()?.files.current().ok());
+    let read = task::spawn_blocking(move || site.tls.as_ref()?.current().ok());
     let handshake = TlsAcceptor::from(read.await.ok()??.settings).accept(socket);
     let stream = time::timeout(HEAD_TIMEOUT, handshake).await.ok()?.ok()?;
     answer(stream, routes).await

@@ -111,7 +111,7 @@ fn seconds_left((_, lifetime): &Certificate) -> u64 {
 
 fn certificates(site: &Site) -> Vec<Certificate<'_>> {
     let network = NetworkConfig::lifetime_in_force().map(|it| ("network", Some(it)));
-    let in_use = site.tls.as_ref().and_then(|tls| tls.files.current().ok());
+    let in_use = site.tls.as_ref().and_then(|tls| tls.current().ok());
     let console = in_use.map(|it| ("console", it.lifetime));
     let files = site.mllp_certificates.iter();
     let mllp = files.map(|(key, file)| (&**key, Lifetime::of_file(file).ok()));

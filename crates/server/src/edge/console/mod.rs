@@ -57,7 +57,7 @@ impl Site {
         if address.ip().is_unspecified() {
             address.set_ip(Ipv4Addr::LOCALHOST.into());
         }
-        let origin = match self.tls.as_ref().map(ConsoleTls::host) {
+        let origin = match self.tls.as_ref().map(tls::host) {
             None => format!("http://{address}"),
             Some(Some(host)) if !is_loopback(self.address) => {
                 format!("https://{host}:{}", address.port())
@@ -126,7 +126,7 @@ impl Console {
 
 fn open(address: SocketAddr, config: &Config) -> io::Result<Arc<Site>> {
     let identity = config.console.identity().map_err(io::Error::other)?;
-    let tls = identity.map(ConsoleTls::new).transpose();
+    let tls = identity.map(tls::load).transpose();
     let tls = tls.map_err(|why| io::Error::other(format!("console: {why}")))?;
     if tls.is_none() && !is_loopback(address) {
         return Err(io::Error::other(format!(

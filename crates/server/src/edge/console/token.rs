@@ -1,9 +1,7 @@
 //! The secret that opens the console, and the link that carries it.
 
 use std::{
-    fs::{self, File},
-    io::{self, Write},
-    os::unix::fs::OpenOptionsExt,
+    fs, io,
     path::{Path, PathBuf},
 };
 
@@ -22,12 +20,7 @@ pub(super) fn random_hex() -> io::Result<String> {
 }
 
 fn write_private(path: &Path, line: &str) -> io::Result<()> {
-    let mut file = File::options()
-        .write(true)
-        .create_new(true)
-        .mode(0o600)
-        .open(path)?;
-    writeln!(file, "{line}")
+    crate::write_new(path, 0o600, &format!("{line}\n"))
 }
 
 impl Token {
@@ -66,7 +59,6 @@ pub(crate) fn link_file(daemon: &Address) -> PathBuf {
     daemon.path.with_added_extension("console")
 }
 
-/// Never writes into a file that is there, which might be another user's.
 pub(super) fn leave_link(daemon: &Address, link: Option<&str>) -> io::Result<()> {
     let path = link_file(daemon);
     _ = fs::remove_file(&path);

@@ -45,9 +45,7 @@ impl Listener {
             let certificate = Some(tls.certificate.clone());
             Renewable::new(key.clone(), certificate, move || tls.load())
         });
-        if let Some(Err(why)) = tls.as_ref().map(Renewable::current) {
-            return Err(io::Error::other(format!("{key}: {why}")));
-        }
+        let tls = (tls.transpose()).map_err(|why| io::Error::other(format!("{key}: {why}")))?;
         let socket = TcpListener::bind(config.address).map_err(|cause| {
             let address = config.address;
             io::Error::other(format!(

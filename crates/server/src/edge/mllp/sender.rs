@@ -36,10 +36,12 @@ const REMEMBERED_ANSWERS: usize = 1024;
 /// A peek does not wait for a paused queue to be resumed, so the sender asks this often.
 const PAUSE_POLL: Duration = Duration::from_millis(200);
 
+type Tls = Renewable<Arc<ClientConfig>>;
+
 pub(in crate::edge) struct Sender {
     name: Name,
     config: SenderConfig,
-    tls: Option<Renewable<Arc<ClientConfig>>>,
+    tls: Option<Tls>,
     client: Client,
     connection: Option<Connection>,
     /// Messages that have had their answer but may still be queued. They are not sent again.
@@ -56,13 +58,26 @@ enum Setback {
     Held(MessageId, String),
 }
 
+/// Fails unless the body is one message that a frame can carry.
+fn control_id_of(body: &[u8]) -> Result<Vec<u8>, String> {
+    let message = hl7::Message::parse_in_any_encoding(body).map_err(|why| why.to_string())?;
+    if mllp::breaks_framing(body) {
+        return Err("it has bytes that mark an MLLP frame".to_owned());
+    }
+    hl7::Batch::check_single(body).map_err(|why| why.to_string())?;
+    Ok(message.control_id())
+}
+
 impl Sender {
-    pub fn new(name: Name, config: SenderConfig) -> Self {
+    pub fn load_tls(name: &Name, config: &SenderConfig) -> io::Result<Option<Tls>> {
+        let key = format!("mllp_sender.{name}.tls");
+        let tls = (config.tls.clone())
+            .map(|tls| Renewable::new(key.clone(), tls.certificate.clone(), move || tls.load()));
+        (tls.transpose()).map_err(|why| io::Error::other(format!("{key}: {why}")))
+    }
+
+    pub fn new(name: Name, config: SenderConfig, tls: Option<Tls>) -> Self {
         let client = client(&format!("mllp_sender {name}"));
-        let tls = config.tls.clone().map(|tls| {
-            let key = format!("mllp_sender.{name}.tls");
-            Renewable::new(key, tls.certificate.clone(), move || tls.load())
-        });
         Self {
             name,
             config,
@@ -158,21 +173,11 @@ impl Sender {
     }
 
     fn deliver(&mut self, body: &[u8], shutdown: &Shutdown) -> io::Result<Answer> {
-        let control_id = match hl7::Message::parse_in_any_encoding(body) {
-            Err(problem) => return Ok(Answer::Rejected(problem.to_string())),
-            Ok(_) if mllp::breaks_framing(body) => {
-                return Ok(Answer::Rejected(
-                    "it has bytes that mark an MLLP frame".to_owned(),
-                ));
-            }
-            Ok(message) => message.control_id(),
+        let control_id = match control_id_of(body) {
+            Ok(id) => id,
+            Err(problem) => return Ok(Answer::Rejected(problem)),
         };
-        if let Err(problem) = hl7::Batch::check_single(body) {
-            return Ok(Answer::Rejected(problem.to_string()));
-        }
-        let asking = hl7::Message::parse(body)
-            .ok()
-            .and_then(|message| message.asking_for_ack());
+        let asking = (hl7::Message::parse(body).ok()).and_then(|message| message.asking_for_ack());
         let body = asking.as_deref().unwrap_or(body);
         let control_id = control_id.trim_ascii();
         let mut kept = (self.connection.take()).filter(|old| old.can_carry(control_id));

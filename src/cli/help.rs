@@ -4,12 +4,18 @@ use std::fmt::Write;
 
 use super::GROUPS;
 
+/// Those that are not hidden.
+pub(super) fn verbs(command: &clap::Command) -> impl Iterator<Item = &clap::Command> {
+    command.get_subcommands().filter(|verb| !verb.is_hide_set())
+}
+
 pub(super) fn grouped(command: clap::Command) -> clap::Command {
     let mut template = "{about}\n\n{usage-heading} {usage}\n".to_owned();
-    for (title, verbs) in GROUPS {
+    for (title, names) in GROUPS {
         _ = writeln!(template, "\n{title}:");
-        let verbs = (verbs.iter()).filter_map(|name| command.find_subcommand(name.to_lowercase()));
-        for verb in verbs.filter(|verb| !verb.is_hide_set()) {
+        let find =
+            |name: &&str| verbs(&command).find(|verb| verb.get_name() == name.to_lowercase());
+        for verb in names.iter().filter_map(find) {
             let about = verb.get_about().cloned().unwrap_or_default();
             _ = writeln!(template, "  {:14} {about}", verb.get_name());
         }
@@ -22,10 +28,6 @@ mod tests {
     use clap::CommandFactory;
 
     use super::*;
-
-    fn shown_verbs(command: &clap::Command) -> impl Iterator<Item = &clap::Command> {
-        command.get_subcommands().filter(|verb| !verb.is_hide_set())
-    }
 
     #[test]
     fn every_verb_is_in_the_help() {
@@ -44,7 +46,7 @@ mod tests {
     fn every_verb_has_json_and_examples_and_is_in_the_manual() {
         let command = crate::cli::Command::command();
         command.clone().debug_assert();
-        let mut ahead: Vec<_> = shown_verbs(&command).collect();
+        let mut ahead: Vec<_> = verbs(&command).collect();
         for name in ahead.iter().map(|verb| verb.get_name()) {
             let manual = include_str!("../../docs/command.md");
             assert!(manual.contains(&format!("`{name}`")), "{name}");
@@ -63,7 +65,7 @@ mod tests {
                 has_json || verb.has_subcommands() || prints_no_facts,
                 "{name}"
             );
-            ahead.extend(shown_verbs(verb));
+            ahead.extend(verbs(verb));
         }
     }
 }

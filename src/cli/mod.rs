@@ -1,18 +1,18 @@
 //! The `atmiq` command: its list of verbs, and its exit codes.
 
+mod failure;
 mod help;
+mod prelude;
 mod support;
 mod verbs;
 
-use std::{fmt::Display, io, path::Path, process::ExitCode};
+use std::process::ExitCode;
 
-use atmiq_proto::{
-    format::text::ini::globals_of_environment,
-    model::{Error, ErrorKind},
-};
+use atmiq_proto::format::text::ini::globals_of_environment;
 use clap::{CommandFactory, FromArgMatches, Parser};
 
 use self::{
+    failure::{Failure, Result},
     support::{form::Form, logging},
     verbs::{daemon, queues, sequencer, setup, stores, topics, tx, watch},
 };
@@ -38,7 +38,7 @@ macro_rules! verbs {
             $($($(#[$attribute])* $verb($($module)::+::Args),)*)*
         }
 
-        fn dispatch(command: Command) -> Result<(), Failure> {
+        fn dispatch(command: Command) -> Result {
             match command {
                 $($(Command::$verb(args) => $($module)::+::run(args),)*)*
             }
@@ -76,12 +76,14 @@ verbs! {
         Retry: queues::retry,
         Export: queues::export,
         Import: queues::import,
+        #[command(subcommand)]
         Queue: queues::queue,
     }
     "Topics" {
         Publish: topics::publish,
         Subscribe: topics::subscribe,
         Query: topics::query,
+        #[command(subcommand)]
         Topic: topics::topic,
     }
     "Transactions and sequencers" {
@@ -105,66 +107,6 @@ verbs! {
     }
 }
 
-/// Why the command failed, and its exit code.
-struct Failure {
-    code: u8,
-    message: String,
-}
-
-impl Failure {
-    const FAILED: u8 = 1;
-    const USAGE: u8 = 2;
-    const NO_MESSAGE: u8 = 3;
-    const NO_DAEMON: u8 = 4;
-    const UNKNOWN: u8 = 5;
-
-    fn new(message: impl ToString) -> Self {
-        Self {
-            code: Self::FAILED,
-            message: message.to_string(),
-        }
-    }
-
-    fn usage(message: impl ToString) -> Self {
-        Self {
-            code: Self::USAGE,
-            message: message.to_string(),
-        }
-    }
-
-    /// Turns a cause into `cannot ACTION PATH: CAUSE`.
-    fn cannot<E: Display>(action: &str, path: &Path) -> impl Fn(E) -> Self + Copy {
-        move |cause| Self::new(format!("cannot {action} {}: {cause}", path.display()))
-    }
-
-    fn output(cause: io::Error) -> Self {
-        Self::new(format!("cannot write to standard output: {cause}"))
-    }
-}
-
-impl From<Error> for Failure {
-    fn from(error: Error) -> Self {
-        let code = match error.kind() {
-            ErrorKind::NoMessage => Self::NO_MESSAGE,
-            ErrorKind::NoDaemon => Self::NO_DAEMON,
-            kind if kind.outcome_is_unknown() => Self::UNKNOWN,
-            _ => Self::FAILED,
-        };
-        Self {
-            code,
-            message: error.to_string(),
-        }
-    }
-}
-
-/// Prints a report. A reader that has seen enough, such as `head`, is no failure.
-fn print(report: &str) -> Result<(), Failure> {
-    match io::Write::write_all(&mut io::stdout(), report.as_bytes()) {
-        Err(cause) if cause.kind() != io::ErrorKind::BrokenPipe => Err(Failure::output(cause)),
-        _ => Ok(()),
-    }
-}
-
 /// Runs the command line of this process.
 pub fn run() -> ExitCode {
     let matches = help::grouped(Command::command()).get_matches();
@@ -180,8 +122,8 @@ pub fn run() -> ExitCode {
 
 /// Every verb sees the `[@global]` variables of `NDRX_CCONFIG`, as programs do.
 #[allow(unsafe_code, reason = "other code reads the environment")]
-fn adopt_globals() -> Result<(), Failure> {
-    let globals = globals_of_environment().map_err(Failure::new)?;
+fn adopt_globals() -> Result {
+    let globals = globals_of_environment()?;
     for warning in globals.warnings {
         eprintln!("atmiq: warning: {warning}");
     }

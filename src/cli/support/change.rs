@@ -3,16 +3,11 @@
 
 use std::num::NonZeroUsize;
 
-use atmiq_client::Client;
-use atmiq_proto::{
-    model::{ErrorKind, MessageId, QueuePath},
-    wire::{Changed, MessageAction, MessageFilter, MessageState, QueueCall},
-};
-use atmiq_server::report::listings;
-use serde_json::{Value, json};
+use atmiq_proto::wire::{Changed, MessageAction, MessageFilter, MessageState, QueueCall};
+use serde_json::Value;
 
-use super::{conditions::Conditions, confirm::Confirmation, progress, table::counted};
-use crate::cli::{Failure, Form};
+use super::conditions::Conditions;
+use crate::cli::prelude::*;
 
 #[derive(clap::Args)]
 pub struct RunOptions {
@@ -20,7 +15,7 @@ pub struct RunOptions {
     #[arg(long, short = 'n')]
     pub dry_run: bool,
     #[command(flatten)]
-    confirmation: Confirmation,
+    pub confirmation: Confirmation,
     #[command(flatten)]
     pub form: Form,
 }
@@ -37,7 +32,7 @@ pub struct Options {
 }
 
 impl Options {
-    pub fn apply(&self, queue: &QueuePath, action: MessageAction) -> Result<(), Failure> {
+    pub fn apply(&self, queue: &QueuePath, action: MessageAction) -> Result {
         let mut client = Client::connect()?;
         let change = self.choose(&mut client, queue, action)?;
         change.run(&mut client, json!({}))
@@ -48,7 +43,7 @@ impl Options {
         client: &mut Client,
         queue: &'a QueuePath,
         action: MessageAction,
-    ) -> Result<Change<'a>, Failure> {
+    ) -> Result<Change<'a>> {
         let asked = self.conditions.to_choice(queue);
         let choice = match action {
             MessageAction::Retry => MessageFilter {
@@ -81,8 +76,8 @@ pub struct Change<'a> {
 
 impl Change<'_> {
     /// `facts` are more for the JSON.
-    pub fn run(self, client: &mut Client, mut facts: Value) -> Result<(), Failure> {
-        let run = &self.options.run;
+    pub fn run(self, client: &mut Client, mut facts: Value) -> Result {
+        let (run, queue, ids, action) = (&self.options.run, self.queue, &self.ids, &self.action);
         // To leave a message that the operator named is a failure.
         let are_named = !self.options.conditions.ids.is_empty();
         let (verb, doing, done) = match &self.action {
@@ -102,9 +97,7 @@ impl Change<'_> {
             run.form.print(&facts, &text)
         };
         if run.dry_run || !run.confirmation.yes {
-            let foreseen = client
-                .admin()
-                .preview_change(self.queue, &self.ids, &self.action)?;
+            let foreseen = client.admin().preview_change(queue, ids, action)?;
             if run.dry_run {
                 facts["ids"] = self.ids.iter().map(MessageId::to_string).collect();
                 return report(facts, &format!("would {}", verb.to_lowercase()), &foreseen);
@@ -119,36 +112,24 @@ impl Change<'_> {
             }
         }
         let bar = progress::counting(doing, Some(chosen));
-        let changed =
-            client
-                .admin()
-                .change_messages(self.queue, &self.ids, &self.action, |count| {
-                    bar.set_position(count)
-                });
+        let show = |count| bar.set_position(count);
+        let changed = client.admin().change_messages(queue, ids, action, show);
         bar.finish_and_clear();
         if changed.obstacle.is_none() || changed.handled() > 0 || run.form.json {
             report(facts, done, &changed)?;
         }
-        match changed.obstacle {
-            Some(cause) => {
-                let is_one_origin =
-                    self.action == MessageAction::Replay && cause.kind() == ErrorKind::Full;
-                let advice = if is_one_origin {
-                    "; --failed-in chooses those of another queue"
-                } else {
-                    ""
-                };
-                Err(cause
-                    .kind()
-                    .because(format!("stopped early: {cause}{advice}"))
-                    .into())
+        if let Some(cause) = changed.obstacle {
+            let mut message = format!("stopped early: {cause}");
+            if *action == MessageAction::Replay && cause.kind() == ErrorKind::Full {
+                message += "; --failed-in chooses those of another queue";
             }
-            None if are_named && changed.done < chosen => Err(Failure::new(format!(
-                "{} of the {chosen} named could not be {done}",
-                chosen - changed.done
-            ))),
-            None => Ok(()),
+            return Err(Failure::like(&cause, message));
         }
+        let left = chosen.saturating_sub(changed.done);
+        if are_named && left > 0 {
+            fail!("{left} of the {chosen} named could not be {done}");
+        }
+        Ok(())
     }
 
     fn place(&self, client: &mut Client) -> String {
@@ -168,18 +149,16 @@ impl Change<'_> {
 }
 
 fn exceptions(changed: &Changed) -> String {
-    let kinds = [
-        (changed.locked, "held by a transaction, and left"),
-        (changed.damaged, "damaged, and left"),
+    let counts = [
+        ("held by a transaction, and left", changed.locked),
+        ("damaged, and left", changed.damaged),
         (
-            changed.without_origin,
             "with no queue to go back to, and left",
+            changed.without_origin,
         ),
-        (changed.not_waiting, "not waiting for a try"),
-        (changed.gone, "not in the queue"),
+        ("not waiting for a try", changed.not_waiting),
+        ("not in the queue", changed.gone),
     ];
-    let kinds = kinds.into_iter().filter(|&(count, _)| count > 0);
-    kinds
-        .map(|(count, fate)| format!("; {count} {fate}"))
-        .collect()
+    let counts = counts.into_iter().filter(|&(_, count)| count > 0);
+    String::from_iter(counts.map(|(fate, count)| format!("; {count} {fate}")))
 }

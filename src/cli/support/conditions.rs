@@ -3,20 +3,13 @@
 use std::{
     collections::HashSet,
     num::NonZeroUsize,
-    time::{Duration, SystemTime, UNIX_EPOCH},
+    time::{SystemTime, UNIX_EPOCH},
 };
 
-use atmiq_client::Client;
-use atmiq_engine::config::parse_duration;
-use atmiq_proto::{
-    model::{CorrelationId, MessageId, Name, QueuePath, Timestamp},
-    wire::{MessageFilter, MessageState},
-};
-use clap::builder::NonEmptyStringValueParser;
-use clap::builder::{PossibleValuesParser, TypedValueParser};
+use atmiq_proto::wire::{MessageFilter, MessageState};
+use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser};
 
-use super::progress;
-use crate::cli::Failure;
+use crate::cli::prelude::*;
 
 #[derive(Default, clap::Args)]
 #[command(next_help_heading = "Which messages")]
@@ -103,7 +96,7 @@ impl Conditions {
         queue: &QueuePath,
         choice: &MessageFilter,
         limit: Option<NonZeroUsize>,
-    ) -> Result<Vec<MessageId>, Failure> {
+    ) -> Result<Vec<MessageId>> {
         let most = limit.map_or(usize::MAX, NonZeroUsize::get);
         if self.ids.is_empty() {
             let bar = progress::waiting("listing");

@@ -1,9 +1,8 @@
 //! Asking before what cannot be undone.
 
-use std::io::{self, IsTerminal};
+use std::io::IsTerminal;
 
-use super::table;
-use crate::cli::Failure;
+use crate::cli::prelude::*;
 
 #[derive(clap::Args)]
 pub struct Confirmation {
@@ -14,7 +13,7 @@ pub struct Confirmation {
 
 impl Confirmation {
     /// For a verb that names one thing by its id. A script that does so has chosen already.
-    pub fn ask_if_attended(&self, question: &str) -> Result<(), Failure> {
+    pub fn ask_if_attended(&self, question: &str) -> Result {
         match io::stdin().is_terminal() && io::stderr().is_terminal() {
             true => self.ask(question),
             false => Ok(()),
@@ -22,7 +21,7 @@ impl Confirmation {
     }
 
     /// Fails unless the operator agrees. Piped input is never taken for an answer.
-    pub fn ask(&self, question: &str) -> Result<(), Failure> {
+    pub fn ask(&self, question: &str) -> Result {
         if self.yes {
             return Ok(());
         }

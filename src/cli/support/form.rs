@@ -2,8 +2,7 @@
 
 use serde::Serialize;
 
-use super::table::{self, Column};
-use crate::cli::{Failure, print};
+use crate::cli::prelude::*;
 
 #[derive(Clone, Copy, clap::Args)]
 pub struct Form {
@@ -12,9 +11,17 @@ pub struct Form {
     pub json: bool,
 }
 
+/// Prints a report. A reader that has seen enough, such as `head`, is no failure.
+pub fn print(report: &str) -> Result {
+    match io::Write::write_all(&mut io::stdout(), report.as_bytes()) {
+        Err(cause) if cause.kind() != io::ErrorKind::BrokenPipe => Err(Failure::output(cause)),
+        _ => Ok(()),
+    }
+}
+
 impl Form {
     /// Prints the same facts for programs or for people.
-    pub fn print(self, facts: &impl Serialize, text: &str) -> Result<(), Failure> {
+    pub fn print(self, facts: &impl Serialize, text: &str) -> Result {
         match self.json {
             true => print(&table::json(facts)?),
             false => print(text),
@@ -26,7 +33,7 @@ impl Form {
         items: &[T],
         facts: impl Fn(&T) -> serde_json::Value,
         columns: &[Column<T>],
-    ) -> Result<(), Failure> {
+    ) -> Result {
         print(&match self.json {
             true => table::json(&items.iter().map(facts).collect::<Vec<_>>())?,
             false => table::render(items, columns),

@@ -1,25 +1,22 @@
 //! The log of the daemon and its resolvers.
 
 use std::{
-    io::{self, IsTerminal},
+    io::IsTerminal,
     sync::atomic::{AtomicBool, Ordering},
 };
 
 use atmiq_engine::config::LogFormat;
 
-use crate::cli::Failure;
+use crate::cli::prelude::*;
 
 static IS_JSON: AtomicBool = AtomicBool::new(false);
 
-pub fn start(format: LogFormat) -> Result<(), Failure> {
+pub fn start(format: LogFormat) -> Result {
     let chosen = std::env::var("ATMIQ_LOG").unwrap_or_default();
     let level: tracing::Level = match chosen.trim() {
         "" => tracing::Level::INFO,
-        word => word.parse().map_err(|_| {
-            Failure::new(format!(
-                "ATMIQ_LOG is {word:?}; write error, warn, info or debug"
-            ))
-        })?,
+        word => (word.parse())
+            .map_err(|_| format!("ATMIQ_LOG is {word:?}; write error, warn, info or debug"))?,
     };
     let log = tracing_subscriber::fmt()
         .with_max_level(level)

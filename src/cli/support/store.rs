@@ -1,12 +1,12 @@
 //! Opening a store that no daemon is using.
 
-use std::{fs, io, path::Path, rc::Rc};
+use std::{fs, rc::Rc};
 
 use atmiq_engine::config::StoreUrl;
 use atmiq_server::{Folder, StoreLocation};
 use atmiq_store::{Candidate, Lease, PostgresStore, Purpose, SqliteStore, Store, StoreError};
 
-use crate::cli::Failure;
+use crate::cli::prelude::*;
 
 /// An open store that nobody else can use. The store closes first.
 pub enum OpenStore {
@@ -72,7 +72,7 @@ pub fn is_vacant(folder: &Path) -> io::Result<bool> {
 }
 
 /// Not parsed by clap, whose errors would quote the password.
-pub fn postgres_home(url: &str) -> Result<StoreLocation, Failure> {
+pub fn postgres_home(url: &str) -> Result<StoreLocation> {
     match StoreUrl::from_argument(url) {
         Ok(url) => Ok(StoreLocation::Postgres(Box::new(url))),
         Err(cause) => Err(Failure::usage(format!("the store's URL is wrong: {cause}"))),

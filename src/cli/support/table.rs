@@ -1,23 +1,19 @@
 //! The two forms of a listing, and how values read in the one for people.
 
-use std::time::Duration;
-
-pub use atmiq_server::report::escape;
 use atmiq_server::report::escape_json;
 use comfy_table::{CellAlignment, Table, presets::NOTHING};
 use unicode_width::UnicodeWidthStr;
 
-use crate::cli::Failure;
+use crate::cli::prelude::*;
 
-pub fn json(value: &impl serde::Serialize) -> Result<String, Failure> {
-    let text = serde_json::to_string_pretty(value).map_err(Failure::new)?;
-    Ok(escape_json(text) + "\n")
+pub use atmiq_server::report::escape;
+pub fn json(value: &impl serde::Serialize) -> Result<String> {
+    Ok(escape_json(serde_json::to_string_pretty(value)?) + "\n")
 }
 
 /// On one line, without its end.
-pub fn json_line(value: &impl serde::Serialize) -> Result<String, Failure> {
-    let text = serde_json::to_string(value).map_err(Failure::new)?;
-    Ok(escape_json(text))
+pub fn json_line(value: &impl serde::Serialize) -> Result<String> {
+    Ok(escape_json(serde_json::to_string(value)?))
 }
 
 pub fn or_dash(value: Option<impl ToString>) -> String {
@@ -83,13 +79,8 @@ pub type Column<T> = (&'static str, fn(&T) -> String);
 
 /// Lines up columns: quantities to the right, all else to the left. Every cell is escaped.
 pub fn render<'a, T: 'a>(items: impl IntoIterator<Item = &'a T>, columns: &[Column<T>]) -> String {
-    let row = |item| {
-        Vec::from_iter(
-            columns
-                .iter()
-                .map(|(_, cell)| escape(&cell(item)).into_owned()),
-        )
-    };
+    let cell = |item, (_, fill): &Column<T>| escape(&fill(item)).into_owned();
+    let row = |item| Vec::from_iter(columns.iter().map(|column| cell(item, column)));
     let rows: Vec<_> = items.into_iter().map(row).collect();
     let mut table = Table::new();
     table.load_style(NOTHING).add_rows(&rows);

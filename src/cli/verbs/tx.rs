@@ -1,19 +1,9 @@
-use atmiq_client::Client;
 use atmiq_proto::{
-    model::{self, TransactionId, TransactionStatus},
     wire::Force,
     xa::{Node, Xid},
 };
-use atmiq_server::report::listings::{self, parent};
-use serde_json::json;
 
-use crate::cli::{
-    Failure, Form,
-    support::{
-        confirm::Confirmation,
-        table::{self, Column},
-    },
-};
+use crate::cli::prelude::*;
 
 /// List transactions, and settle those in doubt
 #[derive(clap::Subcommand)]
@@ -59,13 +49,13 @@ pub struct Target {
     form: Form,
 }
 
-#[derive(Clone)]
+#[derive(Clone, derive_more::Display)]
 enum Id {
     Ours(TransactionId),
     Foreign(String),
 }
 
-fn parse_id(text: &str) -> model::Result<Id> {
+fn parse_id(text: &str) -> atmiq::Result<Id> {
     match text.contains(':') {
         true => text.parse().map(|xid: Xid| Id::Foreign(xid.to_string())),
         false => text.parse().map(Id::Ours),
@@ -75,7 +65,7 @@ fn parse_id(text: &str) -> model::Result<Id> {
 /// A transaction, and the node that holds it if the home does not.
 type Entry = (Option<Node>, TransactionStatus);
 
-pub fn run(args: Args) -> Result<(), Failure> {
+pub fn run(args: Args) -> Result {
     let mut client = Client::connect()?;
     let (target, word) = match args {
         Args::List { form, local } => {
@@ -96,41 +86,34 @@ pub fn run(args: Args) -> Result<(), Failure> {
     for is_local in [true, false] {
         let (entries, completeness) = gather(&mut client, is_local)?;
         if let Some((node, transaction)) = entries.into_iter().find(is_target) {
-            let mut holder = node
-                .map(|node| client.admin().client_of(&node))
-                .unwrap_or(client);
-            let TransactionStatus {
-                id, state, owner, ..
-            } = transaction;
+            let elsewhere = node.map(|node| client.admin().client_of(&node));
+            let (id, state, owner) = (transaction.id, transaction.state, transaction.owner);
             let question = format!("{word:?} the {state} transaction of {owner}?");
             target.confirmation.ask_if_attended(&question)?;
-            holder.admin().force(id, word)?;
+            elsewhere.unwrap_or(client).admin().force(id, word)?;
             let done = format!("{word:?}").to_lowercase();
             let facts = json!({ "id": id.to_string(), "was": state.to_string(), "done": done });
             return target.form.print(&facts, "");
         }
         completeness?;
     }
-    let written = match target.id {
-        Id::Ours(id) => id.to_string(),
-        Id::Foreign(xid) => xid,
-    };
-    Err(Failure::new(format!("there is no transaction {written}")))
+    fail!("there is no transaction {}", target.id)
 }
 
 /// The home's transactions, and the branches that atmiq daemons coordinate on its nodes.
 /// Says too whether every node answered.
-fn gather(client: &mut Client, is_local: bool) -> model::Result<(Vec<Entry>, model::Result<()>)> {
+fn gather(client: &mut Client, is_local: bool) -> atmiq::Result<(Vec<Entry>, atmiq::Result<()>)> {
     let own = client.transactions()?.into_iter();
     let mut entries: Vec<Entry> = own.map(|transaction| (None, transaction)).collect();
-    let nodes = if is_local {
-        Vec::new()
-    } else {
-        client.admin().nodes()?
+    let nodes = match is_local {
+        true => Vec::new(),
+        false => client.admin().nodes()?,
     };
     let asked = client.admin().ask_each(nodes, Client::transactions);
     for (node, transactions) in asked.answers() {
-        let branches = transactions.iter().filter(|t| parent(t).is_some());
+        let branches = transactions
+            .iter()
+            .filter(|t| listings::parent(t).is_some());
         entries.extend(branches.map(|branch| (Some(node.clone()), branch.clone())));
     }
     Ok((entries, asked.completeness()))
@@ -146,14 +129,14 @@ const COLUMNS: &[Column<Entry>] = &[
     ("NODE", |entry| table::or_dash(node_of(entry))),
 ];
 
-fn list(entries: &[Entry], form: Form) -> Result<(), Failure> {
+fn list(entries: &[Entry], form: Form) -> Result {
     let has_nodes = entries.iter().any(|(node, _)| node.is_some());
     let columns = &COLUMNS[..COLUMNS.len() - usize::from(!has_nodes)];
     let facts = |entry: &Entry| listings::transaction(&entry.1, node_of(entry));
     form.print_table(entries, facts, columns)
 }
 
-fn node_of((node, _): &Entry) -> Option<&model::Name> {
+fn node_of((node, _): &Entry) -> Option<&Name> {
     node.as_ref().map(|node| &node.name)
 }
 
@@ -163,6 +146,6 @@ fn holdings(transaction: &TransactionStatus) -> String {
     let branches =
         (transaction.participants.iter()).map(|p| format!("{}: {}", p.resource, p.state));
     let count = transaction.publishes;
-    let publishes = (count > 0).then(|| table::counted(count, "publication"));
+    let publishes = (count > 0).then(|| counted(count, "publication"));
     table::joined(queues.chain(publishes).chain(branches), ", ")
 }

@@ -1,7 +1,4 @@
-use atmiq_client::Client;
-use serde_json::json;
-
-use crate::cli::{Failure, Form, support::table};
+use crate::cli::prelude::*;
 
 /// Have the daemon read its configuration and q.conf files again, as SIGHUP does
 ///
@@ -14,7 +11,7 @@ pub struct Args {
     form: Form,
 }
 
-pub fn run(args: Args) -> Result<(), Failure> {
+pub fn run(args: Args) -> Result {
     for warning in Client::connect()?.admin().reload()? {
         eprintln!("atmiq: warning: {}", table::escape(&warning));
     }

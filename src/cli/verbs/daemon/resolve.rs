@@ -1,13 +1,9 @@
 mod registration;
 
-use std::time::Duration;
-
-use atmiq_client::{self as client};
-use atmiq_engine::config::{LogFormat, parse_duration};
-use atmiq_proto::model::Name;
+use atmiq_engine::config::LogFormat;
 use nix::sys::signal::{SigSet, Signal};
 
-use crate::cli::Failure;
+use crate::cli::{prelude::*, support::logging};
 
 /// Finish branches in doubt in one resource or node. The daemon runs this itself
 #[derive(clap::Args)]
@@ -19,10 +15,10 @@ pub struct Args {
     log_format: LogFormat,
 }
 
-pub fn run(args: Args) -> Result<(), Failure> {
+pub fn run(args: Args) -> Result {
     // A signal to the whole group stops the daemon, and this then closes its resource properly.
     let ignored: SigSet = Signal::SIGINT | Signal::SIGTERM | Signal::SIGHUP;
-    ignored.thread_set_mask().map_err(Failure::new)?;
-    crate::cli::support::logging::start(args.log_format)?;
-    Ok(client::resolve(args.resource, args.interval)?)
+    ignored.thread_set_mask()?;
+    logging::start(args.log_format)?;
+    Ok(atmiq_client::resolve(args.resource, args.interval)?)
 }

@@ -1,8 +1,8 @@
-use std::{env, net::SocketAddr, path::PathBuf};
+use std::{env, net::SocketAddr};
 
 use atmiq_client::transport::Address;
 use atmiq_engine::config::{self, Config, LogFormat, StoreUrl};
-use atmiq_proto::{format::text::FileError, model::Name};
+use atmiq_proto::format::text::FileError;
 use atmiq_server::{
     Daemon, Ending, StoreLocation,
     edge::{self, Console, Edges},
@@ -10,7 +10,10 @@ use atmiq_server::{
 use atmiq_store::LARGEST_POSTGRES_MESSAGE;
 use nix::sys::signal::{self, Signal};
 
-use crate::cli::{Failure, support::store::postgres_home};
+use crate::cli::{
+    prelude::*,
+    support::{logging, store::postgres_home},
+};
 
 /// Run the daemon until SIGTERM or SIGINT
 ///
@@ -44,7 +47,7 @@ pub struct Args {
     log_format: Option<LogFormat>,
 }
 
-pub fn run(args: Args) -> Result<(), Failure> {
+pub fn run(args: Args) -> Result {
     let file = args.config.clone().unwrap_or_default();
     let checked = move |config: Config| match edge::check_certificates(&config) {
         Ok(()) => Ok(config),
@@ -57,59 +60,49 @@ pub fn run(args: Args) -> Result<(), Failure> {
         Ok(config)
     };
     let config = load_config();
-    let in_file = config
-        .as_ref()
-        .map_or(LogFormat::Text, |config| config.log_format);
-    crate::cli::support::logging::start(args.log_format.unwrap_or(in_file))?;
-    let config = config.and_then(&checked).map_err(Failure::new)?;
+    let in_file = config.as_ref().map_or(LogFormat::Text, |it| it.log_format);
+    logging::start(args.log_format.unwrap_or(in_file))?;
+    let config = config.and_then(&checked)?;
     let home = match (args.data, args.store, &config.store) {
         (_, Some(url), _) => postgres_home(&url)?,
         (None, None, Some(url)) => StoreLocation::Postgres(Box::new(url.clone())),
         (data, ..) => {
             let data = data.or_else(|| config.data.clone()).or_else(default_data);
-            StoreLocation::Folder(
-                data.ok_or_else(|| Failure::new("this user has no home folder; pass --data DIR"))?,
-            )
+            StoreLocation::Folder(data.ok_or("this user has no home folder; pass --data DIR")?)
         }
     };
     match &home {
         StoreLocation::Postgres(_) if config.max_message_size > LARGEST_POSTGRES_MESSAGE => {
-            return Err(Failure::new(
-                "with a PostgreSQL store, max_message_size is at most 256MiB",
-            ));
+            fail!("with a PostgreSQL store, max_message_size is at most 256MiB");
         }
         StoreLocation::Folder(path) if StoreUrl::is_one(&path.to_string_lossy()) => {
-            return Err(Failure::new(
-                "`data` is a folder; give a URL as `store` or --store",
-            ));
+            fail!("`data` is a folder; give a URL as `store` or --store");
         }
         _ => {}
     }
     let [address] = &Address::to_listen_at()?[..] else {
-        return Err(Failure::new(
-            "ATMIQ_ADDR lists several addresses; a daemon has one",
-        ));
+        fail!("ATMIQ_ADDR lists several addresses; a daemon has one");
     };
     let reload = Box::new(move || load_config().and_then(&checked));
-    let mut daemon = Daemon::new(config, reload, home).map_err(Failure::new)?;
-    let console = Console::start(&daemon.config(), address).map_err(Failure::new)?;
-    while let Some(turn) = daemon.acquire().map_err(Failure::new)? {
-        let mut edges = Edges::bind(&daemon.config()).map_err(Failure::new)?;
+    let mut daemon = Daemon::new(config, reload, home)?;
+    let console = Console::start(&daemon.config(), address)?;
+    while let Some(turn) = daemon.acquire()? {
+        let mut edges = Edges::bind(&daemon.config())?;
         let mut started = Ok(());
         let on_ready = || {
             started = edges.start();
             console.begin_turn();
             match started {
                 // A daemon whose output has been closed serves all the same.
-                Ok(()) => drop(crate::cli::print("atmiq ready\n")),
+                Ok(()) => drop(print("atmiq ready\n")),
                 Err(_) => drop(signal::raise(Signal::SIGTERM)),
             }
         };
         let ending = daemon.serve(&turn, address, on_ready, || console.keep_link());
         console.end_turn();
         edges.stop();
-        let ending = ending.map_err(Failure::new)?;
-        started.map_err(|cause| Failure::new(format!("cannot start a thread: {cause}")))?;
+        let ending = ending?;
+        started.map_err(|cause| format!("cannot start a thread: {cause}"))?;
         if ending == Ending::Stopped {
             break;
         }

@@ -1,16 +1,9 @@
 use std::fmt::Write;
 
-use atmiq_client::Client;
-use atmiq_proto::{
-    model::{Durability, ErrorKind, Priority, QueuePath},
-    wire::{Browsed, Cursor, MessageState},
-};
+use atmiq_proto::wire::{Cursor, MessageState};
 use atmiq_server::report::{Page, Shown, correlation_text, escape, parse_cursor};
 
-use crate::cli::{
-    Failure, Form,
-    support::{conditions::Conditions, table},
-};
+use crate::cli::{prelude::*, support::conditions::Conditions};
 
 const BRIEF_BYTES: u64 = 1 << 20;
 const BRIEF_LINES: usize = 12;
@@ -45,15 +38,13 @@ pub struct Args {
     conditions: Conditions,
 }
 
-pub fn run(args: Args) -> Result<(), Failure> {
+pub fn run(args: Args) -> Result {
     let (mut client, queue, ids) = (Client::connect()?, &args.queue, &args.conditions.ids);
     let is_full = args.full || !ids.is_empty();
     let largest_body = if is_full { u64::MAX } else { BRIEF_BYTES };
     let page = if ids.is_empty() {
-        let (choice, size) = (
-            args.conditions.to_choice(queue),
-            (args.limit.into(), largest_body),
-        );
+        let choice = args.conditions.to_choice(queue);
+        let size = (args.limit.into(), largest_body);
         Page::starting(&mut client, queue, &choice, args.after, size)?
     } else {
         Page::of(&mut client, queue, ids, largest_body)?
@@ -65,12 +56,10 @@ pub fn run(args: Args) -> Result<(), Failure> {
     }
     args.form.print(&page, &blocks.join("\n"))?;
     let is_shown = |id| page.messages.iter().any(|one| one.browsed.message.id == id);
-    match ids.iter().find(|&&id| !is_shown(id)) {
-        Some(id) => Err(ErrorKind::NoMessage
-            .because(format!("{queue} has no message {id}"))
-            .into()),
-        None => Ok(()),
+    if let Some(id) = ids.iter().find(|&&id| !is_shown(id)) {
+        Err(ErrorKind::NoMessage.because(format!("{queue} has no message {id}")))?;
     }
+    Ok(())
 }
 
 fn describe(shown: &Shown, is_full: bool) -> String {
@@ -93,21 +82,19 @@ fn describe(shown: &Shown, is_full: bool) -> String {
 }
 
 fn facts(shown: &Shown) -> Vec<String> {
-    let Browsed {
-        message,
-        state,
-        size,
-        ..
-    } = &shown.browsed;
+    let (message, state) = (&shown.browsed.message, shown.browsed.state);
     let (content, age) = (&message.content, table::seconds(shown.age_seconds));
-    if *state == MessageState::Damaged {
+    if state == MessageState::Damaged {
         return vec![format!("damaged, {age} old: it cannot be read")];
     }
-    let (kind, size) = (content.buffer_type.name(), table::size((*size).into()));
+    let (kind, size) = (
+        content.buffer_type.name(),
+        table::size(shown.browsed.size.into()),
+    );
     let corrid = message.correlation.map(correlation_text);
     let corrid = corrid.map(|id| id.unwrap_or_else(|hex| format!("0x{hex}")));
     let priority = Some(message.priority).filter(|&own| own != Priority::default());
-    let due = (message.not_before).filter(|_| *state == MessageState::Delayed);
+    let due = (message.not_before).filter(|_| state == MessageState::Delayed);
     let lines = [
         vec![
             Some(format!("{state:?}, {age} old").to_lowercase()),
@@ -127,7 +114,7 @@ fn facts(shown: &Shown) -> Vec<String> {
             match (&message.failed_in, message.failures) {
                 (Some(origin), 0) => format!("failed in {origin}: {reason}"),
                 (_, 0) => format!("failed elsewhere: {reason}"),
-                (_, count) => format!("failed {}: {reason}", table::counted(count.into(), "time")),
+                (_, count) => format!("failed {}: {reason}", counted(count.into(), "time")),
             }
         })],
     ];

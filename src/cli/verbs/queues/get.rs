@@ -1,14 +1,6 @@
-use std::time::Duration;
-
-use atmiq_client::{Client, Timeout};
-use atmiq_engine::config::parse_duration;
-use atmiq_proto::model::{CorrelationId, Dequeue, ErrorKind, MessageId, QueuePath, Selector};
 use atmiq_server::report::Record;
 
-use crate::cli::{
-    Failure,
-    support::{body::write_body, table},
-};
+use crate::cli::{prelude::*, support::body::write_body};
 
 /// Take one message from a queue and write its body to standard output
 ///
@@ -38,15 +30,11 @@ pub struct Args {
     json: bool,
 }
 
-pub fn run(args: Args) -> Result<(), Failure> {
+pub fn run(args: Args) -> Result {
     let wait = args.wait.filter(|wait| !wait.is_zero());
-    let by_correlation = args.corrid.map(Selector::Correlation);
+    let selector = (args.msgid.map(Selector::Id)).or(args.corrid.map(Selector::Correlation));
     let options = Dequeue {
-        selector: args
-            .msgid
-            .map(Selector::Id)
-            .or(by_correlation)
-            .unwrap_or_default(),
+        selector: selector.unwrap_or_default(),
         peek: args.peek,
         ..Dequeue::default()
     };
@@ -55,12 +43,9 @@ pub fn run(args: Args) -> Result<(), Failure> {
         let message = match (client.dequeue(&args.queue, options), wait) {
             (Err(error), Some(wait)) if error.kind() == ErrorKind::NoMessage => client
                 .dequeue_with(&args.queue, options.waiting(), Timeout::After(wait).into())
-                .map_err(|late| {
-                    if late.kind() == ErrorKind::TimedOut {
-                        error
-                    } else {
-                        late
-                    }
+                .map_err(|late| match late.kind() {
+                    ErrorKind::TimedOut => error,
+                    _ => late,
                 }),
             (result, _) => result,
         };

@@ -1,22 +1,14 @@
 mod lines;
 
-use std::{collections::HashMap, path::PathBuf};
+use std::collections::HashMap;
 
-use atmiq_client::Client;
-use atmiq_proto::{
-    model::{ErrorKind, Expiry, MessageId, NewMessage, Placement, QueuePath, Timestamp, When},
-    wire::ExportedHistory,
-};
+use atmiq_proto::wire::ExportedHistory;
 use atmiq_server::report::Record;
 use indicatif::ProgressBar;
 use nix::sys::signalfd::{SfdFlags, SignalFd};
-use serde_json::json;
 
 use self::lines::{Lines, Place};
-use crate::cli::{
-    Failure, Form,
-    support::{progress, signals::endings, table::counted},
-};
+use crate::cli::{prelude::*, support::signals::endings};
 
 const BATCH_LEN: usize = 256;
 const BATCH_BYTES: u64 = 4 << 20;
@@ -62,7 +54,7 @@ struct Loader {
     expired: u64,
 }
 
-pub fn run(args: Args) -> Result<(), Failure> {
+pub fn run(args: Args) -> Result {
     let mut client = Client::connect()?;
     let max_size = client.admin().max_message_size()?;
     let convert = |record: Record| record.into_message(max_size);
@@ -83,8 +75,7 @@ pub fn run(args: Args) -> Result<(), Failure> {
     });
     let total = bar.position();
     drop(bar);
-    let last_line =
-        checked.map_err(|failure| Failure::new(failure.message + "; nothing was imported"))?;
+    let last_line = checked.map_err(|failure| failure.message + "; nothing was imported")?;
     if args.from_line > last_line.max(1) {
         let name = lines.name.display();
         let length = counted(last_line as u64, "line");
@@ -95,15 +86,13 @@ pub fn run(args: Args) -> Result<(), Failure> {
 
     // They are taken between batches, when it is known how far the import has come.
     let (endings, flags) = (endings(), SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC);
-    let interruptions =
-        (endings.thread_block()).and_then(|()| SignalFd::with_flags(&endings, flags));
-
+    endings.thread_block()?;
     let mut loader = Loader {
         client,
-        queue: args.queue.clone(),
+        queue: args.queue,
         batch_bytes: BATCH_BYTES.min(max_size),
         bar: progress::counting("importing", Some(total)),
-        interruptions: interruptions.map_err(Failure::new)?,
+        interruptions: SignalFd::with_flags(&endings, flags)?,
         anchors,
         batch: Vec::new(),
         bytes: 0,
@@ -113,23 +102,17 @@ pub fn run(args: Args) -> Result<(), Failure> {
     lines.for_each(first, convert, |place, line| loader.add(place, line))?;
     loader.send()?;
     loader.bar.finish_and_clear();
-    let mut text = format!(
-        "imported {} to {}",
-        counted(loader.imported, "message"),
-        args.queue
-    );
-    if loader.expired > 0 {
-        text += &format!(
-            "; left out {} whose `expires_at` has passed",
-            loader.expired
-        );
+    let (imported, expired, queue) = (loader.imported, loader.expired, loader.queue);
+    let mut text = format!("imported {} to {queue}", counted(imported, "message"));
+    if expired > 0 {
+        text += &format!("; left out {expired} whose `expires_at` has passed");
     }
-    let facts = json!({ "imported": loader.imported, "expired": loader.expired });
+    let facts = json!({ "imported": imported, "expired": expired });
     args.form.print(&facts, &(text + "\n"))
 }
 
 impl Loader {
-    fn add(&mut self, place: Place, mut line: Line) -> Result<(), Failure> {
+    fn add(&mut self, place: Place, mut line: Line) -> Result {
         let message = &mut line.1;
         if matches!(message.expiry, Expiry::When(When::At(time)) if time <= Timestamp::now()) {
             self.expired += 1;
@@ -150,31 +133,24 @@ impl Loader {
     }
 
     fn state_before(&self, place: Place) -> String {
+        let messages = counted(self.imported, "message");
         match self.imported {
             0 => "nothing was imported".to_owned(),
-            count => format!(
-                "imported {}; go on with {}",
-                counted(count, "message"),
-                place.options()
-            ),
+            _ => format!("imported {messages}; go on with {}", place.options()),
         }
     }
 
-    fn send(&mut self) -> Result<(), Failure> {
+    fn send(&mut self) -> Result {
         self.bytes = 0;
         while let Some(&(place, _)) = self.batch.first() {
             if let Ok(Some(_)) = self.interruptions.read_signal() {
-                return Err(Failure::new(format!(
-                    "interrupted; {}",
-                    self.state_before(place)
-                )));
+                fail!("interrupted; {}", self.state_before(place));
             }
             let messages =
                 (self.batch.iter()).map(|(_, (_, message, past))| (message.clone(), past.clone()));
             let (ids, obstacle) = self.client.admin().import(&self.queue, messages.collect());
-            for ((_, (old_id, ..)), id) in
-                self.batch.drain(..ids.len().min(self.batch.len())).zip(ids)
-            {
+            let done = self.batch.drain(..ids.len().min(self.batch.len()));
+            for ((_, (old_id, ..)), id) in done.zip(ids) {
                 if let Some(anchor) = old_id.and_then(|old| self.anchors.get_mut(&old)) {
                     *anchor = Some(id);
                 }
@@ -197,10 +173,7 @@ impl Loader {
                 Some(last) => format!("imported {before}, and perhaps {place} to {last}"),
                 None => self.state_before(place),
             };
-            return Err(cause
-                .kind()
-                .because(format!("{place}: {cause}; {state}"))
-                .into());
+            return Err(Failure::like(&cause, format!("{place}: {cause}; {state}")));
         }
         Ok(())
     }

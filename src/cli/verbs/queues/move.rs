@@ -1,6 +1,6 @@
-use atmiq_proto::{model::QueuePath, wire::MessageAction};
+use atmiq_proto::wire::MessageAction;
 
-use crate::cli::{Failure, support::change::Options};
+use crate::cli::{prelude::*, support::change::Options};
 
 /// Move messages to another queue of the same daemon
 ///
@@ -18,7 +18,7 @@ pub struct Args {
     options: Options,
 }
 
-pub fn run(args: Args) -> Result<(), Failure> {
+pub fn run(args: Args) -> Result {
     if args.from == args.to {
         return Err(Failure::usage("the two queues are the same"));
     }

@@ -1,6 +1,6 @@
-use atmiq_proto::{model::QueuePath, wire::MessageAction};
+use atmiq_proto::wire::MessageAction;
 
-use crate::cli::{Failure, support::change::Options};
+use crate::cli::{prelude::*, support::change::Options};
 
 /// Discard a queue's messages, or those that meet some conditions
 ///
@@ -18,6 +18,6 @@ pub struct Args {
     options: Options,
 }
 
-pub fn run(args: Args) -> Result<(), Failure> {
+pub fn run(args: Args) -> Result {
     args.options.apply(&args.queue, MessageAction::Remove)
 }

@@ -1,13 +1,5 @@
-use std::{path::PathBuf, time::Duration};
-
-use atmiq_client::Client;
-use atmiq_engine::config::parse_duration;
-use atmiq_proto::model::{
-    BufferType, Content, CorrelationId, Durability, Expiry, NewMessage, Priority, QueuePath, When,
-};
-
 use crate::cli::{
-    Failure, Form,
+    prelude::*,
     support::body::{parse_type, read_body},
 };
 
@@ -49,14 +41,10 @@ fn parse_priority(text: &str) -> Result<Priority, String> {
     number.try_into().map_err(|error| format!("{error}"))
 }
 
-pub fn run(args: Args) -> Result<(), Failure> {
-    if args
-        .expire
-        .is_some_and(|expire| expire <= args.delay.unwrap_or_default())
-    {
-        return Err(Failure::usage(
-            "the message would expire before anyone could take it",
-        ));
+pub fn run(args: Args) -> Result {
+    if (args.expire).is_some_and(|expire| expire <= args.delay.unwrap_or_default()) {
+        let problem = "the message would expire before anyone could take it";
+        return Err(Failure::usage(problem));
     }
     let mut client = Client::connect()?;
     let body = read_body(args.file.as_deref())?;
@@ -64,16 +52,13 @@ pub fn run(args: Args) -> Result<(), Failure> {
         correlation: args.corrid,
         priority: args.priority,
         not_before: args.delay.map(When::After),
-        expiry: args
-            .expire
-            .map(When::After)
-            .map_or(Expiry::QueueDefault, Expiry::When),
+        expiry: (args.expire.map(When::After)).map_or(Expiry::QueueDefault, Expiry::When),
         durability: args.volatile.then_some(Durability::Volatile),
         ..Content::new(args.buffer_type, body).into()
     };
     let enqueued = client.enqueue(&args.queue, message)?;
     // The message is queued. Failing now would make a script send it twice.
-    let facts = serde_json::json!({ "id": enqueued.id.to_string() });
+    let facts = json!({ "id": enqueued.id.to_string() });
     if let Err(failure) = args.form.print(&facts, &format!("{}\n", enqueued.id)) {
         eprintln!("atmiq: the message is queued, but {}", failure.message);
     }

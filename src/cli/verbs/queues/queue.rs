@@ -1,46 +1,19 @@
 use std::collections::BTreeMap;
 
-use atmiq_client::Client;
 use atmiq_engine::config::setting_to_json;
-use atmiq_proto::{
-    model::QueuePath,
-    wire::{MessageAction, MessageFilter, QueueCall, QueueReply, Setting},
-};
-use serde_json::json;
+use atmiq_proto::wire::{MessageAction, MessageFilter, QueueCall, QueueReply, Setting};
 
-use crate::cli::{
-    Failure, Form,
-    support::{
-        confirm::Confirmation,
-        progress,
-        table::{self, Column},
-    },
-};
+use crate::cli::prelude::*;
 
 /// Show, create, change, pause and delete queues
 ///
 /// What is set here is stored, lasts across restarts, and goes ahead of the configuration file.
-#[derive(clap::Args)]
+#[derive(clap::Subcommand)]
 #[command(after_help = "Examples:
   atmiq queue create BANK/PAYMENTS forward_to=PAY tries=3 retry_wait=10s
   atmiq queue pause BANK/PAYMENTS
   atmiq queue show BANK/PAYMENTS")]
-pub struct Args {
-    #[command(subcommand)]
-    verb: Verb,
-}
-
-#[derive(clap::Args)]
-struct Target {
-    /// The queue
-    #[arg(value_name = "SPACE/QUEUE")]
-    queue: QueuePath,
-    #[command(flatten)]
-    form: Form,
-}
-
-#[derive(clap::Subcommand)]
-enum Verb {
+pub enum Args {
     /// Show a queue's counts and all its settings
     #[command(
         after_help = "Example:\n  atmiq queue show BANK/PAYMENTS --json | jq .settings.tries"
@@ -85,22 +58,24 @@ enum Verb {
     },
 }
 
-fn parse_setting(text: &str) -> Result<(String, String), &'static str> {
-    let (key, value) = text
-        .split_once('=')
-        .ok_or("write it as KEY=VALUE, such as tries=3")?;
-    // As it would be copied from the file.
-    let unquoted = value
-        .trim()
-        .strip_prefix('"')
-        .and_then(|rest| rest.strip_suffix('"'));
-    Ok((
-        key.trim().to_owned(),
-        unquoted.unwrap_or(value.trim()).to_owned(),
-    ))
+#[derive(clap::Args)]
+pub struct Target {
+    /// The queue
+    #[arg(value_name = "SPACE/QUEUE")]
+    queue: QueuePath,
+    #[command(flatten)]
+    form: Form,
 }
 
-fn by_key<V>(pairs: impl IntoIterator<Item = (String, V)>) -> Result<BTreeMap<String, V>, Failure> {
+fn parse_setting(text: &str) -> Result<(String, String), &'static str> {
+    let (key, value) = (text.split_once('=')).ok_or("write it as KEY=VALUE, such as tries=3")?;
+    let value = value.trim();
+    // As it would be copied from the file.
+    let unquoted = (value.strip_prefix('"')).and_then(|rest| rest.strip_suffix('"'));
+    Ok((key.trim().to_owned(), unquoted.unwrap_or(value).to_owned()))
+}
+
+fn by_key<V>(pairs: impl IntoIterator<Item = (String, V)>) -> Result<BTreeMap<String, V>> {
     let mut all = BTreeMap::new();
     for (key, value) in pairs {
         if all.insert(key.clone(), value).is_some() {
@@ -110,15 +85,15 @@ fn by_key<V>(pairs: impl IntoIterator<Item = (String, V)>) -> Result<BTreeMap<St
     Ok(all)
 }
 
-pub fn run(args: Args) -> Result<(), Failure> {
-    let (Target { queue, form }, call, done) = match args.verb {
-        Verb::Show(target) => (target, QueueCall::Show, None),
-        Verb::Create { target, settings } => (
+pub fn run(args: Args) -> Result {
+    let (Target { queue, form }, call, done) = match args {
+        Args::Show(target) => (target, QueueCall::Show, None),
+        Args::Create { target, settings } => (
             target,
             QueueCall::Create(by_key(settings)?),
             Some("created"),
         ),
-        Verb::Set {
+        Args::Set {
             target,
             settings,
             unset,
@@ -127,9 +102,9 @@ pub fn run(args: Args) -> Result<(), Failure> {
             let changes = by_key(set.chain(unset.into_iter().map(|key| (key, None))))?;
             (target, QueueCall::Set(changes), Some("changed"))
         }
-        Verb::Pause(target) => (target, QueueCall::SetPaused(true), Some("paused")),
-        Verb::Resume(target) => (target, QueueCall::SetPaused(false), Some("resumed")),
-        Verb::Delete {
+        Args::Pause(target) => (target, QueueCall::SetPaused(true), Some("paused")),
+        Args::Resume(target) => (target, QueueCall::SetPaused(false), Some("resumed")),
+        Args::Delete {
             target,
             confirmation,
         } => return delete(target, &confirmation),
@@ -137,10 +112,8 @@ pub fn run(args: Args) -> Result<(), Failure> {
     let reply = Client::connect()?.admin().about_queue(&queue, call)?;
     let mut facts = json!(reply.status);
     let settings = reply.settings.iter();
-    facts["settings"] = (settings
-        .clone()
-        .map(|s| (s.key.clone(), setting_to_json(&s.key, &s.value))))
-    .collect();
+    let pair = |s: &Setting| (s.key.clone(), setting_to_json(&s.key, &s.value));
+    facts["settings"] = settings.clone().map(pair).collect();
     facts["set_by_command"] = (settings.filter(|s| s.is_stored).map(|s| json!(s.key))).collect();
     facts["ignored"] = json!(reply.ignored);
     let text = done.map_or_else(|| describe(&reply), |done| format!("{done} {queue}\n"));
@@ -172,7 +145,7 @@ fn describe(reply: &QueueReply) -> String {
         status.damaged,
         table::size(status.bytes),
         table::or_dash(oldest),
-        table::counted(status.waiting, "reader"),
+        counted(status.waiting, "reader"),
         status.enqueued,
         status.dequeued,
         status.expired,
@@ -181,33 +154,30 @@ fn describe(reply: &QueueReply) -> String {
     let mut text = counts + &table::render(&reply.settings, COLUMNS);
     if !ignored.is_empty() {
         text += "\nSet by command, but not used, since the file contradicts them:\n";
-        text.extend(
-            ignored
-                .iter()
-                .map(|(key, value)| format!("  {key}={}\n", table::escape(value))),
-        );
+        for (key, value) in ignored {
+            text += &format!("  {key}={}\n", table::escape(value));
+        }
     }
     text
 }
 
-fn delete(Target { queue, form }: Target, confirmation: &Confirmation) -> Result<(), Failure> {
+fn delete(Target { queue, form }: Target, confirmation: &Confirmation) -> Result {
     let mut client = Client::connect()?;
     let mut admin = client.admin();
     admin.about_queue(&queue, QueueCall::Delete { for_real: false })?;
     let ids = admin.chosen_ids(&queue, &MessageFilter::default(), usize::MAX)?;
-    let messages = table::counted(ids.len() as u64, "message");
+    let messages = counted(ids.len() as u64, "message");
     confirmation.ask(&format!("Delete {queue}, with {messages}?"))?;
     let bar = progress::counting("removing", Some(ids.len() as u64));
-    let changed = admin.change_messages(&queue, &ids, &MessageAction::Remove, |n| {
-        bar.set_position(n)
-    });
+    let show = |count| bar.set_position(count);
+    let changed = admin.change_messages(&queue, &ids, &MessageAction::Remove, show);
     drop(bar);
-    let removed = table::counted(changed.done, "message");
+    let removed = counted(changed.done, "message");
     let deleted = match changed.obstacle {
         Some(cause) => Err(cause),
         None => admin.about_queue(&queue, QueueCall::Delete { for_real: true }),
     };
-    deleted.map_err(|cause| cause.kind().because(format!("{cause}; removed {removed}")))?;
+    deleted.map_err(|cause| Failure::like(&cause, format!("{cause}; removed {removed}")))?;
     let facts = json!({ "deleted": queue.to_string(), "removed": changed.done });
     form.print(&facts, &format!("deleted {queue}, with {removed}\n"))
 }

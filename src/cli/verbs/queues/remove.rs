@@ -1,10 +1,7 @@
-use atmiq_proto::{
-    model::{MessageId, QueuePath},
-    wire::MessageAction,
-};
+use atmiq_proto::wire::MessageAction;
 
 use crate::cli::{
-    Failure,
+    prelude::*,
     support::{
         change::{Options, RunOptions},
         conditions::Conditions,
@@ -28,7 +25,7 @@ pub struct Args {
     run: RunOptions,
 }
 
-pub fn run(args: Args) -> Result<(), Failure> {
+pub fn run(args: Args) -> Result {
     let options = Options {
         limit: None,
         run: args.run,

@@ -1,18 +1,6 @@
-use atmiq_client::Client;
-use atmiq_proto::{
-    model::QueuePath,
-    wire::{LastFailure, MessageAction},
-};
-use atmiq_server::report::listings;
-use serde_json::json;
+use atmiq_proto::wire::{LastFailure, MessageAction};
 
-use crate::cli::{
-    Failure,
-    support::{
-        change::Options,
-        table::{self, Column},
-    },
-};
+use crate::cli::{prelude::*, support::change::Options};
 
 /// More than this are shown by reason, and not one by one.
 const LISTED_SINGLY: usize = 20;
@@ -32,7 +20,7 @@ pub struct Args {
     options: Options,
 }
 
-pub fn run(args: Args) -> Result<(), Failure> {
+pub fn run(args: Args) -> Result {
     let mut client = Client::connect()?;
     let change = (args.options).choose(&mut client, &args.queue, MessageAction::Replay)?;
     let failures = client.admin().last_failures(&args.queue, &change.ids)?;
@@ -41,7 +29,7 @@ pub fn run(args: Args) -> Result<(), Failure> {
         let entry = |one: &LastFailure| json!({ "id": one.id.to_string(), "failed_in": one.failed_in, "reason": one.reason });
         facts["failures"] = failures.iter().map(entry).collect();
     } else if !failures.is_empty() {
-        crate::cli::print(&explain(&failures, args.options.run.dry_run))?;
+        print(&explain(&failures, args.options.run.dry_run))?;
     }
     change.run(&mut client, facts)
 }

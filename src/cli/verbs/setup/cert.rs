@@ -1,20 +1,16 @@
-use std::{
-    fs::{self, DirBuilder, OpenOptions},
-    io::Write,
-    os::unix::fs::{DirBuilderExt, OpenOptionsExt},
-    path::{Path, PathBuf},
-    time::{Duration, SystemTime},
-};
+use std::time::SystemTime;
 
-use atmiq_engine::config::{Passwords, parse_duration};
-use atmiq_proto::{format::text::TextFile, model::Name, net::tls};
+use atmiq_engine::config::Passwords;
+use atmiq_proto::{format::text::TextFile, net::tls};
+use atmiq_server::write_new;
+use atmiq_store::disk::{Disk, RealDisk};
 use rcgen::{
     BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa,
     Issuer, KeyPair, KeyUsagePurpose,
 };
 use rustls::pki_types::ServerName;
 
-use crate::cli::{Failure, Form};
+use crate::cli::prelude::*;
 
 const AUTHORITY: &str = "ca";
 const SERVER: &str = "server";
@@ -50,10 +46,9 @@ pub struct Args {
 }
 
 fn host(text: &str) -> Result<String, &'static str> {
-    let checked = ServerName::try_from(text.strip_prefix("*.").unwrap_or(text));
-    checked
-        .map(|_| text.to_owned())
-        .map_err(|_| "write a host name or an IP address, with no port")
+    ServerName::try_from(text.strip_prefix("*.").unwrap_or(text))
+        .map_err(|_| "write a host name or an IP address, with no port")?;
+    Ok(text.to_owned())
 }
 
 fn client(text: &str) -> Result<Name, String> {
@@ -68,13 +63,11 @@ fn life(text: &str) -> Result<Duration, String> {
     span.ok_or_else(|| "the most is 3650d".to_owned())
 }
 
-impl From<rcgen::Error> for Failure {
-    fn from(cause: rcgen::Error) -> Self {
-        Self::new(format!("cannot make a certificate: {cause}"))
-    }
+fn unmade(cause: rcgen::Error) -> String {
+    format!("cannot make a certificate: {cause}")
 }
 
-pub fn run(mut args: Args) -> Result<(), Failure> {
+pub fn run(mut args: Args) -> Result {
     let folder = Folder(&args.folder);
     let mut wanted = Vec::new();
     if !args.hosts.is_empty() || !folder.has(SERVER) {
@@ -93,35 +86,28 @@ pub fn run(mut args: Args) -> Result<(), Failure> {
         wanted.push((name, client));
     }
     if let Some((name, _)) = wanted.iter().find(|(name, _)| folder.has(name)) {
-        return Err(Failure::new(format!(
-            "{} already has {name}.pem or {name}.key; remove both to make new ones",
-            args.folder.display()
-        )));
+        let folder = args.folder.display();
+        fail!("{folder} already has {name}.pem or {name}.key; remove both to make new ones");
     }
-    let made = DirBuilder::new()
-        .recursive(true)
-        .mode(0o700)
-        .create(&args.folder);
-    made.map_err(Failure::cannot("make", &args.folder))?;
+    (RealDisk.make_folder(&std::path::absolute(&args.folder)?))
+        .map_err(Failure::cannot("make", &args.folder))?;
     let authority = folder.authority()?;
     let made: Vec<_> = wanted.iter().map(|&(name, _)| name).collect();
     for (name, mut description) in wanted {
-        let key = KeyPair::generate()?;
+        let key = KeyPair::generate().map_err(unmade)?;
         description.use_authority_key_identifier_extension = true;
-        folder.save(name, &description.signed_by(&key, &authority)?.pem(), &key)?;
+        let signed = description.signed_by(&key, &authority).map_err(unmade)?;
+        folder.save(name, &signed.pem(), &key)?;
     }
-    args.form
-        .print(&serde_json::json!({ "certificates": made }), "")
+    args.form.print(&json!({ "certificates": made }), "")
 }
 
-fn describe(name: &str, hosts: Vec<String>, life: Duration) -> Result<CertificateParams, Failure> {
+fn describe(name: &str, hosts: Vec<String>, life: Duration) -> Result<CertificateParams> {
     let now =
         rcgen::date_time_ymd(1970, 1, 1) + SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-    let mut description = CertificateParams::new(hosts)?;
+    let mut description = CertificateParams::new(hosts).map_err(unmade)?;
     description.distinguished_name = DistinguishedName::new();
-    description
-        .distinguished_name
-        .push(DnType::CommonName, name);
+    (description.distinguished_name).push(DnType::CommonName, name);
     (description.not_before, description.not_after) = (now - BACKDATING, now + life);
     description.is_ca = IsCa::ExplicitNoCa;
     description.key_usages = vec![KeyUsagePurpose::DigitalSignature];
@@ -136,61 +122,51 @@ impl Folder<'_> {
     }
 
     fn has(&self, name: &str) -> bool {
-        ["pem", "key"]
-            .iter()
-            .any(|extension| fs::symlink_metadata(self.path(name, extension)).is_ok())
+        let exists = |extension| self.path(name, extension).symlink_metadata().is_ok();
+        exists("pem") || exists("key")
     }
 
     /// The one that is there, or a new one.
-    fn authority(&self) -> Result<Issuer<'static, KeyPair>, Failure> {
+    fn authority(&self) -> Result<Issuer<'static, KeyPair>> {
         let exists = self.has(AUTHORITY);
         let key = match exists {
             true => {
-                let file = TextFile::read(&self.path(AUTHORITY, "key")).map_err(Failure::new)?;
+                let file = TextFile::read(&self.path(AUTHORITY, "key"))?;
                 KeyPair::from_pem(&file.text).map_err(|_| self.foreign())?
             }
-            false => KeyPair::generate()?,
+            false => KeyPair::generate().map_err(unmade)?,
         };
         // Named after its key, so that no two are mistaken for each other.
-        let name = format!(
-            "atmiq trial authority {:08x}",
-            crc32fast::hash(key.public_key_raw())
-        );
+        let digest = crc32fast::hash(key.public_key_raw());
+        let name = format!("atmiq trial authority {digest:08x}");
         let mut description = describe(&name, Vec::new(), AUTHORITY_LIFE)?;
         description.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         description.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
         if exists {
-            let found = tls::certificates(&self.path(AUTHORITY, "pem")).map_err(Failure::new)?;
+            let found = tls::certificates(&self.path(AUTHORITY, "pem"))?;
             if tls::common_name(&found[0]) != Some(name) {
-                return Err(self.foreign());
+                return Err(self.foreign().into());
             }
         } else {
-            self.save(AUTHORITY, &description.self_signed(&key)?.pem(), &key)?;
+            let signed = description.self_signed(&key).map_err(unmade)?;
+            self.save(AUTHORITY, &signed.pem(), &key)?;
         }
         Ok(Issuer::new(description, key))
     }
 
-    fn foreign(&self) -> Failure {
+    fn foreign(&self) -> String {
         let folder = self.0.display();
-        Failure::new(format!(
-            "ca.pem and ca.key in {folder} are not a pair that this command made"
-        ))
+        format!("ca.pem and ca.key in {folder} are not a pair that this command made")
     }
 
-    fn save(&self, name: &str, certificate: &str, key: &KeyPair) -> Result<(), Failure> {
+    fn save(&self, name: &str, certificate: &str, key: &KeyPair) -> Result {
         for (extension, mode, text) in [
             ("key", 0o600, &*key.serialize_pem()),
             ("pem", 0o644, certificate),
         ] {
             let path = self.path(name, extension);
-            let file = OpenOptions::new()
-                .write(true)
-                .create_new(true)
-                .mode(mode)
-                .open(&path);
-            file.and_then(|mut file| file.write_all(text.as_bytes()))
-                .map_err(Failure::cannot("write", &path))?;
-            crate::cli::print(&format!("{}\n", path.display()))?;
+            write_new(&path, mode, text).map_err(Failure::cannot("write", &path))?;
+            print(&format!("{}\n", path.display()))?;
         }
         Ok(())
     }

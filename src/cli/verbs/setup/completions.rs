@@ -1,7 +1,7 @@
 use clap::CommandFactory;
 use clap_complete::Shell;
 
-use crate::cli::{Command, Failure};
+use crate::cli::{Command, help, prelude::*};
 
 /// Print a script that completes verbs and options in a shell
 ///
@@ -16,14 +16,14 @@ pub struct Args {
     shell: Shell,
 }
 
-pub fn run(args: Args) -> Result<(), Failure> {
+pub fn run(args: Args) -> Result {
     let all = Command::command();
     // The generator would offer hidden verbs too.
     let mut shown = clap::Command::new("atmiq")
         .version(env!("CARGO_PKG_VERSION"))
-        .subcommands(all.get_subcommands().filter(|verb| !verb.is_hide_set()));
+        .subcommands(help::verbs(&all));
     // It also panics if its output is closed.
     let mut script = Vec::new();
     clap_complete::generate(args.shell, &mut shown, "atmiq", &mut script);
-    crate::cli::print(&String::from_utf8_lossy(&script))
+    print(&String::from_utf8_lossy(&script))
 }

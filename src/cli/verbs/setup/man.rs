@@ -1,7 +1,4 @@
-use std::{
-    fs, io,
-    path::{Path, PathBuf},
-};
+use std::fs;
 
 use clap::{Command, CommandFactory};
 use clap_mangen::{
@@ -9,7 +6,7 @@ use clap_mangen::{
     roff::{Roff, bold, roman},
 };
 
-use crate::cli::Failure;
+use crate::cli::{help::verbs, prelude::*};
 
 /// Print a manual page, or write them all to a folder
 ///
@@ -28,7 +25,7 @@ pub struct Args {
     dir: Option<PathBuf>,
 }
 
-pub fn run(args: Args) -> Result<(), Failure> {
+pub fn run(args: Args) -> Result {
     let mut root = crate::cli::Command::command().disable_help_subcommand(true);
     root.build();
     if let Some(folder) = args.dir {
@@ -38,17 +35,10 @@ pub fn run(args: Args) -> Result<(), Failure> {
     let (mut command, mut parents) = (&root, Vec::new());
     for word in &args.words {
         parents.push(title(command));
-        command = verbs(command)
-            .find(|verb| verb.get_name() == word)
-            .ok_or_else(|| {
-                Failure::usage(format!("there is no verb `{}`", args.words.join(" ")))
-            })?;
+        let unknown = || Failure::usage(format!("there is no verb `{}`", args.words.join(" ")));
+        command = (verbs(command).find(|verb| verb.get_name() == word)).ok_or_else(unknown)?;
     }
-    crate::cli::print(&page(command, &parents).map_err(Failure::output)?)
-}
-
-fn verbs(command: &Command) -> impl Iterator<Item = &Command> {
-    command.get_subcommands().filter(|verb| !verb.is_hide_set())
+    print(&page(command, &parents).map_err(Failure::output)?)
 }
 
 fn title(command: &Command) -> &str {

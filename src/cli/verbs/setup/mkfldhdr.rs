@@ -2,12 +2,11 @@ use std::{
     collections::{BTreeMap, HashSet},
     ffi::OsStr,
     fs,
-    path::{Path, PathBuf},
 };
 
 use atmiq_proto::format::ubf::{FieldTable, TableLine, TableVariables};
 
-use crate::cli::{Failure, Form};
+use crate::cli::prelude::*;
 
 /// Write C headers from UBF field tables
 #[derive(clap::Args)]
@@ -35,34 +34,33 @@ pub struct Args {
     form: Form,
 }
 
-pub fn run(args: Args) -> Result<(), Failure> {
+pub fn run(args: Args) -> Result {
     let variables = TableVariables::from_environment();
     let locate = |table: PathBuf| match table.exists() {
         true => table,
         false => variables.locate(&table).unwrap_or(table),
     };
     let files = match args.tables.is_empty() {
-        true => variables.files().map_err(Failure::new)?,
+        true => variables.files()?,
         false => args.tables.into_iter().map(locate).collect(),
     };
     let mut headers = BTreeMap::<PathBuf, (&Path, Vec<u8>)>::new();
     for file in &files {
-        let table = FieldTable::read(file).map_err(Failure::new)?;
+        let table = FieldTable::read(file)?;
         let name = file.file_name().unwrap_or_default();
         let path = args.folder.join([name, ".h".as_ref()].join(OsStr::new("")));
         let text = header(&name.to_string_lossy(), &table);
         if let Some((other, _)) = headers.get(&path).filter(|(_, other)| *other != text) {
             let [other, file, path] = [other, file.as_path(), &path].map(Path::display);
-            return Err(Failure::new(format!("{other} and {file} both give {path}")));
+            fail!("{other} and {file} both give {path}");
         }
         headers.insert(path, (file, text));
     }
-    headers.iter().try_for_each(|(path, (_, text))| {
-        fs::write(path, text).map_err(Failure::cannot("write", path))
-    })?;
+    for (path, (_, text)) in &headers {
+        fs::write(path, text).map_err(Failure::cannot("write", path))?;
+    }
     let written: Vec<_> = headers.keys().map(|path| path.to_string_lossy()).collect();
-    args.form
-        .print(&serde_json::json!({ "written": written }), "")
+    args.form.print(&json!({ "written": written }), "")
 }
 
 fn header(table_name: &str, table: &FieldTable) -> Vec<u8> {

@@ -1,15 +1,15 @@
 use std::{
-    fs::{self, File, OpenOptions},
-    io::{self, IsTerminal, Read, Write},
-    os::unix::fs::{MetadataExt, OpenOptionsExt, fchown},
-    path::{Path, PathBuf},
+    fs::{self, File},
+    io::{IsTerminal, Read, Write},
+    os::unix::fs::{MetadataExt, fchown},
 };
 
 use atmiq_client::transport::Password;
 use atmiq_engine::config::Passwords;
-use atmiq_proto::{format::text::TextFile, model::Name};
+use atmiq_proto::format::text::TextFile;
+use tempfile::NamedTempFile;
 
-use crate::cli::{Failure, Form};
+use crate::cli::prelude::*;
 
 /// More than the longest password takes in any encoding.
 const MAX_INPUT: u64 = 8192;
@@ -33,19 +33,11 @@ pub struct Args {
     form: Form,
 }
 
-pub fn run(args: Args) -> Result<(), Failure> {
-    let Args {
-        file,
-        user,
-        delete,
-        form,
-    } = args;
+pub fn run(args: Args) -> Result {
+    let (file, user, delete) = (args.file, args.user, args.delete);
     let mut entry = match delete {
         true => None,
-        false => Some(format!(
-            "{user}:{}",
-            Passwords::hash(&ask()?.0).map_err(Failure::new)?
-        )),
+        false => Some(format!("{user}:{}", Passwords::hash(&ask()?.0)?)),
     };
     let failed = Failure::cannot("change", &file);
     // A link stays a link.
@@ -56,52 +48,41 @@ pub fn run(args: Args) -> Result<(), Failure> {
     let folder = File::open(path.parent().unwrap_or(&path)).map_err(failed)?;
     folder.lock().map_err(failed)?;
     let old = match path.exists() {
-        true => TextFile::read(&path),
-        false => TextFile::decode(&path, b""),
+        true => TextFile::read(&path)?,
+        false => TextFile::default(),
     };
-    let old = old.map_err(Failure::new)?;
-    let is_known = Passwords::parse(&old).map_err(Failure::new)?.knows(&user);
+    let is_known = Passwords::parse(&old)?.knows(&user);
     if delete && !is_known {
-        return Err(Failure::new(format!(
-            "{} has no user {user}",
-            file.display()
-        )));
+        fail!("{} has no user {user}", file.display());
     }
-    let kept = old
-        .text
-        .lines()
-        .filter_map(|line| match Passwords::entry(line) {
-            Some((name, _)) if name == user.as_str() => entry.take(),
-            _ => Some(line.to_owned()),
-        });
-    let mut lines: Vec<_> = kept.collect();
+    let keep = |line: &str| match Passwords::entry(line) {
+        Some((name, _)) if name == user.as_str() => entry.take(),
+        _ => Some(line.to_owned()),
+    };
+    let mut lines: Vec<_> = old.text.lines().filter_map(keep).collect();
     lines.extend(entry);
     let text: String = lines.into_iter().map(|line| line + "\n").collect();
-    replace(&path, &text)
-        .and_then(|()| folder.sync_all())
-        .map_err(failed)?;
+    replace(&path, &text).map_err(failed)?;
+    folder.sync_all().map_err(failed)?;
     let done = match (delete, is_known) {
         (true, _) => "removed",
         (false, true) => "changed",
         (false, false) => "added",
     };
-    form.print(&serde_json::json!({ "user": user, "done": done }), "")
+    args.form.print(&json!({ "user": user, "done": done }), "")
 }
 
-fn ask() -> Result<Password, Failure> {
+fn ask() -> Result<Password> {
     let failed = |cause| Failure::new(format!("cannot read the password: {cause}"));
     let password = if io::stdin().is_terminal() {
         let typed = rpassword::prompt_password("Password: ").map_err(failed)?;
         if typed != rpassword::prompt_password("Again: ").map_err(failed)? {
-            return Err(Failure::new("the two differ; nothing was changed"));
+            fail!("the two differ; nothing was changed");
         }
         Password(typed.into())
     } else {
         let mut bytes = Vec::new();
-        io::stdin()
-            .take(MAX_INPUT)
-            .read_to_end(&mut bytes)
-            .map_err(failed)?;
+        (io::stdin().take(MAX_INPUT).read_to_end(&mut bytes)).map_err(failed)?;
         Password::from_text(&bytes)
     };
     password.check()?;
@@ -110,20 +91,12 @@ fn ask() -> Result<Password, Failure> {
 
 /// In one step, and with the old file's owner and mode, so that the daemon can still read it.
 fn replace(path: &Path, text: &str) -> io::Result<()> {
-    let draft = path.with_added_extension(format!("{}.new", std::process::id()));
-    let mut file = OpenOptions::new()
-        .write(true)
-        .create_new(true)
-        .mode(0o600)
-        .open(&draft)?;
-    let mut finish = || {
-        if let Ok(old) = fs::metadata(path) {
-            fchown(&file, Some(old.uid()), Some(old.gid()))?;
-            file.set_permissions(old.permissions())?;
-        }
-        file.write_all(text.as_bytes())?;
-        file.sync_all()?;
-        fs::rename(&draft, path)
-    };
-    finish().inspect_err(|_| drop(fs::remove_file(&draft)))
+    let mut draft = NamedTempFile::new_in(path.parent().unwrap_or(path))?;
+    if let Ok(old) = fs::metadata(path) {
+        fchown(&draft, Some(old.uid()), Some(old.gid()))?;
+        draft.as_file().set_permissions(old.permissions())?;
+    }
+    draft.write_all(text.as_bytes())?;
+    draft.as_file().sync_all()?;
+    Ok(draft.into_temp_path().persist(path)?)
 }

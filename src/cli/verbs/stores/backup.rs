@@ -1,18 +1,8 @@
-use std::{
-    collections::BTreeSet,
-    io,
-    path::{Path, PathBuf},
-};
+use std::collections::BTreeSet;
 
-use atmiq_client::Client;
-use atmiq_proto::model::ErrorKind;
 use atmiq_store::{BackupFile, BackupWriter, Contents, StoreError, disk::Partial};
-use serde_json::json;
 
-use crate::cli::{
-    Failure, Form,
-    support::{partial_file, progress, table},
-};
+use crate::cli::{prelude::*, support::partial_file};
 
 /// Save the store of a running daemon in a new file
 ///
@@ -33,18 +23,17 @@ pub struct Args {
     form: Form,
 }
 
-pub fn run(args: Args) -> Result<(), Failure> {
+pub fn run(args: Args) -> Result {
     if args.file == Path::new("-") {
         return Err(Failure::usage(
             "a backup is a database, and cannot go to a stream; name a file",
         ));
     }
     let file = args.file.display();
-    let saved = save(&args).map_err(|failure| Failure {
+    let (contents, left_out) = save(&args).map_err(|failure| Failure {
         message: format!("cannot back up to {file}: {}", failure.message),
         ..failure
-    });
-    let (contents, left_out) = saved?;
+    })?;
     for what in left_out {
         eprintln!("atmiq: left out {what}, which is damaged");
     }
@@ -52,20 +41,19 @@ pub fn run(args: Args) -> Result<(), Failure> {
     args.form.print(&to_json(&args.file, &contents), &text)
 }
 
-fn save(args: &Args) -> Result<(Contents, BTreeSet<String>), Failure> {
-    let partial = partial_file::create(&args.file).map_err(Failure::new)?;
+fn save(args: &Args) -> Result<(Contents, BTreeSet<String>)> {
+    let partial = partial_file::create(&args.file)?;
     let left_out = fetch(&mut Client::connect()?, &partial, args.skip_damaged)?;
-    let contents = partial.publish(|partial| {
+    let contents = partial.publish(|partial| -> Result<_> {
         let file = BackupFile::open(partial.disk.clone(), &partial.path);
-        file.and_then(|file| verify(&file)).map_err(|cause| {
-            io::Error::other(format!("what was written does not read back: {cause}"))
-        })
-    });
-    Ok((contents.map_err(Failure::new)?, left_out))
+        let contents = file.and_then(|file| verify(&file));
+        Ok(contents.map_err(|cause| format!("what was written does not read back: {cause}"))?)
+    })?;
+    Ok((contents, left_out))
 }
 
 /// Names what was left out.
-fn fetch(client: &mut Client, file: &Partial, skips: bool) -> Result<BTreeSet<String>, Failure> {
+fn fetch(client: &mut Client, file: &Partial, skips: bool) -> Result<BTreeSet<String>> {
     // A backup changes nothing, so no outcome is unknown.
     let from_daemon = |cause: atmiq::Error| match cause.kind() {
         ErrorKind::NoDaemon => cause.into(),
@@ -105,9 +93,7 @@ pub fn describe(contents: &Contents) -> String {
     ];
     let damage = (contents.left_out > 0).then(|| ("left out", contents.left_out.to_string()));
     let lines = lines.into_iter().chain(damage);
-    lines
-        .map(|(name, value)| format!("  {name:19}{value}\n"))
-        .collect()
+    String::from_iter(lines.map(|(name, value)| format!("  {name:19}{value}\n")))
 }
 
 pub fn to_json(file: &Path, contents: &Contents) -> serde_json::Value {

@@ -1,8 +1,6 @@
 use std::{
     fs::{self, DirBuilder},
-    io,
     os::unix::fs::DirBuilderExt,
-    path::{Path, PathBuf},
 };
 
 use atmiq_engine::config::StoreUrl;
@@ -12,10 +10,7 @@ use atmiq_store::{
     disk::{Disk, RealDisk},
 };
 
-use crate::cli::{
-    Failure, Form,
-    support::table::{self, Column},
-};
+use crate::cli::prelude::*;
 
 /// Examine a store that no daemon is using, and change nothing in it
 ///
@@ -35,35 +30,31 @@ pub struct Args {
     salvage: Option<PathBuf>,
 }
 
-pub fn run(args: Args) -> Result<(), Failure> {
+pub fn run(args: Args) -> Result {
     if StoreUrl::is_one(&args.data.to_string_lossy()) {
         return Err(Failure::usage(
             "--data is a folder, and a URL cannot be checked",
         ));
     }
     let data = args.data.display();
-    let cannot = |cause: StoreError| Failure::new(format!("cannot check {data}: {cause}"));
+    let cannot = Failure::cannot::<StoreError>("check", &args.data);
     let _locks = Folder::hold_to_read(&args.data).map_err(|cause| cannot(cause.into()))?;
     let database = Folder::database_in(&args.data);
     let report = match &args.salvage {
         None => store::check(&database).map_err(cannot)?,
-        Some(target) => salvage(&database, target).map_err(|cause| {
-            Failure::new(format!(
-                "cannot salvage {data} to {}: {cause}",
-                target.display()
-            ))
-        })?,
+        Some(target) => salvage(&database, target)
+            .map_err(Failure::cannot(&format!("salvage {data} to"), target))?,
     };
     args.form.print(&report, &describe(&report))?;
-    match (report.damage.is_empty(), args.salvage) {
+    match (report.damage.is_empty(), &args.salvage) {
         (true, _) => Ok(()),
-        (false, None) => Err(Failure::new(format!(
-            "{data} is damaged; add --salvage NEW_DIR to copy all that can be read"
-        ))),
-        (false, Some(target)) => Err(Failure::new(format!(
-            "{data} is damaged; all that could be read is in {}, ready to serve",
-            target.display()
-        ))),
+        (false, None) => {
+            fail!("{data} is damaged; add --salvage NEW_DIR to copy all that can be read")
+        }
+        (false, Some(target)) => {
+            let target = target.display();
+            fail!("{data} is damaged; all that could be read is in {target}, ready to serve")
+        }
     }
 }
 

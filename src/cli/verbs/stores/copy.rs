@@ -1,14 +1,12 @@
 use atmiq_engine::config::{LogFormat, StoreUrl};
 use atmiq_server::StoreLocation;
-use atmiq_store::{self as store, Progress, Purpose};
-use serde_json::json;
+use atmiq_store::{self as store, Purpose};
 
 use crate::cli::{
-    Failure, Form,
+    prelude::*,
     support::{
-        logging, progress,
+        logging,
         store::{OpenStore, postgres_home},
-        table,
     },
 };
 
@@ -31,22 +29,20 @@ pub struct Args {
     form: Form,
 }
 
-fn home(text: &str) -> Result<StoreLocation, Failure> {
+fn home(text: &str) -> Result<StoreLocation> {
     match StoreUrl::is_one(text) {
         true => postgres_home(text),
-        false => Ok(StoreLocation::Folder(
-            std::path::absolute(text).map_err(Failure::new)?,
-        )),
+        false => Ok(StoreLocation::Folder(std::path::absolute(text)?)),
     }
 }
 
-pub fn run(args: Args) -> Result<(), Failure> {
+pub fn run(args: Args) -> Result {
     logging::start(LogFormat::Text)?;
     let (from, to) = (home(&args.from)?, home(&args.to)?);
     let mut source = OpenStore::open(&from, Purpose::CopyFrom)
-        .map_err(|cause| Failure::new(format!("cannot copy from {from}: {cause}")))?;
+        .map_err(|cause| format!("cannot copy from {from}: {cause}"))?;
     let mut target = OpenStore::open(&to, Purpose::CopyTo(UNFINISHED))
-        .map_err(|cause| Failure::new(format!("cannot copy to {to}: {cause}")))?;
+        .map_err(|cause| format!("cannot copy to {to}: {cause}"))?;
 
     let bar = progress::of_bytes("copying", None);
     let copied = store::copy(source.store(), target.store(), &mut |at| {
@@ -57,9 +53,9 @@ pub fn run(args: Args) -> Result<(), Failure> {
     });
     drop(bar);
     let copied = copied.map_err(|cause| {
-        Failure::new(format!(
+        format!(
             "the copy failed: {cause}. {from} can still be served; remove {to} before another try"
-        ))
+        )
     })?;
     // In this order there is no moment at which both can be served.
     let moved = format!(
@@ -68,16 +64,16 @@ pub fn run(args: Args) -> Result<(), Failure> {
     );
     // If a daemon has taken the source meanwhile, the copy is out of date.
     source.set_seal(Some(&moved)).map_err(|cause| {
-        Failure::new(format!(
+        format!(
             "cannot seal {from}: {cause}. Never serve the copy: remove {to}, and lift the \
              source's seal if it has one"
-        ))
+        )
     })?;
     target.set_seal(None).map_err(|cause| {
-        Failure::new(format!(
+        format!(
             "the copy is complete and {from} is sealed, but {to} may be sealed too; lift its \
              seal: {cause}"
-        ))
+        )
     })?;
     // A failure leaves only a log for the next start to read.
     let _ = target.store().close(0);
@@ -89,17 +85,10 @@ pub fn run(args: Args) -> Result<(), Failure> {
         "branches": copied.branches,
         "bytes": copied.bytes,
     });
-    let held = describe(&copied);
+    let (messages, entries, branches) = (copied.messages, copied.entries, copied.branches);
+    let size = table::size(copied.bytes);
+    let held =
+        format!("{messages} messages, {entries} topic entries and {branches} branches ({size})");
     let text = format!("copied and verified {held}\n{from} is sealed; serve {to}\n");
     args.form.print(&facts, &text)
-}
-
-fn describe(progress: &Progress) -> String {
-    format!(
-        "{} messages, {} topic entries and {} branches ({})",
-        progress.messages,
-        progress.entries,
-        progress.branches,
-        table::size(progress.bytes)
-    )
 }

@@ -1,8 +1,4 @@
-use std::{
-    fs, io,
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+use std::{fs, sync::Arc};
 
 use atmiq_client::rebase_bookmarks;
 use atmiq_engine::config::StoreUrl;
@@ -13,11 +9,8 @@ use nix::sys::signal::{SigSet, Signal};
 
 use super::backup;
 use crate::cli::{
-    Failure, Form,
-    support::{
-        progress,
-        store::{OpenStore, is_vacant, postgres_home},
-    },
+    prelude::*,
+    support::store::{OpenStore, is_vacant, postgres_home},
 };
 
 const UNFINISHED: &str = "it is a restore that was not finished";
@@ -55,20 +48,18 @@ struct Target {
 }
 
 impl Target {
-    fn home(&self) -> Result<Option<StoreLocation>, Failure> {
+    fn home(&self) -> Result<Option<StoreLocation>> {
         match (&self.data, &self.store) {
             (Some(data), _) if StoreUrl::is_one(&data.to_string_lossy()) => {
                 Err(Failure::usage("--data is a folder; give a URL as --store"))
             }
-            (Some(data), _) => Ok(Some(StoreLocation::Folder(
-                std::path::absolute(data).map_err(Failure::new)?,
-            ))),
+            (Some(data), _) => Ok(Some(StoreLocation::Folder(std::path::absolute(data)?))),
             (None, url) => url.as_deref().map(postgres_home).transpose(),
         }
     }
 }
 
-pub fn run(args: Args) -> Result<(), Failure> {
+pub fn run(args: Args) -> Result {
     let (name, home) = (args.file.display(), args.target.home()?);
     // Verifying may take long, and this is known at once.
     if let Some(StoreLocation::Folder(path)) = &home {
@@ -76,12 +67,9 @@ pub fn run(args: Args) -> Result<(), Failure> {
         let taken = || io::Error::other("it is not empty, and a store is never overwritten");
         (is_vacant(path).and_then(|is| is.then_some(()).ok_or_else(taken))).map_err(refuse)?;
     }
-    let unfit = |cause: StoreError| Failure::new(format!("cannot restore {name}: {cause}"));
-    if !(args.file.metadata())
-        .map_err(|cause| unfit(cause.into()))?
-        .is_file()
-    {
-        return Err(unfit(StoreError::Unfit("it is not a regular file".into())));
+    let unfit = Failure::cannot::<StoreError>("restore", &args.file);
+    if !(args.file.metadata().map_err(|cause| unfit(cause.into()))?).is_file() {
+        fail!("cannot restore {name}: it is not a regular file");
     }
     let file = BackupFile::open(Arc::new(RealDisk), &args.file).map_err(unfit)?;
     let contents = backup::verify(&file).map_err(unfit)?;
@@ -101,9 +89,9 @@ pub fn run(args: Args) -> Result<(), Failure> {
     args.form.print(&facts, &text)
 }
 
-fn make(file: &BackupFile, contents: &Contents, home: &StoreLocation) -> Result<StoreId, Failure> {
+fn make(file: &BackupFile, contents: &Contents, home: &StoreLocation) -> Result<StoreId> {
     // A write past the file size limit should fail as a full disk does.
-    (SigSet::from(Signal::SIGXFSZ).thread_block()).map_err(Failure::new)?;
+    (SigSet::from(Signal::SIGXFSZ).thread_block())?;
     let failed = |cause: String| Failure::new(format!("cannot restore to {home}: {cause}"));
     let open = || OpenStore::open(home, Purpose::CopyTo(UNFINISHED));
     match home {
@@ -130,19 +118,14 @@ fn fill(
 ) -> Result<StoreId, StoreError> {
     let total = contents.messages + contents.entries + contents.records;
     let (bar, mut is_verifying) = (progress::counting("restoring", Some(total)), false);
-    let id = store::restore(
-        file,
-        contents,
-        target.store(),
-        rebase_bookmarks,
-        &mut |at| {
-            if at.is_verifying && !std::mem::replace(&mut is_verifying, true) {
-                bar.set_message("comparing");
-                bar.reset();
-            }
-            bar.set_position(at.messages + at.entries);
-        },
-    )?;
+    let mut show = |at: &store::Progress| {
+        if at.is_verifying && !std::mem::replace(&mut is_verifying, true) {
+            bar.set_message("comparing");
+            bar.reset();
+        }
+        bar.set_position(at.messages + at.entries);
+    };
+    let id = store::restore(file, contents, target.store(), rebase_bookmarks, &mut show)?;
     target.set_seal(None)?;
     // A failure leaves only a log for the next start to read.
     let _ = target.store().close(0);

@@ -1,22 +1,15 @@
 use std::{
     fmt::Display,
-    io::{self, BufRead, BufReader, Cursor, IsTerminal, Read},
-    time::Duration,
+    io::{BufRead, BufReader, Cursor, IsTerminal, Read},
 };
 
-use atmiq_client::{FailedWrite, Stream, StreamOptions};
-use atmiq_engine::config::parse_duration;
-use atmiq_proto::{
-    format::text,
-    model::{BufferType, ErrorKind, LARGEST_MESSAGE, Name, Publication},
-};
+use atmiq_proto::{format::text, model::LARGEST_MESSAGE};
 
 use crate::cli::{
-    Failure, Form,
+    prelude::*,
     support::{
         body::parse_type,
         json_lines::{Joiner, Value, is_utf16, lines_of},
-        progress,
     },
 };
 
@@ -64,7 +57,7 @@ struct Publisher {
 }
 
 impl Publisher {
-    fn send(&mut self, (line, body): Value) -> Result<(), Failure> {
+    fn send(&mut self, (line, body): Value) -> Result {
         self.sent += 1;
         let line_ends = body.trim_ascii_end().iter().filter(|&&byte| byte == b'\n');
         let last = line + line_ends.count();
@@ -85,25 +78,21 @@ impl Publisher {
 
     fn refuse(&mut self, (line, last): (usize, usize), problem: impl Display) {
         self.refused += 1;
-        match last > line {
-            true => {
-                eprintln!("atmiq: line {line}: {problem} (lines {line} to {last} are left out)")
-            }
-            false => eprintln!("atmiq: line {line}: {problem}"),
-        }
+        let extent = (last > line).then(|| format!(" (lines {line} to {last} are left out)"));
+        let extent = extent.unwrap_or_default();
+        eprintln!("atmiq: line {line}: {problem}{extent}");
     }
 
-    fn settle(&mut self) -> Result<(), Failure> {
-        for FailedWrite {
-            sequence, error, ..
-        } in self.stream.flush()?
-        {
+    fn settle(&mut self) -> Result {
+        for failed in self.stream.flush()? {
             // Without --first-seq, whoever else used the id sent something else.
-            if error.kind() == ErrorKind::Duplicate && self.args.first_seq.is_some() {
+            if failed.error.kind() == ErrorKind::Duplicate && self.args.first_seq.is_some() {
                 self.duplicates += 1;
             } else {
-                let lines = self.lines.get(sequence.wrapping_sub(self.first) as usize);
-                self.refuse(lines.copied().unwrap_or_default(), error);
+                let lines = self
+                    .lines
+                    .get(failed.sequence.wrapping_sub(self.first) as usize);
+                self.refuse(lines.copied().unwrap_or_default(), failed.error);
             }
         }
         self.lines.clear();
@@ -111,7 +100,7 @@ impl Publisher {
         Ok(())
     }
 
-    fn send_all(&mut self, input: impl Read) -> Result<(), Failure> {
+    fn send_all(&mut self, input: impl Read) -> Result {
         let mut input = BufReader::with_capacity(INPUT_BUFFER, input);
         let bar = (!io::stdin().is_terminal()).then(|| progress::counting("publishing", None));
         let (mut joiner, mut raw, mut number) = (Joiner::default(), Vec::new(), 0);
@@ -126,7 +115,7 @@ impl Publisher {
             let read = (&mut input).take(room).read_until(b'\n', &mut raw);
             if read.map_err(unreadable)? as u64 == room {
                 self.settle()?;
-                return Err(Failure::new(format!("line {} is too long", number + 1)));
+                fail!("line {} is too long", number + 1);
             }
             if raw.is_empty() {
                 break;
@@ -134,9 +123,7 @@ impl Publisher {
             if self.args.buffer_type == BufferType::Json {
                 for line in lines_of(&text::normalize(&raw)) {
                     number += 1;
-                    joiner
-                        .add(number, line)
-                        .try_for_each(|value| self.send(value))?;
+                    (joiner.add(number, line)).try_for_each(|value| self.send(value))?;
                 }
             } else {
                 number += 1;
@@ -156,26 +143,24 @@ fn unreadable(cause: io::Error) -> Failure {
 }
 
 /// Reads all of an input that is UTF-16.
-fn decoded(mut input: impl Read) -> Result<Cursor<Vec<u8>>, Failure> {
+fn decoded(mut input: impl Read) -> Result<Cursor<Vec<u8>>> {
     let mut bytes = Vec::new();
     input.read_to_end(&mut bytes).map_err(unreadable)?;
     let mut text = Cursor::new(text::normalize(&bytes));
-    match is_utf16(&mut text).map_err(unreadable)? {
-        true => Err(Failure::new(
-            "the input starts as UTF-16, but is not; nothing was published",
-        )),
-        false => Ok(text),
+    if is_utf16(&mut text).map_err(unreadable)? {
+        fail!("the input starts as UTF-16, but is not; nothing was published");
     }
+    Ok(text)
 }
 
-pub fn run(args: Args) -> Result<(), Failure> {
+pub fn run(args: Args) -> Result {
     let mut stream = Stream::open(StreamOptions {
         name: args.client.clone(),
         ..StreamOptions::default()
     })?;
-    args.first_seq
-        .map(|first| stream.set_next_sequence(first))
-        .transpose()?;
+    if let Some(first) = args.first_seq {
+        stream.set_next_sequence(first)?;
+    }
     let mut publisher = Publisher {
         args,
         lines: Vec::new(),
@@ -193,21 +178,16 @@ pub fn run(args: Args) -> Result<(), Failure> {
         publisher.send_all(input)?;
     }
     let (duplicates, refused) = (publisher.duplicates, publisher.refused);
-    let facts = serde_json::json!({
-        "published": publisher.sent - duplicates - refused,
-        "duplicates": duplicates,
-        "refused": refused,
-    });
+    let published = publisher.sent - duplicates - refused;
+    let facts = json!({ "published": published, "duplicates": duplicates, "refused": refused });
     publisher.args.form.print(&facts, "")?;
     if duplicates > 0 {
         eprintln!("atmiq: {duplicates} dropped as duplicates");
     }
-    match refused {
-        0 => Ok(()),
-        count => Err(Failure::new(format!(
-            "{count} refused{remark}; the rest are published"
-        ))),
+    if refused > 0 {
+        fail!("{refused} refused{remark}; the rest are published");
     }
+    Ok(())
 }
 
 /// A byte order mark can start any line, once files have been joined.

@@ -1,8 +1,5 @@
-use atmiq_client::{Stream, StreamOptions};
-use atmiq_proto::model::{Acks, Event, Query, Start, Subscription};
-
 use super::subscribe::{Printer, Selection};
-use crate::cli::{Failure, Form, support::body::write_lines};
+use crate::cli::{prelude::*, support::body::write_lines};
 
 /// Print the latest message of each key of a keyed topic, one body a line
 #[derive(clap::Args)]
@@ -28,23 +25,17 @@ pub struct Args {
     form: Form,
 }
 
-pub fn run(args: Args) -> Result<(), Failure> {
+pub fn run(args: Args) -> Result {
     let query = Query {
         order_by: args.order_by,
         top_n: args.top,
         skip_n: args.skip.unwrap_or(0),
         ..Query::default()
     };
-    let subscription = args.selection.subscription(None, Start::Now)?;
+    let mut subscription = args.selection.subscription(None, Start::Now)?;
+    (subscription.query, subscription.start) = (Some(query), None);
     let mut stream = Stream::open(StreamOptions::default())?;
-    stream.subscribe(
-        Subscription {
-            query: Some(query),
-            start: None,
-            ..subscription
-        },
-        Acks::STATS,
-    )?;
+    stream.subscribe(subscription, Acks::STATS)?;
     let (mut output, printer) = (Vec::new(), Printer::new(args.form));
     while stream.has_event() || write_lines(&mut output)? {
         match stream.next(None)? {
@@ -55,10 +46,8 @@ pub fn run(args: Args) -> Result<(), Failure> {
                 write_lines(&mut output)?;
                 if let Some(stats) = ack.stats.filter(|_| args.stats) {
                     let (examined, matched) = (stats.topic_matches, stats.matches);
-                    eprintln!(
-                        "{examined} examined, {matched} matched, {} returned",
-                        stats.records_returned
-                    );
+                    let returned = stats.records_returned;
+                    eprintln!("{examined} examined, {matched} matched, {returned} returned");
                 }
                 break;
             }

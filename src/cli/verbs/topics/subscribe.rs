@@ -1,15 +1,8 @@
-use atmiq_client::{
-    Client, Stream, StreamOptions,
-    stores::{BookmarkStore, DaemonBookmarks},
-};
+use atmiq_client::stores::{BookmarkStore, DaemonBookmarks};
+use atmiq_proto::model::parse_time;
+use atmiq_server::report::{Reader, escape_json};
 
-use atmiq_proto::model::{
-    Ack, Acks, Bookmark, BufferType, Delivery, ErrorKind, Event, Name, Start, Subscription, Topics,
-    parse_time,
-};
-use atmiq_server::report::{Reader, escape_json, listings};
-
-use crate::cli::{Failure, Form, support::body::write_lines};
+use crate::cli::{prelude::*, support::body::write_lines};
 
 /// The daemon's bookmark store for `--resume`.
 const STORE: &str = "atmiq subscribe";
@@ -57,11 +50,10 @@ pub struct Selection {
 }
 
 impl Selection {
-    pub fn subscription(self, id: Option<Name>, start: Start) -> Result<Subscription, Failure> {
-        let topics = if self.regex {
-            Topics::Matching(self.topic)
-        } else {
-            Topics::Named(self.topic.parse()?)
+    pub fn subscription(self, id: Option<Name>, start: Start) -> Result<Subscription> {
+        let topics = match self.regex {
+            true => Topics::Matching(self.topic),
+            false => Topics::Named(self.topic.parse()?),
         };
         let id = id.map_or_else(|| "command".parse(), Ok)?;
         let filter = self.filter.as_deref().map(Into::into);
@@ -74,19 +66,12 @@ impl Selection {
 
 fn parse_start(text: &str) -> Result<Start, &'static str> {
     // AMPS writes a time as YYYYmmddTHHMMSS.
-    let part = |from, to| text.get(from..to).unwrap_or_default();
-    let spelled = match part(8, 9) {
-        "T" => format!(
-            "{}-{}-{}T{}:{}:{}",
-            part(0, 4),
-            part(4, 6),
-            part(6, 8),
-            part(9, 11),
-            part(11, 13),
-            part(13, text.len())
-        ),
-        _ => text.to_owned(),
-    };
+    let mut spelled = text.to_owned();
+    if text.is_ascii() && text.len() >= 13 && &text[8..9] == "T" {
+        for (at, mark) in [(13, ':'), (11, ':'), (6, '-'), (4, '-')] {
+            spelled.insert(at, mark);
+        }
+    }
     match text.to_lowercase().as_str() {
         "epoch" => Ok(Start::Epoch),
         "now" => Ok(Start::Now),
@@ -117,9 +102,8 @@ impl Printer {
             return output.extend(line.bytes());
         }
         let is_ubf = message.buffer_type == BufferType::Ubf;
-        let text = is_ubf
-            .then(|| self.reader.ubf_text(&message.data))
-            .flatten();
+        let text = is_ubf.then(|| self.reader.ubf_text(&message.data));
+        let text = text.flatten();
         let body = (text.as_ref()).map_or(&message.data[..], |text| text.trim_end().as_bytes());
         output.extend(body.iter().map(|&byte| match byte {
             b'\n' | b'\r' => b' ',
@@ -129,17 +113,14 @@ impl Printer {
     }
 }
 
-pub fn run(args: Args) -> Result<(), Failure> {
+pub fn run(args: Args) -> Result {
     let mut client = Client::connect()?;
     let mut store = DaemonBookmarks::new(STORE.parse()?);
     if args.reset {
         store.with(&mut client).purge(args.resume.as_ref())?;
     }
-    let resumed = args
-        .resume
-        .as_ref()
-        .map(|name| store.with(&mut client).most_recent(name))
-        .transpose()?;
+    let recall = |name| store.with(&mut client).most_recent(name);
+    let resumed = args.resume.as_ref().map(recall).transpose()?;
     let start = match resumed {
         Some(Some(bookmark)) => Start::After(bookmark),
         Some(None) => args.from.unwrap_or(Start::Epoch),
@@ -147,10 +128,8 @@ pub fn run(args: Args) -> Result<(), Failure> {
     };
     let mut stream = Stream::open(StreamOptions::default())?;
     let acks = Acks::COMPLETED | resumed.map_or(Acks::NONE, |_| Acks::PERSISTED);
-    stream.subscribe(
-        args.selection.subscription(args.resume.clone(), start)?,
-        acks,
-    )?;
+    let subscription = args.selection.subscription(args.resume.clone(), start)?;
+    stream.subscribe(subscription, acks)?;
 
     let (mut left, mut output) = (args.count.unwrap_or(u64::MAX), Vec::new());
     let printer = Printer::new(args.form);
@@ -191,12 +170,6 @@ pub fn run(args: Args) -> Result<(), Failure> {
 
 /// Says whether the ack tells of a message that was left out.
 pub fn warn_of_damage(ack: &Ack) -> bool {
-    let damage = ack
-        .status
-        .as_ref()
-        .err()
-        .filter(|error| error.kind() == ErrorKind::Damaged);
-    damage
-        .inspect(|damage| eprintln!("atmiq: {damage}"))
-        .is_some()
+    let damage = (ack.status.as_ref().err()).filter(|error| error.kind() == ErrorKind::Damaged);
+    damage.inspect(|it| eprintln!("atmiq: {it}")).is_some()
 }

@@ -1,46 +1,19 @@
-use std::time::Duration;
-
-use atmiq_client::Client;
-use atmiq_proto::{
-    model::{Name, Result, Timestamp},
-    wire::{TopicCall, TopicStep},
-};
-use serde_json::json;
+use atmiq_proto::wire::{TopicCall, TopicStep};
 
 use crate::cli::{
-    Failure, Form,
+    prelude::*,
     support::{
+        change::RunOptions,
         conditions::{ago, parse_age},
-        confirm::Confirmation,
-        progress, table,
     },
 };
 
 /// Purge and delete topics
-#[derive(clap::Args)]
+#[derive(clap::Subcommand)]
 #[command(after_help = "Examples:
   atmiq topic purge orders --older-than 30d
   atmiq topic delete orders --yes")]
-pub struct Args {
-    #[command(subcommand)]
-    verb: Verb,
-}
-
-#[derive(clap::Args)]
-struct Target {
-    /// The topic
-    topic: Name,
-    /// Say what would be done, and do nothing
-    #[arg(long, short = 'n')]
-    dry_run: bool,
-    #[command(flatten)]
-    confirmation: Confirmation,
-    #[command(flatten)]
-    form: Form,
-}
-
-#[derive(clap::Subcommand)]
-enum Verb {
+pub enum Args {
     /// Discard the messages in a topic's log
     ///
     /// It spares a keyed topic's records, what a durable subscription has yet to deliver, and what
@@ -58,14 +31,22 @@ enum Verb {
     Delete(Target),
 }
 
+#[derive(clap::Args)]
+pub struct Target {
+    /// The topic
+    topic: Name,
+    #[command(flatten)]
+    run: RunOptions,
+}
+
 const HELD: &str = "a durable subscription has yet to deliver, or what waits for a transaction; \
                     see `atmiq subscriptions` and `atmiq tx list`";
 
-pub fn run(args: Args) -> std::result::Result<(), Failure> {
+pub fn run(args: Args) -> Result {
     let mut client = Client::connect()?;
-    match args.verb {
-        Verb::Purge { target, older_than } => purge(&mut client, &target, older_than),
-        Verb::Delete(target) => delete(&mut client, &target),
+    match args {
+        Args::Purge { target, older_than } => purge(&mut client, &target, older_than),
+        Args::Delete(target) => delete(&mut client, &target),
     }
 }
 
@@ -76,7 +57,7 @@ fn work_through(
     doing: &'static str,
     sum: &mut TopicStep,
     next: impl Fn(&TopicStep) -> TopicCall,
-) -> Result<()> {
+) -> atmiq::Result<()> {
     let bar = progress::counting(doing, None);
     while !sum.is_done {
         let step = client.admin().about_topic(topic, next(sum))?;
@@ -92,13 +73,12 @@ fn work_through(
 
 fn count(client: &mut Client, topic: &Name, before: Option<Timestamp>) -> Result<TopicStep> {
     let mut sum = TopicStep::default();
-    work_through(client, topic, "counting", &mut sum, |last| {
-        TopicCall::Count {
-            after: last.through,
-            before,
-        }
-    })
-    .map(|()| sum)
+    let next = |last: &TopicStep| TopicCall::Count {
+        after: last.through,
+        before,
+    };
+    work_through(client, topic, "counting", &mut sum, next)?;
+    Ok(sum)
 }
 
 fn remove(
@@ -107,30 +87,29 @@ fn remove(
     mut sum: TopicStep,
     next: impl Fn(&TopicStep) -> TopicCall,
 ) -> Result<TopicStep> {
-    match work_through(client, topic, "removing", &mut sum, next) {
-        Ok(()) => Ok(sum),
-        Err(cause) => Err((cause.kind()).because(format!("{cause}; removed {}", amount(&sum)))),
-    }
+    work_through(client, topic, "removing", &mut sum, next)
+        .map_err(|cause| Failure::like(&cause, format!("{cause}; removed {}", amount(&sum))))?;
+    Ok(sum)
 }
 
 fn amount(step: &TopicStep) -> String {
-    let messages = table::counted(step.messages, "message");
+    let messages = counted(step.messages, "message");
     format!("{messages} ({})", table::size(step.bytes))
 }
 
 fn purge(
     client: &mut Client,
-    target: &Target,
+    Target { topic, run }: &Target,
     older_than: Option<Duration>,
-) -> std::result::Result<(), Failure> {
-    let topic = &target.topic;
+) -> Result {
     let chosen = count(client, topic, older_than.map(ago))?;
     let (mut done, through) = (TopicStep::default(), chosen.through);
-    if chosen.messages > 0 && !target.dry_run {
-        (target.confirmation).ask(&format!("Remove {} from {topic}?", amount(&chosen)))?;
+    if chosen.messages > 0 && !run.dry_run {
+        run.confirmation
+            .ask(&format!("Remove {} from {topic}?", amount(&chosen)))?;
         done = remove(client, topic, done, |_| TopicCall::Purge { through })?;
     }
-    let mut text = match target.dry_run {
+    let mut text = match run.dry_run {
         true => format!("would remove {} from {topic}\n", amount(&chosen)),
         false => format!("removed {} from {topic}\n", amount(&done)),
     };
@@ -147,16 +126,13 @@ fn purge(
         "held": chosen.is_held,
         "records": chosen.has_records,
     });
-    target.form.print(&facts, &text)
+    run.form.print(&facts, &text)
 }
 
-fn delete(client: &mut Client, target: &Target) -> std::result::Result<(), Failure> {
-    let topic = &target.topic;
+fn delete(client: &mut Client, Target { topic, run }: &Target) -> Result {
     let chosen = count(client, topic, None)?;
     if chosen.is_held {
-        return Err(Failure::new(format!(
-            "cannot delete topic {topic}: it has messages that {HELD}"
-        )));
+        fail!("cannot delete topic {topic}: it has messages that {HELD}");
     }
     let records = match chosen.has_records {
         true => " and all its records",
@@ -164,17 +140,16 @@ fn delete(client: &mut Client, target: &Target) -> std::result::Result<(), Failu
     };
     let what = format!("{topic}, with {}{records}", amount(&chosen));
     let mut facts = json!({ "chosen": chosen.messages, "records": chosen.has_records });
-    if target.dry_run {
-        return target.form.print(&facts, &format!("would delete {what}\n"));
+    if run.dry_run {
+        return run.form.print(&facts, &format!("would delete {what}\n"));
     }
-    target.confirmation.ask(&format!("Delete {what}?"))?;
+    run.confirmation.ask(&format!("Delete {what}?"))?;
     let start = TopicStep {
         head: chosen.head,
         ..TopicStep::default()
     };
-    remove(client, topic, start, |last| TopicCall::Delete {
-        head: last.head,
-    })?;
+    let next = |last: &TopicStep| TopicCall::Delete { head: last.head };
+    remove(client, topic, start, next)?;
     (facts["deleted"], facts["removed"]) = (json!(topic), json!(chosen.messages));
-    target.form.print(&facts, &format!("deleted {what}\n"))
+    run.form.print(&facts, &format!("deleted {what}\n"))
 }

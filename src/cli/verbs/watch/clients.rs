@@ -1,11 +1,6 @@
-use atmiq_client::Client;
 use atmiq_proto::wire::ClientEntry;
-use serde_json::json;
 
-use crate::cli::{
-    Failure, Form,
-    support::table::{self, Column},
-};
+use crate::cli::prelude::*;
 
 /// List the clients that are attached, and what each is doing
 #[derive(clap::Args)]
@@ -26,7 +21,7 @@ const COLUMNS: &[Column<ClientEntry>] = &[
     ("WAITS_ON", |c| table::joined(&c.waits_on, ", ")),
 ];
 
-pub fn run(args: Args) -> Result<(), Failure> {
+pub fn run(args: Args) -> Result {
     let all = Client::connect()?.admin().clients()?;
     args.form.print_table(&all, |client| json!(client), COLUMNS)
 }

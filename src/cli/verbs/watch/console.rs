@@ -1,8 +1,7 @@
-use atmiq_client::{Client, transport::Address};
+use atmiq_client::transport::Address;
 use atmiq_server::edge::console_link;
-use serde_json::json;
 
-use crate::cli::{Failure, Form};
+use crate::cli::prelude::*;
 
 /// Print a link to the web console, with its token
 ///
@@ -14,17 +13,12 @@ pub struct Args {
     form: Form,
 }
 
-pub fn run(args: Args) -> Result<(), Failure> {
+pub fn run(args: Args) -> Result {
     // A daemon that has crashed leaves a link that leads nowhere.
     Client::connect()?;
     let addresses = Address::from_environment()?;
-    let found = addresses
-        .iter()
-        .map(console_link)
-        .reduce(|first, next| first.or(next));
-    let link = found
-        .unwrap_or(Err("ATMIQ_ADDR is empty".to_owned()))
-        .map_err(Failure::new)?;
+    let found = addresses.iter().map(console_link).reduce(Result::or);
+    let link = found.ok_or("ATMIQ_ADDR is empty")??;
     let (url, token) = link.split_once("#token=").unwrap_or((&link, ""));
     let facts = json!({ "link": link, "url": url, "token": token });
     args.form.print(&facts, &format!("{link}\n"))

@@ -1,18 +1,10 @@
 use std::collections::BTreeSet;
 
-use atmiq_client::Client;
 use atmiq_engine::config::Glob;
-use atmiq_proto::{
-    model::{Name, QueueStatus, Space},
-    xa::Node,
-};
+use atmiq_proto::xa::Node;
 use serde::Serialize;
-use serde_json::json;
 
-use crate::cli::{
-    Failure, Form,
-    support::table::{self, Column},
-};
+use crate::cli::prelude::*;
 
 /// List the queues: what they hold, for how long, and how fast it moves
 ///
@@ -70,7 +62,7 @@ impl From<QueueStatus> for Entry {
     }
 }
 
-pub fn run(args: Args) -> Result<(), Failure> {
+pub fn run(args: Args) -> Result {
     let mut client = Client::connect()?;
     if args.nodes {
         return list_nodes(&mut client, args.form);
@@ -78,7 +70,7 @@ pub fn run(args: Args) -> Result<(), Failure> {
     let own = client.queues()?.into_iter();
     let mut entries: Vec<_> = own.map(Entry::from).collect();
     if args.local {
-        return print(entries, &args);
+        return show(entries, &args);
     }
     let nodes = client.admin().nodes()?;
     let configured = client.admin().ask_each(nodes, Client::queues);
@@ -91,7 +83,7 @@ pub fn run(args: Args) -> Result<(), Failure> {
     for (node, queues) in listed.answers() {
         add(&mut entries, node, queues, |_| true);
     }
-    print(entries, &args)?;
+    show(entries, &args)?;
     Ok(configured.completeness()?)
 }
 
@@ -108,16 +100,14 @@ fn add(
     is_wanted: impl Fn(&QueueStatus) -> bool,
 ) {
     let seen: BTreeSet<_> = entries.iter().map(|e| e.queue.space.clone()).collect();
-    let new = queues
-        .iter()
-        .filter(|queue| is_wanted(queue) && !seen.contains(&queue.space));
+    let new = (queues.iter()).filter(|queue| is_wanted(queue) && !seen.contains(&queue.space));
     entries.extend(new.map(|queue| Entry {
         queue: queue.clone(),
         node: Some(node.name.clone()),
     }));
 }
 
-fn print(mut entries: Vec<Entry>, args: &Args) -> Result<(), Failure> {
+fn show(mut entries: Vec<Entry>, args: &Args) -> Result {
     let has_queues = !entries.is_empty();
     entries.retain(|entry| args.patterns.cover(&entry.queue));
     if has_queues && entries.is_empty() && !args.form.json {
@@ -175,17 +165,14 @@ const NODE_COLUMNS: &[Column<(Node, &str)>] = &[
     ("ADDRESS", |(node, _)| node.address.clone()),
 ];
 
-fn list_nodes(client: &mut Client, form: Form) -> Result<(), Failure> {
+fn list_nodes(client: &mut Client, form: Form) -> Result {
     let mut admin = client.admin();
     let nodes = admin.nodes()?;
     let asked = admin.ask_each(nodes, |node| node.session().attach());
-    let state = |answer: &Result<_, _>| if answer.is_ok() { "up" } else { "down" };
-    let states = Vec::from_iter(
-        asked
-            .0
-            .iter()
-            .map(|(node, answer)| (node.clone(), state(answer))),
-    );
+    let state = |(node, answer): &(Node, Result<_, _>)| {
+        (node.clone(), if answer.is_ok() { "up" } else { "down" })
+    };
+    let states = Vec::from_iter(asked.0.iter().map(state));
     let entry = |(node, state): &(Node, &str)| {
         json!({
             "node": node.name,

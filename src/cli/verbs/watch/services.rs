@@ -1,11 +1,6 @@
-use atmiq_client::Client;
 use atmiq_proto::wire::ServiceEntry;
-use serde_json::json;
 
-use crate::cli::{
-    Failure, Form,
-    support::table::{self, Column},
-};
+use crate::cli::prelude::*;
 
 /// List services, their servers, and the queues that forward to them
 ///
@@ -26,8 +21,7 @@ const COLUMNS: &[Column<ServiceEntry>] = &[
     ("HELD", |s| s.held.to_string()),
 ];
 
-pub fn run(args: Args) -> Result<(), Failure> {
+pub fn run(args: Args) -> Result {
     let all = Client::connect()?.admin().services()?;
-    args.form
-        .print_table(&all, |service| json!(service), COLUMNS)
+    args.form.print_table(&all, |one| json!(one), COLUMNS)
 }

@@ -1,7 +1,6 @@
-use atmiq_client::Client;
 use atmiq_proto::wire::{Summary, Wait};
 
-use crate::cli::{Failure, Form, support::table};
+use crate::cli::prelude::*;
 
 /// Say in a few lines how the daemon is
 #[derive(clap::Args)]
@@ -11,7 +10,7 @@ pub struct Args {
     form: Form,
 }
 
-pub fn run(args: Args) -> Result<(), Failure> {
+pub fn run(args: Args) -> Result {
     let summary = Client::connect()?.admin().summary()?;
     args.form.print(&summary, &describe(&summary))
 }
@@ -22,10 +21,10 @@ pub fn describe(summary: &Summary) -> String {
         "atmiq {}, up {}, {}, {} in {}\n{} open, {} in doubt{}\n",
         table::escape(&summary.version),
         table::seconds(summary.uptime_seconds),
-        table::counted(summary.clients, "client"),
-        table::counted(summary.messages, "message"),
-        table::counted(summary.queues, "queue"),
-        table::counted(summary.open_transactions, "transaction"),
+        counted(summary.clients, "client"),
+        counted(summary.messages, "message"),
+        counted(summary.queues, "queue"),
+        counted(summary.open_transactions, "transaction"),
         summary.in_doubt,
         oldest.map_or(String::new(), |age| format!(", the oldest for {age}")),
     );
@@ -33,23 +32,15 @@ pub fn describe(summary: &Summary) -> String {
         text += "THE DISK IS FULL: new messages are refused\n";
     }
     for Wait { queue, cause } in &summary.waits {
-        text += &format!(
-            "{} waits for {}\n",
-            table::escape(queue),
-            table::escape(cause)
-        );
+        let [queue, cause] = [queue, cause].map(|text| table::escape(text));
+        text += &format!("{queue} waits for {cause}\n");
     }
-    for (count, noun, fate) in [
-        (summary.dropped_calls, "call", "dropped; see the log"),
-        (
-            summary.possibly_delivered,
-            "message",
-            "set aside as possibly delivered",
-        ),
-    ] {
-        if count > 0 {
-            text += &format!("{} {fate}\n", table::counted(count, noun));
-        }
+    if summary.dropped_calls > 0 {
+        text += &(counted(summary.dropped_calls, "call") + " dropped; see the log\n");
+    }
+    if summary.possibly_delivered > 0 {
+        let messages = counted(summary.possibly_delivered, "message");
+        text += &format!("{messages} set aside as possibly delivered\n");
     }
     text
 }

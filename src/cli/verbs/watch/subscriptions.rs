@@ -1,11 +1,6 @@
-use atmiq_client::Client;
 use atmiq_proto::wire::SubscriptionEntry;
-use atmiq_server::report::listings;
 
-use crate::cli::{
-    Failure, Form,
-    support::table::{self, Column},
-};
+use crate::cli::prelude::*;
 
 /// List subscriptions, queue consumers and Broker clients, and how far behind each is
 ///
@@ -32,7 +27,7 @@ const COLUMNS: &[Column<SubscriptionEntry>] = &[
     }),
 ];
 
-pub fn run(args: Args) -> Result<(), Failure> {
+pub fn run(args: Args) -> Result {
     let all = Client::connect()?.admin().subscriptions()?;
     args.form.print_table(&all, listings::subscription, COLUMNS)
 }

@@ -1,13 +1,8 @@
 mod screen;
 
-use std::{cmp::Reverse, num::NonZeroU64, thread, time::Duration};
+use std::{cmp::Reverse, num::NonZeroU64, thread};
 
-use atmiq_client::{Client, Timeout};
-use atmiq_engine::config::parse_duration;
-use atmiq_proto::{
-    model::{self, ErrorKind, Timestamp},
-    wire::Summary,
-};
+use atmiq_proto::wire::Summary;
 use serde::Serialize;
 
 use self::screen::{Input, Screen};
@@ -15,10 +10,7 @@ use super::{
     ls::{Entry, Patterns},
     status,
 };
-use crate::cli::{
-    Failure, Form,
-    support::{body::write_lines, table},
-};
+use crate::cli::{prelude::*, support::body::write_lines};
 
 const TIMEOUT: Duration = Duration::from_secs(3);
 const KEYS: &str = "q quits; sort by d depth, a age, i in, o out, n name";
@@ -70,7 +62,7 @@ struct Report {
 }
 
 impl Report {
-    fn gather(client: &mut Client, args: &Args, may_sum_up: bool) -> model::Result<Self> {
+    fn gather(client: &mut Client, args: &Args, may_sum_up: bool) -> atmiq::Result<Self> {
         let mut queues = client.queues()?;
         queues.retain(|queue| args.patterns.cover(queue));
         queues.sort_by_key(|queue| {
@@ -95,13 +87,11 @@ impl Report {
     }
 }
 
-pub fn run(args: Args) -> Result<(), Failure> {
+pub fn run(args: Args) -> Result {
     let mut client = Client::connect()?;
     client.set_timeout(Timeout::After(TIMEOUT));
-    let may_sum_up = !client
-        .admin()
-        .summary()
-        .is_err_and(|e| e.kind() == ErrorKind::PermissionDenied);
+    let is_denied = |error: Error| error.kind() == ErrorKind::PermissionDenied;
+    let may_sum_up = !client.admin().summary().is_err_and(is_denied);
     if Screen::is_there() && !args.form.json && args.count.is_none() {
         return watch(&mut client, args, may_sum_up).map_err(Failure::output);
     }
@@ -120,7 +110,7 @@ pub fn run(args: Args) -> Result<(), Failure> {
 }
 
 /// Outlasts the daemon, since a restart is when it is most wanted.
-fn watch(client: &mut Client, mut args: Args, may_sum_up: bool) -> std::io::Result<()> {
+fn watch(client: &mut Client, mut args: Args, may_sum_up: bool) -> io::Result<()> {
     let screen = Screen::take()?;
     loop {
         let report = Report::gather(client, &args, may_sum_up);

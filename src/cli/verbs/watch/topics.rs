@@ -1,11 +1,6 @@
-use atmiq_client::Client;
-use atmiq_proto::{model::Timestamp, wire::TopicEntry};
-use atmiq_server::report::listings;
+use atmiq_proto::wire::TopicEntry;
 
-use crate::cli::{
-    Failure, Form,
-    support::table::{self, Column},
-};
+use crate::cli::prelude::*;
 
 /// List the topics, how much each retains, and how long it has been quiet
 #[derive(clap::Args)]
@@ -22,7 +17,7 @@ const COLUMNS: &[Column<TopicEntry>] = &[
     ("IDLE", |t| table::age(Timestamp::now().since(t.last_at))),
 ];
 
-pub fn run(args: Args) -> Result<(), Failure> {
+pub fn run(args: Args) -> Result {
     let all = Client::connect()?.admin().topics()?;
     args.form.print_table(&all, listings::topic, COLUMNS)
 }

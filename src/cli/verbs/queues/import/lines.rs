@@ -3,8 +3,7 @@
 use std::{
     fmt,
     fs::File,
-    io::{self, BufRead, BufReader, Cursor, Read, Seek},
-    path::{Path, PathBuf},
+    io::{BufRead, BufReader, Cursor, Read, Seek},
 };
 
 use atmiq_proto::format::text::{self, FileError};
@@ -15,7 +14,7 @@ use serde::{
 };
 
 use crate::cli::{
-    Failure,
+    prelude::*,
     support::{
         body::open_input,
         json_lines::{Joiner, Value, is_utf16, lines_of},
@@ -117,13 +116,11 @@ fn parse(value: &[u8]) -> Result<Vec<Record>, Mistake> {
 }
 
 impl Lines {
-    pub fn open(path: Option<&Path>) -> Result<Self, Failure> {
+    pub fn open(path: Option<&Path>) -> Result<Self> {
         let (name, file) = open_input(path)?;
         let source = rereadable(file).map_err(Failure::cannot("read", name))?;
-        Ok(Self {
-            name: name.to_owned(),
-            source,
-        })
+        let name = name.to_owned();
+        Ok(Self { name, source })
     }
 
     /// Visits each message from `first` on. Counts the lines.
@@ -131,17 +128,16 @@ impl Lines {
         &mut self,
         first: Place,
         convert: impl Fn(Record) -> Result<T, String>,
-        mut visit: impl FnMut(Place, T) -> Result<(), Failure>,
-    ) -> Result<usize, Failure> {
+        mut visit: impl FnMut(Place, T) -> Result,
+    ) -> Result<usize> {
         let name = &self.name;
-        let mut take = |(line, value): Value| {
-            let mistake = |(lines_in, problem): Mistake| {
-                Failure::new(FileError::at(name, line + lines_in, None, problem))
-            };
+        let mut take = |(line, value): Value| -> Result {
+            let mistake =
+                |(down, problem): Mistake| FileError::at(name, line + down, None, problem);
             let records = parse(&value).map_err(mistake)?;
             let is_page = records.len() > 1;
             if line == first.line && first.skip > records.len() {
-                return Err(mistake((0, "--skip is past its last message".to_owned())));
+                Err(mistake((0, "--skip is past its last message".to_owned())))?;
             }
             for (skip, record) in records.into_iter().enumerate() {
                 let (place, id) = (Place { line, skip }, record.id().filter(|_| is_page));

@@ -7,7 +7,7 @@ use std::{
 };
 
 use nix::{
-    poll::{PollFd, PollFlags, PollTimeout, poll},
+    poll::{PollFd, PollFlags, ppoll},
     sys::{
         signal::Signal,
         signalfd::SignalFd,
@@ -29,10 +29,8 @@ pub(super) struct Screen {
 }
 
 fn send(text: &str) -> io::Result<()> {
-    let mut output = io::stdout();
-    output
-        .write_all(text.as_bytes())
-        .and_then(|()| output.flush())
+    io::stdout().write_all(text.as_bytes())?;
+    io::stdout().flush()
 }
 
 impl Screen {
@@ -74,10 +72,7 @@ impl Screen {
         let keyboard = io::stdin();
         let mut sources =
             [self.signals.as_fd(), keyboard.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
-        poll(
-            &mut sources,
-            PollTimeout::try_from(span).unwrap_or(PollTimeout::MAX),
-        )?;
+        ppoll(&mut sources, Some(span.into()), None)?;
         let mut key = [0];
         Ok(match sources.map(|source| source.any() == Some(true)) {
             [true, _] => match self.signals.read_signal()? {

@@ -40,7 +40,7 @@ pub use self::{
     queue::{Automation, Limits, Mode, Order, Ordering, QueueConfig, Settings, setting_to_json},
     sequencer::{
         Cycle, Field, Form, LARGEST_NUMBER, OnGap, Rewrite, SEQUENCER_SPACE, SequencerConfig,
-        Siding, check_is_open_to_clients, is_held_queue,
+        Siding, check_is_open_to_clients, check_takes_settings, is_held_queue,
     },
     space::{SpaceConfig, check_is_bare, space_name},
     store::{SslMode, StoreHost, StoreTls, StoreUrl},

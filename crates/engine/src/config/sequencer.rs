@@ -41,6 +41,13 @@ pub fn check_is_open_to_clients(space: &Name, queue: &Name) -> model::Result<()>
     }
 }
 
+pub fn check_takes_settings(space: &Name) -> model::Result<()> {
+    match space.as_str() == SEQUENCER_SPACE {
+        true => Err(model::invalid("a sequencer's queues are set in the file")),
+        false => Ok(()),
+    }
+}
+
 /// How messages move between queues unasked, for those who must follow them.
 impl Config {
     /// Where a request for this sequencer puts its message.

@@ -99,7 +99,7 @@ lint:
 	$(CC) -fsyntax-only -Wall -Wextra -Werror -Iinclude $$(pkg-config --cflags libpq) \
 		crates/capi/src/*.c crates/capi/pg/*.c packaging/*.c packaging/server/*.c
 	shellcheck .ci/run $(SCRIPTS)/* packaging/compat/* packaging/debian/p* packaging/tests/* \
-		examples/*.sh ctests/*.sh benches/*.sh
+		examples/*.sh ctests/*.sh
 	$(SCRIPTS)/check-reference
 	$(SCRIPTS)/python-tests --lint
 	rm -rf "$(TARGET)/include" && mkdir -p "$(TARGET)/include"

@@ -18,6 +18,8 @@ import events
 import queues
 import scale
 import services
+import setups
+import survey
 import ubf
 from peers import PEERS
 from report import Table
@@ -45,6 +47,7 @@ ROWS: dict[str, Callable[[Suite], None]] = {
     "delayed": scale.delayed,
     "memory": scale.memory,
     "idle": scale.idle,
+    "setups": setups.setups,
 }
 MACHINE = Table("The machine", ("Processor", "Cores", "Linux", "File system"), 4)
 EXAMPLES = """
@@ -54,6 +57,7 @@ examples:
   make bench
   make bench BENCH_ARGS="--rows queues --peers redis --processes 32 --rounds 3"
   make bench BENCH_ARGS="--rows restart --backlog 200000 --baseline HEAD~5"
+  make bench BENCH_ARGS="--survey topics,queries --through C,TLS"
 """
 FAILURES = (BenchError, OSError, subprocess.SubprocessError)
 
@@ -103,6 +107,17 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "--docs", type=Path, help="a manual in which to replace the tables measured"
     )
+    families = ",".join(survey.FAMILIES)
+    parser.add_argument(
+        "--survey",
+        nargs="?",
+        type=some_of(survey.FAMILIES),
+        const=families,
+        metavar="FAMILIES",
+        help=f"in place of the rows, time calls through each interface [{families}]",
+    )
+    interfaces = survey.INTERFACES
+    add("--through", some_of(interfaces), ",".join(interfaces), "for the survey")
     arguments = parser.parse_args()
     if not arguments.seconds >= 0.01 or arguments.backlog < scale.SHALLOW:
         parser.error("--seconds is at least 0.01, and --backlog at least 1000")
@@ -148,6 +163,9 @@ def make_suite(arguments: argparse.Namespace, drivers: Path) -> Suite:
 def run(arguments: argparse.Namespace, drivers: Path) -> None:
     suite = make_suite(arguments, drivers)
     suite.report.add(MACHINE, *describe_machine(suite.site.data))
+    if arguments.survey is not None:
+        survey.survey(suite, arguments.survey, arguments.through)
+        return
     failed, took = [], []
     for row in dict.fromkeys(arguments.rows):
         started = time.monotonic()

@@ -70,6 +70,11 @@ class Atmiq(System):
         self.pid = self.spawn(self.site.daemon, "serve", "--config", config, *place).pid
         self.wait_for_log("atmiq ready", pause=0.002)
 
+    def suspend(self) -> None:
+        """With a PostgreSQL store it would lose its lease, and it puts nothing off."""
+        if not self.store:
+            super().suspend()
+
     def set_up_tls(self) -> str:
         if not self.tls_address:
             return ""
@@ -109,9 +114,11 @@ class Atmiq(System):
                 lambda: sum(entry["servers"] for entry in self.ask("services")) == count
             )
 
+    def length(self, queue: str) -> int:
+        return sum(entry["depth"] for entry in self.ask("ls", queue))
+
     def expect_length(self, messages: int, queue: str = QUEUE) -> None:
-        length = sum(entry["depth"] for entry in self.ask("ls", queue))
-        if length != messages:
+        if (length := self.length(queue)) != messages:
             raise self.failure(f"{queue} holds {length} messages, not {messages}")
 
     def clear(self, messages: int, size: int, queue: str = QUEUE) -> None:

@@ -88,12 +88,22 @@ class Postgresql(System):
 
     def start(self) -> None:
         found = subprocess.check_output(["pg_config", "--bindir"], text=True)
-        programs = Path(found.strip())
+        self.programs = programs = Path(found.strip())
+        self.url = f"postgres:///postgres?host={self.sockets}&user=bench"
         self.address = f"host={self.sockets} user=bench dbname=postgres"
         self.environment["BENCH_ADDRESS"] = self.address
-        cluster = ["-U", "bench", "-A", "trust", "--no-sync", "--no-locale"]
-        self.run(programs / "initdb", "-D", self.folder, *cluster)
-        settings = [
+        cluster = [
+            "-U",
+            "bench",
+            "-A",
+            "trust",
+            "-E",
+            "UTF8",
+            "--no-sync",
+            "--no-locale",
+        ]
+        self.run(programs / "initdb", "-D", "primary", *cluster)
+        self.settings = [
             "--listen_addresses=",
             f"--unix_socket_directories={self.sockets}",
             "--max_connections=300",
@@ -106,10 +116,25 @@ class Postgresql(System):
             # `tidy` does this between turns, where it costs nobody's time.
             "--autovacuum=off",
         ]
-        self.spawn(programs / "postgres", "-D", self.folder, *settings)
+        self.spawn(programs / "postgres", "-D", "primary", *self.settings)
         self.wait_for_log("ready to accept connections")
         table = "CREATE TABLE queue (id bigserial PRIMARY KEY, body bytea NOT NULL)"
-        self.run(programs / "psql", "-X", self.address, "-c", table, "-c", "CHECKPOINT")
+        self.execute(table, "CHECKPOINT")
+
+    def execute(self, *statements: str) -> None:
+        commands = (f"--command={statement}" for statement in statements)
+        self.run(self.programs / "psql", "-X", self.address, *commands)
+
+    def add_standby(self) -> None:
+        """Commits then wait for it."""
+        copy = ["-D", "standby", "-R", "-c", "fast", "--no-sync", "-d", self.address]
+        self.run(self.programs / "pg_basebackup", *copy)
+        self.spawn(
+            self.programs / "postgres", "-D", "standby", *self.settings, "--port=1"
+        )
+        wait_for_it = "ALTER SYSTEM SET synchronous_standby_names = '*'"
+        self.execute(wait_for_it, "SELECT pg_reload_conf()")
+        self.wait_for_log("started streaming WAL")
 
     def suspend(self) -> None:
         """Its workers are not in its process group, and atmiq's servers may need it."""

@@ -31,6 +31,10 @@ class Sample:
     def of(self, units: float) -> "Sample":
         return replace(self, units=units)
 
+    def repeated(self, times: int) -> "Sample":
+        latencies = Counter({micros: n * times for micros, n in self.latencies.items()})
+        return replace(self, seconds=self.seconds * times, latencies=latencies)
+
     def without_pauses(self) -> "Sample":
         """Leaves out what one process did between its calls."""
         micros = sum(micros * n for micros, n in self.latencies.items())

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use atmiq_proto::{
     model::{ErrorKind, Name, Result},
-    wire::{Ending, Job, Response, Task, request},
+    wire::{Ending, Job, Task, request},
 };
 
 use crate::{Coordinator, session::CallLimits};
@@ -59,15 +59,15 @@ impl Server<'_> {
     /// Leaves the caller's transaction, and replies.
     /// The next job starts from a clean state, whatever the service left behind.
     pub fn finish_job(&mut self, mut ending: Ending) -> Result<()> {
-        let mistake = self.0.clean_up_job().or_else(|| {
-            let refusal = self.0.routing.home.check_content(ending.content()?).err()?;
-            Some(format!("the service's reply cannot be sent: {refusal}"))
-        });
-        if let Some(mistake) = mistake {
-            ending = Ending::Return(Response::Error(ErrorKind::ServiceError.because(mistake)));
+        if let Some(mistake) = self.0.clean_up_job() {
+            ending = Ending::failed(mistake);
+        } else if let Some(content) = ending.content()
+            && let Err(refusal) = self.0.routing.home.check_content(content)
+        {
+            ending = Ending::unsendable(&refusal);
         }
         let (doom, holds) = self.0.leave_job(&ending);
-        let finished = self.0.routing.home.ask(request::Finish {
+        let finished = self.0.routing.home.post(request::Finish {
             ending,
             doom,
             holds,

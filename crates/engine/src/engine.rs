@@ -5,7 +5,7 @@ use std::{rc::Rc, sync::Arc, time::Duration};
 
 use atmiq_proto::{
     model::{Error, ErrorKind},
-    wire::{CallId, Reply, Request},
+    wire::{CallId, POSTED, Reply, Request},
 };
 
 use crate::{
@@ -140,7 +140,8 @@ impl Engine {
         self.core.budget.step(1);
         let metered = &mut self.core.budget.meter(source);
         let (kind, marks) = (Kind::of(&self.core, &request), self.core.begin_routing());
-        if let Some(result) = self.route(caller, to, request, metered).transpose() {
+        let result = self.route(caller, to, request, metered).transpose();
+        if let Some(result) = result.filter(|result| call != POSTED || result.is_err()) {
             let outcome = result.as_ref().map(|it| &it.reply).map_err(Error::kind);
             let observed = kind.observed_by(outcome);
             self.core.answer_observing(to, result, observed);

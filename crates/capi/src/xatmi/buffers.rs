@@ -121,7 +121,19 @@ impl Buffer {
 
     /// Copies out what a call sends. `len` counts only for CARRAY.
     pub fn content(self, len: c_long) -> Result<Content> {
-        let mut content = self.copy_out(len)?;
+        // SAFETY: the bytes are copied at once.
+        let mut content = unsafe { self.lend(len) }?;
+        content.data = try_copy(&content.data)?.into();
+        Ok(content)
+    }
+
+    /// As [`Buffer::content`], with no copy.
+    ///
+    /// # Safety
+    /// The content and its clones are dropped before the buffer is changed or freed.
+    pub unsafe fn lend(self, len: c_long) -> Result<Content> {
+        // SAFETY: the caller's contract is this function's.
+        let mut content = unsafe { self.body(len) }?;
         let shape = self.shape;
         let is_roomy = shape.size > shape.kind.least_size().max(content.data.len() + 1);
         let room = if is_roomy { shape.size } else { 0 };
@@ -131,7 +143,7 @@ impl Buffer {
         Ok(content)
     }
 
-    fn copy_out(self, len: c_long) -> Result<Content> {
+    unsafe fn body(self, len: c_long) -> Result<Content> {
         let (buffer_type, size) = (self.buffer_type()?, self.shape.size);
         let len = match buffer_type {
             BufferType::Null => return Ok(Content::new(buffer_type, Vec::new())),
@@ -149,9 +161,9 @@ impl Buffer {
             BufferType::String | BufferType::Json => self.text_len()?,
         };
         check_message_len(len)?;
-        // SAFETY: `len` is within the buffer.
-        let bytes = unsafe { std::slice::from_raw_parts(self.start.cast::<u8>(), len) };
-        Ok(Content::new(buffer_type, try_copy(bytes)?))
+        // SAFETY: `len` is within the buffer, which outlives the content by the contract of `lend`.
+        let bytes: &'static [u8] = unsafe { std::slice::from_raw_parts(self.start.cast(), len) };
+        Ok(Content::new(buffer_type, bytes))
     }
 
     fn text_len(self) -> Result<usize> {

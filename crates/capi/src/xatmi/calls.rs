@@ -25,7 +25,7 @@ use crate::{
 
 const COMMON_FLAGS: c_long = TPNOBLOCK | TPNOTIME | TPSIGRSTRT | TPNOABORT | TPTRANSUSPEND;
 
-/// Reads a request, and spends the priority that `tpsprio` set for it.
+/// Reads a request, and spends the priority that `tpsprio` set for it. It borrows from `data`.
 pub(super) unsafe fn invocation(
     context: &mut Context,
     svc: *const c_char,
@@ -41,7 +41,8 @@ pub(super) unsafe fn invocation(
         ErrorKind::NoService
     };
     let service = Name::for_service(name).map_err(|cause| kind.because(format!("svc: {cause}")))?;
-    let mut content = Buffer::find(data, "data")?.content(len)?;
+    // SAFETY: every caller sends the request, which drops it, before it touches a buffer.
+    let mut content = unsafe { Buffer::find(data, "data")?.lend(len) }?;
     Extras::edit(&mut content, |extras| extras.notes.stamp = context.stamp);
     Ok(Invocation {
         service,

@@ -97,7 +97,8 @@ pub(super) unsafe fn enqueue(
         if data.is_null() && !ctl.dialect.rules().has_empty_messages {
             return Err(invalid("data is NULL"));
         }
-        let mut message = ctl.new_message(Buffer::find(data, "data")?.content(len)?)?;
+        // SAFETY: the enqueue drops the message.
+        let mut message = ctl.new_message(unsafe { Buffer::find(data, "data")?.lend(len) }?)?;
         if ctl.dialect.rules().client_id_is_numbers {
             Extras::edit(&mut message.content, |extras| extras.notes.stamp = stamp);
         }

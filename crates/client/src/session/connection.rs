@@ -2,13 +2,11 @@
 
 use atmiq_proto::{
     model::{Error, Name, Result},
-    wire::{self, CONNECTION, CallId, Decoder, Reply, Request},
+    wire::{self, CONNECTION, CallId, Decoder, MAX_POSTED_LEN, Outbox, POSTED, Reply, Request},
 };
 
 use super::{CallLimits, StopFlag, attach, exchange::Exchange, heartbeat::Heartbeat};
-use crate::transport::{Address, Link, fork::Generation};
-
-const KEPT_CAPACITY: usize = 256 << 10;
+use crate::transport::{Address, Link, Poller, fork::Generation};
 
 /// The connection is of no more use.
 pub(super) enum Failure {
@@ -30,7 +28,10 @@ pub(crate) struct Connection {
     pub link: Link,
     pub(super) decoder: Decoder,
     /// Between calls, the rest of a ping or a cancellation that the reply overtook.
-    pub(super) outbox: Vec<u8>,
+    pub(super) outbox: Outbox,
+    pub(super) poller: Poller,
+    /// Why the last posted request failed, if it is known to have.
+    pub(super) posted_failure: Option<Error>,
     pub(super) last_call: CallId,
     pub(super) last_answered: CallId,
     /// Only over the network, or with another address to turn to.
@@ -51,7 +52,9 @@ impl Connection {
         Self {
             link,
             decoder: Decoder::default(),
-            outbox: Vec::new(),
+            outbox: Outbox::default(),
+            poller: Poller::default(),
+            posted_failure: None,
             last_call: CONNECTION,
             last_answered: CONNECTION,
             heartbeat: None,
@@ -85,26 +88,27 @@ impl Connection {
             };
         }
         self.last_call += 1;
-        let carried = self.outbox.len();
-        if let Err(refusal) = wire::try_encode(&(self.last_call, request), &mut self.outbox) {
+        let request_start = self.link.sent() + self.outbox.len() as u64;
+        let frame = (self.last_call, request);
+        if let Err(refusal) = self.outbox.push(&frame, request.content()) {
             return Ok(Err(refusal));
         }
-
         if let Link::Local(link) = &mut self.link {
             link.is_tentative = request.delivery().is_some();
         }
-        let request_len = self.outbox.len();
-        let mut exchange = Exchange::new(self, request, limits);
-        let (answer, written) = (exchange.run(), exchange.written);
-        match written < request_len {
-            true => self.outbox.truncate(carried),
-            false => drop(self.outbox.drain(..written)),
-        }
-        self.outbox.shrink_to(KEPT_CAPACITY);
+        let answer = Exchange::new(self, request, request_start, limits).run();
         if answer.is_err() {
             attach::note_failure(&self.address);
         }
         answer
+    }
+
+    /// Sends a request and does not wait for it. Says whether it could.
+    pub(super) fn post(&mut self, request: &Request) -> bool {
+        self.posted_failure = None;
+        wire::encoded_len(&(POSTED, request)) <= MAX_POSTED_LEN
+            && self.outbox.is_empty()
+            && self.send_now(POSTED, request).is_ok()
     }
 
     /// Lets the daemon see that the last dequeue's messages are in the caller's hands.
@@ -120,10 +124,14 @@ impl Connection {
         let has_read_all = self.last_answered == self.last_call;
         if has_read_all && !self.link.is_local() && self.generation.is_current() {
             self.last_call += 1;
-            wire::encode(&(self.last_call, Request::Cancel), &mut self.outbox);
-            let written = self.link.write(&self.outbox).unwrap_or(0);
-            self.outbox.drain(..written);
+            let _ = self.send_now(self.last_call, &Request::Cancel);
         }
+    }
+
+    /// What does not fit goes with the next call.
+    fn send_now(&mut self, call: CallId, request: &Request) -> Result<()> {
+        self.outbox.push(&(call, request), None)?;
+        self.link.send(&mut self.outbox).map(drop)
     }
 
     pub(super) fn note_life(&mut self) {

@@ -4,11 +4,11 @@ use std::time::{Duration, Instant};
 
 use atmiq_proto::{
     model::{Error, ErrorKind, LARGEST_MESSAGE, Result},
-    wire::{self, CONNECTION, Reply, ReplyFrame, Request, unexpected_reply},
+    wire::{self, CONNECTION, POSTED, Reply, ReplyFrame, Request, unexpected_reply},
 };
 
 use super::{CallLimits, Connection, Failure, connection::Connected};
-use crate::transport::Wake;
+use crate::transport::{Waiter, Wake};
 
 /// How long a client that has given up waits to hear whether its request took effect.
 pub(crate) const VERDICT_WAIT: Duration = Duration::from_secs(3);
@@ -21,30 +21,37 @@ pub(super) struct Exchange<'a> {
     connection: &'a mut Connection,
     request: &'a Request,
     limits: CallLimits,
+    /// Where the request lies in the stream.
+    request_start: u64,
     request_end: u64,
-    /// How much of the outbox has gone to the link.
-    pub written: usize,
-    /// The length written, while all of it went in one write that might still be taken back.
-    withdrawable: Option<usize>,
+    /// How many writes have carried some of the request, or what follows it.
+    writes: usize,
+    waiter: Waiter,
     wake_at: Option<Instant>,
     /// What it means to reach `wake_at`.
     too_slow: ErrorKind,
     /// Why the client no longer wants the request done, once it has told the daemon so.
     given_up: Option<ErrorKind>,
-    /// Memory set aside for the body of a large reply, as decoding cannot fail for want of it.
+    /// Memory set aside for the bodies of a large reply, as decoding cannot fail for want of it.
     room_to_decode: Vec<u8>,
 }
 
 impl<'a> Exchange<'a> {
     /// The connection's outbox ends with `request`.
-    pub fn new(connection: &'a mut Connection, request: &'a Request, limits: CallLimits) -> Self {
+    pub fn new(
+        connection: &'a mut Connection,
+        request: &'a Request,
+        request_start: u64,
+        limits: CallLimits,
+    ) -> Self {
         let (take_by, too_slow) = limits.to_be_taken();
         Self {
             request,
             limits,
             request_end: connection.link.sent() + connection.outbox.len() as u64,
-            written: 0,
-            withdrawable: Some(0),
+            request_start,
+            writes: 0,
+            waiter: Waiter::default(),
             wake_at: take_by,
             too_slow,
             given_up: None,
@@ -53,7 +60,7 @@ impl<'a> Exchange<'a> {
         }
     }
 
-    pub fn run(&mut self) -> Connected<Result<Reply>> {
+    pub fn run(mut self) -> Connected<Result<Reply>> {
         let mut closed = false;
         loop {
             if let Some(answer) = self.receive()? {
@@ -99,23 +106,29 @@ impl<'a> Exchange<'a> {
         }
         // Any sooner, and the request could no longer be withdrawn.
         if self.connection.link.taken() >= self.request_end && heartbeat.take_ping() {
-            wire::encode(&(CONNECTION, Request::Cancel), &mut self.connection.outbox);
+            (self.connection.outbox).push(&(CONNECTION, Request::Cancel), None)?;
         }
         Ok(())
     }
 
     fn wait(&mut self, has_more: bool) -> Wake {
+        let heeds_signals = self.heeds_signals();
         let Connection {
-            link, heartbeat, ..
+            link,
+            heartbeat,
+            poller,
+            ..
         } = &mut *self.connection;
+        let mut wait =
+            |link: &mut _, until| (self.waiter).wait(link, poller, has_more, until, heeds_signals);
         let Some(heartbeat) = heartbeat else {
-            return link.wait(has_more, self.wake_at);
+            return wait(link, self.wake_at);
         };
         let (began, taken) = (Instant::now(), link.taken());
         let step_ends = began + heartbeat.step();
         let is_last_step = self.wake_at.is_some_and(|at| at <= step_ends);
         let until = self.wake_at.filter(|_| is_last_step).unwrap_or(step_ends);
-        let wake = link.wait(has_more, Some(until));
+        let wake = wait(link, Some(until));
         heartbeat.note_wait(began.elapsed());
         // Room in a full socket or ring means that someone is reading.
         if link.taken() > taken || (has_more && !link.is_local() && wake == Wake::Changed) {
@@ -129,12 +142,9 @@ impl<'a> Exchange<'a> {
 
     /// Takes the request back, if the daemon has surely seen none of it.
     fn withdraw(&mut self) -> bool {
-        let len = self.withdrawable.take();
-        let is_back = len.is_some_and(|len| len == 0 || self.connection.link.withdraw(len));
-        if is_back {
-            self.written = 0;
-        }
-        is_back
+        let link = &mut self.connection.link;
+        let len = link.sent().saturating_sub(self.request_start) as usize;
+        self.writes == 0 || (self.writes == 1 && link.withdraw(len))
     }
 
     fn heeds_signals(&self) -> bool {
@@ -146,12 +156,9 @@ impl<'a> Exchange<'a> {
     /// Says whether some is left to send.
     fn send(&mut self) -> Result<bool> {
         let Connection { link, outbox, .. } = &mut *self.connection;
-        let len = link.write(&outbox[self.written..])?;
-        if len > 0 {
-            self.withdrawable = (self.written == 0).then_some(len);
-            self.written += len;
-        }
-        Ok(self.written < outbox.len() || link.has_backlog())
+        let len = link.send(outbox)?;
+        self.writes += usize::from(len > 0 && link.sent() > self.request_start);
+        Ok(!outbox.is_empty() || link.has_backlog())
     }
 
     /// Takes all the memory for a large reply before reading its end. Without that memory the
@@ -177,7 +184,11 @@ impl<'a> Exchange<'a> {
             return Ok(());
         }
         decoder.make_room(decoder.missing_len())?;
-        wire::reserve(&mut self.room_to_decode, len)
+        match self.request.gets_one_body() {
+            // That is not copied.
+            true => Ok(()),
+            false => wire::reserve(&mut self.room_to_decode, len),
+        }
     }
 
     fn receive(&mut self) -> Connected<Option<Result<Reply>>> {
@@ -189,6 +200,7 @@ impl<'a> Exchange<'a> {
                 Some((CONNECTION, Ok(Reply::Done))) => self.connection.note_life(),
                 Some((CONNECTION, Ok(Reply::Retry))) => return Err(Failure::NotTaken),
                 Some((CONNECTION, Err(refusal))) => return Err(refusal.into()),
+                Some((POSTED, Err(failure))) => self.connection.posted_failure = Some(failure),
                 Some((call, answer)) if call == self.connection.last_call => {
                     self.connection.note_life();
                     self.connection.last_answered = call;
@@ -211,7 +223,7 @@ impl<'a> Exchange<'a> {
         }
     }
 
-    fn interpret(&self, answer: Result<Reply>) -> Result<Result<Reply>> {
+    fn interpret(&mut self, answer: Result<Reply>) -> Result<Result<Reply>> {
         Ok(match (answer, self.given_up) {
             (Ok(Reply::Cancelled | Reply::Retry | Reply::Again), Some(reason)) => {
                 Err(nothing_done(reason))
@@ -219,6 +231,11 @@ impl<'a> Exchange<'a> {
             (Ok(Reply::Abandoned), reason) => Err(reason
                 .ok_or_else(unexpected_reply)?
                 .because("the call was given up, but its service is still running")),
+            (Err(error), _) if let Some(cause) = self.connection.posted_failure.take() => {
+                Err(error
+                    .kind()
+                    .because(format!("{error}, after this: {cause}")))
+            }
             (answer, _) => answer,
         })
     }
@@ -237,7 +254,7 @@ impl<'a> Exchange<'a> {
         } else if reason == ErrorKind::TimedOut || self.request.can_wait() {
             if self.request.can_wait() {
                 let cancel = (self.connection.last_call, Request::Cancel);
-                wire::try_encode(&cancel, &mut self.connection.outbox)?;
+                self.connection.outbox.push(&cancel, None)?;
             }
             self.given_up = Some(reason);
             self.wake_at = Some(Instant::now() + VERDICT_WAIT);
@@ -278,6 +295,16 @@ impl<'a> Exchange<'a> {
             }
         };
         ErrorKind::DaemonLost.because(cause).into()
+    }
+}
+
+impl Drop for Exchange<'_> {
+    /// Nothing of a request outlives its call, as its body may be only lent.
+    fn drop(&mut self) {
+        let Connection { link, outbox, .. } = &mut *self.connection;
+        if link.sent() < self.request_end {
+            outbox.truncate(self.request_start.saturating_sub(link.sent()) as usize);
+        }
     }
 }
 

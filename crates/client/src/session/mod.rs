@@ -237,6 +237,16 @@ impl Session {
         C::Reply::from_reply(self.call(&request.into(), limits)?)
     }
 
+    /// Sends a request whose answer nothing waits for. If it fails, so must the next that rests on it.
+    pub(crate) fn post(&mut self, request: impl Call<Reply = ()>) -> Result<()> {
+        let request = request.into();
+        let open = (self.connection.as_mut()).filter(|_| self.generation.is_current());
+        match open.is_some_and(|open| open.post(&request)) {
+            true => Ok(()),
+            false => FromReply::from_reply(self.call(&request, self.default_limits())?),
+        }
+    }
+
     /// A whole listing. `request` asks for the page after an entry.
     pub(crate) fn list<T, C: Call<Reply = Vec<T>>>(
         &mut self,

@@ -6,7 +6,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-use atmiq_proto::model::{Error, ErrorKind, Result};
+use atmiq_proto::{
+    model::{Error, ErrorKind, Result},
+    wire::Outbox,
+};
 use nix::{
     errno::Errno,
     poll::{PollFd, PollFlags, ppoll},
@@ -31,11 +34,13 @@ pub enum Link {
 
 impl Link {
     /// Sends what fits, and says how much that was.
-    pub fn write(&mut self, bytes: &[u8]) -> Result<usize> {
+    pub fn send(&mut self, outbox: &mut Outbox) -> Result<usize> {
         match self {
-            Self::Local(link) => link.write(bytes),
+            Self::Local(link) => link.send(outbox),
             Self::Network(link) if link.channel.has_ended() => Ok(0),
-            Self::Network(link) => link.channel.write(bytes).map_err(broken),
+            Self::Network(link) => {
+                outbox.send(|parts| link.channel.write_parts(parts).map_err(broken))
+            }
         }
     }
 
@@ -44,7 +49,7 @@ impl Link {
         matches!(self, Self::Network(link) if link.channel.has_backlog())
     }
 
-    /// Takes back the last write, of `len` bytes, if the daemon surely has not seen it.
+    /// Takes back `len` bytes from the end of the last write, if the daemon surely has not seen them.
     pub fn withdraw(&mut self, len: usize) -> bool {
         match self {
             Self::Local(link) => link.requests.withdraw(len),
@@ -87,6 +92,14 @@ impl Link {
         match self {
             Self::Local(link) => link.read(out),
             Self::Network(link) => link.read(out).map_err(broken),
+        }
+    }
+
+    /// Whether a wait would end at once.
+    pub(super) fn is_ready(&self, wants_room: bool) -> bool {
+        match self {
+            Self::Local(link) => link.is_ready(wants_room),
+            Self::Network(link) => link.wait(wants_room, Some(Instant::now())) != Wake::TimedOut,
         }
     }
 

@@ -6,7 +6,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-use atmiq_proto::model::{Error, ErrorKind, Result};
+use atmiq_proto::{
+    model::{Error, ErrorKind, Result},
+    wire::Outbox,
+};
 use nix::{
     errno::Errno,
     sys::socket::{
@@ -77,13 +80,10 @@ impl LocalLink {
     }
 
     /// Sends what fits, and says how much that was.
-    pub fn write(&mut self, bytes: &[u8]) -> Result<usize> {
-        let len = self.requests.write(bytes)?;
+    pub fn send(&mut self, outbox: &mut Outbox) -> Result<usize> {
+        let len = outbox.send(|parts| self.requests.write(&parts))?;
         if len > 0 {
-            match self.memory.control().is_expected.load(SeqCst) {
-                0 => self.notify(),
-                _ => self.noticed_at = Some(Instant::now()),
-            }
+            self.notify();
         }
         Ok(len)
     }
@@ -97,6 +97,11 @@ impl LocalLink {
 
     pub fn admit(&self) {
         self.replies.admit();
+    }
+
+    /// Whether there is input or, if `wants_room`, room to write.
+    pub fn is_ready(&self, wants_room: bool) -> bool {
+        self.replies.has_input() || (wants_room && self.requests.has_room())
     }
 
     /// Sleeps until there is input or, if `wants_room`, room to write.
@@ -119,7 +124,7 @@ impl LocalLink {
         if wants_room {
             self.requests.ask_for_room();
         }
-        let wake = if self.replies.has_input() || (wants_room && self.requests.room() != Ok(0)) {
+        let wake = if self.is_ready(wants_room) {
             Wake::Changed
         } else if let Some(until) = futex_until {
             let until = deadline.map_or(until, |deadline| deadline.min(until));
@@ -149,6 +154,9 @@ impl LocalLink {
 
     fn notify(&mut self) {
         self.noticed_at = Some(Instant::now());
+        if self.memory.control().is_expected.load(SeqCst) != 0 {
+            return;
+        }
         let queue = self.notices.as_ref();
         if queue.is_none_or(|queue| notice::send(queue.as_fd(), self.token).is_err()) {
             greeting::ring(&self.socket);

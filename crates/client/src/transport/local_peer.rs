@@ -5,7 +5,10 @@ use std::{
     sync::{Arc, atomic::Ordering::SeqCst},
 };
 
-use atmiq_proto::model::{Principal, Result};
+use atmiq_proto::{
+    model::{Principal, Result},
+    wire::Outbox,
+};
 use nix::sys::socket::UnixCredentials;
 
 use super::{
@@ -23,7 +26,7 @@ pub struct LocalPeer {
     memory: Arc<Memory>,
     pub(super) requests: Reader,
     pub(super) replies: Writer,
-    is_expected: bool,
+    wants_room: bool,
 }
 
 impl LocalPeer {
@@ -41,22 +44,19 @@ impl LocalPeer {
             requests: Reader::new(&memory, Direction::Requests),
             replies: Writer::new(&memory, Direction::Replies),
             memory,
-            is_expected: false,
+            wants_room: false,
         }
     }
 
-    pub fn has_input(&self) -> bool {
-        self.requests.has_input()
+    /// Whether the client has sent something, or has made room for a reply that did not fit.
+    pub fn has_news(&self) -> bool {
+        self.requests.has_input() || (self.wants_room && self.replies.has_room())
     }
 
-    /// While it is expected, the client sends no notice. So after ending that, look for input.
-    /// Says whether it was expected before.
-    pub fn set_expected(&mut self, is_expected: bool) -> bool {
-        self.memory
-            .control()
-            .is_expected
-            .store(is_expected.into(), SeqCst);
-        std::mem::replace(&mut self.is_expected, is_expected)
+    /// While it is expected, the client sends no notice. So after ending that, look for news.
+    pub fn set_expected(&self, is_expected: bool) {
+        let flag = &self.memory.control().is_expected;
+        flag.store(is_expected.into(), SeqCst);
     }
 
     pub fn read(&mut self, out: &mut Vec<u8>) -> Result<()> {
@@ -67,12 +67,13 @@ impl LocalPeer {
     }
 
     /// Sends what fits, and says how much that was. The client gives notice of more room.
-    pub fn write(&mut self, bytes: &[u8]) -> Result<usize> {
-        let mut len = self.replies.write(bytes)?;
-        if len < bytes.len() {
+    pub fn send(&mut self, outbox: &mut Outbox) -> Result<usize> {
+        let mut len = outbox.send(|parts| self.replies.write(&parts))?;
+        if !outbox.is_empty() {
             self.replies.ask_for_room();
-            len += self.replies.write(&bytes[len..])?;
+            len += outbox.send(|parts| self.replies.write(&parts))?;
         }
+        self.wants_room = !outbox.is_empty();
         if len > 0 {
             self.wake();
         }

@@ -18,9 +18,11 @@ mod memory;
 pub mod network;
 mod notice;
 mod peer;
+mod polling;
 mod ring;
 mod socket_file;
 mod unmapped_ids;
+mod waiting;
 mod watched_file;
 
 pub use self::{
@@ -32,7 +34,9 @@ pub use self::{
     local_peer::LocalPeer,
     network::NetworkLink,
     peer::{NetworkPeer, Peer},
+    polling::Poller,
     socket_file::knock,
     unmapped_ids::overflow_uid,
+    waiting::Waiter,
     watched_file::WatchedFile,
 };

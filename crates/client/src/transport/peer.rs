@@ -9,6 +9,7 @@ use std::{
 use atmiq_proto::{
     model::{Error, ErrorKind, Name, Result},
     net::tls,
+    wire::Outbox,
 };
 use nix::errno::Errno;
 
@@ -82,11 +83,12 @@ impl Peer {
     }
 
     /// Sends what fits, and says how much that was. Notice comes of more room.
-    pub fn write(&mut self, bytes: &[u8]) -> Result<usize> {
+    pub fn send(&mut self, outbox: &mut Outbox) -> Result<usize> {
         match self {
-            Self::Local(_) if bytes.is_empty() => Ok(0),
-            Self::Local(peer) => peer.write(bytes),
-            Self::Network(peer) => peer.channel.write(bytes).map_err(broken),
+            Self::Local(peer) => peer.send(outbox),
+            Self::Network(peer) => {
+                outbox.send(|parts| peer.channel.write_parts(parts).map_err(broken))
+            }
         }
     }
 

@@ -53,29 +53,41 @@ impl Writer {
         self.0.control().read.load(SeqCst)
     }
 
-    pub fn room(&self) -> Result<usize> {
+    fn room(&self) -> Result<usize> {
         Ok(self.0.memory.capacity() - self.0.distance(self.taken(), self.0.position)?)
     }
 
-    /// Writes what fits, and says how much that was.
-    pub fn write(&mut self, bytes: &[u8]) -> Result<usize> {
-        let len = bytes.len().min(self.room()?);
-        if len == 0 {
+    /// A ring that is corrupt has room, so that a write finds the fault.
+    pub fn has_room(&self) -> bool {
+        self.room() != Ok(0)
+    }
+
+    /// Writes what fits, and says how much that was. The reader sees it all at once.
+    pub fn write(&mut self, parts: &[&[u8]]) -> Result<usize> {
+        if parts.iter().all(|part| part.is_empty()) {
             return Ok(0);
         }
-        let end = &mut self.0;
-        let mut rest = bytes;
-        for (start, span_len) in end.memory.spans(end.direction, end.position, len) {
-            // SAFETY: the span lies within the mapping, and `rest` is at least as long.
-            unsafe { start.copy_from_nonoverlapping(rest.as_ptr(), span_len) };
-            rest = &rest[span_len..];
+        let room = self.room()?;
+        let (end, mut len) = (&mut self.0, 0);
+        for part in parts {
+            let mut rest = &part[..part.len().min(room - len)];
+            let position = end.position + len as u64;
+            len += rest.len();
+            for (start, span_len) in end.memory.spans(end.direction, position, rest.len()) {
+                // SAFETY: the span lies within the mapping, and `rest` is at least as long.
+                unsafe { start.copy_from_nonoverlapping(rest.as_ptr(), span_len) };
+                rest = &rest[span_len..];
+            }
+        }
+        if len == 0 {
+            return Ok(0);
         }
         end.position += len as u64;
         end.control().written.store(end.position << 1, SeqCst);
         Ok(len)
     }
 
-    /// Takes back the last write, of `len` bytes, unless the reader has claimed it.
+    /// Takes back `len` bytes, from the end of the last write, unless the reader has claimed them.
     pub fn withdraw(&mut self, len: usize) -> bool {
         let (now, before) = (self.0.position, self.0.position - len as u64);
         let written = &self.0.control().written;
@@ -86,7 +98,7 @@ impl Writer {
         withdrawn.is_ok()
     }
 
-    /// Asks to be told of room. Look at [`Writer::room`] afterwards, as it may have just come.
+    /// Asks to be told of room. Look at [`Writer::has_room`] afterwards, as it may have just come.
     pub fn ask_for_room(&self) {
         self.0.control().writer_waits.store(1, SeqCst);
     }
@@ -158,7 +170,7 @@ mod tests {
         let mut received = Vec::new();
         for mut chunk in sent.chunks(11) {
             while !chunk.is_empty() {
-                chunk = &chunk[writer.write(chunk).unwrap()..];
+                chunk = &chunk[writer.write(&[chunk]).unwrap()..];
                 reader.read(&mut received, true).unwrap();
             }
         }
@@ -169,9 +181,9 @@ mod tests {
     fn a_write_can_be_withdrawn_only_until_it_is_read() {
         let (mut writer, mut reader) = ring();
         let mut received = Vec::new();
-        writer.write(b"no").unwrap();
+        writer.write(&[b"no"]).unwrap();
         assert!(writer.withdraw(2));
-        writer.write(b"yes").unwrap();
+        writer.write(&[b"y", b"", b"es"]).unwrap();
         reader.read(&mut received, true).unwrap();
         assert!(!writer.withdraw(3));
         assert_eq!(received, b"yes");
@@ -184,7 +196,7 @@ mod tests {
             writer.0.control().written.store(scribble, SeqCst);
             writer.0.control().read.store(scribble, SeqCst);
             assert!(reader.read(&mut Vec::new(), true).is_err());
-            assert!(writer.write(b"x").is_err());
+            assert!(writer.write(&[b"x"]).is_err());
         }
     }
 }

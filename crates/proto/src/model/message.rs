@@ -136,6 +136,7 @@ pub struct Content {
     /// What the bytes are.
     pub buffer_type: BufferType,
     /// The body.
+    #[serde(deserialize_with = "super::shared_body::deserialize")]
     pub data: Bytes,
     /// Where the sender wants a reply.
     pub reply_queue: Option<Name>,

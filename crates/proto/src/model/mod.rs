@@ -10,6 +10,7 @@ mod name;
 mod permission;
 mod principal;
 mod sequencer;
+mod shared_body;
 mod status;
 mod time;
 mod topic;
@@ -31,6 +32,7 @@ pub use sequencer::{
     Disposition, FirstNumber, Incident, IncidentKind, Sequenced, SequencerCounters,
     SequencerStatus, StreamStatus, Thread,
 };
+pub(crate) use shared_body::sharing;
 pub use status::{Holding, ParticipantStatus, QueueStatus, TransactionState, TransactionStatus};
 pub use topic::{
     Ack, Acks, Bookmark, BookmarkKey, Cause, Command, Deletion, Delivery, Event, Filter, Numbered,

@@ -1,10 +1,11 @@
 //! A frame is a little-endian 32-bit length, then that many bytes of postcard.
 
+use bytes::Bytes;
 use postcard::de_flavors::{Flavor, Slice};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::{CallId, Request, VERSION};
-use crate::model::{Error, ErrorKind, Result};
+use crate::model::{Error, ErrorKind, Result, sharing};
 
 /// The call id of frames that are about the connection itself.
 ///
@@ -12,7 +13,14 @@ use crate::model::{Error, ErrorKind, Result};
 /// is closing with no request unanswered, and an error says why it turns the client away.
 pub const CONNECTION: CallId = 0;
 
-const PREFIX_LEN: usize = 4;
+/// The call id of a request whose client does not wait for it. It is answered only if it fails, and
+/// is still run if its client has left by the time that it is read.
+pub const POSTED: CallId = CallId::MAX;
+
+/// The longest frame that is posted. Any ring or socket takes it at once.
+pub const MAX_POSTED_LEN: usize = 12 << 10;
+
+pub(super) const PREFIX_LEN: usize = 4;
 
 /// A buffer that grew past this for one large frame is given back afterwards.
 pub const KEPT_CAPACITY: usize = 32 << 10;
@@ -142,16 +150,32 @@ impl Decoder {
                 "a frame of {length} bytes is over the limit of {max_length}"
             )));
         }
-        let Some(frame) = self.buffer[self.consumed + PREFIX_LEN..].get(..length) else {
+        let start = self.consumed + PREFIX_LEN;
+        let end = start + length;
+        if end > self.buffer.len() {
             return Ok(None);
+        }
+        let value = if length > KEPT_CAPACITY {
+            let source = self.take_until(end)?;
+            sharing(&source, || decode(&source[start..]))
+        } else {
+            self.consumed = end;
+            decode(&self.buffer[start..end])
         };
-        let value = decode(frame)
-            .map_err(|cause| ErrorKind::Protocol.because(format!("malformed frame: {cause}")))?;
-        self.consumed += PREFIX_LEN + length;
-        if self.consumed == self.buffer.len() || length > KEPT_CAPACITY {
+        if self.consumed == self.buffer.len() {
             self.input().shrink_to(KEPT_CAPACITY);
         }
-        Ok(Some(value))
+        let malformed = |cause| ErrorKind::Protocol.because(format!("malformed frame: {cause}"));
+        value.map(Some).map_err(malformed)
+    }
+
+    /// Gives away the buffer, and keeps what follows `end`.
+    fn take_until(&mut self, end: usize) -> Result<Bytes> {
+        let rest = try_copy(&self.buffer[end..])?;
+        let mut taken = std::mem::replace(&mut self.buffer, rest);
+        self.consumed = 0;
+        taken.truncate(end);
+        Ok(taken.into_boxed_slice().into())
     }
 }
 
@@ -207,6 +231,7 @@ impl<'a> Flavor<'a> for Metered<'a> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::{BufferType, Content};
 
     #[test]
     fn frames_come_out_whole_however_the_stream_is_cut() {
@@ -224,6 +249,20 @@ mod tests {
             }
             assert_eq!(received, sent);
         }
+    }
+
+    #[test]
+    fn a_body_that_fills_its_frame_is_not_copied_and_no_other_keeps_the_frame() {
+        let content = |len| Content::new(BufferType::Carray, vec![7; len]);
+        let sent = vec![content(1 << 20), content(100)];
+        let mut decoder = Decoder::default();
+        try_encode(&sent, decoder.input()).unwrap();
+        let frame = decoder.input().as_ptr_range();
+        let received: Vec<Content> = decoder.next(u64::MAX).unwrap().unwrap();
+        assert!(received == sent);
+        let is_shared = |content: &Content| frame.contains(&content.data.as_ptr());
+        assert!(is_shared(&received[0]) && !is_shared(&received[1]));
+        assert_eq!(decoder.held(), 0);
     }
 
     #[test]

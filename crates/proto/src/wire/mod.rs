@@ -9,6 +9,7 @@ mod broker;
 mod frame;
 mod messages;
 mod nature;
+mod outbox;
 mod overview;
 mod queues;
 mod reply;
@@ -24,6 +25,7 @@ pub use self::{
     frame::*,
     messages::*,
     nature::*,
+    outbox::*,
     overview::*,
     queues::*,
     reply::*,

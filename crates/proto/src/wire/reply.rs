@@ -9,8 +9,8 @@ use super::*;
 use crate::{
     format::event::Verdict,
     model::{
-        Enqueued, Error, ErrorKind, Incident, Message, MessageId, Name, QueueStatus, Result,
-        Sequenced, SequencerStatus, StreamStatus, TransactionId, TransactionStatus,
+        Content, Enqueued, Error, ErrorKind, Incident, Message, MessageId, Name, QueueStatus,
+        Result, Sequenced, SequencerStatus, StreamStatus, TransactionId, TransactionStatus,
     },
     xa::{Code, Compliance, Node, Resource, Xid},
 };
@@ -86,20 +86,27 @@ pub enum Reply {
 }
 
 impl Reply {
+    /// What it carries, if that is one message, call or response.
+    pub fn content(&self) -> Option<&Content> {
+        match self {
+            Self::Message(message) => Some(&message.content),
+            Self::Job(job) => Some(&job.content),
+            Self::Response(_, response) => response.content(),
+            _ => None,
+        }
+    }
+
     /// About how many bytes of bodies it carries.
     pub fn body_len(&self) -> usize {
         let len = |message: &Message| message.content.data.len();
         match self {
-            Self::Message(message) => len(message),
             Self::Messages(messages) => messages.iter().map(len).sum(),
             Self::Read(all) => all.iter().flatten().map(|one| one.size as usize).sum(),
-            Self::Job(job) => job.content.data.len(),
-            Self::Response(_, response) => response.content().map_or(0, |c| c.data.len()),
             Self::Stream(reply) if let StreamReply::Events(events) = &**reply => events.size(),
             Self::Broker(reply) if let BrokerReply::Events(events) = &**reply => {
                 events.iter().map(|incoming| incoming.event.len()).sum()
             }
-            _ => 0,
+            _ => self.content().map_or(0, |content| content.data.len()),
         }
     }
 }

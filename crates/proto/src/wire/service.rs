@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Content, Error, Name, Priority, TransactionId};
+use crate::model::{Content, Error, ErrorKind, Name, Priority, TransactionId};
 
 /// The caller's name for a reply that it will collect later.
 pub type Descriptor = u32;
@@ -88,6 +88,17 @@ pub enum Ending {
 }
 
 impl Ending {
+    /// That of a job whose own ending cannot be used.
+    pub fn failed(cause: impl Into<String>) -> Self {
+        Self::Return(Response::Error(
+            ErrorKind::ServiceError.because(cause.into()),
+        ))
+    }
+
+    pub fn unsendable(refusal: &Error) -> Self {
+        Self::failed(format!("the service's reply cannot be sent: {refusal}"))
+    }
+
     pub fn content(&self) -> Option<&Content> {
         match self {
             Self::Return(response) => response.content(),

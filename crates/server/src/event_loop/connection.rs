@@ -1,18 +1,18 @@
 //! Frames in and out of one client, and which replies it has read.
 
-use std::collections::VecDeque;
+use std::{collections::VecDeque, time::Instant};
 
 use atmiq_client::transport::Peer;
 use atmiq_engine::{Output, Receipt};
 use atmiq_proto::{
     model::Result,
-    wire::{self, CONNECTION, CallId, Decoder, KEPT_CAPACITY, Reply, Request},
+    wire::{CONNECTION, CallId, Decoder, MAX_POSTED_LEN, Outbox, POSTED, Reply, Request},
 };
 
 use crate::CommitLoop;
 
-/// Enough for a ping or a cancellation.
-const LAST_WORDS_LEN: u64 = 32;
+/// More than the library posts in a row.
+const MAX_LAST_POSTS: usize = 4;
 
 /// A reply whose fate the engine wants to know.
 struct Sent {
@@ -27,9 +27,7 @@ pub(super) struct Connection {
     decoder: Decoder,
     /// Replies that wait for room in the budget. Until then they may share one body.
     unencoded: VecDeque<Output>,
-    outbox: Vec<u8>,
-    /// How much of `outbox` has gone to the peer.
-    flushed: usize,
+    outbox: Outbox,
     receipts: VecDeque<Sent>,
     /// The highest so far. A client makes a call only once it has read the reply to the last.
     last_call: CallId,
@@ -37,6 +35,8 @@ pub(super) struct Connection {
     unanswered: usize,
     /// Whether it is in the loop's line of connections to serve.
     pub is_runnable: bool,
+    /// Set while the loop looks for its news unasked.
+    pub expected_until: Option<Instant>,
 }
 
 impl Connection {
@@ -45,12 +45,12 @@ impl Connection {
             peer,
             decoder: Decoder::default(),
             unencoded: VecDeque::new(),
-            outbox: Vec::new(),
-            flushed: 0,
+            outbox: Outbox::default(),
             receipts: VecDeque::new(),
             last_call: CONNECTION,
             unanswered: 0,
             is_runnable: false,
+            expected_until: None,
         }
     }
 
@@ -61,10 +61,7 @@ impl Connection {
 
     /// The memory that is taken by replies that do not fit in the ring.
     pub fn held_for_replies(&self) -> usize {
-        match self.outbox.is_empty() {
-            true => 0,
-            false => self.outbox.capacity(),
-        }
+        self.outbox.held()
     }
 
     pub fn has_unencoded_replies(&self) -> bool {
@@ -83,7 +80,7 @@ impl Connection {
 
     pub fn next_request(&mut self, max_len: u64) -> Result<Option<(CallId, Result<Request>)>> {
         let next = self.decoder.next_request(max_len)?;
-        if let Some((call, request)) = &next {
+        if let Some((call, request)) = next.as_ref().filter(|(call, _)| *call != POSTED) {
             // This one is made when a reply has not arrived, too.
             if !request.as_ref().is_ok_and(Request::is_settlement) {
                 self.last_call = self.last_call.max(*call);
@@ -94,7 +91,7 @@ impl Connection {
     }
 
     pub fn queue_reply(&mut self, output: Output) {
-        if output.to.call != CONNECTION {
+        if ![CONNECTION, POSTED].contains(&output.to.call) {
             self.unanswered = self.unanswered.saturating_sub(1);
         }
         self.unencoded.push_back(output);
@@ -105,24 +102,16 @@ impl Connection {
         while self.outbox.len() < room
             && let Some(output) = self.unencoded.front()
         {
-            wire::try_encode(&(output.to.call, &output.result), &mut self.outbox)?;
-            let end = self.peer.sent() + (self.outbox.len() - self.flushed) as u64;
-            let call = output.to.call;
+            let (call, result) = (output.to.call, &output.result);
+            let content = result.as_ref().ok().and_then(Reply::content);
+            self.outbox.push(&(call, result), content)?;
+            let end = self.peer.sent() + self.outbox.len() as u64;
             let receipt = self.unencoded.pop_front().and_then(|output| output.receipt);
             self.receipts
                 .extend(receipt.map(|receipt| Sent { call, end, receipt }));
         }
-        if self.outbox.is_empty() {
-            // The end of the last reply may be left in the peer.
-            return self.peer.write(&[]);
-        }
-        let len = self.peer.write(&self.outbox[self.flushed..])?;
-        self.flushed += len;
-        if self.flushed >= self.outbox.len() / 2 {
-            self.outbox.drain(..std::mem::take(&mut self.flushed));
-            self.outbox.shrink_to(KEPT_CAPACITY);
-        }
-        Ok(len)
+        // Even with nothing here, the end of the last reply may be left in the peer.
+        self.peer.send(&mut self.outbox)
     }
 
     pub fn has_receipts(&self) -> bool {
@@ -140,14 +129,20 @@ impl Connection {
         (self.receipts.drain(..count)).for_each(|sent| commit_loop.reply_was_read(sent.receipt));
     }
 
-    /// Reads what a network client sent last, and acts on none of it. It may show that a reply
-    /// was read, and a close with input unread would drop the replies that are on their way.
-    pub fn read_remaining(&mut self) {
-        if !self.peer.is_local() && self.receive().is_ok() {
+    /// Reads what a client sent last, and gives the requests that it posted if it has left. The
+    /// rest may show that a reply was read, and to close a network connection with input unread
+    /// would drop the replies that are on their way.
+    pub fn read_remaining(&mut self, client_left: bool) -> Vec<Request> {
+        let mut posted = Vec::new();
+        if (client_left || !self.peer.is_local()) && self.receive().is_ok() {
             let unanswered = self.unanswered;
-            while let Ok(Some(_)) = self.next_request(LAST_WORDS_LEN) {}
+            while let Ok(Some((call, request))) = self.next_request(MAX_POSTED_LEN as u64) {
+                let is_wanted = client_left && call == POSTED && posted.len() < MAX_LAST_POSTS;
+                posted.extend(request.ok().filter(|_| is_wanted));
+            }
             self.unanswered = unanswered;
         }
+        posted
     }
 
     /// Tells a network client that whatever it has not had a reply to was not done, if that is so.
@@ -156,9 +151,8 @@ impl Connection {
         let owes_nothing =
             self.unanswered == 0 && self.outbox.is_empty() && self.unencoded.is_empty();
         if owes_nothing && !self.peer.is_local() {
-            let mut frame = Vec::new();
-            wire::encode(&(CONNECTION, words), &mut frame);
-            let _ = self.peer.write(&frame);
+            let pushed = self.outbox.push(&(CONNECTION, words), None);
+            let _ = pushed.and_then(|()| self.peer.send(&mut self.outbox));
         }
     }
 

@@ -4,38 +4,31 @@ mod admission;
 mod budget;
 mod connection;
 mod path_watch;
-mod polling;
 mod serving;
 mod upkeep;
+mod waiting;
 
 use std::{
     collections::{BTreeMap, VecDeque},
     path::PathBuf,
     sync::Arc,
-    time::{Duration, Instant},
+    time::Instant,
 };
 
-use atmiq_client::transport::{Listener, Peer};
+use atmiq_client::transport::{Listener, Peer, Poller};
 use atmiq_engine::{Now, Output, Receipt, SessionId, Tick, config::Config};
 use atmiq_proto::{
     model::{Result, Timestamp},
-    wire::Reply,
+    wire::{POSTED, Reply},
 };
 use atmiq_store::Wakeup;
 use foldhash::{HashMap, HashSet};
-use nix::{
-    errno::Errno,
-    sys::{
-        epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags, EpollTimeout},
-        signalfd::SignalFd,
-    },
+use nix::sys::{
+    epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags},
+    signalfd::SignalFd,
 };
 
-use self::{
-    budget::{Budget, LOOK_INTERVAL},
-    connection::Connection,
-    upkeep::Upkeep,
-};
+use self::{budget::Budget, connection::Connection, upkeep::Upkeep};
 use crate::{commit_loop::CommitLoop, network::Network, resolvers::Resolvers};
 
 // Epoll keys. All others are session ids.
@@ -43,19 +36,15 @@ const SIGNALS: u64 = 0;
 const LISTENER: u64 = 1;
 const NOTICES: u64 = 2;
 const NETWORK: u64 = u64::MAX;
-const BACKUP: u64 = u64::MAX - 1;
+const STORE: u64 = u64::MAX - 1;
 const FILES: u64 = u64::MAX - 2;
 
 const BY_EDGE: EpollFlags = EpollFlags::EPOLLIN.union(EpollFlags::EPOLLET);
 
 const EVENTS_PER_POLL: usize = 256;
-const NOTICES_PER_POLL: usize = 64;
 
 /// How often a turn looks again for work that came while it was busy, before it syncs.
-const EXTRA_POLLS: usize = 4;
-
-/// So that a dequeue is known to have arrived without waiting for its client's next call.
-const RECEIPT_SWEEP: Duration = Duration::from_millis(100);
+const EXTRA_LOOKS: usize = 4;
 
 pub(super) struct Clock(Instant);
 
@@ -93,8 +82,13 @@ pub(super) struct EventLoop {
     last_session: SessionId,
     /// Connections that may have work, first come first.
     runnable: VecDeque<SessionId>,
-    /// Clients that will send no notice, and for how many more turns.
-    expected: Vec<(SessionId, u8)>,
+    /// Clients that will send no notice.
+    expected: Vec<SessionId>,
+    poller: Poller,
+    /// When the loop last looked for work.
+    looked_at: Instant,
+    /// When it last asked the kernel for events.
+    asked_at: Instant,
     /// Clients that have not greeted, and since when.
     ungreeted: BTreeMap<SessionId, Instant>,
     /// For requests that have arrived in part.
@@ -124,7 +118,7 @@ impl EventLoop {
             epoll.add(queue, EpollEvent::new(EpollFlags::EPOLLIN, NOTICES))?;
         }
         let wakeup = Wakeup::new()?;
-        epoll.add(&wakeup, EpollEvent::new(BY_EDGE, BACKUP))?;
+        epoll.add(&wakeup, EpollEvent::new(BY_EDGE, STORE))?;
         commit_loop.set_wakeup(wakeup);
         let (requests, replies) = serving::budgets(commit_loop.max_frame_len());
         listener.file.set_shared(commit_loop.admits_other_users());
@@ -143,6 +137,9 @@ impl EventLoop {
             last_session: NOTICES,
             runnable: VecDeque::new(),
             expected: Vec::new(),
+            poller: Poller::default(),
+            looked_at: Instant::now(),
+            asked_at: Instant::now(),
             ungreeted: BTreeMap::new(),
             requests,
             replies,
@@ -157,16 +154,16 @@ impl EventLoop {
         let mut events = [EpollEvent::empty(); EVENTS_PER_POLL];
         while !self.stopping && !self.commit_loop.is_replaced() {
             self.resolvers.start_due();
-            self.look_at_expected(true);
-            self.poll(&mut events, self.timeout())?;
-            for _ in 0..EXTRA_POLLS {
+            self.await_work(&mut events)?;
+            self.serve_runnable();
+            for _ in 0..EXTRA_LOOKS {
                 if !self.commit_loop.has_changes()
                     || self.commit_loop.batch_is_full()
-                    || !(self.look_at_expected(false)
-                        | self.poll(&mut events, EpollTimeout::ZERO)?)
+                    || !self.look(&mut events)?
                 {
                     break;
                 }
+                self.serve_runnable();
             }
             self.cut_off_stalled();
             self.follow_reload();
@@ -181,64 +178,6 @@ impl EventLoop {
         let was_asked = self.stopping;
         self.stop();
         Ok(was_asked)
-    }
-
-    /// How long the loop may sleep.
-    fn timeout(&self) -> EpollTimeout {
-        if !self.runnable.is_empty() || self.more_to_accept {
-            return EpollTimeout::ZERO;
-        }
-        let deadline = self.commit_loop.next_deadline();
-        let until_deadline = deadline.map(|tick| tick.since(self.clock.now().tick));
-        let until_sweep = (!self.awaiting_reads.is_empty()).then_some(RECEIPT_SWEEP);
-        let is_pressed = self.requests.is_spent() || self.replies.is_spent();
-        let until_look = is_pressed.then_some(LOOK_INTERVAL);
-        let spans = [
-            until_deadline,
-            until_sweep,
-            until_look,
-            self.resolvers.timeout(),
-            self.upkeep.timeout(),
-        ];
-        let span = spans.into_iter().flatten().min();
-        span.map_or(EpollTimeout::NONE, |span| {
-            (span.as_micros().div_ceil(1000).try_into()).unwrap_or(EpollTimeout::MAX)
-        })
-    }
-
-    /// Takes in what is waiting. Says whether there was anything.
-    fn poll(&mut self, events: &mut [EpollEvent], timeout: EpollTimeout) -> nix::Result<bool> {
-        let count = match self.epoll.wait(events, timeout) {
-            Err(Errno::EINTR) => 0,
-            count => count?,
-        };
-        for event in &events[..count] {
-            match event.data() {
-                SIGNALS => self.take_signals()?,
-                LISTENER => self.more_to_accept = true,
-                NETWORK => self.accept_from_network(),
-                // The turn's commit finds the part.
-                BACKUP => {}
-                FILES => self.upkeep.note_change(),
-                NOTICES => {
-                    for _ in 0..NOTICES_PER_POLL {
-                        let Some(session) = self.listener.next_notice() else {
-                            break;
-                        };
-                        self.make_runnable(session);
-                    }
-                }
-                session => match self.connections.get(&session) {
-                    Some(connection) if connection.peer.has_left() => self.close(session, true),
-                    _ => self.make_runnable(session),
-                },
-            }
-        }
-        if self.more_to_accept {
-            self.accept();
-        }
-        self.serve_runnable();
-        Ok(count > 0)
     }
 
     fn take_signals(&mut self) -> nix::Result<()> {
@@ -286,6 +225,7 @@ impl EventLoop {
             self.awaiting_reads.insert(session);
         }
         connection.queue_reply(output);
+        // Before the reply can be read, so that the next request comes with no notice.
         self.expect(session);
         let flushed = self.flush(session);
         self.cut_off_on_error(session, flushed);
@@ -318,7 +258,10 @@ impl EventLoop {
         let Some(mut connection) = self.connections.remove(&session) else {
             return;
         };
-        connection.read_remaining();
+        let now = self.clock.now();
+        for request in connection.read_remaining(client_left) {
+            self.commit_loop.handle(session, POSTED, request, now);
+        }
         match &connection.peer {
             peer @ Peer::Network(remote) if remote.has_vanished() => {
                 tracing::warn!(client = %peer, "lost a client: its machine stopped answering");
@@ -331,7 +274,6 @@ impl EventLoop {
         self.ungreeted.remove(&session);
         self.requests.forget(session);
         self.replies.forget(session);
-        let now = self.clock.now();
         self.commit_loop.disconnect(session, now);
         connection.report_reads(&mut self.commit_loop);
         for receipt in connection.close(client_left) {

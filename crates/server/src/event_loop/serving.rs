@@ -10,7 +10,7 @@ use atmiq_proto::{
 
 use super::{EventLoop, budget::Budget};
 
-/// The library sends one request at a time, and perhaps its cancellation.
+/// The library sends one request at a time, perhaps after a posted one or with its cancellation.
 const REQUESTS_PER_VISIT: usize = 4;
 
 const FRAMES_PER_BUDGET: usize = 4;
@@ -104,8 +104,11 @@ impl EventLoop {
                 None => received = Some(connection.receive()?),
             }
         };
-        let held = connection.held_for_requests();
-        self.requests.note(session, held, received.unwrap_or(0));
+        let (held, received) = (connection.held_for_requests(), received.unwrap_or(0));
+        self.requests.note(session, held, received);
+        if received > 0 {
+            self.expect(session);
+        }
         if has_more {
             self.make_runnable(session);
         }
@@ -113,21 +116,23 @@ impl EventLoop {
     }
 
     pub(super) fn flush(&mut self, session: SessionId) -> Result<()> {
-        let Some(connection) = self.connections.get_mut(&session) else {
-            return Ok(());
-        };
-        loop {
+        while let Some(connection) = self.connections.get_mut(&session) {
             let sent = connection.flush(self.replies.room())?;
             let held = connection.held_for_replies();
+            let has_more = connection.has_unencoded_replies();
             self.replies.note(session, held, sent);
-            if held > 0 || !connection.has_unencoded_replies() {
-                return Ok(());
+            if sent > 0 {
+                self.expect(session);
+            }
+            if held > 0 || !has_more {
+                break;
             }
             if self.replies.is_spent() {
                 self.replies.make_wait(session);
-                return Ok(());
+                break;
             }
         }
+        Ok(())
     }
 
     pub(super) fn cut_off_stalled(&mut self) {

@@ -38,9 +38,9 @@ fn against<T: Send>(
                 peer.read(decoder.input()).unwrap();
                 decoder.next(1 << 20).unwrap()
             });
-            let (frame, mut bytes): (ReplyFrame, _) = ((call, answer), Vec::new());
-            wire::encode(&frame, &mut bytes);
-            peer.write(&bytes).unwrap();
+            let (frame, mut outbox): (ReplyFrame, _) = ((call, answer), wire::Outbox::default());
+            outbox.push(&frame, None).unwrap();
+            peer.send(&mut outbox).unwrap();
         }
         client.join().unwrap()
     })

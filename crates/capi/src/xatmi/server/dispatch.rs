@@ -49,8 +49,7 @@ pub(super) fn perform(server: &Server, job: Job, jumps: bool) {
             unsafe { atmiq_private_run_service(function.entry, &mut info, jumps.into()) };
             if server.phase.get() != Phase::Replied && !server.is_forked() {
                 let cause = format!("service {} did not call tpreturn", job.service);
-                let error = ErrorKind::ServiceError.because(cause);
-                finish(server, Ending::Return(Response::Error(error)));
+                finish(server, Ending::failed(cause));
             }
         }
         Err(error) => finish(server, Ending::Return(Response::Error(error))),
@@ -128,11 +127,8 @@ fn leave(
             let problem = format!("{call} was called outside a service");
             return Err(TpError::new(TPEPROTO, problem));
         };
-        let ending = ending(server, notes).unwrap_or_else(|cause| {
-            Ending::Return(Response::Error(
-                ErrorKind::ServiceError.because(format!("{call}: {cause}")),
-            ))
-        });
+        let ending = ending(server, notes)
+            .unwrap_or_else(|cause| Ending::failed(format!("{call}: {cause}")));
         finish(server, ending);
         if let Ok(buffer) = Buffer::find(data, "data") {
             buffer.free();
@@ -152,7 +148,8 @@ extern "C" fn atmiq_private_return(
     leave("tpreturn", data, |server, request| {
         server.is_exiting.set(rval == TPEXIT);
         pointer::check_flags(flags, TPSOFTERR | TPSOFTTIMEOUT)?;
-        let mut content = Buffer::find(data, "data")?.content(len)?;
+        // SAFETY: `leave` sends the ending, which drops it, before it frees the buffer.
+        let mut content = unsafe { Buffer::find(data, "data")?.lend(len) }?;
         if let Some(applied) = request.conversion {
             content = conversion::undo(applied, &content, names)?.unwrap_or(content);
         }

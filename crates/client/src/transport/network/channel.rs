@@ -6,6 +6,7 @@ use std::{
     time::Duration,
 };
 
+use atmiq_proto::wire::Parts;
 use nix::{
     errno::Errno,
     poll::{PollFd, PollFlags, PollTimeout, poll},
@@ -187,6 +188,19 @@ impl<S: AsFd> Channel<S> {
             self.flush();
         }
         Ok(bytes.len() - rest.len())
+    }
+
+    /// [`Channel::write`] for one after another.
+    pub(in crate::transport) fn write_parts(&mut self, parts: Parts) -> io::Result<usize> {
+        let mut total = 0;
+        for part in parts {
+            let len = self.write(part)?;
+            total += len;
+            if len < part.len() {
+                break;
+            }
+        }
+        Ok(total)
     }
 
     /// For peers that take a close with no notice for an error.

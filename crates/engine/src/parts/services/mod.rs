@@ -91,7 +91,7 @@ impl Services {
                 coordinator.note_user(to.session, r.has_resources);
                 return self.next_job(core, to, r);
             }
-            Finish(r) => self.finish_job(core, coordinator, caller, r)?,
+            Finish(r) => self.finish_job(core, coordinator, caller, r),
             Vote(r) => self.take_vote(core, coordinator, to.session, r)?,
             ListServices(r) => {
                 let page = self.servers.page(core, &caller.rights, r.after);

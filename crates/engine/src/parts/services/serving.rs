@@ -155,14 +155,17 @@ impl Services {
         coordinator: &mut Coordinator,
         server: &Caller,
         request: request::Finish,
-    ) -> Result<()> {
-        let (ending, mut doom) = (request.ending, request.doom);
-        (ending.content()).map_or(Ok(()), |content| core.check_content(content))?;
+    ) {
+        let (mut ending, mut doom) = (request.ending, request.doom);
+        // The server does not wait to hear of a refusal, so its caller must.
+        if let Some(Err(refusal)) = ending.content().map(|content| core.check_content(content)) {
+            ending = Ending::unsendable(&refusal);
+        }
         let session = server.session;
         let job = self.servers.get_mut(session).and_then(|s| s.job.take());
         let Some((serial, mut call)) = job.and_then(|job| Some((job, self.take_call(core, job)?)))
         else {
-            return Ok(());
+            return;
         };
         if let Some(transaction) = call.shared() {
             core.fail_waiters(session, transaction, ErrorKind::TransactionEnded);
@@ -191,8 +194,7 @@ impl Services {
             (Ending::Forward(next, request, priority), None) => {
                 let Err(refusal) = self.check_onward(core, server, &call, &next) else {
                     (call.service, call.request, call.priority) = (next, request, priority);
-                    self.place_call(core, serial, call);
-                    return Ok(());
+                    return self.place_call(core, serial, call);
                 };
                 broken(format!("forwarded the call, but {refusal}"))
             }
@@ -204,7 +206,6 @@ impl Services {
             }
             (_, response) => self.respond(core, call, response),
         }
-        Ok(())
     }
 
     /// Whether a server can pass its call on to the service `next`.

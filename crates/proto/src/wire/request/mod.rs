@@ -222,6 +222,15 @@ impl Request {
         }
     }
 
+    /// Whether a reply that is large has it all in its [`content`](super::Reply::content).
+    pub fn gets_one_body(&self) -> bool {
+        match self {
+            Self::Core(CoreRequest::Dequeue(dequeue)) => dequeue.options.batch.is_none(),
+            Self::Service(request) => !matches!(**request, ServiceRequest::ListServices(_)),
+            _ => false,
+        }
+    }
+
     /// The reader's name for a dequeue outside a transaction.
     pub fn delivery(&self) -> Option<DeliveryId> {
         let Self::Core(CoreRequest::Dequeue(dequeue)) = self else {

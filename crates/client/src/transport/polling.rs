@@ -1,0 +1,154 @@
+//! Looking again and again for a moment, in place of going to sleep.
+//!
+//! Waking a sleeper costs far more than most answers take. But polling wastes time where answers
+//! are slow or others need the processor, so each poller keeps accounts, and rests while in debt.
+
+use std::{
+    thread::yield_now,
+    time::{Duration, Instant},
+};
+
+/// A little more than a fast disk takes to sync.
+const LIMIT: Duration = Duration::from_micros(200);
+
+/// To be away for this long is to have lost a time slice, which a sleeper would not have.
+const LOST_SLICE: Duration = Duration::from_millis(1);
+
+// The accounts are in about nanoseconds saved.
+const HIT: i32 = 25_000;
+const MISS: i32 = -25_000;
+const LATE: i32 = -1_500_000;
+const BOUND: i32 = 4_000_000;
+/// Sleeps pay off the debt, and so lead to another try: sooner if a poll would have been a hit.
+const SHORT_SLEEP: i32 = 2_000;
+const LONG_SLEEP: i32 = 100;
+
+#[derive(Clone, Copy, Default)]
+pub struct Poller {
+    balance: i32,
+}
+
+impl Poller {
+    pub fn is_resting(&self) -> bool {
+        self.balance < 0
+    }
+
+    /// Says whether `look` found something. It gives way to other threads before each look, and
+    /// does not go on past `deadline`.
+    pub fn poll(&mut self, deadline: Option<Instant>, mut look: impl FnMut() -> bool) -> bool {
+        let look = || {
+            yield_now();
+            look()
+        };
+        self.poll_by(Instant::now, deadline, look)
+    }
+
+    /// Call it after each sleep that took the place of a poll, or followed one.
+    pub fn note_sleep(&mut self, span: Duration) {
+        if self.is_resting() {
+            self.enter(if span < LIMIT {
+                SHORT_SLEEP
+            } else {
+                LONG_SLEEP
+            });
+        }
+    }
+
+    fn poll_by(
+        &mut self,
+        clock: impl Fn() -> Instant,
+        deadline: Option<Instant>,
+        mut look: impl FnMut() -> bool,
+    ) -> bool {
+        if self.is_resting() {
+            return false;
+        }
+        let mut now = clock();
+        let end = now + LIMIT;
+        while deadline.is_none_or(|deadline| now < deadline) {
+            let is_found = look();
+            let before = std::mem::replace(&mut now, clock());
+            if is_found || now >= end {
+                self.enter(match is_found {
+                    true if now - before >= LOST_SLICE => LATE,
+                    true => HIT,
+                    false => MISS,
+                });
+                return is_found;
+            }
+        }
+        false
+    }
+
+    fn enter(&mut self, amount: i32) {
+        self.balance = (self.balance + amount).clamp(-BOUND, BOUND);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+
+    use super::*;
+
+    const MICROSECOND: Duration = Duration::from_micros(1);
+
+    /// Waits `count` times for what comes after `delay`, when each look takes `step`. Gives the
+    /// number of waits that polled, and of those that had to sleep.
+    fn wait(poller: &mut Poller, count: u32, delay: Duration, step: Duration) -> (u32, u32) {
+        let (mut polls, mut sleeps) = (0, 0);
+        for _ in 0..count {
+            let began = Instant::now();
+            let now = Cell::new(began);
+            let look = || {
+                now.set(now.get() + step);
+                now.get() >= began + delay
+            };
+            if !poller.poll_by(|| now.get(), None, look) {
+                sleeps += 1;
+                poller.note_sleep(delay - (now.get() - began).min(delay));
+            }
+            assert!(now.get() - began < LIMIT + step);
+            polls += u32::from(now.get() > began);
+        }
+        (polls, sleeps)
+    }
+
+    #[test]
+    fn quick_answers_are_awaited_without_a_sleep() {
+        let counts = wait(&mut Poller::default(), 1000, LIMIT / 2, 10 * MICROSECOND);
+        assert_eq!(counts, (1000, 0));
+    }
+
+    #[test]
+    fn slow_answers_are_seldom_polled_for_until_they_are_quick_again() {
+        let mut poller = Poller::default();
+        let (polls, _) = wait(&mut poller, 10_000, 5 * LIMIT, 10 * MICROSECOND);
+        assert!(polls < 50, "{polls}");
+        let (_, sleeps) = wait(&mut poller, 1000, LIMIT / 2, 10 * MICROSECOND);
+        assert!(sleeps < 20, "{sleeps}");
+    }
+
+    #[test]
+    fn a_poller_that_loses_the_processor_rests_but_not_for_one_mishap() {
+        let mut poller = Poller::default();
+        wait(&mut poller, 1000, MICROSECOND, MICROSECOND);
+        wait(&mut poller, 1, MICROSECOND, 10 * LOST_SLICE);
+        assert!(!poller.is_resting());
+        let (polls, _) = wait(&mut poller, 10_000, MICROSECOND, 3 * LOST_SLICE);
+        assert!(polls < 20, "{polls}");
+    }
+
+    #[test]
+    fn a_poll_ends_at_its_deadline() {
+        let began = Instant::now();
+        let now = Cell::new(began);
+        let look = || {
+            now.set(now.get() + MICROSECOND);
+            false
+        };
+        let deadline = began + 7 * MICROSECOND;
+        assert!(!Poller::default().poll_by(|| now.get(), Some(deadline), look));
+        assert_eq!(now.get(), deadline);
+    }
+}

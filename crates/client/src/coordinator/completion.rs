@@ -256,7 +256,10 @@ impl Coordinator {
             })
         };
         let cause = match self.control(request::Commit(id, prepared)) {
-            Ok(committed) => return decision(committed.is_complete, false),
+            Ok(committed) => {
+                self.beginnings.note_commit(&self.routing.home);
+                return decision(committed.is_complete, false);
+            }
             Err(error) if error.kind() == ErrorKind::RolledBack => return Err(error),
             Err(e) if e.kind().outcome_is_unknown() || e.kind() == ErrorKind::Protocol => e,
             Err(error) => {

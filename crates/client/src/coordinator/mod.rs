@@ -1,6 +1,7 @@
 //! The client's side of transactions: entering and leaving them, and their branches in other
 //! resources and on other daemons. The home daemon keeps the books, and this calls the participants.
 
+mod beginning;
 mod completion;
 mod foreign;
 mod jobs;
@@ -21,6 +22,7 @@ use atmiq_proto::{
 pub(crate) use self::replies::{Pending, Replies};
 pub use self::resolver::resolve;
 use self::{
+    beginning::Beginnings,
     resources::Resources,
     transaction::{Owner, Transaction},
 };
@@ -47,6 +49,7 @@ pub enum Suspension {
 pub struct Coordinator {
     pub(crate) routing: Routing,
     pub(crate) replies: Replies,
+    beginnings: Beginnings,
     resources: Resources,
     /// The one that calls belong to.
     transaction: Option<Transaction>,
@@ -89,10 +92,11 @@ impl Coordinator {
 
     pub(crate) fn begin(&mut self, timeout: Option<Duration>) -> Result<()> {
         self.make_ready()?;
-        let id = self.routing.home.ask(request::Begin {
+        let request = request::Begin {
             timeout,
             has_resources: self.may_prepare(),
-        })?;
+        };
+        let id = self.beginnings.begin(&mut self.routing.home, request)?;
         self.transaction = Some(self.entered(id, Owner::Client, timeout));
         self.start_branches().inspect_err(|_| drop(self.rollback()))
     }

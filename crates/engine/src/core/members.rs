@@ -20,6 +20,17 @@ impl Core {
         caller: &Caller,
         timeout: Option<Duration>,
     ) -> Result<Serial> {
+        let serial = self.new_serial();
+        (self.open_transaction_as(caller, timeout, serial)).map(|()| serial)
+    }
+
+    /// `serial` has been given to nothing else.
+    pub(crate) fn open_transaction_as(
+        &mut self,
+        caller: &Caller,
+        timeout: Option<Duration>,
+        serial: Serial,
+    ) -> Result<()> {
         if self.transactions.of(caller.session).count() >= MAX_PER_SESSION {
             return Err(ErrorKind::Full.because(format!(
                 "a client may have {MAX_PER_SESSION} transactions open"
@@ -30,13 +41,12 @@ impl Core {
                 "the daemon has {MAX_OPEN} transactions open or prepared; see `atmiq tx list`"
             )));
         }
-        let serial = self.new_serial();
         let mut transaction = Transaction::new(Arc::clone(&caller.label), self.now.wall, None);
         transaction.account = caller.rights.account().clone();
         transaction.deadline = timeout.map(|timeout| self.now.tick.after(timeout));
         self.transactions.open.insert(serial, transaction);
         self.set_role(serial, caller.session, Role::Active);
-        Ok(serial)
+        Ok(())
     }
 
     /// Opens a transaction that no client directs. The caller ends it.

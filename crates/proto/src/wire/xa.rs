@@ -67,3 +67,6 @@ pub enum Force {
     /// Lets a committed transaction's messages appear, though a resource has not confirmed.
     Release,
 }
+
+/// How many ids of transactions a client is given ahead.
+pub const RESERVED_IDS: u32 = 256;

@@ -152,7 +152,13 @@ impl Coordinator {
     }
 
     /// Settles a commit whose reply was lost.
-    pub fn outcome(&self, core: &mut Core, caller: &Caller, id: TransactionId) -> Result<Answer> {
+    pub fn outcome(
+        &mut self,
+        core: &mut Core,
+        caller: &Caller,
+        id: TransactionId,
+    ) -> Result<Answer> {
+        self.reserved.revoke(caller, id);
         let is_complete =
             !(self.decisions.get(&id.serial)).is_some_and(Decision::has_resolver_work);
         core.outcome(caller, id, is_complete)

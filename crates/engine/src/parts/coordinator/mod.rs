@@ -8,6 +8,7 @@ mod deciding;
 mod decision;
 mod operator;
 mod orders;
+mod reserved;
 mod resolvers;
 
 use std::{
@@ -20,7 +21,7 @@ use atmiq_proto::{
     wire::{CoordinatorRequest, Orders, Reply, Summary},
 };
 
-use self::{decision::Decision, resolvers::Resolvers};
+use self::{decision::Decision, reserved::Reserved, resolvers::Resolvers};
 use super::Part;
 use crate::{
     DecisionRecord,
@@ -50,6 +51,7 @@ pub(crate) struct Coordinator {
     decisions: BTreeMap<Serial, Decision>,
     /// Sessions that may have prepared branches that we have not been told of.
     users: BTreeSet<SessionId>,
+    reserved: Reserved,
     resolvers: Resolvers,
     /// Decisions that a start found, and that may have been carried out before it. Clients may
     /// have been told of their work, so readers wait for the resolvers' first answers.
@@ -80,6 +82,12 @@ impl Coordinator {
                 let nodes: Vec<_> = core.config.nodes.iter().map(|n| n.route.clone()).collect();
                 self.note_user(to.session, r.will_prepare && !nodes.is_empty());
                 Reply::Nodes(nodes)
+            }
+            ReserveIds(_) => self.reserved.grant(core, caller),
+            BeginReserved(r) => {
+                self.note_user(to.session, r.begin.has_resources);
+                self.reserved.begin(core, caller, r)?;
+                Reply::Done
             }
             Enlist(r) => {
                 let serial =
@@ -152,6 +160,7 @@ impl Coordinator {
     /// Gives the resolvers what a departed client left undone.
     fn lose_client(&mut self, core: &mut Core, session: SessionId) {
         self.resolvers.detach(session);
+        self.reserved.forget(session);
         let mut left_work = self.users.remove(&session);
         for decision in self.decisions.values_mut() {
             left_work |= (decision.driver.take_if(|driver| driver.session == session)).is_some();

@@ -91,7 +91,8 @@ impl Coordinator {
                 || d.holds_back(&participant)
                 || d.untried.contains(&qualifier)
         };
-        if !is_ours || core.transactions.contains_key(&serial) || decision.is_some_and(is_not_due) {
+        let is_live = core.transactions.contains_key(&serial) || self.reserved.contains(serial);
+        if !is_ours || is_live || decision.is_some_and(is_not_due) {
             return None;
         }
         Some(Order {

@@ -108,6 +108,21 @@ requests! {
         rights: |r, need| resolve(need, &r.resource),
         edit: |_, _| {},
     }
+
+    /// Gives the first of [`RESERVED_IDS`](crate::wire::RESERVED_IDS) in a row.
+    struct ReserveIds -> TransactionId {
+        nature: |_| Nature::plain(Effect::Step),
+        rights: |_, _| Ok(()),
+        edit: |_, _| {},
+    }
+
+    /// Begins a transaction under one of those, later than any that has been used.
+    struct BeginReserved { id: TransactionId, begin: Begin } -> () {
+        nature: |_| Nature::plain(Effect::Step),
+        // Only the session that was given the id can use it.
+        rights: |_, _| Ok(()),
+        edit: |_, _| {},
+    }
 }
 
 fn coordinate(need: Guard, resource: &Name) -> Result<()> {

@@ -9,7 +9,7 @@
 
 use atmiq_proto::{
     model::{ErrorKind, MessageId, Result, Serial},
-    wire::{BranchCall, CoreRequest, Reply, Request, ServiceRequest, request},
+    wire::{BranchCall, CoordinatorRequest, CoreRequest, Reply, Request, ServiceRequest, request},
     xa::{Code, abi::XA_OK},
 };
 
@@ -43,8 +43,6 @@ impl Observed {
                 Self::Memory
             }
             Ok(Response(..) | Prepare(_) | RollBack(_) | Abandoned) => Self::Memory,
-            // Any other job may come of a stored message or event.
-            Ok(Job(job)) if job.expects_reply && !job.is_last => Self::Memory,
             _ => Self::Everything,
         }
     }
@@ -62,7 +60,7 @@ pub(crate) enum Kind {
 
 impl Kind {
     pub fn of(core: &Core, request: &Request) -> Self {
-        use {CoreRequest::*, ServiceRequest::*};
+        use {CoordinatorRequest::*, CoreRequest::*, ServiceRequest::*};
         match request {
             Request::Core(Enqueue(_) | EnqueueBatch(_) | Dequeue(_) | Commit(_)) => Self::QueueCall,
             // One that is gone may have committed.
@@ -71,9 +69,13 @@ impl Kind {
                 Self::Hop
             }
             Request::Service(request) => match **request {
-                CallService(_) | Collect(_) | Discard(_) | Advertise(_) | Finish(_) => Self::Hop,
-                _ => Self::Other,
+                ListServices(_) => Self::Other,
+                CallService(_) | Collect(_) | Discard(_) => Self::Hop,
+                Advertise(_) | NextJob(_) | Finish(_) | Vote(_) => Self::Hop,
             },
+            Request::Coordinator(ReserveIds(_) | BeginReserved(_) | Enlist(_) | Report(_)) => {
+                Self::Hop
+            }
             _ => Self::Other,
         }
     }

@@ -98,15 +98,23 @@ impl Reply {
 
     /// About how many bytes of bodies it carries.
     pub fn body_len(&self) -> usize {
-        let len = |message: &Message| message.content.data.len();
+        use Reply::*;
         match self {
-            Self::Messages(messages) => messages.iter().map(len).sum(),
-            Self::Read(all) => all.iter().flatten().map(|one| one.size as usize).sum(),
-            Self::Stream(reply) if let StreamReply::Events(events) = &**reply => events.size(),
-            Self::Broker(reply) if let BrokerReply::Events(events) = &**reply => {
+            Message(_) | Job(_) | Response(..) => self.content().map_or(0, |one| one.data.len()),
+            Messages(all) => all.iter().map(|one| one.content.data.len()).sum(),
+            Read(all) => all.iter().flatten().map(|one| one.size as usize).sum(),
+            Stream(reply) if let StreamReply::Events(events) = &**reply => events.size(),
+            Broker(reply) if let BrokerReply::Events(events) = &**reply => {
                 events.iter().map(|incoming| incoming.event.len()).sum()
             }
-            _ => self.content().map_or(0, |content| content.data.len()),
+            Welcome { .. } | Done | Cancelled | Retry | Again | Abandoned | Settled(_) => 0,
+            Enqueued(_) | EnqueuedBatch(_) | Begun(_) | Resumed(_) | Committed(_) | Xa(_) => 0,
+            Xids(_) | Reloaded(_) | Summary(_) | Clients(_) | Backup(_) | Queues(_) | Queue(_) => 0,
+            Transactions(_) | Subscriptions(_) | Listed(..) | Failures(_) | Changed(_) => 0,
+            Imported(..) | Resources(_) | Nodes(_) | Orders(_) | Noncompliant(_) | Prepare(_) => 0,
+            RollBack(_) | Services(_) | Stream(_) | Number(_) | Bookmarks(..) | Topic(_) => 0,
+            Topics(_) | Broker(_) | Sequencers(_) | Accepted(_) | Streams(_) | Recent(_) => 0,
+            Released(_) => 0,
         }
     }
 }

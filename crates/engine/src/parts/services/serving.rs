@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     config::{Object, Permission},
-    core::{Answer, Caller, Core, Receipt, ReplyTo, Role, SessionId},
+    core::{Answer, Caller, Core, Observed, Receipt, ReplyTo, Role, SessionId},
     parts::coordinator::Coordinator,
 };
 
@@ -123,9 +123,11 @@ impl Services {
             is_last: matches!(origin, Origin::Forward(_)),
         };
         self.one_way.notices.extend(ticket.map(Notice::Taken));
-        if let Origin::Forward(transaction) = origin {
-            self.forwarders.begin(core, transaction);
-        }
+        let observed = match origin {
+            Origin::Forward(transaction) => self.forwarders.begin(core, transaction),
+            _ if ticket.is_some() => Observed::Everything,
+            _ => Observed::Memory,
+        };
         let server = self.servers.get_mut(to.session).expect("it is idle");
         server.job = Some(serial);
         if let Some(transaction) = shared {
@@ -146,7 +148,7 @@ impl Services {
             receipt: (origin == Origin::OneWay).then_some(Receipt::Job(serial)),
         };
         core.parked.remove(to);
-        core.answer(to, Ok(answer));
+        core.answer_observing(to, Ok(answer), observed);
     }
 
     pub(super) fn finish_job(

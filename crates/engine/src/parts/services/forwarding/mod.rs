@@ -27,7 +27,7 @@ use super::{
 use crate::{
     Body, BodySource, QueueId,
     config::{Automation, Ordering},
-    core::{Core, Event, Tick, Timers, cost_of_row},
+    core::{Core, Event, Observed, Tick, Timers, cost_of_row},
     hash::HashMap,
 };
 
@@ -214,15 +214,22 @@ impl Forwarders {
     }
 
     /// A server has taken the call. Its time starts only now, since waiting for a free server is
-    /// no fault of the message.
-    pub fn begin(&mut self, core: &mut Core, serial: Serial) {
-        if let Some(forward) = self.open.get_mut(&serial)
-            && !std::mem::replace(&mut forward.has_begun, true)
-        {
-            let timeout = core.catalog.queue(forward.queue).config.forward_timeout;
-            core.set_deadline(serial, timeout.map(|span| core.now.tick.after(span)));
+    /// no fault of the message. Says what must be durable before the server sees it.
+    pub fn begin(&mut self, core: &mut Core, serial: Serial) -> Observed {
+        let Some(forward) = self.open.get_mut(&serial) else {
+            return Observed::Everything;
+        };
+        let config = &core.catalog.queue(forward.queue).config;
+        let observed = match config.ordering {
+            Ordering::None | Ordering::Sent => Observed::Message(forward.message),
+            Ordering::Committed => Observed::Everything,
+        };
+        if !std::mem::replace(&mut forward.has_begun, true) {
+            let deadline = config.forward_timeout.map(|span| core.now.tick.after(span));
+            core.set_deadline(serial, deadline);
             self.pending.insert(forward.queue);
         }
+        observed
     }
 
     fn note_difference(&mut self, core: &Core, id: QueueId, difference: &'static str) {

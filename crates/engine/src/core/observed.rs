@@ -17,6 +17,7 @@ use super::{Core, Output, SessionId};
 use crate::{
     hash::HashSet,
     record::{Change, QueueId},
+    test_mode,
 };
 
 /// Beyond so many, a batch is taken to have touched everything.
@@ -157,19 +158,23 @@ pub(crate) struct Unsynced {
     needs_batch: bool,
     /// Whether another daemon may have taken the store, which only a batch finds out.
     pub is_shared: bool,
+    is_flawed: bool,
 }
 
 impl Unsynced {
     /// All that a start loads rests on its first batch.
     pub(super) fn at_start() -> Self {
-        let mut unsynced = Self::default();
+        let mut unsynced = Self {
+            is_flawed: test_mode::OVERLOOKS_CHANGES.get(),
+            ..Self::default()
+        };
         unsynced.open.has_all = true;
         unsynced
     }
 
     pub fn mark(&mut self, mark: Mark) {
         self.open.has_all |= self.fresh.len() == MAX_MARKS;
-        if !self.open.has_all {
+        if !self.open.has_all && !self.is_flawed {
             self.fresh.push(mark);
         }
     }

@@ -114,8 +114,8 @@ pub struct Mailbox {
     pub answer: Cell<Option<Result<Reply>>>,
 }
 
-/// It connects when it needs to. It resumes as each reply is given, so the oracle learns of
-/// events in the engine's order.
+/// It connects when it needs to. It resumes as each reply is given, so unless writes
+/// overlap, the oracle learns of events in the engine's order.
 pub struct Client {
     pub environment: Rc<Environment>,
     pub mailbox: Rc<Mailbox>,

@@ -15,6 +15,8 @@ use tempfile::TempDir;
 
 use super::{client::Environment, disk::Disk, flaws::Flaw, pick};
 
+pub const STORE: StoreId = StoreId([7; 16]);
+
 static CONFIG: LazyLock<Arc<Config>> = LazyLock::new(|| {
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/src/sim/workloads/atmiq.toml");
     let config = Config::load(Some(Path::new(path)), &[]);
@@ -55,7 +57,7 @@ impl Machine {
                 step: 64 << 10,
                 roomy_disk: 128 << 10,
             },
-            id: Some(StoreId([7; 16])),
+            id: Some(STORE),
         };
         SqliteStore::open_with(&self.database, &options)
     }

@@ -16,6 +16,8 @@ pub enum Flaw {
     RepliesBeforeSync,
     SynchronousNormal,
     PrepareIsNotStored,
+    /// The engine sees to this one.
+    ReplySkipsAChange,
     /// The disk sees to this one.
     CheckpointerDoesNotSync,
 }
@@ -69,7 +71,7 @@ impl Store for Flawed {
             Flaw::RepliesBeforeSync => self.unwritten = std::mem::take(&mut changes),
             Flaw::PrepareIsNotStored => changes
                 .retain(|change| !matches!(change, Change::PutBranch(_) | Change::DeleteBranch(_))),
-            Flaw::SynchronousNormal | Flaw::CheckpointerDoesNotSync => {}
+            Flaw::ReplySkipsAChange | Flaw::SynchronousNormal | Flaw::CheckpointerDoesNotSync => {}
         }
         self.store.commit(&changes)
     }

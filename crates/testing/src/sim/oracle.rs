@@ -8,10 +8,10 @@ use std::{
     collections::{BTreeMap, BTreeSet, HashSet},
 };
 
-use atmiq_proto::model::{Message, MessageId, Priority, Result, TransactionId};
+use atmiq_proto::model::{Message, MessageId, Priority, Result, Serial, TransactionId};
 use bytes::Bytes;
 
-use super::{client::Moment, skewed};
+use super::{client::Moment, daemon::STORE, skewed};
 
 /// A queue, or one reader's view of a topic.
 pub type Place = &'static str;
@@ -43,7 +43,7 @@ struct Item {
 }
 
 /// Priority, then arrival.
-type Rank = (Reverse<Priority>, usize);
+type Rank = (Reverse<Priority>, Option<Serial>);
 
 #[derive(Default)]
 pub struct Oracle {
@@ -55,6 +55,8 @@ pub struct Oracle {
     ids: BTreeSet<String>,
     /// While a reply is lost and its client's death has yet to be noticed.
     pub has_unknown_locks: bool,
+    /// While replies may overtake one another.
+    pub is_overlapping: bool,
     pub sightings: u64,
     /// The transactions whose branch in the database has committed.
     pub database: HashSet<TransactionId>,
@@ -160,7 +162,7 @@ impl Oracle {
         self.new_id(id);
         let item = self.items.get_mut(&(place, token)).expect("it was put");
         (item.label, item.due) = (Some((id, priority)), due);
-        let rank = (Reverse(priority), self.ids.len());
+        let rank = (Reverse(priority), id.serial_in(STORE));
         self.ranked.entry(place).or_default().insert(rank, token);
     }
 
@@ -211,7 +213,8 @@ impl Oracle {
             let item = &items[&(place, *token)];
             fates[item.put.0] != Fate::Never && fate_of_take(item) != Fate::Happened
         });
-        if self.has_unknown_locks || given.is_some_and(|t| items[&(place, t)].label.is_none()) {
+        let is_unsure = self.has_unknown_locks || self.is_overlapping;
+        if is_unsure || given.is_some_and(|t| items[&(place, t)].label.is_none()) {
             return;
         }
         for &token in ranked.values().take_while(|&&token| Some(token) != given) {

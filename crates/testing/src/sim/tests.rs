@@ -207,6 +207,11 @@ fn it_catches_synchronous_normal() {
 }
 
 #[test]
+fn it_catches_a_reply_that_skips_a_change_it_observed() {
+    assert_caught(Flaw::ReplySkipsAChange);
+}
+
+#[test]
 fn it_catches_a_prepare_that_is_not_stored() {
     assert_caught(Flaw::PrepareIsNotStored);
 }

@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use atmiq_engine::{Output, SessionId, Tick};
+use atmiq_engine::{Output, SessionId, Tick, test_mode};
 use atmiq_proto::{
     model::{ErrorKind, Principal, Result},
     wire::{self, CallId, Reply, Request},
@@ -25,7 +25,10 @@ use super::{
     workloads::{self, Role, Script, Task},
 };
 
-const STORM_STEPS: u32 = 1000;
+const STORM_STEPS: u32 = 700;
+
+/// The most turns of the loop, in one step, that leave a write under way.
+const OVERLAPPED_TURNS: u32 = 4;
 
 /// Once faults stop, for writers to finish, and again for readers.
 const MAX_CALM_STEPS: u32 = 20_000;
@@ -44,7 +47,7 @@ pub struct Outcome {
 enum State {
     Ready(Action),
     Asleep(Tick),
-    /// Without a time to cancel it, its answer is due with this batch.
+    /// Without a time to cancel it, its answer is due in this step.
     Calling(CallId, Option<Tick>),
     Finished,
 }
@@ -91,6 +94,7 @@ struct World {
 /// Without `faults`, the seed chooses them.
 pub fn run(seed: u64, faults: Option<&[Fault]>, flaw: Option<Flaw>, trace: Trace) -> Outcome {
     fastrand::seed(seed);
+    test_mode::OVERLOOKS_CHANGES.set(flaw == Some(Flaw::ReplySkipsAChange));
     let scripts = workloads::choose();
     // Some faults hide others, so each run has only a few kinds.
     let mut chosen: Vec<_> = Fault::all().filter(|_| one_in(2)).collect();
@@ -197,23 +201,35 @@ impl World {
         broken!("{work} did not end once faults had stopped; writers at work: {writers:?}");
     }
 
+    /// Time stands still in a step, and all that it writes has ended with it.
     fn step(&mut self) {
         self.change_surroundings();
         let Some(mut commit_loop) = self.commit_loop.take().or_else(|| self.start()) else {
             return self.clean_up();
         };
-        self.machine.disk.state().is_recovering = false;
-        fastrand::shuffle(&mut self.actors);
-        (0..self.actors.len()).for_each(|index| self.serve(&mut commit_loop, index));
+        let turns = fastrand::u32(1..=OVERLAPPED_TURNS) * u32::from(one_in(2));
+        self.environment.oracle.borrow_mut().is_overlapping = turns > 0;
+        for _ in 0..turns {
+            self.serve_some(&mut commit_loop, || one_in(2));
+            let outputs = commit_loop.commit(self.environment.now());
+            if !self.deliver(&mut commit_loop, outputs) {
+                drop(commit_loop);
+                return self.clean_up();
+            }
+        }
+        self.serve_some(&mut commit_loop, || turns == 0 || one_in(2));
         let is_stopping = self.schedule.strikes(Fault::CleanStop);
         if is_stopping {
             commit_loop.dismiss_waiters();
         }
         let outputs = commit_loop.drain(self.environment.now());
-        self.deliver(&mut commit_loop, outputs);
-        if self.machine.disk.state().crash.is_some() {
+        if !self.deliver(&mut commit_loop, outputs) {
             drop(commit_loop);
             return self.clean_up();
+        }
+        for actor in &self.actors {
+            let is_overdue = matches!(actor.state, State::Calling(_, None));
+            require!(!is_overdue, "{} got no answer", actor.name);
         }
         if is_stopping {
             commit_loop.stop(self.environment.now());
@@ -254,6 +270,14 @@ impl World {
         self.actors.iter_mut().for_each(Actor::lose_connection);
         let downtime = Duration::from_millis(skewed(12));
         self.environment.tick.update(|tick| tick.after(downtime));
+    }
+
+    fn serve_some(&mut self, commit_loop: &mut CommitLoop, is_served: impl Fn() -> bool) {
+        self.machine.disk.state().is_recovering = false;
+        fastrand::shuffle(&mut self.actors);
+        for index in (0..self.actors.len()).filter(|_| is_served()) {
+            self.serve(commit_loop, index);
+        }
     }
 
     fn serve(&mut self, commit_loop: &mut CommitLoop, index: usize) {
@@ -300,12 +324,12 @@ impl World {
         }
     }
 
-    fn deliver(&mut self, commit_loop: &mut CommitLoop, mut outputs: Vec<Output>) {
+    /// Says whether the daemon still lives.
+    fn deliver(&mut self, commit_loop: &mut CommitLoop, mut outputs: Vec<Output>) -> bool {
         if self.machine.disk.state().crash.is_some() {
-            return;
+            return false;
         }
-        let is_cut = self.schedule.strikes(Fault::CutBetweenBatches);
-        if is_cut {
+        if self.schedule.strikes(Fault::CutBetweenBatches) {
             self.machine.disk.state().crash = Some(Crash::PowerCut);
             outputs.truncate(fastrand::usize(..=outputs.len()));
         }
@@ -346,10 +370,7 @@ impl World {
                 .for_each(|receipt| commit_loop.reply_was_lost(receipt, now));
         }
         self.environment.oracle.borrow_mut().has_unknown_locks = false;
-        for actor in self.actors.iter().filter(|_| !is_cut) {
-            let is_overdue = matches!(actor.state, State::Calling(_, None));
-            require!(!is_overdue, "{} got no answer", actor.name);
-        }
+        self.machine.disk.state().crash.is_none()
     }
 
     /// Never past a deadline, so that clients can tell exactly when one falls.

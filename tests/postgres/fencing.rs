@@ -110,6 +110,35 @@ fn nothing_is_served_that_the_standby_may_lack() {
 }
 
 #[test]
+fn others_are_served_and_a_stop_is_quick_while_a_commit_waits_for_the_standby() {
+    let primary = Cluster::running();
+    let mut standby = primary.add_standby();
+    let mut daemon = Daemon::new(&[&primary], "timeout=60s", "");
+    daemon.serve();
+    let (mut writer, mut other) = (daemon.site.client(), daemon.site.client());
+    commit(&mut other, "durable").unwrap();
+    standby.crash();
+    thread::scope(|scope| {
+        let call = scope.spawn(|| writer.enqueue(&queue("Q"), NewMessage::new("in doubt")));
+        primary.await_value(&format!("SELECT count(*) {WAITING_FOR_STANDBY}"), "1");
+        other.begin(None).unwrap();
+        let taken = other.dequeue(&queue("Q"), Dequeue::default()).unwrap();
+        assert_eq!(taken.content.data, "durable");
+        assert!(!call.is_finished());
+        let start = Instant::now();
+        assert!(daemon.stop(Signal::SIGTERM).success());
+        assert!(start.elapsed() < Duration::from_secs(10));
+        assert!(
+            call.join()
+                .unwrap()
+                .unwrap_err()
+                .kind()
+                .outcome_is_unknown()
+        );
+    });
+}
+
+#[test]
 fn a_slow_commit_keeps_the_lease() {
     let server = Cluster::running();
     let mut daemons = Daemon::pair(&[&server], QUICK, "");

@@ -4,7 +4,7 @@
 use std::{rc::Rc, sync::Arc, time::Duration};
 
 use atmiq_proto::{
-    model::{Error, ErrorKind},
+    model::{Error, ErrorKind, Serial},
     wire::{CallId, POSTED, Reply, Request},
 };
 
@@ -19,7 +19,7 @@ use crate::{
         Part, broker::Broker, coordinator::Coordinator, readers::Readers, sequencers::Sequencers,
         services::Services, thresholds::Thresholds, topics::Topics,
     },
-    record::BodySource,
+    record::{Body, BodySource},
     test_mode,
 };
 
@@ -177,6 +177,27 @@ impl Engine {
         {
             self.settle(source);
         }
+    }
+
+    /// The bodies to read beside the loop. [`Engine::receive_bodies`] must follow.
+    pub fn take_wanted_bodies(&mut self) -> Vec<Serial> {
+        std::mem::take(&mut self.core.fetches.wanted)
+    }
+
+    pub fn wants_bodies(&self) -> bool {
+        !self.core.fetches.wanted.is_empty()
+    }
+
+    /// `bodies` are those of `asked` that could be read.
+    pub fn receive_bodies(
+        &mut self,
+        asked: &[Serial],
+        bodies: Vec<(Serial, Body)>,
+        now: Now,
+        source: &mut dyn BodySource,
+    ) {
+        self.core.receive_bodies(asked, bodies);
+        self.advance(now, source);
     }
 
     /// Ends what a departed client held.

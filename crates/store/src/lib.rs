@@ -4,6 +4,7 @@
 //! configuration, and `atmiq_proto`.
 
 mod backup;
+mod beside;
 mod copy;
 pub mod disk;
 mod error;
@@ -18,6 +19,7 @@ use atmiq_proto::model::{self, Serial, Timestamp};
 
 pub use self::{
     backup::{BackupFile, BackupWriter, Contents, Export, Wake, restore},
+    beside::Beside,
     copy::{Progress, copy},
     error::StoreError,
     postgres::{Candidate, LARGEST_POSTGRES_MESSAGE, Lease, PostgresStore, Purpose, Wait},

@@ -121,6 +121,9 @@ pub trait Store: BodySource {
         Err(StoreError::Unfit("its store makes none".to_owned()))
     }
 
+    /// The daemon is stopping, so work on other threads must not wait long for a server.
+    fn hurry(&mut self) {}
+
     /// Tidies up at a clean stop. Nothing is lost if it fails or is never called.
     fn close(&mut self, _promised: u64) -> Result<()> {
         Ok(())

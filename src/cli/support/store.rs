@@ -1,6 +1,6 @@
 //! Opening a store that no daemon is using.
 
-use std::{fs, rc::Rc};
+use std::{fs, sync::Arc};
 
 use atmiq_engine::config::StoreUrl;
 use atmiq_server::{Folder, StoreLocation};
@@ -23,7 +23,7 @@ impl OpenStore {
             StoreLocation::Folder(path) => path,
             StoreLocation::Postgres(url) => {
                 let mut candidate =
-                    Candidate::new(StoreUrl::clone(url), purpose, Rc::new(|| false))?;
+                    Candidate::new(StoreUrl::clone(url), purpose, Arc::new(|| false))?;
                 let lease = Box::new(candidate.await_turn()?);
                 return Ok(Self::Postgres {
                     store: Box::new(lease.open()?),

@@ -25,6 +25,8 @@ pub(crate) enum Event {
     DiskRoom,
     /// Queues may be read again, after readers were held.
     ReadersResumed,
+    /// Some bodies that were being read have come.
+    Fetched,
     /// A parked call ended with its transaction or its session.
     Interrupted(ReplyTo),
     /// The session's transactions are rolled back next.

@@ -234,8 +234,10 @@ impl Core {
         serial: Serial,
         bodies: &mut dyn BodySource,
     ) -> Result<Arc<Body>> {
-        if let Some(body) = self.resident.get(&serial) {
-            return Ok(Arc::clone(body));
+        if let Some(body) =
+            (self.resident.get(&serial).cloned()).or_else(|| self.fetches.take(serial))
+        {
+            return Ok(body);
         }
         bodies.body(serial).map(Arc::new).map_err(|cause| {
             let id = self.message_id(serial);

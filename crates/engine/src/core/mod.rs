@@ -14,6 +14,7 @@ pub(crate) mod disk;
 mod ending;
 mod enqueue;
 mod event;
+mod fetching;
 mod invariants;
 mod lifecycle;
 mod members;
@@ -37,8 +38,8 @@ use std::sync::Arc;
 use atmiq_proto::model::{Error, ErrorKind, MessageId, Serial};
 
 use self::{
-    clock::Eras, disk::Disk, event::Events, observed::Unsynced, outcomes::UnheardCommit,
-    parked::Parked, transactions::Transactions,
+    clock::Eras, disk::Disk, event::Events, fetching::Fetches, observed::Unsynced,
+    outcomes::UnheardCommit, parked::Parked, transactions::Transactions,
 };
 use crate::{
     config::Config,
@@ -100,6 +101,7 @@ pub(crate) struct Core {
     pub messages: DenseMap<Serial, Slot>,
     /// Bodies that the store cannot give: volatile, uncommitted, or in the current batch.
     pub resident: HashMap<Serial, Arc<Body>>,
+    pub fetches: Fetches,
     pub transactions: Transactions,
     pub outcomes: HashMap<Serial, UnheardCommit>,
     pub disk: Disk,
@@ -139,6 +141,7 @@ impl Core {
             catalog: Default::default(),
             messages: Default::default(),
             resident: Default::default(),
+            fetches: Default::default(),
             transactions: Transactions::new(meta.store),
             outcomes: Default::default(),
             disk: Default::default(),

@@ -2,6 +2,7 @@
 //! It knows nothing of sockets and reads no clock.
 
 mod backup;
+mod fetcher;
 mod gathering;
 mod recovery;
 mod refusals;
@@ -9,6 +10,9 @@ mod reload;
 mod requests;
 mod running;
 mod sessions;
+
+#[cfg(test)]
+mod tests;
 
 use std::{sync::Arc, time::Duration};
 
@@ -224,7 +228,7 @@ impl CommitLoop {
 
     /// Whether work beside the loop has ended, so that [`CommitLoop::commit`] has something new.
     pub fn is_ready(&mut self) -> bool {
-        self.running().is_some_and(Running::poll)
+        self.running().is_some_and(Running::is_ready)
     }
 
     /// Gives the replies that may leave now. Unless a batch is being written, it does what has
@@ -280,6 +284,7 @@ impl CommitLoop {
         let stopping = ErrorKind::NoDaemon.because("the daemon is stopping");
         self.direct.extend(self.backups.give_up(stopping));
         if let Some(running) = self.running() {
+            running.store.hurry();
             running.engine.stop_forwarding();
             let dismissed = running.engine.dismiss_waiters();
             self.direct.extend(dismissed);
@@ -293,7 +298,7 @@ impl CommitLoop {
             self.drain(now);
         }
         if let Some(running) = self.running()
-            && let Err(cause) = running.store.close(running.engine.yield_room())
+            && let Err(cause) = running.close()
         {
             tracing::warn!("the store's log stays to be read at the next start: {cause}");
         }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use atmiq_engine::{Batch, Engine, Now, Output, SessionId, Tick, hash::HashMap};
 use atmiq_store::{Store, StoreError, Tidying, Wakeup};
 
-use super::{Stored, gathering::Gathering, sessions::Session};
+use super::{Stored, fetcher::Fetcher, gathering::Gathering, sessions::Session};
 
 /// Disk space goes back once it has been idle this long, a step at a time.
 const TIDY_INTERVAL: Duration = Duration::from_secs(5);
@@ -31,6 +31,7 @@ pub(super) struct Running {
     pub engine: Engine,
     pub store: Box<dyn Store>,
     pub gathering: Gathering,
+    fetcher: Fetcher,
     write: Option<Write>,
     /// Whether the batch has been put off once, so that replies could go first.
     has_yielded: bool,
@@ -54,6 +55,7 @@ impl Running {
             engine,
             store,
             gathering: Gathering::default(),
+            fetcher: Fetcher::default(),
             write: None,
             has_yielded: false,
             tidy_at: Some(now.after(TIDY_INTERVAL)),
@@ -65,14 +67,19 @@ impl Running {
 
     pub fn set_wakeup(&mut self, wakeup: &Wakeup) {
         self.store.set_wakeup(wakeup.clone());
+        self.fetcher.wakeup = Some(wakeup.clone());
     }
 
     pub fn is_writing(&self) -> bool {
         self.write.is_some()
     }
 
+    pub fn is_ready(&mut self) -> bool {
+        self.poll() || self.fetcher.poll(false)
+    }
+
     /// Says whether a write has ended, and awaits its turn.
-    pub fn poll(&mut self) -> bool {
+    fn poll(&mut self) -> bool {
         self.write.as_mut().is_some_and(|write| {
             if write.ending.is_none() {
                 let polled = self.store.poll_commit();
@@ -84,7 +91,8 @@ impl Running {
 
     pub fn can_go_on(&self) -> bool {
         let can_write = !self.is_writing() && self.pause_ends_at().is_none();
-        self.engine.has_ready_outputs() || (can_write && self.engine.needs_batch())
+        let can_fetch = self.engine.wants_bodies() || self.fetcher.has_result();
+        self.engine.has_ready_outputs() || can_fetch || (can_write && self.engine.needs_batch())
     }
 
     /// What falls due during a write is done when that ends.
@@ -119,6 +127,7 @@ impl Running {
         if self.poll() {
             self.end_write(now.tick, sessions, outputs)?;
         }
+        self.fetch_bodies(now, manner == Manner::Draining);
         if self.is_writing() {
             self.engine.end_turn();
         } else {
@@ -137,6 +146,20 @@ impl Running {
         }
         self.engine.take_ready_outputs(outputs);
         Ok(())
+    }
+
+    fn fetch_bodies(&mut self, now: Now, may_wait: bool) {
+        let (engine, store) = (&mut self.engine, &mut *self.store);
+        loop {
+            if engine.wants_bodies() {
+                self.fetcher.start(engine.take_wanted_bodies(), store);
+            }
+            self.fetcher.poll(may_wait);
+            let Some((asked, bodies)) = self.fetcher.take() else {
+                return;
+            };
+            engine.receive_bodies(&asked, bodies, now, store);
+        }
     }
 
     fn is_time_for_batch(&mut self, now: Tick, has_replies: bool) -> bool {
@@ -225,6 +248,11 @@ impl Running {
             };
         }
         Ok(())
+    }
+
+    pub fn close(&mut self) -> Stored<()> {
+        self.fetcher = Fetcher::default();
+        self.store.close(self.engine.yield_room())
     }
 
     /// Answers every request that the engine has taken, ahead of dropping it.

@@ -4,7 +4,7 @@ mod folder;
 mod held_files;
 mod network_fs;
 
-use std::{fmt, os::fd::AsFd, path::PathBuf, rc::Rc};
+use std::{fmt, os::fd::AsFd, path::PathBuf, rc::Rc, sync::Arc};
 
 use atmiq_engine::config::StoreUrl;
 use atmiq_store::{Candidate, Lease, Purpose, SqliteStore, StoreError};
@@ -109,10 +109,10 @@ impl Claimant {
 }
 
 /// Says whether SIGTERM or SIGINT is pending, and leaves it for the event loop.
-fn watch_stops() -> nix::Result<Rc<dyn Fn() -> bool>> {
+fn watch_stops() -> nix::Result<Arc<dyn Fn() -> bool + Send + Sync>> {
     let stops = Signal::SIGTERM | Signal::SIGINT;
     let pending = SignalFd::with_flags(&stops, SfdFlags::SFD_CLOEXEC)?;
-    Ok(Rc::new(move || {
+    Ok(Arc::new(move || {
         let mut watched = [PollFd::new(pending.as_fd(), PollFlags::POLLIN)];
         poll(&mut watched, PollTimeout::ZERO).is_ok_and(|ready| ready > 0)
     }))

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use atmiq_engine::Body;
+use atmiq_engine::{Body, Change};
 use atmiq_proto::model::Serial;
 use foldhash::HashMap;
 
@@ -48,7 +48,19 @@ impl Bodies {
         self.young.insert(serial, Kept { body, is_guess });
     }
 
-    pub fn forget(&mut self, serial: Serial) {
+    pub fn follow(&mut self, changes: &[Change]) {
+        for change in changes {
+            match change {
+                Change::InsertMessage(header, body) => {
+                    self.keep(header.serial, Arc::clone(body), false)
+                }
+                Change::DeleteMessage(serial) => self.forget(*serial),
+                _ => {}
+            }
+        }
+    }
+
+    fn forget(&mut self, serial: Serial) {
         self.old.remove(&serial);
         if let Some(kept) = self.young.remove(&serial) {
             self.young_bytes -= weight(&kept.body);

@@ -3,7 +3,7 @@
 //! Time only decides when to try. What keeps two daemons apart is the epoch in `holder`: a
 //! takeover raises it, and every batch checks and locks it.
 
-use std::{rc::Rc, time::Duration};
+use std::{rc::Rc, sync::Arc, time::Duration};
 
 use atmiq_engine::config::StoreUrl;
 
@@ -22,7 +22,7 @@ use crate::{
 const LOOK_INTERVAL: Duration = Duration::from_millis(200);
 
 /// How long a wait for the database goes on once a stop has been asked for.
-const STOP_TIMEOUT: Duration = Duration::from_secs(1);
+pub(super) const STOP_TIMEOUT: Duration = Duration::from_secs(1);
 
 const LOOK: &str = "
     SELECT epoch, daemon, label, lease_ms, seal,
@@ -67,7 +67,7 @@ pub enum Wait<'a> {
 pub struct Candidate {
     pub(super) url: Rc<StoreUrl>,
     pub(super) id: String,
-    pub(super) is_stopping: Rc<dyn Fn() -> bool>,
+    pub(super) is_stopping: Arc<dyn Fn() -> bool + Send + Sync>,
     purpose: Purpose,
     report: fn(Wait),
     /// From then on a refusal is an outage, and a missing store is not made anew.
@@ -87,7 +87,11 @@ struct Holder {
 
 impl Candidate {
     /// `is_stopping` ends any wait.
-    pub fn new(url: StoreUrl, purpose: Purpose, is_stopping: Rc<dyn Fn() -> bool>) -> Result<Self> {
+    pub fn new(
+        url: StoreUrl,
+        purpose: Purpose,
+        is_stopping: Arc<dyn Fn() -> bool + Send + Sync>,
+    ) -> Result<Self> {
         Ok(Self {
             url: Rc::new(url),
             id: hex::encode(random::<16>()?),
@@ -136,8 +140,8 @@ impl Candidate {
     }
 
     pub(super) fn interrupt(&self) -> Interrupt {
-        let is_stopping = Rc::clone(&self.is_stopping);
-        Rc::new(
+        let is_stopping = Arc::clone(&self.is_stopping);
+        Arc::new(
             move |waited| match waited >= STOP_TIMEOUT && is_stopping() {
                 true => Err(StoreError::Stopped),
                 false => Ok(()),

@@ -4,9 +4,8 @@
 //! its own and writes nothing, so no load, large commit or slow disk holds it up.
 
 use std::{
-    rc::Rc,
     sync::{
-        Arc, OnceLock,
+        Arc, Mutex, OnceLock,
         mpsc::{Receiver, TryRecvError},
     },
     time::{Duration, Instant},
@@ -41,16 +40,21 @@ pub(super) fn session_name(daemon: &str) -> String {
 
 pub(super) fn start(url: &StoreUrl, daemon: &str, state: &Arc<LeaseState>) -> Result<Background> {
     let (url, daemon, state) = (url.clone(), daemon.to_owned(), Arc::clone(state));
-    let run = move |stop| run(&url, &daemon, &state, Rc::new(stop));
+    let run = move |stop| run(&url, &daemon, &state, stop);
     Ok(Background::spawn("heartbeat", run)?)
 }
 
-fn run(url: &StoreUrl, daemon: &str, state: &LeaseState, stop: Rc<Receiver<()>>) {
-    let stopped = Rc::clone(&stop);
-    let interrupt: Interrupt = Rc::new(move |_| match stopped.try_recv() {
-        Err(TryRecvError::Disconnected) => Err(StoreError::Stopped),
-        _ => Ok(()),
-    });
+fn run(url: &StoreUrl, daemon: &str, state: &LeaseState, stop: Receiver<()>) {
+    let stop = Arc::new(Mutex::new(stop));
+    let pause = |span| _ = stop.lock().expect("no thread shares it").recv_timeout(span);
+    let stopped = Arc::clone(&stop);
+    let interrupt: Interrupt =
+        Arc::new(
+            move |_| match stopped.lock().expect("no thread shares it").try_recv() {
+                Err(TryRecvError::Disconnected) => Err(StoreError::Stopped),
+                _ => Ok(()),
+            },
+        );
     // The name is all that it sets, so it need not look out for a pooler.
     let sql = format!(
         "SELECT daemon, set_config('application_name', $1, false) FROM \"{}\".holder",
@@ -70,19 +74,19 @@ fn run(url: &StoreUrl, daemon: &str, state: &LeaseState, stop: Rc<Receiver<()>>)
         match beat {
             Ok(true) => {
                 failing_since = None;
-                _ = stop.recv_timeout(url.lease / BEATS_PER_LEASE);
+                pause(url.lease / BEATS_PER_LEASE);
             }
             Ok(false) => return state.0.set(|| StoreError::Replaced).unwrap_or(()),
             Err(_) if failing_since.get_or_insert(began).elapsed() >= url.lease => {
                 return state.0.set(|| StoreError::LeaseExpired).unwrap_or(());
             }
-            Err(_) => _ = stop.recv_timeout(RETRY_PAUSE),
+            Err(_) => pause(RETRY_PAUSE),
         }
     }
 }
 
 fn open(url: &StoreUrl, name: &str, interrupt: &Interrupt) -> Result<Session> {
-    let mut session = Session::open(url, name, Rc::clone(interrupt))?;
+    let mut session = Session::open(url, name, Arc::clone(interrupt))?;
     session.timeout = url.lease;
     Ok(session)
 }

@@ -1,6 +1,6 @@
 //! The time for which one process holds the store.
 
-use std::{cell::Cell, rc::Rc, sync::Arc, time::Instant};
+use std::{cell::Cell, sync::Arc, time::Instant};
 
 use super::{
     Candidate, PostgresStore, Result,
@@ -35,15 +35,21 @@ impl Lease {
     pub fn open(&self) -> Result<PostgresStore> {
         self.state.check()?;
         let (shared, stop) = (Arc::clone(&self.state), self.candidate.interrupt());
-        let interrupt: Interrupt = Rc::new(move |waited| shared.check().and(stop(waited)));
+        let interrupt: Interrupt = Arc::new(move |waited| shared.check().and(stop(waited)));
         let (mut session, epoch) = match self.first.take() {
             Some(first) => first,
-            None => self.reclaim(Rc::clone(&interrupt))?,
+            None => self.reclaim(Arc::clone(&interrupt))?,
         };
-        session.set_interrupt(interrupt);
+        session.set_interrupt(Arc::clone(&interrupt));
         Ok(PostgresStore {
             candidate: self.candidate.clone(),
-            session,
+            host: session.host().clone(),
+            session: Some(session),
+            writer: None,
+            write: None,
+            wakeup: None,
+            interrupt,
+            is_stopping: Arc::default(),
             epoch,
             lease_state: Arc::clone(&self.state),
             bodies: Default::default(),

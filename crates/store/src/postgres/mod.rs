@@ -6,6 +6,7 @@ mod cell;
 mod connect;
 mod heartbeat;
 mod lease;
+mod overlap;
 mod password;
 mod pooler;
 mod read;
@@ -22,23 +23,30 @@ mod write;
 mod tests;
 
 use std::{
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::SeqCst},
+    },
     time::{Duration, Instant},
 };
 
-use atmiq_engine::{Change, Meta, PassedOver, Record, config::StoreUrl};
+use atmiq_engine::{
+    Change, Meta, PassedOver, Record,
+    config::{StoreHost, StoreUrl},
+};
 use atmiq_proto::model;
 
 use self::{
     cache::Bodies,
     heartbeat::LeaseState,
-    session::{ROWS_PER_SECOND, Session, Step},
+    overlap::{Write, Writer},
+    session::{Interrupt, Session, Step},
 };
 pub use self::{
     candidate::{Candidate, Purpose, Wait},
     lease::Lease,
 };
-use crate::{Export, Result, Store, Wake, rows::decode};
+use crate::{BodyReader, Export, Result, Store, Wake, Wakeup, rows::decode};
 
 /// An entry may hold two bodies, and PostgreSQL takes at most 1 GiB in a statement.
 pub const LARGEST_POSTGRES_MESSAGE: u64 = 256 << 20;
@@ -47,7 +55,14 @@ const WATCH_INTERVAL: Duration = Duration::from_millis(100);
 
 pub struct PostgresStore {
     candidate: Candidate,
-    session: Session,
+    host: StoreHost,
+    /// The writer has it during a commit that was begun.
+    session: Option<Session>,
+    writer: Option<Writer>,
+    write: Option<Write>,
+    wakeup: Option<Wakeup>,
+    interrupt: Interrupt,
+    is_stopping: Arc<AtomicBool>,
     epoch: i64,
     lease_state: Arc<LeaseState>,
     bodies: Bodies,
@@ -62,13 +77,24 @@ impl PostgresStore {
             sql: write::SEAL,
             columns: vec![vec![seal.into()]],
         };
-        self.session.transact(self.epoch, &[step], 0)
+        let epoch = self.epoch;
+        self.session().transact(epoch, &[step], 0)
+    }
+
+    fn session(&mut self) -> &mut Session {
+        self.session.as_mut().expect("no commit is under way")
+    }
+}
+
+impl Drop for PostgresStore {
+    fn drop(&mut self) {
+        self.hurry();
     }
 }
 
 impl Store for PostgresStore {
     fn meta(&mut self) -> Result<Meta> {
-        let found = self.session.query("SELECT * FROM meta", &[])?;
+        let found = self.session().query("SELECT * FROM meta", &[])?;
         (schema::only(&found).and_then(decode::meta))
             .map_err(|error| error.within("the meta table"))
     }
@@ -81,27 +107,47 @@ impl Store for PostgresStore {
         self.lease_state.check()?;
         if changes.is_empty() {
             if self.watched_at.elapsed() < WATCH_INTERVAL {
-                return self.session.check();
+                return self.session().check();
             }
             self.watched_at = Instant::now();
-            return self.session.check_idle();
+            return self.session().check_idle();
         }
-        let (steps, seconds) = (write::plan(changes)?, changes.len() / ROWS_PER_SECOND);
-        self.session.transact(self.epoch, &steps, seconds)?;
-        for change in changes {
-            match change {
-                Change::InsertMessage(header, body) => {
-                    self.bodies.keep(header.serial, Arc::clone(body), false);
-                }
-                Change::DeleteMessage(serial) => self.bodies.forget(*serial),
-                _ => {}
-            }
-        }
+        let epoch = self.epoch;
+        write::commit(self.session(), epoch, changes)?;
+        self.bodies.follow(changes);
         Ok(())
     }
 
+    fn begin_commit(&mut self, changes: &[Change]) -> Result<()> {
+        self.lease_state.check()?;
+        self.begin_write(changes)?;
+        self.bodies.follow(changes);
+        Ok(())
+    }
+
+    fn poll_commit(&mut self) -> Result<bool> {
+        self.end_write(false)
+    }
+
+    fn await_commit(&mut self) -> Result<()> {
+        self.end_write(true).map(drop)
+    }
+
+    fn set_wakeup(&mut self, wakeup: Wakeup) {
+        self.wakeup = Some(wakeup);
+    }
+
+    fn body_reader(&mut self) -> Option<BodyReader> {
+        Some(read::body_reader(self.session_opener()))
+    }
+
+    fn hurry(&mut self) {
+        self.is_stopping.store(true, SeqCst);
+    }
+
     fn fence(&mut self) -> Result<()> {
-        self.session.transact(self.epoch, &[], 0)
+        let epoch = self.epoch;
+        write::commit(self.session(), epoch, &[])
     }
 
     fn forget_cached(&mut self) {

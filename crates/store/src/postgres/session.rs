@@ -3,13 +3,12 @@
 use std::{
     future::poll_fn,
     pin::{Pin, pin},
-    rc::Rc,
-    sync::atomic::Ordering::SeqCst,
+    sync::{Arc, atomic::Ordering::SeqCst},
     task::Poll,
     time::Duration,
 };
 
-use atmiq_engine::config::StoreUrl;
+use atmiq_engine::config::{StoreHost, StoreUrl};
 use foldhash::HashMap;
 use tokio::runtime::{Builder, Runtime};
 use tokio_postgres::{
@@ -31,7 +30,7 @@ pub(super) const BYTES_PER_SECOND: usize = 1 << 20;
 pub(super) const ROWS_PER_SECOND: usize = 2000;
 
 /// Is asked during a wait, with its length so far. An error ends the wait.
-pub(super) type Interrupt = Rc<dyn Fn(Duration) -> Result<()>>;
+pub(super) type Interrupt = Arc<dyn Fn(Duration) -> Result<()> + Send + Sync>;
 
 /// A statement with an array for each parameter.
 pub(super) struct Step<'a> {
@@ -104,7 +103,11 @@ impl Session {
             hosts: vec![self.link.host.clone()],
             ..url.clone()
         };
-        Self::open(&url, "atmiq-probe", Rc::clone(&self.waiter.interrupt))
+        Self::open(&url, "atmiq-probe", Arc::clone(&self.waiter.interrupt))
+    }
+
+    pub fn host(&self) -> &StoreHost {
+        &self.link.host
     }
 
     pub fn set_interrupt(&mut self, interrupt: Interrupt) {
@@ -162,8 +165,18 @@ impl Session {
     }
 
     pub fn query(&mut self, sql: &str, values: &[Cell]) -> Result<Vec<Row>> {
+        self.query_with(sql, values, 0)
+    }
+
+    /// It is given `seconds` more than the timeout.
+    pub fn query_with<T: ToSql + Sync>(
+        &mut self,
+        sql: &str,
+        values: &[T],
+        seconds: usize,
+    ) -> Result<Vec<Row>> {
         let (statement, values) = (self.prepare(sql)?, parameters(values));
-        self.run(0, async |link| {
+        self.run(seconds, async |link| {
             Ok(link.client.query(&statement, &values).await?)
         })
     }

@@ -1,6 +1,6 @@
 //! Reading every row for a backup, in a session of its own.
 
-use std::{rc::Rc, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use atmiq_engine::config::StoreUrl;
 
@@ -34,7 +34,7 @@ fn size_of_row(table: Table) -> &'static str {
 /// It writes nothing, and takes no lock that a batch or a takeover would wait for.
 pub(super) fn read(url: &StoreUrl, sink: &mut Sink) -> Result<()> {
     let export = Arc::clone(&sink.export);
-    let mut session = Session::open(url, SESSION_NAME, Rc::new(move |_| export.check()))?;
+    let mut session = Session::open(url, SESSION_NAME, Arc::new(move |_| export.check()))?;
     schema::configure(&mut session, url)?;
     // The first query fixes the snapshot.
     session.execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SELECT FROM meta")?;

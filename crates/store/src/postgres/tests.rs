@@ -4,7 +4,7 @@
 #[allow(dead_code, reason = "the tests from outside use the rest")]
 mod cluster;
 
-use std::{path::Path, rc::Rc, sync::Arc};
+use std::{path::Path, sync::Arc};
 
 use atmiq_engine::{
     Body, BranchRecord, Change, DecisionRecord, Entry, EntryKind, Header, History, Meta, PageLimit,
@@ -314,7 +314,7 @@ fn postgres_answers_as_sqlite_does() {
         println!("seed {seed}");
         let url = format!("{}?schema=seed{seed}", server.url());
         let url = StoreUrl::parse(&url, Path::new("")).unwrap();
-        let mut candidate = Candidate::new(url, Purpose::Serve, Rc::new(|| false)).unwrap();
+        let mut candidate = Candidate::new(url, Purpose::Serve, Arc::new(|| false)).unwrap();
         let (lease, folder) = (
             candidate.await_turn().unwrap(),
             tempfile::tempdir().unwrap(),
@@ -337,7 +337,14 @@ fn postgres_answers_as_sqlite_does() {
                 forgotten_through: author.position(),
             })];
             changes.extend((0..author.rng.usize(..40)).filter_map(|_| author.change()));
-            agree(&mut stores, |store| store.commit(&changes).unwrap());
+            agree(&mut stores, |store| match batch % 2 {
+                0 => store.commit(&changes).unwrap(),
+                _ => store.begin_commit(&changes).unwrap(),
+            });
+            if batch % 2 == 1 {
+                compare_reads(&mut stores, &mut author);
+                agree(&mut stores, |store| store.await_commit().unwrap());
+            }
             if batch % 10 == 9 {
                 stores[1] = Box::new(lease.open().unwrap());
                 agree(&mut stores, load);

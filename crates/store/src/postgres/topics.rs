@@ -3,7 +3,7 @@
 use atmiq_engine::{Entry, LogSource, Mark, PageLimit, PassedOver, RecordVersion, TopicId};
 use atmiq_proto::model::{Result, Serial, Timestamp};
 
-use super::PostgresStore;
+use super::read::Tables;
 use crate::{
     StoreError,
     rows::{Cell, decode},
@@ -37,7 +37,7 @@ const RECORD: Decode<Entry> = |row| decode::record(row).map(|(record, _)| record
 const VERSION: Decode<RecordVersion> =
     |row| decode::record(row).map(|(record, until)| RecordVersion { record, until });
 
-impl PostgresStore {
+impl Tables<'_> {
     /// Passes over damage at the start of a page, and ends the page at any other.
     fn page<T>(&mut self, sql: &str, values: &[Cell], decode: Decode<T>) -> Result<Vec<T>> {
         let (mut page, mut skipped) = (Vec::new(), 0_i64);
@@ -66,7 +66,7 @@ impl PostgresStore {
     }
 }
 
-impl LogSource for PostgresStore {
+impl LogSource for Tables<'_> {
     fn entries(
         &mut self,
         topic: Option<TopicId>,
@@ -143,6 +143,6 @@ impl LogSource for PostgresStore {
     }
 
     fn take_passed_over(&mut self) -> Vec<PassedOver> {
-        std::mem::take(&mut self.passed_over)
+        std::mem::take(self.passed_over)
     }
 }

@@ -7,7 +7,10 @@ use std::{
 
 use atmiq_engine::Change;
 
-use super::{Result, cell, session::Step};
+use super::{
+    Result, cell,
+    session::{ROWS_PER_SECOND, Session, Step},
+};
 use crate::rows::{self, Cell, Edit, Table};
 
 /// A statement's parameters must stay under PostgreSQL's 1 GiB.
@@ -79,7 +82,12 @@ struct Plan<'a> {
     ended: BTreeMap<i64, i64>,
 }
 
-pub(super) fn plan(changes: &[Change]) -> Result<Vec<Step<'_>>> {
+/// With no changes it only passes the fence.
+pub(super) fn commit(session: &mut Session, epoch: i64, changes: &[Change]) -> Result<()> {
+    session.transact(epoch, &plan(changes)?, changes.len() / ROWS_PER_SECOND)
+}
+
+fn plan(changes: &[Change]) -> Result<Vec<Step<'_>>> {
     let mut plan = Plan::default();
     rows::encode(changes, |edit| {
         plan.add(edit);

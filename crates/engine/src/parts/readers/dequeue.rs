@@ -41,6 +41,10 @@ impl Readers {
             is_remote: matches!(caller.principal, Principal::Network(_)),
         };
         match select(core, waiter) {
+            Some(serial) if !has_bodies(core, serial, waiter, bodies) => {
+                self.waiters.add(core, to, waiter)?;
+                self.fetching.push(to);
+            }
             Some(serial) => {
                 let result = self.serve_reader(core, to, serial, waiter, bodies);
                 answer_reader(core, to, waiter, serial, result);
@@ -53,7 +57,7 @@ impl Readers {
 
     /// Serves the dequeues that were waiting for what this step made available, oldest first.
     pub(crate) fn settle(&mut self, core: &mut Core, bodies: &mut dyn BodySource) {
-        if self.awaited.is_empty() && self.unpaused.is_empty() {
+        if self.awaited.is_empty() && self.unpaused.is_empty() && self.fetched.is_empty() {
             return;
         }
         let mut candidates = BTreeSet::new();
@@ -70,18 +74,34 @@ impl Readers {
         for queue in std::mem::take(&mut self.unpaused) {
             candidates.extend(self.waiters.heads_of_lines(queue));
         }
+        candidates.extend(
+            self.fetched
+                .drain(..)
+                .filter_map(|to| self.waiters.place_of(to)),
+        );
         while let Some((_, to)) = candidates.pop_first() {
             let waiter = self.waiters.get(to);
-            let (queue, selector) = (waiter.queue, waiter.options.selector);
-            if let Some(serial) = select(core, waiter) {
-                self.waiters.remove(core, to);
-                let result = match waiter.is_remote && waiter.takes_at_once() {
-                    true => Ok(self.deliveries.offer(core, to, serial)),
-                    false => self.serve_reader(core, to, serial, waiter, bodies),
-                };
-                answer_reader(core, to, waiter, serial, result);
-                candidates.extend(self.waiters.first_in_line(queue, selector));
+            match select(core, waiter) {
+                Some(serial) if !has_bodies(core, serial, waiter, bodies) => {
+                    self.fetching.push(to);
+                    continue;
+                }
+                Some(serial) => {
+                    self.waiters.remove(core, to);
+                    let may_be_gone = waiter.is_remote && waiter.options.wait;
+                    let result = match may_be_gone && waiter.takes_at_once() {
+                        true => Ok(self.deliveries.offer(core, to, serial)),
+                        false => self.serve_reader(core, to, serial, waiter, bodies),
+                    };
+                    answer_reader(core, to, waiter, serial, result);
+                }
+                None if waiter.options.wait => continue,
+                None => {
+                    self.waiters.remove(core, to);
+                    report_absence(core, to, waiter);
+                }
             }
+            candidates.extend((self.waiters).first_in_line(waiter.queue, waiter.options.selector));
         }
     }
 
@@ -152,6 +172,26 @@ impl Readers {
         let reply = Reply::Messages(messages);
         Ok(Answer { reply, receipt })
     }
+}
+
+/// Whether the bodies of `first`, and of the rest of a batch, can be had without waiting.
+fn has_bodies(core: &mut Core, first: Serial, reader: Waiter, source: &mut dyn BodySource) -> bool {
+    let options = reader.options;
+    let Some(limit) =
+        (options.batch).filter(|_| options.selector == Selector::Next && !options.peek)
+    else {
+        return core.has_bodies(&[first], source);
+    };
+    let mut bytes = 0;
+    let ready = core.catalog.queue(reader.queue).ready();
+    let batch = ready
+        .take(limit.messages.clamp(1, RESERVED_REMOVALS))
+        .take_while(|next| {
+            bytes += u64::from(core.messages[next].size);
+            *next == first || bytes <= limit.bytes.min(MAX_REPLY_BYTES)
+        });
+    let batch: Vec<_> = batch.collect();
+    core.has_bodies(&batch, source)
 }
 
 fn answer_reader(

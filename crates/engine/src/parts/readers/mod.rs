@@ -24,6 +24,10 @@ pub(crate) struct Readers {
     awaited: Vec<Serial>,
     /// Queues whose pause ended in this step.
     unpaused: Vec<QueueId>,
+    /// Waiters that have a message, and wait for its body.
+    fetching: Vec<ReplyTo>,
+    /// Those of them that may have it now.
+    fetched: Vec<ReplyTo>,
 }
 
 impl Readers {
@@ -38,6 +42,7 @@ impl Part for Readers {
         match event {
             Event::Awaited(message) => self.awaited.push(message),
             Event::Unpaused(queue) => self.unpaused.push(queue),
+            Event::Fetched => self.fetched.append(&mut self.fetching),
             Event::Interrupted(to) => _ = self.waiters.remove(core, to),
             Event::Disconnected(session) => self.deliveries.lose_reader(core, session),
             _ => {}

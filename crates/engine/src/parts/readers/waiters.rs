@@ -63,6 +63,10 @@ impl Waiters {
         self.by_caller.keys().copied()
     }
 
+    pub fn place_of(&self, to: ReplyTo) -> Option<(Ticket, ReplyTo)> {
+        Some((self.by_caller.get(&to)?.0, to))
+    }
+
     pub fn get(&self, to: ReplyTo) -> Waiter {
         self.by_caller[&to].1
     }

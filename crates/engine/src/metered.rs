@@ -112,7 +112,7 @@ impl LogSource for Metered<'_> {
         fn records(topic: TopicId, after: Serial, through: Serial, limit: PageLimit) -> Vec<RecordVersion>;
         fn ended(after: Serial, limit: PageLimit) -> Vec<RecordVersion>;
         fn record_by_serial(serial: Serial) -> Option<Entry>;
-        fn expiring(limit: PageLimit) -> Vec<Entry>;
+        fn expiring(after: Option<(Timestamp, Serial)>, limit: PageLimit) -> Vec<Entry>;
     }
 
     fn position_at(&mut self, time: Timestamp) -> Result<Serial> {

@@ -8,6 +8,8 @@ mod beside;
 mod copy;
 pub mod disk;
 mod error;
+#[allow(dead_code, reason = "its users follow")]
+mod overlay;
 mod postgres;
 mod repair;
 mod rows;
@@ -29,6 +31,11 @@ pub use self::{
 };
 
 type Result<T, E = StoreError> = std::result::Result<T, E>;
+
+/// A place in the order of expiry, as the numbers that rows have.
+fn due_or_first(due: Option<(Timestamp, Serial)>) -> (i64, i64) {
+    due.map_or((i64::MIN, 0), |(at, serial)| (at.unix_micros(), serial.0))
+}
 
 /// A binary search over serials, which spares every publish an index on time. `last_by` gives the
 /// last entry at or before a serial.

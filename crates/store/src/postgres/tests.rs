@@ -278,7 +278,7 @@ fn compare_reads(stores: &mut [Box<dyn Store>; 2], author: &mut Author) {
     agree(stores, |s| s.record(topic, &key, as_of).unwrap());
     agree(stores, |s| s.record(topic, &key, Serial(i64::MAX)).unwrap());
     agree(stores, |s| {
-        s.expiring(limit)
+        s.expiring(None, limit)
             .unwrap()
             .into_iter()
             .take(4)

@@ -135,11 +135,17 @@ impl LogSource for Tables<'_> {
         Ok(self.page(RECORD_BY_SERIAL, &values, RECORD)?.pop())
     }
 
-    fn expiring(&mut self, limit: PageLimit) -> Result<Vec<Entry>> {
-        let condition = "expires_at IS NOT NULL AND until IS NULL";
+    fn expiring(
+        &mut self,
+        after: Option<(Timestamp, Serial)>,
+        limit: PageLimit,
+    ) -> Result<Vec<Entry>> {
+        let (time, serial) = crate::due_or_first(after);
+        let condition = "expires_at IS NOT NULL AND until IS NULL
+            AND (expires_at, serial + 0) > ($4::int8, $5::int8)";
         let order = "expires_at, serial + 0";
         let sql = first("record", "length(data)", condition, order);
-        self.page(&sql, &limited(limit, &[]), RECORD)
+        self.page(&sql, &limited(limit, &[time.into(), serial.into()]), RECORD)
     }
 
     fn take_passed_over(&mut self) -> Vec<PassedOver> {

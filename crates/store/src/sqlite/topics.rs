@@ -177,9 +177,15 @@ impl LogSource for SqliteStore {
         Ok(self.page(list, (RECORD, ONE), None, take)?.pop())
     }
 
-    fn expiring(&mut self, limit: PageLimit) -> Result<Vec<Entry>> {
-        let sql = "SELECT serial FROM record WHERE expires_at IS NOT NULL AND until IS NULL ORDER BY expires_at";
-        self.page((sql, ()), (RECORD, limit), None, |row| {
+    fn expiring(
+        &mut self,
+        after: Option<(Timestamp, Serial)>,
+        limit: PageLimit,
+    ) -> Result<Vec<Entry>> {
+        let (time, serial) = crate::due_or_first(after);
+        let sql = "SELECT serial FROM record WHERE expires_at IS NOT NULL AND until IS NULL \
+            AND (expires_at, serial) > (?, ?) ORDER BY expires_at, serial";
+        self.page((sql, (time, serial)), (RECORD, limit), None, |row| {
             let (record, until) = decode::record(row)?;
             expect(record.expires_at.is_some() && until.is_none()).map(|()| Some(record))
         })

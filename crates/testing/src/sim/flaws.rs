@@ -112,6 +112,6 @@ impl LogSource for Flawed {
         records(topic: TopicId, after: Serial, through: Serial, limit: PageLimit) -> Vec<RecordVersion>;
         ended(after: Serial, limit: PageLimit) -> Vec<RecordVersion>;
         record_by_serial(serial: Serial) -> Option<Entry>;
-        expiring(limit: PageLimit) -> Vec<Entry>;
+        expiring(after: Option<(Timestamp, Serial)>, limit: PageLimit) -> Vec<Entry>;
     }
 }

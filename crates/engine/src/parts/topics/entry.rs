@@ -139,8 +139,12 @@ pub trait LogSource {
 
     fn record_by_serial(&mut self, serial: Serial) -> Result<Option<Entry>>;
 
-    /// The present records that expire first.
-    fn expiring(&mut self, limit: PageLimit) -> Result<Vec<Entry>>;
+    /// The present records that expire, in order of that time and then of serial.
+    fn expiring(
+        &mut self,
+        after: Option<(Timestamp, Serial)>,
+        limit: PageLimit,
+    ) -> Result<Vec<Entry>>;
 
     /// The damaged rows that reads have left out since the last call. A page has none within
     /// it, only before it.

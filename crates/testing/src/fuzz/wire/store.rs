@@ -77,7 +77,7 @@ impl LogSource for BodyStore {
     fn record_by_serial(&mut self, _: Serial) -> Result<Option<Entry>> {
         Ok(None)
     }
-    fn expiring(&mut self, _: PageLimit) -> Result<Vec<Entry>> {
+    fn expiring(&mut self, _: Option<(Timestamp, Serial)>, _: PageLimit) -> Result<Vec<Entry>> {
         Ok(Vec::new())
     }
 }

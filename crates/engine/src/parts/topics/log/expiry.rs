@@ -27,7 +27,7 @@ impl Context<'_> {
             self.expect_expiry(&record);
         }
         // After a step of the clock, one that is due may follow one that is not.
-        for record in self.source.expiring(PageLimit::LARGEST)? {
+        for record in self.source.expiring(None, PageLimit::LARGEST)? {
             // Even for one that is due, so that the sweep comes back for the next page.
             if self.expect_expiry(&record) {
                 self.delete_unchanged(&record, EntryKind::Expired)?;

@@ -149,7 +149,7 @@ impl LogSource for PostgresStore {
         fn records(topic: TopicId, after: Serial, through: Serial, limit: PageLimit) -> Vec<RecordVersion>;
         fn ended(after: Serial, limit: PageLimit) -> Vec<RecordVersion>;
         fn record_by_serial(serial: Serial) -> Option<Entry>;
-        fn expiring(limit: PageLimit) -> Vec<Entry>;
+        fn expiring(after: Option<(Timestamp, Serial)>, limit: PageLimit) -> Vec<Entry>;
     }
 
     fn take_passed_over(&mut self) -> Vec<PassedOver> {

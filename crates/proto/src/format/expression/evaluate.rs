@@ -155,7 +155,7 @@ impl From<bool> for Scalar<'_> {
 }
 
 impl Scalar<'_> {
-    fn is_true(&self) -> bool {
+    pub(super) fn is_true(&self) -> bool {
         match self {
             Self::Null => false,
             Self::Integer(number) => *number != 0,

@@ -103,6 +103,14 @@ impl Condition {
         }
     }
 
+    /// `None` for an event filter.
+    pub(super) fn content(&self) -> Option<&Expression<Path>> {
+        match &self.syntax {
+            Syntax::Content(expression) => Some(expression),
+            Syntax::Event { .. } => None,
+        }
+    }
+
     /// A fault, such as a division by zero, is no match.
     pub fn holds(&self, document: &Document) -> bool {
         if document.buffer_type == BufferType::Ubf

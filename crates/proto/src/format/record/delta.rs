@@ -47,7 +47,7 @@ pub fn difference(
     after: &[u8],
     keys: &KeyFields,
 ) -> Difference {
-    let keys: Vec<_> = keys.0.iter().map(|path| &path.steps[..]).collect();
+    let keys: Vec<_> = keys.paths.iter().map(|path| &path.steps[..]).collect();
     let delta = match [before, after].map(|data| Body::parse(buffer_type, data)) {
         [Ok(Body::Json(before)), Ok(Body::Json(after))] => json_changes(&before, &after, &keys)
             .map(|(json, has_changes)| (to_bytes(&json), has_changes)),

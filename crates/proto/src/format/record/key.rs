@@ -15,7 +15,11 @@ use crate::{
 };
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct KeyFields(pub(super) Vec<Path>);
+pub struct KeyFields {
+    pub(super) paths: Vec<Path>,
+    /// Two with the same signature give the same keys. It is stored.
+    pub(super) signature: String,
+}
 
 impl KeyFields {
     pub fn parse(paths: &[String]) -> Result<Self> {
@@ -33,16 +37,18 @@ impl KeyFields {
         let named = |text: &String| {
             parse(text).map_err(|error| invalid(format_args!("key field {text:?}: {error}")))
         };
-        paths.iter().map(named).collect::<Result<_>>().map(Self)
+        let paths: Vec<_> = paths.iter().map(named).collect::<Result<_>>()?;
+        let signature = paths.iter().map(sign).collect::<Vec<_>>().join(", ");
+        Ok(Self { paths, signature })
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.paths.is_empty()
     }
 
     /// The key, or `None` if a body that can be read has no value for it.
     pub fn value_in(&self, document: &Document) -> Result<Option<String>> {
-        for path in self.0.iter().filter(|_| document.body().is_ok()) {
+        for path in self.paths.iter().filter(|_| document.body().is_ok()) {
             check_names(document, path)?;
             match document.find(path)[..] {
                 [] | [Found::Literal("null")] => return Ok(None),
@@ -55,13 +61,38 @@ impl KeyFields {
 
     /// One field's text, or those of several joined by `|`, with `|` and `\` escaped.
     pub fn key_of(&self, document: &Document) -> Result<String> {
-        if let [only] = &self.0[..] {
+        if let [only] = &self.paths[..] {
             return part(document, only);
         }
-        let escape = |text: String| text.replace('\\', r"\\").replace('|', r"\|");
-        let parts = self.0.iter().map(|path| part(document, path).map(escape));
+        let parts = self
+            .paths
+            .iter()
+            .map(|path| Ok(escape(&part(document, path)?)));
         Ok(parts.collect::<Result<Vec<_>>>()?.join("|"))
     }
+
+    /// The parts of a key that [`Self::key_of`] gave, with their escapes.
+    pub(super) fn split<'a>(&self, key: &'a str) -> impl Iterator<Item = &'a str> {
+        let mut is_escaped = false;
+        key.splitn(self.paths.len(), move |letter| {
+            let is_end = letter == '|' && !is_escaped;
+            is_escaped = letter == '\\' && !is_escaped;
+            is_end
+        })
+    }
+}
+
+pub(super) fn escape(part: &str) -> String {
+    part.replace('\\', r"\\").replace('|', r"\|")
+}
+
+/// With the ids of its UBF fields, which the tables may change.
+fn sign(path: &Path) -> String {
+    let id = |step: &Step| match step {
+        Step::Field(_, Some(id)) => format!(" {}", id.code()),
+        _ => String::new(),
+    };
+    path.to_string() + &path.steps.iter().map(id).collect::<String>()
 }
 
 fn check_names(document: &Document, path: &Path) -> Result<()> {

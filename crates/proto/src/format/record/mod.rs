@@ -7,6 +7,7 @@ mod json;
 mod key;
 mod names;
 mod ordering;
+mod spellings;
 #[cfg(test)]
 mod tests;
 
@@ -16,8 +17,12 @@ pub use document::Document;
 pub use key::KeyFields;
 pub use names::resolve_fields;
 pub use ordering::{Ordering, SortKey};
+pub use spellings::KeySpellings;
 
 use crate::model::invalid;
+
+/// In bytes.
+pub const MAX_KEY_LEN: usize = 1024;
 
 /// The most paths in a key or an ordering.
 const MAX_PATHS: usize = 16;

@@ -1,5 +1,6 @@
 //! The content filters of topics: SQL's operators over paths such as `/a/b[0]`.
 
+mod equalities;
 mod parser;
 mod path;
 

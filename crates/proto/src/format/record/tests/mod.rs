@@ -1,6 +1,7 @@
 mod conditions;
 mod deltas;
 mod keys;
+mod lookups;
 
 use proptest::prelude::*;
 use serde_json::Value;

@@ -20,8 +20,8 @@ use crate::{
         broker::{ClientRecord, PreparedNumbers, PublishNumber},
         sequencers::SequencerRecord,
         topics::{
-            BookmarksRecord, Entry, FeedRecord, HoldRecord, LogSource, PublisherRecord, TopicId,
-            TopicRecord, TopicWork,
+            BookmarksRecord, CommitRecord, Entry, FeedRecord, HoldRecord, LogSource,
+            PublisherRecord, TopicId, TopicRecord, TopicWork,
         },
     },
 };
@@ -291,6 +291,7 @@ pub enum StateRecord {
     Unstored(UnstoredRecord),
     Hold(HoldRecord),
     TopicWork(Serial, TopicWork),
+    TopicCommit(CommitRecord),
 }
 
 impl StateRecord {
@@ -305,8 +306,9 @@ impl StateRecord {
             Self::Sequencer(record) => record.key(),
             Self::Call(call) => CallRecord::key(call.serial),
             Self::Unstored(_) => UnstoredRecord::KEY.to_owned(),
-            Self::Hold(hold) => HoldRecord::key(hold.transaction),
-            Self::TopicWork(transaction, _) => TopicWork::key(*transaction),
+            Self::Hold(hold) => hold.key(),
+            Self::TopicWork(transaction, work) => TopicWork::key(*transaction, work.part),
+            Self::TopicCommit(commit) => CommitRecord::key(commit.transaction),
             Self::LongName(name, _) => format!("long name {name}"),
             // No name has a tab.
             Self::Queue(record) => format!("queue {}\t{}", record.space, record.queue),

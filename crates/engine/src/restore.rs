@@ -75,12 +75,7 @@ impl Restorer {
                 branch::restore(core, branch);
                 if let Some(old) = old {
                     engine.broker.restore_pending(core, serial, old.numbers);
-                    let publications = old.publications.into_iter().map(|one| (one, false));
-                    let work = TopicWork {
-                        publications: publications.collect(),
-                        bookmarks: old.bookmarks,
-                        is_stored: false,
-                    };
+                    let work = TopicWork::of_format_1(old.publications, old.bookmarks);
                     engine.topics.restore_work(core, serial, work);
                 }
             }
@@ -108,7 +103,8 @@ impl Restorer {
                 | StateRecord::Feed(_)
                 | StateRecord::Bookmarks(_)
                 | StateRecord::Hold(_)
-                | StateRecord::TopicWork(..)),
+                | StateRecord::TopicWork(..)
+                | StateRecord::TopicCommit(_)),
             ) => engine.topics.restore(core, record)?,
             Record::Decision(decision) => engine.coordinator.restore(core, decision),
             Record::Outcome(serial) => core.remember_outcome(serial, true, None),

@@ -66,7 +66,9 @@ impl Engine {
                     .handle(core, &mut self.coordinator, caller, to, *request);
             }
             Request::Topic(request) => {
-                return self.topics.handle(core, caller, to, *request, source);
+                return self
+                    .topics
+                    .handle(core, &mut self.services, caller, to, *request, source);
             }
             Request::Broker(request) => {
                 return (self.broker).handle(core, &mut self.topics, caller, to, *request, source);

@@ -69,7 +69,7 @@ impl Stream {
                 Err(error)
                     if was_sent && self.name.is_none() && error.kind().outcome_is_unknown() =>
                 {
-                    self.unsent.drain(..batch_len(&self.unsent));
+                    self.unsent.drain(..batch_len(&self.unsent, self.frame_len));
                     return Err(error);
                 }
                 Err(error)
@@ -120,6 +120,7 @@ impl Stream {
         Some(Events {
             events: acks_of([(numbered, Err(refusal.clone()))], None),
             failures: vec![(0, refusal)],
+            left: 0,
             positions: self
                 .subscriptions
                 .keys()

@@ -74,6 +74,8 @@ pub struct Stream {
     last_command: u64,
     unsent: VecDeque<Numbered>,
     unsent_bytes: usize,
+    /// The most publishes in a frame. It follows how many the daemon takes in a turn.
+    frame_len: usize,
     /// The last sequence id of a frame that may have arrived, though no reply did.
     unanswered_through: u64,
     sent_at: Instant,
@@ -113,6 +115,7 @@ impl Stream {
             next_sequence: 0,
             last_command: 0,
             unsent_bytes: 0,
+            frame_len: usize::MAX,
             unanswered_through: 0,
             sent_at: Instant::now(),
             subscriptions: BTreeMap::new(),
@@ -307,15 +310,21 @@ impl Stream {
 
     fn send_all(&mut self) -> Result<()> {
         while !self.unsent.is_empty() {
-            let mut count = 0;
+            let (mut count, most) = (0, self.frame_len);
             let reply = self.exchange(
                 |unsent| {
-                    count = batch_len(unsent);
+                    count = batch_len(unsent, most);
                     request::Stream::Commands(unsent.iter().take(count).cloned().collect())
                 },
                 None,
             )?;
-            let sent: Vec<_> = self.unsent.drain(..count.min(self.unsent.len())).collect();
+            let done = count.saturating_sub(reply.left as usize);
+            if reply.left > 0 {
+                self.frame_len = (done + done / 8 + 1).max(count / 2);
+            } else if count == most {
+                self.frame_len = 2 * most;
+            }
+            let sent: Vec<_> = self.unsent.drain(..done.min(self.unsent.len())).collect();
             for (place, error) in reply.failures {
                 let write = sent.get(place as usize).ok_or_else(unexpected_reply)?;
                 self.fail(write.clone(), error);
@@ -350,9 +359,9 @@ fn weight(command: &Command) -> usize {
 }
 
 /// How many go in the next frame. Anything but a publish goes alone.
-fn batch_len(unsent: &VecDeque<Numbered>) -> usize {
+fn batch_len(unsent: &VecDeque<Numbered>, most: usize) -> usize {
     let mut bytes = 0;
-    let fitting = unsent.iter().take_while(|numbered| {
+    let fitting = unsent.iter().take(most).take_while(|numbered| {
         bytes += weight(&numbered.command);
         bytes <= BATCH_BYTES && matches!(numbered.command, Command::Publish(_))
     });

@@ -24,6 +24,12 @@ pub struct TopicConfig {
     pub expire_after: Option<Duration>,
 }
 
+impl TopicConfig {
+    pub fn has_retention(&self) -> bool {
+        self.max_age.is_some() || self.max_bytes.is_some()
+    }
+}
+
 /// The settings of `@`.
 pub(super) fn read_default(document: &Entry) -> Result<TopicConfig> {
     let (topics, plain) = (document.at("topic"), TopicConfig::default());

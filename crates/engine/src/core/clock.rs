@@ -83,6 +83,10 @@ impl Eras {
         }
     }
 
+    pub fn has_stepped(&self) -> bool {
+        self.0.len() > 1
+    }
+
     /// `now`, as if the wall clock had not stepped since `serial` was given.
     pub fn now_for(&self, serial: Serial, now: Now) -> Now {
         let later = self.0.partition_point(|era| era.first <= serial);

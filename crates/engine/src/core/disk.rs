@@ -35,6 +35,8 @@ pub(crate) struct Disk {
     room: Option<Rc<dyn Room>>,
     /// What is secured and not yet promised to anyone.
     allowance: u64,
+    /// Promised to work that has committed, and that a part has yet to write.
+    pub kept: u64,
     /// Set from a refusal until a whole step can be secured again.
     is_full: bool,
     is_short: bool,
@@ -206,6 +208,6 @@ impl Core {
 
     fn promised_room(&self) -> u64 {
         let open = self.transactions.pending_work().map(Work::disk_cost);
-        open.sum::<u64>() + self.batch.disk_cost()
+        open.sum::<u64>() + self.disk.kept + self.batch.disk_cost()
     }
 }

@@ -17,6 +17,8 @@ const TOPIC: &str = "atmiq.depth";
 pub(crate) struct Thresholds {
     /// Queues that may have crossed one in this step.
     changed: BTreeSet<QueueId>,
+    /// Those whose events a full disk refused.
+    refused: BTreeSet<QueueId>,
 }
 
 impl Thresholds {
@@ -26,7 +28,13 @@ impl Thresholds {
         mut post: impl FnMut(&mut Core, Publication) -> Result<()>,
     ) {
         while let Some(id) = self.changed.pop_first() {
-            report_depth(core, id, &mut post);
+            core.budget.step(1);
+            if report_depth(core, id, &mut post).is_some_and(|is_told| !is_told) {
+                self.refused.insert(id);
+            }
+            if core.budget.is_overdrawn() {
+                return;
+            }
         }
     }
 
@@ -44,7 +52,7 @@ impl Part for Thresholds {
             {
                 _ = self.changed.insert(id)
             }
-            Event::DiskRoom => self.check_all(core),
+            Event::DiskRoom => self.changed.append(&mut self.refused),
             _ => {}
         }
     }
@@ -63,11 +71,12 @@ fn is_watched(queue: &Queue) -> bool {
 }
 
 /// The event is stored in the commit that crossed the threshold, with the queue's new standing.
+/// If there is one, says whether the disk had room for it.
 fn report_depth(
     core: &mut Core,
     id: QueueId,
     post: impl FnOnce(&mut Core, Publication) -> Result<()>,
-) -> Option<()> {
+) -> Option<bool> {
     let queue = core.catalog.queues.get(&id)?;
     let (depth, was_high) = (queue.depth(), queue.definition.is_high);
     let (event, threshold) = match queue.config.thresholds() {
@@ -83,7 +92,7 @@ fn report_depth(
     match post(core, publication) {
         Ok(()) => {}
         Err(cause) if cause.kind() == ErrorKind::Full && core.disk.is_short() => {
-            return None;
+            return Some(false);
         }
         Err(cause) => tracing::error!(queue, "cannot publish to {TOPIC}: {cause}"),
     }
@@ -92,5 +101,5 @@ fn report_depth(
         false => tracing::warn!(queue, depth, "a queue's depth is high"),
     }
     core.revise_definition(id, |definition| definition.is_high = !was_high);
-    Some(())
+    Some(true)
 }

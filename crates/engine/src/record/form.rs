@@ -8,7 +8,10 @@
 use std::{num::NonZeroU64, time::Duration};
 
 use atmiq_proto::{
-    format::event::{EventSubscription, NewClient},
+    format::{
+        event::{EventSubscription, NewClient},
+        record::{KeySpellings, Spelling},
+    },
     model::{
         Account, Author, Authorship, BufferType, Content, CorrelationId, DeliveryId, Dialect,
         Durability, Error, ErrorKind, Expiry, Feed, FeedTarget, Filter, Incident, IncidentKind,
@@ -133,6 +136,10 @@ forms! {
         topic: Name, buffer_type: BufferType, data: Bytes, key: Option<String>, is_delta: bool,
         lifetime: Option<Duration>,
     }
+    struct KeySpellings {
+        fields: String, known: Vec<(usize, Spelling)>, with_odd_strings: Vec<usize>,
+    }
+    struct Spelling { has_plus: bool, width: usize, decimals: usize, exponent: String }
     struct Feed { topics: Topics, filter: Option<Filter>, target: FeedTarget }
     enum Topics { Named(name: Name), Matching(pattern: String) }
     struct Filter {
@@ -210,7 +217,7 @@ macro_rules! conversions {
 }
 
 conversions! {
-    unchanged: bool, i16, i32, i64, u32, u64, String, Bytes, Duration, Code, CorrelationId,
+    unchanged: bool, i16, i32, i64, u32, u64, usize, String, Bytes, Duration, Code, CorrelationId,
     MessageId, Name, NonZeroU64, Priority, Timestamp
 }
 

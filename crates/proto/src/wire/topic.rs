@@ -9,6 +9,8 @@ pub struct Events {
     pub events: Vec<Event>,
     /// By place among the commands, whatever acks they asked for.
     pub failures: Vec<(u32, Error)>,
+    /// How many of the last commands did not fit in the daemon's turn, and are to be sent again.
+    pub left: u32,
     /// Every open subscription, with where to resume it once it follows the log.
     pub positions: Vec<(Name, Option<Bookmark>)>,
 }
@@ -61,10 +63,17 @@ pub struct TopicStep {
 impl Events {
     /// About how many bytes it takes.
     pub fn size(&self) -> usize {
-        let size = |event: &Event| match event {
-            Event::Message(delivery) => 128 + delivery.data.len(),
+        self.events.iter().map(Event::size).sum()
+    }
+}
+
+impl Event {
+    /// About how many bytes it takes.
+    #[doc(hidden)]
+    pub fn size(&self) -> usize {
+        match self {
+            Self::Message(delivery) => 128 + delivery.data.len(),
             _ => 128,
-        };
-        self.events.iter().map(size).sum()
+        }
     }
 }

@@ -15,19 +15,21 @@ use super::{Topics, stored::BookmarksRecord};
 use crate::{
     config::Rights,
     core::{Caller, Core},
-    hash::HashMap,
-    record::StateRecord,
+    record::{Change, StateRecord},
 };
 
 const MAX_VALUE_LEN: usize = 512 << 10;
 const MAX_SUBSCRIPTIONS: usize = 100_000;
+
+/// Its commit writes them all.
 const MAX_PER_TRANSACTION: usize = 1024;
+const MAX_BYTES_PER_TRANSACTION: usize = 2 << 20;
 
 #[derive(Default)]
 pub(super) struct Bookmarks {
     saved: BTreeMap<BookmarkKey, BookmarksRecord>,
     /// Those that a transaction has changed.
-    pub locks: HashMap<BookmarkKey, Serial>,
+    locks: BTreeMap<BookmarkKey, Serial>,
 }
 
 fn conflict((store, id): &BookmarkKey) -> Error {
@@ -60,10 +62,14 @@ impl Topics {
             self.bookmarks.put(core, record);
             return Ok(version);
         };
-        if (self.bookmarks.locks.insert(record.key.clone(), serial)).is_none() {
-            core.transactions.work_mut(serial).add_item(0, 0);
-            core.transactions.work_mut(serial).is_bound = true;
+        let earlier = own.iter().find(|earlier| earlier.key == record.key);
+        let (bytes, room) = growth(&record, earlier);
+        (core.transactions).check_room(&core.config, transaction, bytes as u32)?;
+        // One reader's progress fits the store's reserve, and may be what frees the disk.
+        if own.len() > usize::from(earlier.is_some()) {
+            core.check_disk_room(room)?;
         }
+        self.bookmarks.lock(core, serial, &record, earlier);
         let own = &mut self.pending.entry(serial).or_default().bookmarks;
         own.retain(|earlier| earlier.key != record.key);
         own.push(record);
@@ -74,6 +80,30 @@ impl Topics {
 impl Bookmarks {
     pub fn restore(&mut self, record: BookmarksRecord) {
         self.saved.insert(record.key.clone(), record);
+    }
+
+    /// Counts a save against its transaction, which may have made an `earlier` one.
+    pub fn lock(
+        &mut self,
+        core: &mut Core,
+        transaction: Serial,
+        record: &BookmarksRecord,
+        earlier: Option<&BookmarksRecord>,
+    ) {
+        self.locks.insert(record.key.clone(), transaction);
+        let (work, (bytes, room)) = (
+            core.transactions.work_mut(transaction),
+            growth(record, earlier),
+        );
+        if earlier.is_none() || bytes > 0 {
+            work.add_item(bytes, room);
+        }
+        work.cost_to_prepare += room;
+        work.is_bound = true;
+    }
+
+    pub fn unlock(&mut self, key: &BookmarkKey) {
+        self.locks.remove(key);
     }
 
     /// The version, and the value.
@@ -95,13 +125,16 @@ impl Bookmarks {
 
     /// Gives the number of its subscriptions.
     pub fn clear(&mut self, core: &mut Core, store: &Name) -> Result<usize> {
-        if let Some(key) = self.locks.keys().find(|(name, _)| name == store) {
+        if let Some((key, _)) = of_store(&self.locks, store).next() {
             return Err(conflict(key));
         }
-        let before = self.saved.len();
-        let own = self.saved.extract_if(.., |(name, _), _| name == store);
-        own.for_each(|(_, record)| delete(core, record));
-        Ok(before - self.saved.len())
+        let own: Vec<_> = of_store(&self.saved, store)
+            .map(|(key, _)| key.clone())
+            .collect();
+        for record in own.iter().filter_map(|key| self.saved.remove(key)) {
+            delete(core, record);
+        }
+        Ok(own.len())
     }
 
     pub fn check_owner(&self, rights: &Rights, key: &BookmarkKey) -> Result<()> {
@@ -110,8 +143,8 @@ impl Bookmarks {
 
     /// There can be several, if they began the store in transactions at the same time.
     pub fn check_store_owners(&self, rights: &Rights, store: &Name) -> Result<()> {
-        let mut own = self.saved.values().filter(|record| record.key.0 == *store);
-        own.try_for_each(|record| check_store_owner(rights, &record.account, store))
+        let mut own = of_store(&self.saved, store);
+        own.try_for_each(|(_, record)| check_store_owner(rights, &record.account, store))
     }
 
     /// That of the subscription or, for a new one, of another in its store.
@@ -137,17 +170,40 @@ impl Bookmarks {
         {
             return Err(conflict(key));
         }
+        let others = (own.iter().filter(|own| own.key != *key)).map(|own| own.value.len());
         let problem = if request.value.len() > MAX_VALUE_LEN {
             format!("a subscription's bookmarks have at most {MAX_VALUE_LEN} bytes")
         } else if present.is_none() && self.saved.len() + self.locks.len() >= MAX_SUBSCRIPTIONS {
             format!("the daemon keeps the bookmarks of {MAX_SUBSCRIPTIONS} subscriptions already")
         } else if lock.is_none() && own.len() >= MAX_PER_TRANSACTION {
             format!("a transaction may save the bookmarks of {MAX_PER_TRANSACTION} subscriptions")
+        } else if others.sum::<usize>() + request.value.len() > MAX_BYTES_PER_TRANSACTION {
+            format!("a transaction may save {MAX_BYTES_PER_TRANSACTION} bytes of bookmarks")
         } else {
             return Ok(());
         };
         Err(ErrorKind::Full.because(problem))
     }
+}
+
+/// How many bytes, and how much room on disk, a record takes beyond an earlier one.
+fn growth(record: &BookmarksRecord, earlier: Option<&BookmarksRecord>) -> (u64, u64) {
+    let measure = |record: &BookmarksRecord| {
+        let change = Change::PutState(StateRecord::Bookmarks(record.clone()).into());
+        (record.value.len() as u64, change.disk_cost())
+    };
+    let (new, old) = (measure(record), earlier.map(measure).unwrap_or_default());
+    (new.0.saturating_sub(old.0), new.1.saturating_sub(old.1))
+}
+
+fn of_store<'a, T>(
+    all: &'a BTreeMap<BookmarkKey, T>,
+    store: &'a Name,
+) -> impl Iterator<Item = (&'a BookmarkKey, &'a T)> {
+    // No name sorts before a blank.
+    let first = (store.clone(), " ".parse().expect("a valid name"));
+    all.range(first..)
+        .take_while(move |(key, _)| key.0 == *store)
 }
 
 fn delete(core: &mut Core, record: BookmarksRecord) {

@@ -21,7 +21,7 @@ impl Topics {
         after: Option<u32>,
     ) -> Vec<TopicEntry> {
         let topics = &self.log.topics;
-        let shown = (topics.all().skip_while(|topic| Some(topic.id) <= after)).filter(|topic| {
+        let shown = (topics.all_from(after.map_or(0, |id| id.saturating_add(1)))).filter(|topic| {
             let may = |permission| rights.allow(permission, Object::Named(topic.name.as_str()));
             // A name with a log and events is listed once.
             let first = topics.named(&topic.name).find(|part| !part.is_vacant());
@@ -75,7 +75,7 @@ impl Topics {
             }
             SubscriptionKey::Live(session, id) => {
                 let open = &streams.all[session].subscriptions[id];
-                let lag = lag_of(&open.interest, open.position)?;
+                let lag = lag_of(&open.interest, open.position_in(&self.log))?;
                 let client = streams.all[session].caller.label.to_string();
                 (id.to_string(), open.interest.describe(), client, lag)
             }
@@ -109,15 +109,18 @@ impl Topics {
         let Some(position) = position.filter(|&position| position < self.log.durable_head()) else {
             return Ok(lag);
         };
-        if interest.name.is_none() {
-            *reads += topics.all().len() as u64 / 16;
-        }
-        let ahead = (topics.candidates_for(interest)).filter(|topic| topic.head > position);
+        let ahead = topics
+            .written_since(interest, position)
+            .inspect(|_| *reads += 1);
         for topic in ahead.filter(|topic| interest.covers(&topic.name)) {
             lag.is_more = lag.messages >= LAG_READS_PER_PAGE;
             let mut after = position;
             while after < topic.head && !lag.is_more {
-                let marks = log.marks(topic.id, after, 8192)?;
+                let marks = log.marks(
+                    topic.id,
+                    after,
+                    (LAG_READS_PER_PAGE - lag.messages) as usize,
+                )?;
                 let Some((first, last)) = marks.first().zip(marks.last()) else {
                     break;
                 };

@@ -4,7 +4,9 @@
 //! their clients ask.
 
 mod access;
+mod audience;
 mod bookmarks;
+mod commits;
 mod entry;
 mod feeds;
 mod interest;
@@ -17,7 +19,7 @@ mod stored;
 mod streams;
 mod transactions;
 
-use std::time::Duration;
+use std::{collections::VecDeque, time::Duration};
 
 use atmiq_proto::{
     model::{Result, Serial, TransactionStatus},
@@ -26,21 +28,27 @@ use atmiq_proto::{
 
 pub(crate) use self::access::check_feed;
 use self::{
+    audience::Audience,
     bookmarks::Bookmarks,
+    commits::Commits,
     feeds::Feeds,
     interest::Interest,
     log::{Context, Log, ORIGIN, PRESENT},
-    stored::{Role, Stamp, cost_of_publication},
+    stored::{KeyRecord, Role, Staged, Stamp},
     streams::Streams,
+    transactions::Pending,
 };
 pub use self::{
     entry::{Entry, EntryKind, LogSource, Mark, PageLimit, RecordVersion, TopicId},
-    stored::{BookmarksRecord, FeedRecord, HoldRecord, PublisherRecord, TopicRecord, TopicWork},
+    stored::{
+        BookmarksRecord, CommitRecord, FeedRecord, HoldRecord, PublisherRecord, TopicRecord,
+        TopicWork,
+    },
 };
 use super::{Part, services::Services};
 use crate::{
     config::Rights,
-    core::{Answer, Caller, Cause, Core, Event, ReplyTo, SessionId, Tick},
+    core::{Answer, Caller, Core, Event, ReplyTo, SessionId, Tick},
     hash::HashMap,
     record::{BodySource, StateRecord},
 };
@@ -57,9 +65,12 @@ pub(crate) struct Topics {
     subscribers: Subscribers,
     bookmarks: Bookmarks,
     /// By transaction.
-    pending: HashMap<Serial, TopicWork>,
-    /// The transactions that committed in this step, and whether each is withheld.
-    committed: Vec<(Serial, bool)>,
+    pending: HashMap<Serial, Pending>,
+    commits: Commits,
+    /// Transactions that were rolled back, and their publications that still have claims.
+    abandoned: Vec<(Serial, VecDeque<Staged>)>,
+    /// Counts the turns of background work.
+    turns: usize,
 }
 
 /// Those who read the log, and so decide what may leave it.
@@ -73,6 +84,7 @@ impl Topics {
     pub(crate) fn handle(
         &mut self,
         core: &mut Core,
+        services: &mut Services,
         caller: &Caller,
         to: ReplyTo,
         request: TopicRequest,
@@ -83,11 +95,18 @@ impl Topics {
         let Subscribers { feeds, streams } = &mut self.subscribers;
         let reply = match request {
             Stream(request) => {
-                let reply = streams.handle(cx, caller, to, request)?;
+                let reply = streams.handle(cx, caller, to, request, &mut |cx| {
+                    feeds.follow(cx, services)
+                })?;
                 return Ok(reply.map(|reply| Reply::Stream(Box::new(reply)).into()));
             }
             Post(post) => {
                 let transaction = core.transactions.joined(caller.session, post.transaction)?;
+                if self.log.holds.is_gated(&post.publication.topic) {
+                    core.parked.add_in(to, transaction)?;
+                    self.log.holds.wait_at_gate(to);
+                    return Ok(None);
+                }
                 let count = self.accept(core, transaction, post.publication, post.is_event, source);
                 Reply::Number(count? as i64)
             }
@@ -130,17 +149,17 @@ impl Topics {
         match record {
             StateRecord::Topic(record) => self.log.restore(record),
             StateRecord::Publisher(record) => self.log.publishers.restore(record),
-            StateRecord::Feed(record) => _ = self.subscribers.feeds.restore(record)?,
+            StateRecord::Feed(record) => self.subscribers.feeds.restore(record)?,
             StateRecord::Bookmarks(record) => self.bookmarks.restore(record),
             StateRecord::Hold(record) => self.restore_hold(core, record),
-            StateRecord::TopicWork(serial, work) => self.restore_work(
-                core,
-                serial,
-                TopicWork {
-                    is_stored: true,
-                    ..work
-                },
-            ),
+            StateRecord::TopicWork(transaction, work) => {
+                let (parts, _) = self.commits.restored.entry(transaction).or_default();
+                parts.insert(work.part, work);
+            }
+            StateRecord::TopicCommit(record) => {
+                let (_, commit) = self.commits.restored.entry(record.transaction).or_default();
+                *commit = Some(record);
+            }
             _ => {}
         }
         Ok(())
@@ -153,33 +172,46 @@ impl Topics {
         services: &mut Services,
         source: &mut dyn BodySource,
     ) {
-        for (transaction, is_withheld) in std::mem::take(&mut self.committed) {
-            self.commit_work(core, transaction, is_withheld, source);
-        }
+        self.begin_commits(core, source);
         let cx = &mut self.log.context(core, source);
         self.subscribers.feeds.follow(cx, services);
         cx.note_damage();
     }
 
-    /// Does one bounded step of each long task: replays, queries, retention and catching up. It
-    /// runs once for each batch, just before that is taken. Says whether any was due.
+    /// Gives the long tasks a share of the budget. It runs before each batch is taken. Says
+    /// whether any was due.
     pub(crate) fn run_background(
         &mut self,
         core: &mut Core,
         services: &mut Services,
         source: &mut dyn BodySource,
     ) -> bool {
+        const TASKS: usize = 8;
+        // So that trimming rides with the commit that calls for it.
+        self.log.topics.plan_trimming(core);
         if self.next_deadline(core.now.tick) != Some(core.now.tick) {
             return false;
         }
-        let cx = &mut self.log.context(core, source);
-        self.subscribers.trim_topics(cx);
-        self.subscribers.feeds.catch_up(cx, services);
-        cx.expire_records();
-        cx.sweep_versions();
-        self.subscribers.streams.serve(cx);
-        // Last, since the store shows what it takes out until the batch is written.
-        self.discard_entries(core, source);
+        // Each is first in its turn, so that none starves.
+        self.turns += 1;
+        for task in (self.turns..self.turns + TASKS).map(|turn| turn % TASKS) {
+            let cx = &mut self.log.context(core, source);
+            match task {
+                0 => self.subscribers.trim_topics(cx),
+                1 => self.subscribers.feeds.catch_up(cx, services),
+                2 => cx.expire_records(),
+                3 => cx.sweep_versions(),
+                4 => self.subscribers.streams.serve(cx),
+                5 => cx.step_discard(),
+                6 => self.continue_commit(core, source),
+                _ => self.release_abandoned(core),
+            }
+            // A feed that has caught up must not be offered again what it has just had.
+            (self.subscribers.feeds).follow(&mut self.log.context(core, source), services);
+            if core.should_yield() {
+                break;
+            }
+        }
         true
     }
 }
@@ -188,47 +220,65 @@ impl Part for Topics {
     fn on(&mut self, core: &mut Core, event: Event) {
         let Subscribers { feeds, streams } = &mut self.subscribers;
         match event {
-            Event::Arrived(queue) => streams.wake_consumers(Some(queue)),
-            Event::Room(_) | Event::DiskRoom => feeds.wake(),
+            Event::Arrived(queue) => streams.hear_of_message(queue),
+            Event::Fetched => streams.hear_of_bodies(core.now.tick),
+            Event::Room(queue) => feeds.hear_of_room(Some(queue), core.now.tick),
+            Event::DiskRoom => feeds.hear_of_room(None, core.now.tick),
+            Event::Interrupted(to) => self.log.holds.leave_gate(to),
             Event::Disconnected(session) => _ = streams.close(core, &mut self.log, session),
-            Event::Prepared(transaction) => self.store_work(core, transaction),
-            Event::Committed(serial) if self.pending.contains_key(&serial) => {
-                self.committed.push((serial, false))
+            Event::Prepared(transaction) => self.prepare_work(core, transaction),
+            Event::Committed(transaction) | Event::Withheld(transaction) => {
+                self.note_commit(core, transaction)
             }
-            Event::Withheld(serial) => self.committed.push((serial, true)),
-            Event::RolledBack {
-                transaction, cause, ..
-            } => {
-                // A lease that ends makes room, even if its message never becomes ready again.
-                if matches!(cause, Cause::TimedOut | Cause::Forced) {
-                    streams.wake_consumers(None);
-                }
-                self.take_work(core, transaction);
-            }
+            Event::RolledBack { transaction, .. } => self.roll_back_work(core, transaction),
             Event::Merged { from, into } => self.merge_work(core, from, into),
-            Event::Released(transaction) => self.end_hold(core, transaction),
-            Event::Discarded(transaction) => self.log.holds.discard(core, transaction),
+            Event::Released(transaction) => self.release_holds(core, transaction),
+            Event::Discarded(transaction) => self.discard_work(core, transaction),
             _ => {}
         }
     }
 
-    fn configure(&mut self, core: &mut Core, _: bool) {
-        self.log.topics.trim_all_now();
+    fn configure(&mut self, core: &mut Core, is_start: bool) {
+        if is_start {
+            self.resume_work(core);
+        }
+        self.log.topics.trimming.all_now();
         self.subscribers.feeds.configure(core, &mut self.log);
+    }
+
+    fn advance(&mut self, core: &mut Core) {
+        self.subscribers.streams.expire_leases(core);
     }
 
     fn next_deadline(&self, now: Tick) -> Option<Tick> {
         let Subscribers { feeds, streams } = &self.subscribers;
-        let log = self.log.next_deadline(now);
-        let all = [log, feeds.catch_up_at, streams.timers.next()];
+        let has_work = self.commits.has_backlog() || !self.abandoned.is_empty();
+        let all = [
+            has_work.then_some(now),
+            self.log.next_deadline(),
+            feeds.next_deadline(),
+            streams.next_deadline(),
+        ];
         Some(all.into_iter().flatten().min()?.max(now))
     }
 
     fn seal(&mut self, core: &mut Core) {
-        if self.log.seal(core) {
-            self.subscribers.streams.wake_waiting();
+        self.end_discard(core);
+        let before = self.log.durable_head();
+        let written = self.log.seal(core);
+        if self.log.durable_head() != before {
+            (self.subscribers.streams).hear_of_commit(core, &self.log, &written, before);
         }
         self.subscribers.feeds.seal(core);
+    }
+
+    fn cancel(&mut self, _: &mut Core, to: ReplyTo) -> bool {
+        self.log.holds.leave_gate(to);
+        false
+    }
+
+    fn check(&self, _: &Core, locked: &mut Vec<Serial>) {
+        locked.extend(self.subscribers.streams.leased());
     }
 
     fn enforce(&mut self, core: &mut Core, caller: &Caller) {
@@ -245,6 +295,6 @@ impl Part for Topics {
         let serial = status.id.serial;
         let open = (self.pending.get(&serial)).map(|it| it.publications.len() as u64);
         let withheld = self.log.holds.of(serial).filter(|hold| !hold.is_discarded);
-        status.publishes = open.or(withheld.map(|hold| hold.count)).unwrap_or(0);
+        status.publishes = open.unwrap_or_else(|| withheld.map(|hold| hold.count).sum());
     }
 }

@@ -5,15 +5,15 @@
 //! that was published to be kept.
 
 use atmiq_proto::{
-    format::record::Document,
+    format::record::{Document, MAX_KEY_LEN},
     model::{BufferType, Content, Error, Name, Publication, Result, Serial, invalid},
 };
 use serde::de::IgnoredAny;
 
-use super::{Context, Entry, Log, Role, Subscribers, Topics, cost_of_publication};
+use super::{Context, Entry, Log, Role, Staged, Subscribers, Topics, log::Claims};
 use crate::{core::Core, record::BodySource};
 
-const MAX_KEY_LEN: usize = 1024;
+const BYTES_CHECKED_PER_STEP: usize = 1024;
 
 impl Topics {
     /// Publishes outside any transaction.
@@ -29,7 +29,12 @@ impl Topics {
     /// Whether the topic is configured, or a durable subscription covers it.
     pub(crate) fn is_wanted(&self, core: &Core, topic: &Name) -> bool {
         core.config.topics.contains_key(topic)
-            || self.subscribers.feeds.covering(topic).next().is_some()
+            || self
+                .subscribers
+                .feeds
+                .covering(core, topic)
+                .next()
+                .is_some()
     }
 
     /// Posts an event, which is no delta, when `transaction` commits.
@@ -39,9 +44,16 @@ impl Topics {
         transaction: Serial,
         event: Publication,
     ) -> Result<()> {
-        let event = vet(core, &self.log, event)?;
-        self.log.claims.claim(core, transaction, &event, None)?;
-        self.add_work(core, transaction, (event, true));
+        let (publication, is_event) = (vet(core, &self.log, event)?, true);
+        (self.log.claims).claim(core, transaction, &publication, None)?;
+        self.add_work(
+            core,
+            transaction,
+            Staged {
+                publication,
+                is_event,
+            },
+        );
         Ok(())
     }
 
@@ -55,19 +67,24 @@ impl Topics {
         source: &mut dyn BodySource,
     ) -> Result<usize> {
         let publication = vet(core, &self.log, publication)?;
-        core.transactions
-            .check_room(&core.config, transaction, publication.data.len() as u32)?;
-        let count = self.subscribers.feeds.count_wanting(&publication);
-        let cx = &mut self.log.context(core, source);
-        match transaction {
-            Some(serial) => {
-                cx.reserve(serial, &publication)?;
-                self.add_work(core, serial, (publication, is_event));
-            }
-            None if is_event && is_passing(cx.core, &publication) => {
-                self.subscribers.append_event(cx, publication, false)
-            }
-            None => drop(cx.publish(publication)?),
+        let count = self.subscribers.feeds.wanting(core, &publication).count();
+        if let Some(serial) = transaction {
+            self.store_full_part(core, serial)?;
+            (self.log.context(core, source)).reserve(serial, &publication)?;
+            self.add_work(
+                core,
+                serial,
+                Staged {
+                    publication,
+                    is_event,
+                },
+            );
+        } else if is_event && is_passing(core, &publication) {
+            core.check_disk_room(Claims::room_for(core, &publication))?;
+            let cx = &mut self.log.context(core, source);
+            self.subscribers.append_event(cx, publication, count > 0);
+        } else {
+            self.log.context(core, source).publish(publication)?;
         }
         Ok(count)
     }
@@ -76,16 +93,16 @@ impl Topics {
 impl Subscribers {
     /// Keeps it if `is_needed`, or if a subscription may want it.
     pub(super) fn append_event(&self, cx: &mut Context, event: Publication, is_needed: bool) {
-        let is_followed = self.streams.earliest_position(&event.topic).is_some();
-        let is_needed = is_needed || self.feeds.count_wanting(&event) > 0;
+        let is_followed = self.streams.followers(cx, &event.topic).next().is_some();
+        let is_needed = is_needed || self.feeds.wanting(cx.core, &event).next().is_some();
         let id = cx.open(event.topic, Role::Events);
-        let is_awaited = cx.log.topics.awaits_followers(id);
+        let is_awaited = cx.log.topics.awaits_followers(id, cx.core.now.tick);
         let topic = cx.log.topics.change(id);
         topic.is_followed |= is_followed;
         // Trimming goes in order, so none is dropped ahead of one that is kept.
         if is_needed || is_followed || is_awaited || topic.bytes > 0 {
             let entry = Entry::published(id, event.buffer_type, event.data, cx.core.now.wall);
-            cx.append(entry, None);
+            cx.append(entry.into(), None);
         } else {
             cx.skip(id);
         }
@@ -102,6 +119,7 @@ pub(super) fn vet(core: &mut Core, log: &Log, mut publication: Publication) -> R
     let (topic, data) = (&publication.topic, &publication.data);
     core.check_content(&Content::new(publication.buffer_type, data.clone()))?;
     log.topics.check_room_for(topic)?;
+    core.budget.step(data.len() / BYTES_CHECKED_PER_STEP);
     let fields = core.config.topic(topic).key.as_ref();
     // A body that gives a key has been parsed for it.
     if publication.buffer_type == BufferType::Json && fields.is_none_or(|fields| fields.is_empty())
@@ -125,7 +143,6 @@ pub(super) fn vet(core: &mut Core, log: &Log, mut publication: Publication) -> R
         )));
     }
     publication.key = key;
-    core.check_disk_room(cost_of_publication(&publication))?;
     Ok(publication)
 }
 

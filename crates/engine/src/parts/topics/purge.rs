@@ -14,16 +14,19 @@ fn head_of(log: &Log, name: &Name) -> Serial {
     heads.max().unwrap_or(ORIGIN)
 }
 
-fn present_records(cx: &mut Context, topic: TopicId) -> Result<Vec<Entry>> {
+/// The first page of the topic that has any. Old versions that it passes over are charged.
+fn present_records(cx: &mut Context, topic: TopicId, limit: PageLimit) -> Result<Vec<Entry>> {
     let mut after = ORIGIN;
     loop {
-        let page = (cx.source).records(topic, after, PRESENT, PageLimit::LARGEST)?;
+        let page = cx.source.records(topic, after, PRESENT, limit)?;
         let Some(last) = page.last() else {
             return Ok(Vec::new());
         };
         after = last.record.serial;
-        let present = page.into_iter().filter(|version| version.until.is_none());
-        let present: Vec<_> = present.map(|version| version.record).collect();
+        let present: Vec<_> = page
+            .into_iter()
+            .filter_map(|it| it.as_of(PRESENT))
+            .collect();
         if !present.is_empty() {
             return Ok(present);
         }
@@ -60,16 +63,17 @@ impl Subscribers {
         after: Serial,
         before: Option<Timestamp>,
     ) -> Result<TopicStep> {
-        let read = |id, after| cx.source.marks(id, after, 8192);
-        let marks = (cx.log.topics).page_of(name, after, read, |mark| mark.serial)?;
-        let end = head_of(cx.log, name).min(cx.log.durable_head());
-        let held_after = self.spared_after(cx.log, name);
+        let rows = cx.core.budget.rows_left();
+        let read = |id, after| cx.source.marks(id, after, rows);
+        let marks =
+            (cx.log).merged_page(cx.log.topics.ids_of(name), after, read, |it| it.serial)?;
+        let held_after = self.spared_after(cx.core, cx.log, name);
         let mut step = TopicStep {
             through: after,
-            is_done: marks.last().is_none_or(|last| last.serial >= end),
+            is_done: marks.through >= cx.log.durable_head(),
             ..TopicStep::default()
         };
-        for mark in marks {
+        for mark in marks.items {
             let is_chosen = before.is_none_or(|time| mark.at <= time);
             step.is_held = is_chosen && held_after.is_some_and(|position| mark.serial > position);
             if step.is_held || !is_chosen {
@@ -81,7 +85,7 @@ impl Subscribers {
             step.through = mark.serial;
         }
         if let Some(id) = cx.log.topics.log_of(name).filter(|_| step.is_done) {
-            step.has_records = !present_records(cx, id)?.is_empty();
+            step.has_records = !present_records(cx, id, PageLimit::of_rows(8))?.is_empty();
         }
         Ok(step)
     }
@@ -123,8 +127,8 @@ impl Subscribers {
         }
         let topic = name.as_str();
         if let Some(id) = cx.log.topics.log_of(name) {
-            let mut count = 0;
-            for record in present_records(cx, id)? {
+            let (limit, mut count) = (cx.page_limit(), 0);
+            for record in present_records(cx, id, limit)? {
                 let deleted = cx.delete_unchanged(&record, Deleted)?;
                 count += u64::from(deleted.is_some());
             }
@@ -147,7 +151,8 @@ impl Subscribers {
             "it has had new messages since they were counted; stop its publishers first"
         } else if cx.log.claims.has_any_on(name) || cx.log.holds.position_in(name).is_some() {
             "a transaction is changing it; see `atmiq tx list`"
-        } else if (self.spared_after(cx.log, name)).is_some_and(|position| position < head) {
+        } else if (self.spared_after(cx.core, cx.log, name)).is_some_and(|position| position < head)
+        {
             "a durable subscription is behind in it; see `atmiq subscriptions`"
         } else {
             return Ok(());

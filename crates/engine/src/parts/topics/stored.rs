@@ -2,15 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use atmiq_proto::format::record::KeySpellings;
 use atmiq_proto::model::{
-    Account, Authorship, BookmarkKey, Feed, Name, Outcomes, Principal, Publication, Serial,
-    Timestamp,
+    Account, Authorship, BookmarkKey, BufferType, Feed, Name, Outcomes, Principal, Publication,
+    Serial, Timestamp,
 };
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::{Entry, Interest, TopicId, log::ORIGIN};
-use crate::{core::cost_of_row, record::form};
+use crate::record::form;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TopicRecord {
@@ -28,6 +29,19 @@ pub struct TopicRecord {
     /// Whether a stream was subscribed to these events, and so may come back after a restart.
     #[serde(default, skip_serializing_if = "is_default")]
     pub is_followed: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub keys: Option<KeyRecord>,
+}
+
+/// What is known of the keys of a topic's records.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct KeyRecord {
+    #[serde(with = "form")]
+    pub spellings: KeySpellings,
+    /// Every record after this position has been noted in them.
+    pub since: Serial,
+    /// Whether those that stood at that position have too.
+    pub is_complete: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -57,6 +71,7 @@ impl TopicRecord {
             trimmed_at: None,
             role: Role::Log,
             is_followed: false,
+            keys: None,
         }
     }
 
@@ -112,37 +127,108 @@ pub struct BookmarksRecord {
     pub account: Account,
 }
 
-/// A transaction's work on topics. It reaches the log only at commit.
+/// A publication that reaches the log when its transaction commits.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(from = "StagedForm", into = "StagedForm")]
+pub struct Staged {
+    /// With its key worked out.
+    pub publication: Publication,
+    pub is_event: bool,
+}
+
+/// A body that is text is stored as such, since JSON takes up to four characters for a byte.
+#[derive(Serialize, Deserialize)]
+struct StagedForm {
+    #[serde(with = "form")]
+    publication: Publication,
+    is_event: bool,
+    text: Option<String>,
+}
+
+impl From<Staged> for StagedForm {
+    fn from(
+        Staged {
+            mut publication,
+            is_event,
+        }: Staged,
+    ) -> Self {
+        let is_text = matches!(
+            publication.buffer_type,
+            BufferType::Json | BufferType::String
+        );
+        let text = is_text.then(|| str::from_utf8(&publication.data).ok().map(str::to_owned));
+        let text = text.flatten().inspect(|_| publication.data.clear());
+        Self {
+            publication,
+            is_event,
+            text,
+        }
+    }
+}
+
+impl From<StagedForm> for Staged {
+    fn from(
+        StagedForm {
+            mut publication,
+            is_event,
+            text,
+        }: StagedForm,
+    ) -> Self {
+        publication.data = text.map_or(publication.data, Bytes::from);
+        Self {
+            publication,
+            is_event,
+        }
+    }
+}
+
+/// Part of the work on topics of a transaction that is prepared, or too large for one batch.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct TopicWork {
-    /// Each with its key worked out, and whether it was posted as an event.
-    #[serde(with = "form")]
-    pub publications: Vec<(Publication, bool)>,
+    /// Its place among the transaction's parts.
+    pub part: u32,
+    pub publications: Vec<Staged>,
     pub bookmarks: Vec<BookmarksRecord>,
-    /// From then on it is stored.
-    #[serde(skip)]
-    pub is_stored: bool,
+    /// The room on disk that the transaction had been promised by then.
+    pub room: u64,
 }
 
 impl TopicWork {
-    pub fn key(transaction: Serial) -> String {
-        format!("topic work {}", transaction.0)
+    pub fn key(transaction: Serial, part: u32) -> String {
+        format!("topic work {} {part}", transaction.0)
     }
 
-    /// JSON takes up to four characters for a byte.
-    pub fn disk_cost(&self) -> u64 {
-        let publications = self.publications.iter();
-        publications.fold(cost_of_row(0), |sum, (one, _)| {
-            sum + 4 * cost_of_publication(one)
-        })
+    pub fn of_format_1(publications: Vec<Publication>, bookmarks: Vec<BookmarksRecord>) -> Self {
+        let staged = |publication| Staged {
+            publication,
+            is_event: false,
+        };
+        let publications = publications.into_iter().map(staged).collect();
+        Self {
+            publications,
+            bookmarks,
+            ..Self::default()
+        }
     }
 }
 
-/// A keyed one is stored as an entry and as a record, and again when it is replaced.
-pub fn cost_of_publication(publication: &Publication) -> u64 {
-    match &publication.key {
-        Some(key) => 3 * cost_of_row(publication.data.len() + 2 * key.len()),
-        None => cost_of_row(publication.data.len()),
+/// A transaction that has committed, and whose stored work is not yet all in the log.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CommitRecord {
+    pub transaction: Serial,
+    /// Rises with each such commit.
+    pub order: Serial,
+    /// The position that readers of its topics stop at.
+    pub after: Serial,
+    /// How many of its stored publications are in the log.
+    pub done: u64,
+    /// The room on disk for the rest.
+    pub room: u64,
+}
+
+impl CommitRecord {
+    pub fn key(transaction: Serial) -> String {
+        format!("topic commit {}", transaction.0)
     }
 }
 
@@ -172,13 +258,8 @@ impl From<&Entry> for Stamp {
 }
 
 impl HoldRecord {
-    pub fn key(transaction: Serial) -> String {
-        format!("hold {}", transaction.0)
-    }
-
-    pub fn disk_cost(&self) -> u64 {
-        let names = self.topics.iter().map(|name| name.as_str().len() + 3);
-        cost_of_row(names.sum::<usize>() + 80 * self.replaced.len())
+    pub fn key(&self) -> String {
+        format!("hold {} {}", self.transaction.0, self.after.0)
     }
 
     pub(super) fn stops(&self, reader: &Interest) -> bool {

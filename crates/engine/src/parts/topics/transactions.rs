@@ -1,152 +1,207 @@
-//! A transaction's work on topics, from its first publish to its end.
+//! A transaction's work on topics, from its first publish until it ends.
+//!
+//! The work is in memory. A large one is also stored, in parts as it grows, so that neither its
+//! prepare nor its commit has more than a part to write.
 
-use std::collections::{BTreeMap, BTreeSet};
-
-use atmiq_proto::model::{Publication, Serial};
-
-use super::{
-    HoldRecord, Stamp, TopicWork, Topics, cost_of_publication, publish::is_passing,
-    streams::unreleased,
+use std::{
+    collections::{BTreeMap, BTreeSet, VecDeque},
+    sync::Arc,
 };
+
+use atmiq_proto::model::{Name, Result, Serial};
+
+use super::{BookmarksRecord, Staged, TopicWork, Topics, log::Claims};
 use crate::{
-    core::Core,
-    record::{BodySource, StateRecord},
+    core::{Core, cost_of_json_row},
+    record::{Change, StateRecord},
 };
+
+/// The room on disk for a part: some thousands of small publications, or a mebibyte.
+const ROOM_PER_PART: u64 = 4 << 20;
+
+#[derive(Default)]
+pub(super) struct Pending {
+    pub publications: VecDeque<Staged>,
+    pub topics: BTreeSet<Name>,
+    pub bookmarks: Vec<BookmarksRecord>,
+    stored_parts: u32,
+    /// How many of the last publications are in no part, and the room that storing them takes.
+    pub unstored: usize,
+    unstored_room: u64,
+}
+
+impl Pending {
+    /// Gives the room that storing it takes.
+    fn add(&mut self, staged: Staged) -> u64 {
+        let publication = &staged.publication;
+        if !self.topics.contains(&publication.topic) {
+            self.topics.insert(publication.topic.clone());
+        }
+        let names = Name::MAX_LEN + publication.key.as_ref().map_or(0, String::len);
+        let room = cost_of_json_row(names + publication.data.len());
+        self.publications.push_back(staged);
+        self.unstored += 1;
+        self.unstored_room += room;
+        room
+    }
+
+    /// The next part, with all that is not stored.
+    fn next_part(&self, transaction: Serial, bookmarks: &[BookmarksRecord], room: u64) -> Change {
+        let first = self.publications.len().saturating_sub(self.unstored);
+        let work = TopicWork {
+            part: self.stored_parts,
+            publications: self.publications.range(first..).cloned().collect(),
+            bookmarks: bookmarks.to_vec(),
+            room,
+        };
+        Change::PutState(Arc::new(StateRecord::TopicWork(transaction, work)))
+    }
+
+    fn store(&mut self, core: &mut Core, part: Change) {
+        core.batch.push(part);
+        self.stored_parts += 1;
+        (self.unstored, self.unstored_room) = (0, 0);
+    }
+
+    pub fn store_rest(&mut self, core: &mut Core, transaction: Serial, room: u64) {
+        self.store(core, self.next_part(transaction, &self.bookmarks, room));
+    }
+
+    pub fn delete_parts(&mut self, core: &mut Core, transaction: Serial) {
+        for part in 0..std::mem::take(&mut self.stored_parts) {
+            core.delete_state(TopicWork::key(transaction, part));
+        }
+    }
+
+    /// From its stored parts.
+    pub fn restore(parts: BTreeMap<u32, TopicWork>) -> Self {
+        let mut pending = Self::default();
+        for (number, part) in parts {
+            (part.publications.into_iter()).for_each(|staged| _ = pending.add(staged));
+            pending.bookmarks.extend(part.bookmarks);
+            pending.stored_parts = number + 1;
+        }
+        (pending.unstored, pending.unstored_room) = (0, 0);
+        pending
+    }
+}
 
 impl Topics {
-    /// Adds a publication that has its claim, and counts it against the transaction's limits.
-    pub(super) fn add_work(&mut self, core: &mut Core, serial: Serial, one: (Publication, bool)) {
+    /// Stores what a transaction has published so far, if that fills a part.
+    pub(super) fn store_full_part(&mut self, core: &mut Core, serial: Serial) -> Result<()> {
+        let is_full = |pending: &&mut Pending| pending.unstored_room >= ROOM_PER_PART;
+        if let Some(pending) = self.pending.get_mut(&serial).filter(is_full) {
+            let part = pending.next_part(serial, &[], 0);
+            core.secure(std::slice::from_ref(&part))?;
+            let work = core.transactions.work_mut(serial);
+            work.cost_to_prepare = work.cost_to_prepare.saturating_sub(pending.unstored_room);
+            pending.store(core, part);
+        }
+        Ok(())
+    }
+
+    /// Adds a publication that has its claim.
+    pub(super) fn add_work(&mut self, core: &mut Core, serial: Serial, staged: Staged) {
         let work = core.transactions.work_mut(serial);
-        let cost = cost_of_publication(&one.0);
-        work.add_item(one.0.data.len() as u64, cost);
-        // A prepared branch keeps it as JSON, which takes up to four characters for a byte.
-        work.cost_to_prepare += 4 * cost;
-        work.is_bound |= one.0.is_delta;
-        (self.pending.entry(serial).or_default().publications).push(one);
+        work.is_bound |= staged.publication.is_delta;
+        work.cost_to_prepare += self.pending.entry(serial).or_default().add(staged);
     }
 
-    pub(super) fn store_work(&mut self, core: &mut Core, transaction: Serial) {
-        if let Some(work) = self.pending.get_mut(&transaction) {
-            work.is_stored = true;
-            core.put_state(StateRecord::TopicWork(transaction, work.clone()));
+    pub(super) fn prepare_work(&mut self, core: &mut Core, transaction: Serial) {
+        if let Some(pending) = self.pending.get_mut(&transaction) {
+            let room = self.log.claims.room.get(&transaction).copied();
+            pending.store_rest(core, transaction, room.unwrap_or(0));
         }
     }
 
-    /// Takes again the bookmarks and keys that a prepared branch held.
+    /// For work that format 1 kept in its branch's record.
     pub(crate) fn restore_work(&mut self, core: &mut Core, serial: Serial, work: TopicWork) {
+        let mut pending = Pending::restore([(0, work)].into());
+        (pending.stored_parts, pending.unstored) = (0, pending.publications.len());
+        self.restore_prepared(core, serial, pending, 0);
+    }
+
+    /// Takes again the bookmarks, the keys and the room that a prepared branch held.
+    pub(super) fn restore_prepared(
+        &mut self,
+        core: &mut Core,
+        serial: Serial,
+        mut pending: Pending,
+        room: u64,
+    ) {
         if !core.transactions.has_work(serial) {
-            // Its branch was lost to damage.
-            return core.delete_state(TopicWork::key(serial));
+            // It was never prepared, or its branch was lost to damage.
+            return pending.delete_parts(core, serial);
         }
-        for one in work.publications {
-            self.log.claims.restore(serial, &one.0);
-            self.add_work(core, serial, one);
+        let mut least_room = 0;
+        for Staged { publication, .. } in &pending.publications {
+            self.log.claims.restore(core, serial, publication);
+            least_room += Claims::room_for(core, publication);
+            (core.transactions.work_mut(serial)).add_item(publication.data.len() as u64, 0);
         }
-        let keys = work.bookmarks.iter().map(|record| record.key.clone());
-        self.bookmarks.locks.extend(keys.map(|key| (key, serial)));
-        let own = self.pending.entry(serial).or_default();
-        (own.bookmarks, own.is_stored) = (work.bookmarks, work.is_stored);
+        self.log.claims.promise(core, serial, room.max(least_room));
+        for record in &pending.bookmarks {
+            self.bookmarks.lock(core, serial, record, None);
+        }
+        self.pending.insert(serial, pending);
     }
 
     pub(super) fn merge_work(&mut self, core: &mut Core, from: Serial, into: Serial) {
-        for one in self.take_work(core, from).publications {
-            self.log.claims.restore(into, &one.0);
-            self.pending.entry(into).or_default().publications.push(one);
+        let (Some(mut work), room) = self.take_work(from) else {
+            return;
+        };
+        work.delete_parts(core, from);
+        *self.log.claims.room.entry(into).or_default() += room;
+        for staged in work.publications {
+            self.log.claims.release(from, &staged.publication);
+            self.log.claims.restore(core, into, &staged.publication);
+            self.pending.entry(into).or_default().add(staged);
+        }
+        // Without room, the next part is larger.
+        if core.transactions.has_work(into) {
+            _ = self.store_full_part(core, into);
         }
     }
 
-    /// Frees what the transaction held.
-    pub(super) fn take_work(&mut self, core: &mut Core, transaction: Serial) -> TopicWork {
-        let work = self.pending.remove(&transaction).unwrap_or_default();
-        if work.is_stored {
-            core.delete_state(TopicWork::key(transaction));
-        }
+    /// Gives the work of a transaction that has ended, with its claims, and the room that it had.
+    pub(super) fn take_work(&mut self, transaction: Serial) -> (Option<Pending>, u64) {
+        let Some(work) = self.pending.remove(&transaction) else {
+            return (None, 0);
+        };
         for record in &work.bookmarks {
-            self.bookmarks.locks.remove(&record.key);
+            self.bookmarks.unlock(&record.key);
         }
-        for (publication, _) in &work.publications {
-            self.log.claims.release(transaction, publication);
-        }
-        work
+        (
+            Some(work),
+            self.log.claims.room.remove(&transaction).unwrap_or(0),
+        )
     }
 
-    /// Appends what has just committed. It cannot be refused, so a failure fails the batch.
-    pub(super) fn commit_work(
-        &mut self,
-        core: &mut Core,
-        transaction: Serial,
-        is_withheld: bool,
-        source: &mut dyn BodySource,
-    ) {
-        let work = self.take_work(core, transaction);
-        // A reader's progress shows nobody a message, so it never waits.
-        for record in work.bookmarks {
-            self.bookmarks.put(core, record);
+    pub(super) fn roll_back_work(&mut self, core: &mut Core, transaction: Serial) {
+        if let (Some(work), _) = self.take_work(transaction) {
+            self.abandon(core, transaction, work);
         }
-        let cx = &mut self.log.context(core, source);
-        let (after, count) = (cx.log.head(), work.publications.len() as u64);
-        let held = work.publications.iter().filter(|_| is_withheld);
-        let topics: BTreeSet<_> = held.map(|(one, _)| one.topic.clone()).collect();
-        let mut replaced = BTreeMap::new();
-        for (publication, is_event) in work.publications {
-            if is_event && is_passing(cx.core, &publication) {
-                // If it is withheld, somebody may subscribe before it is released.
-                self.subscribers.append_event(cx, publication, is_withheld);
+    }
+
+    pub(super) fn abandon(&mut self, core: &mut Core, transaction: Serial, mut work: Pending) {
+        work.delete_parts(core, transaction);
+        self.abandoned.push((transaction, work.publications));
+        self.release_abandoned(core);
+    }
+
+    /// Frees the keys of work that was rolled back.
+    pub(super) fn release_abandoned(&mut self, core: &Core) {
+        while let Some((transaction, publications)) = self.abandoned.last_mut() {
+            let Some(staged) = publications.pop_back() else {
+                self.log.claims.room.remove(transaction);
+                self.abandoned.pop();
                 continue;
-            }
-            match cx.publish_reserved(publication) {
-                Ok(old) if is_withheld => {
-                    replaced.extend(old.map(|old| (cx.log.head(), Stamp::from(&*old))))
-                }
-                Ok(_) => {}
-                Err(fault) => _ = cx.core.batch.fault.get_or_insert(fault),
-            }
-        }
-        if !topics.is_empty() {
-            let hold = HoldRecord {
-                transaction,
-                after,
-                last: cx.log.head(),
-                count,
-                topics,
-                replaced,
-                is_discarded: false,
             };
-            cx.log.holds.put(cx.core, hold);
-        }
-    }
-
-    /// Lets readers and retention go on past a transaction's entries.
-    pub(super) fn end_hold(&mut self, core: &mut Core, transaction: Serial) {
-        if let Some(hold) = self.log.holds.remove(core, transaction) {
-            let topics = &mut self.log.topics;
-            for name in &hold.topics {
-                (topics.ids_of(name)).for_each(|id| topics.trim_soon(id, core.now.tick));
+            self.log.claims.release(*transaction, &staged.publication);
+            core.budget.step(1);
+            if core.budget.is_overdrawn() {
+                return;
             }
-            self.subscribers.feeds.wake();
-            self.subscribers.streams.wake_waiting();
-        }
-    }
-
-    pub(super) fn restore_hold(&mut self, core: &mut Core, hold: HoldRecord) {
-        if core.transactions.has_work(hold.transaction) {
-            core.transactions.work_mut(hold.transaction).add_item(0, 0);
-        } else if !hold.is_discarded {
-            // Its decision was lost to damage.
-            return core.delete_state(HoldRecord::key(hold.transaction));
-        }
-        self.log.holds.restore(hold);
-    }
-
-    /// Does a step of taking a hold's entries out, and ends it after the last.
-    pub(super) fn discard_entries(&mut self, core: &mut Core, source: &mut dyn BodySource) {
-        if let Some(hold) = self.log.context(core, source).step_discard() {
-            // The records that these queries wait to read were never to be.
-            (self.subscribers.streams).end_subscriptions(core, &mut self.log, |log, open| {
-                let is_read = hold.stops(&open.interest);
-                (is_read && open.awaits_release(log)).then(|| unreleased(&open.interest))
-            });
-            self.end_hold(core, hold.transaction);
         }
     }
 }

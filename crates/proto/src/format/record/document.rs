@@ -21,7 +21,7 @@ use crate::{
 /// A body that is parsed when it is first read. One that does not parse has no fields.
 pub struct Document<'a> {
     pub(super) buffer_type: BufferType,
-    pub(super) data: &'a [u8],
+    pub data: &'a [u8],
     body: OnceLock<Result<Body<'a>>>,
 }
 

@@ -17,7 +17,7 @@ pub use document::Document;
 pub use key::KeyFields;
 pub use names::resolve_fields;
 pub use ordering::{Ordering, SortKey};
-pub use spellings::KeySpellings;
+pub use spellings::{KeySpellings, Spelling};
 
 use crate::model::invalid;
 

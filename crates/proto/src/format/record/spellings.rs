@@ -6,8 +6,6 @@
 
 use std::collections::BTreeSet;
 
-use serde::{Deserialize, Serialize};
-
 use super::{Condition, Document, KeyFields, MAX_KEY_LEN, document::Found, key::escape};
 use crate::format::expression::Scalar;
 
@@ -21,16 +19,14 @@ const MAX_KEYS: usize = 16_384;
 const MAX_EXPONENT: u32 = 400;
 
 /// How the keys that were noted spell their numbers.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct KeySpellings {
     /// The signature of the key's fields.
-    fields: String,
+    pub fields: String,
     /// Each with the index of its field.
-    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
-    known: BTreeSet<(usize, Spelling)>,
+    pub known: Vec<(usize, Spelling)>,
     /// The fields in which some string spells a number in another way.
-    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
-    with_odd_strings: BTreeSet<usize>,
+    pub with_odd_strings: Vec<usize>,
 }
 
 impl KeySpellings {
@@ -57,16 +53,20 @@ impl KeySpellings {
                 if matches!(body.find(path)[..], [Found::Literal(_)]) {
                     return false;
                 }
-                self.with_odd_strings.insert(index);
+                add_new(&mut self.with_odd_strings, index);
             }
         }
         true
     }
 
     /// Adds what was noted for the same fields.
-    pub fn absorb(&mut self, mut other: Self) {
-        self.known.append(&mut other.known);
-        self.with_odd_strings.append(&mut other.with_odd_strings);
+    pub fn absorb(&mut self, other: Self) {
+        for spelling in other.known {
+            add_new(&mut self.known, spelling);
+        }
+        for field in other.with_odd_strings {
+            add_new(&mut self.with_odd_strings, field);
+        }
     }
 
     /// The keys among which is that of every noted record that passes. `None` if it takes a scan.
@@ -95,8 +95,11 @@ impl KeySpellings {
     }
 
     fn learn(&mut self, spelling: (usize, Spelling)) -> bool {
-        self.known.contains(&spelling)
-            || (self.known.len() < MAX_SPELLINGS && self.known.insert(spelling))
+        let fits = self.known.len() < MAX_SPELLINGS || self.known.contains(&spelling);
+        if fits {
+            add_new(&mut self.known, spelling);
+        }
+        fits
     }
 
     /// What a key can have for a field that equals `value`.
@@ -129,6 +132,12 @@ impl KeySpellings {
     }
 }
 
+fn add_new<T: PartialEq>(all: &mut Vec<T>, one: T) {
+    if !all.contains(&one) {
+        all.push(one);
+    }
+}
+
 /// A number in decimal, as an integer and as a real where it is both. `None` if it is not finite.
 fn plain_forms(value: &Scalar) -> Option<Vec<String>> {
     let (integer, real) = match *value {
@@ -147,14 +156,14 @@ fn plain_forms(value: &Scalar) -> Option<Vec<String>> {
 }
 
 /// A way to write numbers, such as that of `+007`, `7.50` or `75e-1`.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-struct Spelling {
-    has_plus: bool,
+#[derive(Clone, Debug, PartialEq)]
+pub struct Spelling {
+    pub has_plus: bool,
     /// The fewest digits before the point, and after it.
-    width: usize,
-    decimals: usize,
+    pub width: usize,
+    pub decimals: usize,
     /// As it was written, with its letter.
-    exponent: String,
+    pub exponent: String,
 }
 
 enum Spelt {

@@ -141,7 +141,8 @@ impl Publisher {
         };
         let is_refused = |sequence| {
             let mut failures = events.failures.iter();
-            failures.any(|(place, _)| first + u64::from(*place) == sequence)
+            sequence + u64::from(events.left) > self.last_used
+                || failures.any(|(place, _)| first + u64::from(*place) == sequence)
         };
         let last_accepted = sequences.clone().rfind(|&sequence| !is_refused(sequence));
         self.confirmed = last_accepted.unwrap_or(self.confirmed);

@@ -1,8 +1,8 @@
 //! Delivering the log to feeds.
 //!
-//! A queue is fed in the commit that publishes. If it has no room, or something is withheld, the
-//! feed falls behind in the log, which retention then spares, and catches up later. No publish
-//! is refused for it.
+//! A queue is fed in the commit that publishes. If it has no room, something is withheld, or the
+//! turn cannot hold so many, the feed falls behind in the log, which retention then spares, and
+//! catches up later. No publish is refused for it.
 //!
 //! An event for a service counts as fed once a server takes it. Until then the stored position
 //! stays before it, so that it outlasts the daemon too.
@@ -14,12 +14,12 @@ use atmiq_proto::{
     model::{Content, ErrorKind, FeedTarget, Result, Serial},
 };
 
-use super::{Feeds, RunningFeed};
+use super::{Feeds, Obstacle, RunningFeed};
 use crate::{
     core::Caller,
     parts::{
         services::{Notice, Notification, Services, Ticket},
-        topics::{AT_ONCE, Context, Entry, EntryKind, READ_RETRY},
+        topics::{Context, Entry, EntryKind},
     },
 };
 
@@ -28,64 +28,86 @@ const MAX_QUEUED_CALLS: usize = 512;
 const MAX_QUEUED_BYTES: usize = 1 << 20;
 
 impl Feeds {
-    /// Has those that are behind try again.
-    pub fn wake(&mut self) {
-        if self.all.values().any(|feed| feed.read_through.is_some()) {
-            self.catch_up_at = Some(AT_ONCE);
-        }
-    }
-
     /// Gives new entries to the feeds that are not behind.
     pub fn follow(&mut self, cx: &mut Context, services: &mut Services) {
         self.hear(cx, services);
         let count = cx.log.fresh_entries().len();
         let new = std::mem::replace(&mut self.offered, count)..count;
-        if self.all.is_empty() || new.is_empty() {
+        if self.live.is_empty() || new.is_empty() {
             return;
         }
         for index in new {
             let entry = Arc::clone(&cx.log.fresh_entries()[index]);
-            let body = entry.document();
-            for feed in self.all.values_mut() {
-                feed.offer(cx, services, &entry, &body);
+            let (topic, body) = (&cx.log.topics.get(entry.topic).name, entry.document());
+            for handle in self
+                .live
+                .of(topic, &cx.core.budget)
+                .copied()
+                .collect::<Vec<_>>()
+            {
+                let feed = self.all.get_mut(&handle).expect("just listed");
+                let outcome = feed.offer(cx, services, &entry, &body);
+                if let Err(cause) = &outcome
+                    && !feed.has_ended
+                {
+                    tracing::warn!("a durable subscription has fallen behind: {cause}");
+                }
+                self.note_outcome(cx, handle, outcome);
             }
         }
-        self.remove_ended(cx);
         self.hear(cx, services);
     }
 
-    /// Gives a page to each feed that is behind.
+    /// Gives a page to each feed that is behind and may get on, as far as the budget goes.
     pub fn catch_up(&mut self, cx: &mut Context, services: &mut Services) {
-        let now = cx.core.now.tick;
-        if self.catch_up_at.take_if(|tick| *tick <= now).is_none() {
-            return;
-        }
-        for feed in self.all.values_mut() {
-            match feed.deliver_page(cx, services) {
-                Ok(false) => {}
-                Ok(true) => self.catch_up_at = Some(AT_ONCE),
-                Err(cause) => {
-                    tracing::debug!("a durable subscription is still behind: {cause}");
-                    // Room in a queue gives a signal, and a store that reads again gives none.
-                    if cause.kind() == ErrorKind::Storage {
-                        self.catch_up_at.get_or_insert(now.after(READ_RETRY));
-                    }
-                }
+        for _ in 0..self.schedule.count_due(cx.core.now.tick) {
+            let Some(handle) = self.schedule.take_due() else {
+                continue;
+            };
+            cx.core.budget.step(1);
+            let feed = self
+                .all
+                .get_mut(&handle)
+                .expect("forgotten when it is removed");
+            let outcome = (feed.deliver_page(cx, services)).inspect_err(|cause| {
+                tracing::debug!("a durable subscription is still behind: {cause}")
+            });
+            self.note_outcome(cx, handle, outcome);
+            if cx.core.should_yield() {
+                return;
             }
         }
-        self.remove_ended(cx);
     }
 
-    fn remove_ended(&mut self, cx: &mut Context) {
-        while let Some(feed) = self.all.values().find(|feed| feed.has_ended) {
-            self.remove(cx.core, cx.log, feed.record.handle);
+    fn note_outcome(
+        &mut self,
+        cx: &mut Context,
+        handle: Serial,
+        outcome: Result<Option<Obstacle>>,
+    ) {
+        let feed = &self.all[&handle];
+        if feed.has_ended {
+            return self.remove(cx.core, cx.log, handle);
+        }
+        let obstacle = outcome.unwrap_or_else(|cause| {
+            Some(match &feed.record.feed.target {
+                _ if cause.kind() == ErrorKind::Storage => Obstacle::Store,
+                FeedTarget::Service { .. } => Obstacle::Service,
+                FeedTarget::Queue(path, _) => {
+                    Obstacle::Queue(cx.core.catalog.existing_queue(path).ok())
+                }
+            })
+        });
+        self.refile(handle);
+        if let Some(obstacle) = obstacle {
+            self.schedule.wait(handle, obstacle, cx.core.now.tick);
         }
     }
 
     fn hear(&mut self, cx: &mut Context, services: &mut Services) {
         for notice in services.take_notices() {
             match notice {
-                Notice::Ready => self.wake(),
+                Notice::Ready => self.schedule.clear(Obstacle::Service, usize::MAX),
                 Notice::Taken(Ticket(handle, entry)) => {
                     if let Some(feed) = self.all.get_mut(&handle)
                         && let Some((topic, bytes)) = feed.queued.remove(&entry)
@@ -93,8 +115,7 @@ impl Feeds {
                         feed.queued_bytes -= bytes;
                         cx.trim_soon(topic);
                         self.has_sent = true;
-                        self.catch_up_at =
-                            feed.read_through.and(Some(AT_ONCE)).or(self.catch_up_at);
+                        self.refile(handle);
                     }
                 }
                 Notice::Returned { ticket, service } => match self.all.get_mut(&ticket.0) {
@@ -102,6 +123,7 @@ impl Feeds {
                     Some(feed) => {
                         (feed.read_through, feed.stuck_on) = (feed.position(), None);
                         (feed.queued, feed.queued_bytes) = Default::default();
+                        self.refile(ticket.0);
                     }
                     None => services.count_dropped(&service, 1, "its subscription has ended"),
                 },
@@ -121,35 +143,43 @@ impl RunningFeed {
         self.interest.covers(&cx.log.topics.get(entry.topic).name)
     }
 
-    fn wants(&self, entry: &Entry, body: &Document) -> bool {
-        entry.kind == EntryKind::Published && self.interest.passes(body)
+    fn wants(&self, cx: &Context, entry: &Entry, body: &Document) -> bool {
+        entry.kind == EntryKind::Published && self.interest.passes(body, &cx.core.budget)
     }
 
+    /// Gives what it has fallen behind for, unless that is an error or the budget.
     fn offer(
         &mut self,
         cx: &mut Context,
         services: &mut Services,
         entry: &Arc<Entry>,
         body: &Document,
-    ) {
-        if self.read_through.is_some() || !self.covers(cx, entry) {
-            return;
+    ) -> Result<Option<Obstacle>> {
+        if !self.covers(cx, entry) {
+            return Ok(None);
         }
-        if (cx.log.holds.position_for(&self.interest)).is_some_and(|held| held < entry.serial) {
+        let held = cx.log.holds.position_for(&self.interest);
+        let is_held = held.is_some_and(|held| held < entry.serial);
+        if is_held || cx.core.budget.is_overdrawn() {
             self.read_through = Some(Serial(entry.serial.0 - 1));
-        } else if self.wants(entry, body)
-            && let Err(cause) = self.deliver(cx, services, entry)
-            && !self.has_ended
-        {
-            tracing::warn!("a durable subscription has fallen behind: {cause}");
+        } else if self.wants(cx, entry, body) {
+            self.deliver(cx, services, entry)?;
         }
+        Ok(is_held.then_some(Obstacle::Hold))
     }
 
-    /// Says whether there may be another.
-    fn deliver_page(&mut self, cx: &mut Context, services: &mut Services) -> Result<bool> {
-        let Some(mut position) = self.read_through.filter(|_| self.has_queued_under(2)) else {
-            return Ok(false);
+    /// Gives what keeps it from the next, unless that is an error or the budget.
+    fn deliver_page(
+        &mut self,
+        cx: &mut Context,
+        services: &mut Services,
+    ) -> Result<Option<Obstacle>> {
+        let Some(mut position) = self.read_through else {
+            return Ok(None);
         };
+        if !self.has_queued_under(2) {
+            return Ok(Some(Obstacle::Service));
+        }
         if let Some(entry) = self.stuck_on.take() {
             self.deliver(cx, services, &entry)?;
             (position, self.read_through) = (entry.serial, Some(entry.serial));
@@ -157,27 +187,36 @@ impl RunningFeed {
         }
         let held = cx.log.holds.position_for(&self.interest);
         let page = cx.page(&self.interest, position)?;
-        let is_last = page.is_empty();
-        let mut entries: Vec<_> = page.into_iter().map(Arc::new).collect();
+        let is_last = page.through >= cx.log.end_for(&self.interest);
+        let mut entries: Vec<_> = page.items.into_iter().map(Arc::new).collect();
         if is_last {
             let is_due = |serial| serial > position && held.is_none_or(|held| serial <= held);
             let fresh = cx.log.fresh_entries().iter();
-            entries.extend(fresh.filter(|entry| is_due(entry.serial)).cloned());
+            cx.core.budget.step(fresh.len() / 16);
+            entries.extend(
+                fresh
+                    .filter(|it| is_due(it.serial) && self.covers(cx, it))
+                    .cloned(),
+            );
         }
         for entry in entries {
             if self.covers(cx, &entry) {
                 cx.trim_soon(entry.topic);
-                if self.wants(&entry, &entry.document()) {
+                if self.wants(cx, &entry, &entry.document()) {
                     self.deliver(cx, services, &entry)?;
                 }
             }
             position = entry.serial;
+            if cx.core.budget.is_overdrawn() {
+                self.read_through = Some(position);
+                return Ok(None);
+            }
         }
         self.read_through = match is_last {
             true => held.map(|held| held.max(position)),
-            false => Some(position),
+            false => Some(page.through),
         };
-        Ok(!is_last)
+        Ok(held.filter(|_| is_last).map(|_| Obstacle::Hold))
     }
 
     /// If it fails, the feed stays behind at this entry.

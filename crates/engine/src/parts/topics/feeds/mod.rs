@@ -1,8 +1,12 @@
 //! Durable subscriptions, which feed a queue or call a service: which there are, and their rights.
 
 mod delivery;
+mod schedule;
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use atmiq_proto::{
     format::record::{Condition, Document},
@@ -11,11 +15,12 @@ use atmiq_proto::{
     },
 };
 
-use super::{Context, Entry, FeedRecord, Interest, Log, TopicId, check_feed};
+use self::schedule::{Obstacle, Schedule};
+use super::{Audience, Context, Entry, FeedRecord, Interest, Log, TopicId, check_feed};
 use crate::{
     config::Rights,
     core::{Caller, Core, Tick},
-    record::StateRecord,
+    record::{QueueId, StateRecord},
 };
 
 const MAX_FEEDS: usize = 10_000;
@@ -25,8 +30,12 @@ pub(super) struct Feeds {
     pub all: BTreeMap<Serial, RunningFeed>,
     /// How many of this batch's entries they have been offered.
     offered: usize,
-    /// When those that are behind next try to catch up.
-    pub catch_up_at: Option<Tick>,
+    audience: Audience<Serial>,
+    /// Those that are not behind.
+    live: Audience<Serial>,
+    schedule: Schedule,
+    /// Those whose positions may differ from what is stored.
+    moved: BTreeSet<Serial>,
     /// Whether a server has taken an event in this batch.
     has_sent: bool,
 }
@@ -43,6 +52,8 @@ pub(super) struct RunningFeed {
     queued_bytes: usize,
     /// Set once its service has gone for good.
     has_ended: bool,
+    /// Whether it is among the live ones.
+    is_live: bool,
 }
 
 impl RunningFeed {
@@ -96,18 +107,40 @@ fn is_written_alike(one: &Feed, other: &Feed) -> bool {
 }
 
 impl Feeds {
-    pub fn covering(&self, topic: &Name) -> impl Iterator<Item = &RunningFeed> {
-        self.all.values().filter(|feed| feed.interest.covers(topic))
+    pub fn covering(&self, core: &Core, topic: &Name) -> impl Iterator<Item = &RunningFeed> {
+        let feeds = self
+            .audience
+            .of(topic, &core.budget)
+            .map(|handle| &self.all[handle]);
+        feeds.filter(|feed| feed.interest.covers(topic))
     }
 
-    pub fn count_wanting(&self, publication: &Publication) -> usize {
+    pub fn wanting(
+        &self,
+        core: &Core,
+        publication: &Publication,
+    ) -> impl Iterator<Item = &RunningFeed> {
         let body = Document::new(publication.buffer_type, &publication.data);
-        let covering = self.covering(&publication.topic);
-        covering.filter(|feed| feed.interest.passes(&body)).count()
+        let covering = self.covering(core, &publication.topic);
+        covering.filter(move |feed| feed.interest.passes(&body, &core.budget))
+    }
+
+    pub fn next_deadline(&self) -> Option<Tick> {
+        self.schedule.next_deadline()
+    }
+
+    /// There is room in a queue, or with `None` on the disk.
+    pub fn hear_of_room(&mut self, queue: Option<QueueId>, now: Tick) {
+        self.schedule.clear(Obstacle::Queue(queue), 1);
+        self.schedule.retry_all_soon(now);
+    }
+
+    pub fn hear_of_release(&mut self) {
+        self.schedule.clear(Obstacle::Hold, usize::MAX);
     }
 
     /// One that is there already keeps its place in the log.
-    pub fn restore(&mut self, record: FeedRecord) -> Result<&mut RunningFeed> {
+    pub fn restore(&mut self, record: FeedRecord) -> Result<()> {
         // Until `revise_rights` has looked at the rules.
         let reader = match record.maker {
             Some(_) => Rights::UNLIMITED.withdrawn(),
@@ -120,11 +153,13 @@ impl Feeds {
             topics => topics,
         };
         let interest = Interest::compile(topics, record.feed.filter.as_ref(), reader)?;
-        let (read_through, queued, queued_bytes) = match self.all.remove(&record.handle) {
+        let (read_through, queued, queued_bytes) = match self.take(record.handle) {
             Some(old) => (old.read_through, old.queued, old.queued_bytes),
             None => (record.behind, BTreeMap::new(), 0),
         };
-        Ok(self.all.entry(record.handle).or_insert(RunningFeed {
+        let handle = record.handle;
+        self.audience.add(&interest, handle);
+        let feed = RunningFeed {
             record,
             interest,
             stuck_on: None,
@@ -132,7 +167,11 @@ impl Feeds {
             queued,
             queued_bytes,
             has_ended: false,
-        }))
+            is_live: false,
+        };
+        self.all.insert(handle, feed);
+        self.refile(handle);
+        Ok(())
     }
 
     /// The same feed again gives the same handle, so a program may subscribe at every start.
@@ -185,47 +224,87 @@ impl Feeds {
     }
 
     pub fn configure(&mut self, core: &mut Core, log: &mut Log) {
-        (self.all.values_mut()).for_each(|feed| feed.revise_rights(core));
+        for feed in self.all.values_mut() {
+            feed.revise_rights(core);
+        }
         let named = |(&handle, feed): (_, &RunningFeed)| Some((feed.record.name.clone()?, handle));
         let mut handles: BTreeMap<Name, Serial> = self.all.iter().filter_map(named).collect();
-        for (name, feed) in core.config.subscriptions.clone() {
-            let handle = handles.remove(&name).unwrap_or_else(|| core.new_serial());
-            let mut record = new_record(handle, feed, None);
-            record.name = Some(name);
+        for (name, feed) in &Arc::clone(&core.config).subscriptions {
+            let handle = handles.remove(name).unwrap_or_else(|| core.new_serial());
+            let is_same = |old: &FeedRecord| old.feed == *feed && old.matches_characters;
+            if self
+                .all
+                .get(&handle)
+                .is_some_and(|old| is_same(&old.record))
+            {
+                continue;
+            }
+            let mut record = new_record(handle, feed.clone(), None);
+            record.name = Some(name.clone());
             // The configuration's reader has compiled it once.
             let _ = self.put(core, log, record);
         }
         for handle in handles.into_values() {
             self.remove(core, log, handle);
         }
-        self.wake();
+        self.schedule.retry_all_soon(core.now.tick);
     }
 
     /// A position that has only passed entries over can wait for a commit to ride with.
     pub fn seal(&mut self, core: &mut Core) {
         self.offered = 0;
         if std::mem::take(&mut self.has_sent) || !core.batch.changes.is_empty() {
-            let feeds = self.all.values_mut();
-            (feeds.filter(|feed| feed.position() != feed.record.behind))
-                .for_each(|feed| feed.store(core));
+            for handle in std::mem::take(&mut self.moved) {
+                let feed = self.all.get_mut(&handle);
+                if let Some(feed) = feed.filter(|feed| feed.position() != feed.record.behind) {
+                    feed.store(core);
+                }
+            }
         }
     }
 
     fn put(&mut self, core: &mut Core, log: &Log, record: FeedRecord) -> Result<()> {
-        let is_new = !self.all.contains_key(&record.handle);
-        let feed = self.restore(record)?;
+        let (handle, is_new) = (record.handle, !self.all.contains_key(&record.handle));
+        self.restore(record)?;
+        let feed = self.all.get_mut(&handle).expect("just restored");
         feed.revise_rights(core);
         if is_new {
             feed.read_through = log.holds.position_for(&feed.interest);
         }
         feed.store(core);
+        self.refile(handle);
         Ok(())
     }
 
+    /// Follows a change of the feed's position. One that is behind is then due.
+    fn refile(&mut self, handle: Serial) {
+        let feed = self.all.get_mut(&handle).expect("it has just changed");
+        let is_live = feed.read_through.is_none();
+        match (std::mem::replace(&mut feed.is_live, is_live), is_live) {
+            (false, true) => self.live.add(&feed.interest, handle),
+            (true, false) => self.live.remove(&feed.interest, &handle),
+            _ => {}
+        }
+        if !is_live {
+            self.schedule.make_due(handle);
+        }
+        if feed.position() != feed.record.behind {
+            self.moved.insert(handle);
+        }
+    }
+
+    fn take(&mut self, handle: Serial) -> Option<RunningFeed> {
+        let feed = self.all.remove(&handle)?;
+        self.audience.remove(&feed.interest, &handle);
+        self.live.remove(&feed.interest, &handle);
+        self.schedule.forget(handle);
+        Some(feed)
+    }
+
     fn remove(&mut self, core: &mut Core, log: &mut Log, handle: Serial) {
-        if let Some(feed) = self.all.remove(&handle) {
+        if let Some(feed) = self.take(handle) {
             if feed.position().is_some() {
-                log.topics.trim_all_now();
+                log.topics.trim_soon_for(&feed.interest, core.now.tick);
             }
             core.delete_state(StateRecord::Feed(feed.record).key());
         }

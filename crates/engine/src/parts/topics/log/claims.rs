@@ -1,7 +1,8 @@
 //! What transactions will do to keyed records, so that each of their deltas is sure to merge.
 //!
 //! A commit may come in any order with others, and after a prepare it cannot be refused. So a
-//! write is refused when it is published if, in some order, a pending delta might not fit.
+//! write is refused when it is published if, in some order, a pending delta might not fit. And
+//! room on disk is kept for the largest record that a transaction could meet.
 
 use std::cell::OnceCell;
 
@@ -11,7 +12,12 @@ use atmiq_proto::{
 };
 use bytes::Bytes;
 
-use crate::{core::Core, hash::HashMap, parts::topics::Entry};
+use super::records::Draft;
+use crate::{
+    core::{Core, cost_of_row},
+    hash::HashMap,
+    parts::topics::Entry,
+};
 
 /// A record, or a delta.
 #[derive(Clone)]
@@ -35,20 +41,24 @@ impl Version {
     }
 
     /// Whether it merges with any other of its format that has fields.
-    fn has_fields(&self) -> bool {
-        *self.has_fields.get_or_init(|| self.merged(self).is_ok())
+    fn has_fields(&self, core: &Core) -> bool {
+        *self
+            .has_fields
+            .get_or_init(|| self.merged(core, self).is_ok())
     }
 
     pub fn check(&self, core: &Core) -> Result<()> {
         core.check_content(&Content::new(self.buffer_type, self.data.clone()))
     }
 
-    pub fn merged(&self, delta: &Self) -> Result<Self> {
+    pub fn merged(&self, core: &Core, delta: &Self) -> Result<Self> {
         if self.is_ubf() != delta.is_ubf() {
             return Err(invalid(
                 "the delta and its record have different buffer types",
             ));
         }
+        // Both are parsed, and the result is written.
+        core.budget.scan(3 * (self.data.len() + delta.data.len()));
         let data = record::merge(delta.buffer_type, &self.data, &delta.data)?;
         Ok(Self::new(delta.buffer_type, data.into()))
     }
@@ -75,16 +85,26 @@ struct Claim {
     growth: usize,
     /// What it leaves, once it has published a whole record.
     whole: Option<Version>,
+    /// What its last publication made of the record as that then stood.
+    last: Option<(BufferType, Bytes)>,
+    /// How many times its commit writes the record that it meets.
+    copies: u64,
+    /// The size of that record for which it has room.
+    assumed_size: usize,
 }
 
 impl Claim {
-    fn add(&mut self, publication: &Publication) -> Result<()> {
+    fn add(&mut self, core: &Core, publication: &Publication) -> Result<()> {
         let next = Version::from(publication);
+        if self.whole.is_none() {
+            // It is in the entry that replaces it. What a delta makes of it is an entry and a record.
+            self.copies += if publication.is_delta { 3 } else { 1 };
+        }
         match (&self.whole, &self.delta) {
             _ if !publication.is_delta => self.whole = Some(next),
-            (Some(whole), _) => self.whole = Some(whole.merged(&next)?),
+            (Some(whole), _) => self.whole = Some(whole.merged(core, &next)?),
             (None, earlier) => {
-                let merged = earlier.as_ref().map(|earlier| earlier.merged(&next));
+                let merged = earlier.as_ref().map(|earlier| earlier.merged(core, &next));
                 let delta = merged.unwrap_or(Ok(next))?;
                 self.growth = self.growth.max(delta.data.len());
                 self.delta = Some(delta);
@@ -96,14 +116,18 @@ impl Claim {
 
 type ByTransaction = HashMap<Serial, Claim>;
 
-/// By topic and key.
 #[derive(Default)]
-pub struct Claims(HashMap<Name, HashMap<String, ByTransaction>>);
+pub struct Claims {
+    /// By topic and key.
+    all: HashMap<Name, HashMap<String, ByTransaction>>,
+    /// The room on disk that each transaction has been promised for its publications.
+    pub room: HashMap<Serial, u64>,
+}
 
 impl Claims {
     fn on(&self, publication: &Publication) -> Option<&ByTransaction> {
         let key = publication.key.as_ref()?;
-        self.0.get(&publication.topic)?.get(key)
+        self.all.get(&publication.topic)?.get(key)
     }
 
     fn own(&self, transaction: Serial, publication: &Publication) -> Option<&Claim> {
@@ -112,7 +136,7 @@ impl Claims {
 
     fn entry(&mut self, transaction: Serial, publication: &Publication) -> Option<&mut Claim> {
         let key = publication.key.clone()?;
-        let keys = self.0.entry(publication.topic.clone()).or_default();
+        let keys = self.all.entry(publication.topic.clone()).or_default();
         Some(keys.entry(key).or_default().entry(transaction).or_default())
     }
 
@@ -121,18 +145,29 @@ impl Claims {
     }
 
     pub fn has_any_on(&self, topic: &Name) -> bool {
-        self.0.contains_key(topic)
+        self.all.contains_key(topic)
     }
 
     /// For a publication that was accepted before.
-    pub fn restore(&mut self, transaction: Serial, publication: &Publication) {
+    pub fn restore(&mut self, core: &Core, transaction: Serial, publication: &Publication) {
         // Format 1 accepted deltas that do not merge. Their commit deals with them.
-        _ = (self.entry(transaction, publication)).map(|claim| claim.add(publication));
+        _ = (self.entry(transaction, publication)).map(|claim| claim.add(core, publication));
+    }
+
+    /// Notes room that has been secured for a transaction, or that it had before a restart.
+    pub fn promise(&mut self, core: &mut Core, transaction: Serial, room: u64) {
+        core.transactions.work_mut(transaction).cost_to_end += room;
+        *self.room.entry(transaction).or_default() += room;
+    }
+
+    /// The least room that a publication takes.
+    pub fn room_for(core: &Core, publication: &Publication) -> u64 {
+        Draft::new(core, publication, None, None).disk_cost()
     }
 
     pub fn release(&mut self, transaction: Serial, publication: &Publication) {
         if let Some(key) = &publication.key
-            && let Some(keys) = self.0.get_mut(&publication.topic)
+            && let Some(keys) = self.all.get_mut(&publication.topic)
             && let Some(claims) = keys.get_mut(key)
         {
             claims.remove(&transaction);
@@ -140,57 +175,139 @@ impl Claims {
                 keys.remove(key);
             }
             if keys.is_empty() {
-                self.0.remove(&publication.topic);
+                self.all.remove(&publication.topic);
             }
         }
     }
 
     /// Refuses a record, from outside any transaction, that could spoil a pending delta.
-    pub(super) fn check_unclaimed(
-        &self,
-        core: &Core,
+    pub(super) fn admit(
+        &mut self,
+        core: &mut Core,
         publication: &Publication,
         merged: Option<&Version>,
     ) -> Result<()> {
-        self.on(publication).map_or(Ok(()), |claims| {
-            let whole = merged.cloned().unwrap_or_else(|| publication.into());
-            check_any_order(core, publication, &[&whole], claims.values().collect())
-        })
+        let Some(claims) = self.on(publication) else {
+            return Ok(());
+        };
+        let whole = merged.cloned().unwrap_or_else(|| publication.into());
+        check_any_order(core, publication, &[&whole], claims.values().collect())?;
+        self.keep_room_for(core, publication, whole.data.len())
     }
 
-    /// `present` is the key's record, for a delta that will merge with it.
+    /// Takes a publication into a transaction. `present` is the key's record.
     pub fn claim(
         &mut self,
-        core: &Core,
+        core: &mut Core,
         transaction: Serial,
         publication: &Publication,
         present: Option<&Entry>,
     ) -> Result<()> {
-        if publication.key.is_none() {
-            return Ok(());
+        let earlier = self.own(transaction, publication).cloned();
+        let mut own = earlier.clone().unwrap_or_default();
+        let mut data = publication.data.clone();
+        if publication.key.is_some() {
+            own.add(core, publication)?;
+            data = self.check(core, (transaction, &own), publication, present)?;
         }
-        let mut own = (self.own(transaction, publication).cloned()).unwrap_or_default();
-        own.add(publication)?;
+        // A delta counts as the record that it makes.
+        let size = data.len().max(publication.data.len());
+        (core.transactions).check_room(&core.config, Some(transaction), size as u32)?;
+        let last = own.last.replace((publication.buffer_type, data.clone()));
+        let previous = last.or(present.map(Entry::body));
+        let room = Draft::new(core, publication, Some(data), previous).disk_cost();
+        core.check_disk_room(room)?;
+
+        let present_size = present.map_or(0, |record| record.data.len());
+        own.assumed_size = match &earlier {
+            Some(earlier) if earlier.whole.is_some() => earlier.assumed_size,
+            Some(earlier) => earlier.assumed_size.min(present_size),
+            None => present_size,
+        };
+        if let Some(claim) = self.entry(transaction, publication) {
+            *claim = own;
+        }
+        if let Err(no_room) = self.keep_room_for(core, publication, present_size) {
+            match earlier.zip(self.entry(transaction, publication)) {
+                Some((earlier, claim)) => *claim = earlier,
+                None => self.release(transaction, publication),
+            }
+            return Err(no_room);
+        }
+        core.transactions
+            .work_mut(transaction)
+            .add_item(size as u64, 0);
+        self.promise(core, transaction, room);
+        Ok(())
+    }
+
+    /// Gives what a transaction's claim makes of `present`, if it fits with those of others.
+    fn check(
+        &self,
+        core: &Core,
+        (transaction, own): (Serial, &Claim),
+        publication: &Publication,
+        present: Option<&Entry>,
+    ) -> Result<Bytes> {
         let others = self.on(publication).into_iter().flatten();
         let others = others.filter(|&(&other, _)| other != transaction);
         let mut rivals: Vec<_> = others.map(|(_, claim)| claim).collect();
         if let Some(whole) = &own.whole {
             whole.check(core)?;
             check_any_order(core, publication, &[whole], rivals)?;
-        } else if let Some(delta) = &own.delta {
-            let present = present.map(Version::from);
-            let merged = present.as_ref().map(|record| record.merged(delta));
-            merged.transpose()?.as_ref().unwrap_or(delta).check(core)?;
-            if !rivals.is_empty() {
-                let wholes = rivals.iter().filter_map(|rival| rival.whole.as_ref());
-                let records: Vec<_> = wholes.chain(&present).collect();
-                rivals.push(&own);
-                check_any_order(core, publication, &records, rivals)?;
+            return Ok(whole.data.clone());
+        }
+        let delta = own
+            .delta
+            .as_ref()
+            .expect("it has published one or the other");
+        let present = present.map(Version::from);
+        let merged = present.as_ref().map(|record| record.merged(core, delta));
+        let merged = merged.transpose()?.unwrap_or_else(|| delta.clone());
+        merged.check(core)?;
+        if !rivals.is_empty() {
+            let wholes = rivals.iter().filter_map(|rival| rival.whole.as_ref());
+            let records: Vec<_> = wholes.chain(&present).collect();
+            rivals.push(own);
+            check_any_order(core, publication, &records, rivals)?;
+        }
+        Ok(merged.data)
+    }
+
+    /// Gives each claim on the key room for the largest record that it could meet, now that there
+    /// is one of this size.
+    fn keep_room_for(
+        &mut self,
+        core: &mut Core,
+        publication: &Publication,
+        size: usize,
+    ) -> Result<()> {
+        let keys = self.all.get_mut(&publication.topic);
+        let Some(claims) = keys
+            .zip(publication.key.as_ref())
+            .and_then(|(all, key)| all.get_mut(key))
+        else {
+            return Ok(());
+        };
+        core.budget.step(claims.len());
+        let has_rivals = claims.len() > 1;
+        let wholes = claims.values().filter_map(|claim| claim.whole.as_ref());
+        let largest =
+            (wholes.filter(|_| has_rivals)).fold(size, |most, it| most.max(it.data.len()));
+        let growth: usize = claims.values().map(|claim| claim.growth).sum();
+        let met_by = |claim: &Claim| (largest + growth - claim.growth).max(claim.assumed_size);
+        let lack = |claim: &Claim| {
+            claim.copies * (cost_of_row(met_by(claim)) - cost_of_row(claim.assumed_size))
+        };
+        core.check_disk_room(claims.values().map(lack).sum())?;
+        let mut promises = Vec::new();
+        for (&transaction, claim) in claims {
+            if lack(claim) > 0 && core.transactions.has_work(transaction) {
+                promises.push((transaction, lack(claim)));
+                claim.assumed_size = met_by(claim);
             }
         }
-        if let Some(claim) = self.entry(transaction, publication) {
-            *claim = own;
-        }
+        (promises.into_iter()).for_each(|(to, room)| self.promise(core, to, room));
         Ok(())
     }
 }
@@ -212,7 +329,7 @@ fn check_any_order(
     let mut all = deltas.chain(records.iter().copied());
     let problem = if size as u64 > core.config.max_message_size {
         "together they could pass max_message_size"
-    } else if !all.all(|one| one.is_ubf() == first.is_ubf() && one.has_fields()) {
+    } else if !all.all(|one| one.is_ubf() == first.is_ubf() && one.has_fields(core)) {
         "the two would not merge"
     } else {
         return Ok(());

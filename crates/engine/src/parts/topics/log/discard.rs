@@ -8,10 +8,10 @@ use std::sync::Arc;
 
 use atmiq_proto::model::{Result, Serial};
 
-use super::{Context, claims::Version, records::report_stray_delta};
+use super::{Context, Log, claims::Version, records::report_stray_delta};
 use crate::{
     hash::HashMap,
-    parts::topics::{Entry, EntryKind, HoldRecord, PageLimit, READ_RETRY, Stamp, TopicId},
+    parts::topics::{AT_ONCE, Entry, EntryKind, HoldRecord, READ_RETRY, Stamp, TopicId},
     record::Change,
 };
 
@@ -28,14 +28,32 @@ pub(super) struct Discard {
     delta: Option<Entry>,
 }
 
+impl Log {
+    /// Has the entries of the holds that were discarded taken out.
+    pub fn plan_discard(&mut self) {
+        if !self.holds.discarded.is_empty() {
+            self.discarding.plan(AT_ONCE);
+        }
+    }
+
+    /// The position of the hold whose last entry goes with this batch.
+    pub fn take_discarded(&mut self) -> Option<Serial> {
+        let job = self.discard.take_if(|job| job.topics.is_empty())?;
+        Some(job.hold.after)
+    }
+}
+
 impl Context<'_> {
-    /// Does a step. Gives the hold whose last entry goes with this batch.
-    pub fn step_discard(&mut self) -> Option<HoldRecord> {
+    pub fn step_discard(&mut self) {
         let now = self.core.now.tick;
-        let (holds, topics) = (&mut self.log.holds, &self.log.topics);
-        holds.discard_at.take_if(|tick| *tick <= now)?;
-        let hold = holds.all.values().find(|hold| hold.is_discarded)?;
-        holds.discard_at = Some(now);
+        if !self.log.discarding.begin(now) {
+            return;
+        }
+        let (holds, topics) = (&self.log.holds, &self.log.topics);
+        // The latest has the fewest entries after it.
+        let Some(hold) = holds.discarded.last().map(|after| &holds.all[after]) else {
+            return;
+        };
         let ids = hold.topics.iter().flat_map(|name| topics.ids_of(name));
         let mut job = self.log.discard.take().unwrap_or_else(|| Discard {
             topics: ids.collect(),
@@ -47,22 +65,23 @@ impl Context<'_> {
         });
         if let Err(cause) = self.discard_page(&mut job) {
             tracing::error!("cannot take a transaction's publishes out of the log: {cause}");
-            self.log.holds.discard_at = Some(now.after(READ_RETRY));
-        } else if job.topics.is_empty() {
-            return Some(job.hold);
-        } else {
-            self.log.discard = Some(job);
+            return self.log.discarding.plan(now.after(READ_RETRY));
         }
-        None
+        if job.topics.is_empty() {
+            self.core.delete_state(job.hold.key());
+        }
+        // A record that it puts back still looks ended.
+        self.log.snapshots.sweep.await_batch(self.core);
+        self.log.discarding.go_on_after_batch(self.core);
+        self.log.discard = Some(job);
     }
 
     fn discard_page(&mut self, job: &mut Discard) -> Result<()> {
         let Some(&topic) = job.topics.last() else {
             return Ok(());
         };
-        let mut page = self
-            .source
-            .entries(Some(topic), job.position, PageLimit::LARGEST)?;
+        let limit = self.page_limit();
+        let mut page = self.source.entries(Some(topic), job.position, limit)?;
         let head = self.log.topics.get(topic).head;
         let is_last = page.last().is_none_or(|last| last.serial >= head);
         if page.is_empty() {
@@ -110,8 +129,8 @@ impl Context<'_> {
         new.previous = record.as_ref().map(Entry::body);
         self.restamp(old.serial, record.as_ref());
         if let Some(delta) = delta {
-            let merged =
-                (record.as_ref()).map(|record| Version::from(record).merged(&(&delta).into()));
+            let merged = (record.as_ref())
+                .map(|record| Version::from(record).merged(self.core, &(&delta).into()));
             let record = match merged.transpose() {
                 Ok(merged) => {
                     new.data = merged.map_or(delta.data, |merged| merged.data);

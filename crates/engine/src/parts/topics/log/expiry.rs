@@ -5,12 +5,14 @@ use std::time::Duration;
 use atmiq_proto::model::{ErrorKind, Result};
 
 use super::Context;
-use crate::parts::topics::{Entry, EntryKind, PageLimit, READ_RETRY};
+use crate::{
+    core::Tick,
+    parts::topics::{Entry, EntryKind, READ_RETRY},
+};
 
 impl Context<'_> {
     pub fn expire_records(&mut self) {
-        let now = self.core.now.tick;
-        if self.log.expiry_at.take_if(|tick| *tick <= now).is_some()
+        if self.log.expiry.begin(self.core.now.tick)
             && let Err(cause) = self.expire_page()
         {
             // A full disk has been logged already.
@@ -22,31 +24,45 @@ impl Context<'_> {
     }
 
     fn expire_page(&mut self) -> Result<()> {
-        let fresh = self.log.fresh_records.values().flatten();
-        for record in fresh.cloned().collect::<Vec<_>>() {
-            self.expect_expiry(&record);
+        // The store does not show these yet.
+        if let Some(tick) = self.log.first_fresh_expiry {
+            self.log.expiry.plan(tick);
         }
+        let mut limit = self.page_limit();
         // After a step of the clock, one that is due may follow one that is not.
-        for record in self.source.expiring(None, PageLimit::LARGEST)? {
-            // Even for one that is due, so that the sweep comes back for the next page.
-            if self.expect_expiry(&record) {
-                self.delete_unchanged(&record, EntryKind::Expired)?;
+        if !self.core.eras.has_stepped() {
+            limit.rows = limit.rows.min(2 + 2 * self.log.last_expired);
+        }
+        self.log.last_expired = 0;
+        for record in self.source.expiring(None, limit)? {
+            if !self
+                .time_left_of(&record)
+                .is_some_and(|left| left.is_zero())
+            {
+                self.expect_expiry(&record);
+                continue;
             }
+            self.delete_unchanged(&record, EntryKind::Expired)?;
+            self.log.expiry.go_on_after_batch(self.core);
+            self.log.last_expired += 1;
         }
         Ok(())
     }
 
-    /// Says whether its time has come.
-    pub(super) fn expect_expiry(&mut self, record: &Entry) -> bool {
-        record.expires_at.is_some_and(|at| {
-            let left = at.since(self.core.eras.now_for(record.serial, self.core.now).wall);
-            self.look_for_expiry_in(left);
-            left.is_zero()
-        })
+    /// Gives when it is due.
+    pub(super) fn expect_expiry(&mut self, record: &Entry) -> Option<Tick> {
+        let left = self.time_left_of(record)?;
+        Some(self.look_for_expiry_in(left))
     }
 
-    fn look_for_expiry_in(&mut self, span: Duration) {
+    fn time_left_of(&self, record: &Entry) -> Option<Duration> {
+        let now = || self.core.eras.now_for(record.serial, self.core.now);
+        record.expires_at.map(|at| at.since(now().wall))
+    }
+
+    fn look_for_expiry_in(&mut self, span: Duration) -> Tick {
         let tick = self.core.now.tick.after(span);
-        self.log.expiry_at = Some(self.log.expiry_at.map_or(tick, |planned| planned.min(tick)));
+        self.log.expiry.plan(tick);
+        tick
     }
 }

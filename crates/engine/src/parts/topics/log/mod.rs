@@ -7,23 +7,32 @@ mod claims;
 mod discard;
 mod expiry;
 mod holds;
+mod keys;
 mod publishers;
+mod reading;
 mod records;
 mod registry;
 mod snapshots;
+mod task;
+mod trimming;
 
 use std::{ops::RangeInclusive, sync::Arc};
 
-use atmiq_proto::model::{Bookmark, Error, ErrorKind, Name, Result, Serial, Timestamp};
+use atmiq_proto::model::{Bookmark, Error, ErrorKind, Name, Serial, Timestamp};
 
-use self::{
-    claims::Claims, discard::Discard, holds::Holds, publishers::Publishers, registry::Registry,
-    snapshots::Snapshots,
+pub(super) use self::{
+    claims::Claims,
+    keys::{KeyPlan, Survey},
+    publishers::Writer,
+    snapshots::Snapshot,
 };
-pub(super) use self::{publishers::Writer, snapshots::Snapshot};
-use super::{AT_ONCE, Entry, EntryKind, Interest, PageLimit, TopicId, TopicRecord};
+use self::{
+    discard::Discard, holds::Holds, publishers::Publishers, registry::Registry,
+    snapshots::Snapshots, task::Task,
+};
+use super::{AT_ONCE, Audience, Entry, EntryKind, TopicId, TopicRecord};
 use crate::{
-    core::{Core, PassedOver, Tick},
+    core::{Core, PassedOver, SessionId, Tick},
     hash::HashMap,
     record::{BodySource, Change},
 };
@@ -41,6 +50,8 @@ pub(super) struct Log {
     pub holds: Holds,
     pub publishers: Publishers,
     pub snapshots: Snapshots,
+    /// The streams' subscriptions that read on in it.
+    pub followers: Audience<(SessionId, Name)>,
     /// The last entry, and the last that the store has.
     head: Serial,
     durable_head: Serial,
@@ -48,7 +59,11 @@ pub(super) struct Log {
     /// What this batch adds to the log and does to records, which the store cannot show yet.
     fresh_entries: Vec<Arc<Entry>>,
     fresh_records: HashMap<(TopicId, String), Option<Arc<Entry>>>,
-    expiry_at: Option<Tick>,
+    first_fresh_expiry: Option<Tick>,
+    expiry: Task,
+    /// How many records its last step ended, to size the next by.
+    last_expired: usize,
+    discarding: Task,
     discard: Option<Discard>,
 }
 
@@ -68,7 +83,7 @@ impl Log {
         self.last_at = self.last_at.max(Some(record.last_at));
         self.topics.register(record);
         self.snapshots.sweep_all(self.head);
-        self.expiry_at = Some(AT_ONCE);
+        self.expiry.plan(AT_ONCE);
     }
 
     pub fn head(&self) -> Serial {
@@ -83,24 +98,26 @@ impl Log {
         &self.fresh_entries
     }
 
-    /// How far a reader can get: to the end of what is durable, unless something is withheld.
-    pub fn end_for(&self, interest: &Interest) -> Serial {
-        (self.holds.position_for(interest).unwrap_or(PRESENT)).min(self.durable_head)
+    pub fn next_deadline(&self) -> Option<Tick> {
+        let tasks = [&self.expiry, &self.snapshots.sweep, &self.discarding];
+        let all = tasks.map(Task::next).into_iter();
+        all.chain([self.topics.trimming.next()]).flatten().min()
     }
 
-    pub fn next_deadline(&self, now: Tick) -> Option<Tick> {
-        let (discard, trim) = (self.holds.discard_at, self.topics.next_trim(now));
-        let all = [self.expiry_at, self.snapshots.sweep_at, discard, trim];
-        all.into_iter().flatten().min()
-    }
-
-    /// Takes the batch to be durable from here on. Says whether readers may get further.
-    pub fn seal(&mut self, core: &mut Core) -> bool {
-        self.topics.seal(core);
+    /// Takes the batch to be durable from here on. Gives the topics that it has written to.
+    pub fn seal(&mut self, core: &mut Core) -> Vec<TopicId> {
         self.publishers.seal(core);
         self.fresh_entries.clear();
         self.fresh_records.clear();
-        std::mem::replace(&mut self.durable_head, self.head) != self.head
+        (self.durable_head, self.first_fresh_expiry) = (self.head, None);
+        for task in [
+            &mut self.expiry,
+            &mut self.snapshots.sweep,
+            &mut self.discarding,
+        ] {
+            task.seal();
+        }
+        self.topics.seal(core)
     }
 }
 
@@ -124,28 +141,13 @@ impl Context<'_> {
         self.log.topics.trim_soon(topic, self.core.now.tick);
     }
 
-    /// The next page that `interest` could want and may read. Empty at its end.
-    pub fn page(&mut self, interest: &Interest, after: Serial) -> Result<Vec<Entry>> {
-        let end = self.log.end_for(interest);
-        let mut page = match &interest.name {
-            _ if after >= end => Vec::new(),
-            Some(name) => {
-                let read = |id, after| self.source.entries(Some(id), after, PageLimit::LARGEST);
-                (self.log.topics).page_of(name, after, read, |entry| entry.serial)?
-            }
-            None => self.source.entries(None, after, PageLimit::LARGEST)?,
-        };
-        page.truncate(page.partition_point(|entry| entry.serial <= end));
-        Ok(page)
-    }
-
     /// Gives the entry its position and time, and lets it take the place of record `replaced`.
-    pub fn append(&mut self, mut entry: Entry, replaced: Option<&Entry>) -> Serial {
+    pub fn append(&mut self, mut entry: Arc<Entry>, replaced: Option<&Entry>) -> Arc<Entry> {
         let topic = self.take_position(entry.topic);
-        (entry.serial, entry.at) = (topic.head, topic.last_at);
+        let placed = Arc::make_mut(&mut entry);
+        (placed.serial, placed.at) = (topic.head, topic.last_at);
         topic.bytes += entry.size();
 
-        let entry = Arc::new(entry);
         self.write(Change::AppendEntry(Arc::clone(&entry)));
         self.log.fresh_entries.push(Arc::clone(&entry));
         if let Some(old) = replaced {
@@ -157,7 +159,7 @@ impl Context<'_> {
             let record = (entry.kind == EntryKind::Published).then(|| Arc::clone(&entry));
             self.set_record(entry.topic, key.clone(), record);
         }
-        entry.serial
+        entry
     }
 
     /// Uses a position up for an entry that nobody needs, so that a replay knows what it misses.

@@ -2,32 +2,81 @@
 
 use std::sync::Arc;
 
-use atmiq_proto::model::{Error, ErrorKind, Name, Publication, Result, Serial, invalid};
+use atmiq_proto::model::{
+    BufferType, Error, ErrorKind, Name, Publication, Result, Serial, invalid,
+};
+use bytes::Bytes;
 
-use super::{Context, PRESENT, claims::Version};
+use super::{Context, ORIGIN, PRESENT, claims::Version};
 use crate::{
-    core::cost_of_row,
-    parts::topics::{Entry, EntryKind, Role, TopicId, cost_of_publication},
+    core::Core,
+    parts::topics::{Entry, EntryKind, Role, TopicId},
     record::Change,
 };
 
 type Record = Option<Arc<Entry>>;
 
 /// What a delta makes of its record.
-fn merge(publication: &Publication, present: &Record) -> Result<Option<Version>> {
+fn merge(core: &Core, publication: &Publication, present: &Record) -> Result<Option<Version>> {
     let present = present.as_deref().filter(|_| publication.is_delta);
-    (present.map(|present| Version::from(present).merged(&publication.into()))).transpose()
+    (present.map(|present| Version::from(present).merged(core, &publication.into()))).transpose()
+}
+
+/// What a publish adds to the log, with no topic or position yet.
+pub(super) struct Draft {
+    entry: Arc<Entry>,
+    /// What was published, if that is a delta.
+    delta: Option<Arc<Entry>>,
+}
+
+impl Draft {
+    pub fn new(
+        core: &Core,
+        publication: &Publication,
+        merged: Option<Bytes>,
+        previous: Option<(BufferType, Bytes)>,
+    ) -> Self {
+        let Publication { topic, key, .. } = publication;
+        let now = core.now.wall;
+        let default = || core.config.topic(topic).expire_after;
+        let lifetime = (key.as_ref()).and_then(|_| publication.lifetime.or_else(default));
+        let given = || Entry::published(0, publication.buffer_type, publication.data.clone(), now);
+        let delta = (publication.is_delta && key.is_some()).then(|| Entry {
+            kind: EntryKind::Delta,
+            ..given()
+        });
+        let mut entry = Entry {
+            key: key.clone(),
+            expires_at: lifetime.map(|span| now.after(span)),
+            previous,
+            ..given()
+        };
+        entry.data = merged.unwrap_or(entry.data);
+        Self {
+            entry: Arc::new(entry),
+            delta: delta.map(Arc::new),
+        }
+    }
+
+    /// Of the changes that it becomes.
+    pub fn disk_cost(&self) -> u64 {
+        let entries = self.delta.iter().chain([&self.entry]).cloned();
+        let record = (self.entry.key.is_some()).then(|| Change::InsertRecord(self.entry.clone()));
+        let changes = entries.map(Change::AppendEntry).chain(record);
+        changes.map(|change| change.disk_cost()).sum()
+    }
 }
 
 impl Context<'_> {
     /// `publication` has been vetted, and is in no transaction. Gives its position.
     pub fn publish(&mut self, publication: Publication) -> Result<Serial> {
         let present = self.record_for(&publication)?;
-        let merged = merge(&publication, &present)?;
+        let merged = merge(self.core, &publication, &present)?;
         (merged.iter()).try_for_each(|merged| merged.check(self.core))?;
-        (self.log.claims).check_unclaimed(self.core, &publication, merged.as_ref())?;
-        self.secure_replacement(&publication, &present)?;
-        Ok(self.put(publication, merged, &present))
+        (self.log.claims).admit(self.core, &publication, merged.as_ref())?;
+        let draft = self.draft(&publication, merged, &present);
+        self.core.check_disk_room(draft.disk_cost())?;
+        Ok(self.put(publication.topic, draft, &present, true))
     }
 
     /// Makes sure that a transaction can publish this when it commits.
@@ -36,28 +85,14 @@ impl Context<'_> {
             true => None,
             false => self.record_for(publication)?,
         };
-        let cost = self.secure_replacement(publication, &present)?;
-        (self.log.claims).claim(self.core, transaction, publication, present.as_deref())?;
-        self.core.transactions.work_mut(transaction).cost_to_end += cost;
-        Ok(())
-    }
-
-    /// Gives what `present` adds to the cost. However small the new message, its entry holds the
-    /// old record, an open query has that written again, and a delta's result is as large.
-    fn secure_replacement(&mut self, new: &Publication, present: &Record) -> Result<u64> {
-        let Some(present) = present else {
-            return Ok(0);
-        };
-        let cost = 4 * cost_of_row(present.data.len());
-        self.core.check_disk_room(cost + cost_of_publication(new))?;
-        Ok(cost)
+        (self.log.claims).claim(self.core, transaction, publication, present.as_deref())
     }
 
     /// Publishes what was reserved, and gives the record that it replaced. Its size is not checked
     /// again, since max_message_size may have been lowered meanwhile.
     pub fn publish_reserved(&mut self, mut publication: Publication) -> Result<Record> {
         let found = (self.record_for(&publication))
-            .and_then(|present| Ok((merge(&publication, &present)?, present)));
+            .and_then(|present| Ok((merge(self.core, &publication, &present)?, present)));
         let (merged, present) = match found {
             // The record was damaged since, or format 1 prepared a delta that does not merge.
             Err(cause) if cause.kind() == ErrorKind::InvalidArgument => {
@@ -66,7 +101,8 @@ impl Context<'_> {
             }
             found => found?,
         };
-        self.put(publication, merged, &present);
+        let draft = self.draft(&publication, merged, &present);
+        self.put(publication.topic, draft, &present, false);
         Ok(present)
     }
 
@@ -85,21 +121,22 @@ impl Context<'_> {
     }
 
     fn end_record(&mut self, present: &Entry, kind: EntryKind) -> Result<Serial> {
-        let mut entry = Entry {
+        let mut entry = Arc::new(Entry {
             kind,
             expires_at: None,
             previous: None,
             ..present.clone()
-        };
-        let cost = cost_of_row(entry.data.len() + entry.key.as_ref().map_or(0, String::len));
+        });
+        let room = |core: &mut Core| core.secure(&[Change::AppendEntry(Arc::clone(&entry))]);
         if self.log.snapshots.need(present, PRESENT) {
-            // The record is written again, and frees nothing yet.
-            self.core.check_disk_room(2 * cost)?;
-        } else if self.core.disk.is_full() || self.core.check_disk_room(cost).is_err() {
+            // The record stays, and so frees nothing yet.
+            room(self.core)?;
+        } else if self.core.disk.is_full() || room(self.core).is_err() {
             // Without a copy of the body, it frees more than it takes.
+            let entry = Arc::make_mut(&mut entry);
             (entry.buffer_type, entry.data) = Default::default();
         }
-        Ok(self.append(entry, Some(present)))
+        Ok(self.append(entry, Some(present)).serial)
     }
 
     pub(super) fn present_record(&mut self, topic: TopicId, key: &str) -> Result<Record> {
@@ -113,7 +150,8 @@ impl Context<'_> {
     pub(super) fn set_record(&mut self, topic: TopicId, key: String, record: Record) {
         if let Some(record) = &record {
             self.write(Change::InsertRecord(Arc::clone(record)));
-            self.expect_expiry(record);
+            let ticks = self.expect_expiry(record).into_iter();
+            self.log.first_fresh_expiry = ticks.chain(self.log.first_fresh_expiry).min();
         }
         self.log.fresh_records.insert((topic, key), record);
     }
@@ -137,34 +175,36 @@ impl Context<'_> {
         Ok(present)
     }
 
+    fn draft(&self, publication: &Publication, merged: Option<Version>, present: &Record) -> Draft {
+        let (merged, previous) = (
+            merged.map(|it| it.data),
+            present.as_deref().map(Entry::body),
+        );
+        Draft::new(self.core, publication, merged, previous)
+    }
+
     /// Adds the message to the log, and makes it the record in place of `present`.
-    fn put(
-        &mut self,
-        publication: Publication,
-        merged: Option<Version>,
-        present: &Record,
-    ) -> Serial {
-        let Publication { topic, key, .. } = publication;
-        let now = self.core.now.wall;
-        let default = || self.core.config.topic(&topic).expire_after;
-        let lifetime = (key.as_ref()).and_then(|_| publication.lifetime.or_else(default));
-        let may_merge_again =
-            publication.is_delta && key.is_some() && self.log.holds.position_in(&topic).is_some();
+    fn put(&mut self, topic: Name, draft: Draft, present: &Record, is_vetted: bool) -> Serial {
+        // A rollback of what is withheld would have it merged again.
+        let delta = (draft.delta).filter(|_| self.log.holds.position_in(&topic).is_some());
         let topic = self.open(topic, Role::Log);
-        let given = Entry::published(topic, publication.buffer_type, publication.data, now);
-        if may_merge_again {
-            let mut delta = given.clone();
-            delta.kind = EntryKind::Delta;
-            self.append(delta, None);
-        }
-        let entry = Entry {
-            key,
-            expires_at: lifetime.map(|span| now.after(span)),
-            previous: present.as_deref().map(Entry::body),
-            data: merged.map_or(given.data, |merged| merged.data),
-            ..given
+        let before = draft
+            .entry
+            .key
+            .as_ref()
+            .map_or(ORIGIN, |_| self.log.topics.get(topic).head);
+        let in_topic = |mut entry: Arc<Entry>| {
+            Arc::make_mut(&mut entry).topic = topic;
+            entry
         };
-        self.append(entry, present.as_deref())
+        if let Some(delta) = delta {
+            self.append(in_topic(delta), None);
+        }
+        let entry = self.append(in_topic(draft.entry), present.as_deref());
+        if entry.key.is_some() {
+            self.note_key(&entry, before, is_vetted);
+        }
+        entry.serial
     }
 }
 

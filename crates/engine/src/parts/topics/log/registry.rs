@@ -3,14 +3,15 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    ops::Bound::{Excluded, Unbounded},
     time::Duration,
 };
 
 use atmiq_proto::model::{ErrorKind, Name, Result, Serial};
 
-use super::{Context, PRESENT, Snapshots};
+use super::{Context, Snapshots, trimming::Trimming};
 use crate::{
-    core::{Core, Tick, Timers},
+    core::{Core, Tick},
     hash::HashMap,
     parts::topics::{Interest, Role, TopicId, TopicRecord},
     record::StateRecord,
@@ -29,9 +30,10 @@ const RECONNECTION: Duration = Duration::from_secs(10);
 
 struct Topic {
     record: TopicRecord,
-    trim_at: Option<Tick>,
-    /// Set after a restart, while its events wait for the streams that followed them.
-    awaits_followers: bool,
+    /// Whether streams followed its events before the restart.
+    was_followed: bool,
+    /// Its place in `by_head`.
+    listed_head: Serial,
     /// Its head, while it is listed as vacant.
     vacant_since: Option<Serial>,
 }
@@ -45,8 +47,13 @@ pub struct Registry {
     vacant: BTreeSet<(Serial, TopicId)>,
     /// Written once for each batch.
     changed: BTreeSet<TopicId>,
-    to_trim: BTreeSet<TopicId>,
-    timers: Timers<TopicId>,
+    /// Those of them whose trimming has yet to be planned.
+    unplanned: Vec<TopicId>,
+    /// By the last position of each that is durable.
+    by_head: BTreeSet<(Serial, TopicId)>,
+    pub trimming: Trimming,
+    /// Until then, events wait for the streams that followed them before the restart.
+    reconnected_by: Option<Tick>,
 }
 
 impl Registry {
@@ -56,7 +63,9 @@ impl Registry {
 
     /// The record, which the batch will store.
     pub fn change(&mut self, id: TopicId) -> &mut TopicRecord {
-        self.changed.insert(id);
+        if self.changed.insert(id) {
+            self.unplanned.push(id);
+        }
         &mut self.topic_mut(id).record
     }
 
@@ -77,18 +86,31 @@ impl Registry {
     }
 
     /// In order of id.
-    pub fn all(&self) -> impl DoubleEndedIterator<Item = &TopicRecord> + ExactSizeIterator {
-        self.by_id.values().map(|topic| &topic.record)
+    pub fn all_from(&self, first: TopicId) -> impl Iterator<Item = &TopicRecord> {
+        self.by_id.range(first..).map(|(_, topic)| &topic.record)
     }
 
-    /// Those of its name, or for a pattern all.
-    pub fn candidates_for(&self, interest: &Interest) -> impl Iterator<Item = &TopicRecord> {
+    /// Those of its name, or for a pattern all, that have durable positions after this one.
+    pub fn written_since(
+        &self,
+        interest: &Interest,
+        position: Serial,
+    ) -> impl Iterator<Item = &TopicRecord> {
         let named = interest.name.iter().flat_map(|name| self.named(name));
-        named.chain(self.all().take_while(|_| interest.name.is_none()))
+        let later = self
+            .by_head
+            .range((Excluded((position, TopicId::MAX)), Unbounded));
+        let all = (later.take_while(|_| interest.name.is_none())).map(|&(_, id)| self.get(id));
+        named.filter(move |topic| topic.head > position).chain(all)
     }
 
-    pub fn awaits_followers(&self, id: TopicId) -> bool {
-        self.by_id[&id].awaits_followers
+    /// Those that this batch has changed.
+    pub fn changed(&self) -> impl Iterator<Item = &TopicRecord> {
+        self.changed.iter().map(|&id| self.get(id))
+    }
+
+    pub fn awaits_followers(&self, id: TopicId, now: Tick) -> bool {
+        self.reconnected_by.is_none_or(|tick| now < tick) && self.by_id[&id].was_followed
     }
 
     pub fn check_room_for(&self, name: &Name) -> Result<()> {
@@ -100,100 +122,104 @@ impl Registry {
         Ok(())
     }
 
-    /// The next page of all that has this name, in order. `read` gives one id's next page.
-    pub fn page_of<T>(
-        &self,
-        name: &Name,
-        after: Serial,
-        mut read: impl FnMut(TopicId, Serial) -> Result<Vec<T>>,
-        serial_of: impl Fn(&T) -> Serial,
-    ) -> Result<Vec<T>> {
-        let (mut all, mut end) = (Vec::new(), PRESENT);
-        for topic in self.named(name) {
-            let after = after.max(topic.trimmed_through);
-            if topic.head > after {
-                let page = read(topic.id, after)?;
-                let last = page.last().map(&serial_of);
-                end = end.min(last.filter(|&last| last < topic.head).unwrap_or(end));
-                all.extend(page);
-            }
-        }
-        all.retain(|item| serial_of(item) <= end);
-        all.sort_by_key(serial_of);
-        Ok(all)
-    }
-
-    pub fn trim_now(&mut self, id: TopicId) {
-        self.to_trim.insert(id);
-    }
-
-    pub fn trim_all_now(&mut self) {
-        self.to_trim.extend(self.by_id.keys());
-    }
-
     pub fn trim_soon(&mut self, id: TopicId, now: Tick) {
-        let topic = &self.by_id[&id];
-        let tick = match topic.awaits_followers {
-            true => now.after(RECONNECTION),
+        let tick = match self.awaits_followers(id, now) {
+            true => self.reconnected_by.unwrap_or(now),
             false => now.after(TRIM_DELAY),
         };
-        if topic.trim_at.is_none_or(|planned| tick < planned) {
-            self.trim_at(id, Some(tick));
+        if (self.trimming.planned(id)).is_none_or(|planned| tick < planned) {
+            self.trimming.at(id, Some(tick));
         }
     }
 
-    pub fn trim_at(&mut self, id: TopicId, tick: Option<Tick>) {
-        if let Some(old) = std::mem::replace(&mut self.topic_mut(id).trim_at, tick) {
-            self.timers.cancel(old, id);
-        }
-        if let Some(tick) = tick {
-            self.timers.set(tick, id);
+    /// Has the events trimmed that a reader which has gone may have kept.
+    pub fn trim_events_of(&mut self, interest: &Interest, core: &Core) {
+        let named = (interest.name.iter()).filter_map(|name| self.events.get_key_value(name));
+        let all = self.events.iter().take_while(|_| interest.name.is_none());
+        let own = named.chain(all).filter(|&(name, &id)| {
+            core.budget.step(1);
+            (self.get(id).bytes > 0 || self.get(id).is_followed) && interest.covers(name)
+        });
+        for id in own.map(|(_, &id)| id).collect::<Vec<_>>() {
+            self.trim_soon(id, core.now.tick);
         }
     }
 
-    pub fn take_due(&mut self, now: Tick) -> BTreeSet<TopicId> {
-        while let Some(id) = self.timers.pop_due(now) {
-            let topic = self.topic_mut(id);
-            (topic.trim_at, topic.awaits_followers) = (None, false);
-            self.to_trim.insert(id);
+    /// Has the topics trimmed that were spared for a reader which has gone.
+    pub fn trim_soon_for(&mut self, interest: &Interest, now: Tick) {
+        match &interest.name {
+            Some(name) => self.ids_of(name).for_each(|id| self.trim_soon(id, now)),
+            None => self.trimming.all_now(),
         }
-        std::mem::take(&mut self.to_trim)
     }
 
-    pub(super) fn next_trim(&self, now: Tick) -> Option<Tick> {
-        self.to_trim.first().map(|_| now).or(self.timers.next())
+    /// Gives how many topics are due to be trimmed.
+    pub fn count_due(&mut self, core: &Core) -> usize {
+        // Not from the start of the load, which may have been long.
+        (self.reconnected_by).get_or_insert(core.now.tick.after(RECONNECTION));
+        if let Some(first) = self.trimming.sweep_from {
+            let mut rest = self.by_id.range(first..);
+            for (&id, topic) in rest.by_ref().take(core.budget.rows_left().div_ceil(4)) {
+                core.budget.step(1);
+                let config = core.config.topic(&topic.record.name);
+                if topic.record.role == Role::Events || config.has_retention() {
+                    self.trimming.now(id);
+                }
+            }
+            self.trimming.sweep_from = rest.next().map(|(&id, _)| id);
+        }
+        self.trimming.count_due(core.now.tick, &core.budget)
+    }
+
+    /// Plans the trimming of the topics that this batch has changed.
+    pub fn plan_trimming(&mut self, core: &Core) {
+        while let Some(id) = self.unplanned.pop() {
+            let record = self.get(id);
+            let config = core.config.topic(&record.name);
+            let is_too_large = config.max_bytes.is_some_and(|most| record.bytes > most);
+            let needs_timer = config.max_age.is_some() && self.trimming.planned(id).is_none();
+            match record.role {
+                _ if record.bytes == 0 => {}
+                Role::Events => self.trim_soon(id, core.now.tick),
+                _ if is_too_large || needs_timer => self.trimming.now(id),
+                _ => {}
+            }
+        }
     }
 
     pub(super) fn register(&mut self, record: TopicRecord) {
         let id = record.id;
         self.names_mut(record.role).insert(record.name.clone(), id);
+        self.by_head.insert((record.head, id));
         let topic = Topic {
-            awaits_followers: record.is_followed,
+            was_followed: record.is_followed,
+            listed_head: record.head,
             record,
-            trim_at: None,
             vacant_since: None,
         };
         self.by_id.insert(id, topic);
         self.note_vacancy(id);
     }
 
-    /// Stores the topics that have changed, and plans their trimming.
-    pub(super) fn seal(&mut self, core: &mut Core) {
+    /// Stores the topics that have changed. Gives those that have new positions.
+    pub(super) fn seal(&mut self, core: &mut Core) -> Vec<TopicId> {
+        let mut written = Vec::new();
         for id in std::mem::take(&mut self.changed) {
             self.note_vacancy(id);
-            let (record, trim_at) = (self.get(id), self.by_id[&id].trim_at);
-            core.put_state(StateRecord::Topic(record.clone()));
-            let config = core.config.topic(&record.name);
-            let is_too_large = config.max_bytes.is_some_and(|most| record.bytes > most);
-            let needs_timer = config.max_age.is_some() && trim_at.is_none();
-            match record.role {
-                _ if record.bytes == 0 => {}
-                Role::Events => self.trim_soon(id, core.now.tick),
-                _ => self
-                    .to_trim
-                    .extend((is_too_large || needs_timer).then_some(id)),
+            let topic = self.topic_mut(id);
+            core.put_state(StateRecord::Topic(topic.record.clone()));
+            let head = topic.record.head;
+            let before = std::mem::replace(&mut topic.listed_head, head);
+            if before != head {
+                self.by_head.remove(&(before, id));
+                self.by_head.insert((head, id));
+                written.push(id);
             }
+            self.unplanned.push(id);
         }
+        // What the batch added could not be trimmed with it.
+        self.plan_trimming(core);
+        written
     }
 
     fn note_vacancy(&mut self, id: TopicId) {
@@ -216,8 +242,9 @@ impl Registry {
             !(is_read || self.changed.contains(&id))
         })?;
         self.vacant.remove(&(head, id));
-        let old = self.by_id.remove(&id)?.record;
-        self.names_mut(old.role).remove(&old.name)
+        let old = self.by_id.remove(&id)?;
+        self.by_head.remove(&(old.listed_head, id));
+        self.names_mut(old.record.role).remove(&old.record.name)
     }
 
     fn topic_mut(&mut self, id: TopicId) -> &mut Topic {

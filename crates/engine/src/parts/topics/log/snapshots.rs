@@ -7,10 +7,9 @@ use std::collections::{BTreeMap, VecDeque};
 
 use atmiq_proto::model::{Result, Serial};
 
-use super::{Context, ORIGIN, PRESENT};
+use super::{Context, ORIGIN, PRESENT, Task};
 use crate::{
-    core::Tick,
-    parts::topics::{AT_ONCE, Entry, PageLimit, READ_RETRY, TopicId},
+    parts::topics::{AT_ONCE, Entry, READ_RETRY, TopicId},
     record::Change,
 };
 
@@ -30,7 +29,7 @@ pub struct Snapshots {
     last_kept: Serial,
     /// Versions that ended after the first position, and by the second, may no longer be needed.
     unswept: VecDeque<(Serial, Serial)>,
-    pub(super) sweep_at: Option<Tick>,
+    pub(super) sweep: Task,
 }
 
 impl Snapshots {
@@ -53,13 +52,14 @@ impl Snapshots {
         let through = next.unwrap_or(PRESENT).min(self.last_kept);
         if through > snapshot.as_of {
             self.unswept.push_back((snapshot.as_of, through));
-            self.sweep_at = Some(AT_ONCE);
+            self.sweep.plan(AT_ONCE);
         }
     }
 
     /// A restart ends every query.
     pub(super) fn sweep_all(&mut self, head: Serial) {
-        (self.unswept, self.sweep_at) = ([(ORIGIN, head)].into(), Some(AT_ONCE));
+        self.unswept = [(ORIGIN, head)].into();
+        self.sweep.plan(AT_ONCE);
     }
 
     /// Whether an open query reads the record, if that ends at `until`.
@@ -94,25 +94,30 @@ impl Context<'_> {
     /// Deletes a page of the versions that were kept for queries that have ended.
     pub fn sweep_versions(&mut self) {
         let now = self.core.now.tick;
-        if (self.log.snapshots.sweep_at.take_if(|tick| *tick <= now)).is_none() {
+        if !self.log.snapshots.sweep.begin(now) {
             return;
         }
-        self.log.snapshots.sweep_at = match self.sweep_page() {
-            Ok(()) => self.log.snapshots.unswept.front().map(|_| now),
+        match self.sweep_page() {
+            Ok(()) if self.log.snapshots.unswept.is_empty() => {}
+            Ok(()) => self.log.snapshots.sweep.plan(now),
             Err(cause) => {
                 tracing::error!("cannot delete old versions of records: {cause}");
-                Some(now.after(READ_RETRY))
+                self.log.snapshots.sweep.plan(now.after(READ_RETRY));
             }
-        };
+        }
     }
 
     fn sweep_page(&mut self) -> Result<()> {
         let Some(&(mut after, through)) = self.log.snapshots.unswept.front() else {
             return Ok(());
         };
-        let page = self.source.ended(after, PageLimit::LARGEST)?;
+        let limit = self.page_limit();
+        let page = self.source.ended(after, limit)?;
         if page.is_empty() {
             after = after.max(self.log.durable_head);
+            if after < through {
+                self.log.snapshots.sweep.await_batch(self.core);
+            }
         }
         for version in page {
             after = version.until.unwrap_or(after);

@@ -2,41 +2,82 @@
 
 use atmiq_proto::{
     model::{
-        Acks, Command, Deletion, ErrorKind, Name, Numbered, Publication, Result, Stats, invalid,
+        Acks, Command, ErrorKind, Name, Numbered, Publication, Result, Stats, Topics, invalid,
     },
-    wire::{AskedAcks, StreamReply},
+    wire::{AskedAcks, Events, StreamReply},
 };
 
-use super::{AT_ONCE, Context, Stream, leases::Consumer, subscription::Open};
+use super::{Context, Stream, leases::Consumer, subscription::Open};
 use crate::{
     core::ReplyTo,
-    parts::topics::{access::check_command, publish::vet},
+    parts::topics::{Log, access::check_command, publish::vet},
 };
 
 const MAX_SUBSCRIPTIONS: usize = 1024;
 
+/// For compiling its pattern and its filter.
+const STEPS_TO_SUBSCRIBE: usize = 100;
+
+/// Whether it must wait until a large commit is all in the log.
+fn meets_gate(log: &Log, command: &Command) -> bool {
+    log.holds.has_gates()
+        && match command {
+            Command::Publish(Publication { topic, .. }) | Command::Delete(topic, _) => {
+                log.holds.is_gated(topic)
+            }
+            Command::Subscribe(subscription) => match &subscription.topics {
+                Topics::Named(topic) => log.holds.is_gated(topic),
+                Topics::Matching(_) => true,
+            },
+            Command::Consume { .. } | Command::Acknowledge { .. } | Command::Unsubscribe(_) => {
+                false
+            }
+        }
+}
+
 impl Stream {
-    pub fn run_commands(
+    /// Runs the first command, and as many more as the budget allows. The client sends the rest
+    /// again. Gives `None` if the first waits.
+    pub(super) fn run_commands(
         &mut self,
         cx: &mut Context,
         to: ReplyTo,
         commands: Vec<Numbered>,
+        feed: &mut dyn FnMut(&mut Context),
     ) -> Result<Option<StreamReply>> {
-        let takes_long = |n: &Numbered| matches!(n.command, Command::Delete(_, Deletion::Where(_)));
-        if self.deleting.is_some() || (commands.len() > 1 && commands.iter().any(takes_long)) {
-            return Err(ErrorKind::Protocol.because("a delete by filter must be sent alone"));
+        if self.deleting.is_some() {
+            return Err(ErrorKind::Protocol.because("the stream's last delete has not ended"));
+        }
+        if (commands.first()).is_some_and(|first| meets_gate(cx.log, &first.command)) {
+            cx.log.holds.wait_at_gate(to);
+            return Ok(None);
         }
         self.writer.has_new_frame = true;
+        let (mut left, mut failures) = (commands.len() as u32, Vec::new());
         for (place, numbered) in (0..).zip(commands) {
-            if let Err(error) = self.run_command(cx, to, numbered) {
-                self.outbox.failures.push((place, error));
+            // A delete may have to wait, so it comes first in its frame.
+            let must_be_first = matches!(numbered.command, Command::Delete(..))
+                || meets_gate(cx.log, &numbered.command);
+            if place > 0 && (must_be_first || cx.core.should_yield()) {
+                break;
             }
+            left -= 1;
+            if let Err(error) = self.run_command(cx, to, numbered) {
+                cx.core.budget.step(1);
+                failures.push((place, error));
+            }
+            if let Some(deleting) = &mut self.deleting {
+                deleting.left = left;
+                return Ok(None);
+            }
+            feed(cx);
         }
-        if self.deleting.is_none() {
-            return Ok(Some(self.take_events(cx)));
-        }
-        self.wake_at = Some(AT_ONCE);
-        Ok(None)
+        let events = self.take_events(cx);
+        Ok(Some(StreamReply::Events(Events {
+            failures,
+            left,
+            ..events
+        })))
     }
 
     fn run_command(&mut self, cx: &mut Context, to: ReplyTo, numbered: Numbered) -> Result<()> {
@@ -66,8 +107,9 @@ impl Stream {
             }
             Command::Subscribe(wanted) => {
                 let id = wanted.id.clone();
+                cx.core.budget.step(STEPS_TO_SUBSCRIBE);
                 let opened = (permitted.and(self.check_room_for(&id)))
-                    .and_then(|()| Open::new(cx, self.caller.rights.clone(), asked, wanted))
+                    .and_then(|()| Open::new(cx, &self.caller, asked, wanted))
                     .map(|open| self.subscriptions.insert(id.clone(), open).and(None));
                 (Some(id), opened)
             }
@@ -106,7 +148,7 @@ impl Stream {
     }
 
     /// Records and acknowledges a command that writes.
-    pub fn conclude(
+    pub(super) fn conclude(
         &mut self,
         cx: &mut Context,
         asked: AskedAcks,

@@ -1,99 +1,164 @@
-//! Deleting a keyed topic's records: by key at once, by filter a page at a time.
+//! Deleting a keyed topic's records. What does not fit in a turn goes on in later ones.
+
+use std::vec;
 
 use atmiq_proto::{
     format::record::Document,
     model::{Deletion, Name, Result, Stats, Topics, invalid},
-    wire::AskedAcks,
+    wire::{AskedAcks, Reply, StreamReply},
 };
 
 use super::{
-    AT_ONCE, Context, Stream,
-    query::{Scan, check_keyed},
+    Context, Stream, Wait,
+    scan::{Scan, check_keyed},
 };
 use crate::{
     config::Rights,
     core::ReplyTo,
-    parts::topics::{EntryKind::Deleted, Interest},
+    parts::topics::{EntryKind::Deleted, Interest, Log},
 };
 
 pub(super) struct Deleting {
     pub to: ReplyTo,
-    pub scan: Scan,
+    /// How many commands of its frame came after it.
+    pub left: u32,
     asked: AskedAcks,
-    interest: Interest,
+    topic: Name,
+    choice: Choice,
+    deleted: u64,
+}
+
+enum Choice {
+    Keys(vec::IntoIter<String>),
+    /// What passed when the delete began, unless it has been replaced since.
+    Passing(Box<(Scan, Interest)>),
+}
+
+impl Deleting {
+    /// Gives its counts.
+    pub fn close(self, log: &mut Log) -> Stats {
+        let mut stats = Stats::default();
+        match self.choice {
+            Choice::Keys(_) => (stats.topic_matches, stats.matches) = (self.deleted, self.deleted),
+            Choice::Passing(passing) => {
+                log.snapshots.close(passing.0.snapshot);
+                stats = passing.0.stats;
+            }
+        }
+        stats.records_deleted = self.deleted;
+        stats
+    }
 }
 
 impl Stream {
-    /// Gives `None` for a delete by filter, which has only begun.
-    pub fn delete(
+    /// Gives `None` if it has only begun.
+    pub(super) fn delete(
         &mut self,
         cx: &mut Context,
         (to, asked): (ReplyTo, AskedAcks),
         topic: Name,
         deletion: Deletion,
     ) -> Result<Option<Stats>> {
-        let keys = match deletion {
-            Deletion::Keys(keys) => keys,
-            Deletion::Like(buffer_type, data) => {
-                let fields = cx.core.config.topic(&topic).key.as_ref();
-                let fields = (fields.filter(|fields| !fields.is_empty()))
-                    .ok_or_else(|| invalid(format!("topic {topic} has no key fields")))?;
-                vec![fields.key_of(&Document::new(buffer_type, &data))?]
-            }
-            Deletion::Where(filter) => {
-                check_keyed(cx.core, &topic)?;
-                let interest =
-                    Interest::compile(&Topics::Named(topic), Some(&filter), Rights::UNLIMITED)?;
-                let scan = Scan::open(cx, &interest, Vec::new())?;
-                self.deleting = Some(Deleting {
-                    to,
-                    scan,
-                    asked,
-                    interest,
-                });
-                return Ok(None);
-            }
+        let choice = choose(cx, &topic, deletion)?;
+        let job = Deleting {
+            to,
+            left: 0,
+            asked,
+            topic,
+            choice,
+            deleted: 0,
         };
-        check_keyed(cx.core, &topic)?;
-        let (id, mut count) = (cx.log.topics.log_of(&topic), 0);
-        for (id, key) in keys.iter().filter_map(|key| id.zip(Some(key))) {
-            let deleted = cx.delete_key(id, key)?;
-            count += u64::from(deleted.is_some());
-            self.writer.position = deleted.or(self.writer.position);
-        }
-        let mut stats = Stats::default();
-        (stats.topic_matches, stats.matches, stats.records_deleted) = (count, count, count);
-        Ok(Some(stats))
+        self.go_on_deleting(cx, job).transpose()
     }
 
-    /// Deletes a page of what matched when the delete began, unless it has been replaced since.
-    pub fn step_delete(&mut self, cx: &mut Context) {
-        let is_durable = |job: &mut Deleting| job.scan.as_of <= cx.log.durable_head();
-        let Some(mut job) = self.deleting.take_if(is_durable) else {
+    pub(super) fn step_delete(&mut self, cx: &mut Context) {
+        let Some(job) = self.deleting.take() else {
             return;
         };
-        // A withheld record must not be judged: a rollback may bring back one that does not match.
-        let waiting = job.scan.waits_until(cx, &job.interest);
-        if let Ok(deadline @ Some(_)) = waiting {
-            self.wake_by(deadline);
-            return self.deleting = Some(job);
+        let (to, left, asked) = (job.to, job.left, job.asked);
+        if let Some(result) = self.go_on_deleting(cx, job) {
+            let failure = self.conclude(cx, asked, result.map(Some)).err();
+            let mut events = self.take_events(cx);
+            (events.failures, events.left) =
+                (failure.map(|it| (0, it)).into_iter().collect(), left);
+            let reply = Reply::Stream(Box::new(StreamReply::Events(events)));
+            cx.core.answer_parked(Some(to), reply);
         }
-        let page = waiting.and_then(|_| job.scan.step(&job.interest, cx.source));
-        let result = page.and_then(|page| {
-            page.iter().try_for_each(|record| {
-                let deleted = cx.delete_unchanged(record, Deleted)?;
-                job.scan.stats.records_deleted += u64::from(deleted.is_some());
-                self.writer.position = deleted.or(self.writer.position);
-                Ok(())
-            })
-        });
-        if result.is_ok() && !job.scan.is_over() {
-            self.wake_at = Some(AT_ONCE);
-            return self.deleting = Some(job);
-        }
-        cx.log.snapshots.close(job.scan.snapshot);
-        let concluded = self.conclude(cx, job.asked, result.map(|()| Some(job.scan.stats)));
-        (self.outbox.failures).extend(concluded.err().map(|error| (0, error)));
-        self.answer(cx, job.to);
     }
+
+    /// Gives the outcome, or else keeps the job.
+    fn go_on_deleting(&mut self, cx: &mut Context, mut job: Deleting) -> Option<Result<Stats>> {
+        match self.delete_some(cx, &mut job) {
+            Ok(waits) if !waits.is_empty() => {
+                self.waits.extend(waits);
+                self.deleting = Some(job);
+                None
+            }
+            result => {
+                let stats = job.close(cx.log);
+                Some(result.map(|_| stats))
+            }
+        }
+    }
+
+    /// Gives what it waits for, which is nothing once it is done.
+    fn delete_some(&mut self, cx: &mut Context, job: &mut Deleting) -> Result<Vec<Wait>> {
+        if cx.log.holds.is_gated(&job.topic) {
+            return Ok(vec![Wait::Release]);
+        }
+        let mut count = |deleted: Option<_>| {
+            job.deleted += u64::from(deleted.is_some());
+            self.writer.position = deleted.or(self.writer.position);
+        };
+        let is_over = match &mut job.choice {
+            Choice::Keys(keys) => {
+                let Some(topic) = cx.log.topics.log_of(&job.topic) else {
+                    return Ok(Vec::new());
+                };
+                for key in keys.by_ref() {
+                    count(cx.delete_key(topic, &key)?);
+                    if cx.core.budget.is_overdrawn() {
+                        break;
+                    }
+                }
+                keys.len() == 0
+            }
+            Choice::Passing(passing) => {
+                let (scan, interest) = &mut **passing;
+                // A withheld record must not be judged: a rollback may bring back one that does not match.
+                let waits = scan.waits(cx, interest)?;
+                if !waits.is_empty() {
+                    return Ok(waits);
+                }
+                for record in scan.step(cx, interest)? {
+                    count(cx.delete_unchanged(&record, Deleted)?);
+                }
+                scan.is_over()
+            }
+        };
+        Ok(Vec::from_iter(
+            (!is_over).then_some(Wait::Until(cx.core.now.tick)),
+        ))
+    }
+}
+
+fn choose(cx: &mut Context, topic: &Name, deletion: Deletion) -> Result<Choice> {
+    let keys = match deletion {
+        Deletion::Keys(keys) => keys,
+        Deletion::Like(buffer_type, data) => {
+            let fields = cx.core.config.topic(topic).key.as_ref();
+            let fields = (fields.filter(|fields| !fields.is_empty()))
+                .ok_or_else(|| invalid(format!("topic {topic} has no key fields")))?;
+            vec![fields.key_of(&Document::new(buffer_type, &data))?]
+        }
+        Deletion::Where(filter) => {
+            check_keyed(cx.core, topic)?;
+            let topics = Topics::Named(topic.clone());
+            let interest = Interest::compile(&topics, Some(&filter), Rights::UNLIMITED)?;
+            let scan = Scan::open(cx, &interest, Vec::new())?;
+            return Ok(Choice::Passing(Box::new((scan, interest))));
+        }
+    };
+    check_keyed(cx.core, topic)?;
+    Ok(Choice::Keys(keys.into_iter()))
 }

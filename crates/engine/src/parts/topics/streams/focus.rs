@@ -112,13 +112,15 @@ impl Focus {
             EntryKind::Deleted | EntryKind::Expired | EntryKind::Delta => return None,
         };
         let is_published = entry.kind == EntryKind::Published;
-        let passes = interest.passes(&entry.document());
+        let passes = interest.passes(&entry.document(), &core.budget);
         let belongs = is_published && passes;
         let belonged = match (&mut self.given, &entry.key, &entry.previous) {
             _ if !(self.deltas || self.out_of_focus) => false,
             (Some(given), Some(key), _) if belongs => given.insert(entry.topic, key),
             (Some(given), Some(key), _) => given.remove(entry.topic, key),
-            (.., Some((buffer_type, data))) => interest.passes(&Document::new(*buffer_type, data)),
+            (.., Some((buffer_type, data))) => {
+                interest.passes(&Document::new(*buffer_type, data), &core.budget)
+            }
             // A full disk leaves no body to judge by, and a needless notice does less harm.
             _ => !is_published && (passes || entry.data.is_empty()),
         };
@@ -131,6 +133,7 @@ impl Focus {
                 (&entry.previous, &core.config.topic(topic).key)
             && *type_before == entry.buffer_type
         {
+            core.budget.scan(3 * (before.len() + entry.data.len()));
             match record::difference(entry.buffer_type, before, &entry.data, keys) {
                 Difference::Whole => {}
                 Difference::Unchanged(_) if self.no_empties => return None,

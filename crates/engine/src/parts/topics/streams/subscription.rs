@@ -10,10 +10,9 @@ use atmiq_proto::{
     wire::AskedAcks,
 };
 
-use super::{AT_ONCE, Context, Log, Role, focus::Focus, query::Selection};
+use super::{Context, Log, Outbox, Role, Wait, focus::Focus, query::Selection};
 use crate::{
-    config::Rights,
-    core::{Core, Tick},
+    core::{Caller, Core, SessionId, Tick},
     parts::topics::{Entry, Interest, ORIGIN, TopicRecord},
 };
 
@@ -22,10 +21,12 @@ const QUIET_REPORTS: Duration = Duration::from_secs(1);
 
 pub struct Open {
     pub interest: Interest,
-    /// All up to here has been sent or passed over. `None` for a query alone.
-    pub position: Option<Serial>,
+    position: Option<Serial>,
+    /// Set while its topics have nothing durable after that. Other topics' entries cost it nothing.
+    is_idle: bool,
     /// Until its query is over.
     pub(super) selection: Option<Selection>,
+    session: SessionId,
     id: Name,
     asked: AskedAcks,
     focus: Focus,
@@ -41,11 +42,15 @@ pub struct Open {
 impl Open {
     pub fn new(
         cx: &mut Context,
-        reader: Rights,
+        caller: &Caller,
         asked: AskedAcks,
         wanted: Subscription,
     ) -> Result<Self> {
-        let interest = Interest::compile(&wanted.topics, wanted.filter.as_ref(), reader)?;
+        let interest = Interest::compile(
+            &wanted.topics,
+            wanted.filter.as_ref(),
+            caller.rights.clone(),
+        )?;
         let head = cx.log.head();
         let position = match (&wanted.query, wanted.start) {
             (None, None) => return Err(invalid("a subscription needs a start, a query or both")),
@@ -68,10 +73,18 @@ impl Open {
         // With a bookmark, a query stands for one that was answered before a reconnection.
         let query = (wanted.query).filter(|_| !matches!(wanted.start, Some(Start::After(_))));
         let selection = query.map(|query| Selection::open(cx, &interest, query));
+        let selection = selection.transpose()?;
+        if position.is_some() {
+            cx.log
+                .followers
+                .add(&interest, (caller.session, wanted.id.clone()));
+        }
         Ok(Self {
             interest,
             position,
-            selection: selection.transpose()?,
+            is_idle: false,
+            selection,
+            session: caller.session,
             id: wanted.id,
             asked,
             focus,
@@ -87,11 +100,10 @@ impl Open {
     }
 
     pub fn close(self, core: &mut Core, log: &mut Log) {
-        let is_read =
-            |topic: &&TopicRecord| topic.role == Role::Events && self.interest.covers(&topic.name);
-        let events = log.topics.candidates_for(&self.interest).filter(is_read);
-        for id in events.map(|topic| topic.id).collect::<Vec<_>>() {
-            log.topics.trim_soon(id, core.now.tick);
+        if self.position.is_some() {
+            log.followers
+                .remove(&self.interest, &(self.session, self.id));
+            log.topics.trim_events_of(&self.interest, core);
         }
         if let Some(selection) = self.selection {
             log.snapshots.close(selection.scan.snapshot);
@@ -102,10 +114,23 @@ impl Open {
         self.selection.is_none() && self.position.is_none()
     }
 
+    /// All up to here has been sent or passed over. `None` for a query alone.
+    pub fn position_in(&self, log: &Log) -> Option<Serial> {
+        let idle_through = self.is_idle.then(|| log.durable_head());
+        self.position.max(idle_through)
+    }
+
+    /// One of its topics has entries after `before`.
+    pub fn hear_of_entries(&mut self, before: Serial) {
+        if std::mem::take(&mut self.is_idle) {
+            self.position = self.position.max(Some(before));
+        }
+    }
+
     /// The position that could stand for its start, were it opened again.
-    pub fn resume_position(&self) -> Option<Serial> {
+    pub fn resume_position(&self, log: &Log) -> Option<Serial> {
         let has_started = !self.takes_what_is_there && self.not_before.is_none();
-        (self.position).filter(|_| has_started && self.selection.is_none())
+        (self.position_in(log)).filter(|_| has_started && self.selection.is_none())
     }
 
     /// Its end, if `topic` has dropped something that it has yet to read.
@@ -118,43 +143,68 @@ impl Open {
         (self.selection.as_ref()).is_some_and(|it| it.scan.awaits_release(log, &self.interest))
     }
 
-    /// Adds at most a page to `out`. Gives when it has more to do, if not only after a commit.
-    pub fn step(&mut self, cx: &mut Context, out: &mut Vec<Event>) -> Result<Option<Tick>> {
+    /// Adds at most a page to `out`. Gives what it waits for to go on.
+    pub(super) fn step(&mut self, cx: &mut Context, out: &mut Outbox) -> Result<Vec<Wait>> {
         self.focus.check_size()?;
         if self.selection.is_some() {
             return self.step_query(cx, out);
         }
-        let Some(mut position) = self.position else {
-            return Ok(None);
+        let Some(mut position) = self.position_in(cx.log) else {
+            return Ok(Vec::new());
         };
-        let (sent_before, now) = (out.len(), cx.core.now);
-        let end = cx.log.end_for(&self.interest);
+        let (sent_before, now) = (out.events.len(), cx.core.now);
         let page = cx.page(&self.interest, position)?;
-        if page.is_empty() {
-            position = position.max(end);
-            self.takes_what_is_there = false;
-            (self.not_before).take_if(|time| position >= cx.log.head() && *time < now.wall);
-        }
-        for entry in page {
-            out.extend(self.complete_replay(cx, |end| entry.serial > end));
-            position = entry.serial;
+        position = page.through;
+        for entry in page.items {
+            let serial = entry.serial;
+            out.extend(self.complete_replay(cx, |end| serial > end));
             out.extend(self.read(cx, entry));
-        }
-        self.position = Some(position);
-        let mut wake_at = (position < end).then_some(AT_ONCE);
-        out.extend(self.complete_replay(cx, |end| position >= end));
-        if self.asked.acks.has(Acks::PERSISTED)
-            && self.reported.is_none_or(|(last, _)| last < position)
-        {
-            let next_report = (self.reported).map_or(now.tick, |(_, at)| at.after(QUIET_REPORTS));
-            if out.len() > sent_before || next_report <= now.tick {
-                self.reported = Some((position, now.tick));
-                out.extend(self.ack_position(cx, Acks::PERSISTED, position));
-            } else {
-                wake_at = Some(wake_at.map_or(next_report, |tick| tick.min(next_report)));
+            // A dear filter has spent the turn.
+            if cx.core.budget.is_overdrawn() {
+                position = serial;
+                break;
             }
         }
-        Ok(wake_at)
+        (self.position, self.is_idle) = (Some(position), position >= cx.log.durable_head());
+        let mut waits = Vec::new();
+        if position < cx.log.end_for(&self.interest) {
+            waits.push(Wait::Until(now.tick));
+        } else {
+            self.takes_what_is_there = false;
+            (self.not_before).take_if(|time| position >= cx.log.head() && *time < now.wall);
+            waits.extend((!self.is_idle).then_some(Wait::Release));
+        }
+        out.extend(self.complete_replay(cx, |end| position >= end));
+        waits.extend(
+            self.replay_end
+                .map(|_| Wait::Commit)
+                .filter(|_| self.is_idle),
+        );
+        if self.asked.acks.has(Acks::PERSISTED) {
+            let has_sent = out.events.len() > sent_before;
+            waits.extend(self.report_position(cx, out, position, has_sent));
+        }
+        Ok(waits)
+    }
+
+    /// Gives what the next report waits for.
+    fn report_position(
+        &mut self,
+        cx: &Context,
+        out: &mut Outbox,
+        position: Serial,
+        has_sent: bool,
+    ) -> Option<Wait> {
+        let now = cx.core.now.tick;
+        match self.reported {
+            Some((last, _)) if last >= position => return self.is_idle.then_some(Wait::Commit),
+            Some((_, at)) if !has_sent && at.after(QUIET_REPORTS) > now => {
+                return Some(Wait::Until(at.after(QUIET_REPORTS)));
+            }
+            _ => self.reported = Some((position, now)),
+        }
+        out.extend(self.ack_position(cx, Acks::PERSISTED, position));
+        None
     }
 
     fn read(&mut self, cx: &mut Context, mut entry: Entry) -> Option<Event> {
@@ -175,30 +225,26 @@ impl Open {
         Some(self.delivery(cx, cause, entry))
     }
 
-    fn step_query(&mut self, cx: &mut Context, out: &mut Vec<Event>) -> Result<Option<Tick>> {
-        if let Some(selection) = &self.selection
-            && let Some(deadline) = selection.scan.waits_until(cx, &self.interest)?
-        {
-            return Ok(Some(deadline));
+    fn step_query(&mut self, cx: &mut Context, out: &mut Outbox) -> Result<Vec<Wait>> {
+        let selection = self.selection.as_mut().expect("its query is not over");
+        let waits = selection.scan.waits(cx, &self.interest)?;
+        if !waits.is_empty() {
+            return Ok(waits);
         }
-        let is_durable = |selection: &&mut Selection| selection.scan.as_of <= cx.log.durable_head();
-        let Some(selection) = self.selection.as_mut().filter(is_durable) else {
-            return Ok(None);
-        };
         if !std::mem::replace(&mut self.has_begun, true) {
-            out.push(Event::GroupBegin(self.id.clone()));
+            out.add(Event::GroupBegin(self.id.clone()));
         }
-        for record in selection.step(&self.interest, cx.source)? {
+        for record in selection.step(cx, &self.interest)? {
             self.focus.note_queried(&record);
-            out.push(self.delivery(cx, Cause::Queried, record));
+            out.add(self.delivery(cx, Cause::Queried, record));
         }
         if let Some(Selection { scan, .. }) = self.selection.take_if(|it| it.is_over()) {
             cx.log.snapshots.close(scan.snapshot);
-            out.push(Event::GroupEnd(self.id.clone()));
-            out.extend(self.ack_position(cx, Acks::COMPLETED, scan.as_of));
+            out.add(Event::GroupEnd(self.id.clone()));
+            out.extend(self.ack_position(cx, Acks::COMPLETED, scan.snapshot.as_of));
             out.extend(self.ack(Acks::STATS, |ack| ack.stats = Some(scan.stats)));
         }
-        Ok(Some(AT_ONCE))
+        Ok(vec![Wait::Until(cx.core.now.tick)])
     }
 
     fn complete_replay(&mut self, cx: &Context, is_past: impl Fn(Serial) -> bool) -> Option<Event> {
@@ -246,7 +292,8 @@ fn starting_position(cx: &mut Context, start: Start, interest: &Interest) -> Res
             (position, None)
         }
     };
-    let mut topics = cx.log.topics.candidates_for(interest);
+    let topics = cx.log.topics.written_since(interest, position);
+    let mut topics = topics.chain(cx.log.topics.changed().filter(|_| interest.name.is_none()));
     (topics.find_map(|topic| loss(topic, interest, position, time))).map_or(Ok(position), Err)
 }
 

@@ -5,7 +5,7 @@ use atmiq_proto::{
         BufferType, Content, FirstNumber, Incident, MessageId, Name, Result, Sequenced,
         SequencerStatus, StreamStatus, Thread,
     },
-    wire::request,
+    wire::{FRAME_OVERHEAD, request},
 };
 use bytes::Bytes;
 
@@ -25,6 +25,36 @@ impl Client {
     pub fn sequence_content(&mut self, sequencer: &Name, content: Content) -> Result<Sequenced> {
         let sequencer = sequencer.clone();
         self.session().ask(request::Sequence { sequencer, content })
+    }
+
+    /// [`Client::sequence`] for the first of `messages`, and for as many after it as the daemon takes
+    /// in the same commit. Says what became of each that it took: call it again with the rest.
+    ///
+    /// An error is the first message's. If it leaves the outcome unknown, up to 256 may have been taken.
+    pub fn sequence_some(
+        &mut self,
+        sequencer: &Name,
+        messages: &[Bytes],
+    ) -> Result<Vec<Sequenced>> {
+        let mut room = FRAME_OVERHEAD as usize / 2;
+        let fits = |data: &&Bytes| {
+            room.checked_sub(data.len())
+                .map(|left| room = left)
+                .is_some()
+        };
+        let page = messages.iter().take(request::SequenceSome::MAX_MESSAGES);
+        match (Vec::from_iter(page.take_while(fits).cloned()), messages) {
+            (page, [large, ..]) if page.is_empty() => {
+                Ok(vec![self.sequence(sequencer, large.clone())?])
+            }
+            (messages, _) => {
+                let sequencer = sequencer.clone();
+                self.session().ask(request::SequenceSome {
+                    sequencer,
+                    messages,
+                })
+            }
+        }
     }
 
     /// Every sequencer, in order of name.

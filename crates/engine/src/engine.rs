@@ -171,9 +171,11 @@ impl Engine {
     pub fn run_background(&mut self, source: &mut dyn BodySource) {
         self.core.budget.begin_share();
         let metered = &mut self.core.budget.meter(source);
-        if self
-            .topics
-            .run_background(&mut self.core, &mut self.services, metered)
+        let core = &mut self.core;
+        if self.sequencers.run_background(core, metered)
+            | self
+                .topics
+                .run_background(core, &mut self.services, metered)
         {
             self.settle(source);
         }

@@ -74,7 +74,8 @@ impl Engine {
                 return (self.broker).handle(core, &mut self.topics, caller, to, *request, source);
             }
             Request::Sequencer(request) => {
-                self.sequencers.handle(core, caller, *request, source)?
+                let reply = self.sequencers.handle(core, caller, to, *request, source)?;
+                return Ok(reply.map(Answer::from));
             }
         };
         Ok(Some(reply.into()))

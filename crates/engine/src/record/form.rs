@@ -14,10 +14,10 @@ use atmiq_proto::{
     },
     model::{
         Account, Author, Authorship, BufferType, Content, CorrelationId, DeliveryId, Dialect,
-        Durability, Error, ErrorKind, Expiry, Feed, FeedTarget, Filter, Incident, IncidentKind,
-        MessageId, Name, NewMessage, Outcomes, Placement, Principal, Priority, Publication,
-        QueuePath, Run, SequencerCounters, Signature, Space, Stats, Thread, Timestamp, Topics,
-        When,
+        Durability, Error, ErrorKind, Expiry, Feed, FeedTarget, Filter, FirstNumber, Incident,
+        IncidentKind, MessageId, Name, NewMessage, Outcomes, Placement, Principal, Priority,
+        Publication, QueuePath, Run, SequencerCounters, Signature, Space, Stats, Thread, Timestamp,
+        Topics, When,
     },
     xa::{Code, Compliance, Participant},
 };
@@ -187,6 +187,8 @@ forms! {
     enum IncidentKind { Duplicated, Expired, OutOfSequence, Reused }
     #[serde(rename_all = "snake_case")]
     enum Thread { Main, Resend }
+    #[serde(rename_all = "snake_case")]
+    enum FirstNumber { Exactly(number: u64), Adopt }
 }
 
 /// An `Error` keeps its fields to itself.

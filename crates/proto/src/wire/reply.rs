@@ -83,6 +83,7 @@ pub enum Reply {
     Streams(Vec<StreamStatus>),
     Recent(Vec<Incident>),
     Released(u64),
+    AcceptedSome(Vec<Sequenced>),
 }
 
 impl Reply {
@@ -113,7 +114,7 @@ impl Reply {
             Transactions(_) | Subscriptions(_) | Listed(..) | Failures(_) | Changed(_) => 0,
             Imported(..) | Resources(_) | Nodes(_) | Orders(_) | Noncompliant(_) | Prepare(_) => 0,
             RollBack(_) | Services(_) | Stream(_) | Number(_) | Bookmarks(..) | Topic(_) => 0,
-            Topics(_) | Broker(_) | Sequencers(_) | Accepted(_) | Streams(_) | Recent(_) => 0,
+            Topics(_) | Broker(_) | Sequencers(_) | Accepted(_) | AcceptedSome(_) | Streams(_) | Recent(_) => 0,
             Released(_) => 0,
         }
     }
@@ -222,6 +223,7 @@ from_reply! {
 
     Vec<SequencerStatus>: Reply::Sequencers(page) => page;
     Sequenced: Reply::Accepted(sequenced) => sequenced;
+    Vec<Sequenced>: Reply::AcceptedSome(all) => all;
     Vec<StreamStatus>: Reply::Streams(page) => page;
     Vec<Incident>: Reply::Recent(all) => all;
     u64: Reply::Released(count) => count;

@@ -3,6 +3,7 @@ use std::{
     collections::BTreeMap,
     io::{self, Read},
     path::{Path, PathBuf},
+    time::{Duration, Instant},
 };
 
 use atmiq_client::Client;
@@ -13,11 +14,15 @@ use atmiq_proto::{
     },
     model::{ErrorKind, Name, Sequenced},
 };
+use bytes::Bytes;
 
 use crate::cli::{
     Failure, Form,
     support::{progress, table::counted},
 };
+
+/// How long a message may find no room.
+const FULL_WAIT: Duration = Duration::from_secs(1);
 
 /// Give the HL7 messages in some files to a sequencer
 ///
@@ -89,13 +94,22 @@ fn load(
     mistakes: &mut Vec<FileError>,
 ) -> Result<(), Failure> {
     let bar = progress::counting("loading", Some(messages.len() as u64));
-    for found in messages {
-        let body = match args.cr {
-            true => found.message.with_standard_ends(),
-            false => found.bytes.to_vec(),
-        };
-        match client.sequence(&args.name, body) {
-            Ok(outcome) => tally.add(outcome),
+    let body = |found: &Found| match args.cr {
+        true => found.message.with_standard_ends().into(),
+        false => found.input.bytes.slice_ref(found.bytes),
+    };
+    let bodies: Vec<Bytes> = messages.iter().map(body).collect();
+    let (mut next, mut moved_at) = (0, Instant::now());
+    while let Some(found) = messages.get(next) {
+        match client.sequence_some(&args.name, &bodies[next..]) {
+            Ok(outcomes) => {
+                (next, moved_at) = (next + outcomes.len(), Instant::now());
+                outcomes.into_iter().for_each(|outcome| tally.add(outcome));
+            }
+            // The readers of a short queue need a moment to catch up.
+            Err(error) if error.kind() == ErrorKind::Full && moved_at.elapsed() < FULL_WAIT => {
+                std::thread::sleep(moved_at.elapsed() / 4);
+            }
             Err(error) => {
                 let (kind, mistake) = (error.kind(), found.input.error(found.offset, &error));
                 if !args.keep_going || kind != ErrorKind::InvalidArgument {
@@ -104,16 +118,17 @@ fn load(
                         .into());
                 }
                 mistakes.push(mistake);
+                next += 1;
             }
         }
-        bar.inc(1);
+        bar.set_position(next as u64);
     }
     Ok(())
 }
 
 struct Input<'a> {
     path: &'a Path,
-    bytes: Vec<u8>,
+    bytes: Bytes,
     /// The offset of each line's last byte, once a mistake needs them.
     line_ends: OnceCell<Vec<usize>>,
 }
@@ -137,7 +152,7 @@ impl<'a> Input<'a> {
         };
         Ok(Self {
             path,
-            bytes,
+            bytes: bytes.into(),
             line_ends: OnceCell::new(),
         })
     }

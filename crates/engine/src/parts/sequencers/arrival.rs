@@ -11,7 +11,7 @@ use super::{
     memory::Recall,
     notice::GapCause,
     reading::{Link, Reading, read},
-    record::Passage,
+    record::{Goal, Passage},
     sequencer::Sequencer,
     shared::Shared,
     stream::{Stream, Verdict},
@@ -20,6 +20,7 @@ use crate::{config::OnGap, core::Core};
 
 impl Sequencer {
     pub fn accept(&mut self, core: &mut Core, parcel: &Parcel) -> Result<Sequenced> {
+        core.budget.scan(parcel.body.content.data.len());
         let reading = read(&self.shared.config, &parcel.body.content)?;
         if let Some(party) = &reading.outbound {
             let counters = &self.shared.outbound;
@@ -32,7 +33,9 @@ impl Sequencer {
                 let stream = reading.label.stream.clone();
                 let disposition = self.control_link(core, parcel, reading, link)?;
                 let stream = stream.and_then(|name| self.streams.get(&name));
-                let next = stream.and_then(Stream::next_number);
+                // A reset that is under way leaves it with none.
+                let next =
+                    (stream.filter(|_| self.releasing.is_none())).and_then(Stream::next_number);
                 ack_number = Some(next.map_or(-1, u64::cast_signed));
                 disposition
             }
@@ -111,7 +114,6 @@ impl Sequencer {
                 (place, placed, Disposition::Released)
             }
             Verdict::InTurn(place) => {
-                self.check_room_to_let_go(core, name)?;
                 let placed = match self.send_on(core, parcel, Passage::Ordinary) {
                     Err(cause)
                         if may_pass(&cause) && is_awaited && self.shared.outbox.is_empty() =>
@@ -123,6 +125,9 @@ impl Sequencer {
                     result => result?,
                 };
                 self.change(name, |stream, shared| stream.pass(place, &reading, shared));
+                if is_awaited {
+                    self.release(core, name, Goal::InTurn(place.thread));
+                }
                 (place, placed, Disposition::Released)
             }
             Verdict::Ahead(place, gap) => {
@@ -132,18 +137,15 @@ impl Sequencer {
                     true => self.check_way_out()?,
                     false => self.check_room_to_hold(core)?,
                 }
-                if is_gap_large {
-                    self.check_room_to_let_go(core, name)?;
-                }
                 let kept = self.keep(core, parcel)?;
                 self.shared
                     .remember(reading.identity.clone(), None, reading.digest);
                 self.change(name, |stream, shared| {
                     stream.hold(place, kept.message, &reading, shared);
-                    if is_gap_large {
-                        stream.stop_waiting(place.thread, GapCause::LargeGap, shared);
-                    }
                 });
+                if is_gap_large {
+                    self.stop_waiting(core, name, place.thread, GapCause::LargeGap);
+                }
                 match leaves_at_once {
                     true => (place, kept, Disposition::Released),
                     false => (place, kept, Disposition::Held),
@@ -168,7 +170,7 @@ impl Sequencer {
         let name = reading.label.stream.clone();
         if let Some(name) = &name {
             self.check_room_for(name)?;
-            self.check_room_to_let_go(core, name)?;
+            self.shared.secure_records(core)?;
         }
         let recall = recall_identity(&self.shared, &reading);
         let (disposition, kept) = if !link.has_content {
@@ -189,10 +191,9 @@ impl Sequencer {
         if let Some(name) = name
             && (link.resynchronises || !self.streams.contains_key(&name))
         {
-            self.reset(&name, Some(FirstNumber::Adopt));
-        }
-        // It follows what the reset let go.
-        if let Some(message) = kept {
+            let (next, then) = (Some(FirstNumber::Adopt), kept);
+            self.release(core, &name, Goal::Reset { next, then });
+        } else if let Some(message) = kept {
             self.shared.make_due(message, Passage::Ordinary);
         }
         Ok(disposition)

@@ -11,16 +11,13 @@ use super::{
     notice, reading,
     record::{Key, Label, Passage},
     sequencer::Sequencer,
-    stream::Stream,
+    step::must_pause,
 };
 use crate::{
     config::{Form, SequencerConfig, Siding},
-    core::{Core, cost_of_row},
-    record::{Body, BodySource, Header, QueueId},
+    core::Core,
+    record::{Body, BodySource, Change, Header, QueueId},
 };
-
-/// Allowed on disk for the records that one message adds.
-const RECORDS_SIZE: usize = 2048;
 
 /// What goes with a message through a sequencer. Its priority and times do not, as they
 /// would undo the order.
@@ -85,35 +82,35 @@ pub(super) fn load_parcel(
     })
 }
 
-/// Puts a copy on every queue or on none.
-fn place(core: &mut Core, paths: &[QueuePath], parcel: &Parcel) -> Result<Placed> {
-    let size = parcel.body.content.data.len() as u32;
-    let bodies = paths.len() as u64 * cost_of_row(size as usize);
-    core.check_disk_room(bodies + cost_of_row(RECORDS_SIZE))?;
-    let mut copies = Vec::new();
-    for path in paths {
-        let id = configured_queue(core, path);
-        let queue = core.catalog.queue(id);
-        if let Err(full) = (core.catalog).check_room(queue, size, queue.config.durability) {
-            copies.iter().for_each(|&copy| drop(core.take_back(copy)));
-            return Err(full);
-        }
-        copies.push(admit_copy(core, id, parcel));
-    }
-    copies.iter().for_each(|&copy| core.publish(copy));
-    let (queue, message) = (configured_queue(core, &paths[0]), copies[0]);
-    Ok(Placed { queue, message })
-}
-
-fn admit_copy(core: &mut Core, queue: QueueId, parcel: &Parcel) -> Serial {
-    let header = Header {
+fn header_for(core: &mut Core, queue: QueueId, parcel: &Parcel) -> Header {
+    Header {
         correlation: parcel.correlation,
         ..core.new_header(queue, parcel.body.content.data.len() as u32)
-    };
-    core.admit(header, Some(Arc::clone(&parcel.body)))
+    }
 }
 
 impl Sequencer {
+    /// Puts a copy on every queue or on none, and secures room for the message's records too.
+    fn place(&self, core: &mut Core, paths: &[QueuePath], parcel: &Parcel) -> Result<Placed> {
+        let header = |path| header_for(core, configured_queue(core, path), parcel);
+        let headers: Vec<_> = paths.iter().map(header).collect();
+        let row = |header: &Header| Change::InsertMessage(header.clone(), Arc::clone(&parcel.body));
+        let rows: u64 = headers.iter().map(|one| row(one).disk_cost()).sum();
+        core.check_disk_room(rows + self.shared.records_cost)?;
+        let mut copies = Vec::new();
+        for header in headers {
+            let queue = core.catalog.queue(header.queue);
+            if let Err(full) = (core.catalog).check_room(queue, header.size, header.durability) {
+                copies.iter().for_each(|&copy| drop(core.take_back(copy)));
+                return Err(full);
+            }
+            copies.push(core.admit(header, Some(Arc::clone(&parcel.body))));
+        }
+        copies.iter().for_each(|&copy| core.publish(copy));
+        let (queue, message) = (configured_queue(core, &paths[0]), copies[0]);
+        Ok(Placed { queue, message })
+    }
+
     /// Pushes back while messages whose turn has come cannot leave.
     pub fn check_way_out(&self) -> Result<()> {
         let obstacle = self.outbox_obstacle.as_ref();
@@ -125,15 +122,9 @@ impl Sequencer {
         core.catalog.queue(queue).usage.messages
     }
 
-    /// Secures the disk room that a stream needs to let go of all that it holds.
-    pub fn check_room_to_let_go(&self, core: &mut Core, stream: &str) -> Result<()> {
-        let held = self.streams.get(stream).map_or(0, Stream::held_count);
-        core.check_disk_room((held as u64 + 1) * cost_of_row(RECORDS_SIZE))
-    }
-
     /// Stores a message among the held.
     pub fn keep(&self, core: &mut Core, parcel: &Parcel) -> Result<Placed> {
-        place(core, std::slice::from_ref(&self.shared.config.held), parcel)
+        self.place(core, std::slice::from_ref(&self.shared.config.held), parcel)
     }
 
     /// Delivers a message, behind any that were let go before it.
@@ -158,7 +149,7 @@ impl Sequencer {
         parcel: &Parcel,
         passage: Passage,
     ) -> Result<Placed> {
-        let shared = &mut self.shared;
+        let shared = &self.shared;
         let config = Arc::clone(&shared.config);
         let (mut body, mut counted) = (parcel.retyped(&config), None);
         if let Some(rewrite) = &config.rewrite
@@ -168,9 +159,9 @@ impl Sequencer {
             let (data, party) = reading::rewritten(rewrite, &body.content.data, next_number)?;
             (body.content.data, counted) = (data.into(), Some(party));
         }
-        let copy = place(core, &config.to, &parcel.with_body(body))?;
+        let copy = self.place(core, &config.to, &parcel.with_body(body))?;
         if let Some(party) = counted {
-            shared.advance_outbound(party);
+            self.shared.advance_outbound(party);
         }
         if let Passage::Expired(label) = passage {
             self.count(core, IncidentKind::Expired, label, copy);
@@ -178,11 +169,19 @@ impl Sequencer {
         Ok(copy)
     }
 
-    /// Delivers what has been let go, until the batch is full.
-    pub fn empty_outbox(&mut self, core: &mut Core, bodies: &mut dyn BodySource) -> Result<()> {
-        while !core.batch.is_full()
+    /// Delivers what has been let go, as far as this turn allows.
+    pub fn empty_outbox(&mut self, core: &mut Core, bodies: &mut dyn BodySource) {
+        if self.outbox_obstacle.is_none() {
+            self.outbox_obstacle = self.deliver_due(core, bodies).err();
+        }
+    }
+
+    fn deliver_due(&mut self, core: &mut Core, bodies: &mut dyn BodySource) -> Result<()> {
+        let mut done = 0;
+        while !must_pause(core, done)
             && let Some(due) = self.shared.outbox.front().cloned()
         {
+            done += 1;
             let held = configured_queue(core, &self.shared.config.held);
             let slot = core.messages.get(&due.message);
             if slot.is_some_and(|slot| slot.queue == held) {
@@ -198,6 +197,7 @@ impl Sequencer {
             }
             self.shared.outbox.pop_front();
             self.shared.delete(Key::Message(due.message));
+            self.shared.write(core);
         }
         Ok(())
     }
@@ -225,7 +225,7 @@ impl Sequencer {
             .then(|| notice::enclose(kind, name, core.now.wall, &label, &body.content))
             .filter(|notice| core.check_content(&notice.content).is_ok());
         let parcel = parcel.with_body(notice.unwrap_or(body));
-        let copy = place(core, std::slice::from_ref(queue), &parcel)?;
+        let copy = self.place(core, std::slice::from_ref(queue), &parcel)?;
         self.count(core, kind, label, copy);
         Ok(disposition)
     }
@@ -251,8 +251,9 @@ impl Sequencer {
                 continue;
             };
             let parcel = Parcel::new(notice.to_body(&self.shared.name, core.now.wall));
-            if let Err(full) = place(core, std::slice::from_ref(path), &parcel) {
-                let message = admit_copy(core, configured_queue(core, &config.held), &parcel);
+            if let Err(full) = self.place(core, std::slice::from_ref(path), &parcel) {
+                let header = header_for(core, configured_queue(core, &config.held), &parcel);
+                let message = core.admit(header, Some(parcel.body));
                 core.publish(message);
                 self.move_to_errors(core, message, &full.to_string());
             }

@@ -15,13 +15,19 @@ mod notice;
 mod orders;
 mod reading;
 mod record;
+mod release;
 mod requests;
+mod room;
 mod sequencer;
 mod shared;
 mod step;
 mod stream;
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet, VecDeque},
+    sync::Arc,
+    time::Duration,
+};
 
 use atmiq_proto::model::Name;
 
@@ -30,13 +36,14 @@ use self::{delivery::configured_queue, record::Item, sequencer::Sequencer, share
 use super::Part;
 use crate::{
     config::{SequencerConfig, is_held_queue},
-    core::{Core, Event, Tick},
+    core::{Core, Event, ReplyTo, Tick, Timers},
+    hash::HashMap,
     record::{BodySource, QueueId},
 };
 
 pub(crate) const SPACE: &str = crate::config::SEQUENCER_SPACE;
 
-/// A store that reads again gives no signal.
+/// A store that reads again gives no signal, nor does room that another queue leaves in a space.
 const RETRY_WAIT: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
@@ -46,11 +53,17 @@ pub(crate) struct Sequencers {
     stopped: BTreeMap<Name, Sequencer>,
     /// The records of those that have not been configured since the start.
     stored: BTreeMap<Name, Vec<Item>>,
-    intakes: Vec<QueueId>,
-    has_work: bool,
-    awaits_room: bool,
+    by_intake: HashMap<QueueId, Name>,
+    /// Those that put messages on each queue.
+    by_output: HashMap<QueueId, Vec<Name>>,
+    /// Those that something has happened to since their last step.
+    due: BTreeSet<Name>,
+    /// Those whose last step stopped short. They go on in the background, in turn.
+    unfinished: VecDeque<Name>,
+    /// Those that have an obstacle.
+    blocked: BTreeSet<Name>,
     /// When a gap's wait, or the resend window, may have run out.
-    timer: Option<Tick>,
+    timers: Timers<Name>,
 }
 
 impl Sequencers {
@@ -59,66 +72,131 @@ impl Sequencers {
         items.push(record.item);
     }
 
-    /// Gives each sequencer a step, if any may have work.
+    /// Gives a step to each sequencer that may have new work.
     pub fn settle(&mut self, core: &mut Core, bodies: &mut dyn BodySource) {
-        if !std::mem::take(&mut self.has_work) {
-            return;
+        while let Some(name) = self.due.pop_first() {
+            if self.running.get(&name).is_some_and(|it| !it.has_more_work) {
+                self.step(core, name, bodies);
+            }
         }
-        let changes_before = core.batch.changes.len();
-        for sequencer in self.running.values_mut() {
-            sequencer.step(core, bodies);
-            self.has_work |= std::mem::take(&mut sequencer.has_more_work);
+    }
+
+    /// Says whether it did anything.
+    pub fn run_background(&mut self, core: &mut Core, bodies: &mut dyn BodySource) -> bool {
+        let count = self.unfinished.len();
+        for done in 0..count {
+            if done > 0 && core.should_yield() {
+                break;
+            }
+            let name = self.unfinished.pop_front().expect("counted");
+            self.step(core, name, bodies);
         }
-        self.awaits_room = self.running.values().any(|one| one.obstacle().is_some());
-        let deadlines = self.running.values().filter_map(Sequencer::next_deadline);
-        let retry = self.awaits_room.then(|| core.now.tick.after(RETRY_WAIT));
-        self.timer = deadlines.chain(retry).min();
-        // One sequencer may have made the room that another waits for.
-        self.has_work |= self.awaits_room && core.batch.changes.len() > changes_before;
+        count > 0
+    }
+
+    fn step(&mut self, core: &mut Core, name: Name, bodies: &mut dyn BodySource) {
+        let sequencer = self
+            .running
+            .get_mut(&name)
+            .expect("only those are given steps");
+        sequencer.has_more_work = false;
+        sequencer.step(core, bodies);
+        core.budget.step(1);
+        let retry = sequencer
+            .obstacle()
+            .map(|_| core.now.tick.after(RETRY_WAIT));
+        let timer = sequencer.next_deadline().into_iter().chain(retry).min();
+        if timer != sequencer.timer {
+            if let Some(old) = std::mem::replace(&mut sequencer.timer, timer) {
+                self.timers.cancel(old, name.clone());
+            }
+            timer.inspect(|&at| self.timers.set(at, name.clone()));
+        }
+        match retry {
+            Some(_) => self.blocked.insert(name.clone()),
+            None => self.blocked.remove(&name),
+        };
+        self.unfinished
+            .extend(sequencer.has_more_work.then_some(name));
     }
 
     fn start(&mut self, core: &mut Core, name: &Name, config: &SequencerConfig) -> Sequencer {
         let items = self.stored.remove(name).unwrap_or_default();
-        let shared = Shared::new(name.clone(), config.clone(), core.now);
+        let held = configured_queue(core, &config.held);
+        let cost = room::cost_of_largest_records(core, name, held);
+        let shared = Shared::new(name.clone(), config.clone(), core.now, cost);
         let (mut sequencer, known) = Sequencer::restore(shared, items);
-        let held = core.catalog.queue(configured_queue(core, &config.held));
+        let held = core.catalog.queue(held);
         let strays: Vec<_> = held.ready().filter(|m| !known.contains(m)).collect();
         for message in strays {
             sequencer.move_to_errors(core, message, "the record of its stream was lost");
         }
+        sequencer.configure(config.clone());
         sequencer
     }
 }
 
 impl Part for Sequencers {
     fn on(&mut self, _: &mut Core, event: Event) {
-        self.has_work |= match event {
-            Event::Arrived(queue) => self.intakes.contains(&queue),
-            Event::Room(_) | Event::DiskRoom => self.awaits_room,
-            _ => false,
-        };
+        match event {
+            Event::Arrived(queue) => self.due.extend(self.by_intake.get(&queue).cloned()),
+            Event::Room(queue) if !self.blocked.is_empty() => {
+                let users = self.by_output.get(&queue).into_iter().flatten();
+                (self.due).extend(users.filter(|&name| self.blocked.contains(name)).cloned());
+            }
+            Event::DiskRoom => self.due.extend(self.blocked.iter().cloned()),
+            _ => {}
+        }
     }
 
     fn configure(&mut self, core: &mut Core, _: bool) {
-        self.stopped.append(&mut self.running);
-        self.intakes.clear();
+        let mut known = std::mem::take(&mut self.running);
+        *self = Self {
+            stopped: std::mem::take(&mut self.stopped),
+            stored: std::mem::take(&mut self.stored),
+            ..Self::default()
+        };
         for (name, config) in &Arc::clone(&core.config).sequencers {
-            let known = self.stopped.remove(name);
-            let mut sequencer = known.unwrap_or_else(|| self.start(core, name, config));
-            sequencer.configure(config.clone());
-            self.intakes.push(configured_queue(core, &config.intake));
+            let sequencer = known.remove(name).or_else(|| self.stopped.remove(name));
+            let mut sequencer = sequencer.unwrap_or_else(|| self.start(core, name, config));
+            if *sequencer.shared.config != *config {
+                sequencer.configure(config.clone());
+            }
+            (sequencer.timer, sequencer.has_more_work) = (None, false);
+            (self.by_intake).insert(configured_queue(core, &config.intake), name.clone());
+            let sidings = [&config.duplicates.queue, &config.out_of_sequence.queue];
+            for path in config.to.iter().chain(sidings).chain([&config.held]) {
+                let users = self.by_output.entry(configured_queue(core, path));
+                users.or_default().push(name.clone());
+            }
             self.running.insert(name.clone(), sequencer);
-            self.has_work = true;
+            self.due.insert(name.clone());
         }
+        known
+            .values_mut()
+            .for_each(|gone| gone.dismiss_waiters(core));
+        self.stopped.append(&mut known);
         warn_of_stranded_messages(core);
     }
 
     fn advance(&mut self, core: &mut Core) {
-        self.has_work |= self.timer.take_if(|at| *at <= core.now.tick).is_some();
+        while let Some(name) = self.timers.pop_due(core.now.tick) {
+            self.running
+                .entry(name.clone())
+                .and_modify(|it| it.timer = None);
+            self.due.insert(name);
+        }
     }
 
     fn next_deadline(&self, now: Tick) -> Option<Tick> {
-        self.has_work.then_some(now).or(self.timer)
+        let has_work = !(self.due.is_empty() && self.unfinished.is_empty());
+        has_work.then_some(now).or(self.timers.next())
+    }
+
+    fn cancel(&mut self, _: &mut Core, to: ReplyTo) -> bool {
+        let mut releases =
+            (self.unfinished.iter()).filter_map(|name| self.running[name].releasing.as_ref());
+        releases.any(|releasing| releasing.asker == Some(to))
     }
 }
 

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::record::Label;
 use crate::record::Body;
 
-#[derive(Clone, Copy, Debug, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum GapCause {
     Timeout,

@@ -9,8 +9,9 @@ use atmiq_proto::model::{
 use super::{
     Sequencer,
     delivery::{Parcel, configured_queue, load_parcel},
-    notice, reading,
-    record::Passage,
+    notice::{self, GapCause},
+    reading,
+    record::{Goal, Passage},
 };
 use crate::{
     config::{Cycle, LARGEST_NUMBER},
@@ -19,34 +20,30 @@ use crate::{
 };
 
 impl Sequencer {
-    /// Says how many held messages it let go.
     pub fn skip_gap(
         &mut self,
         core: &mut Core,
         stream: &str,
         thread: Thread,
         by: &str,
-    ) -> Result<u64> {
+    ) -> Result<()> {
         self.check_may_let_go(core, stream)?;
-        let count = self.change(stream, |stream, shared| {
-            stream.skip_first_gap(thread, shared)
-        });
-        let count = count.ok_or_else(|| {
+        if !self.streams[stream].holds_any(thread) {
             let problem = format!("the {thread} thread of {stream} waits on no gap");
-            ErrorKind::WrongState.because(problem)
-        })?;
+            return Err(ErrorKind::WrongState.because(problem));
+        }
         tracing::info!(sequencer = %self.shared.name, stream, by, "a gap was skipped");
-        Ok(count)
+        self.release(core, stream, Goal::GiveUp(thread, GapCause::Skip));
+        Ok(())
     }
 
-    /// Says how many held messages it let go.
     pub fn reset_stream(
         &mut self,
         core: &mut Core,
         stream: &str,
         next: Option<FirstNumber>,
         by: &str,
-    ) -> Result<u64> {
+    ) -> Result<()> {
         self.check_may_let_go(core, stream)?;
         let cycle = self.shared.config.cycle;
         let (first, last) =
@@ -57,12 +54,13 @@ impl Sequencer {
             return Err(invalid(format!("{number} is outside {first} to {last}")));
         }
         tracing::info!(sequencer = %self.shared.name, stream, by, "a stream was reset");
-        Ok(self.reset(stream, next))
+        self.release(core, stream, Goal::Reset { next, then: None });
+        Ok(())
     }
 
     fn check_may_let_go(&self, core: &mut Core, stream: &str) -> Result<()> {
         match self.streams.contains_key(stream) {
-            true => self.check_room_to_let_go(core, stream),
+            true => self.shared.secure_records(core),
             false => Err(invalid(format!(
                 "sequencer {0} has no stream {stream:?}; `atmiq sequencer streams {0}` lists them",
                 self.shared.name

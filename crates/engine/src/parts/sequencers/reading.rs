@@ -18,7 +18,7 @@ const CONTROL_ID: FieldPath = FieldPath::header(10);
 const SEQUENCE_NUMBER: FieldPath = FieldPath::header(13);
 
 /// Of a stream's name, a sender's, or a control id.
-const MAX_KEY_LEN: usize = 512;
+pub(super) const MAX_KEY_LEN: usize = 512;
 
 #[derive(Default)]
 pub(super) struct Reading {

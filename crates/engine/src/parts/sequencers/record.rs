@@ -1,9 +1,17 @@
 //! What a sequencer keeps in the store. Every record is small, whatever the traffic.
 
-use atmiq_proto::model::{Incident, Name, SequencerCounters, Serial, Thread, Timestamp};
+use std::sync::Arc;
+
+use atmiq_proto::model::{
+    FirstNumber, Incident, Name, SequencerCounters, Serial, Thread, Timestamp,
+};
 use serde::{Deserialize, Serialize};
 
-use crate::{config::Cycle, record::form};
+use super::notice::GapCause;
+use crate::{
+    config::Cycle,
+    record::{Change, StateRecord, form},
+};
 
 /// A number, counted on past each wrap of its stream's counter.
 pub(super) type Position = u128;
@@ -38,6 +46,32 @@ pub(super) enum Item {
     Outbound {
         party: String,
         next: u64,
+    },
+    Release(Release),
+}
+
+/// What remains to be done with a stream's held messages.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Release {
+    pub stream: String,
+    pub goal: Goal,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Goal {
+    /// Let go of those whose turn has come.
+    InTurn(#[serde(with = "form")] Thread),
+    /// Let go of all, whatever is missing. A skip gives up only the first gap.
+    GiveUp(#[serde(with = "form")] Thread, GapCause),
+    /// Hold on, and give each gap its notice.
+    Notify(#[serde(with = "form")] Thread, GapCause),
+    /// Let go of all on both threads, and start again or forget the stream.
+    Reset {
+        #[serde(with = "form")]
+        next: Option<FirstNumber>,
+        /// A kept message that follows them.
+        then: Option<Serial>,
     },
 }
 
@@ -122,6 +156,7 @@ pub(super) enum Key<'a> {
     Seen(Order),
     Incident(Order),
     Outbound(&'a str),
+    Release,
 }
 
 impl Key<'_> {
@@ -135,6 +170,7 @@ impl Key<'_> {
             Self::Seen(order) => format!("seen {order:016x}"),
             Self::Incident(order) => format!("incident {order:016x}"),
             Self::Outbound(party) => format!("outbound {party}"),
+            Self::Release => "release".to_owned(),
         };
         format!("sequencer {sequencer}\t{own}")
     }
@@ -152,12 +188,21 @@ impl SequencerRecord {
             Item::Seen(seen) => Key::Seen(seen.order),
             Item::Incident(order, _) => Key::Incident(*order),
             Item::Outbound { party, .. } => Key::Outbound(party),
+            Item::Release(_) => Key::Release,
         };
         key.within(&self.sequencer)
     }
 }
 
 impl Item {
+    pub fn put_for(self, sequencer: &Name) -> Change {
+        let (sequencer, item) = (sequencer.clone(), self);
+        Change::PutState(Arc::new(StateRecord::Sequencer(SequencerRecord {
+            sequencer,
+            item,
+        })))
+    }
+
     /// The highest order that it mentions, which must not be given again.
     pub fn order(&self) -> Order {
         match self {

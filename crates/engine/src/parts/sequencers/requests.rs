@@ -3,14 +3,15 @@
 use std::{collections::BTreeMap, ops::Bound, sync::Arc};
 
 use atmiq_proto::{
-    model::{Content, ErrorKind, Name, Result, SequencerStatus},
-    wire::{Reply, SequencerRequest},
+    model::{BufferType, Content, Error, ErrorKind, Name, Result, Sequenced, SequencerStatus},
+    wire::{Reply, SequencerRequest, request},
 };
+use bytes::Bytes;
 
 use super::{Sequencer, Sequencers, delivery::Parcel, reading, stream::THREADS};
 use crate::{
     config::Permission,
-    core::{Caller, Core},
+    core::{Caller, Core, ReplyTo},
     record::{Body, BodySource},
 };
 
@@ -28,50 +29,48 @@ fn parcel_from(core: &Core, caller: &Caller, content: Content) -> Result<Parcel>
 }
 
 impl Sequencers {
+    /// Gives `None` if the request waits.
     pub fn handle(
         &mut self,
         core: &mut Core,
         caller: &Caller,
+        to: ReplyTo,
         request: SequencerRequest,
         bodies: &mut dyn BodySource,
-    ) -> Result<Reply> {
+    ) -> Result<Option<Reply>> {
         use SequencerRequest::*;
-        let by = &*caller.label;
-        match request {
-            ListSequencers(r) => Ok(Reply::Sequencers(self.list(core, caller, r.after))),
-            Sequence(r) => self.with(core, &r.sequencer, |core, one| {
-                let parcel = parcel_from(core, caller, r.content)?;
-                one.accept(core, &parcel).map(Reply::Accepted)
-            }),
-            CheckFields(r) => self.with(core, &r.sequencer, |_, one| {
-                reading::check(&one.shared.config, &r.content)?;
-                Ok(Reply::Done)
-            }),
-            ListStreams(r) => self.with(core, &r.sequencer, |_, one| {
-                let threads = following(&one.streams, r.after)
-                    .take(PAGE_LEN)
-                    .flat_map(|stream| THREADS.map(|thread| stream.status(thread, &one.shared)));
-                Ok(Reply::Streams(threads.flatten().collect()))
-            }),
-            ListIncidents(r) => self.with(core, &r.sequencer, |_, one| {
-                let recent: BTreeMap<_, _> = one.shared.incidents.values().flatten().collect();
-                Ok(Reply::Recent(recent.into_values().cloned().collect()))
-            }),
-            SkipGap(r) => self.with(core, &r.sequencer, |core, one| {
-                one.skip_gap(core, &r.stream, r.thread, by)
-                    .map(Reply::Released)
-            }),
-            ResetStream(r) => self.with(core, &r.sequencer, |core, one| {
-                (one.reset_stream(core, &r.stream, r.next, by)).map(Reply::Released)
-            }),
-            Resend(r) => self.with(core, &r.sequencer, |core, one| {
-                (one.resend_set_aside(core, r.message, by, bodies)).map(Reply::Accepted)
-            }),
-            ResendCopy(r) => self.with(core, &r.sequencer, |core, one| {
-                let parcel = parcel_from(core, caller, r.content)?;
-                one.resend_parcel(core, &parcel, by).map(Reply::Accepted)
-            }),
+        let name = match &request {
+            ListSequencers(r) => {
+                return Ok(Some(Reply::Sequencers(self.list(
+                    core,
+                    caller,
+                    r.after.clone(),
+                ))));
+            }
+            Sequence(r) => &r.sequencer,
+            SequenceSome(r) => &r.sequencer,
+            CheckFields(r) => &r.sequencer,
+            ListStreams(r) => &r.sequencer,
+            ListIncidents(r) => &r.sequencer,
+            SkipGap(r) => &r.sequencer,
+            ResetStream(r) => &r.sequencer,
+            Resend(r) => &r.sequencer,
+            ResendCopy(r) => &r.sequencer,
+        };
+        let Some(sequencer) = self.running.get_mut(name) else {
+            return Err(self.unknown(name));
+        };
+        if sequencer.is_releasing() {
+            core.parked.add(to)?;
+            sequencer.waiters.push(to);
+            return Ok(None);
         }
+        // The step that follows delivers what was let go, in the same batch.
+        self.due.insert(name.clone());
+        sequencer.shared.now = core.now;
+        let reply = sequencer.answer(core, caller, to, request, bodies);
+        sequencer.store(core);
+        reply
     }
 
     /// Those that the caller may use.
@@ -84,31 +83,103 @@ impl Sequencers {
         usable.take(PAGE_LEN).map(|one| one.status(core)).collect()
     }
 
-    fn with(
-        &mut self,
-        core: &mut Core,
-        name: &Name,
-        work: impl FnOnce(&mut Core, &mut Sequencer) -> Result<Reply>,
-    ) -> Result<Reply> {
-        let Some(sequencer) = self.running.get_mut(name) else {
-            let names: Vec<_> = self.running.keys().map(Name::as_str).collect();
-            let known = match names.is_empty() {
-                true => "none".to_owned(),
-                false => names.join(", "),
-            };
-            let problem = format!("no sequencer {name}; this daemon has {known}");
-            return Err(ErrorKind::UnknownQueue.because(problem));
+    fn unknown(&self, name: &Name) -> Error {
+        let names: Vec<_> = self.running.keys().map(Name::as_str).collect();
+        let known = match names.is_empty() {
+            true => "none".to_owned(),
+            false => names.join(", "),
         };
-        sequencer.shared.now = core.now;
-        let reply = work(core, sequencer);
-        sequencer.store(core);
-        // The step that follows delivers what was let go, in the same batch.
-        self.has_work = true;
-        reply
+        ErrorKind::UnknownQueue.because(format!("no sequencer {name}; this daemon has {known}"))
     }
 }
 
 impl Sequencer {
+    fn answer(
+        &mut self,
+        core: &mut Core,
+        caller: &Caller,
+        to: ReplyTo,
+        request: SequencerRequest,
+        bodies: &mut dyn BodySource,
+    ) -> Result<Option<Reply>> {
+        use SequencerRequest::*;
+        let by = &*caller.label;
+        Ok(Some(match request {
+            ListSequencers(_) => unreachable!("it names no sequencer"),
+            CheckFields(r) => {
+                reading::check(&self.shared.config, &r.content).map(|()| Reply::Done)?
+            }
+            ListStreams(r) => {
+                let threads = following(&self.streams, r.after)
+                    .take(PAGE_LEN)
+                    .flat_map(|stream| THREADS.map(|thread| stream.status(thread, &self.shared)));
+                Reply::Streams(threads.flatten().collect())
+            }
+            ListIncidents(_) => {
+                let recent: BTreeMap<_, _> = self.shared.incidents.values().flatten().collect();
+                Reply::Recent(recent.into_values().cloned().collect())
+            }
+            _ if let Some(full) = &self.release_obstacle => return Err(full.clone()),
+            Sequence(r) => {
+                let parcel = parcel_from(core, caller, r.content)?;
+                Reply::Accepted(self.accept(core, &parcel)?)
+            }
+            SequenceSome(r) => {
+                Reply::AcceptedSome(self.accept_some(core, caller, r.messages, bodies)?)
+            }
+            SkipGap(r) => {
+                self.skip_gap(core, &r.stream, r.thread, by)?;
+                return self.count_released(core, to);
+            }
+            ResetStream(r) => {
+                self.reset_stream(core, &r.stream, r.next, by)?;
+                return self.count_released(core, to);
+            }
+            Resend(r) => Reply::Accepted(self.resend_set_aside(core, r.message, by, bodies)?),
+            ResendCopy(r) => {
+                let parcel = parcel_from(core, caller, r.content)?;
+                Reply::Accepted(self.resend_parcel(core, &parcel, by)?)
+            }
+        }))
+    }
+
+    /// Takes messages until one is refused, or the turn is over. Only the first one's refusal fails it.
+    fn accept_some(
+        &mut self,
+        core: &mut Core,
+        caller: &Caller,
+        messages: Vec<Bytes>,
+        bodies: &mut dyn BodySource,
+    ) -> Result<Vec<Sequenced>> {
+        let mut outcomes = Vec::new();
+        for data in messages
+            .into_iter()
+            .take(request::SequenceSome::MAX_MESSAGES)
+        {
+            let parcel = parcel_from(core, caller, Content::new(BufferType::Carray, data));
+            match parcel.and_then(|parcel| self.accept(core, &parcel)) {
+                Ok(outcome) => outcomes.push(outcome),
+                Err(refusal) if outcomes.is_empty() => return Err(refusal),
+                Err(_) => break,
+            }
+            self.follow_up(core, bodies);
+            if self.releasing.is_some() || core.should_yield() {
+                break;
+            }
+        }
+        Ok(outcomes)
+    }
+
+    /// Answers an order now, or when its release is over.
+    fn count_released(&mut self, core: &mut Core, to: ReplyTo) -> Result<Option<Reply>> {
+        let Some(releasing) = &mut self.releasing else {
+            return Ok(Some(Reply::Released(self.shared.released)));
+        };
+        core.parked.add(to)?;
+        releasing.asker = Some(to);
+        Ok(None)
+    }
+
     fn status(&self, core: &Core) -> SequencerStatus {
         SequencerStatus {
             name: self.shared.name.clone(),

@@ -5,29 +5,42 @@ use std::collections::{BTreeMap, BTreeSet};
 use atmiq_proto::model::{Error, ErrorKind, FirstNumber, Result, Serial, Thread};
 
 use super::{
-    record::{Item, Key, Passage},
+    record::{Goal, Item, Key, Passage},
+    release::Releasing,
     shared::Shared,
     stream::{Stream, THREADS},
 };
-use crate::{config::SequencerConfig, core::Tick};
+use crate::{
+    config::SequencerConfig,
+    core::{Core, ReplyTo, Tick},
+};
 
 pub(super) struct Sequencer {
     pub shared: Shared,
     pub streams: BTreeMap<String, Stream>,
     waits: BTreeSet<(Tick, String, Thread)>,
+    /// The streams whose records are yet to be written.
+    changed: BTreeSet<String>,
+    pub releasing: Option<Releasing>,
+    /// Requests that wait for it.
+    pub waiters: Vec<ReplyTo>,
+    /// Why it cannot go on.
+    pub release_obstacle: Option<Error>,
     /// Why the outbox cannot be emptied.
     pub outbox_obstacle: Option<Error>,
     /// Why the intake queue cannot, or a wait cannot end.
     pub other_obstacle: Option<Error>,
     /// Whether its last step stopped short.
     pub has_more_work: bool,
+    /// When it is next given a step.
+    pub timer: Option<Tick>,
 }
 
 impl Sequencer {
     /// Also gives the messages that the records account for.
     pub fn restore(mut shared: Shared, mut items: Vec<Item>) -> (Self, BTreeSet<Serial>) {
         let mut streams = BTreeMap::new();
-        let mut messages = BTreeSet::new();
+        let (mut messages, mut releasing) = (BTreeSet::new(), None);
         shared.last_order = items.iter().map(Item::order).max().unwrap_or(0);
         items.sort_by_key(|item| match item {
             Item::Stream(_) => (0, item.order()),
@@ -68,12 +81,23 @@ impl Sequencer {
                     recent.insert(order, incident);
                 }
                 Item::Outbound { party, next } => drop(shared.outbound.insert(party, next)),
+                Item::Release(release) => {
+                    if let Goal::Reset { then, .. } = release.goal {
+                        messages.extend(then);
+                    }
+                    releasing = Some(Releasing::restore(release));
+                }
             }
         }
         let sequencer = Self {
             shared,
             streams,
             waits: BTreeSet::new(),
+            changed: BTreeSet::new(),
+            releasing,
+            waiters: Vec::new(),
+            release_obstacle: None,
+            timer: None,
             outbox_obstacle: None,
             other_obstacle: None,
             has_more_work: false,
@@ -135,23 +159,42 @@ impl Sequencer {
         let first = self.shared.config.first_sequence;
         let mut stream = known.unwrap_or_else(|| Stream::new(name, first, &mut self.shared));
         let result = work(&mut stream, &mut self.shared);
-        if stored.as_ref() != Some(&stream.record) {
-            self.shared.put(Item::Stream(stream.record.clone()));
+        if stored.as_ref() != Some(&stream.record) && !self.changed.contains(name) {
+            self.changed.insert(name.to_owned());
         }
         self.index(stream);
         result
     }
 
-    /// Says how many held messages it let go.
-    pub fn reset(&mut self, name: &str, next: Option<FirstNumber>) -> u64 {
-        let old = self.unindex(name);
-        let count = old.map_or(0, |mut old| old.end(&mut self.shared));
+    /// Replaces a stream that holds nothing with a new one, or with none.
+    pub fn restart(&mut self, name: &str, next: Option<FirstNumber>) {
+        self.put_changed_streams();
+        if let Some(old) = self.unindex(name) {
+            old.end(&mut self.shared);
+        }
         if let Some(next) = next {
             let stream = Stream::new(name, next, &mut self.shared);
-            self.shared.put(Item::Stream(stream.record.clone()));
+            self.changed.insert(name.to_owned());
             self.index(stream);
         }
-        count
+    }
+
+    fn put_changed_streams(&mut self) {
+        while let Some(name) = self.changed.pop_first() {
+            (self.shared).put(Item::Stream(self.streams[&name].record.clone()));
+        }
+    }
+
+    /// Adds to the batch all that it has decided. What changes with each message is written once.
+    pub fn store(&mut self, core: &mut Core) {
+        self.send_notices(core);
+        self.put_changed_streams();
+        let shared = &mut self.shared;
+        if shared.counters != shared.stored_counters {
+            shared.stored_counters = shared.counters;
+            shared.put(Item::Counters(shared.counters));
+        }
+        shared.write(core);
     }
 
     pub fn first_overdue(&self) -> Option<(Tick, String, Thread)> {
@@ -168,6 +211,12 @@ impl Sequencer {
     }
 
     pub fn obstacle(&self) -> Option<&Error> {
-        (self.outbox_obstacle.as_ref()).or(self.other_obstacle.as_ref())
+        [
+            &self.outbox_obstacle,
+            &self.release_obstacle,
+            &self.other_obstacle,
+        ]
+        .into_iter()
+        .find_map(Option::as_ref)
     }
 }

@@ -13,13 +13,13 @@ use atmiq_proto::model::{
 use super::{
     memory::Memory,
     notice::GapNotice,
-    record::{Digest, Due, Item, Key, Order, Passage, Position, Seen, SequencerRecord},
+    record::{Digest, Due, Item, Key, Order, Passage, Position, Seen},
 };
 use crate::{
     config::SequencerConfig,
-    core::{Now, Tick},
+    core::{Core, Now, Tick},
     hash::HashMap,
-    record::{Change, StateRecord},
+    record::Change,
 };
 
 const INCIDENTS_PER_KIND: usize = 100;
@@ -32,13 +32,17 @@ pub(super) struct Shared {
     pub now: Now,
     pub name: Name,
     /// On their way to the batch.
-    pub changes: Vec<Change>,
+    changes: Vec<Change>,
+    /// The most room that the records of one message take.
+    pub records_cost: u64,
     pub last_order: Order,
     pub counters: SequencerCounters,
     pub stored_counters: SequencerCounters,
     pub memory: Memory,
     /// Streams decide without asking for room, and what they let go waits here, in order.
     pub outbox: VecDeque<Due>,
+    /// How many messages the last release has let go.
+    pub released: u64,
     pub notices: Vec<GapNotice>,
     pub incidents: BTreeMap<IncidentKind, BTreeMap<Order, Incident>>,
     pub outbound: HashMap<String, u64>,
@@ -46,17 +50,19 @@ pub(super) struct Shared {
 }
 
 impl Shared {
-    pub fn new(name: Name, config: SequencerConfig, now: Now) -> Self {
+    pub fn new(name: Name, config: SequencerConfig, now: Now, records_cost: u64) -> Self {
         Self {
             config: config.into(),
             now,
             name,
             changes: Vec::new(),
+            records_cost,
             last_order: 0,
             counters: SequencerCounters::default(),
             stored_counters: SequencerCounters::default(),
             memory: Memory::default(),
             outbox: VecDeque::new(),
+            released: 0,
             notices: Vec::new(),
             incidents: BTreeMap::new(),
             outbound: HashMap::default(),
@@ -70,9 +76,17 @@ impl Shared {
     }
 
     pub fn put(&mut self, item: Item) {
-        let sequencer = self.name.clone();
-        let record = StateRecord::Sequencer(SequencerRecord { sequencer, item });
-        self.changes.push(Change::PutState(Arc::new(record)));
+        self.changes.push(item.put_for(&self.name));
+    }
+
+    /// Adds its changes to the batch.
+    pub fn write(&mut self, core: &mut Core) {
+        (self.changes.drain(..)).for_each(|change| core.batch.push(change));
+    }
+
+    /// Secures room for the records of one message.
+    pub fn secure_records(&self, core: &mut Core) -> Result<()> {
+        core.check_disk_room(self.records_cost)
     }
 
     pub fn delete(&mut self, key: Key) {

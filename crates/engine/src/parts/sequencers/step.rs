@@ -12,21 +12,25 @@ use super::{
     delivery::{Parcel, configured_queue, load_parcel, may_pass},
     notice::GapCause,
     reading::unreadable,
-    record::{Item, Key},
+    record::Key,
 };
 use crate::{
     config::OnGap,
-    core::{Core, Place, Tick, cost_of_row},
-    record::{Body, BodySource, Header},
+    core::{Core, Place, Tick},
+    record::{Body, BodySource, Change, Header},
 };
 
-const INTAKE_PER_STEP: usize = 256;
-const PRUNED_PER_STEP: usize = 256;
-const TIMEOUTS_PER_STEP: usize = 256;
+/// However little of the turn is left, so that a short run leaves in one commit.
+const LEAST_PER_STEP: usize = 16;
+
+/// Whether a loop that has done so many pieces leaves the rest to a later turn.
+pub(super) fn must_pause(core: &Core, done: usize) -> bool {
+    done >= LEAST_PER_STEP && core.should_yield()
+}
 
 /// Puts a batch's messages at the head of its queue, where each can wait for room.
 fn unpack(core: &mut Core, batch: Serial, whole: &Body, parts: &[&[u8]]) -> Result<()> {
-    core.check_disk_room(parts.iter().map(|part| cost_of_row(part.len())).sum())?;
+    let mut rows = Vec::new();
     // At the top, the newest is first.
     for part in parts.iter().rev() {
         let (serial, outer) = (core.new_serial(), core.messages[&batch].header(batch));
@@ -42,8 +46,14 @@ fn unpack(core: &mut Core, batch: Serial, whole: &Body, parts: &[&[u8]]) -> Resu
         };
         let mut body = whole.clone();
         body.content.data = whole.content.data.slice_ref(part);
-        core.admit(header, Some(Arc::new(body)));
-        core.publish(serial);
+        rows.push(Change::InsertMessage(header, Arc::new(body)));
+    }
+    core.secure(&rows)?;
+    for row in rows {
+        if let Change::InsertMessage(header, body) = row {
+            let serial = core.admit(header, Some(body));
+            core.publish(serial);
+        }
     }
     Ok(())
 }
@@ -52,51 +62,73 @@ impl Sequencer {
     pub fn step(&mut self, core: &mut Core, bodies: &mut dyn BodySource) {
         let was_blocked = self.obstacle().is_some();
         self.shared.now = core.now;
-        for _ in 0..PRUNED_PER_STEP {
-            let Some(order) = self.shared.memory.prune(core.now) else {
-                break;
-            };
-            self.shared.delete(Key::Seen(order));
-        }
+        (self.outbox_obstacle, self.other_obstacle) = (None, None);
+        self.continue_release(core);
+        self.empty_outbox(core, bodies);
         // The intake queue goes before the timers, as it may have what a stream waits for.
-        self.outbox_obstacle = self.empty_outbox(core, bodies).err();
         self.other_obstacle = self.read_intake(core, bodies).err();
-        let due = self.shared.outbox.len();
-        if let Err(cause) = self.end_overdue_waits(core) {
+        if let Err(cause) = self.end_overdue_waits(core, bodies) {
             self.other_obstacle = Some(cause);
         }
-        if self.shared.outbox.len() > due && self.outbox_obstacle.is_none() {
-            self.outbox_obstacle = self.empty_outbox(core, bodies).err();
-        }
+        self.prune(core);
         self.has_more_work |= self.outbox_obstacle.is_none() && !self.shared.outbox.is_empty();
+        match self.is_releasing() {
+            true => self.has_more_work = true,
+            false => self.dismiss_waiters(core),
+        }
         if let Some(cause) = self.obstacle().filter(|_| !was_blocked) {
             tracing::warn!(sequencer = %self.shared.name, "messages must wait: {cause}");
         }
         self.store(core);
     }
 
+    /// Whether a release is under way, and only needs more turns.
+    pub fn is_releasing(&self) -> bool {
+        self.releasing.is_some() && self.release_obstacle.is_none()
+    }
+
+    /// Sends on what one decision has let go, ahead of the next.
+    pub fn follow_up(&mut self, core: &mut Core, bodies: &mut dyn BodySource) {
+        self.send_notices(core);
+        self.shared.write(core);
+        self.empty_outbox(core, bodies);
+    }
+
+    /// Whether the next decision waits for a later step.
+    fn pauses(&mut self, core: &Core, done: usize) -> bool {
+        self.has_more_work |= must_pause(core, done);
+        self.releasing.is_some() || must_pause(core, done)
+    }
+
+    fn prune(&mut self, core: &mut Core) {
+        let mut done = 0;
+        while let Some(order) = self.shared.memory.prune(core.now) {
+            self.shared.delete(Key::Seen(order));
+            self.shared.write(core);
+            done += 1;
+            if must_pause(core, done) {
+                return self.has_more_work = true;
+            }
+        }
+    }
+
     fn read_intake(&mut self, core: &mut Core, bodies: &mut dyn BodySource) -> Result<()> {
         let intake = configured_queue(core, &self.shared.config.intake);
-        for count in 0.. {
-            let Some(message) = core.catalog.queue(intake).next_to_deliver() else {
+        for done in 0.. {
+            let next = core.catalog.queue(intake).next_to_deliver();
+            let Some(message) = next.filter(|_| !self.pauses(core, done)) else {
                 break;
             };
-            if count == INTAKE_PER_STEP || core.batch.is_full() {
-                self.has_more_work = true;
-                break;
-            }
             let parcel = load_parcel(core, message, bodies);
             match parcel.and_then(|parcel| self.take_in(core, message, &parcel)) {
                 Ok(()) => core.remove(message),
                 Err(cause) if may_pass(&cause) => return Err(cause),
                 Err(cause) => {
-                    core.check_disk_room(cost_of_row(cause.to_string().len()))?;
+                    self.shared.secure_records(core)?;
                     self.move_to_errors(core, message, &cause.to_string());
                 }
             }
-            if self.outbox_obstacle.is_none() {
-                self.outbox_obstacle = self.empty_outbox(core, bodies).err();
-            }
+            self.follow_up(core, bodies);
         }
         Ok(())
     }
@@ -110,20 +142,17 @@ impl Sequencer {
         self.accept(core, parcel).map(drop)
     }
 
-    fn end_overdue_waits(&mut self, core: &mut Core) -> Result<()> {
-        for _ in 0..TIMEOUTS_PER_STEP {
-            let overdue = self
-                .first_overdue()
-                .filter(|(end, ..)| !self.is_behind(core, *end));
-            let Some((_, name, thread)) = overdue else {
-                return Ok(());
+    fn end_overdue_waits(&mut self, core: &mut Core, bodies: &mut dyn BodySource) -> Result<()> {
+        for done in 0.. {
+            let overdue = self.first_overdue();
+            let overdue = overdue.filter(|(end, ..)| !self.is_behind(core, *end));
+            let Some((_, name, thread)) = overdue.filter(|_| !self.pauses(core, done)) else {
+                break;
             };
-            self.check_room_to_let_go(core, &name)?;
-            self.change(&name, |stream, shared| {
-                stream.stop_waiting(thread, GapCause::Timeout, shared)
-            });
+            self.shared.secure_records(core)?;
+            self.stop_waiting(core, &name, thread, GapCause::Timeout);
+            self.follow_up(core, bodies);
         }
-        self.has_more_work = true;
         Ok(())
     }
 
@@ -139,18 +168,5 @@ impl Sequencer {
         // At `max_held`, only the end of a wait can move the intake queue on.
         let has_backlog = unread.is_some_and(came_in_time) && self.check_room_to_hold(core).is_ok();
         config.on_gap == OnGap::Release && (self.outbox_obstacle.is_some() || has_backlog)
-    }
-
-    /// Adds to the batch all that a sequencer has decided.
-    pub fn store(&mut self, core: &mut Core) {
-        self.send_notices(core);
-        let shared = &mut self.shared;
-        if shared.counters != shared.stored_counters {
-            shared.stored_counters = shared.counters;
-            shared.put(Item::Counters(shared.counters));
-        }
-        for change in shared.changes.drain(..) {
-            core.batch.push(change);
-        }
     }
 }

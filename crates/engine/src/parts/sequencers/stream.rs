@@ -118,10 +118,6 @@ impl Stream {
         &self.lines[thread as usize]
     }
 
-    pub fn held_count(&self) -> usize {
-        self.lines.iter().map(|line| line.by_arrival.len()).sum()
-    }
-
     pub fn holds_any(&self, thread: Thread) -> bool {
         self.line(thread).first().is_some()
     }
@@ -249,7 +245,7 @@ impl Stream {
         shared.remember(reading.identity.clone(), Some(number), reading.digest);
     }
 
-    /// Notes a message that was sent on in its turn, and lets go of those that follow it.
+    /// Notes a message that was sent on in its turn.
     pub fn pass(&mut self, place: Place, reading: &Reading, shared: &mut Shared) {
         let (thread, position) = (place.thread, place.position);
         self.remember(place, reading, shared);
@@ -258,7 +254,6 @@ impl Stream {
             *self.cursor_mut(thread) = Cursor::default();
         }
         self.move_past(thread, position, shared);
-        self.let_go(thread, None, shared);
     }
 
     fn move_past(&mut self, thread: Thread, position: Position, shared: &Shared) {
@@ -293,44 +288,43 @@ impl Stream {
         line.by_position.insert((held.position, held.message), held);
     }
 
-    /// Lets go of the held messages whose turn has come. With `giving_up`, that includes all
-    /// up to its position, whatever is missing before them. Says how many there were.
-    fn let_go(
+    /// Lets go of the first held message if its turn has come, or with `giving_up`, whatever is
+    /// missing before it. Says whether it did.
+    pub fn let_go(
         &mut self,
         thread: Thread,
-        giving_up: Option<(Position, GapCause)>,
+        giving_up: Option<GapCause>,
         shared: &mut Shared,
-    ) -> u64 {
-        let mut count = 0;
-        while let Some(position) = self.line(thread).first() {
-            let awaited = self.awaited(thread, position, shared);
-            match giving_up {
-                _ if position <= awaited => {}
-                Some((through, cause)) if position <= through => {
-                    self.notify(thread, awaited..=position - 1, cause, true, shared);
-                    if thread == Thread::Main {
-                        self.add_given_up(awaited, position - 1, shared);
-                    }
-                }
-                _ => break,
-            }
-            let line = &mut self.lines[thread as usize];
-            let (_, held) = line.by_position.pop_first().expect("just seen");
-            line.by_arrival.remove(&held.message);
-            let passage = match giving_up {
-                Some((_, GapCause::Timeout)) => Passage::Expired(Label {
-                    stream: Some(held.stream),
-                    number: Some(self.number(position)),
-                    control_id: held.control_id,
-                }),
-                _ => Passage::Ordinary,
+    ) -> bool {
+        let Some(position) = self.line(thread).first() else {
+            return false;
+        };
+        let awaited = self.awaited(thread, position, shared);
+        if position > awaited {
+            let Some(cause) = giving_up else {
+                return false;
             };
-            shared.make_due(held.message, passage);
-            shared.remember(None, Some((self.record.life, position)), held.digest);
-            self.move_past(thread, position, shared);
-            count += 1;
+            self.notify(thread, awaited..=position - 1, cause, true, shared);
+            if thread == Thread::Main {
+                self.add_given_up(awaited, position - 1, shared);
+            }
         }
-        count
+        let line = &mut self.lines[thread as usize];
+        let (_, held) = line.by_position.pop_first().expect("just seen");
+        line.by_arrival.remove(&held.message);
+        let passage = match giving_up {
+            Some(GapCause::Timeout) => Passage::Expired(Label {
+                stream: Some(held.stream),
+                number: Some(self.number(position)),
+                control_id: held.control_id,
+            }),
+            _ => Passage::Ordinary,
+        };
+        shared.make_due(held.message, passage);
+        shared.remember(None, Some((self.record.life, position)), held.digest);
+        shared.released += 1;
+        self.move_past(thread, position, shared);
+        true
     }
 
     fn add_given_up(&mut self, first: Position, last: Position, shared: &mut Shared) {
@@ -371,40 +365,29 @@ impl Stream {
         });
     }
 
-    /// Does what `on_gap` says about every gap of the thread.
-    pub fn stop_waiting(&mut self, thread: Thread, cause: GapCause, shared: &mut Shared) {
-        if shared.config.on_gap == OnGap::Release {
-            self.let_go(thread, Some((Position::MAX, cause)), shared);
-            return;
-        }
+    /// Gives a notice for any gap before the next held message that has had none. Says whether there
+    /// was such a message.
+    pub fn notify_next(&mut self, thread: Thread, cause: GapCause, shared: &mut Shared) -> bool {
         let Some(first) = self.line(thread).first() else {
-            return;
+            return false;
         };
-        let mut next = (self.awaited(thread, first, shared)).max(self.cursor(thread).noticed);
-        for held in self.line(thread).within(next..=Position::MAX) {
-            if held.position > next {
-                self.notify(thread, next..=held.position - 1, cause, false, shared);
-            }
-            next = held.position + 1;
+        let next = (self.awaited(thread, first, shared)).max(self.cursor(thread).noticed);
+        let held = self.line(thread).within(next..=Position::MAX).next();
+        let position = held.map(|held| held.position);
+        if let Some(position) = position.filter(|&position| position > next) {
+            self.notify(thread, next..=position - 1, cause, false, shared);
         }
-        self.cursor_mut(thread).noticed = next;
+        self.cursor_mut(thread).noticed = position.map_or(next, |position| position + 1);
+        position.is_some()
     }
 
-    pub fn skip_first_gap(&mut self, thread: Thread, shared: &mut Shared) -> Option<u64> {
-        let first = self.line(thread).first()?;
-        Some(self.let_go(thread, Some((first, GapCause::Skip)), shared))
-    }
-
-    /// Lets go of everything, and takes the stream's records out of the store.
-    pub fn end(&mut self, shared: &mut Shared) -> u64 {
-        let giving_up = Some((Position::MAX, GapCause::Reset));
-        let counts = THREADS.map(|thread| self.let_go(thread, giving_up, shared));
+    /// Takes the stream's records out of the store. It holds nothing.
+    pub fn end(self, shared: &mut Shared) {
         let name = &self.record.name;
         for &first in self.given_up.keys() {
             shared.delete(Key::GivenUp(name, first));
         }
         shared.delete(Key::Stream(name));
-        counts.iter().sum()
     }
 
     /// The message whose wait ends first. One that has had its notice, and holds on, has no end.

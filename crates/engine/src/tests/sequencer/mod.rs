@@ -1,5 +1,6 @@
 //! Sequencers, on a virtual clock.
 
+mod bounds;
 mod duplicates;
 mod obstacles;
 mod property;
@@ -123,6 +124,7 @@ impl Bench {
                 return;
             }
             self.0.pass(Duration::ZERO);
+            self.0.engine.run_background(&mut self.0.disk);
             self.0.commit();
         }
         panic!("the engine never comes to rest");

@@ -1,5 +1,7 @@
 //! Sequencers.
 
+use bytes::Bytes;
+
 use super::*;
 use crate::model::{
     FirstNumber, Incident, MessageId, Sequenced, SequencerStatus, StreamStatus, Thread,
@@ -72,4 +74,16 @@ requests! {
         },
         edit: |_, _| {},
     }
+
+    /// As many of these CARRAY messages as it can take now, from the first on, in one commit. It
+    /// fails only if the first is refused.
+    struct SequenceSome { sequencer: Name, messages: Vec<Bytes> } -> Vec<Sequenced> {
+        nature: |_| Nature::loaded(Effect::Changes, Load::Metered),
+        rights: |r, need| need(Right::Intake(Permission::Enqueue, &r.sequencer)),
+        edit: |_, _| {},
+    }
+}
+
+impl SequenceSome {
+    pub const MAX_MESSAGES: usize = 256;
 }

@@ -220,7 +220,7 @@ def load(p: Probe) -> Sample:
 
 def browse(p: Probe, *options: str) -> Sample:
     p.fill_queue()
-    words = ["browse", QUEUE, "--limit", str(p.batch), "--full", *options]
+    words = ["browse", QUEUE, "--limit", str(p.batch), *options]
     sample, output = p.daemon.time_command(*words)
     if "--json" in options and len(json.loads(output)["messages"]) != p.batch:
         raise p.daemon.failure("browse gave a short page")

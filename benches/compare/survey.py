@@ -163,6 +163,7 @@ FAMILIES: dict[str, list[Work]] = {
     ],
     "operators": [
         verb("`browse`", probes.browse, TAKE_MANY),
+        verb("`browse --full`", lambda p: probes.browse(p, "--full"), TAKE_MANY),
         verb("`browse --json`", lambda p: probes.browse(p, "--json"), TAKE_MANY),
         verb("`export`", probes.export, TAKE_MANY),
         verb("`move`", lambda p: probes.empty_queue(p, "move", "QSPACE/TO"), TAKE_MANY),

@@ -1,7 +1,9 @@
 /* What the machine can do with no queue system in the way. BENCH_ADDRESS is a file to make. */
+#define _GNU_SOURCE
 #include <errno.h>
 #include <fcntl.h>
 #include <mqueue.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -46,10 +48,23 @@ static void empty_file(void)
     CALL(ftruncate(file, 0) == 0 && fsync(file) == 0);
 }
 
+/* Keeps this process on the first or the last of its cores. */
+static void pin(int to_last)
+{
+    cpu_set_t cores;
+    CALL(sched_getaffinity(0, sizeof cores, &cores) == 0);
+    for (int step = 0; CPU_COUNT(&cores) > 1; step++)
+        CPU_CLR(to_last ? step : CPU_SETSIZE - 1 - step, &cores);
+    CALL(sched_setaffinity(0, sizeof cores, &cores) == 0);
+}
+
+/* Two processes that share a core never wake one, and are several times as quick. The scheduler
+ * would choose between the two cases anew in each round. */
 static void start_echo(void (*echo)(void))
 {
     pid_t child = fork();
     CALL(child >= 0);
+    pin(child == 0);
     if (child > 0)
         return;
     prctl(PR_SET_PDEATHSIG, SIGKILL);

@@ -62,7 +62,7 @@ calls!(
             FIELD_TYPE_STRING => <*mut c_char>::export(value)?.cast(),
             FIELD_TYPE_UNICODE_STRING => <*mut charUC>::export(value)?.cast(),
             FIELD_TYPE_STRUCT => BrokerEvent::export(value)?.cast(),
-            _ => with_type!(code, T => T::export_all(vec![value])?.cast()),
+            _ => with_type!(code, T => c_array(&[T::export(value)?])?.cast()),
         });
         field_type.write(code);
         Ok(())
@@ -95,7 +95,8 @@ calls!(
     ) {
         let (field, field_type, n, result) =
             (text(field)?, out(field_type)?, out(n)?, out(values)?);
-        let (kind, values) = elements(event, field, None, offset, max_n)?;
+        let values = elements(event, field, None, offset, max_n)?;
+        let kind = values.kind();
         let code = kind.map_or(FIELD_TYPE_UNKNOWN, |kind| kind as c_short);
         let count = values.len() as c_int;
         result.write(match kind {

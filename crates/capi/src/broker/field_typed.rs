@@ -88,9 +88,12 @@ family! {
         n: *mut c_int,
         values: *mut *mut T,
     ) {
-        let field = text(field)?;
-        let list = || Ok(elements(event, field, Some(T::KIND), offset, max_n)?.1);
-        give_list(n, values, list, T::export_all)
+        let (field, n, result) = (text(field)?, out(n)?, out(values)?);
+        let values = elements(event, field, Some(T::KIND), offset, max_n)?;
+        let count = values.len() as c_int;
+        result.write(T::export_all(values)?);
+        n.write(count);
+        Ok(())
     }
     /// In all of these `max_n` -1 means every element, and one `free` releases the result.
     awGetBooleanSeqField: BrokerBoolean,

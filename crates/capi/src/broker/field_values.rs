@@ -1,8 +1,8 @@
 //! Moving field values between C and an event.
 
-use std::ffi::CStr;
+use std::{ffi::CStr, slice};
 
-use atmiq_proto::format::event::{Kind, MAX_ELEMENTS};
+use atmiq_proto::format::event::{Kind, MAX_ELEMENTS, Sequence};
 
 use super::{event::event_array, *};
 
@@ -13,11 +13,22 @@ pub(super) trait CValue: Copy {
     /// A pointer must be null or lead to a terminated string.
     unsafe fn import(self) -> Verdict<Value>;
 
+    /// Each item is as `import` wants it.
+    unsafe fn import_all(array: &[Self]) -> Verdict<Sequence> {
+        // SAFETY: the caller's contract is this function's.
+        let values = array.iter().map(|item| unsafe { item.import() });
+        Ok(Sequence::new(
+            Some(Self::KIND),
+            values.collect::<Verdict<_>>()?,
+        ))
+    }
+
     /// Takes a value of `KIND`.
     fn export(value: Value) -> Verdict<Self>;
 
-    fn export_all(values: Vec<Value>) -> Verdict<*mut Self> {
-        let exported: Verdict<Vec<_>> = values.into_iter().map(Self::export).collect();
+    fn export_all(values: Sequence) -> Verdict<*mut Self> {
+        let exported: Verdict<Vec<_>> =
+            values.into_values().into_iter().map(Self::export).collect();
         c_array(&exported?)
     }
 }
@@ -52,7 +63,6 @@ macro_rules! plain {
 
 plain! {
     Boolean: BrokerBoolean, |flag| flag != 0, From::from;
-    Byte: Byte, |Byte(c)| i8::from_ne_bytes(c.to_ne_bytes()), |byte| Byte(byte as c_char);
     Char: Char, |Char(c)| u8::from_ne_bytes(c.to_ne_bytes()), |byte| Char(byte as c_char);
     Short: i16, From::from, From::from;
     Int: i32, From::from, From::from;
@@ -61,6 +71,32 @@ plain! {
     Double: f64, From::from, From::from;
     Date: BrokerDate, From::from, From::from;
     UnicodeChar: charUC, From::from, From::from;
+}
+
+impl CValue for Byte {
+    const KIND: Kind = Kind::Byte;
+
+    unsafe fn import(self) -> Verdict<Value> {
+        Ok(Value::Byte(i8::from_ne_bytes(self.0.to_ne_bytes())))
+    }
+
+    unsafe fn import_all(array: &[Self]) -> Verdict<Sequence> {
+        let bytes = array
+            .iter()
+            .map(|Byte(c)| u8::from_ne_bytes(c.to_ne_bytes()));
+        Ok(Sequence::of_bytes(bytes.collect()))
+    }
+
+    fn export(value: Value) -> Verdict<Self> {
+        match value {
+            Value::Byte(byte) => Ok(Self(byte as c_char)),
+            _ => unreachable!("the event has checked the kind"),
+        }
+    }
+
+    fn export_all(values: Sequence) -> Verdict<*mut Self> {
+        c_array(values.bytes()).map(|bytes| bytes.cast())
+    }
 }
 
 fn bytes(value: Value) -> Vec<u8> {
@@ -93,8 +129,8 @@ impl CValue for *mut c_char {
         c_string(&bytes(value))
     }
 
-    fn export_all(values: Vec<Value>) -> Verdict<*mut Self> {
-        c_string_list(values.into_iter().map(bytes).collect())
+    fn export_all(values: Sequence) -> Verdict<*mut Self> {
+        c_string_list(values.into_values().into_iter().map(bytes).collect())
     }
 }
 
@@ -115,8 +151,14 @@ impl CValue for *mut charUC {
         c_array(&[&units(value)[..], &[0]].concat())
     }
 
-    fn export_all(values: Vec<Value>) -> Verdict<*mut Self> {
-        c_list(&values.into_iter().map(units).collect::<Vec<_>>())
+    fn export_all(values: Sequence) -> Verdict<*mut Self> {
+        c_list(
+            &values
+                .into_values()
+                .into_iter()
+                .map(units)
+                .collect::<Vec<_>>(),
+        )
     }
 }
 
@@ -132,8 +174,14 @@ impl CValue for BrokerEvent {
         unchecked(value).map(new_event)
     }
 
-    fn export_all(values: Vec<Value>) -> Verdict<*mut Self> {
-        event_array(values.into_iter().map(unchecked).collect::<Verdict<_>>()?)
+    fn export_all(values: Sequence) -> Verdict<*mut Self> {
+        event_array(
+            values
+                .into_values()
+                .into_iter()
+                .map(unchecked)
+                .collect::<Verdict<_>>()?,
+        )
     }
 }
 
@@ -176,16 +224,18 @@ pub(super) unsafe fn set_sequence<T: CValue>(
     if n > MAX_ELEMENTS {
         return Err(Code::OutOfRange.because(format!("n is above {MAX_ELEMENTS}")));
     }
-    if values.is_null() && n > 0 {
-        return Err(null());
-    }
-    // SAFETY: the array holds `n` values from `src_offset`, by the contract in `pointer`.
-    let imported = (from..from + n).map(|index| unsafe { values.add(index).read().import() });
-    let values = imported.collect::<Verdict<_>>()?;
+    let array = match n {
+        0 => &[],
+        _ if values.is_null() => return Err(null()),
+        // SAFETY: the array holds `n` values from `src_offset`, by the contract in `pointer`.
+        _ => unsafe { slice::from_raw_parts(values.add(from), n) },
+    };
+    // SAFETY: the caller's contract is this function's.
+    let values = unsafe { T::import_all(array) }?;
     // SAFETY: the caller's contract is this function's.
     let field = unsafe { text(field) }?;
     with_fields(event, |event, definition| {
-        event.set_elements(field, T::KIND, to, values, definition)
+        event.set_elements(field, to, values, definition)
     })
 }
 
@@ -195,7 +245,7 @@ pub(super) fn elements(
     wanted: Option<Kind>,
     offset: c_int,
     max_n: c_int,
-) -> Verdict<(Option<Kind>, Vec<Value>)> {
+) -> Verdict<Sequence> {
     let offset = unsigned(offset, "offset")?;
     let limit = match max_n {
         AW_ENTIRE_SEQUENCE => usize::MAX,

@@ -11,7 +11,8 @@
 use std::collections::HashSet;
 
 use super::{
-    Code, Date, Event, Kind, MAX_DEPTH, MAX_ELEMENTS, Value, Verdict, is_field_name, value::Fields,
+    Code, Date, Event, Kind, MAX_DEPTH, MAX_ELEMENTS, Sequence, Value, Verdict, is_field_name,
+    value::Fields,
 };
 
 const MAGIC: &[u8] = b"AQEV";
@@ -86,10 +87,11 @@ fn put_value(out: &mut Vec<u8>, value: &Value) {
             out.extend(units.iter().flat_map(|unit| unit.to_le_bytes()));
         }
         Value::Struct(fields) => put_fields(out, fields),
-        Value::Sequence(kind, elements) => {
-            out.push(kind.map_or(0, |kind| kind as u8));
+        Value::Sequence(elements) => {
+            out.push(elements.kind().map_or(0, |kind| kind as u8));
             put_count(out, elements.len());
-            elements.iter().for_each(|element| put_value(out, element));
+            out.extend(elements.bytes());
+            (elements.values().iter()).for_each(|element| put_value(out, element));
         }
     }
 }
@@ -186,8 +188,12 @@ impl<'a> Reader<'a> {
                 let room = room.checked_sub(1)?;
                 let kind = self.kind()?;
                 let count = self.count().filter(|count| *count <= MAX_ELEMENTS)?;
-                let elements = (0..count).map(|_| self.value(kind?, room));
-                Value::Sequence(kind, elements.collect::<Option<_>>()?)
+                Value::Sequence(if kind == Some(Kind::Byte) {
+                    Sequence::of_bytes(self.0.split_off(..count)?.to_vec())
+                } else {
+                    let elements = (0..count).map(|_| self.value(kind?, room));
+                    Sequence::new(kind, elements.collect::<Option<_>>()?)
+                })
             }
         })
     }

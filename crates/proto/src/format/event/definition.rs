@@ -26,9 +26,11 @@ impl FieldType {
     pub(super) fn check(&self, name: &str, value: &Value) -> Verdict<()> {
         match (self, value) {
             (Self::Struct(declared), Value::Struct(fields)) => check_fields(declared, fields),
-            (Self::Sequence(element), Value::Sequence(kind, elements)) => {
-                kind.map_or(Ok(()), |kind| expect(name, element.kind(), kind))?;
-                elements.iter().try_for_each(|one| element.check(name, one))
+            (Self::Sequence(element), Value::Sequence(all)) => {
+                (all.kind()).map_or(Ok(()), |kind| expect(name, element.kind(), kind))?;
+                all.values()
+                    .iter()
+                    .try_for_each(|one| element.check(name, one))
             }
             _ => expect(name, self.kind(), value.kind()),
         }

@@ -10,6 +10,7 @@ mod names;
 mod path;
 mod queued;
 mod read;
+mod sequence;
 #[cfg(test)]
 mod tests;
 mod text;
@@ -23,6 +24,7 @@ pub use envelope::{ACK_TYPE, ERROR_TYPE, NULL_REPLY};
 pub use error::{Code, Refusal, Verdict};
 pub use names::{check_client_id, check_type_name, is_field_name};
 pub use queued::{Queued, is_mark, mark_of};
+pub use sequence::Sequence;
 pub use value::{FieldType, Kind, Value};
 
 /// Steps in the longest path. It bounds every recursion over an event.

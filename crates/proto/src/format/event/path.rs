@@ -133,8 +133,8 @@ impl Event {
                     let member = named(fields, name);
                     (member, member.map(Value::kind))
                 }
-                (Some(Value::Sequence(kind, all)), Step::Index(index)) => (all.get(index), *kind),
-                (Some(Value::Sequence(kind, all)), Step::Any) => (all.first(), *kind),
+                (Some(Value::Sequence(all)), Step::Index(index)) => (all.get(index), all.kind()),
+                (Some(Value::Sequence(all)), Step::Any) => (all.get(0), all.kind()),
                 _ => (None, None),
             };
             is_past_end |= value.is_none() && matches!(step, Step::Index(_));
@@ -155,14 +155,14 @@ impl Found<'_, '_> {
         expect(path.text, kind, Kind::Sequence)?;
         Ok(match (self.declared, self.value) {
             (Some(declared), _) => declared.element().map(FieldType::kind),
-            (_, Some(Value::Sequence(kind, _))) => *kind,
+            (_, Some(Value::Sequence(all))) => all.kind(),
             _ => None,
         })
     }
 
     pub fn length(&self) -> usize {
         match self.value {
-            Some(Value::Sequence(_, elements)) => elements.len(),
+            Some(Value::Sequence(elements)) => elements.len(),
             _ => 0,
         }
     }

@@ -1,7 +1,7 @@
 //! Reading fields.
 
 use super::{
-    Code, Event, FieldType, Kind, TypeDef, Value, Verdict,
+    Code, Event, FieldType, Kind, Sequence, TypeDef, Value, Verdict,
     definition::{expect, mismatch},
     path::{Found, Path},
 };
@@ -40,7 +40,7 @@ impl Event {
         Ok(value.converted(wanted))
     }
 
-    /// At most `limit` elements from `offset`, and their kind.
+    /// At most `limit` elements from `offset`.
     pub fn get_elements(
         &self,
         path: &str,
@@ -48,7 +48,7 @@ impl Event {
         offset: usize,
         limit: usize,
         definition: Option<&TypeDef>,
-    ) -> Verdict<(Option<Kind>, Vec<Value>)> {
+    ) -> Verdict<Sequence> {
         let path = Path::parse(path)?;
         let (found, _) = self.readable(&path, definition)?;
         let own = found.element_kind(&path)?;
@@ -61,11 +61,12 @@ impl Event {
             return Err(Code::OutOfRange.because(message));
         }
         let kind = wanted.or(own);
-        let (Some(Value::Sequence(_, all)), Some(wanted)) = (found.value, kind) else {
-            return Ok((kind, Vec::new()));
+        let (Some(Value::Sequence(all)), Some(wanted)) = (found.value, kind) else {
+            return Ok(Sequence::new(kind, Vec::new()));
         };
-        let chosen = all[offset..].iter().take(limit).cloned();
-        Ok((kind, chosen.map(|one| one.converted(wanted)).collect()))
+        let mut chosen = all.part(offset..all.len().min(offset.saturating_add(limit)));
+        chosen.convert(wanted);
+        Ok(chosen)
     }
 
     pub fn sequence_size(&self, path: &str, definition: Option<&TypeDef>) -> Verdict<usize> {

@@ -103,6 +103,21 @@ fn text_forms_leave_out_the_password() {
 }
 
 #[test]
+fn the_bytes_of_a_sequence_are_reached_like_other_elements() {
+    let mut event = Event::new("A::B");
+    let some = Sequence::of_bytes(vec![7, 8, 0xff]);
+    event.set_elements("b", 1, some, None).unwrap();
+    event.set("b[5]", Value::Byte(-2), None).unwrap();
+    event.clear_field("b[2]", None).unwrap();
+    assert_eq!(event.lookup("b[3]"), Some(&Value::Byte(-1)));
+    assert_eq!(event.to_json(), r#"{"b":[0,7,0,-1,0,-2],"_env":{}}"#);
+    let tail = event.get_elements("b", None, 3, 9, None).unwrap();
+    assert_eq!(tail.bytes(), [0xff, 0, 0xfe]);
+    let other = event.set("b[0]", Value::Int(1), None);
+    assert_eq!(code(other), Some(Code::FieldTypeMismatch));
+}
+
+#[test]
 fn dates_follow_the_calendar() {
     for (millis, text) in [
         (-1, "1969-12-31T23:59:59.999Z"),
@@ -117,6 +132,7 @@ fn dates_follow_the_calendar() {
 
 fn values() -> impl Strategy<Value = Value> {
     prop_oneof![
+        any::<i8>().prop_map(Value::Byte),
         any::<i32>().prop_map(Value::Int),
         vec(any::<u8>(), 0..4).prop_map(Value::String),
         vec(any::<u16>(), 0..4).prop_map(Value::UnicodeString),
@@ -157,7 +173,10 @@ proptest! {
             let verdict = match edit {
                 0 => event.clear_field(&path, definition),
                 1 => event.resize(&path, n, definition),
-                2 => event.set_elements(&path, value.kind(), n, vec![value], definition),
+                2 => {
+                    let one = Sequence::new(Some(value.kind()), vec![value]);
+                    event.set_elements(&path, n, one, definition)
+                }
                 _ => event.set(&path, value.clone(), definition).map(|()| {
                     let stored = event.lookup(&path).unwrap();
                     assert_eq!(*stored, value.converted(stored.kind()));

@@ -23,7 +23,7 @@ impl Serialize for Value {
             Self::Struct(fields) => {
                 out.collect_map(fields.iter().map(|(name, value)| (name, value)))
             }
-            Self::Sequence(_, elements) => elements.serialize(out),
+            Self::Sequence(elements) => out.collect_seq(elements.iter()),
         }
     }
 }
@@ -62,11 +62,13 @@ impl fmt::Display for Event {
 
 fn write_field(f: &mut fmt::Formatter, name: &str, value: &Value, indent: usize) -> fmt::Result {
     write!(f, "{:indent$}", "")?;
-    match value {
-        Value::Sequence(Some(kind), _) if *kind != Kind::Sequence => {
-            write!(f, "{kind} {name}[] = ")?
-        }
-        _ => write!(f, "{} {name} = ", value.kind())?,
+    let element = match value {
+        Value::Sequence(elements) => elements.kind().filter(|kind| *kind != Kind::Sequence),
+        _ => None,
+    };
+    match element {
+        Some(kind) => write!(f, "{kind} {name}[] = ")?,
+        None => write!(f, "{} {name} = ", value.kind())?,
     }
     write_value(f, value, indent)?;
     f.write_str(";\n")
@@ -81,7 +83,7 @@ fn write_value(f: &mut fmt::Formatter, value: &Value, indent: usize) -> fmt::Res
             }
             write!(f, "{:indent$}}}", "")
         }
-        Value::Sequence(_, elements) => {
+        Value::Sequence(elements) => {
             f.write_char('[')?;
             for (index, element) in elements.iter().enumerate() {
                 f.write_str(if index == 0 { "" } else { ", " })?;

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::Date;
+use super::{Date, Sequence};
 
 /// In the order in which they were first set.
 pub(super) type Fields = Vec<(String, Value)>;
@@ -16,8 +16,7 @@ macro_rules! types {
         pub enum Value {
             $($kind($content),)*
             Struct(Fields),
-            /// The kind of every element. An empty sequence that only fills a gap has none yet.
-            Sequence(Option<Kind>, Vec<Value>),
+            Sequence(Sequence),
         }
 
         #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -43,7 +42,7 @@ macro_rules! types {
                 match self {
                     $(Self::$kind => Value::$kind(Default::default()),)*
                     Self::Struct => Value::Struct(Vec::new()),
-                    Self::Sequence => Value::Sequence(None, Vec::new()),
+                    Self::Sequence => Value::Sequence(Sequence::new(None, Vec::new())),
                 }
             }
         }
@@ -53,7 +52,7 @@ macro_rules! types {
                 match self {
                     $(Self::$kind(_) => Kind::$kind,)*
                     Self::Struct(_) => Kind::Struct,
-                    Self::Sequence(..) => Kind::Sequence,
+                    Self::Sequence(_) => Kind::Sequence,
                 }
             }
         }
@@ -130,7 +129,7 @@ impl Value {
     pub(super) fn depth(&self) -> usize {
         let below = match self {
             Self::Struct(fields) => fields.iter().map(|(_, value)| value.depth()).max(),
-            Self::Sequence(_, elements) => elements.iter().map(Self::depth).max(),
+            Self::Sequence(elements) => elements.values().iter().map(Self::depth).max(),
             _ => return 0,
         };
         1 + below.unwrap_or(0)

@@ -1,7 +1,7 @@
 //! Changing fields. Every check comes first, so that a refused change leaves nothing behind.
 
 use super::{
-    Code, Event, FieldType, Kind, MAX_DEPTH, MAX_ELEMENTS, TypeDef, Value, Verdict,
+    Code, Event, FieldType, Kind, MAX_DEPTH, MAX_ELEMENTS, Sequence, TypeDef, Value, Verdict,
     definition::{check_fields, expect, mismatch},
     envelope,
     path::{Path, Step},
@@ -30,18 +30,13 @@ fn check_bounds(path: &Path, length: usize, depth: usize) -> Verdict<()> {
 }
 
 /// The elements of a sequence, made to be of `kind` and at least `length` in number.
-fn grown(sequence: &mut Value, kind: Kind, length: usize) -> &mut Vec<Value> {
-    let Value::Sequence(own, elements) = sequence else {
+fn grown(sequence: &mut Value, kind: Kind, length: usize) -> &mut Sequence {
+    let Value::Sequence(elements) = sequence else {
         unreachable!("`find` has checked the path");
     };
     // An unchecked publisher may have sent strings where unicode strings are declared.
-    if own.replace(kind) != Some(kind) {
-        let old = std::mem::take(elements).into_iter();
-        *elements = old.map(|element| element.converted(kind)).collect();
-    }
-    if elements.len() < length {
-        elements.resize(length, kind.zero());
-    }
+    elements.convert(kind);
+    elements.resize(length.max(elements.len()));
     elements
 }
 
@@ -59,11 +54,28 @@ impl Event {
             let kind = kind_at(at + 1);
             value = match (step, value) {
                 (Step::Field(name), Value::Struct(fields)) => entry(fields, name, kind),
-                (Step::Index(index), sequence) => &mut grown(sequence, kind, index + 1)[index],
+                (Step::Index(index), sequence) => {
+                    &mut grown(sequence, kind, index + 1).values_mut()[index]
+                }
                 _ => unreachable!("`find` has checked the path"),
             };
         }
         value
+    }
+
+    /// A byte in a sequence is no value of its own, so it is set through its sequence.
+    fn put(&mut self, mut path: Path, value: Value) {
+        match (path.rest.last(), value) {
+            (Some(&Step::Index(index)), Value::Byte(byte)) => {
+                path.rest.pop();
+                let bytes = grown(self.make(&path, Kind::Sequence), Kind::Byte, index + 1);
+                bytes.overwrite(index, Sequence::of_bytes(vec![byte.cast_unsigned()]));
+            }
+            (_, value) => {
+                let slot = self.make(&path, value.kind());
+                *slot = value;
+            }
+        }
     }
 
     pub fn set(&mut self, path: &str, value: Value, definition: Option<&TypeDef>) -> Verdict<()> {
@@ -75,38 +87,37 @@ impl Event {
             None => expect(path.text, kind, value.kind())?,
         }
         check_bounds(&path, 0, value.depth())?;
-        *self.make(&path, kind) = value.converted(kind);
+        self.put(path, value.converted(kind));
         Ok(())
     }
 
-    /// Overwrites or extends from `offset`, and never shortens. The values are all of `given`.
+    /// Overwrites or extends from `offset`, and never shortens.
     pub fn set_elements(
         &mut self,
         path: &str,
-        given: Kind,
         offset: usize,
-        values: Vec<Value>,
+        mut given: Sequence,
         definition: Option<&TypeDef>,
     ) -> Verdict<()> {
         let path = writable(path)?;
         let found = self.find(&path, definition)?;
-        let kind = found.element_kind(&path)?.unwrap_or(given);
-        expect(path.text, kind, given)?;
+        let kind = found.element_kind(&path)?.or(given.kind());
+        let kind = kind.ok_or_else(|| path.not_found())?;
+        expect(path.text, kind, given.kind().unwrap_or(kind))?;
+        let values = given.values();
         if let Some(element) = found.declared.and_then(FieldType::element) {
             values
                 .iter()
                 .try_for_each(|value| element.check(path.text, value))?;
         }
-        let end = offset.saturating_add(values.len());
+        let end = offset.saturating_add(given.len());
         let depth = values
             .iter()
             .map(Value::depth)
             .fold(kind.zero().depth(), usize::max);
         check_bounds(&path, end, depth + 1)?;
-        let elements = grown(self.make(&path, Kind::Sequence), kind, end);
-        for (slot, value) in elements[offset..].iter_mut().zip(values) {
-            *slot = value.converted(kind);
-        }
+        given.convert(kind);
+        grown(self.make(&path, Kind::Sequence), kind, end).overwrite(offset, given);
         Ok(())
     }
 
@@ -121,7 +132,7 @@ impl Event {
         // Without a type there is nothing to fill it with.
         let kind = kind.ok_or_else(|| path.not_found())?;
         check_bounds(&path, length, kind.zero().depth() + 1)?;
-        grown(self.make(&path, Kind::Sequence), kind, length).truncate(length);
+        grown(self.make(&path, Kind::Sequence), kind, 0).resize(length);
         Ok(())
     }
 
@@ -141,7 +152,7 @@ impl Event {
                     fields.retain(|(name, _)| name != member);
                 }
             }
-            Some(_) => *self.make(&path, kind) = kind.zero(),
+            Some(_) => self.put(path, kind.zero()),
         }
         Ok(())
     }

@@ -73,8 +73,8 @@ pub(super) fn field_text<'a>(field: &'a [c_char], argument: &str) -> Result<&'a 
 
 /// Fills an array with `bytes`, then zeroes.
 pub(super) fn fill(field: &mut [c_char], bytes: &[u8]) {
-    let padded = bytes.iter().copied().chain(std::iter::repeat(0));
-    (field.iter_mut().zip(padded)).for_each(|(slot, byte)| *slot = byte as c_char);
+    field.fill(0);
+    (field.iter_mut().zip(bytes)).for_each(|(slot, &byte)| *slot = byte as c_char);
 }
 
 /// Fills an array with as many whole characters as leave room for a terminator.

@@ -3,6 +3,7 @@
 use std::io::{self, BufRead};
 
 use encoding_rs::{Encoding, UTF_8};
+use memchr::memchr;
 
 pub fn is_utf16(input: &mut impl BufRead) -> io::Result<bool> {
     Ok(Encoding::for_bom(input.fill_buf()?).is_some_and(|(encoding, _)| encoding != UTF_8))
@@ -96,6 +97,9 @@ fn depth_of(line: &[u8]) -> isize {
 
 /// The lines of normalized text, without their ends.
 pub fn lines_of(text: &[u8]) -> impl Iterator<Item = &[u8]> {
-    let lines = text.split_inclusive(|&byte| byte == b'\n');
-    lines.map(|line| line.strip_suffix(b"\n").unwrap_or(line))
+    let mut rest = text;
+    std::iter::from_fn(move || {
+        let line = rest.split_off(..memchr(b'\n', rest).unwrap_or(rest.len()))?;
+        (rest.split_off_first().is_some() || !line.is_empty()).then_some(line)
+    })
 }

@@ -114,13 +114,12 @@ pub fn normalize(bytes: &[u8]) -> Vec<u8> {
         rest = inner;
     }
     let mut text = Vec::with_capacity(rest.len());
-    for (index, &byte) in rest.iter().enumerate() {
-        match byte {
-            b'\r' if rest.get(index + 1) == Some(&b'\n') => {}
-            b'\r' => text.push(b'\n'),
-            _ => text.push(byte),
-        }
+    while let Some(end) = memchr::memchr(b'\r', rest) {
+        text.extend(&rest[..end]);
+        rest = &rest[end + 1..];
+        text.extend((!rest.starts_with(b"\n")).then_some(b'\n'));
     }
+    text.extend(rest);
     text
 }
 

@@ -6,7 +6,7 @@ mod readable;
 mod record;
 
 pub use self::{
-    page::{Page, Shown, parse_cursor},
+    page::{Detail, Page, Shown, parse_cursor},
     readable::{Reader, escape, escape_json},
     record::{Record, correlation_text},
 };

@@ -29,6 +29,23 @@ pub struct Shown {
     pub readable: Readable,
 }
 
+/// How many bytes of each body to show.
+#[derive(Clone, Copy)]
+pub struct Detail {
+    pub largest_body: u64,
+    /// A hex dump is slow to make, and its start does not depend on the rest.
+    pub largest_dump: usize,
+}
+
+impl Detail {
+    pub const fn up_to(largest_body: u64) -> Self {
+        Self {
+            largest_body,
+            largest_dump: usize::MAX,
+        }
+    }
+}
+
 pub fn parse_cursor(text: &str) -> std::result::Result<Cursor, &'static str> {
     let cursor = hex::decode(text).ok();
     (cursor.and_then(|bytes| postcard::from_bytes(&bytes).ok()))
@@ -41,13 +58,13 @@ impl Page {
         queue: &QueuePath,
         choice: &MessageFilter,
         from: Option<Cursor>,
-        (count, largest_body): (usize, u64),
+        (count, detail): (usize, Detail),
     ) -> Result<Self> {
         let (ids, next) = client.admin().page_of_ids(queue, choice, from, count)?;
         let next = next.and_then(|cursor| postcard::to_stdvec(&cursor).ok());
         Ok(Self {
             next: next.map(hex::encode),
-            ..Self::of(client, queue, &ids, largest_body)?
+            ..Self::of(client, queue, &ids, detail)?
         })
     }
 
@@ -56,7 +73,10 @@ impl Page {
         client: &mut Client,
         queue: &QueuePath,
         ids: &[MessageId],
-        largest_body: u64,
+        Detail {
+            largest_body,
+            largest_dump,
+        }: Detail,
     ) -> Result<Self> {
         let (mut messages, reader) = (Vec::new(), Reader::default());
         let show = |browsed: Browsed| Shown {
@@ -64,7 +84,7 @@ impl Page {
             size: browsed.size,
             age_seconds: (Timestamp::now().since(browsed.message.enqueued_at)).as_secs(),
             cut: u64::from(browsed.size) > largest_body,
-            readable: reader.read(&browsed.message),
+            readable: reader.read(&browsed.message, largest_dump),
             browsed,
         };
         (client.admin()).read_messages(queue, ids, largest_body, |found| {

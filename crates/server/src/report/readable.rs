@@ -27,18 +27,23 @@ pub struct Readable {
 pub struct Reader(OnceCell<(FieldNames, Option<String>)>);
 
 impl Reader {
-    pub fn read(&self, message: &Message) -> Readable {
+    pub fn read(&self, message: &Message, largest_dump: usize) -> Readable {
         let data = &message.content.data[..];
         let structured = match message.content.buffer_type {
             BufferType::Ubf => self.ubf(data).map(|text| ("ubf", text)),
             _ if is_mark(message.correlation) => event(data).map(|text| ("event", text)),
             _ => None,
         };
-        let (format, text) = structured
+        let found = structured
             .or_else(|| Some(("hl7", segments(data)?)))
             .or_else(|| Some(("json", indented_json(data)?)))
-            .or_else(|| Some(("text", text(data)?)))
-            .unwrap_or_else(|| ("binary", hex_dump(data)));
+            .or_else(|| Some(("text", text(data)?)));
+        let Some((format, text)) = found else {
+            return Readable {
+                format: "binary",
+                text: hex_dump(&data[..data.len().min(largest_dump)]),
+            };
+        };
         let lines: Vec<_> = text.split_terminator('\n').map(escape).collect();
         Readable {
             format,
@@ -140,7 +145,8 @@ fn is_active(c: char) -> bool {
 /// The same value, safe on a terminal. JSON itself escapes only what is below a blank.
 pub fn escape_json(json: String) -> String {
     let is_left = |c: char| c > ' ' && is_active(c);
-    if !json.contains(is_left) {
+    // The first test is many times as quick, and settles most exports.
+    if (json.is_ascii() && !json.contains('\x7f')) || !json.contains(is_left) {
         return json;
     }
     let mut escaped = String::new();
@@ -189,6 +195,15 @@ mod tests {
 }"#;
         assert_eq!(indented_json(written).unwrap(), expected);
         assert_eq!(indented_json(b"{\"cut\": "), None);
+    }
+
+    #[test]
+    fn a_hex_dump_needs_no_escaping() {
+        let dump = hex_dump(&Vec::from_iter(0..=u8::MAX));
+        assert!(
+            dump.split('\n')
+                .all(|line| !line.is_empty() && escape(line) == line)
+        );
     }
 
     #[test]

@@ -1,12 +1,14 @@
 use std::fmt::Write;
 
 use atmiq_proto::wire::{Cursor, MessageState};
-use atmiq_server::report::{Page, Shown, correlation_text, escape, parse_cursor};
+use atmiq_server::report::{Detail, Page, Shown, correlation_text, escape, parse_cursor};
 
 use crate::cli::{prelude::*, support::conditions::Conditions};
 
 const BRIEF_BYTES: u64 = 1 << 20;
 const BRIEF_LINES: usize = 12;
+/// Of a hex dump: one line more than is shown, to tell that there is more.
+const BRIEF_DUMP: usize = 16 * (BRIEF_LINES + 1);
 const BRIEF_WIDTH: usize = 160;
 
 /// Show a page of a queue's messages, and take none
@@ -41,15 +43,19 @@ pub struct Args {
 pub fn run(args: Args) -> Result {
     let (mut client, queue, ids) = (Client::connect()?, &args.queue, &args.conditions.ids);
     let is_full = args.full || !ids.is_empty();
-    let largest_body = if is_full { u64::MAX } else { BRIEF_BYTES };
+    let mut detail = Detail::up_to(if is_full { u64::MAX } else { BRIEF_BYTES });
+    if !is_full && !args.form.json {
+        detail.largest_dump = BRIEF_DUMP;
+    }
     let page = if ids.is_empty() {
         let choice = args.conditions.to_choice(queue);
-        let size = (args.limit.into(), largest_body);
+        let size = (args.limit.into(), detail);
         Page::starting(&mut client, queue, &choice, args.after, size)?
     } else {
-        Page::of(&mut client, queue, ids, largest_body)?
+        Page::of(&mut client, queue, ids, detail)?
     };
-    let mut blocks: Vec<_> = (page.messages.iter().map(|one| describe(one, is_full))).collect();
+    let described = page.messages.iter().filter(|_| !args.form.json);
+    let mut blocks: Vec<_> = described.map(|one| describe(one, is_full)).collect();
     blocks.extend((page.next.as_ref()).map(|place| format!("For more, add: --after {place}\n")));
     if blocks.is_empty() && ids.is_empty() {
         blocks.push("no messages\n".to_owned());

@@ -3,6 +3,7 @@
 use std::{borrow::Cow, fmt::Write};
 
 use bytes::Bytes;
+use memchr::memchr2;
 use serde::de::IgnoredAny;
 
 use super::invalid;
@@ -109,8 +110,12 @@ impl<'a> ValidText<'a> {
 
     fn string(&mut self) -> Result<Text<'a>> {
         let (bytes, mut end) = (self.0.as_bytes(), 1);
-        while bytes[end] != b'"' {
-            end += 1 + usize::from(bytes[end] == b'\\');
+        loop {
+            end += memchr2(b'"', b'\\', &bytes[end..]).expect("the string has an end");
+            if bytes[end] == b'"' {
+                break;
+            }
+            end += 2;
         }
         Text::unquote(self.take(end + 1)).map_err(not_json)
     }

@@ -18,7 +18,7 @@ use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
 use super::Site;
-use crate::report::{Page, listings, parse_cursor};
+use crate::report::{Detail, Page, listings, parse_cursor};
 
 const PAGE_LEN: usize = 20;
 const LARGEST_BODY: u64 = 256 << 10;
@@ -150,7 +150,10 @@ fn messages(_: &Site, client: &mut Client, place: Place) -> Result<Value> {
         state: place.state,
         ..MessageFilter::default()
     };
-    let (queue, size) = (place.queue.parse()?, (PAGE_LEN, LARGEST_BODY));
+    let (queue, size) = (
+        place.queue.parse()?,
+        (PAGE_LEN, Detail::up_to(LARGEST_BODY)),
+    );
     let page = Page::starting(client, &queue, &choice, from.map_err(invalid)?, size)?;
     Ok(json!(page))
 }

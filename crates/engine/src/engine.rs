@@ -106,11 +106,15 @@ impl Engine {
             .settle(&mut self.core, &mut self.services, source);
         self.settle_readers(source);
         self.core.end_step(kind);
-        if test_mode::is_on() {
-            let mut locked = Vec::new();
-            (self.parts().iter()).for_each(|part| part.check(&self.core, &mut locked));
-            check_invariants(&self.core, locked);
+        if test_mode::checks_each_step() {
+            self.check_invariants();
         }
+    }
+
+    pub(crate) fn check_invariants(&self) {
+        let mut locked = Vec::new();
+        (self.parts().iter()).for_each(|part| part.check(&self.core, &mut locked));
+        check_invariants(&self.core, locked);
     }
 
     fn settle_readers(&mut self, source: &mut dyn BodySource) {
@@ -140,7 +144,8 @@ impl Engine {
         self.core.budget.step(1);
         let metered = &mut self.core.budget.meter(source);
         let (kind, marks) = (Kind::of(&self.core, &request), self.core.begin_routing());
-        let result = self.route(caller, to, request, metered).transpose();
+        let routed = self.route(caller, to, request, metered);
+        let result = self.core.wait_if_held(to, routed).transpose();
         if let Some(result) = result.filter(|result| call != POSTED || result.is_err()) {
             let outcome = result.as_ref().map(|it| &it.reply).map_err(Error::kind);
             let observed = kind.observed_by(outcome);
@@ -169,6 +174,9 @@ impl Engine {
     /// Does one bounded step of each long task. The caller runs it once for each batch, so that
     /// these never crowd out other work.
     pub fn run_background(&mut self, source: &mut dyn BodySource) {
+        if self.core.run_background() {
+            self.settle(source);
+        }
         self.core.budget.begin_share();
         let metered = &mut self.core.budget.meter(source);
         let core = &mut self.core;

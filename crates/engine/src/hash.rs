@@ -29,14 +29,3 @@ impl BuildHasher for State {
 
 pub type HashMap<K, V> = std::collections::HashMap<K, V, State>;
 pub type HashSet<T> = std::collections::HashSet<T, State>;
-
-/// Its entries lie side by side, and only their numbers in a sparse table, which suits millions.
-pub type DenseMap<K, V> = indexmap::IndexMap<K, V, State>;
-
-/// Gives back the memory of a table that a backlog has left.
-pub(crate) fn shrink<K, V>(table: &mut DenseMap<K, V>) {
-    const KEPT_CAPACITY: usize = 1 << 16;
-    if table.capacity() > KEPT_CAPACITY.max(8 * table.len()) {
-        table.shrink_to(2 * table.len());
-    }
-}

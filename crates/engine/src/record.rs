@@ -14,7 +14,7 @@ use atmiq_proto::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    core::{DefinitionRecord, PassedOver, Place, RESERVED_REMOVALS},
+    core::{ChunkRecord, DefinitionRecord, ManifestRecord, PassedOver, Place},
     parts::services::{CallRecord, UnstoredRecord},
     parts::{
         broker::{ClientRecord, PreparedNumbers, PublishNumber},
@@ -249,9 +249,6 @@ pub enum Change {
 }
 
 impl Change {
-    /// How many messages a batch may remove without having secured room.
-    pub const RESERVED_REMOVALS: usize = RESERVED_REMOVALS;
-
     pub(crate) fn body_bytes(&self) -> usize {
         match self {
             Self::InsertMessage(_, body) => body.content.data.len(),
@@ -292,6 +289,8 @@ pub enum StateRecord {
     Hold(HoldRecord),
     TopicWork(Serial, TopicWork),
     TopicCommit(CommitRecord),
+    Chunk(ChunkRecord),
+    Manifest(ManifestRecord),
 }
 
 impl StateRecord {
@@ -309,6 +308,8 @@ impl StateRecord {
             Self::Hold(hold) => hold.key(),
             Self::TopicWork(transaction, work) => TopicWork::key(*transaction, work.part),
             Self::TopicCommit(commit) => CommitRecord::key(commit.transaction),
+            Self::Chunk(chunk) => ChunkRecord::key(chunk.serial),
+            Self::Manifest(manifest) => ManifestRecord::key(manifest.transaction),
             Self::LongName(name, _) => format!("long name {name}"),
             // No name has a tab.
             Self::Queue(record) => format!("queue {}\t{}", record.space, record.queue),

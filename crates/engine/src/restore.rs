@@ -2,16 +2,16 @@
 
 use std::sync::Arc;
 
-use atmiq_proto::model::{ErrorKind, Result, Serial};
+use atmiq_proto::model::{Error, ErrorKind, Result, Serial};
 
 use crate::{
     admin::configuration::apply_configuration,
     config::{Config, SpaceConfig},
-    core::{Core, Now, PassedOver, State, branch},
+    core::{ChunkRecord, Core, ManifestRecord, Now, PassedOver, State, branch},
     engine::Engine,
     hash::HashMap,
     parts::{broker, sequencers, topics::TopicWork},
-    record::{Meta, Record, StateRecord},
+    record::{Header, Meta, Record, StateRecord},
 };
 
 pub struct Restorer {
@@ -19,6 +19,10 @@ pub struct Restorer {
     /// Messages yet to come that a prepared branch holds: that branch, and their state.
     held: HashMap<Serial, (Serial, State)>,
     damaged: Vec<PassedOver>,
+    chunks: Vec<ChunkRecord>,
+    manifests: Vec<ManifestRecord>,
+    /// Whether there are messages that the indexes do not show yet.
+    is_loading: bool,
 }
 
 impl Restorer {
@@ -27,14 +31,18 @@ impl Restorer {
             engine: Engine::new(Core::new(config, stored, now)),
             held: HashMap::default(),
             damaged: Vec::new(),
+            chunks: Vec::new(),
+            manifests: Vec::new(),
+            is_loading: false,
         }
     }
 
     pub fn add(&mut self, record: Record) -> Result<()> {
+        if !matches!(record, Record::Message(_) | Record::DamagedMessage(_)) {
+            self.finish_loading();
+        }
         let engine = &mut self.engine;
-        engine.deliver_events();
         let core = &mut engine.core;
-        let orphan = |what: String| ErrorKind::Damaged.because(format!("{what} is not stored"));
         match record {
             Record::Space(space) => {
                 // A space that left the configuration keeps its messages but grows no queues.
@@ -52,19 +60,7 @@ impl Restorer {
                 let space = space.ok_or_else(|| orphan(format!("space {}", queue.space)))?;
                 core.catalog.add_queue(queue.id, space, queue.name);
             }
-            Record::Message(header) => {
-                if !core.catalog.queues.contains_key(&header.queue) {
-                    return Err(orphan(format!("queue {}", header.queue)));
-                }
-                let Some(header) = engine.readers.deliveries.restore(core, header) else {
-                    return Ok(());
-                };
-                let serial = core.admit(header, None);
-                match self.held.remove(&serial) {
-                    Some((branch, state)) => core.restore_into(branch, serial, state),
-                    None => core.release(serial),
-                }
-            }
+            Record::Message(header) => self.add_message(header)?,
             Record::DamagedMessage(row) => self.damaged.push(row),
             Record::Branch(mut branch) => {
                 let enqueued = branch.enqueued.iter().map(|&m| (m, State::Uncommitted));
@@ -93,6 +89,8 @@ impl Restorer {
             Record::State(StateRecord::Unstored(record)) => {
                 engine.services.restore_unstored(core, record)
             }
+            Record::State(StateRecord::Chunk(record)) => self.chunks.push(record),
+            Record::State(StateRecord::Manifest(record)) => self.manifests.push(record),
             Record::State(StateRecord::Queue(record)) => core.restore_definition(record),
             Record::State(StateRecord::LongName(name, when)) => {
                 engine.readers.short_names.restore(name, when)
@@ -112,12 +110,41 @@ impl Restorer {
         Ok(())
     }
 
+    fn add_message(&mut self, header: Header) -> Result<()> {
+        let Engine { core, readers, .. } = &mut self.engine;
+        if !core.catalog.queues.contains_key(&header.queue) {
+            return Err(orphan(format!("queue {}", header.queue)));
+        }
+        let Some(header) = readers.deliveries.restore(core, header) else {
+            return Ok(());
+        };
+        self.is_loading = true;
+        match self.held.remove(&header.serial) {
+            Some((branch, state)) => {
+                let serial = core.admit(header, None);
+                core.restore_into(branch, serial, state);
+            }
+            None => core.load_message(header),
+        }
+        Ok(())
+    }
+
+    fn finish_loading(&mut self) {
+        if std::mem::take(&mut self.is_loading) {
+            self.engine.core.finish_loading();
+        }
+        self.engine.deliver_events();
+    }
+
     /// The engine's first batch must be durable before it serves: it holds the new epoch.
     ///
     /// `is_reopening` keeps every queue, since clients that are still attached may have
     /// messages to put back.
-    pub fn finish(self, is_reopening: bool) -> Engine {
+    pub fn finish(mut self, is_reopening: bool) -> Engine {
+        self.finish_loading();
         let mut engine = self.engine;
+        engine.core.restore_chunks(self.chunks, self.manifests);
+        engine.core.announce_loaded();
         for row in self.damaged {
             engine.core.set_header_aside(row);
         }
@@ -133,4 +160,8 @@ impl Restorer {
         engine.for_each_part(|part, core| part.configure(core, true));
         engine
     }
+}
+
+fn orphan(what: String) -> Error {
+    ErrorKind::Damaged.because(format!("{what} is not stored"))
 }

@@ -12,6 +12,7 @@ use crate::{
         messages::{
             change_messages, import, last_failures, list_messages, preview_change, read_messages,
         },
+        queues::require_settled,
         transactions,
     },
     core::{Answer, Caller, Core, ReplyTo, branch, demarcation},
@@ -92,14 +93,13 @@ impl Engine {
         let (core, session) = (&mut self.core, caller.session);
         let reply = match request {
             Enqueue(r) => {
-                Reply::Enqueued(core.enqueue(caller, r.transaction, &r.queue, *r.message)?)
+                let placed = core.enqueue(caller, r.transaction, &r.queue, *r.message);
+                Reply::Enqueued(placed.map_err(|cause| core.refusal_by(&r.queue, cause))?)
             }
-            EnqueueBatch(r) => Reply::EnqueuedBatch(core.enqueue_batch(
-                caller,
-                r.transaction,
-                &r.queue,
-                r.messages,
-            )?),
+            EnqueueBatch(r) => {
+                let placed = core.enqueue_batch(caller, r.transaction, &r.queue, r.messages);
+                Reply::EnqueuedBatch(placed.map_err(|cause| core.refusal_by(&r.queue, cause))?)
+            }
             Dequeue(r) => {
                 return (self.readers.dequeue(core, caller, to, r, source)).map(|()| None);
             }
@@ -137,6 +137,7 @@ impl Engine {
         source: &mut dyn BodySource,
     ) -> Result<Reply> {
         use AdminRequest::*;
+        require_settled(&mut self.core, &request)?;
         let (core, rights) = (&mut self.core, &caller.rights);
         Ok(match request {
             ListQueues(r) => Reply::Queues(visible_queues(core, rights, r.after)),

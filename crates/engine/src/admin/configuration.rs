@@ -55,7 +55,7 @@ fn drop_empty_leftovers(core: &mut Core) {
         }
         if !is_configured && core.catalog.spaces[index].queues.is_empty() {
             core.catalog.space_names.remove(&space_name);
-            core.batch.push_separable(Change::DeleteSpace(space_name));
+            core.batch.push(Change::DeleteSpace(space_name));
         }
     }
 }

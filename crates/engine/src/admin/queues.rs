@@ -3,8 +3,8 @@
 use std::ops::Bound;
 
 use atmiq_proto::{
-    model::{Name, QueueStatus},
-    wire::Lag,
+    model::{Name, QueueStatus, Result},
+    wire::{AdminRequest, Lag},
 };
 
 use super::PAGE_LEN;
@@ -13,10 +13,33 @@ use crate::{
     record::QueueId,
 };
 
+/// An operator sees no queue in the middle of a large change.
+pub(crate) fn require_settled(core: &mut Core, request: &AdminRequest) -> Result<()> {
+    use AdminRequest::*;
+    let path = match request {
+        ListQueues(r) => {
+            let page: Vec<_> = page_of_queues(core, &r.after).collect();
+            return page.into_iter().try_for_each(|id| core.require_settled(id));
+        }
+        AboutQueue(r) => &r.queue,
+        ListMessages(r) => &r.queue,
+        ReadMessages(r) => &r.queue,
+        ListFailures(r) => &r.queue,
+        ChangeMessages(r) => &r.queue,
+        ListTransactions(_) | ListSubscriptions(_) | Force(_) | ImportMessages(_) => return Ok(()),
+    };
+    (core.catalog.visible_queue(path)).map_or(Ok(()), |id| core.require_settled(id))
+}
+
 pub(crate) fn list_queues(core: &Core, after: Option<(Name, Name)>) -> Vec<QueueStatus> {
+    let page = page_of_queues(core, &after).inspect(|_| core.budget.step(1));
+    page.map(|id| queue_status(core, id)).collect()
+}
+
+fn page_of_queues(core: &Core, after: &Option<(Name, Name)>) -> impl Iterator<Item = QueueId> {
     let spaces = core.catalog.space_names.iter();
-    let queues = spaces.flat_map(|(name, &index)| {
-        let start = match &after {
+    let queues = spaces.flat_map(move |(name, &index)| {
+        let start = match after {
             Some((space, _)) if name < space => None,
             Some((space, queue)) if name == space => Some(Bound::Excluded(queue)),
             _ => Some(Bound::Unbounded),
@@ -25,8 +48,7 @@ pub(crate) fn list_queues(core: &Core, after: Option<(Name, Name)>) -> Vec<Queue
         let range = start.map(|start| queues.range::<Name, _>((start, Bound::Unbounded)));
         range.into_iter().flatten()
     });
-    let page = queues.take(PAGE_LEN);
-    page.map(|(_, &id)| queue_status(core, id)).collect()
+    queues.take(PAGE_LEN).map(|(_, &id)| id)
 }
 
 pub(crate) fn lag_of_queue(core: &Core, id: QueueId) -> Lag {

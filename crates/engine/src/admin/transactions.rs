@@ -1,7 +1,5 @@
 //! What an operator can see of transactions, and do to them.
 
-use std::collections::BTreeMap;
-
 use atmiq_proto::{
     model::{Holding, Serial, TransactionState, TransactionStatus},
     wire::Force,
@@ -40,18 +38,12 @@ pub(crate) fn status_of(core: &Core, serial: Serial) -> Option<TransactionStatus
 
 /// By queue.
 pub(crate) fn holdings(core: &Core, work: &Work) -> Vec<Holding> {
-    let mut counts = BTreeMap::<_, [u64; 2]>::new();
-    for (side, messages) in [(0, &work.enqueued), (1, &work.dequeued)] {
-        for message in messages {
-            counts.entry(core.messages[message].queue).or_default()[side] += 1;
-        }
-    }
     let holding = |(queue, [enqueued, dequeued]): (_, [u64; 2])| Holding {
         queue: core.catalog.describe(queue),
         enqueued,
         dequeued,
     };
-    counts.into_iter().map(holding).collect()
+    core.tally(work).into_iter().map(holding).collect()
 }
 
 /// Ends an open or prepared transaction, or says why not.

@@ -5,6 +5,7 @@ mod adl;
 mod broker;
 mod console;
 mod entry;
+mod memory;
 mod mllp;
 mod network;
 mod node;
@@ -79,6 +80,8 @@ settings! {
         pub max_clients: usize = table.get_or("max_clients", positive, 10_000)?,
         pub max_message_size: u64 = table.get_or("max_message_size", message_size, 64 << 20)?,
         pub max_transaction_size: u64 = table.get_or("max_transaction_size", size, 1 << 30)?,
+        /// For what is kept of queues and messages.
+        pub max_memory: u64 = table.get_or("max_memory", size, memory::default_budget())?,
         /// How long a suspended transaction outlives the client that suspended it.
         pub handover_timeout: Duration = table.get_or("handover_timeout", span, seconds(5))?,
         /// How long another coordinator's branch may go unworked and unprepared.

@@ -7,17 +7,17 @@ use atmiq_proto::{
     wire::Reply,
 };
 
-use super::{
-    Budget, Core, Kind, Observed, RESERVED_REMOVALS, Receipt, ReplyTo, Timer, cost_of_row,
-    observed::Due,
-};
-use crate::{
-    hash,
-    record::{Change, StateRecord},
-};
+use super::{Budget, Core, Kind, Observed, Receipt, ReplyTo, Timer, cost_of_row, observed::Due};
+use crate::record::{Change, StateRecord};
 
 const FULL_AT_BYTES: usize = 32 << 20;
 const FULL_AT_OUTPUTS: usize = 16_384;
+
+/// Their marks ask for no room on disk, and must fit the store's reserve.
+const FULL_AT_HANDED_OVER: usize = 2048;
+
+/// So many are worth a commit of their own.
+const MAX_DEFERRED: usize = 1024;
 
 #[derive(Debug)]
 pub struct Output {
@@ -50,12 +50,8 @@ pub(super) struct Held {
 pub struct Batch {
     budget: Budget,
     pub(crate) changes: Vec<Change>,
-    /// Deletions that follow `changes`, in commits small enough for a full disk.
-    afterwards: Vec<Change>,
     pub(super) outputs: Vec<Held>,
     body_bytes: usize,
-    /// With those that are deferred, and will ride with it.
-    pub(crate) removals: usize,
     /// Messages that it marks as on their way to a reader.
     pub(crate) handed_over: usize,
     disk_cost: u64,
@@ -68,10 +64,8 @@ impl Batch {
         Self {
             budget: budget.clone(),
             changes: Vec::new(),
-            afterwards: Vec::new(),
             outputs: Vec::new(),
             body_bytes: 0,
-            removals: 0,
             handed_over: 0,
             disk_cost: 0,
             fault: None,
@@ -82,15 +76,9 @@ impl Batch {
     /// back as "outcome unknown".
     pub fn commit<E: Display + From<Error>>(
         mut self,
-        mut write: impl FnMut(&[Change]) -> std::result::Result<(), E>,
+        write: impl FnOnce(&[Change]) -> std::result::Result<(), E>,
     ) -> std::result::Result<Vec<Output>, (E, Vec<Output>)> {
-        let parts = [&self.changes[..]]
-            .into_iter()
-            .chain(self.afterwards.chunks(RESERVED_REMOVALS));
-        let written = self.fault.take().map_or_else(
-            || parts.into_iter().try_for_each(&mut write),
-            |fault| Err(fault.into()),
-        );
+        let written = (self.fault.take()).map_or_else(|| write(&self.changes), |it| Err(it.into()));
         match written {
             Ok(()) => Ok(self.outputs.into_iter().map(|held| held.output).collect()),
             Err(cause) => {
@@ -100,9 +88,9 @@ impl Batch {
         }
     }
 
-    /// Its changes, if one write takes them all. That write may be begun ahead of [`Batch::commit`].
+    /// Its changes, unless it has a fault. Their write may be begun ahead of [`Batch::commit`].
     pub fn as_one_write(&self) -> Option<&[Change]> {
-        (self.afterwards.is_empty() && self.fault.is_none()).then_some(&self.changes)
+        self.fault.is_none().then_some(&self.changes)
     }
 
     pub fn has_changes(&self) -> bool {
@@ -124,38 +112,15 @@ impl Batch {
 
     /// How many changes it has.
     pub(crate) fn len(&self) -> usize {
-        self.changes.len() + self.afterwards.len()
-    }
-
-    /// Adds a deletion that a crash may part from the rest. The outputs still wait for it.
-    pub(crate) fn push_separable(&mut self, change: Change) {
-        match self.afterwards.is_empty() && self.removals < RESERVED_REMOVALS {
-            true => self.push(change),
-            false => self.afterwards.push(change),
-        }
+        self.changes.len()
     }
 
     pub(crate) fn push(&mut self, change: Change) {
-        // It may have the name of one that is yet to be deleted.
-        if matches!(change, Change::InsertQueue(_) | Change::PutSpace(_))
-            && self
-                .afterwards
-                .iter()
-                .rev()
-                .any(|later| !matches!(later, Change::DeleteMessage(_)))
-        {
-            self.changes.append(&mut self.afterwards);
-        }
         self.body_bytes += change.body_bytes();
         let size = change.size();
         self.budget.write_row(size.unwrap_or(0) as u64);
         self.disk_cost += size.map_or(0, cost_of_row);
-        self.removals += usize::from(matches!(change, Change::DeleteMessage(_)));
         self.changes.push(change);
-    }
-
-    pub(crate) fn removals_left(&self) -> usize {
-        RESERVED_REMOVALS.saturating_sub(self.removals)
     }
 
     pub(crate) fn disk_cost(&self) -> u64 {
@@ -170,13 +135,9 @@ impl Batch {
     }
 
     pub(crate) fn is_full(&self) -> bool {
-        !self.can_hand_over() || self.removals >= RESERVED_REMOVALS
-    }
-
-    pub(crate) fn can_hand_over(&self) -> bool {
-        self.body_bytes < FULL_AT_BYTES
-            && self.outputs.len() < FULL_AT_OUTPUTS
-            && self.handed_over < RESERVED_REMOVALS
+        self.body_bytes >= FULL_AT_BYTES
+            || self.outputs.len() >= FULL_AT_OUTPUTS
+            || self.handed_over >= FULL_AT_HANDED_OVER
     }
 }
 
@@ -225,7 +186,6 @@ impl Core {
 
     /// Deletes a stored message with the next commit that is made anyway.
     pub(crate) fn delete_later(&mut self, message: Serial) {
-        self.batch.removals += 1;
         self.deferred.push(Change::DeleteMessage(message));
     }
 
@@ -262,8 +222,7 @@ impl Core {
     }
 
     pub fn take_batch(&mut self) -> Batch {
-        self.delete_expired();
-        if !self.batch.changes.is_empty() || self.batch.removals_left() == 0 {
+        if !self.batch.changes.is_empty() || self.deferred.len() >= MAX_DEFERRED {
             self.write_deferred();
             self.commits += 1;
         }
@@ -277,10 +236,6 @@ impl Core {
                 self.resident.remove(&header.serial);
             }
         }
-        if batch.changes.is_empty() {
-            self.batch.removals = batch.removals;
-        }
-        hash::shrink(&mut self.messages);
         self.events.shrink();
         batch
     }

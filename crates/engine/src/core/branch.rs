@@ -82,9 +82,9 @@ pub(crate) fn handle(
     {
         core.abort(serial, Cause::Refused);
     }
-    if matches!(call, Prepare | CommitInOnePhase)
+    if call == Prepare
         && branch_mut(core, serial).state == Working
-        && core.secure_ending(serial, call == Prepare).is_err()
+        && core.secure_preparing(serial).is_err()
     {
         core.abort(serial, Cause::DiskFull);
     }
@@ -197,7 +197,9 @@ pub(crate) fn restore(core: &mut Core, record: BranchRecord) {
     let mut transaction = Transaction::new(record.owner.into(), record.began_at, Some(branch));
     transaction.account = record.account;
     transaction.work.is_stored = true;
-    core.transactions.open.insert(record.serial, transaction);
+    core.transactions
+        .open
+        .insert(record.serial, transaction.into());
     core.transactions.branches.insert(record.xid, record.serial);
 }
 
@@ -227,10 +229,10 @@ fn prepare(core: &mut Core, serial: Serial) {
 fn finish_prepared(core: &mut Core, serial: Serial, commit: bool) {
     let work = std::mem::take(&mut core.transaction_mut(serial).work);
     if commit {
-        core.apply(work);
+        core.apply(serial, work);
         return core.events.emit(Event::Committed(serial));
     }
-    core.undo(work);
+    core.undo(serial, work);
     core.events.emit(Event::RolledBack {
         transaction: serial,
         cause: Cause::Asked,

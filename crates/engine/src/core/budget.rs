@@ -5,8 +5,8 @@ use std::{cell::Cell, ops::Sub, rc::Rc};
 
 use super::Core;
 
-/// In steps, of about a microsecond each. A turn has one share for requests, and one for
-/// background work, so that neither starves the other.
+/// In steps, of about a microsecond each. A turn has one share for requests, one for the
+/// core's timers and one for the parts' background work, so that none starves another.
 const SHARE: u64 = 4000;
 
 const STEPS_PER_ROW: u64 = 1;
@@ -58,6 +58,8 @@ pub(crate) struct Budget(Rc<Account>);
 struct Account {
     spent: Cell<Spent>,
     before_share: Cell<u64>,
+    /// What timers have taken of the requests' share.
+    for_timers: Cell<u64>,
     before_turn: Cell<Spent>,
     last_turn: Cell<Spent>,
 }
@@ -120,6 +122,15 @@ impl Budget {
         self.spent().total() - self.0.before_share.get()
     }
 
+    pub(super) fn has_room_for_timers(&self) -> bool {
+        self.0.for_timers.get() < SHARE / 4
+    }
+
+    pub(super) fn count_for_timers(&self, spent_before: Spent) {
+        let steps = (self.spent() - spent_before).total();
+        self.0.for_timers.set(self.0.for_timers.get() + steps);
+    }
+
     /// Since the engine started.
     pub fn spent(&self) -> Spent {
         self.0.spent.get()
@@ -136,6 +147,7 @@ impl Budget {
     pub fn end_turn(&self) -> Spent {
         let turn = self.spent() - self.0.before_turn.replace(self.spent());
         self.0.last_turn.set(turn);
+        self.0.for_timers.set(0);
         self.begin_share();
         turn
     }

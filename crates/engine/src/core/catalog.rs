@@ -39,7 +39,8 @@ pub(crate) struct Catalog {
     pub spaces: Vec<QueueSpace>,
     /// Indexes into `spaces`, for those that are served.
     pub space_names: BTreeMap<Name, usize>,
-    pub queues: HashMap<QueueId, Queue>,
+    /// Boxed, so that the table is quick to grow.
+    pub queues: HashMap<QueueId, Box<Queue>>,
     pub last_queue_id: QueueId,
 }
 
@@ -85,7 +86,7 @@ impl Catalog {
         space.queues.insert(name.clone(), id);
         (space.long_names).extend(name.shortened().map(|short| (short, name.clone())));
         self.queues
-            .insert(id, Queue::new(space_index, name, config));
+            .insert(id, Queue::new(space_index, name, config).into());
         self.last_queue_id = self.last_queue_id.max(id);
     }
 

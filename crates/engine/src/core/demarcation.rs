@@ -7,7 +7,7 @@ use atmiq_proto::{
     wire::{Reply, Resumed},
 };
 
-use super::{Caller, Cause, Core, RESERVED_REMOVALS, Role, SessionId, ended};
+use super::{Caller, Cause, Core, Role, SessionId, ended};
 use crate::record::Change;
 
 impl Core {
@@ -20,19 +20,12 @@ impl Core {
                 "the transaction was rolled back: a call in it had failed, or had not ended",
             ));
         }
-        if self.secure_ending(serial, false).is_err() {
-            self.abort(serial, Cause::DiskFull);
-            return Err(ErrorKind::RolledBack.because(format!(
-                "the transaction was rolled back: the daemon's disk is full, and has no room to \
-                 remove more than {RESERVED_REMOVALS} \
-                 messages in one commit"
-            )));
-        }
         let transaction = &self.transactions[&serial];
         let work = &transaction.work;
         // A client that asks after a crash must know whether a missing outcome proves anything.
         let is_durable = will_wait
             || work.has_items()
+            || work.has_stored_chunks()
             || work
                 .messages()
                 .any(|message| self.messages[message].is_persistent())

@@ -1,4 +1,5 @@
 //! Room on disk. It is secured before work is accepted, so that no commit fails for want of it.
+//! Removing needs none.
 
 use std::{rc::Rc, time::Duration};
 
@@ -7,8 +8,8 @@ use atmiq_proto::{
     wire::Load,
 };
 
-use super::{Core, Event, Lookup, Timer, Work, cost_of_json_row};
-use crate::record::Change;
+use super::{Core, Event, Lookup, Timer, Work, cost_of_json_row, sorted::SortedSet};
+use crate::record::{Change, Header, QueueId};
 
 /// How much is secured at a time, so that few requests have to ask.
 const STEP: u64 = 1 << 20;
@@ -16,12 +17,8 @@ const STEP: u64 = 1 << 20;
 /// How often work that waits for a full disk looks again.
 pub(crate) const RETRY: Duration = Duration::from_secs(1);
 
-/// How many messages one batch can remove out of a store's own reserve.
-pub(crate) const RESERVED_REMOVALS: usize = 256;
-
-const PAGE: u64 = 4096;
-const PAGES_PER_RUN: u64 = 6;
-const ROW_OVERHEAD: u64 = 512;
+/// How many headers are written at a time, once there is room for them.
+const HEADERS_AT_ONCE: usize = 256;
 
 /// Disk space that a store holds for itself, where no other program can take it.
 pub trait Room {
@@ -41,8 +38,8 @@ pub(crate) struct Disk {
     is_full: bool,
     is_short: bool,
     has_timer: bool,
-    /// Expired messages that are still stored. A few leave with each batch.
-    pub expired: Vec<Serial>,
+    /// Messages whose failures are counted only in memory, for want of room.
+    unwritten: SortedSet<Serial>,
 }
 
 impl Disk {
@@ -74,16 +71,6 @@ fn full() -> Error {
 impl Core {
     pub fn use_room(&mut self, room: Option<Rc<dyn Room>>) {
         self.disk.room = room;
-        for serial in self
-            .transactions
-            .branches
-            .values()
-            .copied()
-            .collect::<Vec<_>>()
-        {
-            let cost = self.cost_of_removing(self.transactions[&serial].work.messages());
-            self.transactions.work_mut(serial).cost_to_end += cost;
-        }
     }
 
     /// Lets go of room that is only secured, and says how much is promised.
@@ -97,18 +84,6 @@ impl Core {
         self.check_disk_room(cost_of(changes))
     }
 
-    /// Keeps room for changes until the transaction ends.
-    pub(crate) fn promise(&mut self, transaction: Serial, changes: &[Change]) -> Result<()> {
-        self.secure(changes)?;
-        self.promise_anyway(transaction, changes);
-        Ok(())
-    }
-
-    /// The same for work that was accepted before a restart, and cannot be refused.
-    pub(crate) fn promise_anyway(&mut self, transaction: Serial, changes: &[Change]) {
-        self.transactions.work_mut(transaction).cost_to_end += cost_of(changes);
-    }
-
     /// The caller must go on to add what costs this much to the batch or to a transaction.
     pub(crate) fn check_disk_room(&mut self, cost: u64) -> Result<()> {
         if let Some(left) = self.disk.allowance.checked_sub(cost) {
@@ -118,6 +93,7 @@ impl Core {
         let Some(room) = &self.disk.room else {
             return Ok(());
         };
+        self.budget.step(self.transactions.len() / 32);
         let needed = self.promised_room() + cost;
         if room.secure(needed + STEP) {
             if std::mem::take(&mut self.disk.is_full) {
@@ -136,8 +112,7 @@ impl Core {
         {
             tracing::error!("the disk is full: new messages are refused until there is room");
         }
-        self.disk.is_short = true;
-        self.look_for_disk_room_later();
+        self.note_shortage();
         Err(full())
     }
 
@@ -145,25 +120,57 @@ impl Core {
     pub(crate) fn check_disk_room_for(&mut self, load: Load) -> Result<()> {
         let size = match load {
             Load::Record(size) => size,
-            Load::Queue(queue) if self.disk.is_full => match self.catalog.look_up(queue)? {
-                Lookup::Existing(_) => return Ok(()),
-                Lookup::Creatable(_) => 0,
-            },
+            Load::Queue(queue) if self.disk.is_full || !self.has_memory_for(0) => {
+                match self.catalog.look_up(queue)? {
+                    Lookup::Existing(_) => return Ok(()),
+                    Lookup::Creatable(_) => self.check_memory(0).map(|()| 0)?,
+                }
+            }
             Load::Queue(_) | Load::Nothing | Load::Metered | Load::Content(_) => return Ok(()),
         };
         self.check_disk_room(cost_of_json_row(size))
     }
 
-    /// Secures what it takes to end a transaction that holds more than the reserve can remove.
-    pub(crate) fn secure_ending(&mut self, serial: Serial, is_preparing: bool) -> Result<()> {
+    /// Secures what the parts store at prepare. The branch's own record is small, and comes out of
+    /// the reserve, so that branches can drain a full disk.
+    pub(super) fn secure_preparing(&mut self, serial: Serial) -> Result<()> {
         let work = &self.transactions[&serial].work;
-        let (cost, cost_to_prepare) = match is_preparing {
-            true => (self.cost_of_removing(work.messages()), work.cost_to_prepare),
-            false => (self.cost_of_removing(work.dequeued.iter()), 0),
-        };
-        self.check_disk_room(cost)?;
-        self.transactions.work_mut(serial).cost_to_end += cost;
-        self.check_disk_room(cost_to_prepare)
+        self.check_disk_room(work.cost_to_prepare)
+    }
+
+    /// Stores a header that may have grown. Work that cannot be refused may come here with a whole
+    /// backlog, so on a full disk only a move is stored, and the rest when there is room.
+    pub(super) fn store_header(&mut self, header: &Header, former_queue: QueueId) {
+        let change = Change::UpdateMessage(header.clone());
+        if self.secure(std::slice::from_ref(&change)).is_ok() {
+            return self.batch.push(change);
+        }
+        self.disk.unwritten.insert(header.serial);
+        if header.queue != former_queue {
+            self.batch.push(Change::UpdateMessage(Header {
+                history: None,
+                ..header.clone()
+            }));
+        }
+    }
+
+    pub(super) fn write_unwritten(&mut self) {
+        for _ in 0..HEADERS_AT_ONCE {
+            let Some(serial) = self.disk.unwritten.first().filter(|_| !self.disk.is_short) else {
+                return;
+            };
+            self.disk.unwritten.remove(serial);
+            self.budget.step(1);
+            if let Some(header) = self.messages.get(&serial).map(|slot| slot.header(serial)) {
+                self.store_header(&header, header.queue);
+            }
+        }
+        self.timers.set(self.now.tick, Timer::Unwritten);
+    }
+
+    pub(super) fn note_shortage(&mut self) {
+        self.disk.is_short = true;
+        self.look_for_disk_room_later();
     }
 
     /// Has [`Event::DiskRoom`] come after a while.
@@ -180,30 +187,7 @@ impl Core {
         if self.disk.is_full {
             _ = self.check_disk_room(1);
         }
-    }
-
-    /// Removing a row writes the page that held it to the log. One that lies apart from the others
-    /// writes a page of each table by itself, and perhaps their neighbours.
-    fn cost_of_removing<'a>(&self, messages: impl Iterator<Item = &'a Serial>) -> u64 {
-        let mut stored: Vec<_> = messages
-            .filter(|&message| self.messages[message].is_persistent())
-            .collect();
-        let size = |message: &&Serial| u64::from(self.messages[*message].size);
-        // The list of free pages takes a page for every thousand.
-        let listing = stored.iter().map(size).sum::<u64>() / 256;
-        if stored.len() <= RESERVED_REMOVALS {
-            return listing.saturating_sub(STEP);
-        }
-        stored.sort_unstable();
-        let runs = stored.chunk_by(|a, b| a.0 + 1 == b.0).count() as u64;
-        let sizes = stored.iter().map(size);
-        let rows: u64 = sizes.map(|size| (2 * size).min(PAGE) + ROW_OVERHEAD).sum();
-        // No page is written twice.
-        let usages = self.catalog.spaces.iter().map(|space| space.usage);
-        let all = usages.map(|usage| {
-            (2 * usage.bytes).min(PAGE * usage.messages) + ROW_OVERHEAD * usage.messages
-        });
-        (rows + runs * PAGES_PER_RUN * PAGE).min(all.sum()) + listing
+        self.write_unwritten();
     }
 
     fn promised_room(&self) -> u64 {

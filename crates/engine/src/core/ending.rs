@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use atmiq_proto::model::{Durability, Error, ErrorKind, Serial};
 
-use super::{Caller, Cause, Core, Event, Role, SessionId, State, Transaction, Work};
+use super::{Caller, Cause, Core, Event, Role, SessionId, State, Timer, Transaction, Work};
 
 /// How long a release waits for a commit to ride with.
 const WRITE_WITHIN: Duration = Duration::from_secs(5);
@@ -16,7 +16,7 @@ const WRITE_WITHIN: Duration = Duration::from_secs(5);
 impl Core {
     pub fn commit(&mut self, serial: Serial) {
         let work = self.close(serial).work;
-        self.apply(work);
+        self.apply(serial, work);
         self.events.emit(Event::Committed(serial));
     }
 
@@ -45,7 +45,7 @@ impl Core {
         } else {
             self.close(serial);
         }
-        self.undo(work);
+        self.undo(serial, work);
         self.events.emit(Event::RolledBack {
             transaction: serial,
             cause,
@@ -58,6 +58,7 @@ impl Core {
     pub fn merge(&mut self, from: Serial, into: Serial) {
         let work = self.close(from).work;
         self.transactions.work_mut(into).absorb(work);
+        self.spill_if_oversized(into);
         self.events.emit(Event::Merged { from, into });
     }
 
@@ -127,19 +128,20 @@ impl Core {
         if !work.is_empty() {
             self.write_within(WRITE_WITHIN);
         }
+        self.end_chunks(serial, &mut work, true);
         for message in std::mem::take(&mut work.dequeued) {
             if self.consume(message) == Durability::Persistent {
                 self.delete_later(message);
             }
         }
-        self.apply(work);
+        self.apply(serial, work);
         self.events.emit(Event::Released(serial));
     }
 
     /// Takes a transaction's work back, if it is withheld.
     pub fn discard_withheld(&mut self, serial: Serial) {
         if let Some(work) = self.transactions.withheld.remove(&serial) {
-            self.undo(work);
+            self.undo(serial, work);
             self.events.emit(Event::Discarded(serial));
         }
     }
@@ -171,14 +173,20 @@ impl Core {
                         || member.role == Role::Migrating
                 });
             });
-            if matches!(role, Some(Role::Active | Role::Guest | Role::Suspended)) {
+            if !matches!(role, Some(Role::Active | Role::Guest | Role::Suspended)) {
+                continue;
+            }
+            if self.budget.is_spent() {
+                self.transaction_mut(serial).abort_only = true;
+                self.timers.set(self.now.tick, Timer::Abandoned(serial));
+            } else {
                 self.abort(serial, Cause::ClientLost);
             }
         }
     }
 
     /// Takes the transaction off the books.
-    pub(super) fn close(&mut self, serial: Serial) -> Transaction {
+    pub(super) fn close(&mut self, serial: Serial) -> Box<Transaction> {
         self.interrupt(serial, ErrorKind::TransactionEnded);
         self.transactions.unlink(serial, &mut self.timers);
         let transaction = self
@@ -208,34 +216,61 @@ impl Core {
         for message in work.enqueued.clone() {
             self.store_message(message);
         }
+        self.keep_chunks(serial);
     }
 
+    /// Those that are in no chunk.
     pub(super) fn stored_messages(&self, work: &Work) -> (Vec<Serial>, Vec<Serial>) {
-        let stored = |messages: &[Serial]| {
-            let all = messages.iter().copied();
-            all.filter(|message| self.messages[message].is_persistent())
-                .collect()
-        };
-        (stored(&work.enqueued), stored(&work.dequeued))
+        let [enqueued, dequeued] =
+            [&work.enqueued, &work.dequeued].map(|it| self.persistent_among(it));
+        (enqueued, dequeued)
     }
 
-    pub(super) fn apply(&mut self, work: Work) {
-        (work.dequeued.into_iter()).for_each(|message| self.remove(message));
-        for message in work.enqueued {
-            match work.is_stored {
+    pub(super) fn persistent_among(&self, messages: &[Serial]) -> Vec<Serial> {
+        let all = messages.iter().copied();
+        all.filter(|message| self.messages[message].is_persistent())
+            .collect()
+    }
+
+    pub(super) fn apply(&mut self, transaction: Serial, mut work: Work) {
+        self.end_chunks(transaction, &mut work, true);
+        self.apply_to(work.enqueued, work.dequeued, work.is_stored);
+    }
+
+    pub(super) fn apply_to(
+        &mut self,
+        enqueued: Vec<Serial>,
+        dequeued: Vec<Serial>,
+        is_stored: bool,
+    ) {
+        dequeued
+            .into_iter()
+            .for_each(|message| self.remove(message));
+        for message in enqueued {
+            match is_stored {
                 true => self.reveal(message),
                 false => self.publish(message),
             }
         }
     }
 
-    pub(super) fn undo(&mut self, work: Work) {
-        for message in work.enqueued {
-            match work.is_stored {
+    pub(super) fn undo(&mut self, transaction: Serial, mut work: Work) {
+        self.end_chunks(transaction, &mut work, false);
+        self.undo_for(work.enqueued, work.dequeued, work.is_stored);
+    }
+
+    pub(super) fn undo_for(
+        &mut self,
+        enqueued: Vec<Serial>,
+        dequeued: Vec<Serial>,
+        is_stored: bool,
+    ) {
+        for message in enqueued {
+            match is_stored {
                 true => self.remove(message),
                 false => drop(self.discard(message)),
             }
         }
-        (work.dequeued.into_iter()).for_each(|message| self.return_rolled_back(message));
+        (dequeued.into_iter()).for_each(|message| self.return_rolled_back(message));
     }
 }

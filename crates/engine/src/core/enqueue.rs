@@ -123,22 +123,15 @@ impl Core {
             Placement::Before(id) => Some(anchor(self, lookup, path, id)?),
             Placement::InOrder | Placement::Top => None,
         };
-        let cost = match durability {
-            Durability::Persistent => cost_of_row(size as usize + message.content.annex.len()),
-            Durability::Volatile => 0,
-        };
-        self.check_disk_room(cost)?;
-
         let serial = self.new_serial();
         let place = match behind {
-            Some(anchor) => Some(place_ahead_of(self, anchor, serial)),
+            Some(anchor) => Some(place_ahead_of(self, anchor, serial)?),
             None => (message.placement == Placement::Top).then(|| Place {
                 top: true,
                 ..Place::in_order(message.priority, serial)
             }),
         };
-        let queue = self.open_queue(lookup, &path.queue);
-        let header = Header {
+        let mut header = Header {
             size,
             priority: message.priority,
             correlation: message.correlation,
@@ -154,26 +147,26 @@ impl Core {
                 origin: past.failed_in,
                 ..History::default()
             }),
-            ..Header::bare(serial, queue, durability, past.enqueued_at.unwrap_or(now))
+            ..Header::bare(serial, 0, durability, past.enqueued_at.unwrap_or(now))
         };
-        let has_options = header.place.is_some()
-            || matches!(message.expiry, Expiry::When(_))
-            || message.durability == Some(Durability::Volatile);
-        if has_options {
-            warn_of_options(self, header.queue);
-        }
         let body = Body {
             content: message.content,
             sender: past
                 .sender
                 .map_or_else(|| Arc::clone(&caller.label), Into::into),
         };
+        let cost = self.find_room_for(&header, &body)?;
+
+        header.queue = self.open_queue(lookup, &path.queue);
+        let has_options = header.place.is_some()
+            || matches!(message.expiry, Expiry::When(_))
+            || message.durability == Some(Durability::Volatile);
+        if has_options {
+            warn_of_options(self, header.queue);
+        }
         self.admit(header, Some(Arc::new(body)));
         match transaction {
-            Some(transaction) => self
-                .transactions
-                .work_mut(transaction)
-                .add_enqueued(serial, size, cost),
+            Some(transaction) => self.add_enqueued(transaction, serial, size, cost),
             None => self.publish(serial),
         }
         let id = self.message_id(serial);
@@ -182,6 +175,31 @@ impl Core {
             not_before,
             durability,
         })
+    }
+
+    /// Adds a message to a transaction, whatever its queue's limits.
+    pub(crate) fn stage(&mut self, transaction: Serial, header: Header, body: Body) -> Result<()> {
+        let (size, cost) = (header.size, self.find_room_for(&header, &body)?);
+        let message = self.admit(header, Some(Arc::new(body)));
+        self.add_enqueued(transaction, message, size, cost);
+        Ok(())
+    }
+
+    /// In memory and on disk. Gives what it takes of the latter.
+    fn find_room_for(&mut self, header: &Header, body: &Body) -> Result<u64> {
+        let cost = match header.durability {
+            Durability::Persistent => cost_of_row(header.stored_size() + body.stored_size()),
+            Durability::Volatile => 0,
+        };
+        self.check_memory(body.footprint())?;
+        self.check_disk_room(cost).map(|()| cost)
+    }
+
+    fn add_enqueued(&mut self, transaction: Serial, message: Serial, size: u32, cost: u64) {
+        (self.transactions.work_mut(transaction)).add_enqueued(message, size, cost);
+        // So that transactions cannot grow faster than their chunks are stored.
+        self.budget.scan(size as usize);
+        self.spill_if_oversized(transaction);
     }
 
     /// Refuses what a reader could not be given whole.
@@ -206,9 +224,14 @@ fn warn_of_options(core: &mut Core, id: QueueId) {
     }
 }
 
-fn anchor(core: &Core, lookup: Lookup, path: &QueuePath, id: MessageId) -> Result<Serial> {
+fn anchor(core: &mut Core, lookup: Lookup, path: &QueuePath, id: MessageId) -> Result<Serial> {
     let found = match lookup {
-        Lookup::Existing(queue) => core.find_by_id(queue, id),
+        Lookup::Existing(queue) => {
+            if core.catalog.queue(queue).is_sorting() {
+                core.require_settled(queue)?;
+            }
+            core.find_by_id(queue, id)
+        }
         Lookup::Creatable(_) => None,
     };
     found.ok_or_else(|| {
@@ -216,9 +239,15 @@ fn anchor(core: &Core, lookup: Lookup, path: &QueuePath, id: MessageId) -> Resul
     })
 }
 
-fn place_ahead_of(core: &Core, anchor: Serial, newcomer: Serial) -> Place {
+fn place_ahead_of(core: &Core, anchor: Serial, newcomer: Serial) -> Result<Place> {
     let slot = &core.messages[&anchor];
     let queue = core.catalog.queue(slot.queue);
     let place = slot.place(anchor);
-    place.just_ahead(queue.inset_ahead_of(&place.rank(&queue.config)), newcomer)
+    let ahead = place.just_ahead(queue.inset_ahead_of(&queue.rank(&place)), newcomer);
+    ahead.ok_or_else(|| {
+        ErrorKind::Full.because(format!(
+            "there is no place left before message {}: too many in a row were each put between the last two",
+            core.message_id(anchor)
+        ))
+    })
 }

@@ -20,6 +20,7 @@ pub(crate) enum Event {
     Taken(QueueId),
     /// A message left, a reserved place was freed, or the queue's settings changed.
     Room(QueueId),
+    /// A pause or a hold ended.
     Unpaused(QueueId),
     /// A full disk may have room.
     DiskRoom,

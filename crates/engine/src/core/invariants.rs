@@ -18,12 +18,12 @@ pub(crate) fn check_invariants(core: &Core, locked: Vec<Serial>) {
 
 fn check_counts(core: &Core) {
     let mut found = BTreeMap::<_, ([u64; State::COUNT], u64)>::new();
-    for (serial, slot) in &core.messages {
+    for (serial, slot) in core.messages.iter() {
         let (counts, bytes) = found.entry(slot.queue).or_default();
         counts[slot.state as usize] += 1;
         *bytes += u64::from(slot.size);
         let has_body =
-            slot.durability == Durability::Persistent || core.resident.contains_key(serial);
+            slot.durability == Durability::Persistent || core.resident.contains_key(&serial);
         assert!(has_body, "volatile {serial:?} has no body");
     }
     for (id, queue) in &core.catalog.queues {
@@ -39,9 +39,21 @@ fn check_counts(core: &Core) {
             assert_eq!(queue.count(state), counts[state as usize], "{}", queue.name);
         }
         assert_eq!(queue.ready().count() as u64, queue.count(State::Ready));
+        let will_wake = |next| queue.is_behind || queue.wakes_at.is_some_and(|at| at <= next);
+        assert!(
+            queue.next_deadline().is_none_or(will_wake),
+            "{}",
+            queue.name
+        );
     }
     assert!(found.is_empty(), "messages outlive their queues: {found:?}");
-    assert!(core.resident.keys().all(|s| core.messages.contains_key(s)));
+    assert!(
+        core.resident
+            .iter()
+            .all(|(s, _)| core.messages.contains_key(&s))
+    );
+    let footprints = core.messages.iter().map(|(_, slot)| slot.footprint());
+    assert_eq!(footprints.sum::<u64>(), core.slot_bytes);
 }
 
 fn check_holders_of_messages(core: &Core, locked: Vec<Serial>) {
@@ -53,19 +65,20 @@ fn check_holders_of_messages(core: &Core, locked: Vec<Serial>) {
             "{message:?} is held twice"
         );
     };
-    for work in core.transactions.pending_work() {
-        work.enqueued
-            .iter()
-            .for_each(|&m| hold(m, State::Uncommitted));
-        work.dequeued.iter().for_each(|&m| hold(m, State::Locked));
+    let works = || core.transactions.pending_work();
+    let ending = (core.transactions.endings.values()).flat_map(|ending| &ending.chunks);
+    let chunks = works().flat_map(|work| &work.chunks.all).chain(ending);
+    let loose = works().map(|work| (&work.enqueued, &work.dequeued));
+    for (enqueued, dequeued) in loose.chain(chunks.map(|it| (&it.enqueued, &it.dequeued))) {
+        enqueued.iter().for_each(|&m| hold(m, State::Uncommitted));
+        dequeued.iter().for_each(|&m| hold(m, State::Locked));
     }
-    locked
-        .into_iter()
-        .for_each(|message| hold(message, State::Locked));
-    for (serial, slot) in &core.messages {
+    let returning = core.catalog.queues.values().flat_map(|it| &it.returning);
+    (locked.into_iter().chain(returning.copied())).for_each(|message| hold(message, State::Locked));
+    for (serial, slot) in core.messages.iter() {
         let needs_holder = matches!(slot.state, State::Uncommitted | State::Locked);
         let expected = needs_holder.then_some(slot.state);
-        assert_eq!(held.remove(serial), expected, "the holder of {serial:?}");
+        assert_eq!(held.remove(&serial), expected, "the holder of {serial:?}");
     }
     assert!(held.is_empty(), "messages are held and gone: {held:?}");
 }
@@ -84,12 +97,14 @@ fn check_transactions(core: &Core) {
 }
 
 fn check_timers(core: &Core) {
-    for (_, timer) in core.timers.iter() {
+    for (at, timer) in core.timers.iter() {
         let has_subject = match timer {
-            Timer::Expire(message) | Timer::Due(message) => core.messages.contains_key(message),
+            Timer::Queue(id) => core.catalog.queue(*id).wakes_at == Some(*at),
+            Timer::Ending(serial) => core.transactions.endings.contains_key(serial),
             Timer::TransactionTimeout(serial) => core.transactions.contains_key(serial),
             Timer::ForgetOutcome(serial) => core.outcomes.contains_key(serial),
-            Timer::DiskRoom | Timer::Deferred => true,
+            Timer::Abandoned(_) | Timer::Spill(_) => true,
+            Timer::DiskRoom | Timer::Unwritten | Timer::Deferred => true,
         };
         assert!(has_subject, "{timer:?} has outlived its subject");
     }

@@ -9,11 +9,8 @@ use std::sync::Arc;
 
 use atmiq_proto::model::{Durability, ErrorKind, Message, MessageId, Result, Serial};
 
-use super::{Core, Event, Mark, Now, Slot, State, clock::Deadline, traffic::Traffic};
-use crate::{
-    config::QueueConfig,
-    record::{Body, BodySource, Change, Header, QueueId},
-};
+use super::{Core, Event, Mark, Now, Slot, State, traffic::Traffic};
+use crate::record::{Body, BodySource, Change, Header, QueueId};
 
 impl Core {
     /// Counts a message against its queue, unseen as yet. `body` is `None` if it is stored.
@@ -26,15 +23,14 @@ impl Core {
         let serial = header.serial;
         let slot = Slot::new(header, now);
         let (queue, space) = self.catalog.queue_and_space(slot.queue);
-        queue.usage.add(slot.size);
-        queue.given_up += u64::from(slot.was_moved());
-        space.usage.add(slot.size);
-        if slot.durability == Durability::Volatile {
-            space.volatile_bytes += u64::from(slot.size);
+        queue.add_usage(space, &slot);
+        queue.enter(serial, &slot);
+        if let Some(body) = body {
+            self.resident.insert(serial, body);
         }
-        self.resident.extend(body.map(|body| (serial, body)));
+        self.slot_bytes += slot.footprint();
         self.messages.insert(serial, slot);
-        self.index(serial);
+        self.budget.step(1);
         serial
     }
 
@@ -70,13 +66,11 @@ impl Core {
     /// Puts a message in the state that the time calls for: expired, delayed or ready.
     pub(crate) fn release(&mut self, serial: Serial) {
         let slot = &self.messages[&serial];
-        let has_passed = |deadline: Deadline| deadline.tick <= self.now.tick;
-        if slot.expires_at().is_some_and(has_passed) {
+        if slot.is_expired(self.now.tick) {
             return self.expire(serial);
         }
-        let is_due = slot.not_before().is_none_or(has_passed);
-        let queue = slot.queue;
-        self.set_state(serial, if is_due { State::Ready } else { State::Delayed });
+        let (queue, state) = (slot.queue, slot.state_at(self.now.tick));
+        self.set_state(serial, state);
         self.unsynced.mark(Mark::Message(serial));
         self.events.emit(Event::Arrived(queue));
         if self.catalog.queue(queue).waiting > 0 {
@@ -87,42 +81,25 @@ impl Core {
     pub(crate) fn expire(&mut self, serial: Serial) {
         tracing::debug!(id = %self.message_id(serial), "a message expired");
         self.traffic_of(serial).expired += 1;
-        if self.discard(serial).durability == Durability::Persistent {
-            self.disk.expired.push(serial);
-        }
-    }
-
-    /// Any number can expire at once, and a full disk has room to remove only so many at a time.
-    /// One that is still stored at a restart expires again.
-    pub(crate) fn delete_expired(&mut self) {
-        if self.disk.expired.is_empty() {
-            return;
-        }
-        let kept = self
-            .disk
-            .expired
-            .len()
-            .saturating_sub(self.batch.removals_left());
-        for serial in self.disk.expired.drain(kept..) {
-            self.batch.push(Change::DeleteMessage(serial));
-        }
-        if self.disk.expired.is_empty() {
-            self.disk.expired.shrink_to(Change::RESERVED_REMOVALS);
-        }
+        self.purge(serial);
     }
 
     pub(crate) fn set_state(&mut self, serial: Serial, state: State) {
-        self.unindex(serial);
-        let slot = self.messages.get_mut(&serial).expect("just indexed");
-        let arrivals = &mut self.catalog.queue_mut(slot.queue).arrivals;
+        let slot = self.messages.get_mut(&serial).expect("it was admitted");
+        let queue = self.catalog.queue_mut(slot.queue);
+        queue.leave(serial, slot);
         match (slot.state, state) {
             (State::Uncommitted, State::Uncommitted) => {}
-            (State::Uncommitted, _) => arrivals.add(slot.first_due()),
-            (_, State::Uncommitted) => arrivals.subtract(slot.first_due()),
+            (State::Uncommitted, _) => queue.arrivals.add(slot.first_due()),
+            (_, State::Uncommitted) => queue.arrivals.subtract(slot.first_due()),
             _ => {}
         }
-        slot.state = state;
-        self.index(serial);
+        if std::mem::replace(&mut slot.state, state) == State::Ready {
+            self.events.emit(Event::Taken(slot.queue));
+        }
+        queue.enter(serial, slot);
+        queue.mind_timer(slot.queue, &mut self.timers);
+        self.budget.step(1);
     }
 
     /// Hides a message from other readers. With no `transaction`, the caller must release or remove it.
@@ -133,6 +110,7 @@ impl Core {
                 .work_mut(transaction)
                 .dequeued
                 .push(serial);
+            self.spill_if_oversized(transaction);
         }
     }
 
@@ -153,10 +131,10 @@ impl Core {
         slot.durability
     }
 
-    /// Like [`Core::remove`], for one of many that need not all go in the same commit.
+    /// Like [`Core::remove`], for one that no reader has taken.
     pub(crate) fn purge(&mut self, serial: Serial) {
         if self.discard(serial).durability == Durability::Persistent {
-            self.batch.push_separable(Change::DeleteMessage(serial));
+            self.batch.push(Change::DeleteMessage(serial));
         }
     }
 
@@ -170,57 +148,21 @@ impl Core {
 
     /// Undoes [`Core::admit`]. It made no room that was not there before, so nobody is told.
     pub(crate) fn take_back(&mut self, serial: Serial) -> Slot {
-        self.unindex(serial);
         self.resident.remove(&serial);
-        let slot = self.messages.swap_remove(&serial).expect("just indexed");
+        let slot = self.messages.remove(&serial).expect("it was admitted");
         let (queue, space) = self.catalog.queue_and_space(slot.queue);
-
-        queue.usage.subtract(slot.size);
+        queue.leave(serial, &slot);
+        queue.mind_timer(slot.queue, &mut self.timers);
+        queue.subtract_usage(space, &slot);
         if slot.state != State::Uncommitted {
             queue.arrivals.subtract(slot.first_due());
         }
-        queue.given_up -= u64::from(slot.was_moved());
-        space.usage.subtract(slot.size);
-        if slot.durability == Durability::Volatile {
-            space.volatile_bytes -= u64::from(slot.size);
-        }
-        slot
-    }
-
-    /// Gives a queue new settings, and sorts it anew if they change its order.
-    pub(crate) fn configure_queue(&mut self, id: QueueId, config: QueueConfig) {
-        let old = &self.catalog.queue(id).config;
-        let mut messages = Vec::new();
-        if (old.mode, old.order) != (config.mode, config.order) {
-            let own = self.messages.iter().filter(|(_, slot)| slot.queue == id);
-            messages.extend(own.map(|(&serial, _)| serial));
-        }
-        messages.iter().for_each(|&serial| self.unindex(serial));
-        self.catalog.queue_mut(id).config = config;
-        messages.iter().for_each(|&serial| self.index(serial));
-    }
-
-    fn index(&mut self, serial: Serial) {
-        self.budget.step(1);
-        let slot = &self.messages[&serial];
-        let queue = self.catalog.queue_mut(slot.queue);
-        let rank = slot.rank(serial, &queue.config);
-        queue.enter(serial, slot.state, rank, slot.correlation());
-        slot.timers(serial)
-            .for_each(|(at, timer)| self.timers.set(at, timer));
-    }
-
-    fn unindex(&mut self, serial: Serial) {
-        let slot = &self.messages[&serial];
-        let queue = self.catalog.queue_mut(slot.queue);
-        let rank = slot.rank(serial, &queue.config);
         if slot.state == State::Ready {
             self.events.emit(Event::Taken(slot.queue));
         }
-        queue.leave(serial, slot.state, rank, slot.correlation());
-
-        slot.timers(serial)
-            .for_each(|(at, timer)| self.timers.cancel(at, timer));
+        self.slot_bytes -= slot.footprint();
+        self.budget.step(1);
+        slot
     }
 
     pub(crate) fn find_by_id(&self, queue: QueueId, id: MessageId) -> Option<Serial> {

@@ -44,7 +44,7 @@ impl Core {
         let mut transaction = Transaction::new(Arc::clone(&caller.label), self.now.wall, None);
         transaction.account = caller.rights.account().clone();
         transaction.deadline = timeout.map(|timeout| self.now.tick.after(timeout));
-        self.transactions.open.insert(serial, transaction);
+        self.transactions.open.insert(serial, transaction.into());
         self.set_role(serial, caller.session, Role::Active);
         Ok(())
     }
@@ -54,7 +54,7 @@ impl Core {
         let serial = self.new_serial();
         let mut transaction = Transaction::new(owner, self.now.wall, None);
         transaction.is_own = true;
-        self.transactions.open.insert(serial, transaction);
+        self.transactions.open.insert(serial, transaction.into());
         serial
     }
 

@@ -6,6 +6,7 @@ pub(crate) mod branch;
 mod budget;
 mod caller;
 mod catalog;
+mod chunks;
 mod clock;
 mod damage;
 mod definition;
@@ -15,9 +16,12 @@ mod ending;
 mod enqueue;
 mod event;
 mod fetching;
+mod holds;
 mod invariants;
 mod lifecycle;
+mod loading;
 mod members;
+mod memory;
 mod observed;
 pub(crate) mod outcomes;
 mod parked;
@@ -27,6 +31,8 @@ mod rank;
 mod retry;
 mod size;
 mod slot;
+mod sorted;
+mod table;
 mod timers;
 mod traffic;
 mod transaction;
@@ -38,13 +44,13 @@ use std::sync::Arc;
 use atmiq_proto::model::{Error, ErrorKind, MessageId, Serial};
 
 use self::{
-    clock::Eras, disk::Disk, event::Events, fetching::Fetches, observed::Unsynced,
-    outcomes::UnheardCommit, parked::Parked, transactions::Transactions,
+    clock::Eras, disk::Disk, event::Events, fetching::Fetches, memory::Resident,
+    observed::Unsynced, outcomes::UnheardCommit, parked::Parked, table::Table,
+    transactions::Transactions,
 };
 use crate::{
     config::Config,
-    hash::{DenseMap, HashMap},
-    record::{Body, Change, Meta},
+    record::{Change, Meta, QueueId},
 };
 
 pub(crate) use self::{
@@ -52,8 +58,8 @@ pub(crate) use self::{
     branch::{Branch, BranchState},
     budget::Budget,
     catalog::{Catalog, Lookup, QueueSpace, unknown_short_name},
+    chunks::{ChunkRecord, ManifestRecord},
     definition::{Definition, DefinitionRecord},
-    disk::RESERVED_REMOVALS,
     event::{Cause, Event},
     invariants::check_invariants,
     observed::{Kind, Mark, Observed},
@@ -79,13 +85,20 @@ pub use crate::receipt::Receipt;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Timer {
-    // Expiry sorts first, so that a message due and expired at one instant is never seen.
-    Expire(Serial),
-    Due(Serial),
+    /// Some of its messages fall due, expire, or are to be sorted anew.
+    Queue(QueueId),
     TransactionTimeout(Serial),
+    /// Its client has left.
+    Abandoned(Serial),
+    /// It has grown by a chunk.
+    Spill(Serial),
+    /// It has ended, and has chunks left.
+    Ending(Serial),
     ForgetOutcome(Serial),
     /// A disk that was full may have room.
     DiskRoom,
+    /// Headers that a full disk could not take are to be written.
+    Unwritten,
     /// Deletions have waited long enough for a commit to ride with.
     Deferred,
 }
@@ -98,12 +111,13 @@ pub(crate) struct Core {
     pub eras: Eras,
     pub timers: Timers<Timer>,
     pub catalog: Catalog,
-    pub messages: DenseMap<Serial, Slot>,
-    /// Bodies that the store cannot give: volatile, uncommitted, or in the current batch.
-    pub resident: HashMap<Serial, Arc<Body>>,
+    pub messages: Table<Slot>,
+    /// The sum of their footprints.
+    slot_bytes: u64,
+    pub resident: Resident,
     pub fetches: Fetches,
     pub transactions: Transactions,
-    pub outcomes: HashMap<Serial, UnheardCommit>,
+    pub outcomes: Table<UnheardCommit>,
     pub disk: Disk,
     pub batch: Batch,
     pub budget: Budget,
@@ -140,6 +154,7 @@ impl Core {
             timers: Default::default(),
             catalog: Default::default(),
             messages: Default::default(),
+            slot_bytes: 0,
             resident: Default::default(),
             fetches: Default::default(),
             transactions: Transactions::new(meta.store),
@@ -156,31 +171,58 @@ impl Core {
         }
     }
 
-    /// Does what has fallen due.
+    /// Does what has fallen due, or a little of it, so that requests have most of their share.
     pub fn advance(&mut self, now: Now) {
         self.now = now;
         self.eras.note(now, self.next_serial);
-        while let Some(timer) = self.timers.pop_due(now.tick) {
-            match timer {
-                Timer::Expire(message) => self.expire(message),
-                Timer::Due(message) => self.release(message),
-                Timer::TransactionTimeout(transaction) => self.time_out(transaction),
-                Timer::ForgetOutcome(transaction) => {
-                    self.meta.forgotten_through = self.meta.forgotten_through.max(transaction);
-                    self.batch.push(Change::Meta(self.meta));
-                    self.forget_outcome(transaction);
-                }
-                Timer::DiskRoom => self.look_for_disk_room(),
-                Timer::Deferred => self.write_deferred(),
+        while self.is_due() && self.budget.has_room_for_timers() {
+            let before = self.budget.spent();
+            self.fire_timer();
+            self.budget.count_for_timers(before);
+        }
+    }
+
+    /// Spends a share on what [`Core::advance`] has left. Says whether there was any.
+    pub fn run_background(&mut self) -> bool {
+        let has_work = self.is_due();
+        self.budget.begin_share();
+        while self.is_due() && !self.budget.is_spent() {
+            self.fire_timer();
+        }
+        has_work
+    }
+
+    fn is_due(&self) -> bool {
+        self.timers.next().is_some_and(|at| at <= self.now.tick)
+    }
+
+    fn fire_timer(&mut self) {
+        self.budget.step(1);
+        match self.timers.pop_due(self.now.tick).expect("one is due") {
+            Timer::Queue(id) => {
+                self.catalog.queue_mut(id).wakes_at = None;
+                self.catch_up(id);
             }
+            Timer::TransactionTimeout(transaction) => self.time_out(transaction),
+            Timer::Abandoned(transaction) if self.transactions.contains_key(&transaction) => {
+                self.abort(transaction, Cause::ClientLost);
+            }
+            Timer::Abandoned(_) => {}
+            Timer::Spill(transaction) => self.spill(transaction),
+            Timer::Ending(transaction) => self.go_on_ending(transaction),
+            Timer::ForgetOutcome(transaction) => {
+                self.meta.forgotten_through = self.meta.forgotten_through.max(transaction);
+                self.batch.push(Change::Meta(self.meta));
+                self.forget_outcome(transaction);
+            }
+            Timer::DiskRoom => self.look_for_disk_room(),
+            Timer::Unwritten => self.write_unwritten(),
+            Timer::Deferred => self.write_deferred(),
         }
     }
 
     pub fn next_deadline(&self) -> Option<Tick> {
-        match self.disk.expired.is_empty() {
-            true => self.timers.next(),
-            false => Some(self.now.tick),
-        }
+        self.timers.next()
     }
 
     pub(crate) fn new_serial(&mut self) -> Serial {

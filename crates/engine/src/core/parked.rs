@@ -1,6 +1,9 @@
 //! Calls that await an answer. One that is not here has had it, or its client has left.
 
-use std::{collections::BTreeMap, ops::RangeBounds};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::RangeBounds,
+};
 
 use atmiq_proto::{
     model::{ErrorKind, Result, Serial},
@@ -15,6 +18,10 @@ const MAX_PER_SESSION: usize = 64;
 pub(crate) struct Parked {
     calls: BTreeMap<ReplyTo, Wait>,
     readers_are_held: bool,
+    /// Those that are to be asked again. Some may have left.
+    held: BTreeSet<ReplyTo>,
+    /// Whether the present request has failed only because a queue is held.
+    pub(super) has_met_hold: bool,
 }
 
 struct Wait {
@@ -33,9 +40,11 @@ impl Parked {
         self.insert(to, transaction, false)
     }
 
-    /// The client is told to ask again at [`Core::resume_readers`].
+    /// The client is told to ask again when a hold ends.
     pub fn add_held_reader(&mut self, to: ReplyTo, transaction: Option<Serial>) -> Result<()> {
-        self.insert(to, transaction, true)
+        self.insert(to, transaction, true)?;
+        self.held.insert(to);
+        Ok(())
     }
 
     pub fn contains(&self, to: ReplyTo) -> bool {
@@ -120,9 +129,15 @@ impl Core {
 
     pub fn resume_readers(&mut self) {
         self.parked.readers_are_held = false;
-        for to in self.parked.take(.., |wait| wait.is_held_reader) {
-            self.answer(to, Ok(Reply::Again.into()));
-        }
+        self.ask_held_requests_again();
         self.events.emit(Event::ReadersResumed);
+    }
+
+    pub(super) fn ask_held_requests_again(&mut self) {
+        for to in std::mem::take(&mut self.parked.held) {
+            for to in self.parked.take(to..=to, |wait| wait.is_held_reader) {
+                self.answer(to, Ok(Reply::Again.into()));
+            }
+        }
     }
 }

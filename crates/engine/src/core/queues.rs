@@ -58,12 +58,16 @@ impl Core {
         if let Some(short) = queue.name.shortened() {
             space.long_names.remove(&short);
         }
-        self.catalog.queues.remove(&id);
-        // No stored message may outlive its queue.
-        for serial in std::mem::take(&mut self.disk.expired) {
-            self.batch.push_separable(Change::DeleteMessage(serial));
+        queue.wake_at(id, None, &mut self.timers);
+        if self
+            .catalog
+            .queues
+            .remove(&id)
+            .is_some_and(|it| it.is_held())
+        {
+            self.ask_held_requests_again();
         }
-        self.batch.push_separable(Change::DeleteQueue(id));
+        self.batch.push(Change::DeleteQueue(id));
     }
 
     /// The queue of that name, made whatever the space's limits say.

@@ -10,6 +10,20 @@ use crate::config::{Mode, Order, QueueConfig};
 /// The gap left between neighbouring insets, so that most later ones fit with no extra digit.
 const INSET_STEP: i64 = 1 << 24;
 
+/// Each digit of an inset lets a gap be halved 24 more times. Without a limit, halving one gap
+/// again and again would take quadratic memory.
+const MAX_INSET_DIGITS: usize = 64;
+
+/// The settings of a queue that decide its order.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Sorting(Mode, Order);
+
+impl Sorting {
+    pub fn of(queue: &QueueConfig) -> Self {
+        Self(queue.mode, queue.order)
+    }
+}
+
 /// Where a message stands, in terms that still hold if its queue's order is changed.
 ///
 /// A message put before another borrows that one's place and adds an inset.
@@ -31,10 +45,10 @@ impl Place {
         }
     }
 
-    pub(crate) fn rank(&self, queue: &QueueConfig) -> Rank {
-        let newest_first = self.top || queue.mode == Mode::Lifo;
+    pub(super) fn rank(&self, Sorting(mode, order): Sorting) -> Rank {
+        let newest_first = self.top || mode == Mode::Lifo;
         Rank {
-            band: match queue.order {
+            band: match order {
                 _ if self.top => 0,
                 Order::Priority => u8::MAX - self.priority.get(),
                 Order::Arrival => 1,
@@ -49,12 +63,13 @@ impl Place {
     }
 
     /// The place just ahead of this one. `neighbour` is the nearest inset already ahead of it.
-    pub(crate) fn just_ahead(&self, neighbour: Option<&Rank>, newcomer: Serial) -> Self {
+    /// Gives `None` if the gap between them has been halved too often.
+    pub(crate) fn just_ahead(&self, neighbour: Option<&Rank>, newcomer: Serial) -> Option<Self> {
         let low = neighbour.map_or(&[][..], |rank| rank.inset.digits());
         let mut inset = between(low, &self.inset);
         // Keeps the place unique even against a message that is away and may come back.
         inset.push(newcomer.0);
-        Self { inset, ..*self }
+        (inset.len() <= MAX_INSET_DIGITS).then_some(Self { inset, ..*self })
     }
 }
 
@@ -112,10 +127,6 @@ impl Rank {
 
     pub fn anchor(&self) -> (u8, i64) {
         (self.band, self.sequence)
-    }
-
-    pub fn as_plain(&self) -> Option<(u8, i64)> {
-        (!self.is_inset()).then_some(self.anchor())
     }
 
     /// Of the message that has this rank. An inset ends with it.

@@ -7,7 +7,7 @@ use atmiq_proto::model::{Durability, MAX_REASON_CHARS, Name, Serial};
 use super::Core;
 use crate::{
     config::Automation,
-    record::{Change, Header, History, QueueId},
+    record::{Header, History, QueueId},
 };
 
 /// So that a message that goes round error queues does not spin, and others pass it.
@@ -127,7 +127,7 @@ impl Core {
         let body = self.resident.get(&header.serial).cloned();
         let old = self.discard(header.serial);
         if header.durability == Durability::Persistent {
-            self.batch.push(Change::UpdateMessage(header.clone()));
+            self.store_header(&header, old.queue);
         }
         let serial = self.admit(header, body);
         let slot = self.messages.get_mut(&serial).expect("just admitted");

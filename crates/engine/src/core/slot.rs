@@ -1,12 +1,14 @@
 //! A message in memory.
 
+use std::num::NonZeroU64;
+
 use atmiq_proto::model::{CorrelationId, Durability, Priority, Serial, Timestamp};
 
-use super::{Now, Place, Rank, Tick, Timer, clock::Deadline};
-use crate::{
-    config::QueueConfig,
-    record::{Header, History, QueueId},
-};
+use super::{Now, Place, Rank, Tick, clock::Deadline, memory::on_heap, rank::Sorting};
+use crate::record::{Header, History, QueueId};
+
+/// What an entry in one of a queue's indexes takes, with the room that is spare beside it.
+const INDEX_ENTRY: usize = 24;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum State {
@@ -41,18 +43,44 @@ pub(crate) struct Slot {
 }
 
 struct Extras {
-    not_before: Option<Deadline>,
-    expires_at: Option<Deadline>,
-    rare: Option<Box<(Option<Place>, Option<History>)>>,
+    not_before: Option<Pinned>,
+    expires_at: Option<Pinned>,
+    rare: Option<Box<Rare>>,
 }
+
+/// A field here costs nothing to a message that has none of them.
+struct Rare {
+    place: Option<Place>,
+    history: Option<History>,
+}
+
+/// A [`Deadline`] that is no larger in an `Option`: it has the tick after its own.
+#[derive(Clone, Copy)]
+struct Pinned(Timestamp, NonZeroU64);
+
+impl Pinned {
+    fn new(Deadline { wall, tick }: Deadline) -> Self {
+        Self(wall, NonZeroU64::MIN.saturating_add(tick.0))
+    }
+
+    fn deadline(self) -> Deadline {
+        let (wall, tick) = (self.0, Tick(self.1.get() - 1));
+        Deadline { wall, tick }
+    }
+}
+
+// Most of a backlog's memory.
+const _: () = assert!(size_of::<Slot>() <= 40 && size_of::<Extras>() <= 40);
 
 impl Slot {
     pub(super) fn new(header: Header, now: Now) -> Self {
         let is_rare = header.place.is_some() || header.history.is_some();
+        let pin = |wall| Pinned::new(now.deadline(wall));
+        let (place, history) = (header.place, header.history);
         let extras = Extras {
-            not_before: header.not_before.map(|wall| now.deadline(wall)),
-            expires_at: header.expires_at.map(|wall| now.deadline(wall)),
-            rare: is_rare.then(|| Box::new((header.place, header.history))),
+            not_before: header.not_before.map(pin),
+            expires_at: header.expires_at.map(pin),
+            rare: is_rare.then(|| Box::new(Rare { place, history })),
         };
         let has_extras = is_rare || extras.not_before.is_some() || extras.expires_at.is_some();
         Self {
@@ -85,9 +113,9 @@ impl Slot {
 
     /// Times that have not changed stay pinned as they were, in case the clock has stepped since.
     pub fn keep_deadlines_of(&mut self, old: &Self) {
-        let keep = |new: &mut Option<Deadline>, old: Option<Deadline>| {
-            if new.map(|new| new.wall) == old.map(|old| old.wall) {
-                *new = old;
+        let keep = |new: &mut Option<Pinned>, old: Option<Deadline>| {
+            if new.map(|new| new.0) == old.map(|old| old.wall) {
+                *new = old.map(Pinned::new);
             }
         };
         if let Some(extras) = &mut self.extras {
@@ -109,8 +137,8 @@ impl Slot {
         special.unwrap_or_else(|| Place::in_order(self.priority, serial))
     }
 
-    pub(super) fn rank(&self, serial: Serial, queue: &QueueConfig) -> Rank {
-        self.place(serial).rank(queue)
+    pub(super) fn rank(&self, serial: Serial, sorting: Sorting) -> Rank {
+        self.place(serial).rank(sorting)
     }
 
     pub fn attempts(&self) -> u32 {
@@ -132,27 +160,60 @@ impl Slot {
     }
 
     pub fn history(&self) -> Option<&History> {
-        self.extras.as_ref()?.rare.as_ref()?.1.as_ref()
+        self.extras.as_ref()?.rare.as_ref()?.history.as_ref()
     }
 
     fn special_place(&self) -> Option<&Place> {
-        self.extras.as_ref()?.rare.as_ref()?.0.as_ref()
+        self.extras.as_ref()?.rare.as_ref()?.place.as_ref()
     }
 
     pub(super) fn not_before(&self) -> Option<Deadline> {
-        self.extras.as_ref()?.not_before
+        self.extras.as_ref()?.not_before.map(Pinned::deadline)
     }
 
     pub(super) fn expires_at(&self) -> Option<Deadline> {
-        self.extras.as_ref()?.expires_at
+        self.extras.as_ref()?.expires_at.map(Pinned::deadline)
     }
 
-    /// The timers that run while the message is in its present state.
-    pub(super) fn timers(&self, serial: Serial) -> impl Iterator<Item = (Tick, Timer)> + use<> {
-        let due = self.not_before().filter(|_| self.state == State::Delayed);
-        let expiry = self.expires_at().filter(|_| self.state.is_available());
-        let due = due.map(|deadline| (deadline.tick, Timer::Due(serial)));
-        let expiry = expiry.map(|deadline| (deadline.tick, Timer::Expire(serial)));
-        due.into_iter().chain(expiry)
+    pub(super) fn is_expired(&self, now: Tick) -> bool {
+        self.expires_at().is_some_and(|end| end.tick <= now)
+    }
+
+    /// Its state while nobody holds it.
+    pub(super) fn state_at(&self, now: Tick) -> State {
+        match self.not_before().is_none_or(|due| due.tick <= now) {
+            true => State::Ready,
+            false => State::Delayed,
+        }
+    }
+
+    /// The bytes of memory that it takes, with its entries in indexes.
+    pub(super) fn footprint(&self) -> u64 {
+        let mut bytes = size_of::<Self>() + INDEX_ENTRY;
+        if self.correlation.is_some() {
+            bytes += on_heap(size_of::<CorrelationId>()) + INDEX_ENTRY;
+        }
+        if let Some(extras) = &self.extras {
+            bytes += on_heap(size_of::<Extras>()) + INDEX_ENTRY;
+            bytes += extras.rare.as_deref().map_or(0, Rare::footprint);
+        }
+        bytes as u64
+    }
+}
+
+impl Rare {
+    fn footprint(&self) -> usize {
+        // Three indexes have a copy of an inset.
+        let inset = (self.place.as_ref()).map_or(0, |place| {
+            4 * (on_heap(size_of_val(&place.inset[..])) + on_heap(size_of::<Rank>()))
+        });
+        let history = self.history.as_ref().map_or(0, |history| {
+            let origin = history
+                .origin
+                .as_ref()
+                .map_or(0, |name| name.as_str().len());
+            on_heap(history.reason.len()) + on_heap(origin)
+        });
+        on_heap(size_of::<Self>()) + inset + history
     }
 }

@@ -1,4 +1,4 @@
-use std::{collections::BTreeSet, ops::Bound};
+use std::collections::BTreeSet;
 
 use super::Tick;
 
@@ -30,13 +30,6 @@ impl<Key: Ord> Timers<Key> {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &(Tick, Key)> {
-        self.after(None)
-    }
-
-    pub fn after(&self, last: Option<(Tick, Key)>) -> impl Iterator<Item = &(Tick, Key)> {
-        self.0.range((
-            last.map_or(Bound::Unbounded, Bound::Excluded),
-            Bound::Unbounded,
-        ))
+        self.0.iter()
     }
 }

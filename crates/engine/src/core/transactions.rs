@@ -10,7 +10,9 @@ use atmiq_proto::{
     xa::Xid,
 };
 
-use super::{Role, SessionId, Timer, Timers, Transaction, Work, work::BYTES_PER_MESSAGE};
+use super::{
+    Role, SessionId, Timer, Timers, Transaction, Work, chunks::Ending, work::BYTES_PER_MESSAGE,
+};
 use crate::{config::Config, hash::HashMap};
 
 /// How many transactions of the largest size may be in memory together.
@@ -19,17 +21,19 @@ const MAX_LARGEST: u64 = 4;
 /// The open and prepared transactions, by serial, with their indexes.
 pub(crate) struct Transactions {
     store: StoreId,
-    pub(super) open: HashMap<Serial, Transaction>,
+    /// Boxed, so that the table is quick to grow.
+    pub(super) open: HashMap<Serial, Box<Transaction>>,
     pub(super) memberships: BTreeSet<(SessionId, Serial)>,
     pub branches: BTreeMap<Xid, Serial>,
     /// The work of those that have committed, until it is released.
     pub withheld: HashMap<Serial, Work>,
+    pub(super) endings: BTreeMap<Serial, Ending>,
     /// No less than the bytes that unprepared transactions hold.
     uncommitted_at_most: u64,
 }
 
 impl Deref for Transactions {
-    type Target = HashMap<Serial, Transaction>;
+    type Target = HashMap<Serial, Box<Transaction>>;
 
     fn deref(&self) -> &Self::Target {
         &self.open
@@ -44,6 +48,7 @@ impl Transactions {
             memberships: BTreeSet::new(),
             branches: BTreeMap::new(),
             withheld: HashMap::default(),
+            endings: BTreeMap::new(),
             uncommitted_at_most: 0,
         }
     }
@@ -132,7 +137,7 @@ impl Transactions {
     }
 
     pub fn get_mut(&mut self, serial: &Serial) -> Option<&mut Transaction> {
-        self.open.get_mut(serial)
+        self.open.get_mut(serial).map(Box::as_mut)
     }
 
     /// All work that has yet to take effect.

@@ -1,21 +1,27 @@
-//! What a transaction holds. It stays in memory until commit or prepare, so a restart discards it.
+//! What a transaction holds. A restart discards it, unless it has committed or is prepared.
 
 use atmiq_proto::model::Serial;
+
+use super::chunks::Chunks;
 
 /// Counted for each enqueue, so that empty messages cannot fill memory either.
 pub(super) const BYTES_PER_MESSAGE: u64 = 512;
 
 #[derive(Default)]
 pub(crate) struct Work {
+    /// The messages that are in no chunk.
     pub enqueued: Vec<Serial>,
     pub dequeued: Vec<Serial>,
+    pub(super) chunks: Chunks,
+    /// Whether a timer is set to make a chunk.
+    pub(super) will_spill: bool,
     /// How many things the parts keep for it.
     items: usize,
     /// Whether a part has work in it that no other transaction can take over.
     pub is_bound: bool,
     pub(super) bytes: u64,
     /// Disk room for the enqueued messages.
-    cost_to_store: u64,
+    pub(super) cost_to_store: u64,
     /// Disk room for what is written only at the end.
     pub cost_to_end: u64,
     /// More disk room, should it be prepared.
@@ -49,7 +55,7 @@ impl Work {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.messages().next().is_none() && !self.has_items()
+        self.messages().next().is_none() && self.chunks.all.is_empty() && !self.has_items()
     }
 
     pub fn has_items(&self) -> bool {
@@ -59,6 +65,7 @@ impl Work {
     pub(super) fn absorb(&mut self, other: Self) {
         self.enqueued.extend(other.enqueued);
         self.dequeued.extend(other.dequeued);
+        self.chunks.absorb(other.chunks);
         self.items += other.items;
         self.is_bound |= other.is_bound;
         self.cost_to_prepare += other.cost_to_prepare;
@@ -67,6 +74,16 @@ impl Work {
         self.cost_to_end += other.cost_to_end;
     }
 
+    pub fn has_stored_chunks(&self) -> bool {
+        self.chunks.has_stored()
+    }
+
+    pub fn all_dequeued(&self) -> impl Iterator<Item = &Serial> {
+        let in_chunks = self.chunks.all.iter().flat_map(|chunk| &chunk.dequeued);
+        self.dequeued.iter().chain(in_chunks)
+    }
+
+    /// Those that are in no chunk.
     pub fn messages(&self) -> impl Iterator<Item = &Serial> {
         self.enqueued.iter().chain(&self.dequeued)
     }

@@ -48,7 +48,11 @@ impl Part for Thresholds {
     fn on(&mut self, core: &mut Core, event: Event) {
         match event {
             Event::Arrived(id) | Event::Room(id)
-                if core.catalog.queues.get(&id).is_some_and(is_watched) =>
+                if core
+                    .catalog
+                    .queues
+                    .get(&id)
+                    .is_some_and(|queue| is_watched(queue)) =>
             {
                 _ = self.changed.insert(id)
             }

@@ -1,3 +1,4 @@
+mod bounds;
 mod broker;
 mod deliveries;
 mod events;

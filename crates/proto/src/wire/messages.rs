@@ -45,8 +45,8 @@ pub enum Cursor {
     Aside(Option<i64>),
     /// By rank.
     Ready(Option<(u8, i64, Vec<i64>)>),
-    /// By timer: its time, whether it is for a delay and not an expiry, and its message's serial.
-    Delayed(Option<(u64, bool, i64)>),
+    /// By when they are due, and then by serial.
+    Delayed(Option<(u64, i64)>),
 }
 
 /// What the daemon itself notes of a message, as an export gave it.

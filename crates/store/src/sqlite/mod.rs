@@ -33,9 +33,6 @@ use self::{
 };
 use crate::{Export, Result, Store, StoreError, Tidying, Wake, rows::FORMAT_VERSION};
 
-/// What removing a message writes if it lies apart from all the others.
-const LOG_PER_REMOVAL: u64 = 6 * open::PAGE_SIZE;
-
 pub struct SqliteStore {
     db: Rc<Connection>,
     reserve: Rc<Reserve>,
@@ -120,11 +117,7 @@ impl Store for SqliteStore {
         if changes.is_empty() {
             return Ok(self.end()?);
         }
-        let is_removal = |change: &&Change| matches!(change, Change::DeleteMessage(_));
-        let removals = changes.iter().filter(is_removal).count();
-        let unreserved = removals.saturating_sub(Change::RESERVED_REMOVALS) as u64;
-        let cost =
-            changes.iter().map(Change::disk_cost).sum::<u64>() + unreserved * LOG_PER_REMOVAL;
+        let cost = changes.iter().map(Change::disk_cost).sum::<u64>();
         if !self.reserve.puts_off_checkpoint(cost)? && self.reserve.needs_checkpoint(cost)? {
             // So far the batch has only read.
             self.end()?;

@@ -9,7 +9,7 @@ use atmiq_proto::{
 
 use crate::{
     config::is_held_queue,
-    core::{Core, Rank, Slot, State, Tick, Timer},
+    core::{Core, Rank, Slot, State, Tick},
     record::{Body, BodySource, QueueId},
 };
 
@@ -63,27 +63,18 @@ pub(crate) fn list_messages(
             (queue.ready_after(last.map_or(Rank::FIRST, Rank::from_parts)))
                 .map(|rank| (rank.serial(), Cursor::Ready(Some(rank.to_parts())))),
         ),
-        Cursor::Delayed(_) if queue.count(State::Delayed) == 0 => Box::new([].into_iter()),
-        // Their timers are their only index, and all queues share it.
         Cursor::Delayed(last) => {
-            let last = last.map(|(tick, is_due, serial)| match is_due {
-                true => (Tick(tick), Timer::Due(Serial(serial))),
-                false => (Tick(tick), Timer::Expire(Serial(serial))),
-            });
-            Box::new(core.timers.after(last).filter_map(|&(tick, timer)| {
-                let (Timer::Due(serial) | Timer::Expire(serial)) = timer else {
-                    return None;
-                };
-                let is_due = timer == Timer::Due(serial);
-                Some((serial, Cursor::Delayed(Some((tick.0, is_due, serial.0)))))
-            }))
+            let (tick, serial) = last.unwrap_or((0, i64::MIN));
+            Box::new(
+                (queue.delayed.after((Tick(tick), Serial(serial))))
+                    .map(|(tick, serial)| (serial, Cursor::Delayed(Some((tick.0, serial.0))))),
+            )
         }
     };
     let mut ids = Vec::new();
     for (examined, (serial, place)) in (1..).zip(places) {
-        let slot = &core.messages[&serial];
-        let is_expiry = matches!(place, Cursor::Delayed(Some((_, false, _))));
-        if !is_expiry && slot.queue == id && is_chosen(slot, choice) {
+        core.budget.step(1);
+        if is_chosen(&core.messages[&serial], choice) {
             ids.push(core.message_id(serial));
         }
         if examined >= EXAMINED_PER_STEP || ids.len() >= most as usize {
@@ -174,7 +165,7 @@ fn placement_of(core: &Core, serial: Serial) -> Placement {
             false => Placement::InOrder,
         };
     }
-    let rank = place.rank(&queue.config);
+    let rank = queue.rank(&place);
     let mut behind = queue.insets_behind(&rank).take(READ_PER_STEP);
     let next = behind.find(|&other| other < serial).unwrap_or(place.serial);
     Placement::Before(core.message_id(next))

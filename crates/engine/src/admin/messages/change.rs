@@ -7,9 +7,11 @@ use atmiq_proto::{
 };
 
 use crate::{
-    core::{Caller, Core, Lookup, RESERVED_REMOVALS, State, cost_of_row},
+    core::{Caller, Core, Lookup, State, cost_of_row},
     record::{Header, History, QueueId},
 };
+
+const CHANGED_PER_STEP: usize = 256;
 
 /// What is to be done with one message.
 enum Step<'a> {
@@ -27,7 +29,7 @@ pub(crate) fn preview_change(
 ) -> Result<Reply> {
     check_action(core, queue, action)?;
     let mut changed = Changed::default();
-    for &id in ids.iter().take(RESERVED_REMOVALS) {
+    for &id in ids.iter().take(CHANGED_PER_STEP) {
         let step = plan(core, queue, id, action, &mut changed);
         changed.done += u64::from(step.is_some());
     }
@@ -43,7 +45,7 @@ pub(crate) fn change_messages(
 ) -> Result<Reply> {
     check_action(core, queue, action)?;
     let mut changed = Changed::default();
-    for &id in ids.iter().take(RESERVED_REMOVALS) {
+    for &id in ids.iter().take(CHANGED_PER_STEP) {
         let Some(step) = plan(core, queue, id, action, &mut changed) else {
             continue;
         };

@@ -4,29 +4,56 @@ use std::{collections::BTreeSet, ops::Bound::*};
 
 use atmiq_proto::model::Serial;
 
-use crate::core::Rank;
+use crate::core::{Rank, sorted::SortedSet};
 
-/// Messages by `Key`, and then by rank.
+/// Its low byte is 0, to leave room for a rank's band.
+pub(super) type Key = u64;
+
+/// Messages by key, and then by rank.
 #[derive(Default)]
-pub(super) struct Line<Key> {
-    plain: BTreeSet<(Key, u8, i64)>,
+pub(super) struct Line {
+    plain: SortedSet<(u64, i64)>,
     /// The few that were put before another, whose ranks are longer.
     inset: BTreeSet<(Key, Rank)>,
 }
 
-impl<Key: Copy + Ord> Line<Key> {
+fn entry(key: Key, rank: &Rank) -> (u64, i64) {
+    let (band, sequence) = rank.anchor();
+    (key | u64::from(band), sequence)
+}
+
+impl Line {
     pub fn insert(&mut self, key: Key, rank: &Rank) {
-        match rank.as_plain() {
-            Some((band, sequence)) => self.plain.insert((key, band, sequence)),
-            None => self.inset.insert((key, rank.clone())),
-        };
+        match rank.is_inset() {
+            false => self.plain.insert(entry(key, rank)),
+            true => _ = self.inset.insert((key, rank.clone())),
+        }
+    }
+
+    pub fn load(&mut self, key: Key, rank: &Rank) {
+        match rank.is_inset() {
+            false => self.plain.load(entry(key, rank)),
+            true => self.insert(key, rank),
+        }
+    }
+
+    pub fn finish_loading(&mut self) {
+        self.plain.finish_loading();
     }
 
     pub fn remove(&mut self, key: Key, rank: &Rank) {
-        match rank.as_plain() {
-            Some((band, sequence)) => self.plain.remove(&(key, band, sequence)),
-            None => self.inset.remove(&(key, rank.clone())),
-        };
+        match rank.is_inset() {
+            false => self.plain.remove(entry(key, rank)),
+            true => _ = self.inset.remove(&(key, rank.clone())),
+        }
+    }
+
+    /// Of a line in which all have the key 0.
+    pub fn first(&self) -> Option<Serial> {
+        match self.inset.is_empty() {
+            true => self.plain.first().map(|entry| rank_of(entry).serial()),
+            false => self.with(0).next(),
+        }
     }
 
     pub fn with(&self, key: Key) -> impl Iterator<Item = Serial> {
@@ -34,17 +61,11 @@ impl<Key: Copy + Ord> Line<Key> {
     }
 
     pub fn after(&self, key: Key, last: Rank) -> impl Iterator<Item = Rank> {
-        let (band, sequence) = last.anchor();
+        let (band, sequence) = entry(key, &last);
         // An inset stands ahead of its anchor.
-        let start = match last.is_inset() {
-            true => Included((key, band, sequence)),
-            false => Excluded((key, band, sequence)),
-        };
-        let mut plain = (self
-            .plain
-            .range((start, Included((key, u8::MAX, i64::MAX)))))
-        .map(|&(_, band, sequence)| Rank::plain(band, sequence))
-        .peekable();
+        let start = (band, sequence.saturating_sub(last.is_inset().into()));
+        let plain = (self.plain.after(start)).take_while(move |&(found, _)| found & !0xff == key);
+        let mut plain = plain.map(rank_of).peekable();
         let inset = (self.inset.range((Excluded((key, last)), Unbounded)))
             .take_while(move |(found, _)| *found == key);
         let mut inset = inset.map(|(_, rank)| rank).peekable();
@@ -55,4 +76,8 @@ impl<Key: Copy + Ord> Line<Key> {
             }
         })
     }
+}
+
+fn rank_of((band, sequence): (u64, i64)) -> Rank {
+    Rank::plain(band as u8, sequence)
 }

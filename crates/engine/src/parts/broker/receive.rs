@@ -68,14 +68,15 @@ impl Handle {
         which: &Acknowledgement,
     ) -> Verdict<HashSet<Serial>> {
         let held = &self.unacknowledged;
-        let taken = transaction.map_or(&[][..], |serial| &core.transactions[&serial].work.dequeued);
+        let mut taken =
+            (transaction.iter()).flat_map(|it| core.transactions[it].work.all_dequeued());
         match *which {
             Acknowledgement::Nothing => Ok(HashSet::default()),
             Acknowledgement::Everything => Ok(held.iter().copied().collect()),
             Acknowledgement::Through(receipt) => {
                 match held.iter().position(|message| message.0 == receipt) {
                     Some(place) => Ok(held[..=place].iter().copied().collect()),
-                    None if taken.contains(&Serial(receipt)) => Ok(HashSet::default()),
+                    None if taken.any(|message| message.0 == receipt) => Ok(HashSet::default()),
                     None => Err(not_held(receipt)),
                 }
             }

@@ -103,8 +103,6 @@ impl Deliveries {
             marked.history.get_or_insert_default().delivery = Some(id);
             core.batch.push(Change::UpdateMessage(marked));
             core.batch.handed_over += 1;
-            // A mark writes as many pages as a removal may, and a full disk has room for few.
-            core.batch.removals += usize::from(core.disk.is_full());
         }
         let stage = Stage::InDoubt(core.now.tick);
         self.add(core, id, stage, header, body);
@@ -306,13 +304,6 @@ fn is_untouched(core: &Core, message: Serial, error_queue: QueueId) -> bool {
                 .history()
                 .is_some_and(|history| history.reason == REASON)
     })
-}
-
-pub(super) fn has_room_to_deliver(core: &Core) -> bool {
-    match core.disk.is_full() {
-        true => !core.batch.is_full(),
-        false => core.batch.can_hand_over(),
-    }
 }
 
 /// Gives a message back to its queue, with its times pinned as they were.

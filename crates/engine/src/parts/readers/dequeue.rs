@@ -7,18 +7,15 @@ use atmiq_proto::{
     wire::{Reply, request},
 };
 
-use super::{
-    Readers,
-    deliveries::{ANONYMOUS, has_room_to_deliver},
-    waiters::Waiter,
-};
+use super::{Readers, deliveries::ANONYMOUS, waiters::Waiter};
 use crate::{
-    core::{Answer, Caller, Core, Observed, RESERVED_REMOVALS, ReplyTo},
+    core::{Answer, Caller, Core, Observed, ReplyTo},
     record::BodySource,
 };
 
 /// The most that one reply holds in bodies, unless its first is larger by itself.
 const MAX_REPLY_BYTES: u64 = 4 << 20;
+const MAX_REPLY_MESSAGES: usize = 256;
 
 impl Readers {
     /// Unless it is refused, it is answered from here, now or later.
@@ -34,6 +31,7 @@ impl Readers {
         let lookup = core.catalog.look_up(path)?;
         let transaction = core.transactions.joined(to.session, request.transaction)?;
         let queue = core.open_queue(lookup, &path.queue);
+        core.require_settled(queue)?;
         let waiter = Waiter {
             queue,
             transaction,
@@ -95,7 +93,9 @@ impl Readers {
                     };
                     answer_reader(core, to, waiter, serial, result);
                 }
-                None if waiter.options.wait => continue,
+                None if waiter.options.wait || core.catalog.queue(waiter.queue).is_held() => {
+                    continue;
+                }
                 None => {
                     self.waiters.remove(core, to);
                     report_absence(core, to, waiter);
@@ -155,14 +155,13 @@ impl Readers {
             let reply = Reply::Message(Box::new(message));
             return Ok(Answer { reply, receipt });
         };
-        // So many can be committed away even when the disk is full.
-        let max_count = limit.messages.min(RESERVED_REMOVALS);
+        let max_count = limit.messages.min(MAX_REPLY_MESSAGES);
         let mut bytes_left = limit.bytes.min(MAX_REPLY_BYTES);
         let (mut messages, mut next) = (Vec::new(), Some(message));
         while let Some(message) = next {
             bytes_left = bytes_left.saturating_sub(message.content.data.len() as u64);
             messages.push(message);
-            let has_room = reader.transaction.is_some() || has_room_to_deliver(core);
+            let has_room = reader.transaction.is_some() || !core.batch.is_full();
             // One that cannot be handed over ends the batch, and costs it nothing.
             next = select(core, reader)
                 .filter(|_| has_room && messages.len() < max_count)
@@ -185,7 +184,7 @@ fn has_bodies(core: &mut Core, first: Serial, reader: Waiter, source: &mut dyn B
     let mut bytes = 0;
     let ready = core.catalog.queue(reader.queue).ready();
     let batch = ready
-        .take(limit.messages.clamp(1, RESERVED_REMOVALS))
+        .take(limit.messages.clamp(1, MAX_REPLY_MESSAGES))
         .take_while(|next| {
             bytes += u64::from(core.messages[next].size);
             *next == first || bytes <= limit.bytes.min(MAX_REPLY_BYTES)
@@ -223,6 +222,7 @@ fn report_absence(core: &mut Core, to: ReplyTo, Waiter { queue, options, .. }: W
 
 fn select(core: &Core, Waiter { queue, options, .. }: Waiter) -> Option<Serial> {
     match options.selector {
+        _ if core.catalog.queue(queue).is_held() => None,
         _ if core.catalog.queue(queue).definition.is_paused && !options.peek => None,
         Selector::Next => core.catalog.queue(queue).first_ready(),
         Selector::Correlation(id) => core

@@ -57,7 +57,7 @@ impl Forwarders {
         self.waits.clear(core, forward);
         let room = (forward.destinations.reply).map_or(Ok(()), |_| forward.secure(core, reply));
         let will_wait = coordinator.has_enlisted(serial);
-        if (room.and_then(|()| core.secure_ending(serial, false))).is_err() {
+        if room.is_err() {
             return self.wait_for_disk(core, serial);
         }
         let forward = self.close(core, serial);

@@ -114,7 +114,8 @@ impl Reply {
             Transactions(_) | Subscriptions(_) | Listed(..) | Failures(_) | Changed(_) => 0,
             Imported(..) | Resources(_) | Nodes(_) | Orders(_) | Noncompliant(_) | Prepare(_) => 0,
             RollBack(_) | Services(_) | Stream(_) | Number(_) | Bookmarks(..) | Topic(_) => 0,
-            Topics(_) | Broker(_) | Sequencers(_) | Accepted(_) | AcceptedSome(_) | Streams(_) | Recent(_) => 0,
+            Topics(_) | Broker(_) | Sequencers(_) | Accepted(_) | AcceptedSome(_) | Streams(_)
+            | Recent(_) => 0,
             Released(_) => 0,
         }
     }

@@ -128,7 +128,7 @@ impl LogSource for HeldStore {
         records(TopicId, Serial, Serial, PageLimit) -> Vec<RecordVersion>;
         ended(Serial, PageLimit) -> Vec<RecordVersion>;
         record_by_serial(Serial) -> Option<Entry>;
-        expiring(PageLimit) -> Vec<Entry>;
+        expiring(Option<(Timestamp, Serial)>, PageLimit) -> Vec<Entry>;
     }
 }
 

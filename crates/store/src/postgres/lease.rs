@@ -45,6 +45,7 @@ impl Lease {
             candidate: self.candidate.clone(),
             host: session.host().clone(),
             session: Some(session),
+            second: None,
             writer: None,
             write: None,
             wakeup: None,

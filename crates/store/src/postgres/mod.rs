@@ -58,6 +58,8 @@ pub struct PostgresStore {
     host: StoreHost,
     /// The writer has it during a commit that was begun.
     session: Option<Session>,
+    /// For reads meanwhile. It is tried once, at the first need.
+    second: Option<Option<Session>>,
     writer: Option<Writer>,
     write: Option<Write>,
     wakeup: Option<Wakeup>,

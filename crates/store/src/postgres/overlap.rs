@@ -1,9 +1,9 @@
-//! A commit on a thread of its own, which borrows the session.
+//! A commit on a thread of its own, which borrows the session. Meanwhile reads use a second one.
 
 use std::sync::{Arc, atomic::Ordering::SeqCst};
 
 use atmiq_engine::{BodySource, Change, config::StoreUrl};
-use atmiq_proto::model::{self};
+use atmiq_proto::model::{self, ErrorKind};
 
 use super::{
     PostgresStore, Result,
@@ -14,12 +14,15 @@ use super::{
     session::{Interrupt, Session},
     write,
 };
-use crate::{Beside, StoreError};
+use crate::{Beside, StoreError, overlay::Layer};
 
 pub(super) type Writer = Beside<(Session, Arc<[Change]>), (Session, Result<()>)>;
 
 /// A commit that has been begun, and has not been seen to end.
 pub(super) struct Write {
+    changes: Arc<[Change]>,
+    /// Made when a read first needs it.
+    layer: Option<Layer>,
     ending: Option<Result<()>>,
 }
 
@@ -35,8 +38,12 @@ impl PostgresStore {
         }
         let mut session = self.session.take().expect("one commit at a time");
         session.set_interrupt(self.interrupt_beside());
-        (self.writer.as_ref().expect("just made")).start((session, changes));
-        self.write = Some(Write { ending: None });
+        (self.writer.as_ref().expect("just made")).start((session, Arc::clone(&changes)));
+        self.write = Some(Write {
+            changes,
+            layer: None,
+            ending: None,
+        });
         Ok(())
     }
 
@@ -87,7 +94,15 @@ impl PostgresStore {
         &mut self,
         read: impl Fn(&mut dyn BodySource) -> model::Result<T>,
     ) -> model::Result<T> {
-        self.recall_session(true);
+        self.recall_session(false);
+        if self.session.is_none() {
+            match self.read_beside(&read) {
+                Some(Err(error)) if error.kind() == ErrorKind::Storage => self.second = Some(None),
+                Some(result) => return result,
+                None => {}
+            }
+            self.recall_session(true);
+        }
         if let Some(Err(cause)) = self.write.as_ref().and_then(|write| write.ending.as_ref()) {
             return Err(StoreError::Unreachable(cause.to_string()).for_client());
         }
@@ -97,5 +112,23 @@ impl PostgresStore {
             bodies: &mut self.bodies,
             passed_over: &mut self.passed_over,
         })
+    }
+
+    fn read_beside<T>(&mut self, read: impl Fn(&mut dyn BodySource) -> T) -> Option<T> {
+        if self.second.is_none() {
+            self.second = Some(self.session_opener()().ok());
+        }
+        let Write { changes, layer, .. } = self.write.as_mut()?;
+        let layer = layer.get_or_insert_with(|| {
+            let mut layer = Layer::default();
+            changes.iter().for_each(|change| layer.add_again(change));
+            layer
+        });
+        Some(read(&mut layer.over(&mut Tables {
+            session: self.second.as_mut()?.as_mut()?,
+            epoch: self.epoch,
+            bodies: &mut self.bodies,
+            passed_over: &mut self.passed_over,
+        })))
     }
 }

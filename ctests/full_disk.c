@@ -222,7 +222,7 @@ TEST(a_sparse_copy_of_a_store_takes_its_room_again)
     start_on_small_disk(NULL);
     OK(put("Q", "kept"));
     stop_daemon();
-    CHECK_EQ(system("fallocate --dig-holes data/atmiq.db && fallocate --dig-holes data/atmiq.db-wal"), 0);
+    CHECK_EQ(system("for end in db db-wal db-redo; do fallocate --dig-holes data/atmiq.$end || exit; done"), 0);
     start_daemon(NULL);
     leave_no_room();
     stop_daemon();

@@ -14,7 +14,8 @@ static struct sizes measure(void)
     char path[64];
     sprintf(path, "/proc/%d/status", daemon_pid);
     long memory = atol(strstr(read_file(path), "RssAnon:") + strlen("RssAnon:")) << 10;
-    return (struct sizes){size_on_disk("data/atmiq.db"), size_on_disk("data/atmiq.db-wal"), memory};
+    return (struct sizes){size_on_disk("data/atmiq.db") + size_on_disk("data/atmiq.db-bodies"),
+                          size_on_disk("data/atmiq.db-wal") + size_on_disk("data/atmiq.db-redo"), memory};
 }
 
 static void churn(int rounds)
@@ -83,7 +84,7 @@ TEST(disk_space_returns_after_a_backlog_drains)
         OK(put_bulk("Q", i, 100000));
     OK(put("LAST", "at the end of the file"));
     struct sizes full = measure();
-    CHECK(full.database > empty.database + 60 * MIB && full.log > 40 * MIB);
+    CHECK(full.database > empty.database + 60 * MIB && full.log > 80 * MIB);
     take_bulk("LARGE", 7, 40 * MIB);
     for (int i = 0; i < 300; i++)
         take_bulk("Q", i, 100000);

@@ -84,10 +84,11 @@ TEST(a_transactions_timeout_bounds_a_call_even_with_tpnotime)
     FAILS(put_with("OUT", "x", CTL(0), TPNOTIME), TPETIME);
 }
 
+/* Of the commit loop, and not of the thread that brings the database up to date. */
 static long daemon_writes(void)
 {
     char path[64];
-    sprintf(path, "/proc/%d/io", daemon_pid);
+    sprintf(path, "/proc/%d/task/%d/io", daemon_pid, daemon_pid);
     return atol(strstr(read_file(path), "syscw:") + strlen("syscw:"));
 }
 

@@ -62,7 +62,7 @@ impl Mounted {
     }
 
     fn shares_blocks(&self) -> bool {
-        ["", "-wal", "-shm"].iter().any(|end| {
+        ["", "-wal", "-shm", "-redo", "-bodies"].iter().any(|end| {
             let mut list = Command::new("xfs_io");
             list.args([
                 "-rc",

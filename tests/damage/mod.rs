@@ -1,6 +1,7 @@
 //! Real stores with bits flipped and files cut short, under the daemon and `atmiq check`.
 
 mod file_systems;
+mod journal;
 mod seeded;
 mod vanishing;
 
@@ -15,6 +16,8 @@ use crate::common::{Site, fails, succeeds, topics::*, wait_until};
 const SERVE: [&str; 4] = ["--data", "data", "--config", "atmiq.toml"];
 const DATABASE: &str = "data/atmiq.db";
 const LOG: &str = "data/atmiq.db-wal";
+const JOURNAL: &str = "data/atmiq.db-redo";
+const BODIES: &str = "data/atmiq.db-bodies";
 
 impl Site {
     fn put(&self, queue: &str, bodies: &[&str]) {
@@ -44,6 +47,17 @@ impl Site {
         damaged
             .map(|q| (format!("{}/{}", q.space, q.queue), q.damaged))
             .collect()
+    }
+
+    fn read_only(&self) -> rusqlite::Connection {
+        let flags = rusqlite::OpenFlags::SQLITE_OPEN_READ_ONLY;
+        rusqlite::Connection::open_with_flags(self.path(DATABASE), flags).unwrap()
+    }
+
+    /// Waits until the daemon has brought a table of its database to this size.
+    pub(crate) fn await_rows(&self, table: &str, count: usize) {
+        let (db, sql) = (self.read_only(), format!("SELECT count(*) FROM {table}"));
+        wait_until(|| db.query_row(&sql, [], |row| row.get(0)) == Ok(count as i64));
     }
 
     fn sql(&self, statement: &str) {
@@ -327,7 +341,16 @@ fn damage_that_cannot_be_set_aside_stops_the_start_and_can_be_salvaged() {
 
 #[test]
 fn a_damaged_log_stops_the_start_and_its_later_commits_can_be_salvaged() {
-    let mut site = three_messages(Signal::SIGKILL);
+    let mut site = Site::configured("");
+    // A read keeps the log from starting over, so that it comes to have two commits.
+    let reader = site.read_only();
+    (reader.execute_batch("BEGIN; SELECT * FROM outcome")).unwrap();
+    for (bodies, count) in [(&["first"][..], 1), (&["second", "third"], 3)] {
+        site.put("QSPACE/Q", bodies);
+        site.await_rows("message", count);
+    }
+    site.stop(Signal::SIGKILL);
+    drop(reader);
     let sound = fs::read(site.path(LOG)).unwrap();
     for (at, cause) in [
         (17, "its header is damaged"),
@@ -355,6 +378,8 @@ fn a_lost_database_does_not_become_a_new_store() {
     assert_eq!(site.drain("QSPACE/Q"), ["first", "second", "third"]);
     site.stop(Signal::SIGKILL);
     fs::remove_file(site.path(LOG)).unwrap();
+    site.refuses("atmiq.db-redo shows");
+    fs::remove_file(site.path(JOURNAL)).unwrap();
     site.refuses("atmiq.db-made shows");
 }
 

@@ -7,7 +7,7 @@ use fastrand::Rng;
 use nix::sys::signal::Signal;
 use serde_json::json;
 
-use super::{DATABASE, LOG, SERVE};
+use super::{DATABASE, JOURNAL, LOG, SERVE};
 use crate::common::{Process, Site, topics::*};
 
 const CONFIG: &str = "[topic.K]\nkey = ['/n']\n";
@@ -24,10 +24,11 @@ struct Reading {
 struct Original {
     database: Vec<u8>,
     log: Vec<u8>,
+    journal: Vec<u8>,
     content: Reading,
 }
 
-/// A store after a crash: some of it in the database, with freed pages, and some in the log.
+/// A store after a crash: some of it in the database, with freed pages, and some in the journal.
 fn original() -> Original {
     let mut site = Site::configured(CONFIG);
     let text = |n: usize| format!("{n}:").repeat(if n.is_multiple_of(20) { 2000 } else { 10 });
@@ -43,12 +44,16 @@ fn original() -> Original {
     put(&site, "QSPACE/Q", 0..150);
     site.publish("K", (0..60).map(entry));
     site.drain("QSPACE/GONE");
-    site.crash_and_restart();
+    site.stop(Signal::SIGTERM);
+    site.start(&SERVE);
     put(&site, "QSPACE/Q", 150..155);
     // Damage to the last commit cannot be told from a power cut, so it is one of no interest.
     site.drain("QSPACE/LAST");
     site.stop(Signal::SIGKILL);
-    let [mut database, mut log] = [DATABASE, LOG].map(|file| fs::read(site.path(file)).unwrap());
+    let [mut database, mut log, mut journal] =
+        [DATABASE, LOG, JOURNAL].map(|file| fs::read(site.path(file)).unwrap());
+    let last_used = journal.chunks(PAGE).rposition(|block| block != [0; PAGE]);
+    journal.truncate(PAGE * (last_used.unwrap() + 1));
     database.truncate(PAGE * u32::from_be_bytes(database[28..32].try_into().unwrap()) as usize);
     let frames = log[32..]
         .chunks(PAGE + 24)
@@ -62,19 +67,25 @@ fn original() -> Original {
     Original {
         database,
         log,
+        journal,
         content,
     }
 }
 
 fn spoil(original: &Original, random: &mut Rng) -> Site {
     let (mut database, mut log) = (original.database.clone(), original.log.clone());
+    let mut journal = original.journal.clone();
     let page = random.usize(..database.len() / PAGE) * PAGE;
     let bit = 1 << random.u8(..8);
-    match random.u8(..10) {
+    match random.u8(..12) {
         0 => database.truncate(random.usize(..database.len())),
         1 => database[page..][..PAGE].fill(0),
         2 | 3 => database[page + random.usize(..24)] ^= bit,
         4 => log[random.usize(..original.log.len())] ^= bit,
+        5 | 6 => {
+            let block = random.usize(..journal.len() / PAGE) * PAGE;
+            journal[block + random.usize(..100)] ^= bit;
+        }
         _ => {
             let used: Vec<_> = (0..database.len())
                 .filter(|&at| database[at] != 0)
@@ -95,6 +106,7 @@ fn spoil(original: &Original, random: &mut Rng) -> Site {
     fs::write(site.path("atmiq.toml"), CONFIG).unwrap();
     fs::write(site.path(DATABASE), database).unwrap();
     fs::write(site.path(LOG), log).unwrap();
+    fs::write(site.path(JOURNAL), journal).unwrap();
     site
 }
 

@@ -11,7 +11,7 @@ use crate::{
         machine::tool,
         queues::{queue, run},
     },
-    damage::{DATABASE, LOG, Site, fails, wait_until},
+    damage::{BODIES, DATABASE, JOURNAL, LOG, Site, fails, wait_until},
 };
 
 const KEPT: [&str; 2] = ["first", "second"];
@@ -61,7 +61,7 @@ impl Site {
 
 #[test]
 fn it_waits_for_what_was_moved_away_and_then_serves_again() {
-    for name in ["data", DATABASE, LOG, "data/lock"] {
+    for name in ["data", DATABASE, LOG, JOURNAL, BODIES, "data/lock"] {
         let (site, daemon) = Site::with_messages();
         site.rename(name, "away");
         // No request wakes it.
@@ -76,8 +76,8 @@ fn it_waits_for_what_was_moved_away_and_then_serves_again() {
 }
 
 #[test]
-fn all_that_was_acknowledged_outlives_the_log_or_the_lock() {
-    for name in [LOG, "data/lock"] {
+fn all_that_was_acknowledged_outlives_the_log_the_journal_or_the_lock() {
+    for name in [LOG, JOURNAL, "data/lock"] {
         let (site, daemon) = Site::with_messages();
         let (mut client, mut acknowledged) = (site.client(), KEPT.len());
         fs::remove_file(site.path(name)).unwrap();
@@ -143,6 +143,19 @@ fn a_file_that_is_overwritten_in_place_seals_the_store() {
         site.acknowledges_nothing(cause);
         drop(daemon);
         fails(run(&site, "serve --data data"), 1, cause);
+    }
+}
+
+#[test]
+fn a_journal_that_is_overwritten_in_place_loses_nothing() {
+    for source in ["old/atmiq.db-redo", "empty"] {
+        let (site, daemon) = Site::with_messages();
+        fs::write(site.path("empty"), "").unwrap();
+        site.copy(source, JOURNAL);
+        daemon.await_log("overwrote its journal");
+        drop(daemon);
+        let _daemon = site.serve_logged();
+        assert_eq!(site.drain("QSPACE/Q"), KEPT);
     }
 }
 

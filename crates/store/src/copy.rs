@@ -117,7 +117,7 @@ pub(super) fn fill(
     })?;
     written.is_verifying = true;
     match read == written {
-        true => target.commit(&[]).map(|()| written),
+        true => (target.commit(&[]).and_then(|()| target.close(0))).map(|()| written),
         false => Err(damaged("the copy does not read back as it was written")),
     }
 }

@@ -3,7 +3,7 @@
 use std::{fmt::Display, time::Duration};
 
 use atmiq_proto::model::{self, ErrorKind};
-use rusqlite::ErrorCode;
+use rusqlite::{ErrorCode, ffi};
 
 use crate::rows::{FORMAT_VERSION, damaged};
 
@@ -62,6 +62,12 @@ impl StoreError {
     /// Whether it is an outage of a database server.
     pub fn may_pass(&self) -> bool {
         matches!(self, Self::Unreachable(_) | Self::Silent(_))
+    }
+
+    pub(crate) fn is_full(&self) -> bool {
+        matches!(self, Self::Sqlite(cause) if cause.sqlite_error().is_some_and(|error| {
+            error.code == ErrorCode::DiskFull || error.extended_code.get() == ffi::SQLITE_IOERR_SHMSIZE
+        }))
     }
 
     /// Says what to do about damage that keeps a store from being used.

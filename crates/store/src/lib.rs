@@ -8,9 +8,10 @@ mod beside;
 mod copy;
 pub mod disk;
 mod error;
-#[allow(dead_code, reason = "its users follow")]
 mod overlay;
 mod postgres;
+#[cfg(test)]
+mod random_changes;
 mod repair;
 mod rows;
 mod sqlite;

@@ -2,7 +2,7 @@
 
 use std::{fs, os::unix::process::ExitStatusExt, process::Command};
 
-use atmiq::{Dequeue, ErrorKind};
+use atmiq::{ErrorKind, NewMessage};
 use atmiq_proto::wire::{BackupReply, request::Backup};
 use nix::{
     sys::signal::{Signal, kill},
@@ -11,8 +11,8 @@ use nix::{
 
 use super::{Raw, Site, fails, leftovers, put, queue, run, succeeds, wait_until};
 
-/// More than the log's usual length.
-const LONG_LOG: u64 = 26 << 20;
+/// More than the usual length of the log, and of the journal.
+const LONG_LOG: u64 = 40 << 20;
 
 /// With more than the daemon reads ahead.
 fn filled_site() -> Site {
@@ -32,11 +32,16 @@ fn next(client: &mut Raw) -> atmiq::Result<BackupReply> {
     client.call(Backup::Next)
 }
 
+/// With messages that go in SQLite, and stay long enough to get there.
 fn churn(site: &Site, bytes: u64) {
-    let mut client = site.client();
-    for _ in 0..bytes >> 20 {
-        put(&mut client, "CHURN", vec![1; 1 << 20]);
-        client.dequeue(&queue("CHURN"), Dequeue::default()).unwrap();
+    const ROUND: usize = 90;
+    let (mut client, body) = (site.client(), vec![1; 100 << 10]);
+    for _ in 0..bytes.div_ceil((ROUND * body.len()) as u64) {
+        let batch = vec![NewMessage::new(body.clone()); ROUND];
+        client.enqueue_batch(&queue("CHURN"), batch).unwrap();
+        site.await_rows("message", ROUND + 1);
+        succeeds(run(site, "purge QSPACE/CHURN --yes"));
+        site.await_rows("message", 1);
     }
 }
 

@@ -7,8 +7,8 @@ use atmiq_store::{Store, StoreError, Tidying, Wakeup};
 
 use super::{Stored, fetcher::Fetcher, gathering::Gathering, sessions::Session};
 
-/// Disk space goes back once it has been idle this long, a step at a time.
-const TIDY_INTERVAL: Duration = Duration::from_secs(5);
+/// How soon after a change the store is given a turn for work of its own, and between its steps.
+const TIDY_INTERVAL: Duration = Duration::from_millis(500);
 const TIDY_PAUSE: Duration = Duration::from_millis(10);
 
 /// How a turn writes.

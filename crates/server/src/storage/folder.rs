@@ -86,8 +86,8 @@ impl Folder {
 
     /// Of one that was never served. The seal outlasts the data.
     pub fn remove_store(self) -> io::Result<()> {
-        let store =
-            ["-wal", "-shm", "-journal", "-made", ""].map(|end| STORE_FILE.to_owned() + end);
+        let store = ["-redo", "-bodies", "-wal", "-shm", "-journal", "-made", ""]
+            .map(|end| STORE_FILE.to_owned() + end);
         for name in store
             .iter()
             .map(String::as_str)

@@ -16,9 +16,9 @@ use super::Folder;
 
 pub struct HeldFiles {
     folder: Folder,
-    /// The database and its log as first opened. They stay open through a failure, since one that
+    /// The store's files as first opened. They stay open through a failure, since one that
     /// was removed exists nowhere else.
-    files: OnceCell<[(File, WatchedFile); 2]>,
+    files: OnceCell<Vec<(File, WatchedFile)>>,
 }
 
 impl HeldFiles {
@@ -33,10 +33,11 @@ impl HeldFiles {
         self.folder.check_seal()?;
         let store = SqliteStore::open(&self.folder.database())?;
         if self.files.get().is_none() {
-            let [database, log] = store.files();
-            let _ = self.files.set([hold(&database)?, hold(&log)?]);
+            let files = store.files();
+            let held: io::Result<_> = files.iter().map(|path| hold(path)).collect();
+            let _ = self.files.set(held?);
         }
-        Ok(store.watched(Rc::clone(self) as _))
+        store.watched(Rc::clone(self) as _)
     }
 
     pub fn places(&self) -> impl Iterator<Item = &WatchedFile> {
@@ -44,13 +45,15 @@ impl HeldFiles {
         (self.folder.places()).chain(files.map(|(_, place)| place))
     }
 
-    /// How to save a database that is no longer at its path.
+    /// How to save a database or large bodies that are no longer at their paths.
     fn rescue(&self) -> Option<String> {
-        let [(database, place), _] = self.files.get()?;
-        let (process, descriptor) = (std::process::id(), database.as_raw_fd());
-        place.loss().map(|_| {
-            format!(". Until it stops, its database is at /proc/{process}/fd/{descriptor}")
-        })
+        let [database, bodies] = self.files.get()?.first_chunk()?;
+        database.1.loss().or(bodies.1.loss())?;
+        let [database, bodies] = [database, bodies]
+            .map(|(file, _)| format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd()));
+        Some(format!(
+            ". Until it stops, its large bodies are at {bodies} and its database is at {database}"
+        ))
     }
 }
 

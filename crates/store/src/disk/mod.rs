@@ -1,19 +1,26 @@
 //! All that the store asks of a disk. SQLite's reads and writes come this way as ours do, so a
 //! simulated disk runs the code that a real one runs.
 
+mod aio;
+mod blocks;
+mod durable;
 mod extents;
 mod partial;
 mod real;
 mod worker;
 
-use std::{io, ops::Range, path::Path};
+use std::{io, ops::Range, os::fd::BorrowedFd, path::Path};
 
 pub(crate) use self::worker::Background;
 pub use self::{
+    blocks::Blocks,
+    durable::{DurableFile, Overlap, Write},
     partial::Partial,
     real::{RealDisk, RealFile},
     worker::{Job, Thread, Worker},
 };
+
+use crate::Wakeup;
 
 /// What a direct write's address, offset and length must be multiples of.
 pub const BLOCK: usize = 4096;
@@ -33,8 +40,8 @@ pub enum Mode<'a> {
     Create(Option<&'a Path>),
     /// To make a private file, where none may be yet.
     New,
-    /// To write whole [`BLOCK`]s past the page cache. They still need a sync. A file system that
-    /// cannot do that fails the opening, or a write with `InvalidInput`.
+    /// To read and write whole [`BLOCK`]s past the page cache. Each write is durable when it ends.
+    /// A file system that cannot do that fails the opening, or a call with `InvalidInput`.
     Direct,
 }
 
@@ -70,6 +77,9 @@ pub trait Disk: Send + Sync {
 
     /// A thread to use the disk beside the caller's. A simulation chooses how the two interleave.
     fn worker(&self, name: &str) -> io::Result<Box<dyn Worker>>;
+
+    /// The end of each of its writes rings `wakeup`. It fails where the kernel has no such thing.
+    fn overlap(&self, wakeup: Option<Wakeup>) -> io::Result<Box<dyn Overlap>>;
 }
 
 /// Until a sync, a power cut may lose any change, and keep later ones.
@@ -80,6 +90,11 @@ pub trait File: Send + Sync {
 
     /// Fills `buffer` unless the file ends first, and says how much it read.
     fn read_at(&self, buffer: &mut [u8], at: u64) -> io::Result<usize>;
+
+    /// The same, but it may fail with `WouldBlock` rather than wait for the device.
+    fn read_cached_at(&self, buffer: &mut [u8], at: u64) -> io::Result<usize> {
+        self.read_at(buffer, at)
+    }
 
     /// A failure may have written a part.
     fn write_at(&self, bytes: &[u8], at: u64) -> io::Result<()>;
@@ -96,6 +111,14 @@ pub trait File: Send + Sync {
 
     /// A hint that spreads the work of the next sync.
     fn start_writeback(&self) {}
+
+    /// A hint that the bytes of `range`, and their room, are not needed.
+    fn punch(&self, _range: Range<u64>) {}
+
+    /// If it is a file of the kernel's.
+    fn descriptor(&self) -> Option<BorrowedFd<'_>> {
+        None
+    }
 
     /// A hint that the next reads should come from the device.
     fn forget_cached(&self) {}

@@ -5,18 +5,20 @@ use std::{
     io::{self, ErrorKind},
     ops::Range,
     os::{
-        fd::AsRawFd,
+        fd::{AsFd, AsRawFd, BorrowedFd},
         unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt, fchown},
     },
     path::Path,
 };
 
 use nix::{
+    errno::Errno,
     fcntl::{FallocateFlags, PosixFadviseAdvice, fallocate, posix_fadvise},
     sys::statvfs::statvfs,
 };
 
-use super::{Disk, File, Lock, Mode, Thread, Worker, extents, partial};
+use super::{Disk, File, Lock, Mode, Overlap, Thread, Worker, aio::Aio, extents, partial};
+use crate::Wakeup;
 
 /// The disk of production.
 pub struct RealDisk;
@@ -28,7 +30,7 @@ impl Disk for RealDisk {
         let file = match mode {
             Mode::Read | Mode::Write => options.open(path)?,
             Mode::New => options.create_new(true).mode(0o600).open(path)?,
-            Mode::Direct => options.custom_flags(libc::O_DIRECT).open(path)?,
+            Mode::Direct => (options.custom_flags(libc::O_DIRECT | libc::O_DSYNC)).open(path)?,
             Mode::Create(like) => {
                 options.create(true).mode(0o600);
                 let file = options.custom_flags(libc::O_NOFOLLOW).open(path)?;
@@ -88,6 +90,10 @@ impl Disk for RealDisk {
     fn worker(&self, name: &str) -> io::Result<Box<dyn Worker>> {
         Ok(Box::new(Thread::spawn(name)?))
     }
+
+    fn overlap(&self, wakeup: Option<Wakeup>) -> io::Result<Box<dyn Overlap>> {
+        Ok(Box::new(Aio::new(wakeup)?))
+    }
 }
 
 pub struct RealFile(pub fs::File);
@@ -107,6 +113,23 @@ impl File for RealFile {
             }
         }
         Ok(filled)
+    }
+
+    #[allow(unsafe_code, reason = "no crate that we use wraps this call")]
+    fn read_cached_at(&self, buffer: &mut [u8], at: u64) -> io::Result<usize> {
+        let whole = libc::iovec {
+            iov_base: buffer.as_mut_ptr().cast(),
+            iov_len: buffer.len(),
+        };
+        // SAFETY: it writes only to `buffer`.
+        let count =
+            unsafe { libc::preadv2(self.0.as_raw_fd(), &whole, 1, at as i64, libc::RWF_NOWAIT) };
+        match Errno::result(count) {
+            Ok(count) if count as usize == buffer.len() => Ok(buffer.len()),
+            Ok(_) | Err(Errno::EAGAIN) => Err(ErrorKind::WouldBlock.into()),
+            // Some file systems cannot say.
+            Err(_) => self.read_at(buffer, at),
+        }
     }
 
     fn write_at(&self, bytes: &[u8], at: u64) -> io::Result<()> {
@@ -130,6 +153,16 @@ impl File for RealFile {
     fn start_writeback(&self) {
         // SAFETY: no memory is passed. A failure shows in the sync that follows.
         unsafe { libc::sync_file_range(self.0.as_raw_fd(), 0, 0, libc::SYNC_FILE_RANGE_WRITE) };
+    }
+
+    fn punch(&self, range: Range<u64>) {
+        let mode = FallocateFlags::FALLOC_FL_PUNCH_HOLE | FallocateFlags::FALLOC_FL_KEEP_SIZE;
+        let (start, len) = (range.start as i64, (range.end - range.start) as i64);
+        _ = fallocate(&self.0, mode, start, len);
+    }
+
+    fn descriptor(&self) -> Option<BorrowedFd<'_>> {
+        Some(self.0.as_fd())
     }
 
     fn forget_cached(&self) {

@@ -63,6 +63,10 @@ impl Log {
         (self.entries.range(..=serial).next_back()).map(|(_, entry)| &**entry)
     }
 
+    pub fn crumble(self) -> impl Iterator<Item = ()> {
+        self.entries.into_values().map(drop)
+    }
+
     pub fn trims(&self) -> impl Iterator<Item = Change> {
         (self.trimmed.iter()).map(|(&(topic, from), &through)| Change::TrimLog {
             topic,

@@ -14,7 +14,7 @@ use atmiq_proto::model::{self, Serial};
 use self::{log::Log, read::Over, records::Records, rows::Rows};
 use crate::{
     Result,
-    rows::{Row, Table},
+    rows::{Cell, Edit, Row, Table},
 };
 
 #[derive(Default)]
@@ -66,6 +66,11 @@ impl Layer {
             .collect()
     }
 
+    /// Frees a row at each step, so that nobody waits for all of them.
+    pub fn crumble(self) -> impl Iterator<Item = ()> {
+        (self.rows.crumble().chain(self.log.crumble())).chain(self.records.crumble())
+    }
+
     pub fn meta(&self) -> Option<Meta> {
         self.rows.meta()
     }
@@ -77,6 +82,23 @@ impl Layer {
         visit: &mut dyn FnMut(Record) -> model::Result<()>,
     ) -> Result<()> {
         self.rows.load(below, visit)
+    }
+
+    /// Gives the rows of a table that are written here, but for records that have ended.
+    pub fn visit_rows(
+        &self,
+        table: Table,
+        mut visit: impl FnMut(&[Cell]) -> Result<()>,
+    ) -> Result<()> {
+        let changes: Vec<_> = match table {
+            Table::Log => self.log.appends().collect(),
+            Table::Record => self.records.present().collect(),
+            _ => self.rows.changes(false).cloned().collect(),
+        };
+        crate::rows::encode(&changes, |edit| match edit {
+            Edit::Put(own, row) if own == table => visit(row),
+            _ => Ok(()),
+        })
     }
 
     /// Whether a row of the store is deleted or replaced here. An ended record counts as deleted.

@@ -143,6 +143,16 @@ impl Records {
         listed.map(|&(_, serial)| serial)
     }
 
+    pub fn crumble(self) -> impl Iterator<Item = ()> {
+        let keys = self.by_key.into_values().flatten().map(drop);
+        keys.chain(self.slots.into_values().map(drop))
+    }
+
+    pub fn present(&self) -> impl Iterator<Item = Change> {
+        let unended = self.slots.values().filter(|slot| slot.until.is_none());
+        unended.filter_map(|slot| slot.own.clone().map(Change::InsertRecord))
+    }
+
     pub fn removals(&self) -> impl Iterator<Item = Change> {
         let deleted = self.slots.iter().filter(|(_, slot)| slot.deletes);
         deleted.map(|(&serial, _)| Change::EndRecord {

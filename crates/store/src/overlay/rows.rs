@@ -140,6 +140,10 @@ impl Rows {
         }
     }
 
+    pub fn crumble(self) -> impl Iterator<Item = ()> {
+        self.0.into_values().map(drop)
+    }
+
     fn get(&self, key: &Key) -> Option<&Change> {
         self.0.get(key).map(|slot| &slot.change)
     }

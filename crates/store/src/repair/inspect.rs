@@ -10,9 +10,15 @@ use super::{
 };
 use crate::{
     Result, StoreError,
-    disk::{Disk, RealDisk},
+    disk::{Disk, DurableFile, Mode, RealDisk},
     rows::{Row, Table},
-    sqlite::{self, Wal, guard, open_read_only},
+    sqlite::{
+        self, Wal, guard,
+        journal::Claim,
+        large::Stored,
+        links::{self, Extents},
+        open_read_only,
+    },
 };
 
 const MAX_COMPLAINTS: usize = 20;
@@ -42,8 +48,59 @@ pub(super) fn inspect<'a>(path: &Path, mut inventory: Inventory<'a>) -> Result<I
             Err(cause) => inventory.note("database", cause.to_string()),
         },
     }
-    read_rows(&mut Pages::open(&RealDisk, path, wal)?, &mut inventory)?;
+    read_rows(
+        path,
+        &mut Pages::open(&RealDisk, path, wal)?,
+        &mut inventory,
+    )?;
     Ok(inventory)
+}
+
+/// `unclaimed` is what it means if the database has no table for its journal.
+fn read_links(
+    pages: &mut Pages,
+    root_of: impl Fn(&'static str) -> Option<u32>,
+    unclaimed: Claim,
+    inventory: &mut Inventory,
+) -> Result<(Claim, Extents)> {
+    let (mut claim, mut extents) = (unclaimed, Extents::new());
+    for table in [links::JOURNAL, links::EXTENT] {
+        let Some(root) = root_of(table) else { continue };
+        if table == links::JOURNAL {
+            claim = Claim::Unknown;
+        }
+        let unreadable = pages.walk(root, &mut |row| {
+            let decoded = match table {
+                links::JOURNAL => links::decode_claim(row).map(|found| claim = found),
+                _ => links::decode_extent(row).map(|found| extents.extend([found])),
+            };
+            decoded.or_else(|error| {
+                let what = format!("{table} {}", row.key());
+                error.into_damage().map(|cause| inventory.note(what, cause))
+            })
+        })?;
+        if !unreadable.is_empty() || claim == Claim::Unknown {
+            inventory.note(format!("table {table}"), "some of it cannot be read");
+        }
+    }
+    Ok((claim, extents))
+}
+
+/// One that the disk cannot give, or that is no row, is then found missing.
+fn read_large_bodies(
+    file: &DurableFile,
+    extents: &Extents,
+    inventory: &mut Inventory,
+) -> Result<()> {
+    for (&serial, range) in extents {
+        if let Ok(stored) = Stored::read(file, range)
+            && let Ok(row) = stored.row()
+            && row.serial(0).ok() == Some(serial)
+        {
+            inventory.add(Table::Body, &row)?;
+        }
+    }
+    Ok(())
 }
 
 /// SQLite's own view of the file's structure and indexes.
@@ -66,7 +123,7 @@ fn ask_sqlite(path: &Path) -> Result<Vec<String>> {
     Ok(complaints.map(str::to_owned).collect())
 }
 
-fn read_rows(pages: &mut Pages, inventory: &mut Inventory) -> Result<()> {
+fn read_rows(path: &Path, pages: &mut Pages, inventory: &mut Inventory) -> Result<()> {
     let mut roots = Vec::new();
     let mut note_root = |row: &RawRow| {
         let name = row.text(1).map(str::to_owned);
@@ -74,12 +131,29 @@ fn read_rows(pages: &mut Pages, inventory: &mut Inventory) -> Result<()> {
         Ok(())
     };
     let mut is_whole = pages.walk(1, &mut note_root)?.is_empty();
+    let root_of = |table| Some(roots.iter().find(|(name, _)| name == table)?.1);
+    let unclaimed = if is_whole {
+        Claim::Closed(0)
+    } else {
+        Claim::Unknown
+    };
+    let (claim, mut extents) = read_links(pages, root_of, unclaimed, inventory)?;
+    let found = sqlite::recover((&RealDisk, path, Mode::Read), claim, &mut extents)?;
+    if let Some((what, problem)) = found.damage {
+        let advice = "a salvage replays what it can, but commits may be lost or undone";
+        inventory.note(what, format!("{problem}; {advice}"));
+    }
+    inventory.journal = found.backlog.layer;
+
     // Topics are in `state`, and must be known before their entries.
     let mut tables = Table::ALL;
     tables[Table::Message as usize..].rotate_right(1);
     for table in tables {
-        let root = roots.iter().find(|(name, _)| name == table.name());
-        let Some(&(_, root)) = root else {
+        inventory.add_from_journal(table)?;
+        if let Some(file) = found.bodies.as_ref().filter(|_| table == Table::Body) {
+            read_large_bodies(file, &extents, inventory)?;
+        }
+        let Some(root) = root_of(table.name()) else {
             inventory.note(format!("table {table}"), "its definition is lost");
             is_whole = false;
             continue;

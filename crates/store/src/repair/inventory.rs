@@ -17,6 +17,7 @@ use serde::Serialize;
 use crate::{
     Result, StoreError,
     copy::Batcher,
+    overlay::Layer,
     rows::{Item, Row, Table, Value, decode, new_meta},
 };
 
@@ -51,6 +52,8 @@ struct Totals {
 pub(super) struct Inventory<'a> {
     /// The store that is being built, if any.
     copy: Option<Batcher<'a>>,
+    /// What the journal has done to the rows that are yet to come.
+    pub journal: Layer,
     report: Report,
     meta: Option<Meta>,
     highest: Serial,
@@ -98,6 +101,14 @@ impl<'a> Inventory<'a> {
         self.has_refused || self.headers.len() != self.body_sizes.len()
     }
 
+    /// Takes a table's rows from the journal.
+    pub fn add_from_journal(&mut self, table: Table) -> Result<()> {
+        let journal = std::mem::take(&mut self.journal);
+        journal.visit_rows(table, |row| self.add(table, &row))?;
+        self.journal = journal;
+        Ok(())
+    }
+
     pub fn add(&mut self, table: Table, row: &impl Row) -> Result<()> {
         match self.take(table, row) {
             Err(StoreError::Damaged(cause)) => self.refuse(table, row, cause),
@@ -116,6 +127,9 @@ impl<'a> Inventory<'a> {
     /// Of two rows with one key, the first stands.
     fn take(&mut self, table: Table, row: &impl Row) -> Result<()> {
         let item = decode::item(table, row)?;
+        if self.journal.hides(table, row) {
+            return Ok(());
+        }
         *self.report.rows.entry(table.name()).or_default() += 1;
         let change = match item {
             Item::Change(change) => self.wants(table, &change).then_some(change),

@@ -20,5 +20,7 @@ pub fn check(database: &Path) -> Result<Report> {
 pub fn salvage(database: &Path, copy: &Path) -> Result<Report> {
     let mut store = SqliteStore::open(copy)?;
     let fresh = store.meta()?.store;
-    inspect(database, Inventory::new(Some(Batcher::new(&mut store))))?.finish(fresh)
+    let inventory = inspect(database, Inventory::new(Some(Batcher::new(&mut store))))?;
+    let report = inventory.finish(fresh)?;
+    store.close(0).map(|()| report)
 }

@@ -7,6 +7,7 @@ use atmiq_engine::{
     SpaceRecord, StateRecord, TopicId,
 };
 use atmiq_proto::model::{Content, CorrelationId, Durability, Serial, StoreId};
+use bytes::Bytes;
 use serde::de::DeserializeOwned;
 
 use super::{
@@ -120,6 +121,14 @@ pub(crate) fn header(row: &impl Row) -> Result<Header> {
 }
 
 pub(crate) fn body(row: &impl Row) -> Result<(Serial, Body)> {
+    body_with(row, Bytes::copy_from_slice)
+}
+
+/// `keep` is given the data, which it may share rather than copy.
+pub(crate) fn body_with(
+    row: &impl Row,
+    keep: impl FnOnce(&[u8]) -> Bytes,
+) -> Result<(Serial, Body)> {
     let row = Table::Body.checksum().verify::<11>(row)?;
     let content = Content {
         buffer_type: row.buffer_type(1)?,
@@ -129,7 +138,7 @@ pub(crate) fn body(row: &impl Row) -> Result<(Serial, Body)> {
         user_code: row.number(6)?,
         app_key: row.number(7)?,
         annex: row.bytes(8)?,
-        data: row.bytes(10)?,
+        data: keep(required(row.optional_blob(10)?, 10)?),
     };
     let sender = row.text(2)?.into();
     Ok((row.serial(0)?, Body { content, sender }))

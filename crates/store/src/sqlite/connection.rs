@@ -12,17 +12,18 @@ use super::{
 };
 use crate::disk::{Disk, File, Mode};
 
-/// A checkpoint that trickles passes its pages on to the disk in parts of this size.
-const TRICKLE: usize = 256 << 10;
+/// The applier passes its pages on to the disk in parts of this size. Left for its sync, they would
+/// all be ahead of the journal's next write.
+const TRICKLE: u64 = 256 << 10;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Role {
-    /// A store has one, which is opened first.
-    Writer,
-    Checkpointer,
-    /// It reads the log from its file, since the writer may let go of the image at any time.
+    /// The one that writes to a store. It is opened first.
+    Applier,
     Reader,
-    /// It reads a file that is no store's, and takes no lock and no notice of files beside it.
+    /// It writes a file that is no store's.
+    Filler,
+    /// It reads such a file, and takes no lock and no notice of files beside it.
     Immutable,
 }
 
@@ -35,10 +36,10 @@ pub(crate) struct Connection {
 impl Connection {
     /// To a plain database with no log, such as a backup. The mode is `Read` or `Write`.
     pub fn open_file(disk: Arc<dyn Disk>, path: &Path, mode: Mode) -> crate::Result<Self> {
-        let files = Files::with_mode(disk, std::path::absolute(path)?, mode, 0)?;
+        let files = Files::with_mode(disk, std::path::absolute(path)?, mode)?;
         let role = match mode {
             Mode::Read => Role::Immutable,
-            _ => Role::Writer,
+            _ => Role::Filler,
         };
         Ok(Self::open(&Arc::new(files), role)?)
     }
@@ -48,11 +49,13 @@ impl Connection {
             files: Arc::clone(files),
             role,
             index: Index::default(),
-            trickles: Cell::new(false),
+            is_hurried: Cell::new(false),
+            log_written: Cell::new(0),
+            unsent: Cell::new(0),
         })?;
         let access = match role {
             Role::Reader | Role::Immutable => OpenFlags::SQLITE_OPEN_READ_ONLY,
-            Role::Writer | Role::Checkpointer => OpenFlags::SQLITE_OPEN_READ_WRITE,
+            Role::Applier | Role::Filler => OpenFlags::SQLITE_OPEN_READ_WRITE,
         };
         let flags = access | OpenFlags::SQLITE_OPEN_NO_MUTEX | OpenFlags::SQLITE_OPEN_URI;
         let uri = uri(
@@ -69,9 +72,18 @@ impl Connection {
         &self.vfs.view().files
     }
 
-    /// Whether writes to the database go on to the disk at once, in small parts.
-    pub fn set_trickling(&self, trickles: bool) {
-        self.vfs.view().trickles.set(trickles);
+    /// Whether a read fails rather than wait for the device.
+    pub(super) fn set_hurried(&self, is_hurried: bool) {
+        self.vfs.view().is_hurried.set(is_hurried);
+    }
+
+    /// All that it has written to the log, in bytes.
+    pub(super) fn log_written(&self) -> u64 {
+        self.vfs.view().log_written.get()
+    }
+
+    pub(super) fn pause(&self) {
+        self.vfs.view().pause();
     }
 
     /// Takes the space that the index of a log of `frames` needs.
@@ -103,15 +115,44 @@ pub(super) struct View {
     pub files: Arc<Files>,
     pub role: Role,
     pub index: Index,
-    trickles: Cell<bool>,
+    is_hurried: Cell<bool>,
+    pub log_written: Cell<u64>,
+    /// Bytes written since the kernel was last told to pass them on.
+    unsent: Cell<u64>,
 }
 
 impl View {
+    pub fn read(&self, file: &dyn File, buffer: &mut [u8], at: u64) -> io::Result<usize> {
+        match self.is_hurried.get() {
+            true => file.read_cached_at(buffer, at),
+            false => file.read_at(buffer, at),
+        }
+    }
+
+    pub fn write(&self, file: &dyn File, bytes: &[u8], at: u64) -> io::Result<()> {
+        file.write_at(bytes, at)?;
+        if self.role == Role::Applier {
+            let (before, after) = (self.unsent.get(), self.unsent.get() + bytes.len() as u64);
+            self.unsent.set(after % TRICKLE);
+            if after >= TRICKLE {
+                file.start_writeback();
+            }
+            if before / (TRICKLE / 4) != after / (TRICKLE / 4) {
+                self.pause();
+            }
+        }
+        Ok(())
+    }
+
+    /// On few cores, the commit loop or a client may be waiting for this one.
+    fn pause(&self) {
+        std::thread::yield_now();
+    }
+
     pub fn open_database(&self) -> Box<dyn SqliteFile + '_> {
         Box::new(Database {
             file: self.files.database(),
             view: self,
-            unsent: 0,
         })
     }
 
@@ -131,8 +172,6 @@ impl View {
 struct Database<'a> {
     file: StoreFile<'a>,
     view: &'a View,
-    /// Bytes written since the kernel was last told to pass them on.
-    unsent: usize,
 }
 
 impl SqliteFile for Database<'_> {
@@ -145,18 +184,12 @@ impl SqliteFile for Database<'_> {
         self.file.in_use()
     }
 
+    fn read(&mut self, buffer: &mut [u8], at: u64) -> io::Result<usize> {
+        self.view.read(&*self.file, buffer, at)
+    }
+
     fn write(&mut self, bytes: &[u8], at: u64) -> io::Result<()> {
-        self.file.write_at(bytes, at)?;
-        self.unsent += bytes.len();
-        // On few cores, a commit or a client may be waiting for this one.
-        if self.view.role != Role::Writer && self.unsent.is_multiple_of(TRICKLE / 4) {
-            std::thread::yield_now();
-        }
-        if self.view.trickles.get() && self.unsent >= TRICKLE {
-            self.unsent = 0;
-            self.file.start_writeback();
-        }
-        Ok(())
+        self.view.write(&*self.file, bytes, at)
     }
 
     /// The tail stays, except to roll back the database's making, which may have left half a page.

@@ -10,7 +10,7 @@ use std::{
     },
 };
 
-use super::wal::{Image, word};
+use super::wal::word;
 use crate::disk::{Disk, File, Mode};
 
 pub(super) struct Files {
@@ -22,30 +22,23 @@ pub(super) struct Files {
     log: OnceLock<Box<dyn File>>,
     /// The end of what was written since the log last started over.
     pub log_end: AtomicU64,
-    pub image: Option<Image>,
 }
 
 impl Files {
-    /// Makes the database if it is missing. `image_len` bounds the log's image in memory.
-    pub fn open(disk: Arc<dyn Disk>, path: PathBuf, image_len: usize) -> io::Result<Self> {
+    /// Makes the database if it is missing.
+    pub fn open(disk: Arc<dyn Disk>, path: PathBuf) -> io::Result<Self> {
         let mode = match disk.len(&path)? {
             Some(_) => Mode::Write,
             None => Mode::Create(None),
         };
-        Self::with_mode(disk, path, mode, image_len)
+        Self::with_mode(disk, path, mode)
     }
 
-    pub fn with_mode(
-        disk: Arc<dyn Disk>,
-        path: PathBuf,
-        mode: Mode,
-        image_len: usize,
-    ) -> io::Result<Self> {
+    pub fn with_mode(disk: Arc<dyn Disk>, path: PathBuf, mode: Mode) -> io::Result<Self> {
         Ok(Self {
             database: disk.open(&path, mode)?,
             log: OnceLock::new(),
             log_end: AtomicU64::new(0),
-            image: Image::new(image_len),
             disk,
             path,
         })
@@ -84,18 +77,6 @@ impl Files {
         })
     }
 
-    /// Frees the memory that holds the log.
-    ///
-    /// # Safety
-    /// Every commit has been synced, and no checkpoint is running.
-    #[allow(unsafe_code, reason = "the checkpointer reads the image with no lock")]
-    pub unsafe fn release_image(&self) {
-        if let Some(image) = &self.image {
-            // SAFETY: the caller's promise.
-            unsafe { image.release() }
-        }
-    }
-
     pub fn log_in_use(&self) -> u64 {
         self.log_end.load(Relaxed)
     }
@@ -109,7 +90,11 @@ pub(super) struct StoreFile<'a> {
     end: Option<&'a AtomicU64>,
 }
 
-impl StoreFile<'_> {
+impl<'a> StoreFile<'a> {
+    pub fn as_file(self) -> &'a (dyn File + 'static) {
+        self.file
+    }
+
     /// Its length without the tail.
     pub fn in_use(self) -> io::Result<u64> {
         if let Some(end) = self.end {

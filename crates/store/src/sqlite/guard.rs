@@ -19,6 +19,20 @@ pub(crate) fn wal_path(database: &Path) -> PathBuf {
     beside(database, "-wal")
 }
 
+/// Not `-journal`, which SQLite would take for its own.
+pub(crate) fn journal_path(database: &Path) -> PathBuf {
+    beside(database, "-redo")
+}
+
+pub(crate) fn bodies_path(database: &Path) -> PathBuf {
+    beside(database, "-bodies")
+}
+
+/// Those that hold commits.
+pub(super) fn data_paths(database: &Path) -> [PathBuf; 4] {
+    [wal_path, journal_path, Path::to_path_buf, bodies_path].map(|path| path(database))
+}
+
 /// SQLite keeps its other files beside the one that a link leads to.
 pub(super) fn beside(database: &Path, suffix: &str) -> PathBuf {
     let real = database.canonicalize();
@@ -42,7 +56,11 @@ pub(crate) fn loss_of(disk: &dyn Disk, database: &Path) -> io::Result<Option<Str
         Some(length) if length < PAGE_SIZE => format!("has only {length} bytes"),
         Some(_) => return Ok(None),
     };
-    for witness in [wal_path(database), marker_path(database)] {
+    for witness in [
+        wal_path(database),
+        journal_path(database),
+        marker_path(database),
+    ] {
         if disk.len(&witness)?.is_some_and(|length| length > 0) {
             let witness = witness.file_name().unwrap_or_default().display();
             return Ok(Some(format!(

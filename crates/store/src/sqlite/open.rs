@@ -27,6 +27,9 @@ pub(crate) const SCHEMA: &str = include_str!("schema.sql");
 
 pub(crate) const PAGE_SIZE: u64 = 4096;
 
+/// How long to wait for another program that has a transaction open.
+pub(super) const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
+
 /// All that a simulation replaces. The default is production's.
 pub struct Options {
     /// Whichever it is, SQLite's locks are on the real file at the database's path.
@@ -49,8 +52,8 @@ impl Default for Options {
 pub(super) fn open(path: &Path, options: &Options) -> Result<connection::Connection> {
     let (path, disk) = (std::path::absolute(path)?, &options.disk);
     guard::before_opening(&**disk, &path)?;
-    let files = Files::open(Arc::clone(disk), path.clone(), options.sizes.log_image)?;
-    let db = connection::Connection::open(&Arc::new(files), Role::Writer)?;
+    let files = Files::open(Arc::clone(disk), path.clone())?;
+    let db = connection::Connection::open(&Arc::new(files), Role::Applier)?;
     recover(&db, options.id)?;
     disk.sync_folder_of(&path)?;
     guard::after_opening(&**disk, &path);
@@ -71,7 +74,7 @@ pub(crate) fn open_read_only(path: &Path, options: &str) -> Result<Connection> {
 }
 
 fn recover(db: &Connection, id: Option<StoreId>) -> Result<()> {
-    db.busy_timeout(Duration::from_secs(5))?;
+    db.busy_timeout(BUSY_TIMEOUT)?;
     db.set_prepared_statement_cache_capacity(64);
     let is_new = check_format(db)?;
     if is_new {
@@ -82,8 +85,7 @@ fn recover(db: &Connection, id: Option<StoreId>) -> Result<()> {
     db.execute_batch(
         "PRAGMA journal_mode = WAL;
          PRAGMA synchronous = FULL;
-         PRAGMA wal_autocheckpoint = 0;
-         PRAGMA cache_size = -8192;",
+         PRAGMA wal_autocheckpoint = 0;",
     )?;
     if is_new {
         create(db, id)?;

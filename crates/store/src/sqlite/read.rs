@@ -25,15 +25,6 @@ impl Row for rusqlite::Row<'_> {
     }
 }
 
-/// SQLite lets a transaction that has met corruption write nothing. A batch reads before it
-/// writes, so ending the transaction loses nothing.
-pub(super) fn forget_corruption(db: &Connection) -> Result<()> {
-    if !db.is_autocommit() {
-        db.execute_batch("ROLLBACK")?;
-    }
-    Ok(())
-}
-
 /// Fails unless each table and index is defined as the format says, with pages of its own.
 pub(crate) fn verify_schema(db: &Connection) -> Result<()> {
     let mut statement = db.prepare("SELECT sql, rootpage FROM sqlite_schema WHERE sql NOT NULL")?;
@@ -64,27 +55,29 @@ pub(super) fn records(
     let mut visit = |record| visit(record).map_err(damaged);
     for table in Table::LOADED {
         match table {
-            Table::Message => headers(db, &mut visit),
-            _ => whole_table(db, table, |row| visit(decode::loaded(table, row)?)),
-        }
-        .map_err(|error| error.within(format_args!("the {table} table")))?;
+            Table::Message => headers(db, &mut visit).map_err(|e| e.within("the message table")),
+            _ => whole_table(db, table.name(), |row| visit(decode::loaded(table, row)?)),
+        }?;
     }
     Ok(())
 }
 
 /// For the small tables, where a row that is wrong or missing could break a promise.
-fn whole_table(
+pub(super) fn whole_table(
     db: &Connection,
-    table: Table,
+    table: &str,
     mut visit: impl FnMut(&rusqlite::Row) -> Result<()>,
 ) -> Result<()> {
-    let mut statement = db.prepare(&format!("SELECT * FROM {table}"))?;
-    let mut rows = statement.query([])?;
-    while let Some(row) = rows.next()? {
-        visit(row).map_err(|error| error.within(format!("row {}", row.key())))?;
-    }
-    // No checksum shows that a page has lost a row.
-    verify_structure(db, &format!("PRAGMA quick_check({table})"))
+    let mut read = || {
+        let mut statement = db.prepare(&format!("SELECT * FROM {table}"))?;
+        let mut rows = statement.query([])?;
+        while let Some(row) = rows.next()? {
+            visit(row).map_err(|error| error.within(format!("row {}", row.key())))?;
+        }
+        // No checksum shows that a page has lost a row.
+        verify_structure(db, &format!("PRAGMA quick_check({table})"))
+    };
+    read().map_err(|error| error.within(format_args!("the {table} table")))
 }
 
 /// `pragma` is one of SQLite's own checks.
@@ -133,11 +126,7 @@ pub(super) fn body(db: &Connection, serial: Serial) -> Result<Body> {
     let found = by_serial(&mut *db.prepare_cached(sql)?, serial, |row| {
         decode::body(row)
     });
-    found.map(|(_, body)| body).or_else(|error| {
-        let cause = error.into_damage()?;
-        forget_corruption(db)?;
-        Err(damaged(format!("its body: {cause}")))
-    })
+    (found.map(|(_, body)| body)).map_err(|error| error.within("its body"))
 }
 
 pub(crate) fn by_serial<T>(

@@ -2,28 +2,76 @@
 
 use std::sync::Arc;
 
+use atmiq_proto::model::Serial;
+
 use super::{
-    FORMAT_VERSION, PAGE_SIZE,
+    PAGE_SIZE,
+    backlog::Backlog,
     connection::{Connection, Role},
     files::Files,
+    journal::Step,
+    large::{Shelf, Stored},
+    links::Extents,
+    open::BUSY_TIMEOUT,
 };
-use crate::{Result, backup::Sink, rows::Table};
+use crate::{
+    Result,
+    backup::Sink,
+    disk::DurableFile,
+    rows::{FORMAT_VERSION, Row, Table, Value},
+};
 
-/// A commit shows to a reader only once it is synced.
-pub(super) fn read(files: &Arc<Files>, sink: &mut Sink) -> Result<()> {
-    let db = Connection::open(files, Role::Reader)?;
-    db.execute_batch("BEGIN")?;
-    // The first read fixes the snapshot.
-    let count = |name| db.pragma_query_value(None, name, |row| row.get::<_, u32>(0));
-    let used = count("page_count")?.saturating_sub(count("freelist_count")?);
-    sink.begin(FORMAT_VERSION, Some(u64::from(used) * PAGE_SIZE))?;
-    for table in Table::ALL {
-        let mut statement = db.prepare(&format!("SELECT * FROM {table}"))?;
-        let columns = statement.column_count();
-        let mut rows = statement.query([])?;
-        while let Some(row) = rows.next()? {
-            sink.row(table, row, columns)?;
-        }
+/// All that was committed at one moment.
+pub(super) struct Snapshot {
+    db: Connection,
+    used: u64,
+    /// What the database may lack.
+    steps: Vec<Step<'static>>,
+    large: (Arc<DurableFile>, Extents),
+}
+
+impl Snapshot {
+    /// No extent may be used again until it is dropped.
+    pub fn take(files: &Arc<Files>, steps: Vec<Step<'static>>, shelf: &Shelf) -> Result<Self> {
+        let db = Connection::open(files, Role::Reader)?;
+        db.busy_timeout(BUSY_TIMEOUT)?;
+        db.execute_batch("BEGIN")?;
+        // The first read fixes the snapshot.
+        let count = |name| db.pragma_query_value(None, name, |row| row.get::<_, u32>(0));
+        let pages = count("page_count")?.saturating_sub(count("freelist_count")?);
+        Ok(Self {
+            used: u64::from(pages) * PAGE_SIZE,
+            db,
+            steps,
+            large: (Arc::clone(&shelf.file), shelf.extents.read().clone()),
+        })
     }
-    Ok(())
+
+    pub fn read(self, sink: &mut Sink) -> Result<()> {
+        let (mut backlog, (file, extents)) = (Backlog::default(), &self.large);
+        backlog.add_again(&self.steps, 0, 0);
+        let layer = &backlog.layer;
+        let large: u64 = extents.values().map(|range| range.end - range.start).sum();
+        sink.begin(FORMAT_VERSION, Some(self.used + large))?;
+        for table in Table::ALL {
+            let mut statement = self.db.prepare(&format!("SELECT * FROM {table}"))?;
+            let columns = statement.column_count();
+            let mut found = statement.query([])?;
+            while let Some(row) = found.next()? {
+                let is_large = |serial| table == Table::Body && extents.contains_key(&serial);
+                if !layer.hides(table, row) && !row.serial(0).is_ok_and(is_large) {
+                    sink.row(table, row, columns)?;
+                }
+            }
+            layer.visit_rows(table, |row| sink.row(table, &row, columns))?;
+            for (&Serial(serial), range) in extents.iter().filter(|_| table == Table::Body) {
+                match Stored::read(file, range)?.row() {
+                    Ok(row) if row.number(0).ok() == Some(serial) => sink.row(table, &row, columns),
+                    // It fails its checksum, under the right name.
+                    _ => sink.row(table, &[Value::Integer(serial)], columns),
+                }?;
+            }
+        }
+        Ok(())
+    }
 }

@@ -4,7 +4,7 @@ use atmiq_engine::{Entry, LogSource, Mark, PageLimit, PassedOver, RecordVersion,
 use atmiq_proto::model::{Result, Serial, Timestamp};
 use rusqlite::Params;
 
-use super::{SqliteStore, read};
+use super::{read, reader::Reader};
 use crate::rows::{Row, damaged, decode};
 
 const ONE: PageLimit = PageLimit::of_rows(1);
@@ -45,7 +45,7 @@ fn version(row: &rusqlite::Row) -> crate::Result<RecordVersion> {
     decode::record(row).map(|(record, until)| RecordVersion { record, until })
 }
 
-impl SqliteStore {
+impl Reader {
     /// Serials are listed first and each row is then fetched by itself, so that a damaged one spoils
     /// no other, and so that no value comes from an index, which has no checksum.
     ///
@@ -57,7 +57,7 @@ impl SqliteStore {
         topic: Option<TopicId>,
         mut take: impl FnMut(&rusqlite::Row) -> crate::Result<Option<T>>,
     ) -> Result<Vec<T>> {
-        let (mut page, mut passed_over, mut is_tainted) = (Vec::new(), Vec::new(), false);
+        let (mut page, mut passed_over) = (Vec::new(), Vec::new());
         let filled = self.reading(|db| {
             let (mut list, mut fetch) = (db.prepare_cached(list)?, db.prepare_cached(fetch)?);
             let (mut listed, mut bytes) = (list.query(values)?, 0);
@@ -76,7 +76,6 @@ impl SqliteStore {
                         page.push(item);
                     }
                     Err(error) => {
-                        is_tainted = true;
                         let cause = error.into_damage()?;
                         if !page.is_empty() {
                             break;
@@ -91,15 +90,12 @@ impl SqliteStore {
             }
             Ok(())
         });
-        if is_tainted || filled.is_err() {
-            self.reading(read::forget_corruption)?;
-        }
         self.passed_over.append(&mut passed_over);
         filled.map(|()| page)
     }
 }
 
-impl LogSource for SqliteStore {
+impl LogSource for Reader {
     fn entries(
         &mut self,
         topic: Option<TopicId>,

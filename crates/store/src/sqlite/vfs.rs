@@ -158,9 +158,12 @@ fn check(code: Option<c_int>) -> rusqlite::Result<()> {
 /// Unlike `unix`, it never calls a failed read corruption, which would have a reader go past a
 /// message that the next try could read.
 fn code(result: io::Result<()>, if_failed: c_int) -> c_int {
+    use ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
     match result {
         Ok(()) => ffi::SQLITE_OK,
-        Err(cause) if cause.kind() == ErrorKind::StorageFull => ffi::SQLITE_FULL,
+        Err(cause) if matches!(cause.kind(), StorageFull | QuotaExceeded | FileTooLarge) => {
+            ffi::SQLITE_FULL
+        }
         Err(_) => if_failed,
     }
 }

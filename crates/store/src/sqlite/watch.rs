@@ -7,7 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{SqliteStore, guard, reserve::reflink::Unsharer};
+use super::{SqliteStore, State, guard, reserve::reflink::Unsharer};
 use crate::{Result, StoreError, rows::random};
 
 /// A look takes a few system calls, which a run of fast commits should not pay for each time.
@@ -25,57 +25,47 @@ pub trait FolderOwner {
     fn seal(&self, reason: &str) -> io::Result<()>;
 }
 
-/// A number in the database's header that is new with each opening. A copy over the file leaves
-/// its identity as it was, but not this.
-#[derive(Clone, Copy)]
-enum Stamp {
-    Unwritten,
-    InLog(i32),
-    InDatabase(i32),
-}
-
 pub(super) struct Watch {
     owner: Rc<dyn FolderOwner>,
     look_at: Instant,
-    stamp: Stamp,
+    /// A number for the database's header that is new with each opening. A copy over the file
+    /// leaves its identity as it was, but not this.
+    pub stamp: i32,
+    /// Whether it has come as far as the database's own file.
+    is_stamped: bool,
     _unsharer: Option<Unsharer>,
 }
 
+impl Watch {
+    pub fn note_stamp(&mut self, is_in_database: bool) {
+        self.is_stamped = is_in_database;
+    }
+}
+
 impl SqliteStore {
-    /// The database and its log.
-    pub fn files(&self) -> [PathBuf; 2] {
-        let path = &self.db.files().path;
-        [path.clone(), guard::wal_path(path)]
+    /// The database, its large bodies, its log and its journal.
+    pub fn files(&self) -> [PathBuf; 4] {
+        let [log, journal, database, bodies] = guard::data_paths(&self.0.borrow().files.path);
+        [database, bodies, log, journal]
     }
 
     /// For a store that is served. Once its files are not its own, every commit fails.
-    pub fn watched(mut self, owner: Rc<dyn FolderOwner>) -> Self {
-        self.watch = Some(Box::new(Watch {
+    pub fn watched(self, owner: Rc<dyn FolderOwner>) -> Result<Self> {
+        let mut state = self.0.borrow_mut();
+        state.watch = Some(Watch {
             owner,
             look_at: Instant::now(),
-            stamp: Stamp::Unwritten,
-            _unsharer: Unsharer::start(self.db.files().disk.clone(), &self.db.files().path),
-        }));
-        self
-    }
-
-    /// Call it after a commit with changes: a store that is refused must stay as it was.
-    pub(super) fn stamp(&mut self) -> Result<()> {
-        if let Some(watch) = &mut self.watch
-            && let Stamp::Unwritten = watch.stamp
-        {
             // Positive, and with room for SQLite to count on.
-            let stamp = (u32::from_ne_bytes(random()?) >> 2) as i32 + 1;
-            self.reserve.checkpoint_if_needed()?;
-            self.db.pragma_update(None, "schema_version", stamp)?;
-            watch.stamp = match self.reserve.checkpoint()? {
-                true => Stamp::InDatabase(stamp),
-                false => Stamp::InLog(stamp),
-            };
-        }
-        Ok(())
+            stamp: (u32::from_ne_bytes(random()?) >> 2) as i32 + 1,
+            is_stamped: false,
+            _unsharer: Unsharer::start(state.files.disk.clone(), &state.files.path),
+        });
+        drop(state);
+        Ok(self)
     }
+}
 
+impl State {
     /// Call it before a batch writes.
     pub(super) fn look_at_files(&mut self) -> Result<()> {
         let now = Instant::now();
@@ -83,18 +73,25 @@ impl SqliteStore {
             return Ok(());
         };
         watch.look_at = now + LOOK_INTERVAL;
-        let (owner, database) = (Rc::clone(&watch.owner), self.db.files().database());
-        let found = database.read_array(STAMP_AT)?.map(i32::from_be_bytes);
-        let spoiled = match watch.stamp {
-            Stamp::InLog(stamp) if found == Some(stamp) => {
-                watch.stamp = Stamp::InDatabase(stamp);
-                None
-            }
-            Stamp::InDatabase(stamp) if found != Some(stamp) => Some("database"),
-            _ => (!self.db.has_whole_log()?).then_some("write-ahead log"),
+        let (owner, database) = (Rc::clone(&watch.owner), self.files.database());
+        let has_stamp = database.read_array(STAMP_AT)?.map(i32::from_be_bytes) == Some(watch.stamp);
+        watch.is_stamped |= has_stamp;
+        let spoiled = if watch.is_stamped && !has_stamp {
+            Some("database")
+        } else if !self.reader.db.has_whole_log()? {
+            Some("write-ahead log")
+        } else {
+            (!self.large.is_whole()?).then_some("file of large bodies")
         };
         match (owner.check(), spoiled) {
-            (Ok(()), None) => Ok(()),
+            (Ok(()), None) if self.journal.is_whole()? => Ok(()),
+            (Ok(()), None) => {
+                self.gather()?;
+                Err(StoreError::Gone(
+                    "another program overwrote its journal, whose commits were saved from memory"
+                        .to_owned(),
+                ))
+            }
             (Ok(()), Some(file)) => {
                 let reason = format!(
                     "another program overwrote its {file} while a daemon was using it, so commits \
@@ -105,7 +102,7 @@ impl SqliteStore {
             }
             (gone, None) => gone.inspect_err(|_| {
                 if let Err(cause) = self.gather() {
-                    tracing::error!("cannot copy the log into the database: {cause}");
+                    tracing::error!("cannot put the last commits in the database: {cause}");
                 }
             }),
             (gone, Some(_)) => gone,
@@ -114,13 +111,12 @@ impl SqliteStore {
 
     /// Puts all that was acknowledged in the database, wherever that now is. A log that stayed
     /// full would be replayed on a database that has taken its place.
-    fn gather(&self) -> Result<()> {
-        self.end()?;
-        self.end_backup();
-        match matches!(self.db.files().disk.len(&self.db.files().path), Ok(Some(_))) {
-            true => self.reserve.close(0),
+    fn gather(&mut self) -> Result<()> {
+        self.end_run()?;
+        match self.files.path.exists() {
+            true => self.empty_log(0),
             // A salvage can still use it.
-            false => self.reserve.checkpoint().map(drop),
+            false => self.applier.writer().checkpoint().map(drop),
         }
     }
 }

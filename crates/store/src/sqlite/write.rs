@@ -1,6 +1,9 @@
-//! Applies a batch, a row at a time.
+//! The connection that writes: its transactions, its checkpoints, and each change as statements.
 
-use std::sync::{LazyLock, OnceLock};
+use std::{
+    ops::Deref,
+    sync::{LazyLock, OnceLock},
+};
 
 use atmiq_engine::Change;
 use rusqlite::{
@@ -8,10 +11,114 @@ use rusqlite::{
     types::{Assign, ValueRef},
 };
 
+use super::{PAGE_SIZE, applier::unless_full, reserve::Sizes};
 use crate::{
     Result,
     rows::{self, Cell, Edit, Table, Value},
 };
+
+pub(super) struct Writer {
+    db: super::Connection,
+    pub sizes: Sizes,
+    /// Set while a long read, such as a backup's, keeps the log from starting over.
+    is_log_held: bool,
+}
+
+/// Of the database, in bytes.
+pub(super) struct Usage {
+    pub used: u64,
+    pub free: u64,
+}
+
+impl Writer {
+    pub fn new(db: super::Connection, sizes: Sizes) -> Result<Self> {
+        db.pragma_update(None, "cache_size", sizes.cached_pages)?;
+        Ok(Self {
+            db,
+            sizes,
+            is_log_held: false,
+        })
+    }
+
+    /// A transaction whose pages would outgrow the database's file could never be checkpointed.
+    /// From now on it fails as on a full disk.
+    pub fn keep_within(&self, len: u64) -> Result<()> {
+        let pages = (len / PAGE_SIZE).max(1) as i64;
+        Ok(self.pragma_update(None, "max_page_count", pages)?)
+    }
+
+    /// What `work` did is synced, or else undone.
+    pub fn transact<T>(&mut self, work: impl Fn(&Self) -> Result<T>) -> Result<T> {
+        let had_log = self.files().log_in_use() > 0;
+        let done = match self.attempt(&work) {
+            Err(cause) if cause.is_full() && had_log && self.checkpoint()? => self.attempt(&work),
+            done => done,
+        }?;
+        if self.files().log_in_use() >= self.sizes.log_cycle {
+            self.checkpoint()?;
+        }
+        Ok(done)
+    }
+
+    fn attempt<T>(&self, work: &impl Fn(&Self) -> Result<T>) -> Result<T> {
+        run(self, "BEGIN IMMEDIATE", [])?;
+        let done = work(self).and_then(|done| run(self, "COMMIT", []).map(|()| done));
+        if !self.is_autocommit() {
+            run(self, "ROLLBACK", [])?;
+        }
+        done
+    }
+
+    /// Says whether all of the log is now in the database. A reader can prevent that.
+    pub fn checkpoint(&mut self) -> Result<bool> {
+        // The commit loop's reads are short, and worth waiting for.
+        let sql = match self.is_log_held {
+            false => "PRAGMA wal_checkpoint(RESTART)",
+            true => "PRAGMA wal_checkpoint(PASSIVE)",
+        };
+        let is_whole = self.briefly(|db| {
+            Ok(db.prepare_cached(sql)?.query_row([], |row| {
+                let (_, frames, copied): (bool, i64, i64) = row.try_into()?;
+                Ok(frames >= 0 && frames == copied)
+            })?)
+        });
+        self.is_log_held = unless_full(is_whole)? != Some(true);
+        Ok(!self.is_log_held)
+    }
+
+    /// Makes the log as if it had never been written. Says false if a reader prevents that.
+    pub fn empty_log(&self) -> Result<bool> {
+        let sql = "PRAGMA wal_checkpoint(TRUNCATE)";
+        self.briefly(|db| Ok(!db.query_row(sql, [], |row| row.get::<_, bool>(0))?))
+    }
+
+    fn briefly<T>(&self, work: impl FnOnce(&Self) -> Result<T>) -> Result<T> {
+        self.busy_timeout(self.sizes.patience)?;
+        let done = work(self);
+        self.busy_timeout(super::open::BUSY_TIMEOUT)?;
+        done
+    }
+
+    pub fn usage(&self) -> Result<Usage> {
+        let count = |sql| -> rusqlite::Result<u32> {
+            self.prepare_cached(sql)?.query_row([], |row| row.get(0))
+        };
+        let (pages, free) = (count("PRAGMA page_count")?, count("PRAGMA freelist_count")?);
+        let [used, free] = [pages.saturating_sub(free), free.min(pages)].map(u64::from);
+        Ok(Usage {
+            used: used * PAGE_SIZE,
+            free: free * PAGE_SIZE,
+        })
+    }
+}
+
+impl Deref for Writer {
+    type Target = super::Connection;
+
+    fn deref(&self) -> &Self::Target {
+        &self.db
+    }
+}
 
 impl ToSql for Value<'_> {
     fn to_sql(&self, assign: Assign) -> rusqlite::Result<()> {
@@ -39,13 +146,15 @@ fn put(table: Table, columns: usize) -> &'static str {
     static PUTS: [OnceLock<String>; Table::ALL.len()] = [const { OnceLock::new() }; _];
     let verb = match table {
         Table::Meta => return PUT_META,
-        Table::Queue | Table::Outcome | Table::Body | Table::Log | Table::Record => "INSERT",
+        // One that differs has been deleted first, and replacing is slow in a table with indexes.
+        Table::Log | Table::Record => "INSERT OR IGNORE",
         _ => "REPLACE",
     };
     let marks = || ",?".repeat(columns - 1);
     PUTS[table as usize].get_or_init(|| format!("{verb} INTO {table} VALUES (?{})", marks()))
 }
 
+/// Applying a change again does no harm.
 pub(super) fn apply(db: &Connection, changes: &[Change]) -> Result<()> {
     // Each is looked up once for a batch.
     let mut puts: [Option<CachedStatement>; Table::ALL.len()] = Default::default();

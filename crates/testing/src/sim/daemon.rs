@@ -5,6 +5,7 @@ use std::{
     path::{Path, PathBuf},
     rc::Rc,
     sync::{Arc, LazyLock},
+    time::Duration,
 };
 
 use atmiq_engine::config::Config;
@@ -50,12 +51,17 @@ impl Machine {
         let options = Options {
             disk: Arc::new(self.disk.clone()),
             sizes: Sizes {
-                log_reserve: 256 << 10,
+                journal: 256 << 10,
+                batch: pick(&[16 << 10, 64 << 10, 64 << 10]),
+                large_body: pick(&[32, 1 << 10, 1 << 20]),
+                log_reserve: 128 << 10,
                 database_reserve: 64 << 10,
-                log_cycle: 128 << 10,
-                log_image: pick(&[64 << 10, 1 << 20, 1 << 20]),
+                log_cycle: 64 << 10,
                 step: 64 << 10,
                 roomy_disk: 128 << 10,
+                // A small cache makes a small store read from the disk, and spill in mid-transaction.
+                cached_pages: pick(&[2, 20, 2000]),
+                patience: Duration::ZERO,
             },
             id: Some(STORE),
         };
@@ -78,12 +84,10 @@ pub fn start(
         machine.disk.state().is_recovering = true;
         environment.note_recovery();
         let store = machine.open_store()?;
-        // A small cache makes a small store read from the disk, and spill in mid-transaction.
-        (store.database()).pragma_update(None, "cache_size", pick(&[2, 20, 2000]))?;
-        match flaw {
+        Ok(match flaw {
             Some(flaw) => flaw.spoil(store),
-            None => Ok(Box::new(store)),
-        }
+            None => Box::new(store),
+        })
     };
     let reload = || Ok(Config::clone(&CONFIG));
     CommitLoop::start(Arc::clone(&CONFIG), Box::new(reload), Box::new(open), now)

@@ -14,25 +14,36 @@ type Stored<T = ()> = std::result::Result<T, StoreError>;
 #[derive(Clone, Copy, PartialEq)]
 pub enum Flaw {
     RepliesBeforeSync,
-    SynchronousNormal,
     PrepareIsNotStored,
     /// The engine sees to this one.
     ReplySkipsAChange,
-    /// The disk sees to this one.
-    CheckpointerDoesNotSync,
+    /// The disk sees to these.
+    JournalIsNotSynced,
+    JournalIsReusedBeforeSqliteSyncs,
+    CheckpointDoesNotSync,
 }
 
 impl Flaw {
-    pub fn spoil(self, store: SqliteStore) -> Stored<Box<dyn Store>> {
-        if self == Self::SynchronousNormal {
-            (store.database()).pragma_update(None, "synchronous", "NORMAL")?;
+    pub fn spoil(self, store: SqliteStore) -> Box<dyn Store> {
+        match self {
+            Self::RepliesBeforeSync | Self::PrepareIsNotStored => Box::new(Flawed {
+                flaw: self,
+                store,
+                unwritten: Vec::new(),
+                failure: None,
+            }),
+            _ => Box::new(store),
         }
-        Ok(Box::new(Flawed {
-            flaw: self,
-            store,
-            unwritten: Vec::new(),
-            failure: None,
-        }))
+    }
+
+    /// Whether a sync of this file, by the applier or by the commit loop, is to do nothing.
+    pub fn skips_sync(self, name: &str, is_applier: bool) -> bool {
+        match self {
+            Self::JournalIsNotSynced => name.ends_with("-redo"),
+            Self::JournalIsReusedBeforeSqliteSyncs => is_applier && name.ends_with("-wal"),
+            Self::CheckpointDoesNotSync => is_applier && name.ends_with(".db"),
+            _ => false,
+        }
     }
 }
 
@@ -71,7 +82,7 @@ impl Store for Flawed {
             Flaw::RepliesBeforeSync => self.unwritten = std::mem::take(&mut changes),
             Flaw::PrepareIsNotStored => changes
                 .retain(|change| !matches!(change, Change::PutBranch(_) | Change::DeleteBranch(_))),
-            Flaw::ReplySkipsAChange | Flaw::SynchronousNormal | Flaw::CheckpointerDoesNotSync => {}
+            _ => {}
         }
         self.store.commit(&changes)
     }

@@ -23,6 +23,7 @@ mod daemon;
 mod disk;
 mod faults;
 mod flaws;
+mod full_store;
 mod operator;
 mod oracle;
 mod tests;

@@ -23,9 +23,12 @@ const CUTS: &[Fault] = &[
 ];
 
 /// Calls that only the store's own file layer makes, and in which faults must strike.
-const SITES: [&str; 8] = [
-    "write directly atmiq.db-wal",
-    "sync atmiq.db-wal",
+const SITES: [&str; 11] = [
+    "write directly atmiq.db-redo",
+    "sync atmiq.db-redo",
+    "write directly atmiq.db-bodies",
+    "worker: write atmiq.db-wal",
+    "worker: sync atmiq.db-wal",
     "worker: write atmiq.db",
     "worker: sync atmiq.db",
     "allocate atmiq.db",
@@ -202,8 +205,13 @@ fn it_catches_a_reply_before_the_sync() {
 }
 
 #[test]
-fn it_catches_synchronous_normal() {
-    assert_caught(Flaw::SynchronousNormal);
+fn it_catches_a_journal_that_is_not_synced() {
+    assert_caught(Flaw::JournalIsNotSynced);
+}
+
+#[test]
+fn it_catches_a_journal_that_is_reused_before_sqlite_has_synced() {
+    assert_caught(Flaw::JournalIsReusedBeforeSqliteSyncs);
 }
 
 #[test]
@@ -217,6 +225,6 @@ fn it_catches_a_prepare_that_is_not_stored() {
 }
 
 #[test]
-fn it_catches_a_checkpointer_that_does_not_sync() {
-    assert_caught(Flaw::CheckpointerDoesNotSync);
+fn it_catches_a_checkpoint_that_does_not_sync() {
+    assert_caught(Flaw::CheckpointDoesNotSync);
 }

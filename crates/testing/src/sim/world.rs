@@ -106,7 +106,7 @@ pub fn run(seed: u64, faults: Option<&[Fault]>, flaw: Option<Flaw>, trace: Trace
     trace.note(|| format!("seed {seed}, with {faults:?}"));
     let schedule = Arc::new(Schedule::new(faults, trace.clone()));
     let mut disk = disk::State::new(Arc::clone(&schedule), trace.clone());
-    disk.skips_workers_syncs = flaw == Some(Flaw::CheckpointerDoesNotSync);
+    disk.flaw = flaw;
     let mut world = World {
         commit_loop: None,
         machine: Rc::new(Machine::new(Disk::new(disk))),

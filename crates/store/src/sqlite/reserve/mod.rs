@@ -1,247 +1,301 @@
 //! Disk space: taken before it is needed, and given back once it has been idle.
 //!
-//! Both files are longer than what they hold. The database's free pages and tail, and the log
-//! beyond its last frame, are room that a full disk cannot take away.
+//! The database, its log and the journal are longer than what they hold. The database's free pages
+//! and the tails of all three are room that a full disk cannot take away.
 
-mod backup;
 pub(super) mod reflink;
 mod tidy;
 
-use std::{
-    cell::{Cell, RefCell},
-    io::ErrorKind,
-    rc::Rc,
-    sync::Arc,
-};
+use std::{io::ErrorKind, time::Duration};
 
-use atmiq_engine::Room;
+use atmiq_proto::model;
 
-use super::{
-    checkpointer::{self, Checkpointer},
-    connection::Connection,
-    files::{Files, StoreFile},
-    open::PAGE_SIZE,
+use super::{State, files::Files, open::PAGE_SIZE};
+use crate::{
+    Result,
+    disk::{BLOCK, File},
 };
-use crate::{Export, Result};
 
 /// In bytes. A simulation has small ones, to meet every case with little data.
 #[derive(Clone, Copy)]
 pub struct Sizes {
-    /// Kept free in the log, for a batch that takes messages out.
+    /// The part of the journal that frames go round.
+    pub journal: u64,
+    /// How much is committed before the applier is set to work.
+    pub batch: u64,
+    /// A body of this size is kept beside the database.
+    pub large_body: u64,
+    /// Kept free in SQLite's log, for a transaction on a full disk.
     pub log_reserve: u64,
-    /// Kept free in the database, for the records of such work.
+    /// Kept free in the database, for the records of work that takes messages out.
     pub database_reserve: u64,
-    /// How much log is written between checkpoints, on a disk that has room to spare.
+    /// How much log is written between checkpoints.
     pub log_cycle: u64,
-    /// A log that outgrows this goes through the page cache until it starts over.
-    pub log_image: usize,
     /// Files grow by at least this much if they can, and shrink for no less than twice it.
     pub step: u64,
-    /// On a disk with less free than this, the log takes no more room than it must.
+    /// On a disk with less free than this, the store takes no more room than it must.
     pub roomy_disk: u64,
+    /// How many pages each connection keeps in memory.
+    pub cached_pages: u32,
+    /// How long a checkpoint waits for readers.
+    pub patience: Duration,
 }
 
 impl Default for Sizes {
     fn default() -> Self {
         Self {
-            log_reserve: 6 << 20,
+            journal: 32 << 20,
+            batch: 8 << 20,
+            large_body: 128 << 10,
+            log_reserve: 2 << 20,
             database_reserve: 1 << 20,
-            log_cycle: 16 << 20,
-            log_image: 24 << 20,
+            log_cycle: 4 << 20,
             step: 4 << 20,
             roomy_disk: 256 << 20,
+            cached_pages: 512,
+            patience: Duration::from_millis(20),
         }
     }
 }
 
+impl Sizes {
+    pub(super) fn for_disk(self, free: u64) -> Self {
+        match free >= self.roomy_disk {
+            true => self,
+            false => Self {
+                journal: self.journal / 8,
+                batch: self.batch / 8,
+                log_cycle: self.log_cycle / 8,
+                step: self.step / 4,
+                ..self
+            },
+        }
+    }
+
+    /// What the log comes to while nothing holds it: a cycle, and the transaction that ends that.
+    fn usual_log(self) -> u64 {
+        self.log_reserve + 2 * self.log_cycle
+    }
+}
+
+/// The lengths that the files must have.
+#[derive(Clone, Copy, Default)]
+struct Needs {
+    database: u64,
+    log: u64,
+    journal: u64,
+}
+
+impl Needs {
+    fn max(self, other: Self) -> Self {
+        Self {
+            database: self.database.max(other.database),
+            log: self.log.max(other.log),
+            journal: self.journal.max(other.journal),
+        }
+    }
+}
+
+#[derive(Default)]
 pub(super) struct Reserve {
-    checkpointer: Option<Checkpointer>,
-    /// How far the log was written when the checkpointer last started.
-    handed_over: Cell<u64>,
-    /// How far it was written at the last look for idle space, and at how many before that.
-    quiet: Cell<(u64, u32)>,
-    /// Set while another program's read keeps the log from starting over.
-    is_log_held: Cell<bool>,
-    backup: RefCell<Option<Arc<Export>>>,
-    /// Above zero from a backup's start until the log that it held has been worked off.
-    rounds_left: Cell<u32>,
-    db: Rc<Connection>,
-    sizes: Sizes,
-    log_len: Cell<u64>,
-    /// The most that each file has had to hold since the last look for idle space.
-    peaks: Cell<(u64, u64)>,
+    /// How much of the database held rows when the applier last ended a task.
+    pub used: u64,
+    pub database_len: u64,
+    /// The applier may have made it longer.
+    log_len: u64,
+    /// The most that has been asked for in this period of looking for idle space.
+    peaks: Needs,
+    /// How many looks this period has had, and how many have found no new commit.
+    looks: u32,
+    quiet_looks: u32,
+    /// Set once moving pages has met damage.
+    is_past_tidying: bool,
 }
 
 impl Reserve {
+    pub fn note_commit(&mut self) {
+        self.quiet_looks = 0;
+    }
+}
+
+impl State {
     /// Takes what room there is. A full disk must not keep a store from opening.
-    pub fn new(db: Rc<Connection>, mut sizes: Sizes) -> Result<Self> {
-        let files = db.files();
-        if files.disk.free_space(&files.path)? < sizes.roomy_disk {
-            (sizes.log_cycle, sizes.step) = (sizes.log_cycle / 8, sizes.step / 4);
-        }
-        let reserve = Self {
-            checkpointer: Checkpointer::new(files)?,
-            handed_over: Cell::new(0),
-            quiet: Cell::default(),
-            is_log_held: Cell::new(false),
-            backup: RefCell::default(),
-            rounds_left: Cell::new(0),
-            db,
-            sizes,
-            log_len: Cell::new(0),
-            peaks: Cell::default(),
-        };
-        let (database, log) = (reserve.files().database(), reserve.files().log()?);
-        let found = log.len()?;
+    pub(super) fn take_room(&mut self) -> Result<()> {
+        let (database, log) = (self.files.database(), self.files.log()?);
         // A copy of a store may have holes where room was held.
         let filled = database.allocate(0..database.len()?);
         if filled.is_err_and(|cause| cause.kind() != ErrorKind::Unsupported) {
             database.truncate(database.in_use()?)?;
         }
-        if !reserve.secure(0) {
+        (self.reserve.database_len, self.reserve.log_len) = (database.len()?, log.len()?);
+        self.reserve.used = self.applier.writer().usage()?.used;
+        self.take_journal()?;
+        if !self.try_to_secure(0)? {
             tracing::warn!("the disk is too full to hold room in reserve");
         }
-
-        // Syncing an overwrite costs about half of syncing an append, so the log is written out
-        // once. SQLite ignores what follows its last valid frame.
-        let len = reserve.extend(log, sizes.log_reserve + sizes.log_cycle, 0)?;
-        if len > found {
-            log.rewrite(found)?;
-        }
-        reserve.log_len.set(len);
-        Ok(reserve)
+        let log = self.files.log()?.as_file();
+        self.reserve.log_len = self.extend(log, self.sizes.usual_log(), 0)?;
+        Ok(())
     }
 
-    fn files(&self) -> &Files {
-        self.db.files()
-    }
-
-    /// Whether the log should start over before a batch of this cost is written.
-    /// As that comes near, the checkpointer is set to work more often, to leave little for it.
-    pub fn needs_checkpoint(&self, cost: u64) -> Result<bool> {
-        let sizes = self.sizes;
-        let written = self.files().log_in_use();
-        let room = self.log_len.get().saturating_sub(sizes.log_reserve);
-        let limit = room
-            .saturating_sub(cost)
-            .min(sizes.log_cycle.max(sizes.log_reserve));
-        let Some(left) = limit.checked_sub(written).filter(|_| cost <= room) else {
-            return Ok(true);
-        };
-        let fresh = written
-            .checked_sub(self.handed_over.get())
-            .unwrap_or(written);
-        // With few commits to a log, the sync at its end would be much of their time.
-        let is_large = cost >= sizes.log_cycle / 64;
-        if fresh > left.clamp(sizes.log_cycle / 32, sizes.log_cycle / 4)
-            && let Some(checkpointer) = &self.checkpointer
-            && checkpointer.start(is_large)?
+    fn take_journal(&mut self) -> Result<()> {
+        let (file, log) = (self.journal.file(), self.files.log()?.as_file());
+        let (found, mut wanted) = (file.len()?, self.sizes.journal);
+        _ = file.allocate(0..found);
+        let mut len = self.extend(file, wanted, 0)?;
+        // Format 1 has no journal, and has its room in the log, which a start has emptied.
+        if len < wanted
+            && log.len()? > self.sizes.usual_log()
+            && self.applier.writer().empty_log()?
         {
-            self.handed_over.set(written);
+            log.truncate(0).and_then(|()| log.sync())?;
+            self.reserve.log_len = self.extend(log, self.sizes.log_reserve, 0)?;
+        }
+        while len < wanted && wanted >= 4 * BLOCK as u64 {
+            len = self.extend(file, wanted, 0)?;
+            wanted /= 2;
+        }
+        if len > found {
+            file.write_zeros(found..len).and_then(|()| file.sync())?;
+            file.forget_cached();
+        }
+        (self.journal.len, self.journal.ring) = (len, len.min(self.sizes.journal));
+        Ok(())
+    }
+
+    /// For the backlog as it really is, and for `bytes` more.
+    fn needs(&self, bytes: u64) -> Needs {
+        let (sizes, ring) = (self.sizes, self.journal.ring);
+        let backlog: u64 = self.backlogs().map(|backlog| backlog.cost).sum();
+        Needs {
+            database: self.reserve.used + backlog + bytes + sizes.database_reserve,
+            // It may all be one row, and one frame.
+            log: bytes + sizes.log_reserve,
+            journal: ring.max(bytes + ring / 4),
+        }
+    }
+
+    /// The one check of room: whether `bytes` can be added to all that has been committed.
+    pub(super) fn secure(&mut self, bytes: u64) -> Result<bool> {
+        if self.try_to_secure(bytes)? && !self.shortfall.is_on {
+            return Ok(true);
+        }
+        // The backlog's cost is an upper bound, and its deletions have yet to make room.
+        self.give_way_if(|state| state.files.log_in_use() > state.sizes.usual_log());
+        self.catch_up()?;
+        if !self.is_backing_up() {
+            self.large.reuse_freed();
+            self.large.start_period();
+            while self.large.shrink()? {}
+        }
+        Ok(self.try_to_secure(bytes)? && !self.shortfall.is_on)
+    }
+
+    fn try_to_secure(&mut self, bytes: u64) -> Result<bool> {
+        let (needs, log_len, journal_len) =
+            (self.needs(bytes), self.reserve.log_len, self.journal.len);
+        let fits = self.lengthen_log(needs.log)?
+            && self.lengthen_journal(needs.journal)?
+            && self.lengthen_database(needs.database)?;
+        if fits {
+            self.reserve.peaks = self.reserve.peaks.max(needs);
+            return Ok(true);
+        }
+        // What this attempt took is of more use to a smaller message.
+        if self.journal.len > journal_len {
+            self.journal.len = journal_len;
+            self.journal.file().truncate(journal_len)?;
+        }
+        if self.reserve.log_len > log_len.max(self.sizes.log_reserve) {
+            let (_idle, log) = (self.applier.writer(), self.files.log()?);
+            let len = log_len.max(self.sizes.log_reserve).max(log.in_use()?);
+            self.reserve.log_len = len.min(log.len()?);
+            log.truncate(self.reserve.log_len)?;
         }
         Ok(false)
     }
 
-    /// Makes room for a small write outside a batch.
-    pub fn checkpoint_if_needed(&self) -> Result<()> {
-        if self.needs_checkpoint(0)? {
-            self.checkpoint()?;
+    /// The engine does not ask before small changes. They get what room there is.
+    pub(super) fn make_room_for_backlog(&mut self) -> Result<()> {
+        let needed = self.needs(0).database;
+        self.reserve.peaks.database = self.reserve.peaks.database.max(needed);
+        if !self.lengthen_database(needed)? {
+            self.lengthen_database(self.reserve.database_len + self.sizes.step)?;
         }
+        // A backup keeps the log from starting over. It must leave as much free as it has taken.
+        self.give_way_if(|state| {
+            let Files { disk, path, .. } = &*state.files;
+            let taken = (state.files.log_in_use()).saturating_sub(state.sizes.usual_log());
+            disk.free_space(path).is_ok_and(|free| free < taken)
+        });
         Ok(())
     }
 
-    /// Says whether all of the log is now in the database. Another reader can prevent that.
-    pub fn checkpoint(&self) -> Result<bool> {
-        self.await_checkpointer()?;
-        self.handed_over.set(0);
-        let is_whole = checkpointer::checkpoint(&self.db)?;
-        self.is_log_held.set(!is_whole);
-        Ok(is_whole)
+    pub(super) fn give_way(&mut self) {
+        self.give_way_if(|_| true);
     }
 
-    fn await_checkpointer(&self) -> Result<()> {
-        self.checkpointer
-            .as_ref()
-            .map_or(Ok(()), Checkpointer::wait)
-    }
-
-    /// All the database's pages, and the free ones among them.
-    fn pages(&self) -> Result<(u64, u64)> {
-        let count = |sql| -> rusqlite::Result<u32> {
-            self.db.prepare_cached(sql)?.query_row([], |row| row.get(0))
-        };
-        let (pages, free) = (count("PRAGMA page_count")?, count("PRAGMA freelist_count")?);
-        Ok((pages.into(), free.min(pages).into()))
-    }
-
-    /// Grows a file to `needed`, and if it can by `spare` more. Gives its length.
-    fn extend(&self, file: StoreFile, needed: u64, spare: u64) -> Result<u64> {
-        let len = file.len()?;
-        if len >= needed {
-            return Ok(len);
+    fn give_way_if(&mut self, is_costly: impl FnOnce(&Self) -> bool) {
+        if self.is_backing_up() && is_costly(self) {
+            self.end_backup(
+                model::ErrorKind::Full,
+                "the daemon's disk has no room for all that is committed while the backup reads; \
+                 free some, or try at a quieter time",
+            );
         }
-        let grown = (self.grow(file, needed + spare)).or_else(|_| self.grow(file, needed));
-        if grown.is_err() {
-            // What an attempt took is of more use to a smaller message, or to the other file.
-            self.await_checkpointer()?;
-            file.truncate(len.max(file.in_use()?))?;
+    }
+
+    /// Tries to make room for a frame of this length, beyond the frames that are in use.
+    pub(super) fn extend_journal(&mut self, len: u64) -> Result<()> {
+        self.lengthen_journal(self.journal.end() + len).map(drop)
+    }
+
+    fn lengthen_journal(&mut self, needed: u64) -> Result<bool> {
+        if self.journal.len < needed {
+            self.journal.len = self.extend(self.journal.file(), needed, 0)?;
+        }
+        Ok(self.journal.len >= needed)
+    }
+
+    fn lengthen_log(&mut self, needed: u64) -> Result<bool> {
+        if self.reserve.log_len < needed {
+            self.reserve.log_len = self.extend(self.files.log()?.as_file(), needed, 0)?;
+            // If its index cannot grow, the applier makes do with smaller transactions.
+            _ = (self.reader.db).grow_log_index(self.reserve.log_len / PAGE_SIZE);
+        }
+        Ok(self.reserve.log_len >= needed)
+    }
+
+    fn lengthen_database(&mut self, needed: u64) -> Result<bool> {
+        if self.reserve.database_len < needed {
+            let spare = (self.reserve.used / 16).clamp(self.sizes.step, 16 * self.sizes.step);
+            self.reserve.database_len =
+                self.extend(self.files.database().as_file(), needed, spare)?;
+        }
+        Ok(self.reserve.database_len >= needed)
+    }
+
+    /// Grows a file to `needed` and if it can by `spare` more, or else not at all. Gives its length.
+    fn extend(&self, file: &(dyn File + 'static), needed: u64, spare: u64) -> Result<u64> {
+        let grow = |len: u64| {
+            let len = len.next_multiple_of(PAGE_SIZE);
+            let missing = || file.len().map(|found| found.min(len)..len);
+            match file.allocate(missing()?) {
+                Err(cause) if cause.kind() == ErrorKind::Unsupported => {
+                    // The applier may be writing just where the zeros would go.
+                    let _idle = self.applier.writer();
+                    file.write_zeros(missing()?)
+                }
+                result => result,
+            }
+        };
+        let len = file.len()?;
+        if len < needed && grow(needed + spare).or_else(|_| grow(needed)).is_err() {
+            let _idle = self.applier.writer();
+            let is_log = std::ptr::addr_eq(file, self.files.log()?.as_file());
+            let written = if is_log { self.files.log_in_use() } else { 0 };
+            file.truncate(len.max(written).min(file.len()?))?;
         }
         Ok(file.len()?)
-    }
-
-    /// A failure may leave it part of the way.
-    fn grow(&self, file: StoreFile, len: u64) -> Result<()> {
-        let len = len.next_multiple_of(PAGE_SIZE);
-        let missing = || file.len().map(|found| found.min(len)..len);
-        match file.allocate(missing()?) {
-            Err(cause) if cause.kind() == ErrorKind::Unsupported => {
-                // The checkpointer may be putting pages just where the zeros would go.
-                self.await_checkpointer()?;
-                Ok(file.write_zeros(missing()?)?)
-            }
-            result => Ok(result?),
-        }
-    }
-
-    fn try_to_secure(&self, bytes: u64) -> Result<bool> {
-        let sizes = self.sizes;
-        let (database, log) = (self.files().database(), self.files().log()?);
-        let (pages, free) = self.pages()?;
-        let used = (pages - free) * PAGE_SIZE;
-        // A reader may come at any time. If it has, the log's room begins at its end.
-        let held = if self.is_log_held.get() {
-            self.files().log_in_use()
-        } else {
-            0
-        };
-        let needs = (
-            used + bytes + sizes.database_reserve,
-            held + bytes + sizes.log_reserve,
-        );
-        let log_len = log.len()?;
-        let log_fits = self.extend(log, needs.1, 0)? >= needs.1
-            && self.db.grow_log_index(log.len()? / PAGE_SIZE).is_ok();
-        let spare = (used / 16).clamp(sizes.step, 16 * sizes.step);
-        let fits = log_fits && self.extend(database, needs.0, spare)? >= needs.0;
-        if fits {
-            let peaks = self.peaks.get();
-            self.peaks.set((peaks.0.max(needs.0), peaks.1.max(needs.1)));
-        } else if log.len()? > log_len.max(sizes.log_reserve) {
-            log.truncate(log_len.max(sizes.log_reserve))?;
-        }
-        self.log_len.set(log.len()?);
-        if !fits {
-            self.give_way_if_costly();
-        }
-        Ok(fits)
-    }
-}
-
-impl Room for Reserve {
-    fn secure(&self, bytes: u64) -> bool {
-        self.try_to_secure(bytes).unwrap_or_else(|cause| {
-            tracing::warn!("cannot take room on the disk: {cause}");
-            false
-        })
     }
 }

@@ -27,8 +27,8 @@ const INTERVAL: Duration = Duration::from_secs(1);
 /// A commit that needs the file waits for no more than this to be copied.
 const STEP: u64 = 1 << 20;
 
-/// For the log, the pages that a crash left in it, and those that draining changes.
-const SPARE: u64 = 32 << 20;
+/// For the journal, the log, what a crash left in them, and the pages that draining changes.
+const SPARE: u64 = 48 << 20;
 
 /// Gives up the spare file's room, if the store has shared blocks on a disk that is all but full.
 /// Call it with no connection open, since closing the database drops SQLite's locks.
@@ -42,7 +42,9 @@ pub(in crate::sqlite) fn use_spare_if_needed(disk: &dyn Disk, database: &Path) {
     };
     if matches!(disk.len(&spare), Ok(Some(_)))
         && disk.free_space(&spare).is_ok_and(|free| free < SPARE)
-        && (is_shared(database) || is_shared(&guard::wal_path(database)))
+        && guard::data_paths(database)
+            .iter()
+            .any(|path| is_shared(path))
     {
         _ = disk.open(&spare, Mode::Write).and_then(|it| it.truncate(0));
     }
@@ -66,12 +68,9 @@ impl Unsharer {
             return None;
         }
         // The smallest first, in case there is no room for all.
-        let files = [
-            open(&guard::beside(database, "-shm")),
-            Some(log),
-            open(database),
-        ];
-        let files: Arc<[Box<dyn File>]> = files.into_iter().flatten().collect();
+        let paths = [guard::beside(database, "-shm")].into_iter();
+        let paths = paths.chain(guard::data_paths(database));
+        let files: Arc<[Box<dyn File>]> = paths.filter_map(|path| open(&path)).collect();
         let spare_path = guard::beside(database, "-spare");
         let mut unfilled_spare = disk.open(&spare_path, Mode::Create(None)).ok();
         let (watched, folder, mut has_warned) =

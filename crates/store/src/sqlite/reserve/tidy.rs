@@ -1,122 +1,182 @@
-//! Giving back disk space and memory that have been idle.
+//! What is done between commits: bringing the database up to date, and giving back disk space and
+//! memory that have been idle.
 
-use super::{PAGE_SIZE, Reserve};
+use super::{Needs, PAGE_SIZE, State};
 use crate::{
-    Result, Tidying,
-    sqlite::{heap, open, wal},
+    Result, StoreError, Tidying,
+    sqlite::{applier::unless_full, heap, open, wal, write::Writer},
 };
+
+/// Space is idle if it has not been needed for this many looks, which are half a second apart.
+const LOOKS_PER_PERIOD: u32 = 10;
+
+/// Memory is slow to get back, so it is kept through this many looks that find no new commit.
+const QUIET_LOOKS: u32 = 4;
 
 /// Moving a page searches the list of free ones, so a step moves fewer when that is long.
 const VACUUM_EFFORT: u64 = 16 << 20;
 
-/// Memory is slow to get back, so it is kept through this many looks that find no new commit.
-const QUIET_LOOKS: u32 = 2;
-
 /// Cutting a file takes time by the length that goes, and a backup may leave a very long log.
 const STEPS_PER_CUT: u64 = 8;
 
-impl Reserve {
-    pub fn tidy(&self, promised: u64) -> Result<Tidying> {
-        if self.is_behind()? {
+impl State {
+    pub(in crate::sqlite) fn tidy(&mut self, promised: u64) -> Result<Tidying> {
+        self.failure.take().map_or(Ok(()), Err)?;
+        self.reserve.looks += 1;
+        self.reserve.quiet_looks += 1;
+        if !self.is_applier_idle()? {
             return Ok(Tidying::Later);
         }
-        let tidying = self.shrink(promised)?;
-        let written = self.files().log_in_use();
-        let (before, looks) = self.quiet.get();
-        let looks = if written == before { looks + 1 } else { 0 };
-        self.quiet.set((written, looks));
-        match tidying {
-            Tidying::Done if looks < QUIET_LOOKS => Ok(Tidying::Later),
-            Tidying::Done => {
-                // The next commit then starts a new log, and a new image of it.
-                self.checkpoint()?;
-                // SAFETY: this is between batches, and the checkpoint waited for the checkpointer.
-                #[allow(unsafe_code, reason = "see `release_image`")]
-                unsafe {
-                    self.files().release_image()
-                };
-                self.db.release_memory()?;
-                heap::give_back();
-                Ok(Tidying::Done)
-            }
-            _ => Ok(tidying),
+        let space = unless_full(self.shrink(promised)).or_else(|error| {
+            let cause = error.into_damage()?;
+            tracing::error!(
+                "the store is damaged, so idle disk space is kept; run `atmiq check`: {cause}"
+            );
+            self.reserve.is_past_tidying = true;
+            Ok::<_, StoreError>(Some(Tidying::Done))
+        })?;
+        let is_quiet = self.fresh.is_empty() && self.reserve.quiet_looks > QUIET_LOOKS;
+        self.start_applier()?;
+        match space.unwrap_or(Tidying::Later) {
+            Tidying::Done if is_quiet => self.rest().map(|()| Tidying::Done),
+            Tidying::Done => Ok(Tidying::Later),
+            other => Ok(other),
         }
     }
 
-    fn shrink(&self, promised: u64) -> Result<Tidying> {
-        let sizes = self.sizes;
-        let (database, log) = (self.files().database(), self.files().log()?);
-        let (pages, free) = self.pages()?;
-        let needs = (
-            (pages - free) * PAGE_SIZE + promised + sizes.database_reserve,
-            sizes.log_reserve + sizes.log_cycle.max(promised),
-        );
-        let lens = (database.len()?, log.len()?);
-        let has_excess = |(database, log): (u64, u64)| {
-            (
-                lens.0 > database + database / 4 + 2 * sizes.step,
-                lens.1 > log + 2 * sizes.step,
-            )
-        };
-        let peaks = self.peaks.take();
-        let (in_database, in_log) = has_excess((needs.0.max(peaks.0), needs.1.max(peaks.1)));
-        if !(in_database || in_log) {
-            return Ok(match has_excess(needs) {
-                (false, false) => Tidying::Done,
-                _ => Tidying::Later,
-            });
-        }
-        if in_database && free > 0 {
-            let most = sizes.log_reserve / PAGE_SIZE / 4;
-            self.vacuum((VACUUM_EFFORT / free).clamp(16.min(most), most))?;
+    fn rest(&mut self) -> Result<()> {
+        let mut db = self.applier.writer();
+        db.checkpoint()?;
+        db.release_memory()?;
+        self.reader.db.release_memory()?;
+        self.spent.by_ref().for_each(drop);
+        self.large.forget_recent();
+        self.writes.free_memory();
+        heap::give_back();
+        Ok(())
+    }
 
-            if self.pages()?.1 > 0 {
-                self.peaks.set(peaks);
-                return Ok(Tidying::Underway);
-            }
+    /// Does one step. The applier is idle.
+    fn shrink(&mut self, promised: u64) -> Result<Tidying> {
+        if self.reserve.is_past_tidying {
+            return Ok(Tidying::Done);
         }
-        // The database may be cut only when the log holds nothing for it, and the log only once
-        // it has started over: part of an old log would undo what came after it.
-        if !self.checkpoint()? {
+        if self.is_backing_up() || self.shortfall.is_on {
             return Ok(Tidying::Later);
         }
-        if in_database {
-            let wanted = needs.0.max(self.pages()?.0 * PAGE_SIZE);
-            database.truncate(lens.0.min(wanted.next_multiple_of(sizes.step)))?;
+        self.large.reuse_freed();
+        self.reserve.log_len = self.files.log()?.len()?;
+        let needs = self.needs(promised).max(Needs {
+            database: 0,
+            // The backlog may have a large row.
+            log: (self.sizes.usual_log()).max(self.sizes.log_reserve + self.fresh.cost),
+            journal: self.journal.end(),
+        });
+        let has_excess = self.excess_over(needs) != [false; 3] || self.large.has_spare_room();
+        if has_excess && self.reserve.looks < LOOKS_PER_PERIOD {
+            return Ok(Tidying::Later);
         }
-        if in_log {
-            self.start_log_over()?;
-            let wanted = lens.1.min(needs.1.max(log.in_use()?));
-            // The last cut takes the rest, which alone might not count as excess.
-            let is_last = lens.1 - wanted <= (STEPS_PER_CUT + 2) * sizes.step;
-            self.log_len.set(match is_last {
-                true => wanted,
-                false => lens.1 - STEPS_PER_CUT * sizes.step,
-            });
-            log.truncate(self.log_len.get())?;
-            if !is_last {
-                self.peaks.set(peaks);
-                return Ok(Tidying::Underway);
-            }
+        let has_cut = match self.excess_over(needs.max(self.reserve.peaks)) {
+            _ if !has_excess => false,
+            [true, ..] => self.shrink_database(needs.database)?,
+            [_, true, _] => self.shrink_log(needs.log)?,
+            [.., true] => self.shrink_journal(needs.journal)?,
+            _ => false,
+        };
+        if has_excess && (has_cut || self.large.shrink()?) {
+            return Ok(Tidying::Underway);
         }
-        Ok(Tidying::Done)
+        (self.reserve.peaks, self.reserve.looks) = Default::default();
+        self.large.start_period();
+        Ok(if has_excess {
+            Tidying::Later
+        } else {
+            Tidying::Done
+        })
+    }
+
+    /// Whether the database, the log and the journal are each worth cutting.
+    fn excess_over(&self, needs: Needs) -> [bool; 3] {
+        let slack = 2 * self.sizes.step;
+        [
+            self.reserve.database_len > needs.database + needs.database / 4 + slack,
+            self.reserve.log_len > needs.log + slack,
+            self.journal.len > needs.journal + slack,
+        ]
+    }
+
+    /// The length to cut a file to now. The last cut takes the rest, which alone might not count
+    /// as excess.
+    fn next_cut(&self, len: u64, wanted: u64) -> u64 {
+        let wanted = len.min(wanted.next_multiple_of(PAGE_SIZE));
+        match len - wanted <= (STEPS_PER_CUT + 2) * self.sizes.step {
+            true => wanted,
+            false => len - STEPS_PER_CUT * self.sizes.step,
+        }
+    }
+
+    /// Each of these says whether it got anywhere.
+    fn shrink_database(&mut self, needed: u64) -> Result<bool> {
+        let mut db = self.applier.writer();
+        let free = db.usage()?.free / PAGE_SIZE;
+        if free > 0 {
+            let most = (self.sizes.log_reserve / PAGE_SIZE / 2).max(1);
+            let pages = (VACUUM_EFFORT / free).clamp(16.min(most), most);
+            db.transact(|db| {
+                let mut vacuum = db.prepare(&format!("PRAGMA incremental_vacuum({pages})"))?;
+                let mut steps = vacuum.raw_query();
+                while steps.next()?.is_some() {}
+                Ok(())
+            })?;
+        }
+        let usage = db.usage()?;
+        // It may be cut only when the log holds nothing for it.
+        if usage.free > 0 || !db.checkpoint()? {
+            return Ok(usage.free > 0);
+        }
+        let wanted = needed.max(usage.used).next_multiple_of(self.sizes.step);
+        let (old, len) = (
+            self.reserve.database_len,
+            self.reserve.database_len.min(wanted),
+        );
+        (self.reserve.used, self.reserve.database_len) = (usage.used, len);
+        self.files.database().truncate(len)?;
+        Ok(len < old)
+    }
+
+    fn shrink_log(&mut self, needed: u64) -> Result<bool> {
+        // Only once it has started over: part of an old log would undo what came after it.
+        let mut db = self.applier.writer();
+        if !start_log_over(&mut db)? {
+            return Ok(false);
+        }
+        let (log, old) = (self.files.log()?, self.reserve.log_len);
+        self.reserve.log_len = self.next_cut(old, needed.max(log.in_use()?));
+        log.truncate(self.reserve.log_len)?;
+        Ok(self.reserve.log_len < old)
+    }
+
+    fn shrink_journal(&mut self, needed: u64) -> Result<bool> {
+        if !self.journal.is_running() {
+            return Ok(false);
+        }
+        // The newest frame may be in the part that goes.
+        self.journal.confirm()?;
+        self.journal.len = self.next_cut(self.journal.len, needed);
+        self.journal.file().truncate(self.journal.len)?;
+        Ok(true)
     }
 
     /// Leaves the database whole in itself, and the log empty but with its room.
-    pub fn close(&self, promised: u64) -> Result<()> {
-        if !self.checkpoint()? {
-            return Ok(());
-        }
-        self.start_log_over()?;
-        let (log, frame_end) = (self.files().log()?, wal::HEADER_LEN + wal::FRAME_LEN);
-        self.db.busy_timeout(std::time::Duration::ZERO)?;
-        let sql = "PRAGMA wal_checkpoint(TRUNCATE)";
-        let is_busy: bool = self.db.query_row(sql, [], |row| row.get(0))?;
-        if is_busy || log.in_use()? != frame_end {
+    pub(in crate::sqlite) fn empty_log(&mut self, promised: u64) -> Result<()> {
+        let (mut db, log) = (self.applier.writer(), self.files.log()?);
+        let frame_end = wal::HEADER_LEN + wal::FRAME_LEN;
+        if !start_log_over(&mut db)? || !db.empty_log()? || log.in_use()? != frame_end {
             return Ok(());
         }
         let wanted = (self.sizes.log_reserve + promised).next_multiple_of(PAGE_SIZE);
         let len = wanted.min(log.len()?);
+        self.reserve.log_len = len;
         log.truncate(len)?;
         // From the back, so that a power cut never leaves what looks like a damaged log.
         for part in [
@@ -129,18 +189,13 @@ impl Reserve {
         }
         Ok(())
     }
+}
 
-    /// After a whole checkpoint, any commit does it.
-    fn start_log_over(&self) -> Result<()> {
-        Ok(open::set_format(&self.db, open::format_of(&self.db)?)?)
+/// After a whole checkpoint, any commit does it. Says false if a reader prevents that.
+fn start_log_over(db: &mut Writer) -> Result<bool> {
+    let is_whole = db.checkpoint()?;
+    if is_whole {
+        open::set_format(db, open::format_of(db)?)?;
     }
-
-    fn vacuum(&self, pages: u64) -> Result<()> {
-        self.checkpoint_if_needed()?;
-        let sql = format!("PRAGMA incremental_vacuum({pages})");
-        let mut vacuum = self.db.prepare(&sql)?;
-        let mut steps = vacuum.raw_query();
-        while steps.next()?.is_some() {}
-        Ok(())
-    }
+    Ok(is_whole)
 }

@@ -1,94 +1,42 @@
-//! The log as SQLite sees it. SQLite writes each frame in two pieces, which gather here until
-//! they are synced.
+//! The log as SQLite sees it. SQLite writes each frame in two pieces, which gather here.
 
-#![allow(unsafe_code, reason = "only SQLite's locks guard the image")]
+use std::{io, path::Path, sync::atomic::Ordering::Relaxed};
 
-use std::{
-    io::{self, ErrorKind},
-    ops::Range,
-    path::Path,
-    sync::atomic::Ordering::Relaxed,
-};
-
-use super::{FRAME_HEADER_LEN, Image};
+use super::FRAME_HEADER_LEN;
 use crate::{
-    disk::{CHUNK, File, Mode},
-    sqlite::{
-        connection::{Role, View},
-        files::StoreFile,
-        vfs::SqliteFile,
-    },
+    disk::{CHUNK, File},
+    sqlite::{connection::View, files::StoreFile, vfs::SqliteFile},
 };
 
 /// What is still unwritten when it is dropped belongs to no commit.
 pub(in crate::sqlite) struct Buffered<'a> {
     file: StoreFile<'a>,
-    /// The same file, opened for direct writes.
-    direct: Option<Box<dyn File>>,
-    image: Option<&'a Image>,
     view: &'a View,
-    /// The part of the image that is not yet written.
-    unwritten: Range<usize>,
-    /// Bytes that the image could not take, and where they go.
-    overflow: (usize, Vec<u8>),
+    unwritten: Vec<u8>,
+    /// Where that goes.
+    start: usize,
     is_synced: bool,
 }
 
 impl<'a> Buffered<'a> {
     pub fn open(view: &'a View, path: &Path) -> io::Result<Self> {
-        let (files, role) = (&*view.files, view.role);
-        let open_direct = || files.disk.open(path, Mode::Direct).ok();
         Ok(Self {
-            file: files.open_log(path)?,
-            direct: (role == Role::Writer).then(open_direct).flatten(),
-            image: files.image.as_ref().filter(|_| role != Role::Reader),
+            file: view.files.open_log(path)?,
             view,
-            unwritten: 0..0,
-            overflow: (0, Vec::new()),
+            unwritten: Vec::new(),
+            start: 0,
             is_synced: true,
         })
     }
 
-    /// `from` is `at`, or the start of a frame whose header is yet to come.
-    fn write_past_image(&mut self, bytes: &[u8], at: usize, from: usize) -> io::Result<()> {
-        let (start, held) = (self.overflow.0, self.overflow.1.len());
-        let end = at + bytes.len();
-        if !self.unwritten.is_empty()
-            || !(start..=start + held).contains(&from)
-            || end - start > CHUNK
-        {
-            self.flush()?;
-            self.overflow.0 = from;
-        }
-        self.image.inspect(|image| image.forget());
-        let (start, held) = &mut self.overflow;
-        held.resize(held.len().max(end - *start), 0);
-        held[at - *start..end - *start].copy_from_slice(bytes);
-        Ok(())
-    }
-
-    /// After a failure the bytes stay, so that the commit's sync fails too.
+    /// A failure fails the transaction, whose bytes are then of no use.
     fn flush(&mut self) -> io::Result<()> {
-        if let Some(image) = self.image.filter(|_| !self.unwritten.is_empty()) {
-            // SAFETY: this range was put, under the write lock that SQLite holds until the sync.
-            let (at, blocks) = unsafe { image.blocks(self.unwritten.clone()) };
-            match (self.direct.as_ref()).map(|file| file.write_at(blocks, at as u64)) {
-                // This file system wants another alignment.
-                Some(Err(cause)) if cause.kind() == ErrorKind::InvalidInput => self.direct = None,
-                Some(result) => result?,
-                None => {}
-            }
-            if self.direct.is_none() {
-                self.file.write_at(blocks, at as u64)?;
-            }
-            self.unwritten = 0..0;
+        if self.unwritten.is_empty() {
+            return Ok(());
         }
-        let (at, bytes) = &mut self.overflow;
-        if !bytes.is_empty() {
-            self.file.write_at(bytes, *at as u64)?;
-            bytes.clear();
-        }
-        Ok(())
+        let written = (self.view).write(&*self.file, &self.unwritten, self.start as u64);
+        self.unwritten.clear();
+        written
     }
 }
 
@@ -102,16 +50,10 @@ impl SqliteFile for Buffered<'_> {
     }
 
     fn read(&mut self, buffer: &mut [u8], at: u64) -> io::Result<usize> {
-        let (range, salt) = (
-            at as usize..at as usize + buffer.len(),
-            self.view.index.salt(),
-        );
-        // SAFETY: SQLite reads no frame that another connection is writing.
-        if let Some(bytes) = (self.image).and_then(|image| unsafe { image.get(range, salt) }) {
-            buffer.copy_from_slice(bytes);
-            return Ok(buffer.len());
+        if at as usize + buffer.len() > self.start {
+            self.flush()?;
         }
-        self.flush().and_then(|()| self.file.read_at(buffer, at))
+        self.view.read(&*self.file, buffer, at)
     }
 
     fn write(&mut self, bytes: &[u8], at: u64) -> io::Result<()> {
@@ -119,25 +61,24 @@ impl SqliteFile for Buffered<'_> {
         let written = self.view.files.log_end.load(Relaxed) as usize;
         let kept = if at == 0 { 0 } else { written };
         self.view.files.log_end.store(end.max(kept) as u64, Relaxed);
+        (self.view.log_written).update(|all| all + bytes.len() as u64);
         self.is_synced = false;
-        if at == 0 {
-            self.flush()?;
-        }
-        let salt = self.view.index.salt();
-        // SAFETY: SQLite writes only under its write lock.
-        if !(self.image).is_some_and(|image| unsafe { image.put(at, bytes, salt) }) {
-            // The header of a new frame may follow its page, so a place is left for it.
-            let is_new_frame = at == written + FRAME_HEADER_LEN;
-            return self.write_past_image(bytes, at, if is_new_frame { written } else { at });
-        }
         // The header goes alone: torn, its block could look like an old log with a hole in it.
         if at == 0 {
+            self.unwritten.clear();
             return self.file.write_at(bytes, 0);
         }
-        self.unwritten = match self.unwritten.is_empty() {
-            true => at..end,
-            false => self.unwritten.start.min(at)..self.unwritten.end.max(end),
-        };
+        // The header of a new frame may follow its page, so a place is left for it.
+        let is_new_frame = at == written + FRAME_HEADER_LEN;
+        let from = if is_new_frame { written } else { at };
+        let held = self.start..=self.start + self.unwritten.len();
+        if !held.contains(&from) || end - self.start > CHUNK {
+            self.flush()?;
+            self.start = from;
+        }
+        let place = at - self.start..end - self.start;
+        (self.unwritten).resize(self.unwritten.len().max(place.end), 0);
+        self.unwritten[place].copy_from_slice(bytes);
         Ok(())
     }
 

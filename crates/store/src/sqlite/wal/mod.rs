@@ -1,14 +1,13 @@
 //! SQLite's write-ahead log, as <https://sqlite.org/fileformat2.html#walformat> lays it out.
 
 mod buffered;
-mod image;
 mod index;
 mod scan;
 
 use std::ops::Range;
 
 pub(crate) use self::scan::Wal;
-pub(super) use self::{buffered::Buffered, image::Image, index::Index};
+pub(super) use self::{buffered::Buffered, index::Index};
 use super::PAGE_SIZE;
 
 pub(super) const HEADER_LEN: u64 = 32;

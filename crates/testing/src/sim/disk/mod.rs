@@ -1,6 +1,7 @@
 //! A folder on a disk that fails, fills and loses power.
 
 mod file;
+mod overlap;
 mod state;
 mod worker;
 
@@ -11,13 +12,19 @@ use std::{
     sync::{Arc, Mutex, MutexGuard},
 };
 
-use atmiq_store::disk::{self, BLOCK, Lock, Mode, Worker};
+use atmiq_store::{
+    Wakeup,
+    disk::{self, BLOCK, Lock, Mode, Overlap, Worker},
+};
 
 pub use self::state::{Crash, Sites, State};
 use self::{
+    overlap::LateWrites,
     state::{Call, Inode},
     worker::{Baton, SteppedWorker},
 };
+
+use super::one_in;
 
 #[derive(Clone)]
 pub struct Disk {
@@ -104,6 +111,13 @@ impl disk::Disk for Disk {
     fn worker(&self, name: &str) -> io::Result<Box<dyn Worker>> {
         Ok(Box::new(SteppedWorker::new(name, &self.baton)?))
     }
+
+    fn overlap(&self, _: Option<Wakeup>) -> io::Result<Box<dyn Overlap>> {
+        match one_in(16) {
+            true => Err(ErrorKind::Unsupported.into()),
+            false => Ok(Box::<LateWrites>::default()),
+        }
+    }
 }
 
 struct OpenFile {
@@ -115,6 +129,14 @@ struct OpenFile {
 }
 
 impl OpenFile {
+    fn check_alignment(&self, state: &State, bytes: &[u8], at: u64) -> io::Result<()> {
+        let bits = (bytes.as_ptr().addr() % BLOCK) | at as usize | bytes.len();
+        match self.is_direct && !state.is_aligned(bits) {
+            true => Err(ErrorKind::InvalidInput.into()),
+            false => Ok(()),
+        }
+    }
+
     fn call<T>(
         &self,
         verb: &'static str,
@@ -133,23 +155,36 @@ impl disk::File for OpenFile {
     fn read_at(&self, buffer: &mut [u8], at: u64) -> io::Result<usize> {
         let verb = if self.is_read_only { "scan" } else { "read" };
         self.call(verb, at..at + buffer.len() as u64, |state, inode| {
+            self.check_alignment(state, buffer, at)?;
             state.read(inode, at as usize, buffer)
         })
     }
 
-    /// A direct write waits in the device's cache, where it is no safer than in the kernel's.
+    fn read_cached_at(&self, buffer: &mut [u8], at: u64) -> io::Result<usize> {
+        match one_in(4) {
+            true => Err(ErrorKind::WouldBlock.into()),
+            false => self.read_at(buffer, at),
+        }
+    }
+
+    /// Until its sync, a direct write waits in the device's cache, no safer than in the kernel's.
     fn write_at(&self, bytes: &[u8], at: u64) -> io::Result<()> {
         let verb = match self.is_direct {
             true => "write directly",
             false => "write",
         };
         self.call(verb, at..at + bytes.len() as u64, |state, inode| {
-            let bits = (bytes.as_ptr().addr() % BLOCK) | at as usize | bytes.len();
-            match self.is_direct && !state.takes_direct_write(bits) {
-                true => Err(ErrorKind::InvalidInput.into()),
-                false => state.write(inode, at as usize, bytes),
-            }
-        })
+            self.check_alignment(state, bytes, at)?;
+            state.write(inode, at as usize, bytes)
+        })?;
+        if self.is_direct { self.sync() } else { Ok(()) }
+    }
+
+    fn punch(&self, range: Range<u64>) {
+        _ = self.call("punch", range.clone(), |state, inode| {
+            state.punch(inode, range);
+            Ok(())
+        });
     }
 
     fn allocate(&self, range: Range<u64>) -> io::Result<()> {

@@ -14,6 +14,7 @@ use nix::libc;
 use super::file::{File, SECTOR};
 use crate::sim::{
     faults::{Fault, Schedule},
+    flaws::Flaw,
     one_in, pick,
     trace::Trace,
 };
@@ -54,10 +55,9 @@ pub struct State {
     /// Once set, no call has any effect: the process that makes it is dead.
     pub crash: Option<Crash>,
     pub is_recovering: bool,
-    /// Whether the present call is the worker's.
-    is_background: bool,
-    /// A flaw: the worker's syncs of the database do nothing.
-    pub skips_workers_syncs: bool,
+    pub flaw: Option<Flaw>,
+    /// Whether the flaw makes the present call do nothing, should it be a sync.
+    skips_sync: bool,
     pub sites: Sites,
     schedule: Arc<Schedule>,
     trace: Trace,
@@ -78,8 +78,8 @@ impl State {
             can_allocate: !one_in(6),
             crash: None,
             is_recovering: false,
-            is_background: false,
-            skips_workers_syncs: false,
+            flaw: None,
+            skips_sync: false,
             sites: Sites::new(),
             schedule,
             trace,
@@ -145,7 +145,8 @@ impl State {
             return Err(io::Error::from_raw_os_error(libc::EIO));
         }
         self.trace.note(|| format!("    {call} {:?}", call.range));
-        self.is_background = call.is_background;
+        self.skips_sync =
+            (self.flaw).is_some_and(|it| it.skips_sync(call.name, call.is_background));
         let cut = match self.is_recovering {
             true => Fault::CutDuringRecovery,
             false => Fault::CutDuringIo,
@@ -224,7 +225,7 @@ impl State {
     }
 
     /// `bits` are those of its address, offset and length together.
-    pub(super) fn takes_direct_write(&self, bits: usize) -> bool {
+    pub(super) fn is_aligned(&self, bits: usize) -> bool {
         self.alignment.is_some_and(|unit| bits.is_multiple_of(unit))
     }
 
@@ -258,6 +259,13 @@ impl State {
         Ok(())
     }
 
+    /// Its bytes go, though its room stays taken.
+    pub(super) fn punch(&mut self, inode: Inode, range: Range<u64>) {
+        let end = self.files[inode].size().min(range.end as usize);
+        let start = range.start as usize;
+        self.files[inode].write(start, &vec![0; end.saturating_sub(start)]);
+    }
+
     pub(super) fn truncate(&mut self, inode: Inode, size: usize) -> io::Result<()> {
         self.fail_by(Fault::FailedTruncate)?;
         self.files[inode].resize(size);
@@ -265,7 +273,7 @@ impl State {
     }
 
     pub(super) fn sync(&mut self, inode: Inode) -> io::Result<()> {
-        if self.skips_workers_syncs && self.is_background {
+        if self.skips_sync {
             return Ok(());
         }
         self.fail_by(Fault::FailedSync)?;

@@ -45,6 +45,20 @@ macro_rules! engine_of {
             fn core_and_parts(&mut self) -> (&mut Core, [&mut dyn Part; PART_COUNT]) {
                 (&mut self.core, [$(&mut self.$name),*])
             }
+
+            // These two run for every request, so they name each part and can be inlined.
+            fn tell_parts(&mut self, event: Event) {
+                $(self.$name.on(&mut self.core, event);)*
+            }
+
+            /// When [`Engine::advance`] or [`Engine::run_background`] next has work.
+            pub fn next_deadline(&self) -> Option<Tick> {
+                let mut next = self.core.next_deadline();
+                $(if let Some(at) = self.$name.next_deadline(self.core.now.tick) {
+                    next = Some(next.map_or(at, |next| next.min(at)));
+                })*
+                next
+            }
         }
     };
 }
@@ -62,10 +76,10 @@ engine_of! {
 
 impl Engine {
     /// Tells every part of what has happened, and of what that leads to.
+    #[inline]
     pub(crate) fn deliver_events(&mut self) {
         while let Some(event) = self.core.events.pop() {
-            let (core, parts) = self.core_and_parts();
-            parts.into_iter().for_each(|part| part.on(core, event));
+            self.tell_parts(event);
         }
     }
 
@@ -117,10 +131,13 @@ impl Engine {
         check_invariants(&self.core, locked);
     }
 
+    #[inline]
     fn settle_readers(&mut self, source: &mut dyn BodySource) {
         self.deliver_events();
-        self.readers.settle(&mut self.core, source);
-        self.deliver_events();
+        if self.readers.has_work() {
+            self.readers.settle(&mut self.core, source);
+            self.deliver_events();
+        }
     }
 
     /// Runs one request. Unless it waits, its reply is ready or in the batch.
@@ -160,15 +177,6 @@ impl Engine {
         self.core.advance(now);
         self.for_each_part(|part, core| part.advance(core));
         self.settle(source);
-    }
-
-    /// When [`Engine::advance`] or [`Engine::run_background`] next has work.
-    pub fn next_deadline(&self) -> Option<Tick> {
-        let parts = self
-            .parts()
-            .map(|part| part.next_deadline(self.core.now.tick));
-        let all = parts.into_iter().chain([self.core.next_deadline()]);
-        all.flatten().min()
     }
 
     /// Does one bounded step of each long task. The caller runs it once for each batch, so that

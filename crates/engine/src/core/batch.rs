@@ -16,6 +16,8 @@ const FULL_AT_OUTPUTS: usize = 16_384;
 /// Their marks ask for no room on disk, and must fit the store's reserve.
 const FULL_AT_HANDED_OVER: usize = 2048;
 
+const RESERVED_WIDTH: usize = 256;
+
 /// So many are worth a commit of their own.
 const MAX_DEFERRED: usize = 1024;
 
@@ -89,7 +91,7 @@ impl Batch {
     }
 
     /// Its changes, unless it has a fault. Their write may be begun ahead of [`Batch::commit`].
-    pub fn as_one_write(&self) -> Option<&[Change]> {
+    pub fn changes(&self) -> Option<&[Change]> {
         self.fault.is_none().then_some(&self.changes)
     }
 
@@ -229,6 +231,9 @@ impl Core {
         self.end_step(Kind::Other);
         self.unsynced.turn_over();
         let batch = std::mem::replace(&mut self.batch, Batch::new(&self.budget));
+        // The next is likely to be as wide.
+        (self.batch.changes).reserve(batch.changes.len().min(RESERVED_WIDTH));
+        (self.batch.outputs).reserve(batch.outputs.len().min(RESERVED_WIDTH));
         self.disk.spend(batch.disk_cost);
         self.budget.end_turn();
         for change in &batch.changes {

@@ -43,7 +43,7 @@ impl Observed {
             Ok(Begun(_) | Enqueued(_) | EnqueuedBatch(_) | Message(_) | Messages(_)) => {
                 Self::Memory
             }
-            Ok(Response(..) | Prepare(_) | RollBack(_) | Abandoned) => Self::Memory,
+            Ok(Response(..) | Prepare(_) | RollBack(_) | Again | Abandoned) => Self::Memory,
             _ => Self::Everything,
         }
     }
@@ -263,12 +263,7 @@ impl Core {
             batch, unsynced, ..
         } = self;
         unsynced.needs_batch |= has_changes || kind == Kind::Other;
-        match batch.as_one_write() {
-            Some(changes) => {
-                (changes[unsynced.old_changes..].iter()).for_each(|it| unsynced.note(it))
-            }
-            None => unsynced.open.has_all = true,
-        }
+        (batch.changes[unsynced.old_changes..].iter()).for_each(|change| unsynced.note(change));
         unsynced.old_changes = batch.len();
         unsynced.keep_fresh_marks();
         for held in &mut batch.outputs[unsynced.old_outputs..] {
@@ -287,7 +282,10 @@ impl Core {
                 Observed::Absence(queue) => unsynced.due([Mark::Queue(queue)].into_iter()),
             };
             let session = Mark::Session(held.output.to.session);
-            held.due = due.max(unsynced.due_for(session));
+            held.due = match due {
+                Due::AfterBatch => due,
+                _ => due.max(unsynced.due_for(session)),
+            };
             match held.due {
                 Due::Now => unsynced.ready += 1,
                 Due::AfterWrite => unsynced.writing.insert(session),

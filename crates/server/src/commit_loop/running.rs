@@ -187,7 +187,7 @@ impl Running {
         // A commit with changes proves that no other daemon has taken over. Replies need the same.
         let is_fence = self.is_shared && !batch.has_changes() && batch.has_outputs();
         let overlaps = manner == Manner::Overlapped && (batch.has_changes() || is_fence);
-        if let Some(changes) = batch.as_one_write().filter(|_| overlaps) {
+        if let Some(changes) = batch.changes().filter(|_| overlaps) {
             self.write = Some(Write {
                 ending: store.begin_commit(changes).err().map(Err),
                 batch,

@@ -55,9 +55,6 @@ impl Readers {
 
     /// Serves the dequeues that were waiting for what this step made available, oldest first.
     pub(crate) fn settle(&mut self, core: &mut Core, bodies: &mut dyn BodySource) {
-        if self.awaited.is_empty() && self.unpaused.is_empty() && self.fetched.is_empty() {
-            return;
-        }
         let mut candidates = BTreeSet::new();
         for serial in std::mem::take(&mut self.awaited) {
             let Some(slot) = core.messages.get(&serial) else {
@@ -93,7 +90,9 @@ impl Readers {
                     };
                     answer_reader(core, to, waiter, serial, result);
                 }
-                None if waiter.options.wait || core.catalog.queue(waiter.queue).is_held() => {
+                None if waiter.options.wait => continue,
+                None if core.catalog.queue(waiter.queue).is_held() => {
+                    self.fetching.push(to);
                     continue;
                 }
                 None => {

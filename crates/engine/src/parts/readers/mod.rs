@@ -24,13 +24,18 @@ pub(crate) struct Readers {
     awaited: Vec<Serial>,
     /// Queues whose pause ended in this step.
     unpaused: Vec<QueueId>,
-    /// Waiters that have a message, and wait for its body.
+    /// Waiters that have a message, and wait for its body, or since then for a hold to end.
     fetching: Vec<ReplyTo>,
     /// Those of them that may have it now.
     fetched: Vec<ReplyTo>,
 }
 
 impl Readers {
+    /// Whether [`Readers::settle`] has anything to do.
+    pub fn has_work(&self) -> bool {
+        !(self.awaited.is_empty() && self.unpaused.is_empty() && self.fetched.is_empty())
+    }
+
     /// The queues that a client is waiting on.
     pub fn awaited_by(&self, session: SessionId) -> impl Iterator<Item = QueueId> {
         self.waiters.of(session).map(|(_, waiter)| waiter.queue)
@@ -41,7 +46,10 @@ impl Part for Readers {
     fn on(&mut self, core: &mut Core, event: Event) {
         match event {
             Event::Awaited(message) => self.awaited.push(message),
-            Event::Unpaused(queue) => self.unpaused.push(queue),
+            Event::Unpaused(queue) => {
+                self.unpaused.push(queue);
+                self.fetched.append(&mut self.fetching);
+            }
             Event::Fetched => self.fetched.append(&mut self.fetching),
             Event::Interrupted(to) => _ = self.waiters.remove(core, to),
             Event::Disconnected(session) => self.deliveries.lose_reader(core, session),

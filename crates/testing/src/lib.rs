@@ -8,3 +8,5 @@ mod compatibility;
 pub mod fuzz;
 #[cfg(test)]
 mod sim;
+#[cfg(test)]
+mod topics;

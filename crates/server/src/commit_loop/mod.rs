@@ -17,7 +17,7 @@ mod tests;
 use std::{sync::Arc, time::Duration};
 
 use atmiq_client::transport::overflow_uid;
-use atmiq_engine::{Now, Output, Receipt, SessionId, Tick, config::Config, hash::HashMap};
+use atmiq_engine::{Now, Output, Receipt, SessionId, Spent, Tick, config::Config, hash::HashMap};
 use atmiq_proto::{
     format::text::FileError,
     model::{ErrorKind, Principal, Result},
@@ -218,6 +218,14 @@ impl CommitLoop {
     }
 
     /// Whether [`CommitLoop::commit`] has replies to give or a batch to write, and need not wait.
+    /// What the last turn did.
+    pub fn last_turn(&self) -> Spent {
+        match &self.state {
+            State::Running(running) => running.engine.last_turn(),
+            _ => Spent::default(),
+        }
+    }
+
     pub fn has_changes(&self) -> bool {
         matches!(&self.state, State::Running(running) if running.can_go_on())
     }

@@ -93,6 +93,11 @@ impl Moment {
         Self { tick, ..self }
     }
 
+    /// Whether the daemon has opened its store again since then.
+    pub fn follows_a_start_after(self, earlier: Self) -> bool {
+        self.era.recoveries != earlier.era.recoveries
+    }
+
     /// `None` if the daemon may rightly think either.
     pub fn has_reached(self, due: Self) -> Option<bool> {
         (self.era.clock_steps == due.era.clock_steps || self.era.recoveries == due.era.recoveries)

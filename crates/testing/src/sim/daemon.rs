@@ -4,25 +4,24 @@ use std::{
     fs::File,
     path::{Path, PathBuf},
     rc::Rc,
-    sync::{Arc, LazyLock},
+    sync::Arc,
     time::Duration,
 };
 
-use atmiq_engine::config::Config;
 use atmiq_proto::model::StoreId;
 use atmiq_server::CommitLoop;
 use atmiq_store::{Options, Sizes, SqliteStore, Store, StoreError};
 use tempfile::TempDir;
 
-use super::{client::Environment, disk::Disk, flaws::Flaw, pick};
+use super::{
+    client::Environment,
+    disk::Disk,
+    flaws::Flaw,
+    pick,
+    workloads::{FIRST_CONFIG, next_config},
+};
 
 pub const STORE: StoreId = StoreId([7; 16]);
-
-static CONFIG: LazyLock<Arc<Config>> = LazyLock::new(|| {
-    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/src/sim/workloads/atmiq.toml");
-    let config = Config::load(Some(Path::new(path)), &[]);
-    Arc::new(config.unwrap_or_else(|mistake| panic!("{mistake}")))
-});
 
 /// A simulated disk, and an empty real file of the database's name for SQLite to lock.
 pub struct Machine {
@@ -89,6 +88,11 @@ pub fn start(
             None => Box::new(store),
         })
     };
-    let reload = || Ok(Config::clone(&CONFIG));
-    CommitLoop::start(Arc::clone(&CONFIG), Box::new(reload), Box::new(open), now)
+    let reload = || Ok(next_config());
+    CommitLoop::start(
+        Arc::clone(&FIRST_CONFIG),
+        Box::new(reload),
+        Box::new(open),
+        now,
+    )
 }

@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use atmiq_engine::{Output, SessionId, Tick, test_mode};
+use atmiq_engine::{Output, SessionId, Spent, Tick, test_mode};
 use atmiq_proto::{
     model::{ErrorKind, Principal, Result},
     wire::{self, CallId, Reply, Request},
@@ -47,7 +47,7 @@ pub struct Outcome {
 enum State {
     Ready(Action),
     Asleep(Tick),
-    /// Without a time to cancel it, its answer is due in this step.
+    /// Without a time to cancel it, its answer is due before time goes on.
     Calling(CallId, Option<Tick>),
     Finished,
 }
@@ -88,6 +88,7 @@ struct World {
     last_number: u64,
     flaw: Option<Flaw>,
     store_may_fail: bool,
+    has_started: bool,
     trace: Trace,
 }
 
@@ -115,6 +116,7 @@ pub fn run(seed: u64, faults: Option<&[Fault]>, flaw: Option<Flaw>, trace: Trace
         actors: Vec::new(),
         last_number: GREETING,
         flaw,
+        has_started: false,
         store_may_fail: faults.iter().any(|f| Fault::IO_ERRORS.contains(f)),
         trace,
     };
@@ -227,7 +229,9 @@ impl World {
             drop(commit_loop);
             return self.clean_up();
         }
-        for actor in &self.actors {
+        let now = self.environment.tick.get();
+        let is_busy = commit_loop.next_deadline().is_some_and(|due| due <= now);
+        for actor in self.actors.iter().filter(|_| !is_busy) {
             let is_overdue = matches!(actor.state, State::Calling(_, None));
             require!(!is_overdue, "{} got no answer", actor.name);
         }
@@ -258,9 +262,13 @@ impl World {
             self.trace
                 .note(|| format!("the daemon cannot start: {cause}"));
             let is_calm = self.environment.phase.get() > Phase::Storm;
-            require!(!is_calm, "the daemon cannot start: {cause}");
+            // A full disk is no excuse, once there is a store.
+            let is_excused = self.store_may_fail
+                || !self.has_started
+                || self.machine.disk.state().crash.is_some();
+            require!(!is_calm && is_excused, "the daemon cannot start: {cause}");
         };
-        started.inspect_err(failed).ok()
+        (started.inspect_err(failed).ok()).inspect(|_| self.has_started = true)
     }
 
     /// Clears up after the daemon's process, however it ended.
@@ -276,7 +284,9 @@ impl World {
         self.machine.disk.state().is_recovering = false;
         fastrand::shuffle(&mut self.actors);
         for index in (0..self.actors.len()).filter(|_| is_served()) {
-            self.serve(commit_loop, index);
+            if !commit_loop.batch_is_full() {
+                self.serve(commit_loop, index);
+            }
         }
     }
 
@@ -329,6 +339,11 @@ impl World {
         if self.machine.disk.state().crash.is_some() {
             return false;
         }
+        let spent = commit_loop.last_turn();
+        require!(
+            spent.total() <= Spent::MOST_IN_A_TURN,
+            "one turn did {spent:?}"
+        );
         if self.schedule.strikes(Fault::CutBetweenBatches) {
             self.machine.disk.state().crash = Some(Crash::PowerCut);
             outputs.truncate(fastrand::usize(..=outputs.len()));

@@ -13,9 +13,14 @@ macro_rules! script {
 
 mod branches;
 mod broker;
+mod configuration;
+mod deltas;
 mod forwarding;
+mod leases;
+mod operations;
 mod queues;
 mod records;
+mod retention;
 mod sequencers;
 mod topics;
 mod transactions;
@@ -25,6 +30,8 @@ use std::pin::Pin;
 use atmiq_proto::wire::{Reply, request};
 
 use super::{client::Client, one_in};
+
+pub use self::configuration::{FIRST_CONFIG, next_config};
 
 pub type Task = Pin<Box<dyn Future<Output = ()>>>;
 
@@ -55,7 +62,21 @@ pub fn choose() -> Vec<Script> {
         sequencers::SCRIPTS,
     ];
     let chosen = others.into_iter().filter(|_| !one_in(3)).flatten();
-    queues::SCRIPTS.iter().chain(chosen).copied().collect()
+    // These take longer, or write more.
+    let heavy = [
+        leases::SCRIPTS,
+        leases::BACKLOG_SCRIPTS,
+        deltas::SCRIPTS,
+        retention::SCRIPTS,
+        operations::SCRIPTS,
+    ];
+    let heavy = heavy.into_iter().filter(|_| one_in(4)).flatten();
+    queues::SCRIPTS
+        .iter()
+        .chain(chosen)
+        .chain(heavy)
+        .copied()
+        .collect()
 }
 
 /// Runs after the drain and one more power cut, which must bring nothing back.

@@ -38,7 +38,8 @@ async fn keep(client: &Client) {
             };
         }
         publisher.note_other_logon();
-        let found = query(client).await?;
+        let all = Subscription::query(name("all"), Topics::Named(name(TOPIC)), Query::default());
+        let found = query(client, all).await?;
         require!(found == expected, "a query gave {found:?} for {expected:?}");
         results.contains(&true).then_some(())
     };
@@ -55,9 +56,9 @@ fn command((key, body): (String, Option<Bytes>)) -> Command {
     })
 }
 
-async fn query(client: &Client) -> Option<Records> {
-    let all = Subscription::query(name("all"), Topics::Named(name(TOPIC)), Query::default());
-    subscribe(client, all).await?;
+/// Gives `None` if it was lost.
+pub async fn query(client: &Client, query: Subscription) -> Option<Records> {
+    subscribe(client, query).await?;
     let mut found = Records::new();
     loop {
         for event in fetch(client).await? {

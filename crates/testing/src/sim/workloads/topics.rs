@@ -2,8 +2,8 @@
 
 use atmiq_proto::{
     model::{
-        Acks, Bookmark, BufferType, Command, Event, Name, Numbered, Outcomes, Publication, Start,
-        Subscription, Topics,
+        Acks, Bookmark, BufferType, Command, ErrorKind, Event, Name, Numbered, Outcomes,
+        Publication, Result, Start, Subscription, Topics,
     },
     wire::{Events, Reply, StreamReply, request},
 };
@@ -54,15 +54,22 @@ fn numbered(sequence: Option<u64>, acks: Acks, command: Command) -> Numbered {
     }
 }
 
+/// Begins a new stream with no name.
+pub async fn log_on(client: &Client) -> Option<()> {
+    call(client, request::Stream::Logon(None)).await.map(drop)
+}
+
+/// Gives `None` if the stream is lost, and the outcome with it.
+pub async fn execute(client: &Client, command: Command) -> Option<Result<()>> {
+    let frame = request::Stream::Commands(vec![numbered(None, Acks::COMPLETED, command)]);
+    let failure = events(client, frame).await?.failures.pop();
+    Some(failure.map_or(Ok(()), |(_, cause)| Err(cause)))
+}
+
 pub async fn subscribe(client: &Client, subscription: Subscription) -> Option<()> {
-    call(client, request::Stream::Logon(None)).await?;
-    let command = numbered(None, Acks::COMPLETED, Command::Subscribe(subscription));
-    let events = events(client, request::Stream::Commands(vec![command])).await?;
-    let failures = events.failures;
-    require!(
-        failures.is_empty(),
-        "a subscription was refused: {failures:?}"
-    );
+    log_on(client).await?;
+    let verdict = execute(client, Command::Subscribe(subscription)).await?;
+    require!(verdict.is_ok(), "a subscription was refused: {verdict:?}");
     Some(())
 }
 
@@ -74,8 +81,9 @@ pub async fn fetch(client: &Client) -> Option<Vec<Event>> {
     let Some(Event::Ended(_, cause)) = events.iter().find(|e| matches!(e, Event::Ended(..))) else {
         return Some(events);
     };
+    // A query does not wait for ever for a database.
     require!(
-        cause.kind().outcome_is_unknown(),
+        cause.kind().outcome_is_unknown() || cause.kind() == ErrorKind::Busy,
         "a subscription ended: {cause}"
     );
     None

@@ -6,6 +6,7 @@
 #[cfg(test)]
 mod compatibility;
 pub mod fuzz;
+mod rig;
 #[cfg(test)]
 mod sim;
 #[cfg(test)]

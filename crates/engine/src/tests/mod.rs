@@ -4,6 +4,7 @@ mod deliveries;
 mod events;
 mod feeds;
 mod layers;
+mod memory_store;
 mod model;
 mod one_way;
 mod outcomes;
@@ -11,3 +12,5 @@ mod rig;
 mod sequencer;
 mod short_names;
 mod timing;
+
+use crate as engine;

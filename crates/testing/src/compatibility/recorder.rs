@@ -1,16 +1,17 @@
 //! The engine and a real store, on a clock that stands still.
 
-use std::{collections::BTreeSet, path::Path, sync::Arc};
+use std::{collections::BTreeSet, path::Path, sync::Arc, time::Duration};
 
-use atmiq_engine::{Now, SessionId, Tick, config::Config};
+use atmiq_engine::{Now, SessionId, config::Config};
 use atmiq_proto::{
-    model::{Principal, Result, StoreId, Timestamp},
+    model::{Principal, Result, StoreId},
     wire::{Reply, Request},
 };
 use atmiq_server::CommitLoop;
 use atmiq_store::{Options, SqliteStore, Store};
 
 use super::recorded;
+use crate::rig;
 
 /// In the year 2200, so that nothing stored falls due when a real daemon opens it.
 const WALL_SECONDS: i64 = 7_258_118_400;
@@ -22,15 +23,12 @@ pub(super) struct Recorder {
 }
 
 fn now() -> Now {
-    Now {
-        tick: Tick(0),
-        wall: Timestamp::from_unix_seconds(WALL_SECONDS),
-    }
+    rig::clocks(WALL_SECONDS, Duration::ZERO)
 }
 
 impl Recorder {
     pub fn open(database: &Path) -> Self {
-        let load = || Config::load(Some(&recorded("atmiq.toml")), &[]);
+        let config = Arc::new(Config::load(Some(&recorded("atmiq.toml")), &[]).unwrap());
         let database = database.to_owned();
         let options = Options {
             id: Some(StoreId([7; 16])),
@@ -39,13 +37,7 @@ impl Recorder {
         let open =
             move || Ok(Box::new(SqliteStore::open_with(&database, &options)?) as Box<dyn Store>);
         Self {
-            core: CommitLoop::start(
-                Arc::new(load().unwrap()),
-                Box::new(load),
-                Box::new(open),
-                now(),
-            )
-            .unwrap(),
+            core: rig::start(&config, Config::clone, open, now()).unwrap(),
             sessions: BTreeSet::new(),
             transcript: Vec::new(),
         }
@@ -72,14 +64,7 @@ impl Recorder {
     }
 
     pub fn greet(&mut self, session: SessionId) {
-        let name = "recorder".to_owned();
-        self.call(
-            session,
-            Request::Hello {
-                version: atmiq_proto::wire::VERSION,
-                name,
-            },
-        );
+        self.call(session, rig::hello("recorder"));
     }
 
     pub fn stop(self) {

@@ -20,6 +20,7 @@ use super::{
     pick,
     workloads::{FIRST_CONFIG, next_config},
 };
+use crate::rig;
 
 pub const STORE: StoreId = StoreId([7; 16]);
 
@@ -88,11 +89,5 @@ pub fn start(
             None => Box::new(store),
         })
     };
-    let reload = || Ok(next_config());
-    CommitLoop::start(
-        Arc::clone(&FIRST_CONFIG),
-        Box::new(reload),
-        Box::new(open),
-        now,
-    )
+    rig::start(&FIRST_CONFIG, |_| next_config(), open, now)
 }

@@ -1,20 +1,19 @@
 //! Frames, and the requests in them run by the engine. Two clients take turns by call id.
 
 mod seeds;
-mod store;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use atmiq_engine::{Now, Output, Tick, config::Config};
+use atmiq_engine::{Now, Output, config::Config};
 use atmiq_proto::{
-    model::Timestamp,
+    model::Principal,
     wire::{self, CallId, Decoder, ReplyFrame, Request},
 };
 use atmiq_server::CommitLoop;
 
 pub(super) use self::seeds::seeds;
-use self::store::BodyStore;
 use super::configuration;
+use crate::rig::{self, MemoryStore};
 
 const CONFIG: &str = "
 max_message_size = 4096
@@ -46,31 +45,25 @@ struct Daemon {
 }
 
 fn after(elapsed: Duration) -> Now {
-    Now {
-        tick: Tick::default().after(elapsed),
-        wall: Timestamp::from_unix_seconds(1_700_000_000).after(elapsed),
-    }
+    rig::clocks(1_700_000_000, elapsed)
 }
 
 impl Daemon {
     fn start() -> Self {
         atmiq_engine::test_mode::turn_on();
-        let config = LOADED.with(Arc::clone);
-        let reload = Box::new(|| Ok(LOADED.with(|config| Config::clone(config))));
-        let open = Box::new(|| Ok(Box::new(BodyStore::default()) as _));
+        let open = || Ok(Box::new(MemoryStore::default()) as _);
         let mut daemon = Self {
-            core: CommitLoop::start(config, reload, open, after(Duration::ZERO)).unwrap(),
+            core: LOADED
+                .with(|config| rig::start(config, Config::clone, open, after(Duration::ZERO)))
+                .unwrap(),
             elapsed: Duration::ZERO,
             unanswered: BTreeMap::new(),
         };
         for session in 0..SESSIONS {
-            daemon.core.connect(
-                session + 1,
-                atmiq_proto::model::Principal::root(),
-                "fuzz".to_owned(),
-            );
-            let (version, name) = (wire::VERSION, String::new());
-            daemon.run(session, Request::Hello { version, name });
+            daemon
+                .core
+                .connect(session + 1, Principal::root(), "fuzz".to_owned());
+            daemon.run(session, rig::hello(""));
         }
         daemon
     }

@@ -124,7 +124,8 @@ forms! {
     #[serde(rename_all = "snake_case")]
     enum Principal { Local { uid: u32, gid: u32, groups: Vec<u32> }, Network(name: Name) }
     struct Participant {
-        resource: Name, qualifier: u64, #[serde(default)] local_id: Option<NonZeroU64>,
+        resource: Name, qualifier: u64,
+        #[serde(default, skip_serializing_if = "Option::is_none")] local_id: Option<NonZeroU64>,
     }
     #[serde(rename_all = "snake_case")]
     enum Compliance { Done, Presumed, Pending(code: Code), Hazard(code: Code), Defied(code: Code) }

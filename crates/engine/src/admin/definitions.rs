@@ -11,7 +11,7 @@ use atmiq_proto::{
 
 use super::queues::queue_status;
 use crate::{
-    config::{Config, QueueConfig, SEQUENCER_SPACE, Settings, check_is_bare},
+    config::{Config, QueueConfig, Settings, check_is_bare, check_takes_settings},
     core::{Caller, Core, Definition, Event, Lookup, cost_of_row},
     record::QueueId,
 };
@@ -139,9 +139,7 @@ fn change_settings(
 }
 
 fn check_settings(core: &mut Core, space: usize, queue: &Name, settings: &Settings) -> Result<()> {
-    if core.catalog.spaces[space].record.name.as_str() == SEQUENCER_SPACE {
-        return Err(invalid("a sequencer's queues are set in the file"));
-    }
+    check_takes_settings(&core.catalog.spaces[space].record.name)?;
     laid_over_file(core, space, queue, settings).map_err(invalid)?;
     let size = settings.values().map(String::len).sum();
     core.check_disk_room(2 * cost_of_row(size))

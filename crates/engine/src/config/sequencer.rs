@@ -68,6 +68,16 @@ impl Config {
             it.to.iter().chain(others)
         })
     }
+
+    /// Where a message in this error queue goes back to, if not to `origin` itself.
+    pub(crate) fn way_back(&self, space: &Name, queue: &Name, origin: &Name) -> Option<&QueuePath> {
+        let mut all = (self.sequencers.values()).filter(|_| space.as_str() == SEQUENCER_SPACE);
+        let is_own = |it: &&SequencerConfig| [&it.intake.queue, &it.held.queue].contains(&origin);
+        Some(
+            &all.find(|it| it.errors.queue == *queue && is_own(it))?
+                .intake,
+        )
+    }
 }
 
 /// Where in a message the sequencer looks.

@@ -38,6 +38,14 @@ fn the_core_names_nothing_that_stands_around_it() {
 }
 
 #[test]
+fn operators_and_rights_leave_sequencers_to_the_configuration() {
+    let pattern = Regex::new("(?i)sequencer").unwrap();
+    for folder in ["admin", "access"] {
+        assert_absent(&source(folder), &pattern);
+    }
+}
+
+#[test]
 fn a_part_names_no_other_but_its_neighbour_and_never_the_engine() {
     let name_of = |path: &Path| path.file_stem().unwrap().to_str().unwrap().to_owned();
     let parts = || children(&source("parts")).filter(|path| name_of(path) != "mod");

@@ -131,7 +131,7 @@ fn read_message(
     let is_held = is_held_queue(&core.catalog.spaces[queue.space].record.name, &queue.name);
     let body = match state {
         MessageState::Damaged => Err(ErrorKind::Damaged.because("")),
-        // It is its transaction's or its sequencer's, and must not be set aside.
+        // It is its transaction's or a part's, and must not be set aside.
         _ if (state == MessageState::Locked || is_held) && !core.resident.contains_key(&serial) => {
             bodies.body(serial).map(Arc::new)
         }

@@ -185,21 +185,14 @@ fn move_message(core: &mut Core, serial: Serial, path: &QueuePath) -> Result<()>
     )
 }
 
-/// Only a sequencer gives up on a message into another space.
 fn path_of_origin(core: &Core, holder: QueueId, origin: Name) -> QueuePath {
-    let mut sequencers = core.config.sequencers.values();
-    let sequencer = sequencers.find(|sequencer| {
-        [&sequencer.intake.queue, &sequencer.held.queue].contains(&&origin)
-            && core.catalog.existing_queue(&sequencer.errors) == Ok(holder)
-    });
-    let space = &core.catalog.spaces[core.catalog.queue(holder).space];
-    match sequencer {
-        Some(sequencer) => sequencer.intake.clone(),
-        None => QueuePath {
-            space: Space::Named(space.record.name.clone()),
-            queue: origin,
-        },
-    }
+    let holder = core.catalog.queue(holder);
+    let space = &core.catalog.spaces[holder.space].record.name;
+    let elsewhere = core.config.way_back(space, &holder.name, &origin);
+    elsewhere.cloned().unwrap_or_else(|| QueuePath {
+        space: Space::Named(space.clone()),
+        queue: origin,
+    })
 }
 
 fn relocate(core: &mut Core, header: Header) -> Result<()> {

@@ -444,8 +444,8 @@ void tpfreectxt(TPCONTEXT_T context);
 int tpgetctxt(TPCONTEXT_T *context, long flags);
 
 /* Makes this thread use a context, or none with TPNULLCONTEXT. The one that it was using is
- * set aside if it has a handle, and ends as by tpterm if not. TPETRAN: the context is in use here,
- * but its branches could not be joined, and its transaction was rolled back. */
+ * set aside if it has a handle, and ends as by tpterm if not. TPETRAN: the context is in use
+ * here, but its branches could not be joined, and its transaction was rolled back. */
 int tpsetctxt(TPCONTEXT_T context, long flags);
 
 /* Sets the process's blocking timeout, in seconds above 0. */
@@ -457,7 +457,8 @@ int tptoutget(void);
 /* Sets this context's timeout for its next call (TPBLK_NEXT) or all (TPBLK_ALL). 0 clears it. */
 int tpsblktime(int seconds, long flags);
 
-/* Gives what tpsblktime set, or 0. With flags 0, gives the timeout that the next call will have. */
+/* Gives what tpsblktime set, or 0.
+ * With flags 0, gives the timeout that the next call will have. */
 int tpgblktime(long flags);
 
 /* The address behind the macro tperrno: this thread's last error. */
@@ -497,11 +498,12 @@ int tpgprio(void);
 int tppost(const char *eventname, const char *data, long len, long flags);
 
 /* Sends each event whose name has a match for the regular expression `eventexpr` to a service
- * or a queue. `filter` is NULL, a boolean expression for UBF, or a regular expression for text.
- * Gives a handle; the same subscription again gives the same one. */
+ * or a queue. `filter` is NULL, a boolean expression for UBF, or a regular expression for
+ * text. Gives a handle; the same subscription again gives the same one. */
 long tpsubscribe(const char *eventexpr, const char *filter, TPEVCTL *ctl, long flags);
 
-/* Ends a subscription, or with -1 all that this process made. Gives how many, also in tpurcode. */
+/* Ends a subscription, or with -1 all that this process made.
+ * Gives how many, also in tpurcode. */
 int tpunsubscribe(long subscription, long flags);
 
 /* Offers `function` as the service `name`. The macro tpadvertise fills in `function_name`. */
@@ -510,8 +512,8 @@ int tpadvertise_full(const char *name, void (*function)(TPSVCINFO*), const char 
 /* Stops offering a service. */
 int tpunadvertise(const char *name);
 
-/* Runs a server until SIGTERM, SIGINT or TPEXIT, and gives its exit code. `init` advertises its
- * services. With ATMI_SRVLIB_NOLONGJUMP, tpreturn and tpforward return to their callers. */
+/* Runs a server until SIGTERM, SIGINT or TPEXIT, and gives its exit code. `init` advertises
+ * its services. With ATMI_SRVLIB_NOLONGJUMP, tpreturn and tpforward return to their callers. */
 int ndrx_main_integra(int argc,
                       char **argv,
                       int (*init)(int, char**),

@@ -432,10 +432,10 @@ int atmiq_enqueue_batch(const char *space,
                         unsigned int flags);
 
 /* Takes the next message and those that are ready behind it, with one sync, and sets `*count`;
- * on failure that is 0. It stops at `capacity`, before the bodies would pass `max_bytes` unless
- * that is 0, or sooner. The first comes whatever its size. Free each `data` with atmiq_free.
- * Its flags are atmiq_dequeue's, less ATMIQ_PEEK and ATMIQ_BY_ID. ATMIQ_WAIT waits only for
- * the first, and ATMIQ_BY_CORRID reads `messages[0].corrid`. */
+ * on failure that is 0. It stops at `capacity`, before the bodies would pass `max_bytes`
+ * unless that is 0, or sooner. The first comes whatever its size. Free each `data` with
+ * atmiq_free. Its flags are atmiq_dequeue's, less ATMIQ_PEEK and ATMIQ_BY_ID. ATMIQ_WAIT waits
+ * only for the first, and ATMIQ_BY_CORRID reads `messages[0].corrid`. */
 int atmiq_dequeue_batch(const char *space,
                         const char *queue,
                         struct atmiq_message *messages,
@@ -528,7 +528,8 @@ int atmiq_commit(void);
 /* Rolls it back. */
 int atmiq_rollback(void);
 
-/* Sets how long this thread's atmiq_ calls may take. 0 restores the default; -1 means no limit. */
+/* Sets how long this thread's atmiq_ calls may take.
+ * 0 restores the default; -1 means no limit. */
 int atmiq_set_timeout(int64_t timeout_ms);
 
 /* Attaches and logs on, and resends what the publish store has from an earlier run.

@@ -225,8 +225,8 @@ int Bprint(const UBFH *buffer);
 int Bfprint(const UBFH *buffer, FILE *stream);
 
 /* Reads what Bfprint writes, to the end of the stream, and adds it. A line that starts with +
- * sets occurrence 0, with - deletes it, with = copies it from the field named as the value, and
- * with # is a comment. On failure the buffer is as it was. */
+ * sets occurrence 0, with - deletes it, with = copies it from the field named as the value,
+ * and with # is a comment. On failure the buffer is as it was. */
 int Bextread(UBFH *buffer, FILE *stream);
 
 /* Compiles an expression, such as "AMOUNT > 100 && NAME %% 'J.*'". Any thread may use the tree. */

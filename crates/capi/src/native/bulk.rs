@@ -15,25 +15,19 @@ use crate::pointer::{self, invalid};
 pub const ATMIQ_MAX_BATCH: usize = 1024;
 const _: () = assert!(ATMIQ_MAX_BATCH == NewMessage::MAX_BATCH);
 
-/// Enqueues all of `messages` in order, or none, with one sync, and sets each `id`. Together
-/// their bodies must fit the daemon's max_message_size. Its flags are atmiq_enqueue's.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn atmiq_enqueue_batch(
-    space: *const c_char,
-    queue: *const c_char,
-    messages: *mut atmiq_message,
-    count: usize,
-    flags: c_uint,
-) -> c_int {
-    status(|| {
+exports! {
+    /// Enqueues all of `messages` in order, or none, with one sync, and sets each `id`. Together
+    /// their bodies must fit the daemon's max_message_size. Its flags are atmiq_enqueue's.
+    fn atmiq_enqueue_batch(
+        space: *const c_char, queue: *const c_char, messages: *mut atmiq_message, count: usize,
+        flags: c_uint,
+    ) -> c_int = status(|| {
         NewMessage::check_batch_len(count)?;
-        // SAFETY: by the contract in `pointer`.
-        let (path, given) = unsafe { (path(space, queue)?, array(messages, count, "messages")?) };
+        let (path, given) = (path(space, queue)?, array(messages, count, "messages")?);
         let lengths = given.iter().map(|message| message.length);
         check_message_len(lengths.fold(0, usize::saturating_add))?;
         let new = given.iter().enumerate().map(|(index, message)| {
-            // SAFETY: as above.
-            unsafe { message.to_new_message() }.map_err(|cause| cause.in_batch(index))
+            message.to_new_message().map_err(|cause| cause.in_batch(index))
         });
         let new = new.collect::<Result<Vec<_>>>()?;
         let all = queue_call(flags, |client, call| {
@@ -41,33 +35,23 @@ pub unsafe extern "C" fn atmiq_enqueue_batch(
         })?;
         for (index, enqueued) in all.iter().enumerate() {
             // SAFETY: the client gives one for each of the `count` messages.
-            unsafe { (*messages.add(index)).id = enqueued.id.0 };
+            (*messages.add(index)).id = enqueued.id.0;
         }
         Ok(())
-    })
-}
+    });
 
-/// Takes the next message and those that are ready behind it, with one sync, and sets `*count`;
-/// on failure that is 0. It stops at `capacity`, before the bodies would pass `max_bytes` unless
-/// that is 0, or sooner. The first comes whatever its size. Free each `data` with atmiq_free.
-/// Its flags are atmiq_dequeue's, less ATMIQ_PEEK and ATMIQ_BY_ID. ATMIQ_WAIT waits only for
-/// the first, and ATMIQ_BY_CORRID reads `messages[0].corrid`.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn atmiq_dequeue_batch(
-    space: *const c_char,
-    queue: *const c_char,
-    messages: *mut atmiq_message,
-    capacity: usize,
-    max_bytes: usize,
-    count: *mut usize,
-    flags: c_uint,
-) -> c_int {
-    status(|| {
-        // SAFETY: by the contract in `pointer`.
-        let count = unsafe { pointer::required(count, "count") }?;
+    /// Takes the next message and those that are ready behind it, with one sync, and sets `*count`;
+    /// on failure that is 0. It stops at `capacity`, before the bodies would pass `max_bytes`
+    /// unless that is 0, or sooner. The first comes whatever its size. Free each `data` with
+    /// atmiq_free. Its flags are atmiq_dequeue's, less ATMIQ_PEEK and ATMIQ_BY_ID. ATMIQ_WAIT waits
+    /// only for the first, and ATMIQ_BY_CORRID reads `messages[0].corrid`.
+    fn atmiq_dequeue_batch(
+        space: *const c_char, queue: *const c_char, messages: *mut atmiq_message, capacity: usize,
+        max_bytes: usize, count: *mut usize, flags: c_uint,
+    ) -> c_int = status(|| {
+        let count = pointer::required(count, "count")?;
         *count = 0;
-        // SAFETY: as above.
-        let path = unsafe { path(space, queue) }?;
+        let path = path(space, queue)?;
         if messages.is_null() || capacity == 0 {
             return Err(invalid("messages is NULL, or its capacity is 0"));
         }
@@ -76,7 +60,7 @@ pub unsafe extern "C" fn atmiq_dequeue_batch(
             ..Dequeue::of(match flags & ATMIQ_BY_CORRID {
                 0 => Selector::Next,
                 // SAFETY: the array has a first message.
-                _ => Selector::Correlation(CorrelationId(unsafe { (*messages).corrid })),
+                _ => Selector::Correlation(CorrelationId((*messages).corrid)),
             })
         };
         let max_bytes = match max_bytes {
@@ -90,10 +74,10 @@ pub unsafe extern "C" fn atmiq_dequeue_batch(
             client.reader().dequeue_batch(&path, options, call, convert)
         })?;
         // SAFETY: the client gives at most `capacity`, for which the caller has room.
-        unsafe { messages.copy_from_nonoverlapping(all.as_ptr(), all.len()) };
+        messages.copy_from_nonoverlapping(all.as_ptr(), all.len());
         *count = all.len();
         Ok(())
-    })
+    });
 }
 
 fn convert(taken: &[Message], ubf_as_text: bool) -> Result<Vec<atmiq_message>> {

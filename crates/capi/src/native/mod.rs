@@ -94,8 +94,7 @@ fn code(error: &Error) -> c_int {
     }
 }
 
-/// The cause of this thread's last failure in these calls or in xa_open, in words.
-#[unsafe(no_mangle)]
-pub extern "C" fn atmiq_error() -> *const c_char {
-    LAST_ERROR.with(|text| text.as_ptr().cast_const().cast())
+exports! {
+    /// The cause of this thread's last failure in these calls or in xa_open, in words.
+    fn atmiq_error() -> *const c_char = LAST_ERROR.with(|text| text.as_ptr().cast_const().cast());
 }

@@ -119,16 +119,12 @@ exports! {
         })?;
         Ok(())
     });
-}
 
-/// Frees the data of a dequeued message. NULL is fine.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn atmiq_free(data: *mut c_void) {
-    // SAFETY: the caller passes what a dequeue got from `malloc`, once.
-    unsafe { libc::free(data) };
-}
+    /// Frees the data of a dequeued message. NULL is fine.
+    fn atmiq_free(data: *mut c_void) =
+        // SAFETY: the caller passes what a dequeue got from `malloc`, once.
+        libc::free(data);
 
-exports! {
     /// Starts a transaction, for a thread that has no coordinator. A timeout of 0 means none.
     fn atmiq_begin(timeout_ms: u64) -> c_int = with_timeout(|context| {
         context.require_no_foreign_branch()?;
@@ -140,16 +136,14 @@ exports! {
 
     /// Rolls it back.
     fn atmiq_rollback() -> c_int = with_timeout(|context| context.client.rollback());
-}
 
-/// Sets how long this thread's atmiq_ calls may take. 0 restores the default; -1 means no limit.
-#[unsafe(no_mangle)]
-pub extern "C" fn atmiq_set_timeout(timeout_ms: i64) -> c_int {
-    status(|| {
+    /// Sets how long this thread's atmiq_ calls may take.
+    /// 0 restores the default; -1 means no limit.
+    fn atmiq_set_timeout(timeout_ms: i64) -> c_int = status(|| {
         let timeout = arguments::timeout(timeout_ms)?;
         with_context(|context| {
             context.native_timeout = timeout;
             Ok(())
         })
-    })
+    });
 }

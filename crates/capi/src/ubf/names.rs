@@ -37,25 +37,19 @@ exports! {
     /// Gives the id that the field tables have for a name, or BBADFLDID.
     fn Bfldid(name: *const c_char) -> BFLDID =
         export(BBADFLDID, || Ok(id_of(pointer::text(name, "name")?)?.code() as BFLDID));
-}
 
-/// Gives the name that the field tables have for an id. It lasts as long as the process.
-#[unsafe(no_mangle)]
-pub extern "C" fn Bfname(id: BFLDID) -> *mut c_char {
-    export(null_mut(), || {
+    /// Gives the name that the field tables have for an id. It lasts as long as the process.
+    fn Bfname(id: BFLDID) -> *mut c_char = export(null_mut(), || {
         let (id, names) = (FieldId::from_code(id.into())?, names()?);
         let unknown = || ErrorKind::BadField.because(format!("no field table has {id}"));
         Ok(names.name(id).ok_or_else(unknown)?.as_ptr().cast_mut())
-    })
-}
+    });
 
-/// Gives the id of a BFLD_* type and a number, or BBADFLDID.
-#[unsafe(no_mangle)]
-pub extern "C" fn Bmkfldid(r#type: c_int, number: BFLDID) -> BFLDID {
-    export(BBADFLDID, || {
+    /// Gives the id of a BFLD_* type and a number, or BBADFLDID.
+    fn Bmkfldid(r#type: c_int, number: BFLDID) -> BFLDID = export(BBADFLDID, || {
         let field_type = FieldType::from_code(r#type.into())?;
         Ok(FieldId::new(field_type, number.into())?.code() as BFLDID)
-    })
+    });
 }
 
 fn part_of<T>(id: BFLDID, failure: T, part: impl FnOnce(FieldId) -> T) -> T {

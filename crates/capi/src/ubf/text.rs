@@ -109,19 +109,16 @@ impl Read for Stream {
     }
 }
 
-/// Bfprint to standard output.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn Bprint(buffer: *const UBFH) -> c_int {
-    // SAFETY: by the contract in `arguments`; the C library sets `stdout`.
-    unsafe { Bfprint(buffer, standard::stdout) }
-}
+exports! {
+    /// Bfprint to standard output.
+    fn Bprint(buffer: *const UBFH) -> c_int =
+        // SAFETY: by the contract in `arguments`; the C library sets `stdout`.
+        Bfprint(buffer, standard::stdout);
 
-/// Writes a line of name, tab and value for each occurrence, and flushes. A field whose name
-/// cannot be had from the tables is shown by its id.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn Bfprint(buffer: *const UBFH, stream: *mut FILE) -> c_int {
-    // SAFETY: by the contract in `arguments`.
-    unsafe { print(buffer, stream, &Rules::ENDUROX) }
+    /// Writes a line of name, tab and value for each occurrence, and flushes. A field whose name
+    /// cannot be had from the tables is shown by its id.
+    fn Bfprint(buffer: *const UBFH, stream: *mut FILE) -> c_int =
+        print(buffer, stream, &Rules::ENDUROX);
 }
 
 pub(super) unsafe fn print(buffer: *const UBFH, stream: *mut FILE, rules: &Rules) -> c_int {
@@ -132,13 +129,12 @@ pub(super) unsafe fn print(buffer: *const UBFH, stream: *mut FILE, rules: &Rules
     })
 }
 
-/// Reads what Bfprint writes, to the end of the stream, and adds it. A line that starts with +
-/// sets occurrence 0, with - deletes it, with = copies it from the field named as the value, and
-/// with # is a comment. On failure the buffer is as it was.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn Bextread(buffer: *mut UBFH, stream: *mut FILE) -> c_int {
-    // SAFETY: by the contract in `arguments`.
-    unsafe { read_text(buffer, stream, &Rules::ENDUROX) }
+exports! {
+    /// Reads what Bfprint writes, to the end of the stream, and adds it. A line that starts with +
+    /// sets occurrence 0, with - deletes it, with = copies it from the field named as the value,
+    /// and with # is a comment. On failure the buffer is as it was.
+    fn Bextread(buffer: *mut UBFH, stream: *mut FILE) -> c_int =
+        read_text(buffer, stream, &Rules::ENDUROX);
 }
 
 pub(super) unsafe fn read_text(buffer: *mut UBFH, stream: *mut FILE, rules: &Rules) -> c_int {

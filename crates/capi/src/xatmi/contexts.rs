@@ -1,21 +1,9 @@
-use std::{
-    ffi::{c_int, c_long},
-    mem::offset_of,
-    ptr::{null_mut, without_provenance_mut},
-};
+use std::{mem::offset_of, ptr::without_provenance_mut};
 
-use atmiq_client::{transport::Credentials, xatmi::Context};
+use atmiq_client::transport::Credentials;
 
-use super::{
-    buffers::Buffer,
-    constants::*,
-    errors::{TpError, TpResult, export, status},
-    types::{TPCONTEXT_T, TPINIT},
-};
-use crate::{
-    context::{new_context, park, unpark, with_context, with_slot},
-    pointer,
-};
+use super::{buffers::Buffer, prelude::*};
+use crate::context::{new_context, park, unpark, with_slot};
 
 /// Puts `next` in the thread's slot. A context that C has no handle for cannot return, so ends.
 fn switch(slot: &mut Option<Box<Context>>, next: Option<Box<Context>>) -> TpResult<()> {
@@ -37,7 +25,7 @@ fn enter(slot: &mut Option<Box<Context>>) -> TpResult<()> {
 ///
 /// # Safety
 /// `tpinfo` points to a TPINIT.
-unsafe fn credentials(tpinfo: *const TPINIT) -> atmiq_proto::model::Result<Option<Credentials>> {
+unsafe fn credentials(tpinfo: *const TPINIT) -> Result<Option<Credentials>> {
     // SAFETY: by this function's contract.
     let info = unsafe { &*tpinfo };
     let user = pointer::field_text(&info.usrname, "tpinfo->usrname")?;
@@ -56,13 +44,13 @@ unsafe fn credentials(tpinfo: *const TPINIT) -> atmiq_proto::model::Result<Optio
 ///
 /// # Safety
 /// `tpinfo` points to a TPINIT.
-unsafe fn data(tpinfo: *const TPINIT, len: c_long) -> atmiq_proto::model::Result<Vec<u8>> {
+unsafe fn data(tpinfo: *const TPINIT, len: c_long) -> Result<Vec<u8>> {
     let start = offset_of!(TPINIT, data);
     let size = Buffer::find(tpinfo.cast(), "tpinfo")
         .map_or(0, Buffer::size)
         .max(size_of::<TPINIT>());
     let Some(len) = usize::try_from(len).ok().filter(|&len| len <= size - start) else {
-        return Err(pointer::invalid(format!(
+        return Err(invalid(format!(
             "tpinfo->datalen is {len}, but its buffer has room for {}; \
              give tpalloc a size of sizeof(TPINIT) + datalen",
             size - start
@@ -70,26 +58,17 @@ unsafe fn data(tpinfo: *const TPINIT, len: c_long) -> atmiq_proto::model::Result
     };
     // SAFETY: they lie within the structure, or within the buffer that tpalloc made for it.
     let bytes = unsafe { std::slice::from_raw_parts(tpinfo.cast::<u8>().add(start), len) };
-    Ok(bytes
-        .iter()
-        .copied()
-        .take_while(|&byte| byte != 0)
-        .collect())
+    let text = bytes.iter().take_while(|&&byte| byte != 0);
+    Ok(text.copied().collect())
 }
 
-/// Attaches to the daemon, which any first call also does. `tpinfo` may be NULL.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn tpinit(tpinfo: *mut TPINIT) -> c_int {
-    status(|| {
-        // SAFETY: by the contract in `pointer`.
-        let info = unsafe { tpinfo.as_ref() };
+exports! {
+    /// Attaches to the daemon, which any first call also does. `tpinfo` may be NULL.
+    fn tpinit(tpinfo: *mut TPINIT) -> c_int = status(|| {
+        let info = tpinfo.as_ref();
         let name = info.map(|info| pointer::field_text(&info.cltname, "tpinfo->cltname"));
         let name = name.transpose()?.filter(|name| !name.is_empty());
-        // SAFETY: as above.
-        let credentials = info
-            .map(|_| unsafe { credentials(tpinfo) })
-            .transpose()?
-            .flatten();
+        let credentials = info.map_or(Ok(None), |_| credentials(tpinfo))?;
         with_context(|context| {
             let client = context.timed_client()?;
             if let Some(credentials) = credentials {
@@ -100,13 +79,10 @@ pub unsafe extern "C" fn tpinit(tpinfo: *mut TPINIT) -> c_int {
                 None => Ok(client.session().attach()?),
             }
         })
-    })
-}
+    });
 
-/// Rolls back any transaction, closes and detaches. A later call attaches anew.
-#[unsafe(no_mangle)]
-pub extern "C" fn tpterm() -> c_int {
-    status(|| {
+    /// Rolls back any transaction, closes and detaches. A later call attaches anew.
+    fn tpterm() -> c_int = status(|| {
         if super::server::is_server_thread() {
             return Err(TpError::new(
                 TPEPROTO,
@@ -120,14 +96,11 @@ pub extern "C" fn tpterm() -> c_int {
             }
             Ok(())
         })
-    })
-}
+    });
 
-/// Makes a context. With `auto_destroy` it is freed when a thread that is using it exits.
-/// With `auto_set` this thread starts to use it.
-#[unsafe(no_mangle)]
-pub extern "C" fn tpnewctxt(auto_destroy: c_int, auto_set: c_int) -> TPCONTEXT_T {
-    export(null_mut(), || {
+    /// Makes a context. With `auto_destroy` it is freed when a thread that is using it exits.
+    /// With `auto_set` this thread starts to use it.
+    fn tpnewctxt(auto_destroy: c_int, auto_set: c_int) -> TPCONTEXT_T = export(null_mut(), || {
         let mut context = new_context();
         context.ends_with_thread = auto_destroy != 0;
         let handle = without_provenance_mut(context.handle());
@@ -138,13 +111,10 @@ pub extern "C" fn tpnewctxt(auto_destroy: c_int, auto_set: c_int) -> TPCONTEXT_T
             }
             Ok(handle)
         })
-    })
-}
+    });
 
-/// Frees a context that no other thread is using, and rolls back its transaction.
-#[unsafe(no_mangle)]
-pub extern "C" fn tpfreectxt(context: TPCONTEXT_T) {
-    export((), || {
+    /// Frees a context that no other thread is using, and rolls back its transaction.
+    fn tpfreectxt(context: TPCONTEXT_T) = export((), || {
         with_slot(|slot| {
             if let Some(mut current) = slot.take_if(|current| current.has_handle(context.addr())) {
                 current.terminate();
@@ -160,16 +130,12 @@ pub extern "C" fn tpfreectxt(context: TPCONTEXT_T) {
             Ok(())
         })
     });
-}
 
-/// Takes the context, with its transaction, away from this thread and stores its handle.
-/// Gives TPMULTICONTEXTS, or TPNULLCONTEXT if the thread had none.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn tpgetctxt(context: *mut TPCONTEXT_T, flags: c_long) -> c_int {
-    export(-1, || {
+    /// Takes the context, with its transaction, away from this thread and stores its handle.
+    /// Gives TPMULTICONTEXTS, or TPNULLCONTEXT if the thread had none.
+    fn tpgetctxt(context: *mut TPCONTEXT_T, flags: c_long) -> c_int = export(-1, || {
         pointer::check_flags(flags, TPNOFLAGS)?;
-        // SAFETY: by the contract in `pointer`.
-        let out = unsafe { pointer::required(context, "context") }?;
+        let out = pointer::required(context, "context")?;
         with_slot(|slot| {
             let handle = slot.take().map(|mut current| {
                 current.ends_with_thread &= !current.is_implicit();
@@ -178,15 +144,12 @@ pub unsafe extern "C" fn tpgetctxt(context: *mut TPCONTEXT_T, flags: c_long) -> 
             *out = handle.map_or(null_mut(), without_provenance_mut);
             Ok(handle.map_or(TPNULLCONTEXT, |_| TPMULTICONTEXTS))
         })
-    })
-}
+    });
 
-/// Makes this thread use a context, or none with TPNULLCONTEXT. The one that it was using is
-/// set aside if it has a handle, and ends as by tpterm if not. TPETRAN: the context is in use here,
-/// but its branches could not be joined, and its transaction was rolled back.
-#[unsafe(no_mangle)]
-pub extern "C" fn tpsetctxt(context: TPCONTEXT_T, flags: c_long) -> c_int {
-    status(|| {
+    /// Makes this thread use a context, or none with TPNULLCONTEXT. The one that it was using is
+    /// set aside if it has a handle, and ends as by tpterm if not. TPETRAN: the context is in use
+    /// here, but its branches could not be joined, and its transaction was rolled back.
+    fn tpsetctxt(context: TPCONTEXT_T, flags: c_long) -> c_int = status(|| {
         pointer::check_flags(flags, TPNOFLAGS)?;
         with_slot(|slot| {
             if slot
@@ -199,7 +162,7 @@ pub extern "C" fn tpsetctxt(context: TPCONTEXT_T, flags: c_long) -> c_int {
                 (!context.is_null()).then(|| unpark(context.addr()).ok_or_else(no_such_context));
             switch(slot, next.transpose()?)
         })
-    })
+    });
 }
 
 fn no_such_context() -> TpError {

@@ -121,34 +121,28 @@ pub(super) fn set_urcode(code: c_long) {
     TPURCODE.set(code);
 }
 
-/// The address behind the macro tperrno: this thread's last error.
-#[unsafe(no_mangle)]
-pub extern "C" fn _exget_tperrno_addr() -> *mut c_int {
-    TPERRNO.with(Cell::as_ptr)
-}
+exports! {
+    /// The address behind the macro tperrno: this thread's last error.
+    fn _exget_tperrno_addr() -> *mut c_int = TPERRNO.with(Cell::as_ptr);
 
-/// The address behind the macro tpurcode.
-#[unsafe(no_mangle)]
-pub extern "C" fn _exget_tpurcode_addr() -> *mut c_long {
-    TPURCODE.with(Cell::as_ptr)
-}
+    /// The address behind the macro tpurcode.
+    fn _exget_tpurcode_addr() -> *mut c_long = TPURCODE.with(Cell::as_ptr);
 
-/// Names an error and the cause of this thread's last one: "6:TPENOENT (last error 6: cause)".
-/// The text lasts until this thread's next tpstrerror.
-#[unsafe(no_mangle)]
-pub extern "C" fn tpstrerror(err: c_int) -> *mut c_char {
-    export_for_reports(c"unknown error".as_ptr().cast_mut(), || {
-        let name = name_of!(err;
-            TPMINVAL TPEABORT TPEBADDESC TPEBLOCK TPEINVAL TPELIMIT TPENOENT TPEOS TPEPERM TPEPROTO
-            TPESVCERR TPESVCFAIL TPESYSTEM TPETIME TPETRAN TPGOTSIG TPERMERR TPEITYPE TPEOTYPE
-            TPERELEASE TPEHAZARD TPEHEURISTIC TPEEVENT TPEMATCH TPEDIAGNOSTIC TPEMIB TPERFU26 TPERFU27
-            TPERFU28 TPERFU29 TPINITFAIL
-        );
-        let (last, detail) = LAST.get();
-        let detail = String::from_utf8_lossy(pointer::until_nul(&detail));
-        Ok(TEXT.with_borrow_mut(|text| {
-            pointer::fill_text(text, &format!("{err}:{name} (last error {last}: {detail})"));
-            text.as_mut_ptr()
-        }))
-    })
+    /// Names an error and the cause of this thread's last one: "6:TPENOENT (last error 6: cause)".
+    /// The text lasts until this thread's next tpstrerror.
+    fn tpstrerror(err: c_int) -> *mut c_char =
+        export_for_reports(c"unknown error".as_ptr().cast_mut(), || {
+            let name = name_of!(err;
+                TPMINVAL TPEABORT TPEBADDESC TPEBLOCK TPEINVAL TPELIMIT TPENOENT TPEOS TPEPERM
+                TPEPROTO TPESVCERR TPESVCFAIL TPESYSTEM TPETIME TPETRAN TPGOTSIG TPERMERR TPEITYPE
+                TPEOTYPE TPERELEASE TPEHAZARD TPEHEURISTIC TPEEVENT TPEMATCH TPEDIAGNOSTIC TPEMIB
+                TPERFU26 TPERFU27 TPERFU28 TPERFU29 TPINITFAIL
+            );
+            let (last, detail) = LAST.get();
+            let detail = String::from_utf8_lossy(pointer::until_nul(&detail));
+            Ok(TEXT.with_borrow_mut(|text| {
+                pointer::fill_text(text, &format!("{err}:{name} (last error {last}: {detail})"));
+                text.as_mut_ptr()
+            }))
+        });
 }

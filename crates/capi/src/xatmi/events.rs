@@ -1,24 +1,10 @@
 //! Events. Each is a topic, and each subscription a durable one that the daemon serves.
 
-use std::ffi::{c_char, c_int, c_long};
-
 use atmiq_client::xatmi::feed;
-use atmiq_proto::model::{
-    Dialect, FeedTarget, Name, NewMessage, Publication, QueuePath, Result, Space,
-};
+use atmiq_proto::model::{FeedTarget, Name, NewMessage, Publication, QueuePath, Space};
 
-use super::{
-    buffers::Buffer,
-    constants::*,
-    errors::{TpResult, export, set_urcode},
-    timeouts,
-};
-use crate::{
-    context::with_context,
-    participant,
-    pointer::{self, invalid},
-    ubf::id_of,
-};
+use super::{buffers::Buffer, errors::set_urcode, prelude::*, timeouts};
+use crate::{participant, ubf::id_of};
 
 const WAIT_FLAGS: c_long = TPNOBLOCK | TPNOTIME | TPSIGRSTRT;
 
@@ -70,72 +56,53 @@ pub(super) unsafe fn subscribe(
 ) -> TpResult<c_long> {
     pointer::check_flags(flags, WAIT_FLAGS)?;
     // SAFETY: by the contract in `pointer`.
-    let (pattern, filter) = unsafe {
-        (
-            pointer::text(eventexpr, "eventexpr")?,
-            pointer::optional_text(filter, "filter")?,
-        )
-    };
+    let pattern = unsafe { pointer::text(eventexpr, "eventexpr") }?;
+    // SAFETY: as above.
+    let filter = unsafe { pointer::optional_text(filter, "filter") }?;
     let feed = feed(pattern, filter, target, dialect, &id_of)?;
     Ok(with_context(|context| context.subscribe(feed))?)
 }
 
-/// Publishes `data`, which may be NULL, to the topic `eventname`. In a transaction it is
-/// published at commit. Gives the number of subscriptions that it is for, also in tpurcode.
-/// Unless that topic is configured, it is kept only while a subscription needs it.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn tppost(
-    eventname: *const c_char,
-    data: *const c_char,
-    len: c_long,
-    flags: c_long,
-) -> c_int {
-    export(-1, || {
-        pointer::check_flags(flags, WAIT_FLAGS | TPNOTRAN | TPNOREPLY | TPNOABORT)?;
-        // SAFETY: by the contract in `pointer`.
-        let topic = unsafe { pointer::text(eventname, "eventname") }?.parse()?;
-        let content = Buffer::find(data, "data")?.content(len)?;
-        let event = Publication::new(topic, content.buffer_type, content.data);
-        let count = with_context(|context| {
-            let options = timeouts::call_options(context, flags)?;
-            participant::route(context, |client| {
-                client.coordinator().publish(event.clone(), true, options)
-            })
-        })?;
-        set_urcode(count);
-        Ok(count as c_int)
-    })
-}
+exports! {
+    /// Publishes `data`, which may be NULL, to the topic `eventname`. In a transaction it is
+    /// published at commit. Gives the number of subscriptions that it is for, also in tpurcode.
+    /// Unless that topic is configured, it is kept only while a subscription needs it.
+    fn tppost(eventname: *const c_char, data: *const c_char, len: c_long, flags: c_long) -> c_int =
+        export(-1, || {
+            pointer::check_flags(flags, WAIT_FLAGS | TPNOTRAN | TPNOREPLY | TPNOABORT)?;
+            let topic = pointer::text(eventname, "eventname")?.parse()?;
+            let content = Buffer::find(data, "data")?.content(len)?;
+            let event = Publication::new(topic, content.buffer_type, content.data);
+            let count = with_context(|context| {
+                let options = timeouts::call_options(context, flags)?;
+                participant::route(context, |client| {
+                    client.coordinator().publish(event.clone(), true, options)
+                })
+            })?;
+            set_urcode(count);
+            Ok(count as c_int)
+        });
 
-/// Sends each event whose name has a match for the regular expression `eventexpr` to a service
-/// or a queue. `filter` is NULL, a boolean expression for UBF, or a regular expression for text.
-/// Gives a handle; the same subscription again gives the same one.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn tpsubscribe(
-    eventexpr: *const c_char,
-    filter: *const c_char,
-    ctl: *mut TPEVCTL,
-    flags: c_long,
-) -> c_long {
-    export(-1, || {
-        // SAFETY: by the contract in `pointer`.
-        let ctl = unsafe { pointer::required(ctl, "ctl") }?;
+    /// Sends each event whose name has a match for the regular expression `eventexpr` to a service
+    /// or a queue. `filter` is NULL, a boolean expression for UBF, or a regular expression for
+    /// text. Gives a handle; the same subscription again gives the same one.
+    fn tpsubscribe(
+        eventexpr: *const c_char, filter: *const c_char, ctl: *mut TPEVCTL, flags: c_long,
+    ) -> c_long = export(-1, || {
+        let ctl = pointer::required(ctl, "ctl")?;
         let target = target(ctl.flags, [&ctl.name1, &ctl.name2], || {
             Ok(NewMessage::default())
         })?;
-        // SAFETY: as above.
-        unsafe { subscribe(eventexpr, filter, target, Dialect::Endurox, flags) }
-    })
-}
+        subscribe(eventexpr, filter, target, Dialect::Endurox, flags)
+    });
 
-/// Ends a subscription, or with -1 all that this process made. Gives how many, also in tpurcode.
-#[unsafe(no_mangle)]
-pub extern "C" fn tpunsubscribe(subscription: c_long, flags: c_long) -> c_int {
-    export(-1, || {
+    /// Ends a subscription, or with -1 all that this process made.
+    /// Gives how many, also in tpurcode.
+    fn tpunsubscribe(subscription: c_long, flags: c_long) -> c_int = export(-1, || {
         pointer::check_flags(flags, WAIT_FLAGS)?;
         let chosen = Some(subscription).filter(|&handle| handle != -1);
         let count = with_context(|context| context.unsubscribe(chosen))?;
         set_urcode(count.into());
         Ok(count)
-    })
+    });
 }

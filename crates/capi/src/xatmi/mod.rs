@@ -10,6 +10,7 @@ mod errors;
 mod events;
 mod levels;
 mod log;
+mod prelude;
 mod queues;
 mod server;
 mod timeouts;

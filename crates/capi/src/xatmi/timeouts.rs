@@ -1,23 +1,13 @@
 //! The blocking timeout: for the next call, else for the context, else for the process.
 
-use std::{
-    ffi::{c_int, c_long},
-    num::NonZeroU32,
-    time::Duration,
-};
+use std::{num::NonZeroU32, time::Duration};
 
 use atmiq_client::{
     CallOptions, Client, Timeout,
-    xatmi::Context,
     xatmi::{process_timeout, set_process_timeout},
 };
-use atmiq_proto::model::Result;
 
-use super::{
-    constants::*,
-    errors::{TpResult, export, status},
-};
-use crate::{context::with_context, pointer::invalid};
+use super::prelude::*;
 
 fn positive(seconds: c_int) -> Option<NonZeroU32> {
     NonZeroU32::new(seconds.try_into().ok()?)
@@ -76,17 +66,14 @@ fn setting(context: &mut Context, flags: c_long) -> TpResult<&mut Option<Duratio
     }
 }
 
-/// Sets the process's blocking timeout, in seconds above 0.
-#[unsafe(no_mangle)]
-pub extern "C" fn tptoutset(seconds: c_int) -> c_int {
-    status(|| {
+exports! {
+    /// Sets the process's blocking timeout, in seconds above 0.
+    fn tptoutset(seconds: c_int) -> c_int = status(|| {
         let seconds = positive(seconds).ok_or_else(|| invalid("the timeout must be above 0"))?;
         set_process_timeout(seconds);
         Ok(())
-    })
-}
+    });
 
-exports! {
     /// Gives the process's blocking timeout: tptoutset's, else NDRX_TOUT, else 30.
     fn tptoutget() -> c_int = export(-1, || Ok(Unit::Second.count(or_default(process_timeout()?))));
 
@@ -104,10 +91,10 @@ pub(super) fn set_blocking_time(count: c_int, unit: Unit, flags: c_long) -> c_in
     })
 }
 
-/// Gives what tpsblktime set, or 0. With flags 0, gives the timeout that the next call will have.
-#[unsafe(no_mangle)]
-pub extern "C" fn tpgblktime(flags: c_long) -> c_int {
-    blocking_time(Unit::Second, flags)
+exports! {
+    /// Gives what tpsblktime set, or 0.
+    /// With flags 0, gives the timeout that the next call will have.
+    fn tpgblktime(flags: c_long) -> c_int = blocking_time(Unit::Second, flags);
 }
 
 pub(super) fn blocking_time(unit: Unit, flags: c_long) -> c_int {

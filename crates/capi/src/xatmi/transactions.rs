@@ -1,19 +1,9 @@
-use std::ffi::{c_int, c_long, c_ulong};
+use std::mem::replace;
 
-use atmiq_client::{Suspension, xatmi::Context};
-use atmiq_proto::model::{Dialect, Error, ErrorKind, Result};
+use atmiq_client::Suspension;
 
-use super::{
-    constants::*,
-    dialect_of_program,
-    errors::{TpError, TpResult, export, status},
-    types::TPTRANID,
-};
-use crate::{
-    context::{is_in_transaction, with_context},
-    participant,
-    pointer::{self, invalid},
-};
+use super::prelude::*;
+use crate::{context::is_in_transaction, participant};
 
 const SUSPEND_FLAGS: c_long = TPTXTMSUSPEND | TPTXNOOPTIM;
 
@@ -90,44 +80,30 @@ exports! {
 
     /// Rolls back. Dequeued messages regain their places.
     fn tpabort(flags: c_long) -> c_int = abort_call(flags, Dialect::Endurox);
-}
 
-/// Sets when tpcommit returns: once every resource has committed (TP_CMT_COMPLETE), or once
-/// the decision is on disk (TP_CMT_LOGGED). Gives the previous setting.
-#[unsafe(no_mangle)]
-pub extern "C" fn tpscmt(flags: c_long) -> c_int {
-    export(-1, || {
-        if ![TP_CMT_LOGGED, TP_CMT_COMPLETE].contains(&flags) {
-            return Err(invalid("flags must be TP_CMT_LOGGED or TP_CMT_COMPLETE").into());
-        }
-        with_context(|context| {
-            let was_logged =
-                std::mem::replace(&mut context.returns_when_logged, flags == TP_CMT_LOGGED);
-            Ok(if was_logged {
-                TP_CMT_LOGGED
-            } else {
-                TP_CMT_COMPLETE
-            } as c_int)
+    /// Sets when tpcommit returns: once every resource has committed (TP_CMT_COMPLETE), or once
+    /// the decision is on disk (TP_CMT_LOGGED). Gives the previous setting.
+    fn tpscmt(flags: c_long) -> c_int = export(-1, || {
+        let is_logged = match flags {
+            TP_CMT_LOGGED | TP_CMT_COMPLETE => flags == TP_CMT_LOGGED,
+            _ => return Err(invalid("flags must be TP_CMT_LOGGED or TP_CMT_COMPLETE").into()),
+        };
+        with_context(|context| match replace(&mut context.returns_when_logged, is_logged) {
+            true => Ok(TP_CMT_LOGGED as c_int),
+            false => Ok(TP_CMT_COMPLETE as c_int),
         })
-    })
-}
+    });
 
-/// Gives 1 inside a transaction or another coordinator's branch, else 0.
-#[unsafe(no_mangle)]
-pub extern "C" fn tpgetlev() -> c_int {
-    export(-1, || {
+    /// Gives 1 inside a transaction or another coordinator's branch, else 0.
+    fn tpgetlev() -> c_int = export(-1, || {
         Ok((is_in_transaction()? || participant::is_associated()).into())
-    })
-}
+    });
 
-/// Leaves the transaction open and describes it in `*tranid`. Its timeout keeps running.
-/// TPTXNOOPTIM prepares its branches in other resources, so that another process can resume.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn tpsuspend(tranid: *mut TPTRANID, flags: c_long) -> c_int {
-    status(|| {
+    /// Leaves the transaction open and describes it in `*tranid`. Its timeout keeps running.
+    /// TPTXNOOPTIM prepares its branches in other resources, so that another process can resume.
+    fn tpsuspend(tranid: *mut TPTRANID, flags: c_long) -> c_int = status(|| {
         pointer::check_flags(flags, SUSPEND_FLAGS)?;
-        // SAFETY: by the contract in `pointer`.
-        let tranid = unsafe { pointer::required(tranid, "tranid") }?;
+        let tranid = pointer::required(tranid, "tranid")?;
         with_context(|context| {
             let client = context.timed_client()?;
             let is_abort_only = client.is_abort_only();
@@ -138,22 +114,18 @@ pub unsafe extern "C" fn tpsuspend(tranid: *mut TPTRANID, flags: c_long) -> c_in
             })?;
             // SAFETY: all zeroes is a valid TPTRANID. This clears its padding too, as callers
             // write the whole struct to pipes and files.
-            unsafe { std::ptr::from_mut(tranid).write_bytes(0, 1) };
+            std::ptr::from_mut(tranid).write_bytes(0, 1);
             tranid.tmtxflags = is_abort_only.into();
             tranid.is_tx_initiator = 1;
             pointer::fill_text(&mut tranid.tmxid, &id.to_string());
             Ok(())
         })
-    })
-}
+    });
 
-/// Enters a suspended transaction, in any process. TPESYSTEM if it has been rolled back.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn tpresume(tranid: *mut TPTRANID, flags: c_long) -> c_int {
-    status(|| {
+    /// Enters a suspended transaction, in any process. TPESYSTEM if it has been rolled back.
+    fn tpresume(tranid: *mut TPTRANID, flags: c_long) -> c_int = status(|| {
         pointer::check_flags(flags, SUSPEND_FLAGS)?;
-        // SAFETY: by the contract in `pointer`.
-        let tranid = unsafe { pointer::required(tranid, "tranid") }?;
+        let tranid = pointer::required(tranid, "tranid")?;
         let id = pointer::field_text(&tranid.tmxid, "tranid").and_then(str::parse);
         let id = id.map_err(|_| invalid("tranid was not filled in by tpsuspend"))?;
         with_context(|context| {
@@ -165,5 +137,5 @@ pub unsafe extern "C" fn tpresume(tranid: *mut TPTRANID, flags: c_long) -> c_int
                 _ => error.into(),
             })
         })
-    })
+    });
 }

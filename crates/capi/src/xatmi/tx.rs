@@ -2,21 +2,9 @@
 
 #![allow(dead_code, reason = "C programs use the constants")]
 
-use std::ffi::{c_int, c_long};
+use atmiq_proto::xa::{Xid, abi::XID};
 
-use atmiq_client::xatmi::Context;
-use atmiq_proto::{
-    model::Result,
-    xa::{Xid, abi::XID},
-};
-
-use super::{
-    constants::{TPEABORT, TPEHAZARD, TPEHEURISTIC, TPEINVAL, TPEPROTO, TPETIME},
-    dialect_of_program,
-    errors::{TpError, TpResult, export},
-    transactions::begin_error,
-};
-use crate::context::with_context;
+use super::{prelude::*, transactions::begin_error};
 
 /// Results.
 pub const TX_NOT_SUPPORTED: c_int = 1;
@@ -113,10 +101,7 @@ fn finish(end: impl FnOnce(&mut Context) -> Result<()>) -> c_int {
 fn choice(value: c_long) -> TpResult<bool> {
     match value {
         0 | 1 => Ok(value == 1),
-        _ => Err(TpError::new(
-            TPEINVAL,
-            format!("{value} is not one of the two settings"),
-        )),
+        _ => Err(invalid(format!("{value} is not one of the two settings")).into()),
     }
 }
 
@@ -126,80 +111,56 @@ exports! {
 
     /// As tpclose.
     fn tx_close() -> c_int = tx_call(|context| Ok(context.close().map(|()| TX_OK)?));
-}
 
-/// As tpbegin, with the timeout from tx_set_transaction_timeout.
-#[unsafe(no_mangle)]
-pub extern "C" fn tx_begin() -> c_int {
-    when_open(
-        |context| match context.client.coordinator().has_outside_work() {
-            true => Ok(TX_OUTSIDE),
-            false => {
-                context.claim(dialect_of_program().rules());
-                context
-                    .begin(context.transaction_timeout, true)
-                    .map_err(begin_error)?;
-                Ok(TX_OK)
-            }
-        },
-    )
-}
-
-/// As tpcommit. An unknown outcome is TX_HAZARD.
-#[unsafe(no_mangle)]
-pub extern "C" fn tx_commit() -> c_int {
-    finish(|context| context.commit(false))
-}
-
-/// As tpabort. TX_COMMITTED: every resource had committed on its own. TX_MIXED: some had.
-#[unsafe(no_mangle)]
-pub extern "C" fn tx_rollback() -> c_int {
-    let mut was_committed = false;
-    let code = finish(|context| {
-        let ended = context.rollback();
-        was_committed = context.client.coordinator().last_rollback_committed();
-        ended
+    /// As tpbegin, with the timeout from tx_set_transaction_timeout.
+    fn tx_begin() -> c_int = when_open(|context| {
+        if context.client.coordinator().has_outside_work() {
+            return Ok(TX_OUTSIDE);
+        }
+        context.claim(dialect_of_program().rules());
+        (context.begin(context.transaction_timeout, true)).map_err(begin_error)?;
+        Ok(TX_OK)
     });
-    match code {
-        TX_MIXED if was_committed => TX_COMMITTED,
-        TX_MIXED_NO_BEGIN if was_committed => TX_COMMITTED_NO_BEGIN,
-        code => code,
-    }
-}
 
-/// As tpscmt.
-#[unsafe(no_mangle)]
-pub extern "C" fn tx_set_commit_return(when_return: COMMIT_RETURN) -> c_int {
-    when_open(|context| {
+    /// As tpcommit. An unknown outcome is TX_HAZARD.
+    fn tx_commit() -> c_int = finish(|context| context.commit(false));
+
+    /// As tpabort. TX_COMMITTED: every resource had committed on its own. TX_MIXED: some had.
+    fn tx_rollback() -> c_int = {
+        let mut was_committed = false;
+        let code = finish(|context| {
+            let ended = context.rollback();
+            was_committed = context.client.coordinator().last_rollback_committed();
+            ended
+        });
+        match code {
+            TX_MIXED if was_committed => TX_COMMITTED,
+            TX_MIXED_NO_BEGIN if was_committed => TX_COMMITTED_NO_BEGIN,
+            code => code,
+        }
+    };
+
+    /// As tpscmt.
+    fn tx_set_commit_return(when_return: COMMIT_RETURN) -> c_int = when_open(|context| {
         context.returns_when_logged = choice(when_return)?;
         Ok(TX_OK)
-    })
-}
+    });
 
-/// With TX_CHAINED, tx_commit and tx_rollback begin the next transaction.
-#[unsafe(no_mangle)]
-pub extern "C" fn tx_set_transaction_control(control: TRANSACTION_CONTROL) -> c_int {
-    when_open(|context| {
+    /// With TX_CHAINED, tx_commit and tx_rollback begin the next transaction.
+    fn tx_set_transaction_control(control: TRANSACTION_CONTROL) -> c_int = when_open(|context| {
         context.chains_transactions = choice(control)?;
         Ok(TX_OK)
-    })
-}
+    });
 
-/// Sets the timeout of later transactions, in seconds. 0 means none.
-#[unsafe(no_mangle)]
-pub extern "C" fn tx_set_transaction_timeout(timeout: TRANSACTION_TIMEOUT) -> c_int {
-    when_open(|context| {
+    /// Sets the timeout of later transactions, in seconds. 0 means none.
+    fn tx_set_transaction_timeout(timeout: TRANSACTION_TIMEOUT) -> c_int = when_open(|context| {
         let seconds = timeout.try_into();
-        context.transaction_timeout =
-            seconds.map_err(|_| TpError::new(TPEINVAL, "the timeout is negative"))?;
+        context.transaction_timeout = seconds.map_err(|_| invalid("the timeout is negative"))?;
         Ok(TX_OK)
-    })
-}
+    });
 
-/// Gives 1 inside a transaction, else 0. Fills in `*info` unless that is NULL.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn tx_info(info: *mut TXINFO) -> c_int {
-    when_open(|context| {
+    /// Gives 1 inside a transaction, else 0. Fills in `*info` unless that is NULL.
+    fn tx_info(info: *mut TXINFO) -> c_int = when_open(|context| {
         let client = &mut context.client;
         let id = client.transaction_id();
         let report = TXINFO {
@@ -216,8 +177,8 @@ pub unsafe extern "C" fn tx_info(info: *mut TXINFO) -> c_int {
         };
         if !info.is_null() {
             // SAFETY: not null, and writable by the contract in `pointer`.
-            unsafe { info.write(report) };
+            info.write(report);
         }
         Ok(id.is_some().into())
-    })
+    });
 }

@@ -18,13 +18,13 @@ use std::{
 use nix::unistd::{Uid, User};
 use tokio_postgres::config::{ChannelBinding, Config, SslNegotiation};
 
+pub use self::tls::{SslMode, StoreTls};
 use self::{
     options::{Environment, Options},
     tls::OptionalFile,
 };
 use super::parse_duration;
 
-pub use self::tls::{SslMode, StoreTls};
 const DEFAULT_PORT: u16 = 5432;
 /// Where Debian's and Red Hat's servers have their sockets.
 const DEFAULT_HOST: &str = "/var/run/postgresql";

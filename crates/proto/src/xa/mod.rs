@@ -9,9 +9,9 @@ use derive_more::Display;
 use serde::{Deserialize, Serialize};
 
 use self::abi::*;
+pub use self::xid::Xid;
 use crate::model::{Name, Space, TransactionId};
 
-pub use self::xid::Xid;
 /// What an XA call returned.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Code(pub c_int);

@@ -6,22 +6,11 @@ mod process;
 mod signals;
 mod state;
 
-use std::ffi::{c_char, c_int, c_long, c_void};
-
-use atmiq_proto::{
-    model::{Dialect, Result},
-    xa::abi::xa_switch_t,
-};
+use atmiq_proto::xa::abi::xa_switch_t;
 
 pub(super) use self::state::is_server_thread;
 use self::{lifecycle::Program, process::Arguments, state::Server};
-use super::{
-    constants::ATMI_SRVLIB_NOLONGJUMP,
-    dialect_of_program,
-    errors::{export, status},
-    types::CLIENTID,
-};
-use crate::pointer;
+use super::prelude::*;
 
 unsafe extern "C" {
     safe fn atmiq_private_skips_thread_hook() -> bool;
@@ -81,7 +70,7 @@ unsafe fn named_function(
     dialect: Dialect,
 ) -> Result<CFunction> {
     Ok(CFunction {
-        entry: entry.ok_or_else(|| pointer::invalid("function is NULL"))?,
+        entry: entry.ok_or_else(|| invalid("function is NULL"))?,
         // SAFETY: by the contract in `pointer`.
         name: unsafe { pointer::text(name, "function_name") }?.to_owned(),
         dialect,
@@ -98,47 +87,37 @@ exports! {
 
 pub(super) unsafe fn advertise(
     name: *const c_char,
-    function: Option<unsafe extern "C" fn(*mut TPSVCINFO)>,
+    function: Option<Entry>,
     function_name: *const c_char,
     dialect: Dialect,
 ) -> c_int {
     status(|| {
         let server = Server::current()?;
         // SAFETY: by the contract in `pointer`.
-        let (name, function) = unsafe {
-            (
-                pointer::text(name, "name")?,
-                named_function(function, function_name, dialect)?,
-            )
-        };
+        let name = unsafe { pointer::text(name, "name") }?;
+        // SAFETY: as above.
+        let function = unsafe { named_function(function, function_name, dialect) }?;
         server.table.add(name, function)?;
         Ok((server.publish_services()).inspect_err(|_| drop(server.table.remove(name)))?)
     })
 }
 
-/// Stops offering a service.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn tpunadvertise(name: *const c_char) -> c_int {
-    status(|| {
+exports! {
+    /// Stops offering a service.
+    fn tpunadvertise(name: *const c_char) -> c_int = status(|| {
         let server = Server::current()?;
-        // SAFETY: by the contract in `pointer`.
-        let name = unsafe { pointer::text(name, "name") }?;
+        let name = pointer::text(name, "name")?;
         server.table.remove(name)?;
         Ok(server.publish_services()?)
-    })
-}
+    });
 
-/// Runs a server until SIGTERM, SIGINT or TPEXIT, and gives its exit code. `init` advertises its
-/// services. With ATMI_SRVLIB_NOLONGJUMP, tpreturn and tpforward return to their callers.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn ndrx_main_integra(
-    argc: c_int,
-    argv: *mut *mut c_char,
-    init: Option<unsafe extern "C" fn(c_int, *mut *mut c_char) -> c_int>,
-    done: Option<unsafe extern "C" fn()>,
-    flags: c_long,
-) -> c_int {
-    export(libc::EXIT_FAILURE, || {
+    /// Runs a server until SIGTERM, SIGINT or TPEXIT, and gives its exit code. `init` advertises
+    /// its services. With ATMI_SRVLIB_NOLONGJUMP, tpreturn and tpforward return to their callers.
+    fn ndrx_main_integra(
+        argc: c_int, argv: *mut *mut c_char,
+        init: Option<unsafe extern "C" fn(c_int, *mut *mut c_char) -> c_int>,
+        done: Option<unsafe extern "C" fn()>, flags: c_long,
+    ) -> c_int = export(libc::EXIT_FAILURE, || {
         pointer::check_flags(flags, ATMI_SRVLIB_NOLONGJUMP)?;
         let program = Program {
             dialect: dialect_of_program(),
@@ -149,11 +128,9 @@ pub unsafe extern "C" fn ndrx_main_integra(
             jumps: flags == 0,
         };
         // SAFETY: the arguments are those of `main`.
-        Ok(unsafe { lifecycle::run(Arguments { argc, argv }, &program) }?)
-    })
-}
+        Ok(lifecycle::run(Arguments { argc, argv }, &program)?)
+    });
 
-exports! {
     /// Runs a server from a table of services. With neither init hook, it calls tpopen.
     fn _tmstartserver(argc: c_int, argv: *mut *mut c_char, args: *mut tmsvrargs_t) -> c_int =
         start_generated(argc, argv, args, Dialect::Endurox);

@@ -1,17 +1,9 @@
 //! Tuxedo's second error code. atmiq gives its details in words, through `tpstrerror`.
 #![allow(dead_code, reason = "C programs use the constants")]
 
-use std::{
-    ffi::{c_char, c_int, c_long},
-    ptr::null_mut,
-};
-
-use crate::{
-    pointer,
-    xatmi::{
-        constants::TPNOFLAGS,
-        errors::{_exget_tperrno_addr, export, status, tpstrerror},
-    },
+use crate::xatmi::{
+    errors::{_exget_tperrno_addr, tpstrerror},
+    prelude::*,
 };
 
 /// What a program may compare tperrordetail with.
@@ -28,19 +20,18 @@ pub const TPED_DECRYPTION_FAILURE: c_int = 10;
 pub const TPED_INVALIDCONTEXT: c_int = 11;
 pub const TPED_INVALID_XA_TRANSACTION: c_int = 12;
 
-/// Gives 0, which says that the last error has no further code.
-#[unsafe(no_mangle)]
-pub extern "C" fn tperrordetail(flags: c_long) -> c_int {
-    status(|| Ok(pointer::check_flags(flags, TPNOFLAGS)?))
-}
+exports! {
+    /// Gives 0, which says that the last error has no further code.
+    fn tperrordetail(flags: c_long) -> c_int =
+        status(|| Ok(pointer::check_flags(flags, TPNOFLAGS)?));
 
-/// Gives tpstrerror(tperrno), which names the cause, whatever `detail` is.
-#[unsafe(no_mangle)]
-pub extern "C" fn tpstrerrordetail(detail: c_int, flags: c_long) -> *mut c_char {
-    let _ = detail;
-    export(null_mut(), || {
-        pointer::check_flags(flags, TPNOFLAGS)?;
-        // SAFETY: the address is of this thread's own variable.
-        Ok(tpstrerror(unsafe { *_exget_tperrno_addr() }))
-    })
+    /// Gives tpstrerror(tperrno), which names the cause, whatever `detail` is.
+    fn tpstrerrordetail(detail: c_int, flags: c_long) -> *mut c_char = {
+        let _ = detail;
+        export(null_mut(), || {
+            pointer::check_flags(flags, TPNOFLAGS)?;
+            // SAFETY: the address is of this thread's own variable.
+            Ok(tpstrerror(*_exget_tperrno_addr()))
+        })
+    };
 }

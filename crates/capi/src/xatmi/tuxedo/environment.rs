@@ -2,21 +2,14 @@
 
 use std::{
     env,
-    ffi::{OsStr, c_char, c_int},
+    ffi::OsStr,
     os::unix::ffi::{OsStrExt, OsStringExt},
     path::Path,
-    ptr::null_mut,
 };
 
-use atmiq_proto::{
-    format::text::{self, FileError},
-    model::{Error, Result},
-};
+use atmiq_proto::format::text::{self, FileError};
 
-use crate::{
-    pointer::{self, invalid},
-    xatmi::errors::{export, status},
-};
+use crate::xatmi::prelude::*;
 
 fn split_assignment(text: &[u8]) -> Option<(&[u8], &[u8])> {
     let equals = text.iter().position(|&byte| byte == b'=')?;
@@ -70,38 +63,28 @@ unsafe fn read_file(path: &Path, label: &[u8]) -> Result<()> {
     Ok(())
 }
 
-/// getenv.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn tuxgetenv(name: *const c_char) -> *mut c_char {
-    export(null_mut(), || {
+exports! {
+    /// getenv.
+    fn tuxgetenv(name: *const c_char) -> *mut c_char = export(null_mut(), || {
         // SAFETY: by the contract in `pointer`, and not null once `bytes` has taken it.
-        Ok(unsafe { pointer::bytes(name, "name").map(|_| libc::getenv(name)) }?)
-    })
-}
+        Ok(pointer::bytes(name, "name").map(|_| libc::getenv(name))?)
+    });
 
-/// Sets a variable from a copy of "NAME=value". No other thread may be using the environment.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn tuxputenv(assignment: *const c_char) -> c_int {
-    status(|| {
-        // SAFETY: by the contract in `pointer`.
-        let assignment = unsafe { pointer::bytes(assignment, "assignment") }?;
+    /// Sets a variable from a copy of "NAME=value". No other thread may be using the environment.
+    fn tuxputenv(assignment: *const c_char) -> c_int = status(|| {
+        let assignment = pointer::bytes(assignment, "assignment")?;
         let (name, value) =
             split_assignment(assignment).ok_or_else(|| invalid("write NAME=value"))?;
-        // SAFETY: by this call's contract.
-        unsafe { set(name, value) };
+        set(name, value);
         Ok(())
-    })
-}
+    });
 
-/// Sets the variables of a file: those above the first [label], and those under `label`, which
-/// may be NULL. ${NAME} in a value is replaced. A line that starts with no letter or _ is a
-/// comment. No other thread may be using the environment.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn tuxreadenv(file: *const c_char, label: *const c_char) -> c_int {
-    // SAFETY: by the contract in `pointer`, and this call's.
-    status(|| unsafe {
+    /// Sets the variables of a file: those above the first [label], and those under `label`, which
+    /// may be NULL. ${NAME} in a value is replaced. A line that starts with no letter or _ is a
+    /// comment. No other thread may be using the environment.
+    fn tuxreadenv(file: *const c_char, label: *const c_char) -> c_int = status(|| {
         let path = OsStr::from_bytes(pointer::bytes(file, "file")?);
         let label = pointer::bytes(label, "label").unwrap_or_default();
         Ok(read_file(path.as_ref(), label)?)
-    })
+    });
 }

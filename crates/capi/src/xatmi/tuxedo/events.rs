@@ -1,12 +1,7 @@
-use std::ffi::{c_char, c_int, c_long};
-
-use atmiq_proto::model::{Content, Dialect, Placement};
+use atmiq_proto::model::{Content, Placement};
 
 use super::atmiq_tuxedo_qctl;
-use crate::{
-    pointer::{self, invalid},
-    xatmi::{control::ControlBlock, errors::export, events},
-};
+use crate::xatmi::{control::ControlBlock, events, prelude::*};
 
 /// TPEVCTL, with names of up to 127 bytes, and the options that queued events get.
 #[repr(C)]
@@ -22,19 +17,13 @@ exports! {
     fn atmiq_tuxedo_tppost(
         eventname: *const c_char, data: *const c_char, len: c_long, flags: c_long,
     ) -> c_int = events::tppost(eventname, data, len, flags).min(0);
-}
 
-/// tpsubscribe. `eventexpr` must match the whole name.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn atmiq_tuxedo_tpsubscribe(
-    eventexpr: *const c_char,
-    filter: *const c_char,
-    ctl: *mut atmiq_tuxedo_evctl,
-    flags: c_long,
-) -> c_long {
-    export(-1, || {
-        // SAFETY: by the contract in `pointer`.
-        let ctl = unsafe { pointer::required(ctl, "ctl") }?;
+    /// tpsubscribe. `eventexpr` must match the whole name.
+    fn atmiq_tuxedo_tpsubscribe(
+        eventexpr: *const c_char, filter: *const c_char, ctl: *mut atmiq_tuxedo_evctl,
+        flags: c_long,
+    ) -> c_long = export(-1, || {
+        let ctl = pointer::required(ctl, "ctl")?;
         let options = || match ctl.qctl.fields().new_message(Content::default())? {
             options if matches!(options.placement, Placement::Before(_)) => {
                 Err(invalid("a subscription cannot have TPQBEFOREMSGID"))
@@ -42,7 +31,6 @@ pub unsafe extern "C" fn atmiq_tuxedo_tpsubscribe(
             options => Ok(options),
         };
         let target = events::target(ctl.flags, [&ctl.name1, &ctl.name2], options)?;
-        // SAFETY: as above.
-        unsafe { events::subscribe(eventexpr, filter, target, Dialect::Tuxedo, flags) }
-    })
+        events::subscribe(eventexpr, filter, target, Dialect::Tuxedo, flags)
+    });
 }

@@ -8,13 +8,10 @@ mod events;
 mod queues;
 mod server;
 
-use std::ffi::{c_char, c_int, c_long, c_ulong};
-
-use atmiq_proto::model::Dialect;
-pub(super) use queues::atmiq_tuxedo_qctl;
-
+pub(super) use self::queues::atmiq_tuxedo_qctl;
 use super::{
     buffers, calls,
+    prelude::*,
     timeouts::{self, Unit},
     transactions,
 };
@@ -31,37 +28,29 @@ fn split_unit(flags: c_long) -> (Unit, c_long) {
     }
 }
 
-/// tpsblktime, in the unit that `flags` names.
-#[unsafe(no_mangle)]
-pub extern "C" fn atmiq_tuxedo_tpsblktime(blktime: c_int, flags: c_long) -> c_int {
-    let (unit, flags) = split_unit(flags);
-    timeouts::set_blocking_time(blktime, unit, flags)
-}
+exports! {
+    /// tpsblktime, in the unit that `flags` names.
+    fn atmiq_tuxedo_tpsblktime(blktime: c_int, flags: c_long) -> c_int = {
+        let (unit, flags) = split_unit(flags);
+        timeouts::set_blocking_time(blktime, unit, flags)
+    };
 
-/// tpgblktime, in the unit that `flags` names, rounded up.
-#[unsafe(no_mangle)]
-pub extern "C" fn atmiq_tuxedo_tpgblktime(flags: c_long) -> c_int {
-    let (unit, flags) = split_unit(flags);
-    timeouts::blocking_time(unit, flags)
-}
+    /// tpgblktime, in the unit that `flags` names, rounded up.
+    fn atmiq_tuxedo_tpgblktime(flags: c_long) -> c_int = {
+        let (unit, flags) = split_unit(flags);
+        timeouts::blocking_time(unit, flags)
+    };
 
-/// tptypes, which calls a fielded buffer "FML32" or "FML", and empties any `subtype`.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn atmiq_tuxedo_tptypes(
-    ptr: *const c_char,
-    r#type: *mut c_char,
-    subtype: *mut c_char,
-) -> c_long {
-    // SAFETY: by the contract in `pointer`.
-    unsafe {
+    /// tptypes, which calls a fielded buffer "FML32" or "FML", and empties any `subtype`.
+    fn atmiq_tuxedo_tptypes(
+        ptr: *const c_char, r#type: *mut c_char, subtype: *mut c_char,
+    ) -> c_long = {
         if let Some(first) = subtype.as_mut() {
             *first = 0;
         }
         buffers::describe(ptr, r#type, Dialect::Tuxedo)
-    }
-}
+    };
 
-exports! {
     /// tpbegin, which needs no tpopen. Without one, the transaction has no branch in this process.
     fn atmiq_tuxedo_tpbegin(timeout: c_ulong, flags: c_long) -> c_int =
         transactions::begin_call(timeout, flags, Dialect::Tuxedo);

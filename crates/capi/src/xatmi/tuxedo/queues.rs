@@ -1,8 +1,6 @@
-use std::ffi::{c_char, c_int, c_long};
-
 use crate::xatmi::{
+    prelude::*,
     queues::{SpaceArgument::Named, dequeue, enqueue},
-    types::CLIENTID,
 };
 
 /// TPQCTL, with names of up to 127 bytes and no diagmsg. An enqueue reads urcode, and each other
@@ -36,34 +34,22 @@ fn with_defaults_if_null(
     }
 }
 
-/// tpenqueue. A NULL `ctl` means the defaults, and NULL `data` an empty message. It sets
-/// ctl->msgid if ctl->flags has TPQMSGID, and leaves the flags as they were.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn atmiq_tuxedo_tpenqueue(
-    qspace: *const c_char,
-    qname: *const c_char,
-    ctl: *mut atmiq_tuxedo_qctl,
-    data: *const c_char,
-    len: c_long,
-    flags: c_long,
-) -> c_int {
-    // SAFETY: by the contract in `pointer`.
-    let call = |ctl| unsafe { enqueue(Named(qspace), qname, ctl, data, len, flags) };
-    with_defaults_if_null(ctl, call)
-}
+exports! {
+    /// tpenqueue. A NULL `ctl` means the defaults, and NULL `data` an empty message. It sets
+    /// ctl->msgid if ctl->flags has TPQMSGID, and leaves the flags as they were.
+    fn atmiq_tuxedo_tpenqueue(
+        qspace: *const c_char, qname: *const c_char, ctl: *mut atmiq_tuxedo_qctl,
+        data: *const c_char, len: c_long, flags: c_long,
+    ) -> c_int = with_defaults_if_null(ctl, |ctl| {
+        enqueue(Named(qspace), qname, ctl, data, len, flags)
+    });
 
-/// tpdequeue. `ctl` may be NULL. Its flags keep the bits that asked for a field which has a
-/// value. An empty message sets `*len` to 0 and leaves the buffer alone.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn atmiq_tuxedo_tpdequeue(
-    qspace: *const c_char,
-    qname: *const c_char,
-    ctl: *mut atmiq_tuxedo_qctl,
-    data: *mut *mut c_char,
-    len: *mut c_long,
-    flags: c_long,
-) -> c_int {
-    // SAFETY: by the contract in `pointer`.
-    let call = |ctl| unsafe { dequeue(Named(qspace), qname, ctl, data, len, flags) };
-    with_defaults_if_null(ctl, call)
+    /// tpdequeue. `ctl` may be NULL. Its flags keep the bits that asked for a field which has a
+    /// value. An empty message sets `*len` to 0 and leaves the buffer alone.
+    fn atmiq_tuxedo_tpdequeue(
+        qspace: *const c_char, qname: *const c_char, ctl: *mut atmiq_tuxedo_qctl,
+        data: *mut *mut c_char, len: *mut c_long, flags: c_long,
+    ) -> c_int = with_defaults_if_null(ctl, |ctl| {
+        dequeue(Named(qspace), qname, ctl, data, len, flags)
+    });
 }

@@ -1,8 +1,7 @@
-use std::ffi::{c_char, c_int};
-
-use atmiq_proto::model::Dialect;
-
-use crate::xatmi::server::{TPSVCINFO, advertise, start_generated, tmsvrargs_t};
+use crate::xatmi::{
+    prelude::*,
+    server::{TPSVCINFO, advertise, start_generated, tmsvrargs_t},
+};
 
 exports! {
     /// tpadvertise_full, for a function that reads Tuxedo's CLIENTID.

@@ -89,6 +89,7 @@ verbs! {
     "Transactions and sequencers" {
         #[command(subcommand)]
         Tx: tx,
+        #[command(subcommand)]
         Sequencer: sequencer,
     }
     "Stores" {

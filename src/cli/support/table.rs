@@ -1,12 +1,12 @@
 //! The two forms of a listing, and how values read in the one for people.
 
+pub use atmiq_server::report::escape;
 use atmiq_server::report::escape_json;
 use comfy_table::{CellAlignment, Table, presets::NOTHING};
 use unicode_width::UnicodeWidthStr;
 
 use crate::cli::prelude::*;
 
-pub use atmiq_server::report::escape;
 pub fn json(value: &impl serde::Serialize) -> Result<String> {
     Ok(escape_json(serde_json::to_string_pretty(value)?) + "\n")
 }

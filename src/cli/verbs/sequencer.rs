@@ -1,57 +1,20 @@
 mod load;
 
-use std::{path::PathBuf, time::Duration};
-
-use atmiq_client::Client;
 use atmiq_engine::config::format_duration;
-use atmiq_proto::model::{
-    BufferType, Content, FirstNumber, Incident, IncidentKind, MessageId, Name, SequencerStatus,
-    StreamStatus, Thread, Timestamp,
-};
-use atmiq_server::report::listings;
-use serde_json::json;
 
 use crate::cli::{
-    Failure, Form,
-    support::{
-        body,
-        confirm::Confirmation,
-        table::{self, Column, or_dash},
-    },
+    prelude::*,
+    support::{body, table::or_dash},
 };
 
 /// Watch sequencers, and move their streams on
-#[derive(clap::Args)]
+#[derive(clap::Subcommand)]
 #[command(after_help = "Examples:
   atmiq sequencer list
   atmiq sequencer streams adt --waiting
   atmiq sequencer skip adt sender/GENERAL/LAB
   atmiq sequencer recent adt --kind out_of_sequence --json")]
-pub struct Args {
-    #[command(subcommand)]
-    verb: Verb,
-}
-
-#[derive(clap::Args)]
-struct Target {
-    /// The sequencer
-    name: Name,
-    #[command(flatten)]
-    form: Form,
-}
-
-#[derive(clap::Args)]
-struct Order {
-    #[command(flatten)]
-    target: Target,
-    /// The stream, as `atmiq sequencer streams` shows it
-    stream: String,
-    #[command(flatten)]
-    confirmation: Confirmation,
-}
-
-#[derive(clap::Subcommand)]
-enum Verb {
+pub enum Args {
     /// List the sequencers and their counters
     #[command(after_help = "Example:\n  atmiq sequencer list --json | jq '.[].duplicated'")]
     List(Form),
@@ -113,6 +76,24 @@ enum Verb {
     Load(load::Args),
 }
 
+#[derive(clap::Args)]
+pub struct Target {
+    /// The sequencer
+    name: Name,
+    #[command(flatten)]
+    form: Form,
+}
+
+#[derive(clap::Args)]
+pub struct Order {
+    #[command(flatten)]
+    target: Target,
+    /// The stream, as `atmiq sequencer streams` shows it
+    stream: String,
+    #[command(flatten)]
+    confirmation: Confirmation,
+}
+
 fn parse_kind(text: &str) -> Result<IncidentKind, &'static str> {
     serde_json::from_value(text.replace('-', "_").into())
         .map_err(|_| "write duplicated, expired, out_of_sequence or reused")
@@ -125,34 +106,34 @@ fn parse_next(text: &str) -> Result<FirstNumber, &'static str> {
     }
 }
 
-pub fn run(args: Args) -> Result<(), Failure> {
-    match args.verb {
-        Verb::Load(args) => load::run(args),
-        Verb::List(form) => list(form),
-        Verb::Streams { target, waiting } => {
+pub fn run(args: Args) -> Result {
+    match args {
+        Args::Load(args) => load::run(args),
+        Args::List(form) => list(form),
+        Args::Streams { target, waiting } => {
             let mut all = Client::connect()?.sequencer_streams(&target.name)?;
             all.retain(|stream| !waiting || stream.held > 0);
             target.form.print_table(&all, listings::stream, STREAMS)
         }
-        Verb::Recent { target, kind } => {
+        Args::Recent { target, kind } => {
             let mut all = Client::connect()?.sequencer_incidents(&target.name)?;
             all.retain(|incident| kind.is_none_or(|kind| kind == incident.kind));
             target.form.print_table(&all, listings::incident, INCIDENTS)
         }
-        Verb::Skip { order, resend } => {
+        Args::Skip { order, resend } => {
             let question = format!("Give up the gap that {} waits on?", order.stream);
             let thread = if resend { Thread::Resend } else { Thread::Main };
             order.give(&question, |client, name, stream| {
                 client.skip_gap(name, stream, thread)
             })
         }
-        Verb::Reset { order, next } => {
+        Args::Reset { order, next } => {
             let question = format!("Release all that {} holds, and reset it?", order.stream);
             order.give(&question, |client, name, stream| {
                 client.reset_stream(name, stream, next)
             })
         }
-        Verb::Resend {
+        Args::Resend {
             target,
             message_id,
             file,
@@ -178,7 +159,7 @@ impl Order {
         &self,
         question: &str,
         release: impl FnOnce(&mut Client, &Name, &str) -> atmiq::Result<u64>,
-    ) -> Result<(), Failure> {
+    ) -> Result {
         let mut client = Client::connect()?;
         self.confirmation.ask_if_attended(question)?;
         let count = release(&mut client, &self.target.name, &self.stream)?;
@@ -189,15 +170,13 @@ impl Order {
     }
 }
 
-fn list(form: Form) -> Result<(), Failure> {
+fn list(form: Form) -> Result {
     let all = Client::connect()?.sequencers()?;
     let mut text = table::render(&all, SEQUENCERS);
     for SequencerStatus { name, obstacle, .. } in &all {
-        text.extend(
-            obstacle
-                .iter()
-                .map(|why| format!("{name} is held up: {why}\n")),
-        );
+        if let Some(why) = obstacle {
+            text += &format!("{name} is held up: {why}\n");
+        }
     }
     form.print(&Vec::from_iter(all.iter().map(listings::sequencer)), &text)
 }

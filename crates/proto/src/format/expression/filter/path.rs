@@ -1,7 +1,5 @@
 //! Paths to the fields of JSON and UBF bodies.
 
-use std::fmt;
-
 use super::is_in_word;
 use crate::format::{
     expression::{
@@ -14,7 +12,8 @@ use crate::format::{
 /// Looks up the name of a UBF field.
 pub type IdOf<'a> = &'a dyn Fn(&str) -> Option<FieldId>;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, derive_more::Display)]
+#[display("{written}")]
 pub struct Path {
     written: String,
     pub steps: Vec<Step>,
@@ -63,10 +62,4 @@ fn field(cursor: &mut Cursor, id_of: IdOf) -> Result<Step> {
         Err(_) => id_of(&name),
     };
     Ok(Step::Field(name, id))
-}
-
-impl fmt::Display for Path {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.written)
-    }
 }

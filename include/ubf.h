@@ -173,7 +173,8 @@ BFLDLEN Blen(const UBFH *buffer, BFLDID id, BFLDOCC occ);
  * at the end. Start with BFIRSTFLDID in `*id`. Those two are all the state that a walk has. */
 int Bnext(const UBFH *buffer, BFLDID *id, BFLDOCC *occ, char *value, BFLDLEN *len);
 
-/* Deletes the fields in a list that ends with BBADFLDID. BNOTPRES if the buffer has none of them. */
+/* Deletes the fields in a list that ends with BBADFLDID.
+ * BNOTPRES if the buffer has none of them. */
 int Bdelete(UBFH *buffer, const BFLDID *ids);
 
 /* Keeps only the fields in a list that ends with BBADFLDID. A NULL list keeps none. */
@@ -229,7 +230,8 @@ int Bfprint(const UBFH *buffer, FILE *stream);
  * and with # is a comment. On failure the buffer is as it was. */
 int Bextread(UBFH *buffer, FILE *stream);
 
-/* Compiles an expression, such as "AMOUNT > 100 && NAME %% 'J.*'". Any thread may use the tree. */
+/* Compiles an expression, such as "AMOUNT > 100 && NAME %% 'J.*'".
+ * Any thread may use the tree. */
 char *Bboolco(const char *expression);
 
 /* Gives 1 if the expression holds for the buffer, or 0 if not. */

@@ -18,23 +18,22 @@ fn with_client(flags: c_long, action: impl FnOnce(&mut Client) -> c_int) -> c_in
     result.unwrap_or(TMER_PROTO)
 }
 
-/// Stores the branch to work in, or the null XID outside a transaction.
-/// Gives TM_OK, TM_JOIN, TM_RESUME or a TMER code.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn ax_reg(rmid: c_int, xid: *mut XID, flags: c_long) -> c_int {
-    if xid.is_null() {
-        return TMER_INVAL;
-    }
-    with_client(flags, |client| {
-        let (code, branch) = client.coordinator().register(rmid);
-        // SAFETY: not null, and writable by the contract in `pointer`.
-        unsafe { xid.write(branch.map_or(Xid::NULL, |branch| branch.to_c())) };
-        code
-    })
-}
+exports! {
+    /// Stores the branch to work in, or the null XID outside a transaction.
+    /// Gives TM_OK, TM_JOIN, TM_RESUME or a TMER code.
+    fn ax_reg(rmid: c_int, xid: *mut XID, flags: c_long) -> c_int = {
+        if xid.is_null() {
+            return TMER_INVAL;
+        }
+        with_client(flags, |client| {
+            let (code, branch) = client.coordinator().register(rmid);
+            // SAFETY: not null, and writable by the contract in `pointer`.
+            xid.write(branch.map_or(Xid::NULL, |branch| branch.to_c()));
+            code
+        })
+    };
 
-/// Ends work that was registered outside a transaction.
-#[unsafe(no_mangle)]
-pub extern "C" fn ax_unreg(rmid: c_int, flags: c_long) -> c_int {
-    with_client(flags, |client| client.coordinator().unregister(rmid))
+    /// Ends work that was registered outside a transaction.
+    fn ax_unreg(rmid: c_int, flags: c_long) -> c_int =
+        with_client(flags, |client| client.coordinator().unregister(rmid));
 }

@@ -56,11 +56,10 @@ pub(super) unsafe fn find_occurrence(
     })
 }
 
-/// Gives -1, 0 or 1, by the first id or value that differs; -2 on an error.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn Bcmp(first: *const UBFH, second: *const UBFH) -> c_int {
-    // SAFETY: by the contract in `arguments`.
-    unsafe { compare([first, second], &Rules::ENDUROX) }
+exports! {
+    /// Gives -1, 0 or 1, by the first id or value that differs; -2 on an error.
+    fn Bcmp(first: *const UBFH, second: *const UBFH) -> c_int =
+        compare([first, second], &Rules::ENDUROX);
 }
 
 pub(super) unsafe fn compare([first, second]: [*const UBFH; 2], rules: &Rules) -> c_int {

@@ -30,21 +30,17 @@ fn unknown_tree() -> Error {
     invalid("the tree is not from Bboolco, or was freed").into()
 }
 
-/// Compiles an expression, such as "AMOUNT > 100 && NAME %% 'J.*'". Any thread may use the tree.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn Bboolco(expression: *const c_char) -> *mut c_char {
-    // SAFETY: by the contract in `pointer`.
-    unsafe { compile(expression, &Rules::ENDUROX) }
+exports! {
+    /// Compiles an expression, such as "AMOUNT > 100 && NAME %% 'J.*'".
+    /// Any thread may use the tree.
+    fn Bboolco(expression: *const c_char) -> *mut c_char = compile(expression, &Rules::ENDUROX);
 }
 
 pub(super) unsafe fn compile(expression: *const c_char, rules: &Rules) -> *mut c_char {
     export(null_mut(), || {
         // SAFETY: by the contract in `pointer`.
-        let expression = parse(
-            unsafe { pointer::bytes(expression, "expression") }?,
-            &id_of,
-            rules,
-        )?;
+        let text = unsafe { pointer::bytes(expression, "expression") }?;
+        let expression = parse(text, &id_of, rules)?;
         // SAFETY: no conditions.
         let handle = unsafe { libc::calloc(1, 1) };
         if handle.is_null() {
@@ -55,28 +51,23 @@ pub(super) unsafe fn compile(expression: *const c_char, rules: &Rules) -> *mut c
     })
 }
 
-/// Gives 1 if the expression holds for the buffer, or 0 if not.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn Bboolev(buffer: *const UBFH, tree: *const c_char) -> c_int {
-    export(-1, || {
-        // SAFETY: by the contract in `arguments`.
-        let buffer = unsafe { view(buffer) }?;
+exports! {
+    /// Gives 1 if the expression holds for the buffer, or 0 if not.
+    fn Bboolev(buffer: *const UBFH, tree: *const c_char) -> c_int = export(-1, || {
+        let buffer = view(buffer)?;
         let tree = TREES.with(|trees| trees.get(&tree.addr()).cloned());
         let tree = tree.ok_or_else(unknown_tree)?;
         let holds = tree.holds(&buffer)?;
         super::note_arithmetic();
         Ok(holds.into())
-    })
-}
+    });
 
-/// Frees a tree. NULL is fine; a foreign or freed pointer only sets Berror.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn Btreefree(tree: *mut c_char) {
-    export((), || {
+    /// Frees a tree. NULL is fine; a foreign or freed pointer only sets Berror.
+    fn Btreefree(tree: *mut c_char) = export((), || {
         if !tree.is_null() {
             (TREES.with(|trees| trees.remove(&tree.addr()))).ok_or_else(unknown_tree)?;
             // SAFETY: from this allocator, and only the caller who removed it frees it.
-            unsafe { libc::free(tree.cast()) };
+            libc::free(tree.cast());
         }
         Ok(())
     });

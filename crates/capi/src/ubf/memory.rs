@@ -43,62 +43,53 @@ fn needed(fields: BFLDOCC, len: BFLDLEN) -> Result<usize> {
     size_for(unsigned(fields, "fields")?, unsigned(len, "len")?)
 }
 
-/// Gives a size that holds so many occurrences whose values have `len` bytes in all.
-#[unsafe(no_mangle)]
-pub extern "C" fn Bneeded(fields: BFLDOCC, len: BFLDLEN) -> c_long {
-    export(-1, || Ok(needed(fields, len)? as c_long))
-}
+exports! {
+    /// Gives a size that holds so many occurrences whose values have `len` bytes in all.
+    fn Bneeded(fields: BFLDOCC, len: BFLDLEN) -> c_long =
+        export(-1, || Ok(needed(fields, len)? as c_long));
 
-/// Allocates an empty buffer of the size that Bneeded gives. It cannot be sent: see tpalloc.
-#[unsafe(no_mangle)]
-pub extern "C" fn Balloc(fields: BFLDOCC, len: BFLDLEN) -> *mut UBFH {
-    export(null_mut(), || {
+    /// Allocates an empty buffer of the size that Bneeded gives. It cannot be sent: see tpalloc.
+    fn Balloc(fields: BFLDOCC, len: BFLDLEN) -> *mut UBFH = export(null_mut(), || {
         let size = needed(fields, len)?;
         // SAFETY: no conditions.
-        let start = unsafe { libc::calloc(1, size) };
+        let start = libc::calloc(1, size);
         if start.is_null() {
             return Err(no_memory(size));
         }
         // SAFETY: just allocated, with this size.
-        UbfMut::init(unsafe { slice::from_raw_parts_mut(start.cast(), size) })?;
+        UbfMut::init(slice::from_raw_parts_mut(start.cast(), size))?;
         Ok(enlist(start.cast()))
-    })
-}
+    });
 
-/// Resizes a buffer from Balloc, which may move. On failure it is as it was.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn Brealloc(buffer: *mut UBFH, fields: BFLDOCC, len: BFLDLEN) -> *mut UBFH {
-    export(null_mut(), || {
-        // SAFETY: by the contract in `arguments`.
-        let (used, size) = (unsafe { header(buffer) }?.used, needed(fields, len)?);
-        if size < used {
-            return Err(invalid(format!("the fields use {used} bytes, more than {size}")).into());
-        }
-        claim(buffer)?;
-        // SAFETY: from this allocator, and only the caller who claimed it moves it.
-        let start = unsafe { libc::realloc(buffer.cast(), size) };
-        if start.is_null() {
-            enlist(buffer);
-            return Err(no_memory(size));
-        }
-        // SAFETY: just allocated, with this size.
-        resize(unsafe { slice::from_raw_parts_mut(start.cast(), size) })?;
-        Ok(enlist(start.cast()))
-    })
-}
+    /// Resizes a buffer from Balloc, which may move. On failure it is as it was.
+    fn Brealloc(buffer: *mut UBFH, fields: BFLDOCC, len: BFLDLEN) -> *mut UBFH =
+        export(null_mut(), || {
+            let (used, size) = (header(buffer)?.used, needed(fields, len)?);
+            if size < used {
+                let problem = format!("the fields use {used} bytes, more than {size}");
+                return Err(invalid(problem).into());
+            }
+            claim(buffer)?;
+            // SAFETY: from this allocator, and only the caller who claimed it moves it.
+            let start = libc::realloc(buffer.cast(), size);
+            if start.is_null() {
+                enlist(buffer);
+                return Err(no_memory(size));
+            }
+            // SAFETY: just allocated, with this size.
+            resize(slice::from_raw_parts_mut(start.cast(), size))?;
+            Ok(enlist(start.cast()))
+        });
 
-/// Frees a buffer from Balloc, but not what its ptr fields point to.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn Bfree(buffer: *mut UBFH) -> c_int {
-    // SAFETY: from this allocator, and only the caller who claimed it frees it.
-    status(|| claim(buffer).map(|()| unsafe { libc::free(buffer.cast()) }))
-}
+    /// Frees a buffer from Balloc, but not what its ptr fields point to.
+    fn Bfree(buffer: *mut UBFH) -> c_int =
+        // SAFETY: from this allocator, and only the caller who claimed it frees it.
+        status(|| claim(buffer).map(|()| libc::free(buffer.cast())));
 
-/// Makes an empty buffer of any `len` bytes, at least 24.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn Binit(buffer: *mut UBFH, len: BFLDLEN) -> c_int {
-    // SAFETY: the caller gives `len` bytes.
-    unsafe { init(buffer, len, &Rules::ENDUROX) }
+    /// Makes an empty buffer of any `len` bytes, at least 24.
+    fn Binit(buffer: *mut UBFH, len: BFLDLEN) -> c_int =
+        // SAFETY: the caller gives `len` bytes.
+        init(buffer, len, &Rules::ENDUROX);
 }
 
 pub(super) unsafe fn init(buffer: *mut UBFH, len: BFLDLEN, rules: &Rules) -> c_int {

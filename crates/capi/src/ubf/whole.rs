@@ -34,11 +34,11 @@ unsafe fn listed(ids: *const BFLDID, rules: &Rules) -> Result<BTreeSet<FieldId>>
     ids.map(|id| FieldId::from_code(id.into())).collect()
 }
 
-/// Deletes the fields in a list that ends with BBADFLDID. BNOTPRES if the buffer has none of them.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn Bdelete(buffer: *mut UBFH, ids: *const BFLDID) -> c_int {
-    // SAFETY: by the contract in `arguments`.
-    unsafe { delete(buffer, ids, &Rules::ENDUROX) }
+exports! {
+    /// Deletes the fields in a list that ends with BBADFLDID.
+    /// BNOTPRES if the buffer has none of them.
+    fn Bdelete(buffer: *mut UBFH, ids: *const BFLDID) -> c_int =
+        delete(buffer, ids, &Rules::ENDUROX);
 }
 
 pub(super) unsafe fn delete(buffer: *mut UBFH, ids: *const BFLDID, rules: &Rules) -> c_int {

@@ -1,27 +1,13 @@
 //! Calling services.
 
-use std::ffi::{c_char, c_int, c_long};
-
-use atmiq_client::{
-    CallOptions, Client, Invocation,
-    xatmi::{Context, Extras},
-};
+use atmiq_client::{CallOptions, Client, Invocation, xatmi::Extras};
 use atmiq_proto::{
-    model::{BufferType, Dialect, ErrorKind, Name, Priority, Result},
+    model::{BufferType, Name, Priority},
     wire::Response,
 };
 
-use super::{
-    buffers::Buffer,
-    constants::*,
-    errors::{TpError, TpResult, export, set_urcode, status},
-    timeouts,
-};
-use crate::{
-    context::with_context,
-    participant,
-    pointer::{self, invalid, required},
-};
+use super::{buffers::Buffer, errors::set_urcode, prelude::*, timeouts};
+use crate::{participant, pointer::required};
 
 const COMMON_FLAGS: c_long = TPNOBLOCK | TPNOTIME | TPSIGRSTRT | TPNOABORT | TPTRANSUSPEND;
 
@@ -35,10 +21,9 @@ pub(super) unsafe fn invocation(
     // SAFETY: by the contract in `pointer`.
     let name = unsafe { pointer::text(svc, "svc") }?;
     // A name that no server could offer is a service that is not there.
-    let kind = if name.is_empty() {
-        ErrorKind::InvalidArgument
-    } else {
-        ErrorKind::NoService
+    let kind = match name {
+        "" => ErrorKind::InvalidArgument,
+        _ => ErrorKind::NoService,
     };
     let service = Name::for_service(name).map_err(|cause| kind.because(format!("svc: {cause}")))?;
     // SAFETY: every caller sends the request, which drops it, before it touches a buffer.
@@ -116,89 +101,62 @@ fn with_caller<T>(
     participant::route(context, once)?
 }
 
-/// Calls a service and waits for its reply, which goes into `*odata` as in tpdequeue.
-/// A reply with no buffer leaves `*odata` alone and sets `*olen` to 0. `idata` may be NULL.
-/// Flags: TPNOTRAN, TPNOCHANGE, TPNOBLOCK, TPNOTIME, TPSIGRSTRT, TPNOABORT.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn tpcall(
-    svc: *const c_char,
-    idata: *const c_char,
-    ilen: c_long,
-    odata: *mut *mut c_char,
-    olen: *mut c_long,
-    flags: c_long,
-) -> c_int {
-    status(|| {
+exports! {
+    /// Calls a service and waits for its reply, which goes into `*odata` as in tpdequeue.
+    /// A reply with no buffer leaves `*odata` alone and sets `*olen` to 0. `idata` may be NULL.
+    /// Flags: TPNOTRAN, TPNOCHANGE, TPNOBLOCK, TPNOTIME, TPSIGRSTRT, TPNOABORT.
+    fn tpcall(
+        svc: *const c_char, idata: *const c_char, ilen: c_long, odata: *mut *mut c_char,
+        olen: *mut c_long, flags: c_long,
+    ) -> c_int = status(|| {
         pointer::check_flags(flags, COMMON_FLAGS | TPNOTRAN | TPNOCHANGE)?;
-        // SAFETY: by the contract in `pointer`.
-        let mut inbox = unsafe { Inbox::new(odata, olen, flags) }?;
+        let mut inbox = Inbox::new(odata, olen, flags)?;
         with_context(|context| {
-            // SAFETY: as above.
-            let what = unsafe { invocation(context, svc, idata, ilen) }?;
+            let what = invocation(context, svc, idata, ilen)?;
             let options = timeouts::call_options(context, flags)?;
             with_caller(context, |client| {
                 let response = client.caller().call(what, options)?;
                 inbox.fill(client, &response, options)
             })
         })
-    })
-}
+    });
 
-/// Calls a service and gives a descriptor for tpgetrply, or 0 with TPNOREPLY.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn tpacall(
-    svc: *const c_char,
-    data: *const c_char,
-    len: c_long,
-    flags: c_long,
-) -> c_int {
-    export(-1, || {
-        pointer::check_flags(flags, COMMON_FLAGS | TPNOTRAN | TPNOREPLY)?;
-        with_context(|context| {
-            // SAFETY: by the contract in `pointer`.
-            let what = unsafe { invocation(context, svc, data, len) }?;
-            let options = timeouts::call_options(context, flags)?;
-            with_caller(context, |client| match flags & TPNOREPLY {
-                0 => Ok(client.caller().start(what, options)? as c_int),
-                _ => Ok(client
-                    .caller()
-                    .call_without_reply(what, options)
-                    .map(|()| 0)?),
+    /// Calls a service and gives a descriptor for tpgetrply, or 0 with TPNOREPLY.
+    fn tpacall(svc: *const c_char, data: *const c_char, len: c_long, flags: c_long) -> c_int =
+        export(-1, || {
+            pointer::check_flags(flags, COMMON_FLAGS | TPNOTRAN | TPNOREPLY)?;
+            with_context(|context| {
+                let what = invocation(context, svc, data, len)?;
+                let options = timeouts::call_options(context, flags)?;
+                with_caller(context, |client| {
+                    Ok(match flags & TPNOREPLY {
+                        0 => client.caller().start(what, options)? as c_int,
+                        _ => (client.caller().call_without_reply(what, options)).map(|()| 0)?,
+                    })
+                })
             })
-        })
-    })
-}
+        });
 
-/// Takes the reply for `*cd`, or with TPGETANY any reply, and then sets `*cd`. With TPNOBLOCK,
-/// fails with TPEBLOCK if it has not come. A descriptor survives a timeout and a signal.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn tpgetrply(
-    cd: *mut c_int,
-    data: *mut *mut c_char,
-    len: *mut c_long,
-    flags: c_long,
-) -> c_int {
-    status(|| {
-        pointer::check_flags(flags, COMMON_FLAGS | TPGETANY | TPNOCHANGE)?;
-        // SAFETY: by the contract in `pointer`.
-        let (cd, mut inbox) = unsafe { (required(cd, "cd")?, Inbox::new(data, len, flags)?) };
-        let wanted = (flags & TPGETANY == 0).then(|| cd.cast_unsigned());
-        with_context(|context| {
-            // Whether a reply belongs to the transaction was settled by its call.
-            let options = timeouts::call_options(context, flags | TPNOTRAN)?;
-            with_caller(context, |client| {
-                let (descriptor, response) = client.caller().collect(wanted, options)?;
-                *cd = descriptor as c_int;
-                inbox.fill(client, &response?, options)
+    /// Takes the reply for `*cd`, or with TPGETANY any reply, and then sets `*cd`. With TPNOBLOCK,
+    /// fails with TPEBLOCK if it has not come. A descriptor survives a timeout and a signal.
+    fn tpgetrply(cd: *mut c_int, data: *mut *mut c_char, len: *mut c_long, flags: c_long) -> c_int =
+        status(|| {
+            pointer::check_flags(flags, COMMON_FLAGS | TPGETANY | TPNOCHANGE)?;
+            let (cd, mut inbox) = (required(cd, "cd")?, Inbox::new(data, len, flags)?);
+            let wanted = (flags & TPGETANY == 0).then(|| cd.cast_unsigned());
+            with_context(|context| {
+                // Whether a reply belongs to the transaction was settled by its call.
+                let options = timeouts::call_options(context, flags | TPNOTRAN)?;
+                with_caller(context, |client| {
+                    let (descriptor, response) = client.caller().collect(wanted, options)?;
+                    *cd = descriptor as c_int;
+                    inbox.fill(client, &response?, options)
+                })
             })
-        })
-    })
-}
+        });
 
-/// Gives up the reply for `cd`. The service still runs.
-#[unsafe(no_mangle)]
-pub extern "C" fn tpcancel(cd: c_int) -> c_int {
-    cancel(cd, Dialect::Endurox)
+    /// Gives up the reply for `cd`. The service still runs.
+    fn tpcancel(cd: c_int) -> c_int = cancel(cd, Dialect::Endurox);
 }
 
 pub(super) fn cancel(cd: c_int, dialect: Dialect) -> c_int {
@@ -216,10 +174,9 @@ pub(super) fn cancel(cd: c_int, dialect: Dialect) -> c_int {
     status(|| with_context(|context| with_caller(context, cancel)))
 }
 
-/// Sets the priority of the next request: 50 plus `prio`, or with TPABSOLUTE `prio` itself.
-#[unsafe(no_mangle)]
-pub extern "C" fn tpsprio(prio: c_int, flags: c_long) -> c_int {
-    status(|| {
+exports! {
+    /// Sets the priority of the next request: 50 plus `prio`, or with TPABSOLUTE `prio` itself.
+    fn tpsprio(prio: c_int, flags: c_long) -> c_int = status(|| {
         pointer::check_flags(flags, TPABSOLUTE)?;
         let priority = match flags {
             TPABSOLUTE => prio.into(),
@@ -229,13 +186,10 @@ pub extern "C" fn tpsprio(prio: c_int, flags: c_long) -> c_int {
             context.next_priority = Some(priority.try_into()?);
             Ok(())
         })
-    })
-}
+    });
 
-/// Gives the priority of the last request that was sent or received.
-#[unsafe(no_mangle)]
-pub extern "C" fn tpgprio() -> c_int {
-    export(-1, || {
+    /// Gives the priority of the last request that was sent or received.
+    fn tpgprio() -> c_int = export(-1, || {
         with_context(|context| Ok(context.last_priority.get().into()))
-    })
+    });
 }

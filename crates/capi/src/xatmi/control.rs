@@ -1,18 +1,14 @@
 //! Between a TPQCTL, in either layout, and the client's messages and options.
 
-use std::{
-    ffi::{c_char, c_long},
-    time::Duration,
-};
+use std::time::Duration;
 
 use atmiq_client::xatmi::{Extras, Unflagged, UnflaggedNumbers, notices};
 use atmiq_proto::model::{
-    Content, CorrelationId, Dequeue, Dialect, Durability, Enqueued, ErrorKind, Expiry, Message,
-    MessageId, Name, NewMessage, Placement, Priority, Result, Selector, Timestamp, When,
+    Content, CorrelationId, Dequeue, Durability, Enqueued, Expiry, Message, MessageId, Name,
+    NewMessage, Placement, Priority, Selector, Timestamp, When,
 };
 
-use super::{client_id, constants::*, errors::TpError, tuxedo::atmiq_tuxedo_qctl, types::TPQCTL};
-use crate::pointer::{self, invalid};
+use super::{client_id, prelude::*, tuxedo::atmiq_tuxedo_qctl};
 
 /// Makes the view that both layouts give, from the fields that they have in common.
 macro_rules! control {

@@ -1,25 +1,19 @@
-use std::ffi::{c_char, c_int, c_long, c_short};
+use std::ffi::c_short;
 
 use atmiq_client::{
     CallOptions, Client,
     xatmi::{Extras, Stamp},
 };
-use atmiq_proto::model::{Content, ErrorKind, Name, QueuePath, Result, Space};
+use atmiq_proto::model::{Content, Name, QueuePath, Space};
 
 use self::SpaceArgument::{Named, Numbered};
 use super::{
     buffers::Buffer,
-    constants::*,
     control::{Control, ControlBlock},
-    errors::{TpError, status},
+    prelude::*,
     timeouts,
-    types::TPQCTL,
 };
-use crate::{
-    context::with_context,
-    participant,
-    pointer::{self, invalid, required},
-};
+use crate::{participant, pointer::required};
 
 const QUEUE_CALL_FLAGS: c_long =
     TPNOTRAN | TPNOBLOCK | TPNOTIME | TPSIGRSTRT | TPNOCHANGE | TPNOABORT | TPTRANSUSPEND;
@@ -46,10 +40,8 @@ impl SpaceArgument {
                     true => ErrorKind::UnknownSpace,
                     false => ErrorKind::InvalidArgument,
                 };
-                Space::Named(
-                    name.parse()
-                        .map_err(|e| kind.because(format!("qspace: {e}")))?,
-                )
+                let refusal = |cause| kind.because(format!("qspace: {cause}"));
+                Space::Named(name.parse().map_err(refusal)?)
             }
         };
         Ok(QueuePath { space, queue })

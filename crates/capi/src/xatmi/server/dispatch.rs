@@ -2,34 +2,24 @@
 //!
 //! Those two reply and return. Only then does the C shim jump, over C frames alone.
 
-use std::{
-    ffi::{c_char, c_int, c_long},
-    time::Instant,
-};
+use std::time::Instant;
 
 use atmiq_client::xatmi::{
     Extras, Notes,
     server::{complain, conversion},
 };
-use atmiq_proto::{
-    model::{Content, ErrorKind, Result},
-    wire::{Ending, Job, Response},
-};
+use atmiq_proto::wire::{Ending, Job, Response};
 
 use super::{
     CFunction, TPSVCINFO,
     state::{Phase, Server, with_client},
 };
 use crate::{
-    context::with_context,
-    pointer::{self, invalid},
     ubf::names,
     xatmi::{
         buffers::{Buffer, Request},
         calls, client_id,
-        constants::*,
-        errors::{TpError, export},
-        types::CLIENTID,
+        prelude::*,
     },
 };
 
@@ -66,15 +56,12 @@ fn prepare(server: &Server, job: &Job) -> Result<(CFunction, TPSVCINFO, Request)
         .ok_or_else(|| ErrorKind::NoService.because(format!("{service} is no longer offered")))?;
     with_context(|context| {
         context.last_priority = job.priority;
-        context
-            .client
-            .coordinator()
-            .abort_cause()
-            .map_or(Ok(()), |cause| {
-                Err(ErrorKind::TransactionEnded.because(format!(
-                    "the server of {service} could not join the transaction: {cause}"
-                )))
-            })
+        match context.client.coordinator().abort_cause() {
+            None => Ok(()),
+            Some(cause) => Err(ErrorKind::TransactionEnded.because(format!(
+                "the server of {service} could not join the transaction: {cause}"
+            ))),
+        }
     })?;
     let mut notes = Extras::of(&job.content).notes;
     let mut conversions = server.options.conversions.iter();
@@ -137,26 +124,18 @@ fn leave(
     })
 }
 
-#[unsafe(no_mangle)]
-extern "C" fn atmiq_private_return(
-    rval: c_int,
-    rcode: c_long,
-    data: *mut c_char,
-    len: c_long,
-    flags: c_long,
-) -> c_int {
-    leave("tpreturn", data, |server, request| {
+exports! {
+    fn atmiq_private_return(
+        rval: c_int, rcode: c_long, data: *mut c_char, len: c_long, flags: c_long,
+    ) -> c_int = leave("tpreturn", data, |server, request| {
         server.is_exiting.set(rval == TPEXIT);
         pointer::check_flags(flags, TPSOFTERR | TPSOFTTIMEOUT)?;
         // SAFETY: `leave` sends the ending, which drops it, before it frees the buffer.
-        let mut content = unsafe { Buffer::find(data, "data")?.lend(len) }?;
+        let mut content = Buffer::find(data, "data")?.lend(len)?;
         if let Some(applied) = request.conversion {
             content = conversion::undo(applied, &content, names)?.unwrap_or(content);
         }
-        let content = Content {
-            user_code: rcode,
-            ..content
-        };
+        content.user_code = rcode;
         Ok(Ending::Return(match (rval, c_int::try_from(rcode)) {
             _ if flags & TPSOFTTIMEOUT != 0 => Response::SoftError(TPETIME, content),
             (_, Ok(code @ 1..=TPMAXVAL)) if flags == TPSOFTERR => {
@@ -169,24 +148,16 @@ extern "C" fn atmiq_private_return(
             // XATMI takes any other value for TPFAIL.
             _ => Response::Failure(content),
         }))
-    })
-}
+    });
 
-#[unsafe(no_mangle)]
-unsafe extern "C" fn atmiq_private_forward(
-    svc: *const c_char,
-    data: *mut c_char,
-    len: c_long,
-    flags: c_long,
-) -> c_int {
-    leave("tpforward", data, |_, request| {
+    fn atmiq_private_forward(
+        svc: *const c_char, data: *mut c_char, len: c_long, flags: c_long,
+    ) -> c_int = leave("tpforward", data, |_, request| {
         pointer::check_flags(flags, TPNOFLAGS)?;
-        // SAFETY: by the contract in `pointer`.
-        let mut next =
-            with_context(|context| unsafe { calls::invocation(context, svc, data, len) })?;
+        let mut next = with_context(|context| calls::invocation(context, svc, data, len))?;
         Extras::edit(&mut next.content, |Extras { notes, .. }| {
             (notes.stamp, notes.conversion) = (request.stamp, request.conversion)
         });
         Ok(Ending::Forward(next.service, next.content, next.priority))
-    })
+    });
 }

@@ -1,16 +1,11 @@
 //! A server from its start to its end.
 
-use std::{
-    ffi::{c_char, c_int},
-    io::Write,
-    time::Duration,
-};
+use std::{io::Write, time::Duration};
 
 use atmiq_client::xatmi::{
-    Context, notices,
+    notices,
     server::{Options, complain},
 };
-use atmiq_proto::model::{Dialect, Error, ErrorKind, Result};
 
 use super::{
     CFunction, dispatch,
@@ -18,7 +13,7 @@ use super::{
     signals::Signals,
     state::{Phase, Server, is_server_thread, with_client},
 };
-use crate::context::with_context;
+use crate::xatmi::prelude::*;
 
 /// A stop signal that comes just before a wait, or to another thread, is seen this much later.
 const WAIT_SLICE: Duration = Duration::from_secs(1);

@@ -1,20 +1,19 @@
 //! What a server's arguments and options do to its process.
 
 use std::{
-    ffi::{CString, c_char, c_int},
+    ffi::CString,
     fs::{File, OpenOptions},
     os::unix::ffi::OsStrExt,
 };
 
 use atmiq_client::xatmi::server::{Options, complain};
-use atmiq_proto::model::{Dialect, Error, Result};
 use nix::{
     errno::Errno,
     sys::mman::{MlockAllFlags, mlockall},
     unistd::{dup2_stderr, dup2_stdout},
 };
 
-use crate::pointer;
+use crate::xatmi::prelude::*;
 
 /// What `tpsvrinit` gets.
 #[derive(Clone, Copy)]

@@ -14,10 +14,9 @@ use atmiq_client::{
         server::{Options, Table},
     },
 };
-use atmiq_proto::model::{Dialect, ErrorKind, Result};
 
 use super::Entry;
-use crate::context::{HOST, with_context};
+use crate::{context::HOST, xatmi::prelude::*};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Phase {

@@ -1,5 +1,7 @@
 /* Callbacks, the three ways to dispatch, and requests that wait for their replies. */
+#include <pthread.h>
 #include <stdatomic.h>
+#include <sys/resource.h>
 
 #include "harness/asleep.h"
 #include "harness/publishers.h"
@@ -129,6 +131,97 @@ TEST(a_signal_handler_interrupts_a_dispatch)
     AW_FAILS(awDispatch(AW_INFINITE), INTERRUPTED);
     join(child);
     dispatch(0);
+}
+
+static long sleeps(void)
+{
+    struct rusage usage;
+    getrusage(RUSAGE_SELF, &usage);
+    return usage.ru_nvcsw;
+}
+
+TEST(an_idle_wait_sleeps_once_however_many_clients_it_has)
+{
+    BrokerEvent none;
+    start();
+    for (int i = 0; i < 8; i++)
+        AW(awRegisterCallback(new_client(NULL, NULL), note, "idle"));
+    AW_FAILS(awDispatch(0), TIMEOUT);
+    long before = sleeps();
+    AW_FAILS(awDispatch(700), TIMEOUT);
+    /* At the end it asks each client once more. */
+    CHECK(sleeps() - before <= 2 * 9 + 2);
+    before = sleeps();
+    AW_FAILS(awGetEvent(source, 700, &none), TIMEOUT);
+    CHECK(sleeps() - before <= 5);
+}
+
+static BrokerBoolean count(BrokerClient client, BrokerEvent event, void *data)
+{
+    (void)client, (void)event, (void)data;
+    calls++;
+    return 1;
+}
+
+static void *dispatch_until_interrupted(void *data)
+{
+    BrokerError error;
+    while ((error = awDispatch(AW_INFINITE)) == AW_NO_ERROR)
+        continue;
+    AW_FAILS(error, INTERRUPTED);
+    ++*(atomic_int *)data;
+    return NULL;
+}
+
+/* Each event must wake a sleeper, though other threads use the same connections meanwhile. */
+TEST(sleeping_dispatchers_miss_no_event_and_no_new_client)
+{
+    pthread_t threads[2];
+    atomic_int ended = 0;
+    BrokerClient clients[4];
+    start_broker("");
+    for (size_t i = 0; i < COUNT(threads); i++)
+        CHECK_EQ(pthread_create(&threads[i], NULL, dispatch_until_interrupted, &ended), 0);
+    int expected = 0;
+    for (int known = 1; known <= (int)COUNT(clients); known++) {
+        AW(awRegisterCallback(clients[known - 1] = new_client(NULL, "T::Light"), count, NULL));
+        for (int round = 0; round < 50; round++) {
+            publish(clients[round % known], "T::Light", round);
+            queue_length(clients[round / 2 % known]);
+            expected += known;
+            AWAIT(calls == expected);
+        }
+    }
+    for (int i = 1; i <= (int)COUNT(threads); i++) {
+        awInterruptDispatch();
+        AWAIT(ended == i);
+    }
+    for (size_t i = 0; i < COUNT(threads); i++)
+        CHECK_EQ(pthread_join(threads[i], NULL), 0);
+}
+
+static void *get_one(void *client)
+{
+    BrokerEvent event;
+    AW(awGetEvent(client, AW_INFINITE, &event));
+    awDeleteEvent(event);
+    calls++;
+    return NULL;
+}
+
+TEST(two_threads_wait_on_one_client_and_each_gets_an_event)
+{
+    pthread_t threads[2];
+    start_broker("");
+    sink = new_client("sink", "T::In");
+    for (size_t i = 0; i < COUNT(threads); i++)
+        CHECK_EQ(pthread_create(&threads[i], NULL, get_one, sink), 0);
+    for (int n = 1; n <= (int)COUNT(threads); n++) {
+        publish(sink, "T::In", n);
+        AWAIT(calls == n);
+    }
+    for (size_t i = 0; i < COUNT(threads); i++)
+        CHECK_EQ(pthread_join(threads[i], NULL), 0);
 }
 
 TEST(the_main_loop_reports_a_lost_daemon)

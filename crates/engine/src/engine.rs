@@ -188,7 +188,8 @@ impl Engine {
         self.core.budget.begin_share();
         let metered = &mut self.core.budget.meter(source);
         let core = &mut self.core;
-        if self.sequencers.run_background(core, metered)
+        if self.broker.run_background(core, &mut self.topics)
+            | self.sequencers.run_background(core, metered)
             | self
                 .topics
                 .run_background(core, &mut self.services, metered)

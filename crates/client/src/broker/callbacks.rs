@@ -8,7 +8,7 @@ use std::{
 
 use atmiq_proto::format::event::{Code, Verdict};
 
-use super::{Handle, LiveEvent, lock, state::check_id};
+use super::{Handle, LiveEvent, dispatch, lock, state::check_id};
 
 /// Says whether it accepts the event, which is acknowledged if all its callbacks do.
 pub type Callback = Arc<dyn Fn(&LiveEvent) -> bool + Send + Sync>;
@@ -28,7 +28,7 @@ pub(super) struct Listener {
 
 /// The handles that have a general callback, by number.
 pub(super) static LISTENERS: Mutex<BTreeMap<usize, Listener>> = Mutex::new(BTreeMap::new());
-/// Signalled when a listener comes, goes or stops being busy.
+/// Signalled when a listener goes or stops being busy.
 pub(super) static CHANGED: Condvar = Condvar::new();
 
 thread_local! {
@@ -86,7 +86,7 @@ impl Handle {
         let mut listeners = lock(&LISTENERS);
         let listener = listeners.entry(self.number).or_insert_with(new);
         listener.general = callback;
-        CHANGED.notify_all();
+        dispatch::wake();
     }
 
     /// Replaces any callback that the id has.
@@ -126,6 +126,7 @@ impl Handle {
     pub(super) fn forget_callbacks(&self) {
         lock(&LISTENERS).remove(&self.number);
         CHANGED.notify_all();
+        dispatch::wake();
     }
 
     pub(super) fn with_listener<R>(&self, body: impl FnOnce(&mut Listener) -> R) -> Verdict<R> {

@@ -1,6 +1,10 @@
 //! Fetching events for callbacks, from every handle of the process.
+//!
+//! A handle that has no event is left with a watch at the daemon, and is not asked again until that
+//! is answered. A thread that finds nothing sleeps on all the connections at once, and holds none.
 
 use std::{
+    ops::Deref,
     sync::{
         Arc, Mutex,
         atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst},
@@ -13,15 +17,17 @@ use atmiq_proto::format::event::{Code, Verdict};
 
 use super::{
     Deadline, Handle,
-    callbacks::{CHANGED, IS_IN_CALLBACK, LISTENERS, check_outside_callback},
+    callbacks::{CHANGED, IS_IN_CALLBACK, LISTENERS, Listener, check_outside_callback},
+    link::Link,
     lock,
 };
+use crate::transport::{Alarm, Sleepers};
 
-/// The longest wait on one client, and so the longest before an interruption is seen.
-pub(super) const SLICE: Duration = Duration::from_millis(50);
-/// The wait on one of several clients, during which the others' events lie unseen.
-const SHARED_SLICE: Duration = Duration::from_millis(5);
+/// Between tries after a failure. A daemon that comes back gives no signal.
+const RETRY_PAUSE: Duration = Duration::from_millis(50);
 
+static SLEEPERS: Sleepers = Sleepers::new();
+static ALARM: Alarm = Alarm::new();
 static IS_INTERRUPTED: AtomicBool = AtomicBool::new(false);
 static MUST_STOP: AtomicBool = AtomicBool::new(false);
 /// The handle that was tried last, so that a busy client starves no other.
@@ -45,30 +51,85 @@ impl<'a> Turn<'a> {
 
 impl Drop for Turn<'_> {
     fn drop(&mut self) {
-        _ = self.0.with_listener(|listener| listener.is_busy = false);
-        CHANGED.notify_all();
+        let end = |listener: &mut Listener| {
+            listener.is_busy = false;
+            listener.is_closing
+        };
+        if self.0.with_listener(end) == Ok(true) {
+            CHANGED.notify_all();
+        }
+        self.0.note_free();
     }
 }
 
-fn pause(wait: Duration) {
-    if !wait.is_zero() {
-        drop(CHANGED.wait_timeout(lock(&LISTENERS), wait.min(SHARED_SLICE)));
+/// Has every thread that sleeps here look again.
+pub(super) fn wake() {
+    SLEEPERS.wake_all();
+}
+
+/// Until one of the handles may have an event, or anything changes that `is_over` looks at.
+pub(super) fn sleep<H: AsRef<[impl Deref<Target = Handle>]>>(
+    handles: impl FnOnce() -> H,
+    mut end: Deadline,
+    is_over: impl FnOnce() -> bool,
+) -> Verdict<()> {
+    let (alarm, sleeper) = (ALARM.descriptor()?, SLEEPERS.enlist()?);
+    let mut sockets = Vec::new();
+    for handle in handles().as_ref().iter().filter(|handle| handle.is_free()) {
+        let prepare = |link: &mut Link| Ok(link.client.session().prepare_to_sleep());
+        let Ok(Some((socket, next_look))) = handle.with_link(prepare) else {
+            return Ok(());
+        };
+        sockets.push(socket);
+        end.0 = end.0.into_iter().chain(next_look).min();
     }
+    if !is_over() {
+        sleeper.sleep(alarm, &sockets, end.0);
+    }
+    Ok(())
 }
 
 impl Handle {
-    /// Handles at most one event, and says whether it did.
-    pub(super) fn serve(&self, wait: Duration) -> Verdict<bool> {
+    /// Whether no other thread fetches for it. If one does, the sleepers are woken when it has done.
+    fn is_free(&self) -> bool {
+        let is_free = || {
+            self.getters.load(SeqCst) == 0
+                && self.with_listener(|own| own.is_busy || own.is_closing) == Ok(false)
+        };
+        is_free() || {
+            self.is_wanted.store(true, SeqCst);
+            is_free()
+        }
+    }
+
+    pub(super) fn note_free(&self) {
+        if self.is_wanted.swap(false, SeqCst) {
+            wake();
+        }
+    }
+
+    /// Handles at most one event, and says whether it did. Unless it `is_thorough`, it may miss
+    /// one that has only just come.
+    pub(super) fn serve(&self, is_thorough: bool) -> Verdict<bool> {
         let Some(_turn) = Turn::take(self) else {
-            pause(wait);
             return Ok(false);
         };
-        let events = match self.fetch(1, wait) {
+        let fetch = |link: &mut Link| {
+            if !is_thorough && link.client.session().is_watching() {
+                return Ok(Vec::new());
+            }
+            let events = link.get(1, false)?;
+            if events.is_empty() {
+                link.watch();
+            }
+            Ok(events)
+        };
+        let events = match self.with_link(fetch) {
             // A client that reconnects by itself does so on its next call.
-            Err(refusal) if refusal.code == Code::ConnectionClosed => self.fetch(1, wait),
+            Err(refusal) if refusal.code == Code::ConnectionClosed => self.with_link(fetch),
             fetched => fetched,
         };
-        let Some(event) = events?.pop() else {
+        let Some(event) = self.decode(events?)?.pop() else {
             return Ok(false);
         };
         if let Some(event) = self.claim(event) {
@@ -78,38 +139,38 @@ impl Handle {
     }
 }
 
-/// Tries every handle at once, and then waits on the next in turn.
-fn serve_any(end: Deadline) -> Verdict<bool> {
-    let mut handles: Vec<_> = (lock(&LISTENERS).values())
-        .map(|listener| Arc::clone(&listener.handle))
-        .collect();
-    let last = LAST_TRIED.load(SeqCst);
+fn listening() -> Vec<Arc<Handle>> {
+    let listeners = lock(&LISTENERS);
+    listeners
+        .values()
+        .map(|one| Arc::clone(&one.handle))
+        .collect()
+}
+
+/// Tries every handle in turn, until one has an event.
+fn serve_any(is_thorough: bool) -> Verdict<bool> {
+    let (mut handles, last) = (listening(), LAST_TRIED.load(SeqCst));
     handles.sort_by_key(|handle| handle.number <= last);
-    let attempt = |handle: &Handle, wait| {
+    for handle in handles {
         LAST_TRIED.store(handle.number, SeqCst);
-        match handle.serve(end.left(wait)) {
-            Err(refusal) if refusal.code == Code::InvalidClient => {
-                handle.forget_callbacks();
-                Ok(false)
-            }
-            served => served,
-        }
-    };
-    match &handles[..] {
-        [] => {
-            pause(end.left(SLICE));
-            Ok(false)
-        }
-        [only] => attempt(only, SLICE),
-        [next, ..] => {
-            for handle in &handles {
-                if attempt(handle, Duration::ZERO)? {
-                    return Ok(true);
-                }
-            }
-            attempt(next, SHARED_SLICE)
+        match handle.serve(is_thorough) {
+            Ok(false) => {}
+            Err(refusal) if refusal.code == Code::InvalidClient => handle.forget_callbacks(),
+            served => return served,
         }
     }
+    Ok(false)
+}
+
+/// Handles an event, or else sleeps until there may be one or a flag is set. Says which.
+fn serve_or_sleep(end: Deadline, flags: &[&AtomicBool]) -> Verdict<bool> {
+    let is_served = serve_any(false)?;
+    if !is_served {
+        sleep(listening, end, || {
+            flags.iter().any(|flag| flag.load(SeqCst))
+        })?;
+    }
+    Ok(is_served)
 }
 
 fn check_may_dispatch() -> Verdict<()> {
@@ -132,10 +193,12 @@ pub fn one(end: Deadline) -> Verdict<()> {
     check_may_dispatch()?;
     loop {
         check_interruption()?;
-        if serve_any(end)? {
-            return Ok(());
+        match end.has_passed() {
+            true if serve_any(true)? => return Ok(()),
+            true => end.check("event")?,
+            false if serve_or_sleep(end, &[&IS_INTERRUPTED])? => return Ok(()),
+            false => {}
         }
-        end.check("event")?;
     }
 }
 
@@ -144,8 +207,8 @@ pub fn main_loop() -> Verdict<()> {
     check_may_dispatch()?;
     while !MUST_STOP.swap(false, SeqCst) {
         check_interruption()?;
-        match serve_any(Deadline(None)) {
-            Err(refusal) if refusal.code == Code::BrokerNotRunning => thread::sleep(SLICE),
+        match serve_or_sleep(Deadline(None), &[&MUST_STOP, &IS_INTERRUPTED]) {
+            Err(refusal) if refusal.code == Code::BrokerNotRunning => thread::sleep(RETRY_PAUSE),
             served => drop(served?),
         }
     }
@@ -155,11 +218,13 @@ pub fn main_loop() -> Verdict<()> {
 /// Ends the main loop that is running, or else the next. Safe in a signal handler.
 pub fn stop_main_loop() {
     MUST_STOP.store(true, SeqCst);
+    ALARM.ring();
 }
 
 /// Interrupts the dispatch that is waiting, or else the next. Safe in a signal handler.
 pub fn interrupt() {
     IS_INTERRUPTED.store(true, SeqCst);
+    ALARM.ring();
 }
 
 /// Starts the one thread that dispatches, unless it runs already.
@@ -173,8 +238,8 @@ pub fn start_thread() -> Verdict<()> {
     let work = move || {
         while !must_stop.load(SeqCst) {
             // There is no caller to tell; a connection callback hears of a loss.
-            if serve_any(Deadline(None)).is_err() {
-                thread::sleep(SLICE);
+            if serve_or_sleep(Deadline(None), &[&must_stop]).is_err() {
+                thread::sleep(RETRY_PAUSE);
             }
         }
     };
@@ -191,6 +256,7 @@ pub fn stop_thread() {
     let worker = lock(&WORKER).take();
     if let Some((must_stop, thread)) = worker {
         must_stop.store(true, SeqCst);
+        wake();
         if !IS_IN_CALLBACK.get() && thread.thread().id() != thread::current().id() {
             thread.join().ok();
         }

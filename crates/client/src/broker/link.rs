@@ -11,13 +11,13 @@ use atmiq_proto::{
     wire::{
         Acknowledgement, Attachment, Call, ClientStatus, FRAME_OVERHEAD, Incoming, Joins,
         Operation, encoded_len,
-        request::{Attach, GetEvents, Operate},
+        request::{Attach, AwaitEvents, GetEvents, Operate},
     },
 };
 use serde::Serialize;
 
 use super::held::Held;
-use crate::{CallOptions, Client, Timeout, session::CallLimits};
+use crate::{CallOptions, Client, Timeout, transport::Sleeper};
 
 /// For all calls of the process but waits for events. Negative for no limit.
 pub static TIMEOUT_MILLIS: AtomicI32 = AtomicI32::new(30_000);
@@ -110,7 +110,7 @@ impl Link {
         Ok(*self.attachment.insert(attachment))
     }
 
-    fn watch<T>(&mut self, result: Verdict<T>) -> Verdict<T> {
+    fn note_loss<T>(&mut self, result: Verdict<T>) -> Verdict<T> {
         result.inspect_err(|refusal| {
             if refusal.code == Code::ConnectionClosed {
                 self.lose();
@@ -121,7 +121,7 @@ impl Link {
     /// Never reconnects, for an operation that was decided on with this attachment in mind.
     pub fn call_as(&mut self, attachment: Attachment, what: Operation) -> Verdict<()> {
         let result = operate(&mut self.client, attachment, what);
-        self.watch(result)
+        self.note_loss(result)
     }
 
     pub fn call(&mut self, what: Operation) -> Verdict<()> {
@@ -135,31 +135,57 @@ impl Link {
     {
         let request = request(self.attachment()?);
         let result = ask(&mut self.client, request);
-        self.watch(result)
+        self.note_loss(result)
     }
 
-    /// Acknowledges nothing. Gives no events if none comes within `wait`.
-    pub fn get(&mut self, max: u32, wait: Duration) -> Verdict<Vec<Incoming>> {
-        let attachment = self.attachment()?;
-        let limits = CallLimits::until(Instant::now().checked_add(wait));
-        let request = |wait| GetEvents {
+    /// Gives what is there now. It can first acknowledge everything, outside any transaction.
+    pub fn get(&mut self, max: u32, acknowledges: bool) -> Verdict<Vec<Incoming>> {
+        let events = self.ask(|attachment| GetEvents {
             attachment,
             max,
-            wait,
-        };
-        // Look first, so that however short the wait, what is there is found.
-        let mut found = ask(&mut self.client, request(false));
-        if found.as_ref().is_ok_and(Vec::is_empty) && !wait.is_zero() {
-            found = match self.client.session().ask_within(request(true), limits) {
-                Err(error) if error.kind() == ErrorKind::TimedOut => Ok(Vec::new()),
-                reply => reply.unwrap_or_else(|error| Err(error.into())),
-            };
+            wait: false,
+            acknowledges,
+        })?;
+        if acknowledges {
+            self.held.remove(&Acknowledgement::Everything);
         }
-        let events = self.watch(found)?;
+        Ok(self.hold(events))
+    }
+
+    /// Gives no events if `end` comes first, or the sleeper is woken.
+    pub fn await_events(
+        &mut self,
+        max: u32,
+        end: Option<Instant>,
+        sleeper: &Sleeper,
+    ) -> Verdict<Vec<Incoming>> {
+        let request = GetEvents {
+            attachment: self.attachment()?,
+            max,
+            wait: true,
+            acknowledges: false,
+        };
+        let found = match self.client.session().ask_asleep(request, end, sleeper) {
+            Err(error) if matches!(error.kind(), ErrorKind::TimedOut | ErrorKind::Interrupted) => {
+                Ok(Vec::new())
+            }
+            reply => reply.unwrap_or_else(|error| Err(error.into())),
+        };
+        self.note_loss(found).map(|events| self.hold(events))
+    }
+
+    /// Has the daemon say when there may be an event. It takes none.
+    pub fn watch(&mut self) {
+        if let Some(attachment) = self.attachment {
+            self.client.session().watch(AwaitEvents(attachment));
+        }
+    }
+
+    fn hold(&mut self, events: Vec<Incoming>) -> Vec<Incoming> {
         if !events.is_empty() {
             self.held.add(events.iter().map(|event| event.receipt));
         }
-        Ok(events)
+        events
     }
 
     /// Puts what is unacknowledged back in the queue.

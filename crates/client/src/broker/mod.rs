@@ -17,7 +17,7 @@ mod transaction;
 use std::{
     collections::HashMap,
     sync::{
-        Arc, Mutex, MutexGuard, PoisonError,
+        Arc, Condvar, Mutex, MutexGuard, PoisonError,
         atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::SeqCst},
     },
     time::Duration,
@@ -38,6 +38,7 @@ pub use self::{
     send::ThreadTransaction,
     transaction::TransactionState,
 };
+use crate::transport::Sleepers;
 
 /// Hears of each change in a handle's connection, within the call that notices it.
 pub type ConnectionCallback = Arc<dyn Fn(ConnectionState) + Send + Sync>;
@@ -55,8 +56,14 @@ pub struct Handle {
     link: Mutex<Link>,
     /// How many threads are waiting for `link`.
     contenders: AtomicUsize,
+    /// The thread that holds `link` while it waits for an event. It lets go for any other.
+    sleeper: Sleepers,
     /// How many threads are in a get.
     getters: AtomicUsize,
+    /// Whether one of them has the turn to wait, and the signal that it has given that up.
+    has_waiter: (Mutex<bool>, Condvar),
+    /// Whether a thread that dispatches has passed it over, and is to be woken when it is free.
+    is_wanted: AtomicBool,
     is_interrupted: AtomicBool,
     is_closed: AtomicBool,
     last_tag: AtomicU64,
@@ -76,14 +83,24 @@ impl Handle {
         *lock(&self.on_connection) = callback;
     }
 
-    fn with_link<T>(&self, action: impl FnOnce(&mut Link) -> Verdict<T>) -> Verdict<T> {
+    fn lock_link(&self) -> MutexGuard<'_, Link> {
         self.contenders.fetch_add(1, SeqCst);
-        let mut link = lock(&self.link);
+        self.sleeper.wake_all();
+        let link = lock(&self.link);
         self.contenders.fetch_sub(1, SeqCst);
+        link
+    }
+
+    fn with_link<T>(&self, action: impl FnOnce(&mut Link) -> Verdict<T>) -> Verdict<T> {
+        let mut link = self.lock_link();
         if self.is_closed.load(SeqCst) {
             return Err(Code::InvalidClient.because("the client was disconnected"));
         }
+        let watch = link.client.session().watch_mark();
         let result = action(&mut link);
+        if watch.is_some() && watch != link.client.session().watch_mark() {
+            dispatch::wake();
+        }
         let changes = std::mem::take(&mut link.changes);
         // The callback may use the handle.
         drop(link);
@@ -97,7 +114,7 @@ impl Handle {
         result
     }
 
-    /// The lock is not fair, so a thread that waits in slices would keep it from the others.
+    /// The lock is not fair, so a thread that waits again at once would keep it from the others.
     fn give_way(&self) {
         for _ in 0..100 {
             if self.contenders.load(SeqCst) == 0 {

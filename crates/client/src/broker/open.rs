@@ -15,7 +15,7 @@ use atmiq_proto::{
     wire::{Operation, request::Attach},
 };
 
-use super::{Handle, ThreadTransaction, link::Link, lock};
+use super::{Handle, ThreadTransaction, link::Link};
 use crate::transport::network;
 
 const DEFAULT_PORT: &str = "6849";
@@ -78,7 +78,10 @@ impl Handle {
             thread: opening.thread,
             link: link.into(),
             contenders: 0.into(),
+            sleeper: Default::default(),
             getters: 0.into(),
+            has_waiter: Default::default(),
+            is_wanted: false.into(),
             is_interrupted: false.into(),
             is_closed: false.into(),
             last_tag: tag_seed().into(),
@@ -92,6 +95,6 @@ impl Handle {
     pub fn close(&self, farewell: Operation) -> Verdict<()> {
         self.is_closed.store(true, SeqCst);
         self.forget_callbacks();
-        lock(&self.link).close(farewell)
+        self.lock_link().close(farewell)
     }
 }

@@ -7,7 +7,7 @@ use atmiq_proto::{
     wire::{Acknowledgement, Outgoing},
 };
 
-use super::{Deadline, Handle, LiveEvent, callbacks::check_outside_callback, dispatch::SLICE};
+use super::{Deadline, Handle, LiveEvent, callbacks::check_outside_callback, dispatch};
 
 fn is_complete(replies: &[LiveEvent]) -> bool {
     (replies.last()).is_some_and(|last| last.event.is_last_reply())
@@ -46,12 +46,18 @@ impl Handle {
     }
 
     fn await_last_reply(&self, tag: i32, end: Deadline) -> Verdict<()> {
+        let has_all =
+            || self.with_listener(|own| own.replies.get(&tag).is_some_and(|r| is_complete(r)));
         loop {
-            self.serve(end.left(SLICE))?;
-            if self.with_listener(|own| own.replies.get(&tag).is_some_and(|r| is_complete(r)))? {
+            let is_last = end.has_passed();
+            let is_served = self.serve(is_last)?;
+            if has_all()? {
                 return Ok(());
+            } else if is_last {
+                end.check("last reply")?;
+            } else if !is_served {
+                dispatch::sleep(|| [self], end, || has_all() != Ok(false))?;
             }
-            end.check("last reply")?;
         }
     }
 

@@ -1,11 +1,13 @@
 //! A client's connection to one daemon.
 
+use std::{os::fd::OwnedFd, sync::Arc};
+
 use atmiq_proto::{
     model::{Error, Name, Result},
     wire::{self, CONNECTION, CallId, Decoder, MAX_POSTED_LEN, Outbox, POSTED, Reply, Request},
 };
 
-use super::{CallLimits, StopFlag, attach, exchange::Exchange, heartbeat::Heartbeat};
+use super::{CallLimits, StopFlag, attach, exchange::Exchange, heartbeat::Heartbeat, watch::Watch};
 use crate::transport::{Address, Link, Poller, fork::Generation};
 
 /// The connection is of no more use.
@@ -32,6 +34,9 @@ pub(crate) struct Connection {
     pub(super) poller: Poller,
     /// Why the last posted request failed, if it is known to have.
     pub(super) posted_failure: Option<Error>,
+    /// What interrupts the present call.
+    pub(super) bell: Option<Arc<OwnedFd>>,
+    pub(super) watch: Option<Watch>,
     pub(super) last_call: CallId,
     pub(super) last_answered: CallId,
     /// Only over the network, or with another address to turn to.
@@ -55,6 +60,8 @@ impl Connection {
             outbox: Outbox::default(),
             poller: Poller::default(),
             posted_failure: None,
+            bell: None,
+            watch: None,
             last_call: CONNECTION,
             last_answered: CONNECTION,
             heartbeat: None,
@@ -129,7 +136,7 @@ impl Connection {
     }
 
     /// What does not fit goes with the next call.
-    fn send_now(&mut self, call: CallId, request: &Request) -> Result<()> {
+    pub(super) fn send_now(&mut self, call: CallId, request: &Request) -> Result<()> {
         self.outbox.push(&(call, request), None)?;
         self.link.send(&mut self.outbox).map(drop)
     }

@@ -51,7 +51,7 @@ impl<'a> Exchange<'a> {
             request_end: connection.link.sent() + connection.outbox.len() as u64,
             request_start,
             writes: 0,
-            waiter: Waiter::default(),
+            waiter: Waiter::new(connection.bell.clone()),
             wake_at: take_by,
             too_slow,
             given_up: None,
@@ -201,6 +201,12 @@ impl<'a> Exchange<'a> {
                 Some((CONNECTION, Ok(Reply::Retry))) => return Err(Failure::NotTaken),
                 Some((CONNECTION, Err(refusal))) => return Err(refusal.into()),
                 Some((POSTED, Err(failure))) => self.connection.posted_failure = Some(failure),
+                Some((call, _))
+                    if self
+                        .connection
+                        .watch
+                        .take_if(|it| it.call == call)
+                        .is_some() => {}
                 Some((call, answer)) if call == self.connection.last_call => {
                     self.connection.note_life();
                     self.connection.last_answered = call;

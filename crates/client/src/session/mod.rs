@@ -5,6 +5,7 @@ mod connection;
 mod exchange;
 mod heartbeat;
 mod receipt;
+mod watch;
 
 use std::{
     sync::atomic::{AtomicBool, Ordering::Relaxed},

@@ -2,7 +2,7 @@
 
 use std::{
     fmt,
-    os::fd::BorrowedFd,
+    os::fd::{AsRawFd, BorrowedFd, RawFd},
     time::{Duration, Instant},
 };
 
@@ -99,15 +99,30 @@ impl Link {
     pub(super) fn is_ready(&self, wants_room: bool) -> bool {
         match self {
             Self::Local(link) => link.is_ready(wants_room),
-            Self::Network(link) => link.wait(wants_room, Some(Instant::now())) != Wake::TimedOut,
+            Self::Network(link) => {
+                link.wait(wants_room, Some(Instant::now()), None) != Wake::TimedOut
+            }
         }
     }
 
-    /// Sleeps until there is input or, if `wants_room`, room to write.
-    pub fn wait(&mut self, wants_room: bool, deadline: Option<Instant>) -> Wake {
+    /// Sleeps until there is input or, if `wants_room`, room to write. A `bell` interrupts it.
+    pub fn wait(
+        &mut self,
+        wants_room: bool,
+        deadline: Option<Instant>,
+        bell: Option<BorrowedFd>,
+    ) -> Wake {
         match self {
-            Self::Local(link) => link.wait(wants_room, deadline),
-            Self::Network(link) => link.wait(wants_room, deadline),
+            Self::Local(link) => link.wait(wants_room, deadline, bell),
+            Self::Network(link) => link.wait(wants_room, deadline, bell),
+        }
+    }
+
+    /// Gives a descriptor that the next input makes readable, unless there is input already.
+    pub fn prepare_to_sleep(&mut self) -> Option<RawFd> {
+        match self {
+            Self::Local(link) => link.prepare_to_sleep(),
+            Self::Network(link) => Some(link.channel.socket().as_raw_fd()),
         }
     }
 
@@ -152,16 +167,30 @@ pub(super) fn silent(address: &impl fmt::Display) -> Error {
 }
 
 pub(super) fn sleep_on(socket: BorrowedFd, wants_room: bool, deadline: Option<Instant>) -> Wake {
+    sleep_beside(None, socket, wants_room, deadline)
+}
+
+pub(super) fn sleep_beside(
+    bell: Option<BorrowedFd>,
+    socket: BorrowedFd,
+    wants_room: bool,
+    deadline: Option<Instant>,
+) -> Wake {
     let timeout = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
     let mut events = PollFlags::POLLIN;
     events.set(PollFlags::POLLOUT, wants_room);
+    let mut both = [
+        PollFd::new(socket, events),
+        PollFd::new(bell.unwrap_or(socket), PollFlags::POLLIN),
+    ];
     match ppoll(
-        &mut [PollFd::new(socket, events)],
+        &mut both[..1 + usize::from(bell.is_some())],
         timeout.map(Into::into),
         None,
     ) {
         Ok(0) => Wake::TimedOut,
         Err(Errno::EINTR) => Wake::Interrupted,
+        _ if both[1].any() == Some(true) => Wake::Interrupted,
         _ => Wake::Changed,
     }
 }

@@ -1,7 +1,7 @@
 //! The client's end of a connection on one machine.
 
 use std::{
-    os::fd::{AsFd, AsRawFd},
+    os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd},
     sync::{Arc, atomic::Ordering::SeqCst},
     time::{Duration, Instant},
 };
@@ -22,7 +22,7 @@ use super::{
     Address,
     fork::PrivateFd,
     greeting,
-    link::{Wake, silent, sleep_on},
+    link::{Wake, silent, sleep_beside, sleep_on},
     memory::{ASLEEP_ON_FUTEX, ASLEEP_ON_SOCKET, AWAKE, Direction, Memory},
     notice,
     ring::{Reader, Writer},
@@ -105,7 +105,15 @@ impl LocalLink {
     }
 
     /// Sleeps until there is input or, if `wants_room`, room to write.
-    pub fn wait(&mut self, wants_room: bool, deadline: Option<Instant>) -> Wake {
+    pub fn wait(
+        &mut self,
+        wants_room: bool,
+        deadline: Option<Instant>,
+        bell: Option<BorrowedFd>,
+    ) -> Wake {
+        if bell.is_some() {
+            self.give_up_futex();
+        }
         let now = Instant::now();
         if deadline.is_some_and(|deadline| deadline <= now) {
             return Wake::TimedOut;
@@ -133,13 +141,26 @@ impl LocalLink {
                 _ => Wake::Changed,
             }
         } else {
-            match sleep_on(self.socket.as_fd(), false, deadline) {
+            match sleep_beside(bell, self.socket.as_fd(), false, deadline) {
                 Wake::Changed if !greeting::drain(&self.socket) => Wake::Closed,
                 wake => wake,
             }
         };
         sleep.store(AWAKE, SeqCst);
         wake
+    }
+
+    pub fn prepare_to_sleep(&mut self) -> Option<RawFd> {
+        self.give_up_futex();
+        (self.memory.control().client_sleep).store(ASLEEP_ON_SOCKET, SeqCst);
+        (!self.is_ready(false)).then(|| self.socket.as_raw_fd())
+    }
+
+    /// For a sleep on more than this link, which cannot wait to see if its notice was stolen.
+    fn give_up_futex(&mut self) {
+        if self.noticed_at.take().is_some() && self.requests.taken() < self.requests.position() {
+            greeting::ring(&self.socket);
+        }
     }
 
     /// Whether the daemon runs as this user or as root.

@@ -7,6 +7,7 @@
 #![allow(unsafe_code, reason = "shared memory, futexes and message queues")]
 
 mod address;
+mod bell;
 mod credentials;
 pub mod fork;
 mod greeting;
@@ -27,6 +28,7 @@ mod watched_file;
 
 pub use self::{
     address::Address,
+    bell::{Alarm, Sleeper, Sleepers},
     credentials::{Credentials, Password},
     link::{Link, Wake},
     listener::Listener,

@@ -1,6 +1,10 @@
 //! How a client waits for its daemon: it polls if that pays, and then sleeps.
 
-use std::time::{Duration, Instant};
+use std::{
+    os::fd::{AsFd, OwnedFd},
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use nix::{
     errno::Errno,
@@ -11,13 +15,18 @@ use nix::{
 use super::{Link, Poller, Wake};
 
 /// One call's waits.
-#[derive(Default)]
 pub struct Waiter {
     /// From the start of a poll until the next sleep, the next poll or the end of the call.
     held: Option<HeldSignals>,
+    /// It interrupts a sleep, as a signal does.
+    bell: Option<Arc<OwnedFd>>,
 }
 
 impl Waiter {
+    pub fn new(bell: Option<Arc<OwnedFd>>) -> Self {
+        Self { held: None, bell }
+    }
+
     /// Waits until there is input or, if `wants_room`, room to write. Unless it `heeds_signals`,
     /// it may not notice one.
     pub fn wait(
@@ -41,7 +50,8 @@ impl Waiter {
             return Wake::Interrupted;
         }
         let began = Instant::now();
-        let wake = link.wait(wants_room, deadline);
+        let bell = self.bell.as_ref().filter(|_| heeds_signals);
+        let wake = link.wait(wants_room, deadline, bell.map(AsFd::as_fd));
         poller.note_sleep(began.elapsed());
         wake
     }

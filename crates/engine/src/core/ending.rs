@@ -70,17 +70,21 @@ impl Core {
         work: impl FnOnce(&mut Self, Serial) -> std::result::Result<T, E>,
     ) -> std::result::Result<T, E> {
         let trial = self.open_transaction(caller, None)?;
-        let result = work(self, trial).and_then(|value| {
-            let bytes = self.transactions[&trial].work.bytes;
-            self.transactions.check_size(&self.config, outer, bytes)?;
-            Ok(value)
-        });
-        match (&result, outer) {
-            (Ok(_), Some(outer)) => self.merge(trial, outer),
-            (Ok(_), None) => self.commit(trial),
-            (Err(_), _) => self.abort(trial, Cause::Refused),
+        let value = work(self, trial).inspect_err(|_| self.abort(trial, Cause::Refused))?;
+        self.accept_trial(trial, outer)?;
+        Ok(value)
+    }
+
+    /// Has a trial join `outer`, or commit. If it does not fit, it is rolled back.
+    pub fn accept_trial(&mut self, trial: Serial, outer: Option<Serial>) -> Result<(), Error> {
+        let bytes = self.transactions[&trial].work.bytes;
+        let fits = self.transactions.check_size(&self.config, outer, bytes);
+        match outer {
+            _ if fits.is_err() => self.abort(trial, Cause::Refused),
+            Some(outer) => self.merge(trial, outer),
+            None => self.commit(trial),
         }
-        result
+        fits
     }
 
     /// Ends a transaction and stores its work, hidden. The caller records that it waits.

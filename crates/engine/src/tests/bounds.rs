@@ -25,19 +25,19 @@ const OTHER: TransactionId = TransactionId {
 };
 
 /// A rig that runs whole turns, and notes the longest.
-struct Turns {
-    rig: Rig,
-    longest: u64,
+pub(super) struct Turns {
+    pub rig: Rig,
+    pub longest: u64,
 }
 
 impl Turns {
-    fn new(config: &str) -> Self {
+    pub fn new(config: &str) -> Self {
         test_mode::skip_checks_on_this_thread();
         let rig = Rig::configured(config);
         Self { rig, longest: 0 }
     }
 
-    fn turn(&mut self) -> Vec<crate::Output> {
+    pub fn turn(&mut self) -> Vec<crate::Output> {
         self.rig.pass(Duration::ZERO);
         self.rig.engine.run_background(&mut self.rig.disk);
         let outputs = self.rig.commit();
@@ -46,7 +46,7 @@ impl Turns {
     }
 
     /// Sends the request until it has its answer, as a client does.
-    fn call(
+    pub fn call(
         &mut self,
         session: u64,
         request: impl Into<atmiq_proto::wire::Request>,
@@ -68,7 +68,7 @@ impl Turns {
         }
     }
 
-    fn settle(&mut self) {
+    pub fn settle(&mut self) {
         while self
             .rig
             .engine

@@ -1,5 +1,6 @@
 mod bounds;
 mod broker;
+mod broker_bounds;
 mod deliveries;
 mod events;
 mod feeds;

@@ -29,7 +29,7 @@ use super::{Channel, Logon, MAGIC, MAX_LOGON_LEN, Verdict};
 use crate::transport::{
     Credentials, Wake,
     fork::PrivateFd,
-    link::{silent, sleep_on},
+    link::{silent, sleep_beside, sleep_on},
 };
 
 /// For each of a host's addresses but the last.
@@ -105,12 +105,17 @@ impl NetworkLink {
     }
 
     /// Sleeps until there is input or, if `wants_room`, room to write.
-    pub fn wait(&self, wants_room: bool, deadline: Option<Instant>) -> Wake {
+    pub fn wait(
+        &self,
+        wants_room: bool,
+        deadline: Option<Instant>,
+        bell: Option<BorrowedFd>,
+    ) -> Wake {
         match self.channel.has_ended() {
             // A failed write ends it while some of a reply may be left to read.
             true if self.channel.may_have_input() => Wake::Changed,
             true => Wake::Closed,
-            false => sleep_on(self.channel.socket(), wants_room, deadline),
+            false => sleep_beside(bell, self.channel.socket(), wants_room, deadline),
         }
     }
 }

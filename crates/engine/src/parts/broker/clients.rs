@@ -5,20 +5,21 @@ use std::collections::BTreeSet;
 use atmiq_proto::{
     format::event::{Code, NewClient, Verdict, check_client_id},
     model::{ErrorKind, Name, Result, Serial},
-    wire::{BrokerReply, request::Attach},
+    wire::{BrokerReply, Reply, request::Attach},
 };
 use bytes::Bytes;
 
 use super::{
-    Broker, ClientRecord, Handle, SPACE, queues,
+    Broker, ClientRecord, Handle, SPACE,
+    queues::{self, Sequel},
     requests::reply,
     rights::group_for,
     subscriptions::{Filter, compile},
 };
 use crate::{
     config::{Config, Rights},
-    core::{Caller, Core},
-    record::StateRecord,
+    core::{Caller, Core, ReplyTo},
+    record::{Change, QueueId, StateRecord},
 };
 
 const MAX_APPLICATION_LEN: usize = 255;
@@ -38,9 +39,28 @@ pub(super) struct Client {
     pub handles: BTreeSet<Serial>,
 }
 
+fn store(core: &mut Core, record: &ClientRecord) -> Result<()> {
+    let change = Change::PutState(StateRecord::BrokerClient(record.clone()).into());
+    core.secure(std::slice::from_ref(&change))?;
+    core.batch.push(change);
+    Ok(())
+}
+
 impl Client {
-    pub fn store(&self, core: &mut Core) {
-        core.put_state(StateRecord::BrokerClient(self.record.clone()));
+    /// Changes its record, here and in the store, unless the disk has no room for that.
+    pub fn change(&mut self, core: &mut Core, edit: impl FnOnce(&mut ClientRecord)) -> Verdict<()> {
+        let mut record = self.record.clone();
+        edit(&mut record);
+        if record != self.record {
+            store(core, &record)?;
+            self.record = record;
+        }
+        Ok(())
+    }
+
+    /// Whether each publisher's events go to one sharer at a time.
+    pub fn orders_sharers(&self) -> bool {
+        self.record.settings.is_shared && self.record.settings.keeps_publisher_order
     }
 
     fn check_reconnect(&self, config: &Config, caller: &Caller) -> Verdict<()> {
@@ -64,8 +84,9 @@ impl Client {
     fn renew_owner(&mut self, core: &mut Core, caller: &Caller) {
         let maker = caller.as_maker();
         if self.rights.account() == caller.rights.account() && self.record.maker != maker {
-            (self.record.maker, self.rights) = (maker, caller.rights.clone());
-            self.store(core);
+            self.rights = caller.rights.clone();
+            // It must be let in to drain a full disk. Its next reconnection stores them.
+            _ = self.change(core, |record| record.maker = maker);
         }
     }
 }
@@ -88,6 +109,7 @@ impl Broker {
             rights,
             handles: BTreeSet::new(),
         };
+        self.subscribers.add(&client.record);
         self.clients.insert(client.record.id.clone(), client);
         Ok(())
     }
@@ -96,9 +118,10 @@ impl Broker {
         &mut self,
         core: &mut Core,
         caller: &Caller,
+        to: ReplyTo,
         request: Attach,
-    ) -> Verdict<BrokerReply> {
-        if self.handles_of(caller.session).len() >= MAX_HANDLES_PER_SESSION {
+    ) -> Verdict<Option<Reply>> {
+        if self.handles_of(caller.session).count() >= MAX_HANDLES_PER_SESSION {
             return Err(Code::BrokerFailure.because("this connection has too many clients"));
         }
         let serial = core.new_serial();
@@ -111,7 +134,22 @@ impl Broker {
                 client.check_reconnect(&core.config, caller)?;
                 client.renew_owner(core, caller);
             }
-            (None, Some(new)) => self.create(core, caller, &id, new)?,
+            (None, Some(new)) => {
+                let record = self.new_record(core, caller, &id, new)?;
+                // A transaction may have fed the queue of an earlier client of this id since its end.
+                if let Some(queue) = queues::find(core, &id) {
+                    core.clear(queue);
+                    if self
+                        .clearings
+                        .answer(core, queue, to, Reply::Again)?
+                        .is_none()
+                    {
+                        return Ok(None);
+                    }
+                }
+                store(core, &record)?;
+                self.add(record, caller.rights.clone())?;
+            }
             (None, None) => {
                 return Err(Code::UnknownClientId.because(format!("there is no client {id}")));
             }
@@ -122,22 +160,25 @@ impl Broker {
             queue: queues::open(core, &id),
             client: id,
             session: caller.session,
-            unacknowledged: Vec::new(),
+            unacknowledged: Default::default(),
             acknowledging: Vec::new(),
             get: None,
+            watch: None,
         };
         self.handles.insert(serial, handle);
+        self.by_session.insert((caller.session, serial));
         let status = self.status(core, serial);
-        Ok(BrokerReply::Attached(core.transaction_id(serial), status))
+        let attached = BrokerReply::Attached(core.transaction_id(serial), status);
+        Ok(Some(reply(Ok(attached))))
     }
 
-    fn create(
-        &mut self,
+    fn new_record(
+        &self,
         core: &mut Core,
         caller: &Caller,
         id: &Name,
         settings: NewClient,
-    ) -> Verdict<()> {
+    ) -> Verdict<ClientRecord> {
         let application = &settings.application;
         if application.len() > MAX_APPLICATION_LEN || application.contains(char::is_control) {
             return Err(Code::InvalidName.because(format!(
@@ -153,9 +194,7 @@ impl Broker {
             let problem = format!("the max_queues of space {SPACE} is {max}");
             return Err(Code::BrokerFailure.because(problem));
         }
-        // A transaction may have fed the queue of an earlier client of this id since its end.
-        self.clear_queue(core, id);
-        let record = ClientRecord {
+        Ok(ClientRecord {
             id: id.clone(),
             maker: caller.as_maker(),
             settings,
@@ -163,34 +202,42 @@ impl Broker {
             share_limit: None,
             subscriptions: Vec::new(),
             infoset: Bytes::new(),
-        };
-        core.put_state(StateRecord::BrokerClient(record.clone()));
-        self.add(record, caller.rights.clone())
+        })
     }
 
     /// Spares only what a transaction holds.
-    pub(super) fn clear_queue(&mut self, core: &mut Core, id: &Name) {
+    pub(super) fn clear_queue(&mut self, core: &mut Core, id: &Name) -> QueueId {
         let handles = self.clients.get(id).map(|client| client.handles.clone());
         for handle in handles.into_iter().flatten() {
             self.handle_mut(handle).release(core);
         }
         let queue = queues::open(core, id);
-        while let Some(message) = core.catalog.queue(queue).first_ready() {
-            core.purge(message);
-        }
+        core.clear(queue);
+        queue
     }
 
     pub(super) fn destroy(&mut self, core: &mut Core, id: &Name) {
-        self.clear_queue(core, id);
+        let queue = self.clear_queue(core, id);
         let Some(client) = self.clients.remove(id) else {
             return;
         };
         for handle in client.handles {
             self.close(core, handle);
         }
+        self.subscribers.remove(&client.record);
         self.numbers.forget(core, id);
-        core.delete_state(client.record.key());
-        let queue = queues::open(core, id);
+        let key = client.record.key();
+        if core.catalog.queue(queue).is_held() {
+            core.put_state(StateRecord::BrokerClient(ClientRecord {
+                ends_on_disconnect: true,
+                subscriptions: Vec::new(),
+                infoset: Bytes::new(),
+                ..client.record
+            }));
+            self.clearings.add(queue, Sequel::Delete(key));
+        } else {
+            core.delete_state(key);
+        }
         self.orphans.retire(core, queue);
     }
 
@@ -206,10 +253,12 @@ impl Broker {
     /// Gives the id of the handle's client.
     fn close(&mut self, core: &mut Core, serial: Serial) -> Name {
         let mut handle = self.handles.remove(&serial).expect("its client lists it");
+        self.by_session.remove(&(handle.session, serial));
         handle.release(core);
         self.note_change_in(handle.queue);
         let closed = Code::ConnectionClosed.because("the client was disconnected or destroyed");
         core.answer_parked(handle.get.map(|(to, _)| to), reply(Err(closed)));
+        core.answer_parked(handle.watch, Reply::Done);
         handle.client
     }
 }

@@ -2,6 +2,7 @@
 
 mod absorb;
 mod clients;
+mod fan_out;
 mod numbers;
 mod queues;
 mod receive;
@@ -9,17 +10,30 @@ mod record;
 mod requests;
 mod rights;
 mod send;
+mod subscribers;
 mod subscriptions;
+mod unacknowledged;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use atmiq_proto::model::{Name, Serial};
+use atmiq_proto::{
+    format::event::{Code, Refusal},
+    model::{Name, Serial},
+    wire::Reply,
+};
 
 pub use self::record::{ClientRecord, PreparedNumbers, PublishNumber};
-use self::{clients::Client, numbers::Numbers, queues::Orphans};
-use super::Part;
+use self::{
+    clients::Client,
+    numbers::Numbers,
+    queues::{Clearings, Orphans},
+    send::LongCall,
+    subscribers::Subscribers,
+    unacknowledged::Unacknowledged,
+};
+use super::{Part, topics::Topics};
 use crate::{
-    core::{Caller, Core, Event, ReplyTo, SessionId},
+    core::{Caller, Core, Event, ReplyTo, SessionId, Tick},
     hash::HashMap,
     record::QueueId,
 };
@@ -33,23 +47,34 @@ struct Handle {
     client: Name,
     queue: QueueId,
     session: SessionId,
-    /// Locked messages, in the order they were given.
-    unacknowledged: Vec<Serial>,
-    /// Acknowledged in transactions that may yet roll back.
+    unacknowledged: Unacknowledged,
+    /// Acknowledged in transactions that may yet roll back, if that holds back other sharers.
     acknowledging: Vec<Serial>,
     /// A get that waits, and the most that it takes.
     get: Option<(ReplyTo, u32)>,
+    /// Who is to be told when a get would find an event.
+    watch: Option<ReplyTo>,
+}
+
+fn handle_is_gone() -> Refusal {
+    Code::ConnectionClosed.because("the client's connection was lost, or the client was destroyed")
 }
 
 #[derive(Default)]
 pub(crate) struct Broker {
     clients: BTreeMap<Name, Client>,
     handles: BTreeMap<Serial, Handle>,
-    /// The handles that have had a get waiting since their queue last changed.
+    by_session: BTreeSet<(SessionId, Serial)>,
+    subscribers: Subscribers,
+    /// The handles that have had a get or a watch waiting since their queue last changed.
     waiting: HashMap<QueueId, BTreeSet<Serial>>,
     /// Those whose queue has changed since.
     woken: BTreeSet<Serial>,
+    /// Gets whose events are being read from the store.
+    fetching: Vec<ReplyTo>,
+    long_calls: VecDeque<LongCall>,
     numbers: Numbers,
+    clearings: Clearings,
     orphans: Orphans,
 }
 
@@ -70,20 +95,37 @@ impl Broker {
         &self.clients[&self.handles[&handle].client]
     }
 
-    fn handles_of(&self, session: SessionId) -> Vec<Serial> {
-        let own = (self.handles.iter()).filter(|(_, handle)| handle.session == session);
-        own.map(|(&serial, _)| serial).collect()
+    fn handles_of(&self, session: SessionId) -> impl Iterator<Item = Serial> {
+        let own = (session, Serial(i64::MIN))..=(session, Serial(i64::MAX));
+        self.by_session.range(own).map(|&(_, serial)| serial)
+    }
+
+    /// Says whether there is work for it, or for the settling that follows it.
+    pub fn run_background(&mut self, core: &mut Core, topics: &mut Topics) -> bool {
+        let has_work = self.has_work();
+        self.continue_sending(core, topics);
+        has_work
+    }
+
+    fn has_work(&self) -> bool {
+        !(self.long_calls.is_empty() && self.woken.is_empty()) || self.orphans.has_work()
     }
 }
 
 impl Part for Broker {
     fn on(&mut self, core: &mut Core, event: Event) {
         match event {
-            Event::Arrived(queue) | Event::Room(queue) => self.note_change_in(queue),
+            Event::Arrived(queue) | Event::Room(queue) => {
+                self.clearings.note_change_in(core, queue);
+                self.note_change_in(queue);
+            }
             Event::Disconnected(session) => {
-                for handle in self.handles_of(session) {
+                for handle in Vec::from_iter(self.handles_of(session)) {
                     self.detach(core, handle);
                 }
+            }
+            Event::Fetched => {
+                (self.fetching.drain(..)).for_each(|to| core.answer_parked(Some(to), Reply::Again));
             }
             Event::Prepared(transaction) => self.numbers.prepare(core, transaction),
             Event::Committed(transaction) | Event::Withheld(transaction) => {
@@ -91,7 +133,7 @@ impl Part for Broker {
                 self.numbers.commit(core, transaction, exists);
             }
             Event::RolledBack { transaction, .. } => drop(self.numbers.take(core, transaction)),
-            Event::Merged { from, into } => self.numbers.merge(from, into),
+            Event::Merged { from, into } => self.numbers.merge(core, from, into),
             _ => {}
         }
     }
@@ -111,9 +153,13 @@ impl Part for Broker {
         }
     }
 
+    fn next_deadline(&self, now: Tick) -> Option<Tick> {
+        self.has_work().then_some(now)
+    }
+
     /// Disconnects from the clients of those whom the caller may no longer act for.
     fn enforce(&mut self, core: &mut Core, caller: &Caller) {
-        for handle in self.handles_of(caller.session) {
+        for handle in Vec::from_iter(self.handles_of(caller.session)) {
             if let Err(refusal) = self.client_of(handle).check_owner(caller) {
                 core.note_refusal(&refusal);
                 self.detach(core, handle);
@@ -128,6 +174,10 @@ impl Part for Broker {
     }
 
     fn check(&self, _: &Core, locked: &mut Vec<Serial>) {
-        locked.extend(self.handles.values().flat_map(|one| &one.unacknowledged));
+        locked.extend(
+            self.handles
+                .values()
+                .flat_map(|one| one.unacknowledged.iter()),
+        );
     }
 }

@@ -1,13 +1,20 @@
 //! Publish numbers, by which a client's repeated events are dropped.
 
-use atmiq_proto::model::{Name, Serial};
+use std::collections::{BTreeMap, BTreeSet};
+
+use atmiq_proto::model::{Name, Result, Serial};
 
 use super::{Broker, PreparedNumbers, PublishNumber};
-use crate::{core::Core, hash::HashMap, record::StateRecord};
+use crate::{
+    core::Core,
+    hash::HashMap,
+    record::{Change, StateRecord},
+};
 
 #[derive(Default)]
 struct Pending {
-    numbers: Vec<PublishNumber>,
+    /// Each client's highest.
+    numbers: BTreeMap<Name, i64>,
     is_stored: bool,
 }
 
@@ -17,6 +24,26 @@ pub(super) struct Numbers {
     committed: HashMap<Name, i64>,
     /// By transaction.
     pending: HashMap<Serial, Pending>,
+    /// The transactions in which each client has one.
+    undecided: HashMap<Name, BTreeSet<Serial>>,
+}
+
+fn listed(numbers: BTreeMap<Name, i64>) -> Vec<PublishNumber> {
+    let record = |(client, number)| PublishNumber { client, number };
+    numbers.into_iter().map(record).collect()
+}
+
+/// The room for what a transaction stores for a number: at its prepare, and at its commit.
+fn cost_of(transaction: Serial, number: &PublishNumber) -> u64 {
+    let numbers = vec![number.clone()];
+    let prepared = StateRecord::PreparedNumbers(PreparedNumbers {
+        transaction,
+        numbers,
+    });
+    let records = [prepared, StateRecord::PublishNumber(number.clone())].into_iter();
+    records
+        .map(|it| Change::PutState(it.into()).disk_cost())
+        .sum()
 }
 
 impl Numbers {
@@ -27,26 +54,38 @@ impl Numbers {
     /// The client's highest number in this transaction, and in all other open ones.
     pub fn highest_pending(&self, client: &Name, transaction: Option<Serial>) -> (i64, i64) {
         let highest = |is_own| {
-            let chosen =
-                (self.pending.iter()).filter(|(t, _)| (Some(**t) == transaction) == is_own);
-            let numbers = chosen.flat_map(|(_, pending)| &pending.numbers);
-            let own = numbers.filter(|one| one.client == *client);
-            own.map(|one| one.number).max().unwrap_or(0)
+            let all = self.undecided.get(client).into_iter().flatten();
+            let chosen = all.filter(|&&other| (Some(other) == transaction) == is_own);
+            chosen
+                .map(|it| self.pending[it].numbers[client])
+                .max()
+                .unwrap_or(0)
         };
         (highest(true), highest(false))
     }
 
-    pub fn add(&mut self, core: &mut Core, transaction: Serial, number: PublishNumber) {
-        core.transactions.work_mut(transaction).add_item(0, 0);
-        let pending = self.pending.entry(transaction).or_default();
-        pending.numbers.push(number);
+    pub fn add(
+        &mut self,
+        core: &mut Core,
+        transaction: Serial,
+        number: PublishNumber,
+    ) -> Result<()> {
+        let cost = cost_of(transaction, &number);
+        core.check_disk_room(cost)?;
+        core.transactions.work_mut(transaction).add_item(0, cost);
+        self.note(transaction, number);
+        Ok(())
     }
 
-    pub fn merge(&mut self, from: Serial, into: Serial) {
-        if let Some(moved) = self.pending.remove(&from) {
-            let pending = self.pending.entry(into).or_default();
-            pending.numbers.extend(moved.numbers);
-        }
+    fn note(&mut self, transaction: Serial, PublishNumber { client, number }: PublishNumber) {
+        (self.undecided.entry(client.clone()).or_default()).insert(transaction);
+        let pending = self.pending.entry(transaction).or_default();
+        let highest = pending.numbers.entry(client).or_default();
+        *highest = number.max(*highest);
+    }
+
+    pub fn merge(&mut self, core: &mut Core, from: Serial, into: Serial) {
+        (self.take(core, from).into_iter()).for_each(|number| self.note(into, number));
     }
 
     pub fn prepare(&mut self, core: &mut Core, transaction: Serial) {
@@ -54,7 +93,7 @@ impl Numbers {
             pending.is_stored = true;
             core.put_state(StateRecord::PreparedNumbers(PreparedNumbers {
                 transaction,
-                numbers: pending.numbers.clone(),
+                numbers: listed(pending.numbers.clone()),
             }));
         }
     }
@@ -62,9 +101,18 @@ impl Numbers {
     /// Ends a transaction's share.
     pub fn take(&mut self, core: &mut Core, transaction: Serial) -> Vec<PublishNumber> {
         let Pending { numbers, is_stored } = self.pending.remove(&transaction).unwrap_or_default();
+        for client in numbers.keys() {
+            let others = self
+                .undecided
+                .get_mut(client)
+                .expect("they are noted together");
+            if others.remove(&transaction) && others.is_empty() {
+                self.undecided.remove(client);
+            }
+        }
         let record = PreparedNumbers {
             transaction,
-            numbers,
+            numbers: listed(numbers),
         };
         if is_stored {
             core.delete_state(record.key());
@@ -110,7 +158,9 @@ impl Broker {
         numbers: Vec<PublishNumber>,
     ) {
         for number in numbers {
-            self.numbers.add(core, branch, number);
+            let cost = cost_of(branch, &number);
+            core.transactions.work_mut(branch).add_item(0, cost);
+            self.numbers.note(branch, number);
         }
     }
 }

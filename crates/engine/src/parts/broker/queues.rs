@@ -5,12 +5,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use atmiq_proto::{
     format::event::is_mark,
     model::{Name, Result},
+    wire::Reply,
 };
 
 use super::{Client, SPACE};
 use crate::{
     config::{Object, Permission},
-    core::{Caller, Core, QueueSpace, State},
+    core::{Caller, Core, QueueSpace, ReplyTo, State},
+    hash::HashMap,
     record::QueueId,
 };
 
@@ -42,6 +44,56 @@ pub(super) fn check_free(core: &Core, caller: &Caller, id: &Name) -> Result<()> 
     }
 }
 
+/// What waits until long queues have been cleared, over several turns.
+#[derive(Default)]
+pub(super) struct Clearings(HashMap<QueueId, Vec<Sequel>>);
+
+pub(super) enum Sequel {
+    Answer(ReplyTo, Reply),
+    /// The record of a destroyed client, which has a start finish the work.
+    Delete(String),
+}
+
+impl Clearings {
+    pub fn add(&mut self, queue: QueueId, sequel: Sequel) {
+        self.0.entry(queue).or_default().push(sequel);
+    }
+
+    /// Gives the reply, or keeps it until the queue is clear.
+    pub fn answer(
+        &mut self,
+        core: &mut Core,
+        queue: QueueId,
+        to: ReplyTo,
+        reply: Reply,
+    ) -> Result<Option<Reply>> {
+        if !core.catalog.queue(queue).is_held() {
+            return Ok(Some(reply));
+        }
+        core.parked.add(to)?;
+        self.add(queue, Sequel::Answer(to, reply));
+        Ok(None)
+    }
+
+    pub fn note_change_in(&mut self, core: &mut Core, queue: QueueId) {
+        if self.0.is_empty()
+            || core
+                .catalog
+                .queues
+                .get(&queue)
+                .is_some_and(|it| it.is_held())
+        {
+            return;
+        }
+        for sequel in self.0.remove(&queue).into_iter().flatten() {
+            match sequel {
+                Sequel::Answer(to, reply) => core.answer_parked(Some(to), reply),
+                Sequel::Delete(key) => core.delete_state(key),
+            }
+        }
+    }
+}
+
 /// The queues of destroyed clients, in which a transaction still has messages.
 #[derive(Default)]
 pub(super) struct Orphans {
@@ -54,9 +106,13 @@ impl Orphans {
         self.changed.extend(self.all.get(&queue));
     }
 
+    pub fn has_work(&self) -> bool {
+        !self.changed.is_empty()
+    }
+
     /// Deletes the queue, now or once it is empty.
     pub fn retire(&mut self, core: &mut Core, queue: QueueId) {
-        if core.catalog.queue(queue).usage.messages > 0 {
+        if core.catalog.queue(queue).usage.messages > 0 || core.catalog.queue(queue).is_held() {
             self.all.insert(queue);
         } else {
             self.all.remove(&queue);
@@ -70,11 +126,15 @@ impl Orphans {
             let queue = core.catalog.queues.get(&id);
             if queue.is_none_or(|queue| clients.contains_key(&queue.name)) {
                 self.all.remove(&id);
-            } else if self.all.contains(&id) {
+            } else if self.all.contains(&id) && !core.catalog.queue(id).is_held() {
                 while let Some(message) = core.catalog.queue(id).first_ready()
                     && is_mark(core.messages[&message].correlation())
                 {
                     core.purge(message);
+                    if core.budget.is_spent() {
+                        self.changed.insert(id);
+                        return;
+                    }
                 }
                 self.retire(core, id);
             }

@@ -1,17 +1,16 @@
-//! Getting and acknowledging events. A receipt number is the message's serial.
+//! Getting events, waiting for them, and acknowledging them.
 
 use std::collections::BTreeSet;
 
 use atmiq_proto::{
-    format::event::{Code, Event, Queued, Refusal, Verdict},
+    format::event::{Code, Event, Queued, Verdict},
     model::{CorrelationId, Durability, ErrorKind, Serial},
-    wire::{Acknowledgement, BrokerReply, Incoming},
+    wire::{Acknowledgement, BrokerReply, Incoming, Reply},
 };
 
 use super::{Broker, Handle, requests::reply};
 use crate::{
-    core::{Core, ReplyTo, State},
-    hash::HashSet,
+    core::{Core, Observed, ReplyTo, State},
     record::BodySource,
 };
 
@@ -24,10 +23,14 @@ const EVENT_OVERHEAD: u64 = 32;
 /// How far a sharer looks past events that it may not have yet.
 const MAX_SKIPPED: usize = 4096;
 
-fn not_held(receipt: i64) -> Refusal {
-    Code::InvalidAcknowledgement.because(format!(
-        "no event with receipt number {receipt} awaits this client's acknowledgement"
-    ))
+/// Each costs some steps, and a reply is made in one turn.
+const REPLY_EVENTS: usize = 1024;
+
+enum Taken {
+    /// With what the reply will have observed.
+    Events(Vec<Incoming>, Observed),
+    /// Their bodies are being read.
+    Cold,
 }
 
 fn size_in_reply(core: &Core, message: Serial) -> u64 {
@@ -44,6 +47,7 @@ fn read_event(
         Err(cause) if cause.kind() == ErrorKind::Damaged => return Ok(None),
         body => body?,
     };
+    core.budget.scan(body.content.data.len());
     let queued = postcard::from_bytes::<Queued>(&body.content.data).ok();
     let Some(queued) = queued.filter(|queued| Event::from_bytes(&queued.event).is_ok()) else {
         let id = core.message_id(message);
@@ -60,59 +64,10 @@ fn read_event(
 }
 
 impl Handle {
-    /// The messages that `which` names. What the transaction has acknowledged may be named again.
-    pub fn choose(
-        &self,
-        core: &Core,
-        transaction: Option<Serial>,
-        which: &Acknowledgement,
-    ) -> Verdict<HashSet<Serial>> {
-        let held = &self.unacknowledged;
-        let mut taken =
-            (transaction.iter()).flat_map(|it| core.transactions[it].work.all_dequeued());
-        match *which {
-            Acknowledgement::Nothing => Ok(HashSet::default()),
-            Acknowledgement::Everything => Ok(held.iter().copied().collect()),
-            Acknowledgement::Through(receipt) => {
-                match held.iter().position(|message| message.0 == receipt) {
-                    Some(place) => Ok(held[..=place].iter().copied().collect()),
-                    None if taken.any(|message| message.0 == receipt) => Ok(HashSet::default()),
-                    None => Err(not_held(receipt)),
-                }
-            }
-            Acknowledgement::Only(ref receipts) => {
-                let known: HashSet<_> = held.iter().chain(taken).collect();
-                let find = |&receipt| match known.contains(&Serial(receipt)) {
-                    true => Ok(Serial(receipt)),
-                    false => Err(not_held(receipt)),
-                };
-                receipts.iter().map(find).collect()
-            }
-        }
-    }
-
-    pub fn acknowledge(
-        &mut self,
-        core: &mut Core,
-        transaction: Option<Serial>,
-        chosen: HashSet<Serial>,
-    ) {
-        let messages = (self.unacknowledged).extract_if(.., |message| chosen.contains(message));
-        let Some(transaction) = transaction else {
-            return messages.for_each(|message| core.remove(message));
-        };
-        (self.acknowledging).retain(|message| core.messages.contains_key(message));
-        for message in messages {
-            self.acknowledging.push(message);
-            core.lock(message, Some(transaction));
-        }
-    }
-
     /// Puts what is unacknowledged back in the queue.
     pub fn release(&mut self, core: &mut Core) {
-        for message in self.unacknowledged.drain(..) {
-            core.release(message);
-        }
+        let held = std::mem::take(&mut self.unacknowledged);
+        core.release_all(self.queue, held.iter().collect());
     }
 
     pub fn resend(
@@ -121,7 +76,7 @@ impl Handle {
         receipts: Vec<i64>,
         source: &mut dyn BodySource,
     ) -> Verdict<BrokerReply> {
-        self.choose(core, None, &Acknowledgement::Only(receipts.clone()))?;
+        (self.unacknowledged).choose(core, None, &Acknowledgement::Only(receipts.clone()))?;
         let sizes = receipts.iter().map(|&one| size_in_reply(core, Serial(one)));
         if sizes.sum::<u64>() > core.config.max_message_size + EVENT_OVERHEAD {
             return Err(Code::OutOfRange.because("together the events pass max_message_size"));
@@ -136,102 +91,195 @@ impl Handle {
 }
 
 impl Broker {
-    /// Answers the gets that can now be answered.
+    /// Passes over what the handle does not hold.
+    pub(super) fn acknowledge(
+        &mut self,
+        core: &mut Core,
+        handle: Serial,
+        transaction: Option<Serial>,
+        messages: impl Iterator<Item = Serial>,
+    ) {
+        let is_ordered = self.client_of(handle).orders_sharers();
+        let handle = self.handle_mut(handle);
+        for message in messages.filter(|&message| handle.unacknowledged.remove(message)) {
+            match transaction {
+                Some(_) => core.lock(message, transaction),
+                None => core.remove(message),
+            }
+            (handle.acknowledging).extend(transaction.filter(|_| is_ordered).map(|_| message));
+        }
+    }
+
+    /// Answers the waits that can now be answered, as far as the budget allows.
     pub fn settle(&mut self, core: &mut Core, source: &mut dyn BodySource) {
         self.orphans.clear(core, &self.clients);
         while let Some(serial) = self.woken.pop_first() {
-            let get = self.handles.get_mut(&serial).and_then(|one| one.get.take());
-            let Some((to, max)) = get.filter(|&(to, _)| core.parked.contains(to)) else {
-                continue;
-            };
-            match self.take_ready(core, serial, max, source) {
-                Ok(events) if events.is_empty() => self.await_events(serial, to, max),
-                result => core.answer_parked(Some(to), reply(result.map(BrokerReply::Events))),
+            if self.handles.contains_key(&serial) {
+                self.wake(core, serial, source);
+            }
+            if core.should_yield() {
+                break;
             }
         }
     }
 
-    /// Gives `None` if `waiter` has to wait.
+    fn wake(&mut self, core: &mut Core, serial: Serial, source: &mut dyn BodySource) {
+        let Handle { get, watch, .. } = self.handle_mut(serial);
+        let (get, watch) = (get.take(), watch.take());
+        if let Some((to, max)) = get.filter(|&(to, _)| core.parked.remove(to))
+            && let Err(refusal) = self.get(core, serial, (to, max, true), None, source)
+        {
+            core.answer(to, Ok(reply(Err(refusal)).into()));
+        }
+        if let Some(to) = watch.filter(|&to| core.parked.remove(to))
+            && let Err(refusal) = self.watch(core, serial, to)
+        {
+            core.answer(to, Ok(reply(Err(refusal)).into()));
+        }
+    }
+
+    /// Answers `to`, now or later, unless it fails. `observed` is what the request has besides.
     pub(super) fn get(
         &mut self,
         core: &mut Core,
-        handle: Serial,
-        max: u32,
-        waiter: Option<ReplyTo>,
+        serial: Serial,
+        (to, max, waits): (ReplyTo, u32, bool),
+        observed: Option<Observed>,
         source: &mut dyn BodySource,
-    ) -> Verdict<Option<BrokerReply>> {
-        let events = self.take_ready(core, handle, max, source)?;
-        let Some(to) = waiter.filter(|_| events.is_empty() && max > 0) else {
-            return Ok(Some(BrokerReply::Events(events)));
-        };
-        if (self.handles[&handle].get).is_some_and(|(other, _)| core.parked.contains(other)) {
-            return Err(Code::BadState.because("another get waits on this handle"));
+    ) -> Verdict<()> {
+        match self.take_ready(core, serial, max, source)? {
+            Taken::Cold => {
+                core.parked.add(to)?;
+                self.fetching.push(to);
+            }
+            Taken::Events(events, _) if events.is_empty() && waits && max > 0 => {
+                if (self.handles[&serial].get).is_some_and(|(other, _)| core.parked.contains(other))
+                {
+                    return Err(Code::BadState.because("another get waits on this handle"));
+                }
+                core.parked.add(to)?;
+                self.await_change(serial).get = Some((to, max));
+            }
+            Taken::Events(events, shown) => {
+                let answer = reply(Ok(BrokerReply::Events(events))).into();
+                core.answer_observing(to, Ok(answer), observed.unwrap_or(shown));
+            }
         }
-        core.parked.add(to)?;
-        self.await_events(handle, to, max);
-        Ok(None)
+        Ok(())
     }
 
-    fn await_events(&mut self, serial: Serial, to: ReplyTo, max: u32) {
-        let handle = self.handle_mut(serial);
-        handle.get = Some((to, max));
-        let queue = handle.queue;
+    /// Answers `to` once a get would find an event.
+    pub(super) fn watch(&mut self, core: &mut Core, serial: Serial, to: ReplyTo) -> Verdict<()> {
+        let earlier = self.handle_mut(serial).watch.take();
+        core.answer_parked(earlier, Reply::Done);
+        if self.next_ready(core, serial, 1).is_empty() {
+            core.parked.add(to)?;
+            self.await_change(serial).watch = Some(to);
+        } else {
+            core.answer_observing(to, Ok(Reply::Done.into()), Observed::Memory);
+        }
+        Ok(())
+    }
+
+    fn await_change(&mut self, serial: Serial) -> &mut Handle {
+        let queue = self.handles[&serial].queue;
         self.waiting.entry(queue).or_default().insert(serial);
+        self.handle_mut(serial)
     }
 
     /// The publishers of whom another sharer has an event in hand.
-    fn blocked_publishers(&self, core: &Core, handle: Serial) -> BTreeSet<Option<CorrelationId>> {
-        let client = self.client_of(handle);
-        let is_ordered = client.record.settings.keeps_publisher_order;
-        let others = (client.handles.iter()).filter(|&&other| is_ordered && other != handle);
-        others
-            .map(|other| &self.handles[other])
-            .flat_map(|other| other.unacknowledged.iter().chain(&other.acknowledging))
-            .filter_map(|message| core.messages.get(message))
-            .filter(|slot| slot.state == State::Locked)
-            .map(|slot| slot.correlation())
-            .collect()
+    fn blocked_publishers(
+        &mut self,
+        core: &Core,
+        serial: Serial,
+    ) -> BTreeSet<Option<CorrelationId>> {
+        let client = &self.clients[&self.handles[&serial].client];
+        let mut blocked = BTreeSet::new();
+        for &sharer in client.handles.iter().filter(|_| client.orders_sharers()) {
+            let handle = self.handles.get_mut(&sharer).expect("its client lists it");
+            // One that is back from a rollback is no longer that sharer's.
+            let is_locked = |message: &_| {
+                core.messages
+                    .get(message)
+                    .is_some_and(|it| it.state == State::Locked)
+            };
+            handle.acknowledging.retain(is_locked);
+            let held = handle.unacknowledged.iter();
+            core.budget
+                .step(1 + (held.len() + handle.acknowledging.len()) / 16);
+            if sharer != serial {
+                let held = held.chain(handle.acknowledging.iter().copied());
+                blocked.extend(held.map(|message| core.messages[&message].correlation()));
+            }
+        }
+        blocked
+    }
+
+    /// What the handle's next reply would hold.
+    fn next_ready(&mut self, core: &Core, serial: Serial, max: u32) -> Vec<Serial> {
+        let mut ready = core
+            .catalog
+            .queue(self.handles[&serial].queue)
+            .deliverable()
+            .peekable();
+        let blocked = match ready.peek() {
+            Some(_) => self.blocked_publishers(core, serial),
+            None => BTreeSet::new(),
+        };
+        let (mut chosen, mut bytes, mut skipped) = (Vec::new(), 0, 0);
+        for message in ready {
+            if chosen.len() == REPLY_EVENTS.min(max as usize) || skipped == MAX_SKIPPED {
+                break;
+            } else if blocked.contains(&core.messages[&message].correlation()) {
+                skipped += 1;
+                continue;
+            }
+            bytes += size_in_reply(core, message);
+            if bytes > REPLY_BYTES && !chosen.is_empty() {
+                break;
+            }
+            chosen.push(message);
+        }
+        core.budget.step(1 + skipped / 16);
+        chosen
     }
 
     fn take_ready(
         &mut self,
         core: &mut Core,
-        handle: Serial,
+        serial: Serial,
         max: u32,
         source: &mut dyn BodySource,
-    ) -> Verdict<Vec<Incoming>> {
-        let queue = self.handles[&handle].queue;
-        let blocked = self.blocked_publishers(core, handle);
-        let next_free = |core: &Core| {
-            let mut ready = core.catalog.queue(queue).deliverable().take(MAX_SKIPPED);
-            ready.find(|message| !blocked.contains(&core.messages[message].correlation()))
-        };
-        let (mut events, mut bytes) = (Vec::new(), 0);
-        while events.len() < max as usize
-            && let Some(message) = next_free(core)
-        {
-            bytes += size_in_reply(core, message);
-            if bytes > REPLY_BYTES && !events.is_empty() {
+    ) -> Verdict<Taken> {
+        let (mut events, mut observed) =
+            (Vec::new(), Observed::Absence(self.handles[&serial].queue));
+        while events.is_empty() {
+            let chosen = self.next_ready(core, serial, max);
+            if chosen.is_empty() {
                 break;
+            } else if !core.has_bodies(&chosen, source) {
+                return Ok(Taken::Cold);
             }
-            let event = match read_event(core, message, source) {
-                Ok(Some(event)) => event,
-                Ok(None) => continue,
-                Err(cause) if events.is_empty() => return Err(cause),
-                Err(_) => break,
-            };
-            if event.receipt == 0 {
-                core.remove(message);
-            } else {
-                core.lock(message, None);
-                // It may be back from a rollback, and is no longer that sharer's.
-                for sharer in self.client_of(handle).handles.clone() {
-                    (self.handle_mut(sharer).acknowledging).retain(|&other| other != message);
+            for message in chosen {
+                let event = match read_event(core, message, source) {
+                    Ok(Some(event)) => event,
+                    Ok(None) => continue,
+                    Err(cause) if events.is_empty() => return Err(cause),
+                    Err(_) => break,
+                };
+                if event.receipt == 0 {
+                    core.remove(message);
+                } else {
+                    core.lock(message, None);
+                    self.handle_mut(serial).unacknowledged.push(message);
                 }
-                self.handle_mut(handle).unacknowledged.push(message);
+                observed = match events.is_empty() {
+                    true => Observed::Message(message),
+                    false => Observed::Everything,
+                };
+                events.push(event);
             }
-            events.push(event);
         }
-        Ok(events)
+        Ok(Taken::Events(events, observed))
     }
 }

@@ -4,17 +4,24 @@ use atmiq_proto::{
     format::event::{Code, Event, Verdict},
     model::{Name, Result, Serial},
     wire::{
-        Attachment, BrokerReply, BrokerRequest, ClientStatus, Operation, Reply, SubscriptionEntry,
-        SubscriptionKey, request::Operate,
+        Acknowledgement, Attachment, BrokerReply, BrokerRequest, ClientStatus, Operation, Reply,
+        SubscriptionEntry, SubscriptionKey,
+        request::{GetEvents, Operate},
     },
 };
 
-use super::{Broker, SPACE, absorb::absorb, clients::client_id, queues, send::Sending};
+use super::{
+    Broker, SPACE,
+    absorb::absorb,
+    clients::client_id,
+    handle_is_gone, queues,
+    send::{ACKNOWLEDGED_AT_ONCE, Sender},
+};
 use crate::{
     admin::queues::lag_of_queue,
-    core::{Answer, Caller, Core, ReplyTo},
+    core::{Answer, Caller, Core, Observed, ReplyTo},
     parts::topics::Topics,
-    record::BodySource,
+    record::{BodySource, QueueId},
 };
 
 const MAX_INFOSET_BYTES: usize = 256 << 10;
@@ -25,7 +32,7 @@ pub(super) fn reply(verdict: Verdict<BrokerReply>) -> Reply {
 }
 
 impl Broker {
-    /// Gives `None` if the request waits.
+    /// Gives `None` if the request waits, or has been answered.
     pub fn handle(
         &mut self,
         core: &mut Core,
@@ -39,13 +46,29 @@ impl Broker {
             core.transactions
                 .joined(caller.session, request.transaction)?;
         }
+        if let Some(queue) = self.queue_seen_by(core, &request) {
+            core.require_settled(queue)?;
+        }
         let verdict = self.answer(core, topics, caller, to, request, source);
         if let Err(refusal) = &verdict
             && refusal.code == Code::NoPermission
         {
             core.refusals.push(refusal.message.clone());
         }
-        Ok(verdict.transpose().map(|verdict| reply(verdict).into()))
+        let answer = verdict.unwrap_or_else(|refusal| Some(reply(Err(refusal))));
+        Ok(answer.map(Answer::from))
+    }
+
+    /// The queue that it must find with no change under way.
+    fn queue_seen_by(&self, core: &Core, request: &BrokerRequest) -> Option<QueueId> {
+        let attachment = match request {
+            BrokerRequest::Attach(r) => return queues::find(core, &r.id.as_ref()?.parse().ok()?),
+            BrokerRequest::GetEvents(r) => r.attachment,
+            BrokerRequest::DescribeClient(r) => r.0,
+            BrokerRequest::Operate(r) if r.operation == Operation::ClearQueue => r.attachment,
+            _ => return None,
+        };
+        Some(self.handles.get(&attachment.serial)?.queue)
     }
 
     fn answer(
@@ -56,17 +79,17 @@ impl Broker {
         to: ReplyTo,
         request: BrokerRequest,
         source: &mut dyn BodySource,
-    ) -> Verdict<Option<BrokerReply>> {
+    ) -> Verdict<Option<Reply>> {
         let find = |attachment| self.find_handle(core, caller, attachment);
-        Ok(Some(match request {
-            BrokerRequest::Attach(request) => self.attach(core, caller, request)?,
-            BrokerRequest::Operate(request) => {
-                self.operate(core, topics, caller, request)?;
-                BrokerReply::Done
-            }
+        let answer = match request {
+            BrokerRequest::Attach(request) => return self.attach(core, caller, to, request),
+            BrokerRequest::Operate(r) => return self.operate(core, topics, caller, to, r),
             BrokerRequest::GetEvents(r) => {
-                let serial = find(r.attachment)?;
-                return self.get(core, serial, r.max, r.wait.then_some(to), source);
+                return self.acknowledge_and_get((core, topics), caller, to, r, source);
+            }
+            BrokerRequest::AwaitEvents(r) => {
+                let serial = find(r.0)?;
+                return self.watch(core, serial, to).map(|()| None);
             }
             BrokerRequest::ResendEvents(r) => {
                 let serial = find(r.0)?;
@@ -82,15 +105,63 @@ impl Broker {
                 let types = names.flat_map(|name| client.type_access(&core.config, caller, name));
                 BrokerReply::Types(types.collect())
             }
-        }))
+        };
+        Ok(Some(reply(Ok(answer))))
+    }
+
+    fn acknowledge_and_get(
+        &mut self,
+        (core, topics): (&mut Core, &mut Topics),
+        caller: &Caller,
+        to: ReplyTo,
+        request: GetEvents,
+        source: &mut dyn BodySource,
+    ) -> Verdict<Option<Reply>> {
+        let serial = self.find_handle(core, caller, request.attachment)?;
+        let which = match request.acknowledges {
+            true => Acknowledgement::Everything,
+            false => Acknowledgement::Nothing,
+        };
+        let held = self.handles[&serial]
+            .unacknowledged
+            .choose(core, None, &which)?;
+        if held.len() > ACKNOWLEDGED_AT_ONCE {
+            let from = self.sender(caller, serial, None, None);
+            return self.send((core, topics), from, (Vec::new(), held), (to, Reply::Again));
+        }
+        let observed = (!held.is_empty()).then_some(Observed::Everything);
+        self.acknowledge(core, serial, None, held.into_iter());
+        self.get(
+            core,
+            serial,
+            (to, request.max, request.wait),
+            observed,
+            source,
+        )?;
+        Ok(None)
+    }
+
+    fn sender(
+        &self,
+        caller: &Caller,
+        handle: Serial,
+        transaction: Option<Serial>,
+        destination: Option<Name>,
+    ) -> Sender {
+        Sender {
+            caller: caller.clone(),
+            handle,
+            client: self.handles[&handle].client.clone(),
+            transaction,
+            destination,
+        }
     }
 
     /// A transaction may live on another connection than the handle, so only the owner must match.
     fn find_handle(&self, core: &Core, caller: &Caller, attachment: Attachment) -> Verdict<Serial> {
         let serial = attachment.serial;
         if attachment.store != core.meta.store || !self.handles.contains_key(&serial) {
-            let problem = "the client's connection was lost, or the client was destroyed";
-            return Err(Code::ConnectionClosed.because(problem));
+            return Err(handle_is_gone());
         }
         self.client_of(serial).check_owner(caller)?;
         Ok(serial)
@@ -101,8 +172,10 @@ impl Broker {
         core: &mut Core,
         topics: &mut Topics,
         caller: &Caller,
+        to: ReplyTo,
         request: Operate,
-    ) -> Verdict<()> {
+    ) -> Verdict<Option<Reply>> {
+        let done = reply(Ok(BrokerReply::Done));
         let serial = self.find_handle(core, caller, request.attachment)?;
         let handle = self.handles.get_mut(&serial).expect("it was just found");
         let id = handle.client.clone();
@@ -111,44 +184,45 @@ impl Broker {
         match request.operation {
             Operation::Disconnect => self.detach(core, serial),
             Operation::Destroy => self.destroy(core, &id),
-            Operation::ClearQueue => self.clear_queue(core, &id),
+            Operation::ClearQueue => {
+                let queue = self.clear_queue(core, &id);
+                return Ok(self.clearings.answer(core, queue, to, done)?);
+            }
             Operation::SetShareLimit(_) if !client.record.settings.is_shared => {
                 return Err(Code::NoPermission.because("the client's state is not shared"));
             }
-            Operation::SetShareLimit(limit) => {
-                client.record.share_limit = limit;
-                client.store(core);
-            }
+            Operation::SetShareLimit(limit) => client.change(core, |it| it.share_limit = limit)?,
             Operation::SetInfoset(event) if event.len() > MAX_INFOSET_BYTES => {
                 let problem = format!("an infoset has at most {MAX_INFOSET_BYTES} bytes");
                 return Err(Code::OutOfRange.because(problem));
             }
             Operation::SetInfoset(event) => {
                 Event::from_bytes(&event)?;
-                client.record.infoset = event;
-                client.store(core);
+                client.change(core, |record| record.infoset = event)?;
             }
-            Operation::Subscribe(wanted) => client.subscribe(core, caller, wanted)?,
-            Operation::Unsubscribe(unwanted) => client.unsubscribe(core, &unwanted)?,
+            Operation::Subscribe(wanted) => {
+                let all = client.subscriptions_with(&core.config, caller, wanted)?;
+                client.resubscribe(core, &mut self.subscribers, all)?;
+            }
+            Operation::Unsubscribe(unwanted) => {
+                let all = client.subscriptions_without(&unwanted)?;
+                client.resubscribe(core, &mut self.subscribers, all)?;
+            }
             Operation::Send {
-                to,
+                to: destination,
                 events,
                 acknowledge,
             } => {
-                let acknowledged = handle.choose(core, transaction, &acknowledge)?;
-                let sending = Sending {
-                    caller,
-                    client: &id,
-                    transaction,
-                    to: to.as_deref().map(client_id).transpose()?,
-                };
-                self.send(core, topics, sending, events)?;
-                (self.handle_mut(serial)).acknowledge(core, transaction, acknowledged);
+                let acknowledged =
+                    (handle.unacknowledged).choose(core, transaction, &acknowledge)?;
+                let destination = destination.as_deref().map(client_id).transpose()?;
+                let from = self.sender(caller, serial, transaction, destination);
+                return self.send((core, topics), from, (events, acknowledged), (to, done));
             }
             Operation::Release => handle.release(core),
             Operation::Absorb(others) => absorb(core, caller, transaction, others)?,
         }
-        Ok(())
+        Ok(Some(done))
     }
 
     pub(super) fn status(&self, core: &Core, handle: Serial) -> ClientStatus {

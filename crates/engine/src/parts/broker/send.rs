@@ -1,30 +1,55 @@
-//! Publishing and delivering: all events of a call, or none.
+//! Publishing, delivering and acknowledging: all that a call names, or none of it.
+//!
+//! The work is done in a trial transaction, so a large call can take many turns and still appear
+//! at once.
+
+use std::vec;
 
 use atmiq_proto::{
-    format::event::{Code, Date, Event, Queued, Refusal, Value, Verdict, mark_of},
-    model::{
-        BufferType, Durability, Expiry, Name, NewMessage, Publication, QueuePath, Serial, Space,
-        When,
-    },
-    wire::Outgoing,
+    format::event::{Code, Date, Event, Refusal, Value, Verdict},
+    model::{BufferType, ErrorKind, Name, Publication, Serial},
+    wire::{Outgoing, Reply},
 };
-use bytes::Bytes;
 
-use super::{Broker, Client, PublishNumber, SPACE, queues, rights::event_type};
+use super::{
+    Broker, Client, PublishNumber, fan_out::FanOut, handle_is_gone, requests::reply,
+    rights::event_type,
+};
 use crate::{
     config::{Config, Object, Permission},
-    core::{Caller, Core},
+    core::{Caller, Cause, Core, ReplyTo, ended},
     parts::topics::Topics,
 };
 
+/// So many are acknowledged in one piece.
+pub(super) const ACKNOWLEDGED_AT_ONCE: usize = 256;
+
 /// Who sends, through which client, in which transaction, and to whom.
-pub(super) struct Sending<'a> {
-    pub caller: &'a Caller,
-    pub client: &'a Name,
+pub(super) struct Sender {
+    pub caller: Caller,
+    pub handle: Serial,
+    pub client: Name,
     pub transaction: Option<Serial>,
     /// `None` publishes.
-    pub to: Option<Name>,
+    pub destination: Option<Name>,
 }
+
+/// An event, and whether it is new. A duplicate is only checked.
+type Marked = (Outgoing, bool);
+
+/// A call that is under way.
+pub(super) struct Sending {
+    from: Sender,
+    trial: Option<Serial>,
+    events: vec::IntoIter<Marked>,
+    fan_out: Option<FanOut>,
+    acknowledged: vec::IntoIter<Serial>,
+    /// Whether they are so many that they too go through the trial.
+    has_many_acknowledged: bool,
+}
+
+/// One that goes on in the background, and its answer if it succeeds.
+pub(super) struct LongCall(Sending, ReplyTo, Reply);
 
 impl Client {
     fn check_event(&self, config: &Config, caller: &Caller, bytes: &[u8]) -> Verdict<Event> {
@@ -45,141 +70,185 @@ impl Client {
     }
 }
 
+impl Sending {
+    fn open_trial(&mut self, core: &mut Core) -> Verdict<Serial> {
+        let trial =
+            (self.trial).map_or_else(|| core.open_transaction(&self.from.caller, None), Ok)?;
+        Ok(*self.trial.insert(trial))
+    }
+
+    fn end_trial(&mut self, core: &mut Core) -> Verdict<()> {
+        let (trial, outer) = (self.trial.take(), self.from.transaction);
+        Ok(trial.map_or(Ok(()), |trial| core.accept_trial(trial, outer))?)
+    }
+
+    fn give_up(self, core: &mut Core) {
+        if let Some(trial) = self.trial.filter(|it| core.transactions.contains_key(it)) {
+            core.abort(trial, Cause::Refused);
+        }
+    }
+
+    fn stamp(&self, core: &Core, event: &mut Event, number: i64) {
+        let now = Value::Date(Date::from_unix_millis(core.now.wall.unix_micros() / 1000));
+        let to = self.from.destination.as_ref();
+        event.clear_broker_fields();
+        event.stamp("pubId", Some(Value::text(self.from.client.as_str())));
+        event.stamp("destId", to.map(|to| Value::text(to.as_str())));
+        event.stamp("pubSeqn", (number > 0).then_some(Value::Long(number)));
+        event.stamp("recvTime", Some(now.clone()));
+        event.stamp("enqueueTime", Some(now));
+    }
+}
+
 impl Broker {
+    /// Gives `success` if it is done, and otherwise answers `to` later.
     pub(super) fn send(
+        &mut self,
+        (core, topics): (&mut Core, &mut Topics),
+        from: Sender,
+        (events, acknowledged): (Vec<Outgoing>, Vec<Serial>),
+        (to, success): (ReplyTo, Reply),
+    ) -> Verdict<Option<Reply>> {
+        let (events, number) = self.mark_duplicates(&from, events)?;
+        let mut call = Sending {
+            from,
+            trial: None,
+            events: events.into_iter(),
+            fan_out: None,
+            has_many_acknowledged: acknowledged.len() > ACKNOWLEDGED_AT_ONCE,
+            acknowledged: acknowledged.into_iter(),
+        };
+        let mut begin = || {
+            if let Some(number) = number {
+                let (trial, client) = (call.open_trial(core)?, call.from.client.clone());
+                (self.numbers).add(core, trial, PublishNumber { client, number })?;
+            }
+            let is_done = self.advance(core, topics, &mut call)?;
+            if !is_done {
+                core.parked.add_in(to, call.from.transaction)?;
+            }
+            Ok(is_done)
+        };
+        match begin() {
+            Ok(true) => return Ok(Some(success)),
+            Ok(false) => self.long_calls.push_back(LongCall(call, to, success)),
+            Err(refusal) => {
+                call.give_up(core);
+                return Err(refusal);
+            }
+        }
+        Ok(None)
+    }
+
+    /// Gives the next long call its turn, and the others too while the budget lasts.
+    pub(super) fn continue_sending(&mut self, core: &mut Core, topics: &mut Topics) {
+        while let Some(LongCall(mut call, to, success)) = self.long_calls.pop_front() {
+            let has_trial = call
+                .trial
+                .is_none_or(|it| core.transactions.contains_key(&it));
+            let outcome = match has_trial && core.parked.contains(to) {
+                false => Err(ended(ErrorKind::TransactionEnded).into()),
+                true if !self.handles.contains_key(&call.from.handle) => Err(handle_is_gone()),
+                true => self.advance(core, topics, &mut call),
+            };
+            match outcome {
+                Ok(true) => core.answer_parked(Some(to), success),
+                Ok(false) => self.long_calls.push_back(LongCall(call, to, success)),
+                Err(refusal) => {
+                    call.give_up(core);
+                    core.answer_parked(Some(to), reply(Err(refusal)));
+                }
+            }
+            if core.should_yield() {
+                break;
+            }
+        }
+    }
+
+    /// Says whether the call is done.
+    fn advance(
         &mut self,
         core: &mut Core,
         topics: &mut Topics,
-        from: Sending,
-        events: Vec<Outgoing>,
-    ) -> Verdict<()> {
-        let (events, number) = self.stamp(core, &from, events)?;
-        if events.is_empty() {
-            return Ok(());
+        call: &mut Sending,
+    ) -> Verdict<bool> {
+        while call.fan_out.is_some() || call.events.len() > 0 {
+            let is_sent = self.send_next(core, topics, call)?;
+            if !is_sent || (call.events.len() > 0 && core.should_yield()) {
+                return Ok(false);
+            }
         }
-        core.all_or_none(from.caller, from.transaction, |core, trial| {
-            for event in &events {
-                self.fan_out(core, &from, trial, event)?;
-                // Writing it as JSON is dear, so only a topic that was asked for gets it.
-                if let (None, Ok(topic)) = (&from.to, event.type_name.parse())
-                    && topics.is_wanted(core, &topic)
-                {
-                    let publication = Publication::new(topic, BufferType::Json, event.to_json());
-                    topics.stage_event(core, trial, publication)?;
-                }
-            }
-            if let Some(number) = number {
-                let client = from.client.clone();
-                (self.numbers).add(core, trial, PublishNumber { client, number });
-            }
-            Ok(())
-        })
-    }
-
-    /// Gives the events that are not duplicates, stamped, and the new highest publish number.
-    fn stamp(
-        &self,
-        core: &Core,
-        from: &Sending,
-        events: Vec<Outgoing>,
-    ) -> Verdict<(Vec<Event>, Option<i64>)> {
-        let (own, undecided) = match events.iter().any(|event| event.number != 0) {
-            true => self.numbers.highest_pending(from.client, from.transaction),
-            false => (0, 0),
+        // Whatever can refuse the call comes before the first acknowledgement.
+        let holder = match call.from.transaction {
+            None if call.has_many_acknowledged => Some(call.open_trial(core)?),
+            outer => call.end_trial(core).map(|()| outer)?,
         };
-        let before = self.numbers.last(from.client).max(own);
-        let (mut fresh, mut highest) = (Vec::new(), before);
-        let now = Value::Date(Date::from_unix_millis(core.now.wall.unix_micros() / 1000));
-        let to = from.to.as_ref().map(|to| Value::text(to.as_str()));
-        for Outgoing { event, number } in events {
-            let mut event =
-                self.clients[from.client].check_event(&core.config, from.caller, &event)?;
-            match number {
-                ..0 => return Err(Code::OutOfRange.because("a publish number is negative")),
-                0 => {}
-                _ if number <= highest => continue,
-                // To drop it could lose it, and to take it could double it.
-                _ if number <= undecided => {
-                    return Err(Code::ClientContention.because(format!(
-                        "an open transaction has reached publish number {undecided}"
-                    )));
-                }
-                _ => highest = number,
+        loop {
+            let piece = call.acknowledged.by_ref().take(ACKNOWLEDGED_AT_ONCE);
+            self.acknowledge(core, call.from.handle, holder, piece);
+            if call.acknowledged.len() == 0 {
+                return call.end_trial(core).map(|()| true);
+            } else if core.should_yield() {
+                return Ok(false);
             }
-            event.clear_broker_fields();
-            event.stamp("pubId", Some(Value::text(from.client.as_str())));
-            event.stamp("destId", to.clone());
-            event.stamp("pubSeqn", (number > 0).then_some(Value::Long(number)));
-            event.stamp("recvTime", Some(now.clone()));
-            event.stamp("enqueueTime", Some(now.clone()));
-            fresh.push(event);
         }
-        Ok((fresh, (highest > before).then_some(highest)))
     }
 
-    /// Each client that gets the event, with the ids of its subscriptions that match.
-    fn recipients(
-        &self,
-        config: &Config,
-        event: &Event,
-        to: Option<&Name>,
-    ) -> Vec<(&Client, Vec<i32>)> {
-        let definition = &config.broker.types[&event.type_name];
-        let is_allowed = |client: &Client| client.may_receive(config, &event.type_name);
-        if let Some(id) = to {
-            let client = self.clients.get(id).into_iter();
-            let taker =
-                client.filter(|one| is_allowed(one) && one.takes_delivery(event, definition));
-            return taker.map(|one| (one, Vec::new())).collect();
-        }
-        let matching = |is_dead_letter| -> Vec<_> {
-            (self.clients.values())
-                .map(|one| (one, one.matching_ids(event, definition, is_dead_letter)))
-                .filter(|(one, ids)| !ids.is_empty() && is_allowed(one))
-                .collect()
+    /// Works on one event, and says whether that is done.
+    fn send_next(&self, core: &mut Core, topics: &mut Topics, call: &mut Sending) -> Verdict<bool> {
+        let mut fan_out = match call.fan_out.take() {
+            Some(unfinished) => unfinished,
+            None => {
+                let (Outgoing { event, number }, is_new) = call.events.next().expect("one is left");
+                core.budget.scan(event.len());
+                let client = &self.clients[&call.from.client];
+                let mut event = client.check_event(&core.config, &call.from.caller, &event)?;
+                if !is_new {
+                    return Ok(true);
+                }
+                call.stamp(core, &mut event, number);
+                core.budget.step(2);
+                FanOut::new(event)
+            }
         };
-        Some(matching(false))
-            .filter(|found| !found.is_empty())
-            .unwrap_or_else(|| matching(true))
+        let trial = call.open_trial(core)?;
+        if !fan_out.advance(core, self, &call.from, trial)? {
+            call.fan_out = Some(fan_out);
+            return Ok(false);
+        }
+        // Writing it as JSON is dear, so only a topic that was asked for gets it.
+        if let (None, Ok(topic)) = (&call.from.destination, fan_out.event.type_name.parse())
+            && topics.is_wanted(core, &topic)
+        {
+            let publication = Publication::new(topic, BufferType::Json, fan_out.event.to_json());
+            topics.stage_event(core, trial, publication)?;
+        }
+        Ok(true)
     }
 
-    fn fan_out(
+    /// Also gives the new highest publish number.
+    fn mark_duplicates(
         &self,
-        core: &mut Core,
-        from: &Sending,
-        trial: Serial,
-        event: &Event,
-    ) -> Verdict<()> {
-        let config = core.config.clone();
-        let definition = &config.broker.types[&event.type_name];
-        let bytes = Bytes::from(event.to_bytes());
-        let transaction = Some(core.transaction_id(trial));
-        for (client, subscription_ids) in self.recipients(&config, event, from.to.as_ref()) {
-            let id = &client.record.id;
-            let group = client.group(&config).map_err(|cause| {
-                Code::BrokerFailure.because(format!("client {id} cannot take the event: {cause}"))
-            })?;
-            let queued = Queued {
-                subscription_ids,
-                event: bytes.clone(),
-            };
-            let message = NewMessage {
-                correlation: mark_of(from.client),
-                expiry: (definition.time_to_live)
-                    .map_or(Expiry::QueueDefault, |span| Expiry::When(When::After(span))),
-                durability: Some(match definition.is_guaranteed && group.is_guaranteed {
-                    true => Durability::Persistent,
-                    false => Durability::Volatile,
-                }),
-                ..NewMessage::new(postcard::to_stdvec(&queued).expect("bytes and numbers encode"))
-            };
-            queues::open(core, id);
-            let path = QueuePath {
-                space: Space::Named(SPACE.parse()?),
-                queue: id.clone(),
-            };
-            core.enqueue(from.caller, transaction, &path, message)?;
-        }
-        Ok(())
+        from: &Sender,
+        events: Vec<Outgoing>,
+    ) -> Verdict<(Vec<Marked>, Option<i64>)> {
+        let (own, undecided) = self.numbers.highest_pending(&from.client, from.transaction);
+        let before = self.numbers.last(&from.client).max(own);
+        let mut highest = before;
+        let mark = |event: Outgoing| match event.number {
+            ..0 => Err(Code::OutOfRange.because("a publish number is negative")),
+            0 => Ok((event, true)),
+            number if number <= highest => Ok((event, false)),
+            // To drop it could lose it, and to take it could double it.
+            number if number <= undecided => Err(Code::ClientContention.because(format!(
+                "an open transaction has reached publish number {undecided}"
+            ))),
+            number => {
+                highest = number;
+                Ok((event, true))
+            }
+        };
+        let events = events.into_iter().map(mark).collect::<Verdict<_>>()?;
+        Ok((events, (highest > before).then_some(highest)))
     }
 }

@@ -1,25 +1,25 @@
 //! What a client subscribes to, and which events match.
 
-use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use atmiq_proto::format::{
     event::{Code, Event, EventSubscription, TypeDef, Verdict},
     expression::{Unit, broker::EventFilter},
 };
 
-use super::{Client, rights::event_type};
+use super::{Client, rights::event_type, subscribers::Subscribers};
 use crate::{
     config::{Config, Object, Permission},
     core::{Caller, Core},
+    hash::HashSet,
 };
 
 /// A client's subscriptions must fit in one reply.
 const MAX_BYTES_PER_CLIENT: usize = 512 << 10;
 
-/// No wildcard covers these.
-const RESERVED_SCOPES: [&str; 2] = ["Broker::Trace", "Broker::Activity"];
+pub(super) type Filter = Option<Arc<EventFilter>>;
 
-pub(super) type Filter = Option<EventFilter>;
+type Compiled = Vec<(EventSubscription, Filter)>;
 
 pub(super) fn compile(subscription: &EventSubscription) -> Verdict<Filter> {
     let parse = |text| match subscription.matches_characters {
@@ -27,16 +27,13 @@ pub(super) fn compile(subscription: &EventSubscription) -> Verdict<Filter> {
         false => EventFilter::parse_for(text, Unit::Byte),
     };
     let filter = subscription.filter.as_deref().map(parse).transpose();
+    let filter = filter.map(|filter| filter.map(Arc::new));
     filter.map_err(|bad| Code::InvalidSubscription.because(bad.message))
 }
 
-fn covers(wanted: &str, name: &str) -> bool {
-    match wanted.strip_suffix('*') {
-        Some(prefix) => {
-            name.starts_with(prefix) && !RESERVED_SCOPES.iter().any(|s| name.starts_with(s))
-        }
-        None => wanted == name,
-    }
+/// What makes two subscriptions the same.
+fn identity(subscription: &EventSubscription) -> (&str, Option<&str>) {
+    (&subscription.type_name, subscription.filter.as_deref())
 }
 
 fn weight(subscription: &EventSubscription) -> usize {
@@ -44,69 +41,98 @@ fn weight(subscription: &EventSubscription) -> usize {
 }
 
 impl Client {
-    /// Each subscription to the event's type: its id, its filter, and whether the event passes.
+    /// Each of the subscriptions at these places: its id, its filter, and whether the event passes.
     /// A fault in a filter is no match.
     fn tried_on<'a>(
         &'a self,
+        places: &'a [usize],
         event: &'a Event,
         definition: &'a TypeDef,
     ) -> impl Iterator<Item = (i32, Option<&'a EventFilter>, bool)> {
-        let all = self.record.subscriptions.iter().zip(&self.filters);
-        all.filter(|(subscription, _)| covers(&subscription.type_name, &event.type_name))
-            .map(|(subscription, filter)| {
-                let filter = filter.as_ref();
-                let passes = filter.is_none_or(|f| f.matches(event, Some(definition)) == Ok(true));
-                (subscription.id, filter, passes)
-            })
+        places.iter().map(|&place| {
+            let filter = self.filters[place].as_deref();
+            let passes = filter.is_none_or(|f| f.matches(event, Some(definition)) == Ok(true));
+            (self.record.subscriptions[place].id, filter, passes)
+        })
     }
 
     pub fn matching_ids(
         &self,
+        places: &[usize],
         event: &Event,
         definition: &TypeDef,
         is_dead_letter: bool,
     ) -> Vec<i32> {
-        let matching = self
-            .tried_on(event, definition)
-            .filter(|&(_, filter, passes)| {
-                passes && filter.is_some_and(|filter| filter.dead_letter_only) == is_dead_letter
-            });
+        let matching = (self.tried_on(places, event, definition)).filter(|&(_, filter, passes)| {
+            passes && filter.is_some_and(|filter| filter.dead_letter_only) == is_dead_letter
+        });
         matching.map(|(id, ..)| id).collect()
     }
 
     /// A delivered event needs no subscription, unless some ask to filter such events too.
-    pub fn takes_delivery(&self, event: &Event, definition: &TypeDef) -> bool {
-        let tried = self.tried_on(event, definition);
+    pub fn takes_delivery(&self, places: &[usize], event: &Event, definition: &TypeDef) -> bool {
+        let tried = self.tried_on(places, event, definition);
         let verdicts = tried.filter(|(_, filter, _)| filter.is_some_and(|f| f.include_deliver));
         verdicts.map(|(.., passes)| passes).max().unwrap_or(true)
     }
 
-    pub fn subscribe(
-        &mut self,
-        core: &mut Core,
+    fn compiled(&self) -> impl Iterator<Item = (EventSubscription, Filter)> {
+        (self.record.subscriptions.iter().cloned()).zip(self.filters.iter().cloned())
+    }
+
+    pub fn subscriptions_with(
+        &self,
+        config: &Config,
         caller: &Caller,
         wanted: Vec<EventSubscription>,
-    ) -> Verdict<()> {
-        let mut all = self.record.subscriptions.clone();
-        let mut bytes: usize = all.iter().map(weight).sum();
-        let mut filters = Vec::new();
-        for subscription in wanted {
-            let filter = self.check_subscription(&core.config, caller, &subscription)?;
-            if !all.iter().any(|other| other.is_same(&subscription)) {
-                bytes += weight(&subscription);
-                all.push(subscription);
-                filters.push(filter);
-            }
-            if bytes > MAX_BYTES_PER_CLIENT {
+    ) -> Verdict<Compiled> {
+        let present = &self.record.subscriptions;
+        let mut known: HashSet<_> = present.iter().map(identity).collect();
+        let (mut all, mut asked) = (Compiled::from_iter(self.compiled()), 0);
+        let mut bytes: usize = present.iter().map(weight).sum();
+        for subscription in &wanted {
+            let is_new = known.insert(identity(subscription));
+            bytes += if is_new { weight(subscription) } else { 0 };
+            asked += weight(subscription);
+            if bytes.max(asked) > MAX_BYTES_PER_CLIENT {
                 return Err(Code::OutOfRange.because(format!(
                     "a client's subscriptions have at most {MAX_BYTES_PER_CLIENT} bytes"
                 )));
             }
+            let filter = self.check_subscription(config, caller, subscription)?;
+            all.extend(is_new.then(|| (subscription.clone(), filter)));
         }
-        self.record.subscriptions = all;
-        self.filters.extend(filters);
-        self.store(core);
-        Ok(())
+        Ok(all)
+    }
+
+    pub fn subscriptions_without(&self, unwanted: &[EventSubscription]) -> Verdict<Compiled> {
+        let mut kept: HashSet<_> = self.record.subscriptions.iter().map(identity).collect();
+        if let Some(stranger) = unwanted.iter().find(|one| !kept.contains(&identity(one))) {
+            let name = &stranger.type_name;
+            let problem = format!("there is no subscription to {name} with that filter");
+            return Err(Code::InvalidSubscription.because(problem));
+        }
+        unwanted
+            .iter()
+            .for_each(|one| _ = kept.remove(&identity(one)));
+        Ok(self
+            .compiled()
+            .filter(|(one, _)| kept.contains(&identity(one)))
+            .collect())
+    }
+
+    pub fn resubscribe(
+        &mut self,
+        core: &mut Core,
+        index: &mut Subscribers,
+        all: Compiled,
+    ) -> Verdict<()> {
+        core.budget.step(all.len());
+        let (subscriptions, filters) = all.into_iter().unzip();
+        index.remove(&self.record);
+        let changed = self.change(core, |record| record.subscriptions = subscriptions);
+        index.add(&self.record);
+        changed.map(|()| self.filters = filters)
     }
 
     fn check_subscription(
@@ -142,24 +168,5 @@ impl Client {
             }
         }
         Ok(filter)
-    }
-
-    pub fn unsubscribe(&mut self, core: &mut Core, unwanted: &[EventSubscription]) -> Verdict<()> {
-        let all = &self.record.subscriptions;
-        let place_of = |unwanted: &EventSubscription| {
-            let place = all.iter().position(|one| one.is_same(unwanted));
-            place.ok_or_else(|| {
-                let name = &unwanted.type_name;
-                let problem = format!("there is no subscription to {name} with that filter");
-                Code::InvalidSubscription.because(problem)
-            })
-        };
-        let places: Verdict<BTreeSet<_>> = unwanted.iter().map(place_of).collect();
-        for place in places?.into_iter().rev() {
-            self.record.subscriptions.remove(place);
-            self.filters.remove(place);
-        }
-        self.store(core);
-        Ok(())
     }
 }

@@ -11,7 +11,7 @@ use super::{
     notice, reading,
     record::{Key, Label, Passage},
     sequencer::Sequencer,
-    step::must_pause,
+    step::{LEAST_PER_STEP, must_pause},
 };
 use crate::{
     config::{Form, SequencerConfig, Siding},
@@ -176,9 +176,25 @@ impl Sequencer {
         }
     }
 
+    /// The bodies of a long run are read beside the loop.
+    fn has_bodies_due(&mut self, core: &mut Core, bodies: &mut dyn BodySource) -> bool {
+        let next = self
+            .shared
+            .outbox
+            .iter()
+            .take(LEAST_PER_STEP)
+            .map(|due| due.message);
+        if self.shared.outbox.len() > LEAST_PER_STEP {
+            let next: Vec<_> = next.filter(|it| core.messages.contains_key(it)).collect();
+            self.awaits_bodies |= !core.has_bodies(&next, bodies);
+        }
+        !self.awaits_bodies
+    }
+
     fn deliver_due(&mut self, core: &mut Core, bodies: &mut dyn BodySource) -> Result<()> {
         let mut done = 0;
         while !must_pause(core, done)
+            && self.has_bodies_due(core, bodies)
             && let Some(due) = self.shared.outbox.front().cloned()
         {
             done += 1;

@@ -22,6 +22,7 @@ mod sequencer;
 mod shared;
 mod step;
 mod stream;
+mod unpacking;
 
 use std::{
     collections::{BTreeMap, BTreeSet, VecDeque},
@@ -62,6 +63,7 @@ pub(crate) struct Sequencers {
     unfinished: VecDeque<Name>,
     /// Those that have an obstacle.
     blocked: BTreeSet<Name>,
+    fetching: BTreeSet<Name>,
     /// When a gap's wait, or the resend window, may have run out.
     timers: Timers<Name>,
 }
@@ -112,6 +114,8 @@ impl Sequencers {
             }
             timer.inspect(|&at| self.timers.set(at, name.clone()));
         }
+        self.fetching
+            .extend(sequencer.awaits_bodies.then(|| name.clone()));
         match retry {
             Some(_) => self.blocked.insert(name.clone()),
             None => self.blocked.remove(&name),
@@ -144,6 +148,7 @@ impl Part for Sequencers {
                 let users = self.by_output.get(&queue).into_iter().flatten();
                 (self.due).extend(users.filter(|&name| self.blocked.contains(name)).cloned());
             }
+            Event::Fetched => self.due.append(&mut self.fetching),
             Event::DiskRoom => self.due.extend(self.blocked.iter().cloned()),
             _ => {}
         }
@@ -172,9 +177,13 @@ impl Part for Sequencers {
             self.running.insert(name.clone(), sequencer);
             self.due.insert(name.clone());
         }
-        known
-            .values_mut()
-            .for_each(|gone| gone.dismiss_waiters(core));
+        for gone in known.values_mut() {
+            gone.dismiss_waiters(core);
+            gone.unpacking
+                .take()
+                .into_iter()
+                .for_each(|it| it.give_up(core));
+        }
         self.stopped.append(&mut known);
         warn_of_stranded_messages(core);
     }

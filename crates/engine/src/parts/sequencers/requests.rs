@@ -22,8 +22,9 @@ fn following<K: Ord, V>(all: &BTreeMap<K, V>, after: Option<K>) -> impl Iterator
     all.range((start, Bound::Unbounded)).map(|(_, value)| value)
 }
 
-fn parcel_from(core: &Core, caller: &Caller, content: Content) -> Result<Parcel> {
+fn parcel_from(core: &mut Core, caller: &Caller, content: Content) -> Result<Parcel> {
     core.check_content(&content)?;
+    core.check_memory(content.data.len() as u64)?;
     let sender = Arc::clone(&caller.label);
     Ok(Parcel::new(Body { content, sender }))
 }

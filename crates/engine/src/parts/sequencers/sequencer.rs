@@ -9,6 +9,7 @@ use super::{
     release::Releasing,
     shared::Shared,
     stream::{Stream, THREADS},
+    unpacking::Unpacking,
 };
 use crate::{
     config::SequencerConfig,
@@ -26,12 +27,15 @@ pub(super) struct Sequencer {
     pub waiters: Vec<ReplyTo>,
     /// Why it cannot go on.
     pub release_obstacle: Option<Error>,
+    pub unpacking: Option<Unpacking>,
     /// Why the outbox cannot be emptied.
     pub outbox_obstacle: Option<Error>,
     /// Why the intake queue cannot, or a wait cannot end.
     pub other_obstacle: Option<Error>,
     /// Whether its last step stopped short.
     pub has_more_work: bool,
+    /// Whether it did so for bodies that are being read.
+    pub awaits_bodies: bool,
     /// When it is next given a step.
     pub timer: Option<Tick>,
 }
@@ -97,6 +101,8 @@ impl Sequencer {
             releasing,
             waiters: Vec::new(),
             release_obstacle: None,
+            awaits_bodies: false,
+            unpacking: None,
             timer: None,
             outbox_obstacle: None,
             other_obstacle: None,

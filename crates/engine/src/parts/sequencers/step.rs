@@ -1,7 +1,5 @@
 //! One bounded step of a sequencer's own work: its outbox, its intake queue and its timers.
 
-use std::sync::Arc;
-
 use atmiq_proto::{
     format::hl7::Batch,
     model::{Result, Serial},
@@ -13,49 +11,20 @@ use super::{
     notice::GapCause,
     reading::unreadable,
     record::Key,
+    unpacking::Unpacking,
 };
 use crate::{
     config::OnGap,
-    core::{Core, Place, Tick},
-    record::{Body, BodySource, Change, Header},
+    core::{Core, Tick},
+    record::BodySource,
 };
 
 /// However little of the turn is left, so that a short run leaves in one commit.
-const LEAST_PER_STEP: usize = 16;
+pub(super) const LEAST_PER_STEP: usize = 16;
 
 /// Whether a loop that has done so many pieces leaves the rest to a later turn.
 pub(super) fn must_pause(core: &Core, done: usize) -> bool {
     done >= LEAST_PER_STEP && core.should_yield()
-}
-
-/// Puts a batch's messages at the head of its queue, where each can wait for room.
-fn unpack(core: &mut Core, batch: Serial, whole: &Body, parts: &[&[u8]]) -> Result<()> {
-    let mut rows = Vec::new();
-    // At the top, the newest is first.
-    for part in parts.iter().rev() {
-        let (serial, outer) = (core.new_serial(), core.messages[&batch].header(batch));
-        let place = Place {
-            top: true,
-            ..Place::in_order(outer.priority, serial)
-        };
-        let header = Header {
-            serial,
-            size: part.len() as u32,
-            place: Some(place),
-            ..outer
-        };
-        let mut body = whole.clone();
-        body.content.data = whole.content.data.slice_ref(part);
-        rows.push(Change::InsertMessage(header, Arc::new(body)));
-    }
-    core.secure(&rows)?;
-    for row in rows {
-        if let Change::InsertMessage(header, body) = row {
-            let serial = core.admit(header, Some(body));
-            core.publish(serial);
-        }
-    }
-    Ok(())
 }
 
 impl Sequencer {
@@ -63,6 +32,7 @@ impl Sequencer {
         let was_blocked = self.obstacle().is_some();
         self.shared.now = core.now;
         (self.outbox_obstacle, self.other_obstacle) = (None, None);
+        self.awaits_bodies = false;
         self.continue_release(core);
         self.empty_outbox(core, bodies);
         // The intake queue goes before the timers, as it may have what a stream waits for.
@@ -71,7 +41,8 @@ impl Sequencer {
             self.other_obstacle = Some(cause);
         }
         self.prune(core);
-        self.has_more_work |= self.outbox_obstacle.is_none() && !self.shared.outbox.is_empty();
+        self.has_more_work |=
+            self.outbox_obstacle.is_none() && !self.awaits_bodies && !self.shared.outbox.is_empty();
         match self.is_releasing() {
             true => self.has_more_work = true,
             false => self.dismiss_waiters(core),
@@ -115,13 +86,24 @@ impl Sequencer {
     fn read_intake(&mut self, core: &mut Core, bodies: &mut dyn BodySource) -> Result<()> {
         let intake = configured_queue(core, &self.shared.config.intake);
         for done in 0.. {
+            if let Some(unpacking) = &mut self.unpacking {
+                if !unpacking.advance(core)? {
+                    self.has_more_work = true;
+                    break;
+                }
+                self.unpacking = None;
+            }
             let next = core.catalog.queue(intake).next_to_deliver();
             let Some(message) = next.filter(|_| !self.pauses(core, done)) else {
                 break;
             };
+            if !core.has_bodies(&[message], bodies) {
+                self.awaits_bodies = true;
+                break;
+            }
             let parcel = load_parcel(core, message, bodies);
             match parcel.and_then(|parcel| self.take_in(core, message, &parcel)) {
-                Ok(()) => core.remove(message),
+                Ok(()) => {}
                 Err(cause) if may_pass(&cause) => return Err(cause),
                 Err(cause) => {
                     self.shared.secure_records(core)?;
@@ -137,9 +119,10 @@ impl Sequencer {
         if self.shared.config.fields.is_hl7
             && let Some(parts) = Batch::parts_of(&parcel.body.content.data).map_err(unreadable)?
         {
-            return unpack(core, message, &parcel.body, &parts);
+            self.unpacking = Some(Unpacking::begin(core, message, &parcel.body, &parts));
+            return Ok(());
         }
-        self.accept(core, parcel).map(drop)
+        self.accept(core, parcel).map(|_| core.remove(message))
     }
 
     fn end_overdue_waits(&mut self, core: &mut Core, bodies: &mut dyn BodySource) -> Result<()> {
@@ -164,9 +147,10 @@ impl Sequencer {
             core.now.wall.since(arrival) >= core.now.tick.since(end)
         };
         let intake = core.catalog.queue(configured_queue(core, &config.intake));
-        let unread = intake.first_ready();
+        let is_arriving = self.unpacking.is_some() || intake.is_held();
+        let has_unread = is_arriving || intake.first_ready().is_some_and(came_in_time);
         // At `max_held`, only the end of a wait can move the intake queue on.
-        let has_backlog = unread.is_some_and(came_in_time) && self.check_room_to_hold(core).is_ok();
+        let has_backlog = has_unread && self.check_room_to_hold(core).is_ok();
         config.on_gap == OnGap::Release && (self.outbox_obstacle.is_some() || has_backlog)
     }
 }

@@ -17,13 +17,7 @@ requests! {
         new: Option<NewClient>,
         may_reconnect: bool,
     } -> Verdict<(Attachment, ClientStatus)> {
-        nature: |r| {
-            let load = match r.new.is_some() && !r.may_reconnect {
-                true => Load::DEFINITION,
-                false => Load::Nothing,
-            };
-            Nature::loaded(Effect::Changes, load)
-        },
+        nature: |_| Nature::loaded(Effect::Changes, Load::Metered),
         rights: |_, need| {
             let may = |permission| need(Right::Any(permission));
             may(Permission::Publish).or_else(|_| may(Permission::Subscribe))
@@ -42,11 +36,10 @@ requests! {
             let (joins, load) = match &r.operation {
                 Send { .. } => (joined, Load::Metered),
                 Absorb(_) => (joined, Load::Nothing),
-                Subscribe(_) => (Joins::Nothing, Load::DEFINITION),
-                SetInfoset(infoset) => (Joins::Nothing, Load::Record(infoset.len())),
-                Disconnect | Destroy | ClearQueue | SetShareLimit(_) | Unsubscribe(_) | Release => {
-                    (Joins::Nothing, Load::Nothing)
+                Subscribe(_) | Unsubscribe(_) | SetInfoset(_) | SetShareLimit(_) => {
+                    (Joins::Nothing, Load::Metered)
                 }
+                Disconnect | Destroy | ClearQueue | Release => (Joins::Nothing, Load::Nothing),
             };
             Nature::new(Effect::Changes, Waits::Never, joins, load)
         },
@@ -55,11 +48,25 @@ requests! {
     }
 
     /// The reply is empty only without `wait`, or for a `max` of 0.
-    struct GetEvents { attachment: Attachment, max: u32, wait: bool } -> Verdict<Vec<Incoming>> {
+    struct GetEvents {
+        attachment: Attachment,
+        max: u32,
+        wait: bool,
+        /// Whether it first acknowledges everything, outside any transaction. That stands even if
+        /// the rest fails.
+        acknowledges: bool,
+    } -> Verdict<Vec<Incoming>> {
         nature: |r| {
             let waits = Waits::for_event_if(r.wait);
             Nature::new(Effect::Changes, waits, Joins::Nothing, Load::Nothing)
         },
+        rights: |_, _| CHECKED_BY_BROKER,
+        edit: |_, _| {},
+    }
+
+    /// Is answered once a get may find an event. It takes nothing, so other calls can pass it.
+    struct AwaitEvents(Attachment) -> () {
+        nature: |_| Nature::new(Effect::Reads, Waits::ForEvent, Joins::Nothing, Load::Nothing),
         rights: |_, _| CHECKED_BY_BROKER,
         edit: |_, _| {},
     }

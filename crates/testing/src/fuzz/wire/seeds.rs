@@ -357,6 +357,7 @@ fn broker(tape: &mut Recorder) {
             attachment,
             max: 2,
             wait: true,
+            acknowledges: false,
         },
     );
     tape.send(0, request::ListTypes(attachment));

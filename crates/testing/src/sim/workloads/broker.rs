@@ -155,6 +155,7 @@ async fn answer_events(client: &Client, id: Place, handle: Attachment) -> Option
         attachment: handle,
         max: fastrand::u32(1..5),
         wait: true,
+        acknowledges: false,
     };
     let BrokerReply::Events(inputs) = call(client, get).await.ok()? else {
         broken!("a get had the wrong reply");

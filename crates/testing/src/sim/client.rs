@@ -41,6 +41,8 @@ pub struct Era {
 pub struct Environment {
     pub tick: Cell<Tick>,
     pub phase: Cell<Phase>,
+    /// Whether another program has taken the free room.
+    pub is_disk_full: Cell<bool>,
     pub oracle: RefCell<Oracle>,
     wall_error_micros: Cell<i64>,
     era: Cell<Era>,

@@ -9,12 +9,15 @@ use atmiq_engine::{
 use atmiq_proto::model::{Result, Serial, Timestamp};
 use atmiq_store::{SqliteStore, Store, StoreError, Tidying};
 
+use super::wedges::Wedge;
+
 type Stored<T = ()> = std::result::Result<T, StoreError>;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Flaw {
     RepliesBeforeSync,
     PrepareIsNotStored,
+    Wedge(Wedge),
     /// The engine sees to this one.
     ReplySkipsAChange,
     /// The disk sees to these.
@@ -26,12 +29,14 @@ pub enum Flaw {
 impl Flaw {
     pub fn spoil(self, store: SqliteStore) -> Box<dyn Store> {
         match self {
-            Self::RepliesBeforeSync | Self::PrepareIsNotStored => Box::new(Flawed {
-                flaw: self,
-                store,
-                unwritten: Vec::new(),
-                failure: None,
-            }),
+            Self::RepliesBeforeSync | Self::PrepareIsNotStored | Self::Wedge(_) => {
+                Box::new(Flawed {
+                    flaw: self,
+                    store,
+                    unwritten: Vec::new(),
+                    failure: None,
+                })
+            }
             _ => Box::new(store),
         }
     }
@@ -82,13 +87,17 @@ impl Store for Flawed {
             Flaw::RepliesBeforeSync => self.unwritten = std::mem::take(&mut changes),
             Flaw::PrepareIsNotStored => changes
                 .retain(|change| !matches!(change, Change::PutBranch(_) | Change::DeleteBranch(_))),
+            Flaw::Wedge(wedge) => wedge.check(&mut self.store, &changes)?,
             _ => {}
         }
         self.store.commit(&changes)
     }
 
     fn room(&self) -> Option<Rc<dyn Room>> {
-        self.store.room()
+        match self.flaw {
+            Flaw::Wedge(wedge) => self.store.room().map(|room| wedge.spoil(room)),
+            _ => self.store.room(),
+        }
     }
 
     fn tidy(&mut self, promised: u64) -> Stored<Tidying> {

@@ -28,6 +28,7 @@ mod operator;
 mod oracle;
 mod tests;
 mod trace;
+mod wedges;
 mod workloads;
 mod world;
 

@@ -11,6 +11,7 @@ use super::{
     faults::{Counts, Fault},
     flaws::Flaw,
     trace::Trace,
+    wedges::Wedge,
     world::{self, Outcome},
 };
 
@@ -227,4 +228,17 @@ fn it_catches_a_prepare_that_is_not_stored() {
 #[test]
 fn it_catches_a_checkpoint_that_does_not_sync() {
     assert_caught(Flaw::CheckpointDoesNotSync);
+}
+
+#[test]
+fn it_catches_each_way_to_wedge_on_a_full_disk() {
+    for wedge in Wedge::ALL {
+        let flaw = Some(Flaw::Wedge(wedge));
+        let is_caught = |seed| {
+            let problem = attempt(seed, Some(&[Fault::FullDisk]), flaw, Trace::Off).err();
+            println!("{wedge:?}, seed {seed}: {problem:?}");
+            problem.is_some_and(|it| it.contains(&format!("no room for {wedge:?}")))
+        };
+        assert!((0..20).any(is_caught), "{wedge:?} went unnoticed");
+    }
 }

@@ -96,7 +96,10 @@ struct World {
 pub fn run(seed: u64, faults: Option<&[Fault]>, flaw: Option<Flaw>, trace: Trace) -> Outcome {
     fastrand::seed(seed);
     test_mode::OVERLOOKS_CHANGES.set(flaw == Some(Flaw::ReplySkipsAChange));
-    let scripts = workloads::choose();
+    let scripts = match flaw {
+        Some(Flaw::Wedge(wedge)) => workloads::leading_to(wedge),
+        _ => workloads::choose(),
+    };
     // Some faults hide others, so each run has only a few kinds.
     let mut chosen: Vec<_> = Fault::all().filter(|_| one_in(2)).collect();
     if one_in(4) {
@@ -248,12 +251,13 @@ impl World {
             self.environment.step_wall_clock();
         }
         let mut disk = self.machine.disk.state();
-        if disk.is_limited() && one_in(100) {
+        if disk.is_limited() && one_in(150) {
             self.trace.note(|| "the disk has room again".to_owned());
             disk.leave_free(None);
         } else if !disk.is_limited() && self.schedule.strikes(Fault::FullDisk) {
             disk.leave_free(Some(skewed(18) as usize));
         }
+        self.environment.is_disk_full.set(disk.is_limited());
     }
 
     fn start(&mut self) -> Option<CommitLoop> {

@@ -16,6 +16,7 @@ mod broker;
 mod configuration;
 mod deltas;
 mod forwarding;
+mod hoard;
 mod leases;
 mod operations;
 mod queues;
@@ -29,7 +30,7 @@ use std::pin::Pin;
 
 use atmiq_proto::wire::{Reply, request};
 
-use super::{client::Client, one_in};
+use super::{client::Client, one_in, wedges::Wedge};
 
 pub use self::configuration::{FIRST_CONFIG, next_config};
 
@@ -60,6 +61,7 @@ pub fn choose() -> Vec<Script> {
         records::SCRIPTS,
         broker::SCRIPTS,
         sequencers::SCRIPTS,
+        hoard::SCRIPTS,
     ];
     let chosen = others.into_iter().filter(|_| !one_in(3)).flatten();
     // These take longer, or write more.
@@ -77,6 +79,16 @@ pub fn choose() -> Vec<Script> {
         .chain(heavy)
         .copied()
         .collect()
+}
+
+/// Only those that lead to it, so that a few runs do.
+pub fn leading_to(wedge: Wedge) -> Vec<Script> {
+    let own = match wedge {
+        Wedge::SmallDeltas | Wedge::Expiry => deltas::SCRIPTS,
+        Wedge::FailedTries => leases::BACKLOG_SCRIPTS,
+        Wedge::Retention => retention::SCRIPTS,
+    };
+    [own, hoard::SCRIPTS, &[queues::RESOLVER]].concat()
 }
 
 /// Runs after the drain and one more power cut, which must bring nothing back.

@@ -27,8 +27,10 @@ pub const SCRIPTS: &[Script] = &[
     script!(Reader, "counted reader", read, ORDERED[1], ORDERED[1]),
     script!(Reader, "plain reader", read_plainly),
     script!(Reader, "error reader", read_doubtful),
-    script!(Reader, "resolver", transactions::reconfirm),
+    RESOLVER,
 ];
+
+pub const RESOLVER: Script = script!(Reader, "resolver", transactions::reconfirm);
 
 pub fn path(queue: &str) -> QueuePath {
     format!("Q/{queue}").parse().expect("a valid path")

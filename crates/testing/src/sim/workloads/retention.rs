@@ -16,7 +16,7 @@ use crate::sim::{client::Client, one_in, pick};
 const TOPICS: usize = 30;
 
 /// As the configuration has it.
-const MAX_AGE: Duration = Duration::from_secs(2);
+const MAX_AGE: Duration = Duration::from_millis(500);
 
 pub const SCRIPTS: &[Script] = &[script!(Writer, "site writer", write_and_outwait)];
 

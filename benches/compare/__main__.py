@@ -169,6 +169,9 @@ def run(arguments: argparse.Namespace, drivers: Path) -> None:
     failed, took = [], []
     for row in dict.fromkeys(arguments.rows):
         started = time.monotonic()
+        if took:
+            # The disk would otherwise still be busy with the last row's files.
+            os.sync()
         try:
             ROWS[row](suite)
         except FAILURES as error:

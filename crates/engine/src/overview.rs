@@ -21,6 +21,9 @@ impl Engine {
             .filter(|t| t.branch.as_ref().is_some_and(Branch::is_prepared))
             .map(|transaction| transaction.began_at);
 
+        let core = &self.core;
+        core.budget
+            .step((core.catalog.queues.len() + core.transactions.len()) / 16);
         let open = (self.core.transactions.values()).filter(|t| !t.is_stored());
         let mut summary = Summary {
             version: env!("CARGO_PKG_VERSION").to_owned(),
@@ -107,10 +110,21 @@ impl Engine {
             .copied()
             .chain(self.coordinator.decided());
         let mut serials: Vec<_> = serials.filter(is_shown).collect();
+        let budget = &self.core.budget;
+        budget.step(self.core.transactions.len() / 64);
+        if serials.len() > PAGE_LEN {
+            serials.select_nth_unstable(PAGE_LEN);
+            serials.truncate(PAGE_LEN);
+        }
         serials.sort_unstable();
-        let page = serials.into_iter().take(PAGE_LEN);
-        page.filter_map(|serial| self.transaction_status(serial))
-            .collect()
+        let mut page = Vec::new();
+        for serial in serials {
+            page.extend(self.transaction_status(serial));
+            if budget.is_overdrawn() && !page.is_empty() {
+                break;
+            }
+        }
+        page
     }
 
     pub(crate) fn transaction_status(&self, serial: Serial) -> Option<TransactionStatus> {

@@ -3,34 +3,66 @@
 use std::sync::Arc;
 
 use super::definitions::apply_definitions;
-use crate::{config::Config, core::Core, record::Change};
+use crate::{
+    config::{Config, SpaceConfig},
+    core::Core,
+    record::{Change, QueueId},
+};
 
 /// Puts new definitions in force. No queue or space goes away.
 pub(crate) fn reconfigure(core: &mut Core, config: Arc<Config>) {
-    for (name, space_config) in &config.spaces {
-        let Some(&index) = core.catalog.space_names.get(name) else {
-            continue;
-        };
-        let space = &mut core.catalog.spaces[index];
-        space.config = space_config.clone();
-        for (name, id) in space.queues.clone() {
-            if !core.catalog.queue(id).definition.defines_queue() {
-                core.configure_queue(id, space_config.queue(&name));
+    let mut defined = Vec::new();
+    for (index, new) in changed_spaces(core, &config).collect::<Vec<_>>() {
+        let former = std::mem::replace(&mut core.catalog.spaces[index].config, new.clone());
+        for id in queues_touched(core, index, &former) {
+            core.budget.step(1);
+            let queue = core.catalog.queue(id);
+            if !queue.definition.defines_queue() {
+                core.configure_queue(id, new.queue(&queue.name));
+            } else {
+                defined.push(id);
             }
         }
     }
     core.config = config;
-    apply_configuration(core, false);
+    apply_definitions(core, defined);
+    add_configured(core);
 }
 
-/// Makes the spaces and queues that the configuration names.
+/// The spaces that are served and that `config` sets otherwise than before, with their new settings.
+pub(super) fn changed_spaces<'a>(
+    core: &Core,
+    config: &'a Config,
+) -> impl Iterator<Item = (usize, &'a SpaceConfig)> {
+    let spaces = config.spaces.iter();
+    let changed = spaces.filter(|&(name, new)| core.config.spaces.get(name) != Some(new));
+    changed.filter_map(|(name, new)| Some((*core.catalog.space_names.get(name)?, new)))
+}
+
+/// The queues whose settings may differ from what `former` gave them.
+fn queues_touched(core: &Core, index: usize, former: &SpaceConfig) -> Vec<QueueId> {
+    let space = &core.catalog.spaces[index];
+    let new = &space.config;
+    if (&former.default_queue, &former.error_queue) != (&new.default_queue, &new.error_queue) {
+        return space.queues.values().copied().collect();
+    }
+    let listed = [&former.queues, &new.queues].into_iter();
+    let names = listed.flat_map(|listed| listed.keys().chain(listed.error_queues()));
+    let mut ids: Vec<_> = names
+        .filter_map(|name| space.queues.get(name).copied())
+        .collect();
+    ids.sort_unstable();
+    ids.dedup();
+    ids
+}
+
+/// Brings what a store held into line with the configuration.
 pub(crate) fn apply_configuration(core: &mut Core, drops_leftovers: bool) {
-    apply_definitions(core);
+    apply_definitions(core, core.catalog.queues.keys().copied().collect());
     if drops_leftovers {
         drop_empty_leftovers(core);
     }
     add_configured(core);
-    core.number_spaces();
 }
 
 /// Forgets queues and spaces that left the configuration and hold nothing.
@@ -60,6 +92,7 @@ fn drop_empty_leftovers(core: &mut Core) {
     }
 }
 
+/// Makes the spaces and queues that the configuration names.
 fn add_configured(core: &mut Core) {
     for (name, config) in &Arc::clone(&core.config).spaces {
         let stored = core.catalog.space_names.get(name).copied();
@@ -68,4 +101,5 @@ fn add_configured(core: &mut Core) {
             core.open_queue_in(index, queue);
         }
     }
+    core.number_spaces();
 }

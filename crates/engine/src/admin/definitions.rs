@@ -9,9 +9,9 @@ use atmiq_proto::{
     wire::{QueueCall, QueueReply, Reply, Setting, request},
 };
 
-use super::queues::queue_status;
+use super::{configuration::changed_spaces, queues::queue_status};
 use crate::{
-    config::{Config, QueueConfig, Settings, check_is_bare, check_takes_settings},
+    config::{Config, QueueConfig, Settings, SpaceConfig, check_is_bare, check_takes_settings},
     core::{Caller, Core, Definition, Event, Lookup, cost_of_row},
     record::QueueId,
 };
@@ -165,14 +165,12 @@ fn laid_over_file(
 
 /// Refuses a configuration under which stored settings would stop being used.
 pub(crate) fn check_definitions(core: &Core, config: &Config) -> std::result::Result<(), String> {
-    for (&id, queue) in &core.catalog.queues {
+    for (id, space) in listed_in_changed_spaces(core, config) {
+        let queue = core.catalog.queue(id);
         let (name, stored) = (&queue.name, &queue.definition.settings);
-        let space = config
-            .spaces
-            .get(&core.catalog.spaces[queue.space].record.name);
-        let Some(space) = space.filter(|_| !stored.is_empty()) else {
+        if stored.is_empty() {
             continue;
-        };
+        }
         let laid = space.queue(name).with(stored);
         if let Err(cause) = laid.and_then(|laid| space.check_error_queue(name, &laid))
             && laid_over_file(core, queue.space, name, stored).is_ok()
@@ -184,6 +182,18 @@ pub(crate) fn check_definitions(core: &Core, config: &Config) -> std::result::Re
         }
     }
     Ok(())
+}
+
+/// Each with its space's new settings.
+fn listed_in_changed_spaces<'a>(
+    core: &'a Core,
+    config: &'a Config,
+) -> impl Iterator<Item = (QueueId, &'a SpaceConfig)> {
+    changed_spaces(core, config).flat_map(|(index, new)| {
+        let space = &core.catalog.spaces[index];
+        let listed = space.config.queues.keys();
+        listed.filter_map(move |name| Some((*space.queues.get(name)?, new)))
+    })
 }
 
 fn is_in_file(core: &Core, id: QueueId) -> bool {
@@ -212,7 +222,7 @@ fn apply_settings(core: &mut Core, id: QueueId) {
     let listed = &mut core.catalog.spaces[index].config.queues;
     match is_listed {
         true => listed.insert(name, config.clone()),
-        false => listed.remove(&name),
+        false => listed.remove(name.as_str()),
     };
     core.configure_queue(id, config);
     core.events.emit(Event::Arrived(id));
@@ -226,11 +236,9 @@ fn apply_settings(core: &mut Core, id: QueueId) {
     }
 }
 
-/// Lays every stored setting over a configuration that has just been read.
-pub(crate) fn apply_definitions(core: &mut Core) {
-    let queues = core.catalog.queues.iter();
-    let defined = queues.filter(|(_, queue)| queue.definition.defines_queue());
-    let mut ids: Vec<_> = defined.map(|(&id, _)| id).collect();
+/// Lays the stored settings of these queues over a configuration that has just been read.
+pub(crate) fn apply_definitions(core: &mut Core, mut ids: Vec<QueueId>) {
+    ids.retain(|&id| core.catalog.queue(id).definition.defines_queue());
     ids.sort_unstable();
     ids.iter().for_each(|&id| apply_settings(core, id));
 }

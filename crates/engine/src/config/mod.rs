@@ -5,6 +5,7 @@ mod adl;
 mod broker;
 mod console;
 mod entry;
+mod listed;
 mod memory;
 mod mllp;
 mod network;

@@ -1,12 +1,11 @@
 //! `[space.NAME]`.
 
-use std::collections::BTreeMap;
-
 use atmiq_proto::model::Name;
 
 use super::{
     Automation, DEFAULT_QUEUE, Limits, QueueConfig,
     entry::{Entry, Result, settings},
+    listed::Listed,
     qconf,
     values::{parsed, path, plain, positive, size},
 };
@@ -36,7 +35,7 @@ settings! {
         pub auto_create: bool = true,
         /// The settings of `@`, for queues that are not listed.
         pub default_queue: QueueConfig = QueueConfig::default(),
-        pub queues: BTreeMap<Name, QueueConfig> = BTreeMap::new(),
+        pub queues: Listed = Listed::default(),
         pub error_queue: Name = DEFAULT_ERROR_QUEUE.parse().expect("a valid name"),
     }
 }
@@ -76,7 +75,7 @@ impl SpaceConfig {
             has_default = true;
         }
         if let Some(path) = &qconf {
-            self.queues = qconf::read(path, tag.as_deref(), &self.default_queue)?;
+            self.queues = qconf::read(path, tag.as_deref(), &self.default_queue)?.into();
             if let Some(default) = self.queues.remove(DEFAULT_QUEUE) {
                 (self.default_queue, has_default) = (default, true);
             }
@@ -127,8 +126,9 @@ impl SpaceConfig {
     }
 
     pub fn is_error_queue(&self, name: &Name) -> bool {
-        let mut queues = self.queues.values().chain([&self.default_queue]);
-        *name == self.error_queue || queues.any(|queue| queue.error_queue.as_ref() == Some(name))
+        *name == self.error_queue
+            || self.default_queue.error_queue.as_ref() == Some(name)
+            || self.queues.has_error_queue(name)
     }
 }
 

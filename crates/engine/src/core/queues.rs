@@ -34,11 +34,8 @@ impl Core {
         let is_watched = queue.waiting + queue.consumers + queue.in_delivery > 0;
         let config = &space.config;
         // An automatic queue may be waiting for any other in its space.
-        let has_automatic = config
-            .queues
-            .values()
-            .chain([&config.default_queue])
-            .any(|queue| queue.automation != Automation::Manual);
+        let has_automatic =
+            config.queues.has_automatic() || config.default_queue.automation != Automation::Manual;
         if is_watched
             || has_automatic
             || queue.usage.messages > 0

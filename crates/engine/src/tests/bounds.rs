@@ -13,7 +13,11 @@ use atmiq_proto::{
 };
 
 use super::rig::Rig;
-use crate::{Room, Spent, config::Mode, test_mode};
+use crate::{
+    Room, Spent,
+    config::{Mode, QueueConfig},
+    test_mode,
+};
 
 const SIZES: [usize; 2] = [3000, 30_000];
 const SECOND: Duration = Duration::from_secs(1);
@@ -397,7 +401,11 @@ fn a_part_returns_and_clears_a_backlog_at_once_in_short_turns() {
 fn reload_as_lifo(turns: &mut Turns, queue: &str) {
     let mut config = crate::config::Config::clone(&turns.rig.engine.core.config);
     let space = config.spaces.get_mut("QSPACE").unwrap();
-    space.queues.entry(queue.parse().unwrap()).or_default().mode = Mode::Lifo;
+    let lifo = QueueConfig {
+        mode: Mode::Lifo,
+        ..QueueConfig::default()
+    };
+    space.queues.insert(queue.parse().unwrap(), lifo);
     turns.rig.engine.reconfigure(Arc::new(config));
 }
 
@@ -407,6 +415,14 @@ fn a_reload_sorts_a_backlog_anew_in_short_turns() {
         let mut turns = Turns::new("");
         turns.fill(None, size, &plain());
         turns.fill(None, 1000, &NewMessage::new("newest"));
+        for number in 0..size / 10 {
+            turns
+                .rig
+                .engine
+                .core
+                .open_queue_in(0, &format!("Q{number}").parse().unwrap());
+        }
+        turns.turn();
         let before = turns.rig.engine.spent();
         reload_as_lifo(&mut turns, "OTHER");
         turns.settle();

@@ -1,6 +1,8 @@
 //! `/metrics`, in the OpenMetrics text format. Dashboards rest on these names, so they stay.
 
-use std::{sync::Arc, time::SystemTime};
+mod page;
+
+use std::{convert::Infallible, sync::Arc, time::SystemTime};
 
 use atmiq_client::Client;
 use atmiq_engine::config::NetworkConfig;
@@ -10,29 +12,25 @@ use atmiq_proto::{
     wire::{ServiceEntry, SubscriptionEntry, Summary, TopicEntry, Wait},
 };
 use axum::{
+    body::Body,
     extract::State,
     http::{StatusCode, header::CONTENT_TYPE},
     response::{IntoResponse, Response},
 };
-use prometheus_client::{
-    encoding::text,
-    metrics::{counter::Counter, family::Family, gauge::Gauge},
-    registry::Registry,
-};
+use tokio::sync::Semaphore;
 
+use self::page::{Labels, Metric, Page};
 use super::Site;
 use crate::report::listings;
 
 const FORMAT: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
-type Labels = Vec<(&'static str, String)>;
+/// A page is kept until its reader has the last of it.
+static PAGES_AT_ONCE: Semaphore = Semaphore::const_new(4);
 
 macro_rules! labels {
-    ($($name:ident = $value:expr),*) => { vec![$((stringify!($name), $value.to_string())),*] };
+    ($($name:ident = $value:expr),*) => { Labels::new(&[$((stringify!($name), &$value)),*]) };
 }
-
-/// A name, its help, and its value for one thing. A name that ends in `_total` is a counter's.
-type Metric<T> = (&'static str, &'static str, fn(&T) -> u64);
 
 #[rustfmt::skip]
 const DAEMON: &[Metric<Summary>] = &[
@@ -118,88 +116,62 @@ fn certificates(site: &Site) -> Vec<Certificate<'_>> {
     network.into_iter().chain(console).chain(mllp).collect()
 }
 
-/// Of things with the same labels, a gauge shows the greatest.
-fn add<T>(
-    registry: &mut Registry,
-    metrics: &[Metric<T>],
-    things: &[T],
-    labels: impl Fn(&T) -> Labels,
-) {
-    let labelled: Vec<_> = things.iter().map(|thing| (labels(thing), thing)).collect();
-    for &(name, help, value) in metrics.iter().filter(|_| !things.is_empty()) {
-        if let Some(name) = name.strip_suffix("_total") {
-            let family = Family::<Labels, Counter>::default();
-            for (labels, thing) in &labelled {
-                family.get_or_create(labels).inc_by(value(thing));
-            }
-            registry.register(name, help, family);
-        } else {
-            let family = Family::<Labels, Gauge>::default();
-            for (labels, thing) in &labelled {
-                let gauge = family.get_or_create(labels);
-                gauge.set(gauge.get().max(value(thing).cast_signed()));
-            }
-            registry.register(name, help, family);
-        }
-    }
-}
-
-fn gather(client: &mut Client) -> Result<Registry> {
-    let mut all = Registry::with_prefix("atmiq");
+fn gather(client: &mut Client) -> Result<Page> {
+    let mut all = Page::default();
     let summary = client.admin().summary()?;
-    add(&mut all, WAIT, &summary.waits, |wait| {
+    all.add(WAIT, &summary.waits, |wait| {
         let (space, queue) = wait.queue.split_once('/').unwrap_or_default();
         labels!(space = space, queue = queue, cause = wait.cause)
     });
-    add(&mut all, DAEMON, &[summary], |_| labels!());
+    all.add(DAEMON, &[summary], |_| labels!());
     let (queues, sequencers) = (client.queues()?, client.sequencers()?);
     let mut admin = client.admin();
     let (services, topics) = (admin.services()?, admin.topics()?);
-    add(&mut all, QUEUE, &queues, |q| {
+    all.add(QUEUE, &queues, |q| {
         labels!(space = q.space, queue = q.queue)
     });
-    add(&mut all, SERVICE, &services, |s| {
-        labels!(service = s.service)
-    });
-    add(&mut all, TOPIC, &topics, |t| labels!(topic = t.topic));
-    add(&mut all, SUBSCRIPTION, &admin.subscriptions()?, |s| {
+    all.add(SERVICE, &services, |s| labels!(service = s.service));
+    all.add(TOPIC, &topics, |t| labels!(topic = t.topic));
+    all.add(SUBSCRIPTION, &admin.subscriptions()?, |s| {
         labels!(kind = listings::kind_of(s), name = s.name)
     });
-    add(&mut all, SEQUENCER, &sequencers, |s| {
-        labels!(sequencer = s.name)
-    });
+    all.add(SEQUENCER, &sequencers, |s| labels!(sequencer = s.name));
     Ok(all)
 }
 
-fn render(site: &Site) -> String {
+fn render(site: &Site) -> Page {
     let gathered = site.client().and_then(|mut client| gather(&mut client));
     let is_up = gathered.is_ok();
-    let mut all = gathered.unwrap_or_else(|_| Registry::with_prefix("atmiq"));
+    let mut all = gathered.unwrap_or_default();
     let up: Metric<bool> = ("up", "Whether this daemon serves its store", |&is| {
         is.into()
     });
-    add(&mut all, &[up], &[is_up], |_| labels!());
+    all.add(&[up], &[is_up], |_| labels!());
     let build: Metric<&str> = ("build_info", "Always 1, with the daemon's version", |_| 1);
     let version = env!("CARGO_PKG_VERSION");
-    add(&mut all, &[build], &[version], |it| labels!(version = it));
+    all.add(&[build], &[version], |it| labels!(version = it));
     let help = "Time until a certificate of the daemon expires";
     let left: Metric<Certificate> = ("certificate_remaining_seconds", help, seconds_left);
-    add(&mut all, &[left], &certificates(site), |c| {
-        labels!(key = c.0)
-    });
-    let mut page = String::new();
-    text::encode(&mut page, &all).expect("a string takes any text");
-    page
+    all.add(&[left], &certificates(site), |c| labels!(key = c.0));
+    all
 }
 
 pub(super) async fn serve(State(site): State<Arc<Site>>) -> Response {
+    let place = PAGES_AT_ONCE.acquire().await;
     let turn = Arc::clone(&site.scrapes).acquire_owned().await;
     let work = move || {
         let _turn = turn;
         render(&site)
     };
     match tokio::task::spawn_blocking(work).await {
-        Ok(page) => ([(CONTENT_TYPE, FORMAT)], page).into_response(),
+        Ok(page) => {
+            let pieces = page.into_text().map(move |piece| {
+                let _place = &place;
+                Ok::<_, Infallible>(piece)
+            });
+            let body = Body::from_stream(futures_util::stream::iter(pieces));
+            ([(CONTENT_TYPE, FORMAT)], body).into_response()
+        }
         Err(_) => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
     }
 }

@@ -20,6 +20,12 @@ impl Core {
                 "the transaction was rolled back: a call in it had failed, or had not ended",
             ));
         }
+        if will_wait && self.secure_listing(serial).is_err() {
+            self.abort(serial, Cause::DiskFull);
+            return Err(ErrorKind::RolledBack.because(
+                "the transaction was rolled back: the daemon's disk has no room for its decision",
+            ));
+        }
         let transaction = &self.transactions[&serial];
         let work = &transaction.work;
         // A client that asks after a crash must know whether a missing outcome proves anything.

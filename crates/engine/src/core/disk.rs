@@ -20,6 +20,9 @@ pub(crate) const RETRY: Duration = Duration::from_secs(1);
 /// How many headers are written at a time, once there is room for them.
 const HEADERS_AT_ONCE: usize = 256;
 
+const MOST_LISTED_IN_RESERVE: usize = 256;
+const LISTINGS_IN_RESERVE: usize = 64;
+
 /// Disk space that a store holds for itself, where no other program can take it.
 pub trait Room {
     /// Makes sure that `bytes` can be added to what is committed, beside the store's reserve.
@@ -131,11 +134,23 @@ impl Core {
         self.check_disk_room(cost_of_json_row(size))
     }
 
-    /// Secures what the parts store at prepare. The branch's own record is small, and comes out of
-    /// the reserve, so that branches can drain a full disk.
+    /// Secures what the parts store at prepare, and the branch's own record.
     pub(super) fn secure_preparing(&mut self, serial: Serial) -> Result<()> {
-        let work = &self.transactions[&serial].work;
-        self.check_disk_room(work.cost_to_prepare)
+        self.secure_listing(serial)?;
+        self.check_disk_room(self.transactions[&serial].work.cost_to_prepare)
+    }
+
+    /// Secures the record that lists the messages of prepared or withheld work. Small ones come
+    /// out of the reserve while they are few, so that two-phase commits can drain a full disk.
+    pub(super) fn secure_listing(&mut self, serial: Serial) -> Result<()> {
+        let transactions = &self.transactions;
+        let work = &transactions[&serial].work;
+        let listed = work.enqueued.len() + work.dequeued.len() + work.chunks.all.len();
+        let others = transactions.branches.len() + transactions.withheld.len();
+        match listed <= MOST_LISTED_IN_RESERVE && others <= LISTINGS_IN_RESERVE {
+            true => Ok(()),
+            false => self.check_disk_room(cost_of_json_row(listed * size_of::<Serial>())),
+        }
     }
 
     /// Stores a header that may have grown. Work that cannot be refused may come here with a whole

@@ -3,6 +3,7 @@
 mod clients;
 mod clock;
 mod counts;
+mod memory;
 mod sizes;
 
 use std::fs;

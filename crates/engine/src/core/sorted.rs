@@ -13,7 +13,7 @@ pub(crate) struct SortedSet<T> {
     head: VecDeque<T>,
     /// Each leaf, none of them empty, under a lower bound of its items.
     rest: BTreeMap<T, VecDeque<T>>,
-    /// What [`SortedSet::load`] was given out of order.
+    /// What [`SortedSet::load`] was given from the first item that was out of order.
     unsorted: Vec<T>,
 }
 
@@ -81,7 +81,11 @@ impl<T: Copy + Ord> SortedSet<T> {
 
     /// Adds one of many new items. Nothing else may be called until [`SortedSet::finish_loading`].
     pub fn load(&mut self, item: T) {
-        let leaf = self.rest.values_mut().next_back().unwrap_or(&mut self.head);
+        if !self.unsorted.is_empty() {
+            return self.unsorted.push(item);
+        }
+        let leaf = self.rest.last_entry();
+        let leaf = leaf.map_or(&mut self.head, |last| last.into_mut());
         if leaf.back().is_some_and(|&last| item < last) {
             self.unsorted.push(item);
         } else if leaf.len() < LEAF_LEN / 2 {

@@ -50,7 +50,10 @@ impl<T> Table<T> {
 
     pub fn insert(&mut self, serial: Serial, value: T) {
         let (section, page, place) = address(serial);
-        let section = self.sections.entry(section).or_default();
+        let section = match self.sections.last_entry() {
+            Some(last) if *last.key() == section => last.into_mut(),
+            _ => self.sections.entry(section).or_default(),
+        };
         if section.present & page == 0 {
             section.insert(page, Sparse::default());
         }

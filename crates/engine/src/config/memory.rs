@@ -10,7 +10,7 @@ use nix::sys::{
 /// For the program itself and the store's cache.
 const SET_ASIDE: u64 = 64 << 20;
 
-/// The other half is for requests, replies and calls, and for headers that grow with failures.
+/// The other half is for requests, replies and calls.
 pub(super) fn default_budget() -> u64 {
     let own = [Resource::RLIMIT_AS, Resource::RLIMIT_DATA].map(getrlimit);
     let own = own.into_iter().flatten().map(|(soft, _)| soft);

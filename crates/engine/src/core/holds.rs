@@ -70,7 +70,9 @@ impl Core {
     /// Gives a queue new settings, and sorts it anew if they change its order.
     pub(crate) fn configure_queue(&mut self, id: QueueId, config: QueueConfig) {
         let queue = self.catalog.queue_mut(id);
+        self.slot_bytes -= queue.usage.messages * queue.memory_for_failure();
         queue.configure(config);
+        self.slot_bytes += queue.usage.messages * queue.memory_for_failure();
         if queue.next_to_sort().is_some() {
             self.catch_up_if_budget_allows(id);
         }

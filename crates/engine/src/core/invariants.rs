@@ -52,7 +52,10 @@ fn check_counts(core: &Core) {
             .iter()
             .all(|(s, _)| core.messages.contains_key(&s))
     );
-    let footprints = core.messages.iter().map(|(_, slot)| slot.footprint());
+    let footprints = core
+        .messages
+        .iter()
+        .map(|(_, slot)| slot.footprint() + core.catalog.queue(slot.queue).memory_for_failure());
     assert_eq!(footprints.sum::<u64>(), core.slot_bytes);
 }
 

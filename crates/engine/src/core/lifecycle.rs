@@ -28,7 +28,7 @@ impl Core {
         if let Some(body) = body {
             self.resident.insert(serial, body);
         }
-        self.slot_bytes += slot.footprint();
+        self.slot_bytes += slot.footprint() + queue.memory_for_failure();
         self.messages.insert(serial, slot);
         self.budget.step(1);
         serial
@@ -160,7 +160,7 @@ impl Core {
         if slot.state == State::Ready {
             self.events.emit(Event::Taken(slot.queue));
         }
-        self.slot_bytes -= slot.footprint();
+        self.slot_bytes -= slot.footprint() + queue.memory_for_failure();
         self.budget.step(1);
         slot
     }

@@ -13,7 +13,7 @@ impl Core {
         queue.add_usage(space, &slot);
         queue.arrivals.add(slot.first_due());
         queue.load(serial, &slot);
-        self.slot_bytes += slot.footprint();
+        self.slot_bytes += slot.footprint() + queue.memory_for_failure();
         self.messages.insert(serial, slot);
     }
 

@@ -6,10 +6,13 @@ use std::{ops::Deref, sync::Arc};
 use atmiq_proto::model::{ErrorKind, Result, Serial};
 
 use super::{Core, Queue, Table};
-use crate::record::Body;
+use crate::{config::Automation, record::Body};
 
 /// With its name, its entries in the catalog, and the smallest size of each index.
 const QUEUE_FOOTPRINT: u64 = size_of::<Queue>() as u64 + 768;
+
+/// About what a message's header grows by when it first fails.
+const FAILURE_FOOTPRINT: u64 = 384;
 
 /// What an allocation of `bytes` takes.
 pub(super) fn on_heap(bytes: usize) -> usize {
@@ -48,6 +51,18 @@ impl Resident {
 impl Body {
     pub(super) fn footprint(&self) -> u64 {
         (on_heap(size_of::<Self>() + 2 * size_of::<usize>()) + on_heap(self.stored_size())) as u64
+    }
+}
+
+impl Queue {
+    /// What is set aside for each of its messages, since a whole backlog may fail, and that cannot
+    /// be refused.
+    pub(super) fn memory_for_failure(&self) -> u64 {
+        let config = &self.config;
+        let counts_failures = config.automation != Automation::Manual
+            || config.rollback_limit().is_some()
+            || !config.retry_wait.is_zero();
+        u64::from(counts_failures) * FAILURE_FOOTPRINT
     }
 }
 

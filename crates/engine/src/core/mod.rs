@@ -112,7 +112,7 @@ pub(crate) struct Core {
     pub timers: Timers<Timer>,
     pub catalog: Catalog,
     pub messages: Table<Slot>,
-    /// The sum of their footprints.
+    /// The sum of their footprints, and of what is set aside for their failures.
     slot_bytes: u64,
     pub resident: Resident,
     pub fetches: Fetches,

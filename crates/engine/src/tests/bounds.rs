@@ -483,6 +483,20 @@ fn past_the_memory_budget_messages_are_refused_until_some_are_taken() {
     turns.finish(1);
 }
 
+#[test]
+fn a_backlog_that_filled_the_budget_still_fits_it_once_all_of_it_has_failed() {
+    let mut turns = Turns::new("max_memory = \"1 MiB\"\n[space.QSPACE.queue.Q]\nmax_rollbacks = 1");
+    let accepted = (0..).take_while(|_| turns.rig.put(plain()).is_ok()).count();
+    let transaction = turns.begin();
+    turns.take_all(transaction);
+    turns
+        .call(CLIENT, request::Rollback(transaction.unwrap()))
+        .unwrap();
+    turns.settle();
+    assert_eq!(turns.rig.depth("ERRORQ"), accepted as u64);
+    assert!(turns.rig.engine.core.has_memory_for(0));
+}
+
 struct Switch(Cell<bool>);
 
 impl Room for Switch {

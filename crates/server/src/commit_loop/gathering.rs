@@ -11,6 +11,9 @@ use atmiq_engine::Tick;
 /// However slow the disk, a client that takes longer than this is doing other work.
 const LONGEST_PAUSE: Duration = Duration::from_millis(1);
 
+/// So many share a sync well enough, and the rest can be served while it lasts.
+const WIDE_ENOUGH: usize = 16;
+
 /// How one client has behaved.
 #[derive(Default)]
 pub(super) struct Habit {
@@ -24,6 +27,8 @@ pub(super) struct Habit {
 pub(super) struct Gathering {
     until: Tick,
     awaited: usize,
+    /// How many requests have added to the batch.
+    width: usize,
 }
 
 impl Gathering {
@@ -42,15 +47,20 @@ impl Gathering {
 
     /// The client has added to the batch.
     pub fn note_change(&mut self, habit: &mut Habit, now: Tick) {
+        self.width += 1;
         habit.is_prompt = now < habit.due_by;
         if std::mem::take(&mut habit.is_awaited) && habit.due_by == self.until {
             self.awaited = self.awaited.saturating_sub(1);
         }
     }
 
-    /// `None` once nobody is awaited.
+    pub fn note_batch(&mut self) {
+        self.width = 0;
+    }
+
+    /// `None` once there is no reason to wait.
     pub fn deadline(&self) -> Option<Tick> {
-        (self.awaited > 0).then_some(self.until)
+        (self.awaited > 0 && self.width < WIDE_ENOUGH).then_some(self.until)
     }
 
     pub fn advance(&mut self, now: Tick) {
@@ -65,6 +75,23 @@ mod tests {
     use super::*;
 
     const WRITE: Duration = Duration::from_micros(100);
+
+    #[test]
+    fn a_batch_that_is_wide_enough_waits_for_nobody() {
+        let mut gathering = Gathering::default();
+        let mut crowd = [(); 2 * WIDE_ENOUGH].map(|()| Habit::default());
+        for (round, pauses) in [(1000, 0), (2000, WIDE_ENOUGH)] {
+            gathering.note_batch();
+            gathering.begin(Tick(round), WRITE);
+            (crowd.iter_mut()).for_each(|habit| gathering.note_answer(habit));
+            let mut paused = 0;
+            for habit in &mut crowd {
+                paused += usize::from(gathering.deadline().is_some());
+                gathering.note_change(habit, Tick(round + 20));
+            }
+            assert_eq!(paused, pauses);
+        }
+    }
 
     #[test]
     fn a_batch_waits_only_for_those_who_came_back_in_time_before() {

@@ -217,7 +217,6 @@ impl CommitLoop {
         matches!(&self.state, State::Running(running) if running.engine.batch_is_full())
     }
 
-    /// Whether [`CommitLoop::commit`] has replies to give or a batch to write, and need not wait.
     /// What the last turn did.
     pub fn last_turn(&self) -> Spent {
         match &self.state {
@@ -226,6 +225,7 @@ impl CommitLoop {
         }
     }
 
+    /// Whether [`CommitLoop::commit`] has replies to give or a batch to write, and need not wait.
     pub fn has_changes(&self) -> bool {
         matches!(&self.state, State::Running(running) if running.can_go_on())
     }

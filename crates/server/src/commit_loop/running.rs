@@ -173,6 +173,7 @@ impl Running {
 
     fn start_batch(&mut self, now: Now, manner: Manner, outputs: &mut Vec<Output>) -> Stored<()> {
         self.has_yielded = false;
+        self.gathering.note_batch();
         self.tidy_if_due(now.tick)?;
         let (engine, store) = (&mut self.engine, &mut *self.store);
         engine.advance(now, store);

@@ -10,7 +10,7 @@ static IS_ON: AtomicBool = AtomicBool::new(cfg!(test));
 static HAS_SMALL_LIMITS: AtomicBool = AtomicBool::new(false);
 
 thread_local! {
-    /// A flaw for the simulator to catch: this thread's new engines forget what rests on a batch.
+    /// A flaw for the simulator to catch: this thread's new engines give a transaction any message at once.
     pub static OVERLOOKS_CHANGES: Cell<bool> = const { Cell::new(false) };
 }
 

@@ -174,7 +174,7 @@ impl Unsynced {
 
     pub fn mark(&mut self, mark: Mark) {
         self.open.has_all |= self.fresh.len() == MAX_MARKS;
-        if !self.open.has_all && !self.is_flawed {
+        if !self.open.has_all {
             self.fresh.push(mark);
         }
     }
@@ -227,6 +227,10 @@ impl Unsynced {
     }
 }
 
+fn is_dequeue_in_transaction(output: &Output) -> bool {
+    matches!(output.result, Ok(Reply::Message(_))) && output.receipt.is_none()
+}
+
 fn messages_named(output: &Output) -> impl Iterator<Item = MessageId> {
     use std::slice::from_ref;
     let (enqueued, given) = match &output.result {
@@ -268,6 +272,7 @@ impl Core {
         unsynced.keep_fresh_marks();
         for held in &mut batch.outputs[unsynced.old_outputs..] {
             let due = match held.observed {
+                _ if unsynced.is_flawed && is_dequeue_in_transaction(&held.output) => Due::Now,
                 Observed::Everything => Due::AfterBatch,
                 Observed::Memory if has_changes => Due::AfterBatch,
                 Observed::Memory => {

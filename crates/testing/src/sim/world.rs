@@ -30,6 +30,9 @@ const STORM_STEPS: u32 = 700;
 /// The most turns of the loop, in one step, that leave a write under way.
 const OVERLAPPED_TURNS: u32 = 4;
 
+/// How many occasions for a cut it counts as.
+const CUTS_PER_EARLY_REPLY: u32 = 32;
+
 /// Once faults stop, for writers to finish, and again for readers.
 const MAX_CALM_STEPS: u32 = 20_000;
 
@@ -217,7 +220,10 @@ impl World {
         for _ in 0..turns {
             self.serve_some(&mut commit_loop, || one_in(2));
             let outputs = commit_loop.commit(self.environment.now());
-            if !self.deliver(&mut commit_loop, outputs) {
+            let gives_message = outputs.iter().any(is_message);
+            if !self.deliver(&mut commit_loop, outputs)
+                || (gives_message && self.cuts_before_sync(&commit_loop))
+            {
                 drop(commit_loop);
                 return self.clean_up();
             }
@@ -244,6 +250,16 @@ impl World {
         }
         self.pass_time(&commit_loop);
         self.commit_loop = Some(commit_loop);
+    }
+
+    /// A reply that left too early shows only if the power fails before the next sync.
+    fn cuts_before_sync(&self, commit_loop: &CommitLoop) -> bool {
+        let is_cut = (commit_loop.is_writing() || commit_loop.has_changes())
+            && (0..CUTS_PER_EARLY_REPLY).any(|_| self.schedule.strikes(Fault::CutBetweenBatches));
+        if is_cut {
+            self.machine.disk.state().crash = Some(Crash::PowerCut);
+        }
+        is_cut
     }
 
     fn change_surroundings(&mut self) {
@@ -406,6 +422,10 @@ impl World {
             .fold(now.after(QUIET), Tick::min);
         self.environment.tick.set(next.max(now));
     }
+}
+
+fn is_message(output: &Output) -> bool {
+    matches!(output.result, Ok(Reply::Message(_) | Reply::Job(_)))
 }
 
 fn check_error(client: &str, result: &Result<Reply>, store_may_fail: bool) {

@@ -56,7 +56,7 @@ impl Connection {
     pub(super) fn new(link: Link, address: Address, stop: StopFlag) -> Self {
         Self {
             link,
-            decoder: Decoder::default(),
+            decoder: Decoder::recycling(),
             outbox: Outbox::default(),
             poller: Poller::default(),
             posted_failure: None,

@@ -25,6 +25,10 @@ pub(super) const PREFIX_LEN: usize = 4;
 /// A buffer that grew past this for one large frame is given back afterwards.
 pub const KEPT_CAPACITY: usize = 32 << 10;
 
+/// The largest frame whose memory is kept for the next, and for how many small frames.
+const MAX_SPARE_LEN: usize = 17 << 20;
+const MAX_SPARE_AGE: u8 = 3;
+
 /// The most that a request may have besides its bodies and texts. An item of a list takes a byte
 /// in a frame, and a hundred times that once it is decoded.
 const MAX_STRUCTURE_LEN: usize = 1 << 20;
@@ -80,9 +84,21 @@ pub fn encode(value: &impl Serialize, out: &mut Vec<u8>) {
 pub struct Decoder {
     buffer: Vec<u8>,
     consumed: usize,
+    recycles: bool,
+    /// The last large frame, and how many small ones have followed it.
+    spare: Option<(Bytes, u8)>,
 }
 
 impl Decoder {
+    /// One that reads a large frame into the memory of the last, if that is no longer in use.
+    /// The allocator might give that back to the kernel, and take a fault for each page anew.
+    pub fn recycling() -> Self {
+        Self {
+            recycles: true,
+            ..Self::default()
+        }
+    }
+
     /// The buffer to append received bytes to.
     pub fn input(&mut self) -> &mut Vec<u8> {
         self.buffer.drain(..self.consumed);
@@ -107,9 +123,19 @@ impl Decoder {
     /// Makes room for `len` more bytes. It doubles the buffer, but not past the end of the frame.
     pub fn make_room(&mut self, len: usize) -> Result<()> {
         let frame_end = PREFIX_LEN + self.announced_len().unwrap_or(0);
-        let buffer = self.input();
-        let needed = buffer.len() + len;
-        if needed <= buffer.capacity() {
+        let needed = self.input().len() + len;
+        let buffer = &mut self.buffer;
+        let is_too_small = |buffer: &Vec<u8>| needed > buffer.capacity();
+        if needed > KEPT_CAPACITY
+            && is_too_small(buffer)
+            && let Some((spare, _)) = self.spare.take()
+            && let Ok(mut spare) = spare.try_into_mut()
+        {
+            spare.clear();
+            let start = std::mem::replace(buffer, spare.into());
+            buffer.extend(start);
+        }
+        if !is_too_small(buffer) {
             return Ok(());
         }
         let capacity = (2 * buffer.capacity()).min(frame_end).max(needed);
@@ -157,8 +183,13 @@ impl Decoder {
         }
         let value = if length > KEPT_CAPACITY {
             let source = self.take_until(end)?;
+            self.spare = (self.recycles && length <= MAX_SPARE_LEN).then(|| (source.clone(), 0));
             sharing(&source, || decode(&source[start..]))
         } else {
+            self.spare.take_if(|(_, age)| {
+                *age += 1;
+                *age > MAX_SPARE_AGE
+            });
             self.consumed = end;
             decode(&self.buffer[start..end])
         };
@@ -263,6 +294,31 @@ mod tests {
         let is_shared = |content: &Content| frame.contains(&content.data.as_ptr());
         assert!(is_shared(&received[0]) && !is_shared(&received[1]));
         assert_eq!(decoder.held(), 0);
+    }
+
+    #[test]
+    fn a_large_frame_takes_the_memory_of_the_last_only_once_that_is_free() {
+        let mut decoder = Decoder::recycling();
+        let mut receive = |byte, len| {
+            let mut frame = Vec::new();
+            encode(
+                &Content::new(BufferType::Carray, vec![byte; len]),
+                &mut frame,
+            );
+            decoder.make_room(frame.len()).unwrap();
+            decoder.input().extend(frame);
+            let content: Content = decoder.next(u64::MAX).unwrap().unwrap();
+            (content.data, decoder.spare.is_some())
+        };
+        let (kept, second) = (receive(1, 100_000).0, receive(2, 100_000).0.as_ptr());
+        // In case the allocator would have given the same.
+        let _decoy = vec![0_u8; 100_000];
+        assert_eq!(receive(3, 100_000).0.as_ptr(), second);
+        assert!(kept.iter().all(|&byte| byte == 1));
+        assert_eq!(
+            [1; 4].map(|len| receive(4, len).1),
+            [true, true, true, false]
+        );
     }
 
     #[test]

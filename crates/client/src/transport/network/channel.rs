@@ -170,37 +170,47 @@ impl<S: AsFd> Channel<S> {
 
     /// Sends what fits, and says how much that was. A connection that has failed takes nothing.
     pub fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let (mut rest, mut socket) = (bytes, Outlet(self.raw()));
-        self.flush();
-        while !rest.is_empty() && self.fault.is_none() && !self.has_backlog() {
-            let len = match &mut self.tls {
-                // One record at a time, so that `departed` is exact.
-                Some(tls) => tls.writer().write(&rest[..rest.len().min(RECORD_LEN)])?,
-                None => socket
-                    .write(rest)
-                    .unwrap_or_else(|cause| self.stall(&cause)),
-            };
-            if len == 0 {
-                break;
-            }
-            rest = &rest[len..];
-            self.sent += len as u64;
-            self.flush();
-        }
-        Ok(bytes.len() - rest.len())
+        self.write_parts([bytes, &[], &[]])
     }
 
     /// [`Channel::write`] for one after another.
     pub(in crate::transport) fn write_parts(&mut self, parts: Parts) -> io::Result<usize> {
-        let mut total = 0;
-        for part in parts {
-            let len = self.write(part)?;
-            total += len;
-            if len < part.len() {
-                break;
+        let total: usize = parts.iter().map(|part| part.len()).sum();
+        let mut left = total;
+        self.flush();
+        for mut rest in parts {
+            while !rest.is_empty() {
+                let len = self.write_some(rest, left)?;
+                if len == 0 {
+                    return Ok(total - left);
+                }
+                (rest, left) = (&rest[len..], left - len);
             }
         }
         Ok(total)
+    }
+
+    /// `left` counts `bytes`, and what is to follow them at once.
+    fn write_some(&mut self, bytes: &[u8], left: usize) -> io::Result<usize> {
+        if self.fault.is_some() || self.has_backlog() {
+            return Ok(0);
+        }
+        let len = match &mut self.tls {
+            // One record at a time, so that `departed` is exact.
+            Some(tls) => tls.writer().write(&bytes[..bytes.len().min(RECORD_LEN)])?,
+            None => {
+                let written = self.outlet(left > bytes.len()).write(bytes);
+                written.unwrap_or_else(|cause| self.stall(&cause))
+            }
+        };
+        self.sent += len as u64;
+        self.flush_to(self.outlet(left > len));
+        Ok(len)
+    }
+
+    fn outlet(&self, has_more: bool) -> Outlet {
+        let socket = self.raw();
+        Outlet { socket, has_more }
     }
 
     /// For peers that take a close with no notice for an error.
@@ -211,7 +221,10 @@ impl<S: AsFd> Channel<S> {
 
     /// Sends what it can of the backlog.
     fn flush(&mut self) {
-        let mut socket = Outlet(self.raw());
+        self.flush_to(self.outlet(false));
+    }
+
+    fn flush_to(&mut self, mut socket: Outlet) {
         while let Some(tls) = self.tls.as_mut().filter(|tls| tls.wants_write()) {
             if let Err(cause) = tls.write_tls(&mut socket) {
                 self.stall(&cause);
@@ -260,12 +273,17 @@ fn append(out: &mut Vec<u8>, bytes: &[u8]) -> io::Result<()> {
     Ok(())
 }
 
-struct Outlet(RawFd);
+struct Outlet {
+    socket: RawFd,
+    /// Whether another write follows at once, so that the kernel can make large packets.
+    has_more: bool,
+}
 
 impl Write for Outlet {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let flags = MsgFlags::MSG_NOSIGNAL | MsgFlags::MSG_DONTWAIT;
-        Ok(send(self.0, bytes, flags)?)
+        let mut flags = MsgFlags::MSG_NOSIGNAL | MsgFlags::MSG_DONTWAIT;
+        flags.set(MsgFlags::from_bits_retain(libc::MSG_MORE), self.has_more);
+        Ok(send(self.socket, bytes, flags)?)
     }
 
     fn flush(&mut self) -> io::Result<()> {

@@ -13,11 +13,12 @@ const LIMIT: Duration = Duration::from_micros(200);
 
 /// To be away for this long is to have lost a time slice, which a sleeper would not have.
 const LOST_SLICE: Duration = Duration::from_millis(1);
+/// So that one mishap does not use up a full account.
+const MOST_LOST: Duration = Duration::from_millis(3);
 
 // The accounts are in about nanoseconds saved.
 const HIT: i32 = 25_000;
 const MISS: i32 = -25_000;
-const LATE: i32 = -1_500_000;
 const BOUND: i32 = 4_000_000;
 /// Sleeps pay off the debt, and so lead to another try: sooner if a poll would have been a hit.
 const SHORT_SLEEP: i32 = 2_000;
@@ -68,9 +69,10 @@ impl Poller {
         while deadline.is_none_or(|deadline| now < deadline) {
             let is_found = look();
             let before = std::mem::replace(&mut now, clock());
+            let away = now - before;
             if is_found || now >= end {
                 self.enter(match is_found {
-                    true if now - before >= LOST_SLICE => LATE,
+                    _ if away >= LOST_SLICE => -(away.min(MOST_LOST).as_nanos() as i32),
                     true => HIT,
                     false => MISS,
                 });

@@ -240,6 +240,7 @@ fn replies_that_nobody_collects_count_too() {
         ending: Ending::Return(Response::Success(reply)),
         doom: None,
         holds: false,
+        prepared: Vec::new(),
     });
     for descriptor in 0..9 {
         caller.ask(&call(descriptor, 0)).unwrap();

@@ -66,13 +66,8 @@ impl Server<'_> {
         {
             ending = Ending::unsendable(&refusal);
         }
-        let (doom, holds) = self.0.leave_job(&ending);
-        let finished = self.0.routing.home.post(request::Finish {
-            ending,
-            doom,
-            holds,
-        });
-        finished.inspect_err(|_| {
+        let finish = self.0.leave_job(ending);
+        self.0.routing.home.post(finish).inspect_err(|_| {
             // So that the caller hears at once.
             self.0.routing.home.disconnect();
             self.0.roll_back_held(|_| true);

@@ -2,15 +2,15 @@
 
 use atmiq_proto::{
     model::{Error, ErrorKind, TransactionId},
-    wire::{Ending, Fault, Job, Response, RollbackCause, request},
-    xa::abi::TMSUCCESS,
+    wire::{Ending, Fault, Job, Response, request},
+    xa::{Participant, abi::TMSUCCESS},
 };
 
 use super::{
     Coordinator,
     transaction::{Owner, Transaction},
 };
-use crate::xa::forbids_joining;
+use crate::{session::transaction_lost, xa::forbids_joining};
 
 fn lost_branches() -> Error {
     ErrorKind::TransactionEnded
@@ -62,26 +62,50 @@ impl Coordinator {
         mistake
     }
 
-    /// Says why the transaction cannot commit, if so, and whether this server holds branches of it.
-    /// After a failure it does too: a caller that passed TPNOABORT may yet commit that work.
-    pub(crate) fn leave_job(&mut self, ending: &Ending) -> (Option<RollbackCause>, bool) {
+    /// Leaves the caller's transaction. After a failure too, this server holds on to its branches:
+    /// a caller that passed TPNOABORT may yet commit that work.
+    pub(crate) fn leave_job(&mut self, ending: Ending) -> request::Finish {
         self.end_branches(TMSUCCESS);
         let is_last = matches!(ending, Ending::Return(_))
             && (self.transaction.as_ref()).is_some_and(|t| t.ends_with_job);
         let is_wanted = !is_last || matches!(ending, Ending::Return(Response::Success(_)));
-        if is_wanted && (is_last || forbids_joining()) {
+        let mut finish = request::Finish {
+            ending,
+            doom: None,
+            holds: false,
+            prepared: Vec::new(),
+        };
+        if is_wanted && is_last {
+            finish.prepared = self.prepare_for_daemon();
+        } else if is_wanted && forbids_joining() {
             self.enlist_branches();
         }
         let Some(mut transaction) = self.transaction.take() else {
-            return (None, false);
+            return finish;
         };
-        let doom = transaction.take_doom();
-        if is_wanted && doom.is_none() && !transaction.branches.is_empty() {
+        finish.doom = transaction.take_doom();
+        finish.holds = is_wanted && finish.doom.is_none() && !transaction.branches.is_empty();
+        if finish.holds {
             self.held.push(transaction);
-            return (None, true);
+        } else if let Err(damage) = self.roll_back_branches(transaction) {
+            finish.doom = Some(damage.into());
         }
-        let undone = self.roll_back_branches(transaction);
-        (undone.err().map(RollbackCause::from).or(doom), false)
+        finish
+    }
+
+    /// Prepares this server's branches and lets go of them, or dooms the transaction.
+    fn prepare_for_daemon(&mut self) -> Vec<Participant> {
+        let prepared = self.prepare_branches();
+        if prepared.is_empty() {
+            return prepared;
+        }
+        // With no daemon to end them, they would keep their locks.
+        if self.is_lost() || !self.routing.home.is_connected() {
+            self.doom(&transaction_lost());
+            return Vec::new();
+        }
+        self.transaction.iter_mut().for_each(|t| t.branches.clear());
+        prepared
     }
 
     pub(crate) fn held(&self) -> Vec<TransactionId> {

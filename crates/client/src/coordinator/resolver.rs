@@ -179,35 +179,32 @@ impl Resolver {
 
     /// Fails if any order must be given again.
     fn carry_out(&mut self, orders: Vec<Order>, were_in_doubt: bool) -> Result<()> {
-        let mut result = Ok(());
         if orders.is_empty() {
-            return result;
+            return Ok(());
         }
-        let mut manager = self.manager();
-        let mut give = |order: Order| {
-            let manager = match &mut manager {
-                Ok(manager) => &mut **manager,
-                Err(unreachable) => {
-                    result = Err(unreachable.clone());
-                    return Answer::pending(order, Code(XAER_RMFAIL));
+        let mut result = self.manager().map(drop);
+        let is_reachable = result.is_ok();
+        for order in orders {
+            let answer = match self
+                .coordinator
+                .manager(&self.name)
+                .filter(|_| is_reachable)
+            {
+                Some(manager) => {
+                    let (answer, given) = give(order, manager, were_in_doubt);
+                    result = given.and(result);
+                    answer
                 }
+                None => Answer::pending(order, Code(XAER_RMFAIL)),
             };
-            let call = if order.commit {
-                "xa_commit"
-            } else {
-                "xa_rollback"
-            };
-            let answer = Answer::to(order, manager, || false);
-            if let Compliance::Pending(code) = answer.compliance {
-                result = Err(manager.failure(call, code));
-            } else if were_in_doubt {
-                let (resource, xid) = (manager.name().as_str(), answer.order.xid());
-                tracing::info!(resource, %xid, "a branch was in doubt: {call} gave {}", answer.code);
+            // Each at once, since its messages wait for that.
+            match answer.compliance.is_damage() {
+                true => _ = self.coordinator.report(&[answer]),
+                false => {
+                    _ = (self.home()).post(request::Report(vec![(answer.order, answer.compliance)]))
+                }
             }
-            answer
-        };
-        let answers: Vec<_> = orders.into_iter().map(&mut give).collect();
-        self.coordinator.report(&answers);
+        }
         result
     }
 
@@ -217,4 +214,22 @@ impl Resolver {
             self.logged = Some(trouble);
         }
     }
+}
+
+/// Also gives the trouble, if the order must be given again.
+fn give(order: Order, manager: &mut dyn Manager, was_in_doubt: bool) -> (Answer, Result<()>) {
+    let call = if order.commit {
+        "xa_commit"
+    } else {
+        "xa_rollback"
+    };
+    let answer = Answer::to(order, manager, || false);
+    if let Compliance::Pending(code) = answer.compliance {
+        return (answer, Err(manager.failure(call, code)));
+    }
+    if was_in_doubt {
+        let (resource, xid) = (manager.name().as_str(), answer.order.xid());
+        tracing::info!(resource, %xid, "a branch was in doubt: {call} gave {}", answer.code);
+    }
+    (answer, Ok(()))
 }

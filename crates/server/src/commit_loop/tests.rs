@@ -357,6 +357,7 @@ fn each_hop_of_a_call_passes_a_write() {
             ending: Ending::Return(Response::Success(content)),
             doom: None,
             holds: false,
+            prepared: Vec::new(),
         };
         daemon.at_once(OTHER, finish);
         assert_eq!(daemon.answered(), [READER].into());

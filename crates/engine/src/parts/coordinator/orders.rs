@@ -59,7 +59,7 @@ impl Coordinator {
     }
 
     /// Has the resolvers look for branches in doubt, and give standing orders again.
-    pub(super) fn ask_for_scans(&mut self, core: &mut Core) {
+    pub fn ask_for_scans(&mut self, core: &mut Core) {
         self.resolvers.want_scans();
         self.wake_resolvers(core);
     }

@@ -3,6 +3,7 @@
 use atmiq_proto::{
     model::{ErrorKind, Name, Result, Serial},
     wire::{Ending, Job, Reply, Response, request},
+    xa::Participant,
 };
 
 use super::{
@@ -12,7 +13,7 @@ use super::{
 };
 use crate::{
     config::{Object, Permission},
-    core::{Answer, Caller, Core, Observed, Receipt, ReplyTo, Role, SessionId},
+    core::{Answer, Caller, Core, Observed, Receipt, ReplyTo, Role, SessionId, ended},
     parts::coordinator::Coordinator,
 };
 
@@ -152,6 +153,45 @@ impl Services {
     }
 
     pub(super) fn finish_job(
+        &mut self,
+        core: &mut Core,
+        coordinator: &mut Coordinator,
+        server: &Caller,
+        mut request: request::Finish,
+    ) {
+        let prepared = std::mem::take(&mut request.prepared);
+        let enlisted = self.enlist_for_forward(core, coordinator, server, prepared);
+        if let Err(refusal) = &enlisted {
+            request.doom.get_or_insert(refusal.clone().into());
+        }
+        self.end_job(core, coordinator, server, request);
+        // The server has let go of its branches, and their transaction is over.
+        if enlisted.is_err() {
+            coordinator.ask_for_scans(core);
+        }
+    }
+
+    fn enlist_for_forward(
+        &self,
+        core: &mut Core,
+        coordinator: &mut Coordinator,
+        server: &Caller,
+        prepared: Vec<Participant>,
+    ) -> Result<()> {
+        if prepared.is_empty() {
+            return Ok(());
+        }
+        let may_coordinate =
+            |it: &Participant| check_right(server, Permission::Coordinate, &it.resource);
+        (prepared.iter().try_for_each(may_coordinate)).inspect_err(|e| core.note_refusal(e))?;
+        let job = self.job_of(server.session);
+        let forward = job.filter(|job| matches!(job.origin, Origin::Forward(_)));
+        let transaction = forward.and_then(Call::shared);
+        let transaction = transaction.ok_or_else(|| ended(ErrorKind::TransactionEnded))?;
+        coordinator.enlist(core, transaction, prepared)
+    }
+
+    fn end_job(
         &mut self,
         core: &mut Core,
         coordinator: &mut Coordinator,

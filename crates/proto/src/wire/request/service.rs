@@ -77,12 +77,14 @@ requests! {
         doom: Option<RollbackCause>,
         /// Whether the server keeps unprepared branches of the caller's transaction.
         holds: bool,
+        /// The branches that it has prepared, if the job ends a forward.
+        prepared: Vec<Participant>,
     } -> () {
         nature: |r| {
             let load = r.ending.content().map_or(Load::Nothing, Load::Content);
             Nature::loaded(Effect::Changes, load)
         },
-        // A job must end even if it may not be forwarded, so the handler checks that.
+        // A job must end whatever its server may not do, so the handler checks the rights.
         rights: |_, _| Ok(()),
         edit: |_, _| {},
     }

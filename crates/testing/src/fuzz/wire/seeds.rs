@@ -224,6 +224,7 @@ fn services(tape: &mut Recorder) {
                 ending,
                 doom,
                 holds,
+                prepared: Vec::new(),
             },
         );
     };

@@ -77,6 +77,7 @@ async fn work(client: &Client, job: Job) -> Option<()> {
         ending: Ending::Return(response),
         doom: None,
         holds: false,
+        prepared: Vec::new(),
     };
     client.call(finish).await.ok().map(drop)
 }

@@ -50,7 +50,7 @@ pub(super) struct Forwarders {
     open: HashMap<Serial, Forward>,
     /// The queues of those that have committed, and wait for their resources to follow.
     withheld: HashMap<Serial, QueueId>,
-    /// Each queue's forwards of both kinds. Each takes a worker.
+    /// Each queue's forwards of both kinds.
     running: BTreeMap<QueueId, BTreeSet<Serial>>,
     /// Queues that may be able to start a forward.
     pub pending: BTreeSet<QueueId>,
@@ -190,7 +190,13 @@ impl Forwarders {
         let Some(running) = self.running.get(&id) else {
             return true;
         };
-        running.len() < config.workers as usize
+        // Forwards that may overlap anyway need not wait for the resources to commit the last few.
+        let workers = config.workers as usize;
+        let withheld = running.iter().filter(|it| self.withheld.contains_key(it));
+        let may_pass = workers > 1 && !self.withheld.is_empty();
+        let is_free = running.len() < workers
+            || (may_pass && running.len() - withheld.take(workers).count() < workers);
+        is_free
             && match config.ordering {
                 Ordering::None => true,
                 Ordering::Sent => running.iter().all(|&forward| self.has_begun(forward)),
@@ -198,7 +204,7 @@ impl Forwarders {
             }
     }
 
-    /// Keeps a worker for a forward that has committed, until its work is released.
+    /// Counts a forward that has committed as running, until its work is released.
     pub fn await_release(&mut self, queue: QueueId, serial: Serial) {
         self.withheld.insert(serial, queue);
         self.running.entry(queue).or_default().insert(serial);

@@ -1,4 +1,4 @@
-/* The database commits first: no message is seen, and no worker freed, before its rows. */
+/* The database commits first: no message is seen, and no sole worker freed, before its rows. */
 #include <atmiq.h>
 
 #include "harness/statements.h"
@@ -183,6 +183,22 @@ TEST(a_worker_stays_taken_through_a_restart_until_its_rows_are_committed)
     start_postgres();
     read_replies(1);
     check_accounts(1);
+}
+
+TEST(several_workers_go_on_while_as_many_forwards_wait_for_their_rows)
+{
+    set_up_bank(RESOURCE FORWARDING "workers = 2");
+    start_database_server();
+    freeze_resolvers();
+    for (int requests = 0; requests < 6; requests++)
+        request("INSERT INTO account VALUES (1, 0)");
+    AWAIT(is_true("SELECT count(*) = 4 FROM pg_prepared_xacts"));
+    CHECK_EQ(queue_count("IN", "ready"), 2);
+    CHECK_EQ(queue_count("OUT", "ready"), 0);
+    thaw_resolvers();
+    AWAIT(queue_count("OUT", "ready") == 6);
+    CHECK(is_true("SELECT count(*) = 6 FROM account"));
+    await_no_branch();
 }
 
 TEST(a_database_that_is_down_costs_no_try)

@@ -17,6 +17,7 @@ mod network;
 mod operator;
 mod postgres;
 mod qconf;
+mod runs;
 mod sequencer;
 mod serve;
 mod topics;

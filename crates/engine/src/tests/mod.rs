@@ -9,6 +9,7 @@ mod memory_store;
 mod model;
 mod one_way;
 mod outcomes;
+mod posted;
 mod rig;
 mod sequencer;
 mod short_names;

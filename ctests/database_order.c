@@ -185,19 +185,19 @@ TEST(a_worker_stays_taken_through_a_restart_until_its_rows_are_committed)
     check_accounts(1);
 }
 
-TEST(several_workers_go_on_while_as_many_forwards_wait_for_their_rows)
+TEST(several_workers_go_on_while_a_few_forwards_wait_for_their_rows)
 {
     set_up_bank(RESOURCE FORWARDING "workers = 2");
     start_database_server();
     freeze_resolvers();
-    for (int requests = 0; requests < 6; requests++)
+    for (int requests = 0; requests < 8; requests++)
         request("INSERT INTO account VALUES (1, 0)");
-    AWAIT(is_true("SELECT count(*) = 4 FROM pg_prepared_xacts"));
+    AWAIT(is_true("SELECT count(*) = 6 FROM pg_prepared_xacts"));
     CHECK_EQ(queue_count("IN", "ready"), 2);
     CHECK_EQ(queue_count("OUT", "ready"), 0);
     thaw_resolvers();
-    AWAIT(queue_count("OUT", "ready") == 6);
-    CHECK(is_true("SELECT count(*) = 6 FROM account"));
+    AWAIT(queue_count("OUT", "ready") == 8);
+    CHECK(is_true("SELECT count(*) = 8 FROM account"));
     await_no_branch();
 }
 

@@ -106,7 +106,7 @@ fn branch(qualifier: u64) -> Vec<Participant> {
 fn forwarding(settings: &str) -> Rig {
     let queue = format!("[space.QSPACE.queue.Q]\nforward_to = 'WORK'\n{settings}");
     let mut rig = Rig::configured(&(DATABASE.to_owned() + &queue));
-    for _ in 0..8 {
+    for _ in 0..12 {
         rig.put(NewMessage::new("request")).unwrap();
     }
     rig.call(CLIENT, request::Advertise(vec!["WORK".parse().unwrap()]));
@@ -134,7 +134,7 @@ fn only_forwards_that_may_overlap_pass_those_that_wait_for_a_database() {
     for (settings, most) in [
         ("", 1),
         ("workers = 3\nsync = 'committed'", 1),
-        ("workers = 3", 6),
+        ("workers = 3", 9),
     ] {
         let mut rig = forwarding(settings);
         let waiting = (1..).find(|&qualifier| {
@@ -142,7 +142,7 @@ fn only_forwards_that_may_overlap_pass_those_that_wait_for_a_database() {
             rig.send(CLIENT, next_job());
             rig.commit().is_empty()
         });
-        assert_eq!((waiting, rig.depth("Q")), (Some(most), 8), "{settings}");
+        assert_eq!((waiting, rig.depth("Q")), (Some(most), 12), "{settings}");
     }
 }
 

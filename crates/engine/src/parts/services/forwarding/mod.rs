@@ -33,6 +33,9 @@ use crate::{
 
 const READ_RETRY: Duration = Duration::from_secs(1);
 
+/// Where forwards may overlap anyway, so many need no worker while their resources commit them.
+const WITHHELD_PER_WORKER: usize = 2;
+
 struct Forward {
     queue: QueueId,
     message: Serial,
@@ -190,13 +193,13 @@ impl Forwarders {
         let Some(running) = self.running.get(&id) else {
             return true;
         };
-        // Forwards that may overlap anyway need not wait for the resources to commit the last few.
         let workers = config.workers as usize;
-        let withheld = running.iter().filter(|it| self.withheld.contains_key(it));
-        let may_pass = workers > 1 && !self.withheld.is_empty();
-        let is_free = running.len() < workers
-            || (may_pass && running.len() - withheld.take(workers).count() < workers);
-        is_free
+        let withheld = (running.iter()).filter(|forward| self.withheld.contains_key(forward));
+        let passed = match workers > 1 && !self.withheld.is_empty() {
+            true => withheld.take(WITHHELD_PER_WORKER * workers).count(),
+            false => 0,
+        };
+        running.len() - passed < workers
             && match config.ordering {
                 Ordering::None => true,
                 Ordering::Sent => running.iter().all(|&forward| self.has_begun(forward)),

@@ -11,6 +11,13 @@ use std::{
 /// A little more than a fast disk takes to sync.
 const LIMIT: Duration = Duration::from_micros(200);
 
+/// In a crowd each look lets others run, so a long poll may have cost little.
+const LEAST_LOOKS: u32 = 32;
+
+/// A thread that has slept this long is idle, until it has had a few shorter sleeps in a row.
+const IDLE_SLEEP: Duration = Duration::from_millis(5);
+const SLEEPS_TO_BE_BUSY: u8 = 4;
+
 /// To be away for this long is to have lost a time slice, which a sleeper would not have.
 const LOST_SLICE: Duration = Duration::from_millis(1);
 /// So that one mishap does not use up a full account.
@@ -20,18 +27,28 @@ const MOST_LOST: Duration = Duration::from_millis(3);
 const HIT: i32 = 25_000;
 const MISS: i32 = -25_000;
 const BOUND: i32 = 4_000_000;
-/// Sleeps pay off the debt, and so lead to another try: sooner if a poll would have been a hit.
+/// Sleeps pay off the debt, and so lead to another try: sooner if a poll might have been a hit.
 const SHORT_SLEEP: i32 = 2_000;
 const LONG_SLEEP: i32 = 100;
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub struct Poller {
     balance: i32,
+    sleeps_until_busy: u8,
+}
+
+impl Default for Poller {
+    fn default() -> Self {
+        Self {
+            balance: BOUND,
+            sleeps_until_busy: SLEEPS_TO_BE_BUSY,
+        }
+    }
 }
 
 impl Poller {
     pub fn is_resting(&self) -> bool {
-        self.balance < 0
+        self.balance < 0 || self.sleeps_until_busy > 0
     }
 
     /// Says whether `look` found something. It gives way to other threads before each look, and
@@ -46,8 +63,12 @@ impl Poller {
 
     /// Call it after each sleep that took the place of a poll, or followed one.
     pub fn note_sleep(&mut self, span: Duration) {
-        if self.is_resting() {
-            self.enter(if span < LIMIT {
+        self.sleeps_until_busy = match span < IDLE_SLEEP {
+            true => self.sleeps_until_busy.saturating_sub(1),
+            false => SLEEPS_TO_BE_BUSY,
+        };
+        if self.balance < 0 {
+            self.enter(if span < LOST_SLICE {
                 SHORT_SLEEP
             } else {
                 LONG_SLEEP
@@ -65,12 +86,13 @@ impl Poller {
             return false;
         }
         let mut now = clock();
-        let end = now + LIMIT;
+        let (end, mut looks) = (now + LIMIT, 0);
         while deadline.is_none_or(|deadline| now < deadline) {
             let is_found = look();
             let before = std::mem::replace(&mut now, clock());
             let away = now - before;
-            if is_found || now >= end {
+            looks += 1;
+            if is_found || away >= LOST_SLICE || (now >= end && looks >= LEAST_LOOKS) {
                 self.enter(match is_found {
                     _ if away >= LOST_SLICE => -(away.min(MOST_LOST).as_nanos() as i32),
                     true => HIT,
@@ -110,31 +132,51 @@ mod tests {
                 sleeps += 1;
                 poller.note_sleep(delay - (now.get() - began).min(delay));
             }
-            assert!(now.get() - began < LIMIT + step);
+            assert!(now.get() - began <= LIMIT.max(LEAST_LOOKS * step));
             polls += u32::from(now.get() > began);
         }
         (polls, sleeps)
     }
 
+    fn busy() -> Poller {
+        let mut poller = Poller::default();
+        wait(
+            &mut poller,
+            SLEEPS_TO_BE_BUSY.into(),
+            MICROSECOND,
+            MICROSECOND,
+        );
+        poller
+    }
+
     #[test]
-    fn quick_answers_are_awaited_without_a_sleep() {
-        let counts = wait(&mut Poller::default(), 1000, LIMIT / 2, 10 * MICROSECOND);
-        assert_eq!(counts, (1000, 0));
+    fn quick_answers_are_awaited_without_a_sleep_and_so_are_those_of_a_crowd() {
+        assert_eq!(wait(&mut busy(), 1000, LIMIT / 2, MICROSECOND), (1000, 0));
+        assert_eq!(wait(&mut busy(), 1000, 3 * LIMIT, LIMIT / 4), (1000, 0));
     }
 
     #[test]
     fn slow_answers_are_seldom_polled_for_until_they_are_quick_again() {
-        let mut poller = Poller::default();
-        let (polls, _) = wait(&mut poller, 10_000, 5 * LIMIT, 10 * MICROSECOND);
+        let mut poller = busy();
+        wait(&mut poller, 200, 2 * LOST_SLICE, 5 * MICROSECOND);
+        let (polls, _) = wait(&mut poller, 10_000, 2 * LOST_SLICE, 5 * MICROSECOND);
         assert!(polls < 50, "{polls}");
-        let (_, sleeps) = wait(&mut poller, 1000, LIMIT / 2, 10 * MICROSECOND);
+        let (_, sleeps) = wait(&mut poller, 1000, LIMIT / 2, 5 * MICROSECOND);
         assert!(sleeps < 20, "{sleeps}");
     }
 
     #[test]
+    fn a_server_that_only_renews_its_wait_does_not_poll() {
+        let mut poller = busy();
+        wait(&mut poller, 1, Duration::from_secs(1), MICROSECOND);
+        for delay in [MICROSECOND, Duration::from_secs(1)].repeat(100) {
+            assert_eq!(wait(&mut poller, 1, delay, MICROSECOND), (0, 1));
+        }
+    }
+
+    #[test]
     fn a_poller_that_loses_the_processor_rests_but_not_for_one_mishap() {
-        let mut poller = Poller::default();
-        wait(&mut poller, 1000, MICROSECOND, MICROSECOND);
+        let mut poller = busy();
         wait(&mut poller, 1, MICROSECOND, 10 * LOST_SLICE);
         assert!(!poller.is_resting());
         let (polls, _) = wait(&mut poller, 10_000, MICROSECOND, 3 * LOST_SLICE);
@@ -150,7 +192,7 @@ mod tests {
             false
         };
         let deadline = began + 7 * MICROSECOND;
-        assert!(!Poller::default().poll_by(|| now.get(), Some(deadline), look));
+        assert!(!busy().poll_by(|| now.get(), Some(deadline), look));
         assert_eq!(now.get(), deadline);
     }
 }

@@ -63,13 +63,6 @@ pub fn encoded_len(value: &impl Serialize) -> usize {
         .expect("wire types serialize")
 }
 
-/// [`encode`] for a value that may hold a body.
-pub fn try_encode(value: &impl Serialize, out: &mut Vec<u8>) -> Result<()> {
-    reserve(out, PREFIX_LEN + encoded_len(value))?;
-    encode(value, out);
-    Ok(())
-}
-
 /// Appends `value` to `out` as one frame.
 pub fn encode(value: &impl Serialize, out: &mut Vec<u8>) {
     let start = out.len();
@@ -287,7 +280,7 @@ mod tests {
         let content = |len| Content::new(BufferType::Carray, vec![7; len]);
         let sent = vec![content(1 << 20), content(100)];
         let mut decoder = Decoder::default();
-        try_encode(&sent, decoder.input()).unwrap();
+        encode(&sent, decoder.input());
         let frame = decoder.input().as_ptr_range();
         let received: Vec<Content> = decoder.next(u64::MAX).unwrap().unwrap();
         assert!(received == sent);

@@ -106,7 +106,7 @@ impl Daemon {
 
 fn through_a_frame<T: serde::Serialize + serde::de::DeserializeOwned>(value: &T) -> T {
     let mut decoder = Decoder::default();
-    wire::try_encode(value, decoder.input()).unwrap();
+    wire::encode(value, decoder.input());
     decoder.next(u64::MAX).unwrap().unwrap()
 }
 

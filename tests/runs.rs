@@ -64,7 +64,7 @@ fn a_run_outlasts_its_ids_and_its_daemon() {
     client.commit().unwrap();
     site.stop(Signal::SIGKILL);
     assert_eq!(client.begin(None).unwrap_err().kind(), ErrorKind::NoDaemon);
-    site.start(&[]);
+    site.start(&["--data", "data"]);
     begin_in_a_run(&mut client, None);
     put(&mut client, "Q", "after");
     client.commit().unwrap();

@@ -4,10 +4,7 @@ use std::path::Path;
 
 use rusqlite::config::DbConfig;
 
-use super::{
-    inventory::Inventory,
-    pages::{Pages, RawRow},
-};
+use super::inventory::Inventory;
 use crate::{
     Result, StoreError,
     disk::{Disk, DurableFile, Mode, RealDisk},
@@ -18,6 +15,7 @@ use crate::{
         large::Stored,
         links::{self, Extents},
         open_read_only,
+        pages::{Pages, RawRow},
     },
 };
 
@@ -48,11 +46,11 @@ pub(super) fn inspect<'a>(path: &Path, mut inventory: Inventory<'a>) -> Result<I
             Err(cause) => inventory.note("database", cause.to_string()),
         },
     }
-    read_rows(
-        path,
-        &mut Pages::open(&RealDisk, path, wal)?,
-        &mut inventory,
-    )?;
+    let file = RealDisk
+        .len(path)?
+        .map(|_| RealDisk.open(path, Mode::Read))
+        .transpose()?;
+    read_rows(path, &mut Pages::new(file.as_deref(), wal)?, &mut inventory)?;
     Ok(inventory)
 }
 

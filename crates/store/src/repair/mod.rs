@@ -2,7 +2,6 @@
 
 mod inspect;
 mod inventory;
-mod pages;
 
 use std::path::Path;
 

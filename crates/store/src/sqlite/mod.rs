@@ -14,6 +14,7 @@ pub(crate) mod journal;
 pub(crate) mod large;
 pub(crate) mod links;
 mod open;
+pub(crate) mod pages;
 mod read;
 mod reader;
 mod recovery;
@@ -151,6 +152,9 @@ impl Store for SqliteStore {
     fn load(&mut self, visit: &mut dyn FnMut(Record) -> model::Result<()>) -> Result<()> {
         let state = &mut *self.0.borrow_mut();
         state.await_applier()?;
+        if !state.applier.writer().checkpoint().map_err(fatal)? {
+            return Err(StoreError::Busy);
+        }
         let below = |visit: &mut dyn FnMut(Record) -> _| read::records(&state.reader.db, visit);
         state.fresh.layer.load(below, visit).map_err(fatal)
     }

@@ -1,17 +1,16 @@
 //! Reading what a start needs, and bodies.
 
-use atmiq_engine::{Body, Meta, PassedOver, Record};
+use std::rc::Rc;
+
+use atmiq_engine::{Body, Meta, Record};
 use atmiq_proto::model::{self, Serial};
 use rusqlite::{Connection, types::ValueRef};
 
-use super::open::SCHEMA;
+use super::{open::SCHEMA, pages::Pages};
 use crate::{
     Result, StoreError,
     rows::{Row, Table, Value, damaged, decode},
 };
-
-/// Each costs a pass over the headers before it.
-const MAX_UNPARSED_HEADERS: usize = 100;
 
 impl Row for rusqlite::Row<'_> {
     fn value(&self, column: usize) -> Value<'_> {
@@ -48,8 +47,9 @@ pub(super) fn meta(db: &Connection) -> Result<Meta> {
         .map_err(|error| error.within("the meta table"))
 }
 
+/// The database's own file must have all that its log has.
 pub(super) fn records(
-    db: &Connection,
+    db: &super::Connection,
     visit: &mut dyn FnMut(Record) -> model::Result<()>,
 ) -> Result<()> {
     let mut visit = |record| visit(record).map_err(damaged);
@@ -89,36 +89,28 @@ pub(crate) fn verify_structure(db: &Connection, pragma: &str) -> Result<()> {
 }
 
 /// A damaged row is passed on as such. Damage to the tree that holds the rows is an error.
-fn headers(db: &Connection, visit: &mut dyn FnMut(Record) -> Result<()>) -> Result<()> {
-    // Rows are counted off, since a damaged key would mislead a search.
-    let mut statement = db.prepare("SELECT * FROM message LIMIT -1 OFFSET ?")?;
-    let (mut count, mut last) = (0_i64, None);
-    for _ in 0..MAX_UNPARSED_HEADERS {
-        let mut rows = statement.query([count])?;
-        let cause = loop {
-            let row = match rows.next() {
-                Ok(Some(row)) => row,
-                Ok(None) => return Ok(()),
-                Err(error) => break StoreError::from(error).into_damage()?,
-            };
-            count += 1;
-            let record = decode::loaded(Table::Message, row)?;
-            if let Record::Message(header) = &record
-                && last.replace(header.serial) >= Some(header.serial)
-            {
-                return Err(damaged("its rows are out of order"));
-            }
-            visit(record)?;
-        };
-        let sql = "SELECT serial FROM message LIMIT 1 OFFSET ?";
-        visit(Record::DamagedMessage(PassedOver {
-            serial: Serial(db.query_row(sql, [count], |row| row.get(0))?),
-            owner: None,
-            cause,
-        }))?;
-        count += 1;
+fn headers(db: &super::Connection, visit: &mut dyn FnMut(Record) -> Result<()>) -> Result<()> {
+    let sql = "SELECT rootpage FROM sqlite_schema WHERE name = 'message'";
+    let root = db.query_row(sql, [], |row| row.get(0))?;
+    let mut pages = Pages::new(Some(db.files().database().as_file()), None)?;
+    let (failure, mut last) = (Rc::clone(&pages.failure), None);
+    // A row that the disk failed to give is not damaged.
+    let check_reads = || failure.take().map_or(Ok(()), Err);
+    let unreadable = pages.walk(root, &mut |row| {
+        check_reads()?;
+        let record = decode::loaded(Table::Message, row)?;
+        if let Record::Message(header) = &record
+            && last.replace(header.serial) >= Some(header.serial)
+        {
+            return Err(damaged("its rows are out of order"));
+        }
+        visit(record)
+    })?;
+    check_reads()?;
+    match unreadable.first().copied().or(pages.irregular) {
+        Some(page) => Err(damaged(format!("page {page} is malformed"))),
+        None => Ok(()),
     }
-    Err(damaged("too many of its rows are malformed"))
 }
 
 pub(super) fn body(db: &Connection, serial: Serial) -> Result<Body> {

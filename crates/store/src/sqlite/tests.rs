@@ -99,8 +99,10 @@ fn reads_loads_backups_and_checks_show_what_the_journal_has() {
                 }
                 _ => continue,
             }
+            reference.end().unwrap();
             let mut records = Vec::new();
             let mut keep = |record| Ok(records.push(format!("{record:?}")));
+            (plain.pragma_update(None, "wal_checkpoint", "PASSIVE")).unwrap();
             read::records(&plain, &mut keep).unwrap();
             assert!(load(&mut store) == (read::meta(&plain).unwrap(), records));
             compare_reads([&mut store, &mut reference], &mut author);

@@ -1,14 +1,15 @@
 //! Reads rows straight from a database's pages, as <https://sqlite.org/fileformat2.html> lays
 //! them out. SQLite gives up on a table at its first bad page and on a file with a bad header;
-//! this goes on, and leaves it to the rows' checksums to say what is sound.
+//! this goes on, and leaves it to the rows' checksums to say what is sound. It is also several
+//! times as fast, for which a start reads headers this way.
 
-use std::{collections::BTreeMap, io, path::Path};
+use std::{cell::RefCell, collections::BTreeMap, io, rc::Rc};
 
 use atmiq_engine::hash::HashSet;
 
 use crate::{
     Result,
-    disk::{Disk, File, Mode},
+    disk::File,
     rows::{Row, Value},
     sqlite::{PAGE_SIZE, Wal, word},
 };
@@ -22,10 +23,10 @@ const TABLE_INTERIOR: u8 = 5;
 const INDEX_LEAF: u8 = 10;
 const TABLE_LEAF: u8 = 13;
 
-pub(super) type Visit<'a> = &'a mut dyn FnMut(&RawRow) -> Result<()>;
+pub(crate) type Visit<'a> = &'a mut dyn FnMut(&RawRow) -> Result<()>;
 
 #[derive(Default)]
-pub(super) struct RawRow {
+pub(crate) struct RawRow {
     rowid: Option<i64>,
     payload: Vec<u8>,
     /// The type of each value, and where it starts.
@@ -59,6 +60,12 @@ fn half_word(bytes: &[u8], at: usize) -> Option<usize> {
 }
 
 impl RawRow {
+    fn clear(&mut self) {
+        self.rowid = None;
+        self.payload.clear();
+        self.columns.clear();
+    }
+
     fn find_columns(&mut self) -> Option<()> {
         let mut rest = &self.payload[..];
         let mut start = varint(&mut rest)? as usize;
@@ -73,6 +80,7 @@ impl RawRow {
 }
 
 impl Row for RawRow {
+    #[inline]
     fn value(&self, column: usize) -> Value<'_> {
         let found = self.columns.get(column).and_then(|&(type_, start)| {
             Some((type_, self.payload.get(start..)?.get(..width(type_))?))
@@ -94,23 +102,28 @@ impl Row for RawRow {
 }
 
 /// A database as of the last commit in its log.
-pub(super) struct Pages {
-    file: Option<Box<dyn File>>,
+pub(crate) struct Pages<'a> {
+    file: Option<&'a dyn File>,
     log: Option<(Box<dyn File>, BTreeMap<u32, u64>)>,
     count: u32,
     visited: HashSet<u32>,
+    /// The first read that failed.
+    pub failure: Rc<RefCell<Option<io::Error>>>,
+    /// A page of which a cell was passed over, since it could be no cell's place.
+    pub irregular: Option<u32>,
 }
 
-impl Pages {
-    pub fn open(disk: &dyn Disk, path: &Path, wal: Option<Wal>) -> io::Result<Self> {
-        let length = disk.len(path)?;
-        let in_file = length.unwrap_or(0).div_ceil(PAGE_SIZE) as u32;
+impl<'a> Pages<'a> {
+    pub fn new(file: Option<&'a dyn File>, wal: Option<Wal>) -> io::Result<Self> {
+        let in_file = file.map_or(Ok(0), File::len)?.div_ceil(PAGE_SIZE) as u32;
         let logged = wal.as_ref().and_then(Wal::page_count);
         let mut pages = Self {
-            file: length.map(|_| disk.open(path, Mode::Read)).transpose()?,
+            file,
             log: wal.map(Wal::into_pages),
             count: in_file,
             visited: HashSet::default(),
+            failure: Rc::default(),
+            irregular: None,
         };
         // The file's tail is room in reserve, and may hold pages that were freed.
         let first = pages.page(1);
@@ -124,15 +137,12 @@ impl Pages {
     /// What the disk cannot give reads as zeros, which no page of a tree is.
     fn page(&self, number: u32) -> Vec<u8> {
         let mut page = vec![0; SIZE];
-        let logged = (self.log.as_ref()).and_then(|(file, at)| Some((file, *at.get(&number)?)));
-        let stored = || {
-            Some((
-                self.file.as_ref()?,
-                u64::from(number.checked_sub(1)?) * PAGE_SIZE,
-            ))
-        };
-        if let Some((file, offset)) = logged.or_else(stored) {
-            let _ = file.read_at(&mut page, offset);
+        let logged = (self.log.as_ref()).and_then(|(file, at)| Some((&**file, *at.get(&number)?)));
+        let stored = || Some((self.file?, u64::from(number.checked_sub(1)?) * PAGE_SIZE));
+        if let Some((file, offset)) = logged.or_else(stored)
+            && let Err(cause) = file.read_at(&mut page, offset)
+        {
+            self.failure.borrow_mut().get_or_insert(cause);
         }
         page
     }
@@ -173,7 +183,7 @@ impl Pages {
     }
 
     /// Visits a page's rows and gives its children, or `None` if it is not part of a tree.
-    fn read_node(&self, number: u32, visit: Visit) -> Result<Option<Vec<u32>>> {
+    fn read_node(&mut self, number: u32, visit: Visit) -> Result<Option<Vec<u32>>> {
         let page = self.page(number);
         let start = if number == 1 { FILE_HEADER_LEN } else { 0 };
         let kind = page[start];
@@ -186,19 +196,24 @@ impl Pages {
         let count = half_word(&page, start + 3).unwrap_or(0);
         // With too high a count, pointers lead to deleted rows outside the content area.
         let content = half_word(&page, start + 5).unwrap_or(0);
-        let mut seen = HashSet::default();
-        let cells = (0..count).map_while(|index| half_word(&page, pointers + 2 * index));
-        let mut children = Vec::new();
-        for at in cells.filter(|&at| at != 0 && seen.insert(at)) {
+        let (mut seen, mut children, mut row) = ([false; SIZE], Vec::new(), RawRow::default());
+        for at in (0..count).map_while(|index| half_word(&page, pointers + 2 * index)) {
+            if at == 0 || (seen.get_mut(at)).is_some_and(|seen| std::mem::replace(seen, true)) {
+                self.irregular = Some(number);
+                continue;
+            }
             let mut cell = page
                 .get(at..)
                 .filter(|_| at >= content || content > SIZE)
                 .unwrap_or_default();
+            if cell.len() < 4 {
+                self.irregular = Some(number);
+            }
             if is_interior {
                 children.extend(cell.split_off(..4).map(|child| word(child, 0)));
             }
             if kind != TABLE_INTERIOR {
-                let mut row = RawRow::default();
+                row.clear();
                 // Whatever stops these leaves the row short of columns.
                 self.read_payload(cell, kind == TABLE_LEAF, &mut row);
                 row.find_columns();

@@ -33,6 +33,7 @@ impl Thread {
     pub fn spawn(name: &str) -> io::Result<Self> {
         let (report, ends) = channel();
         let jobs = Background::<Job>::spawn(name, move |jobs| {
+            stand_back();
             for job in jobs {
                 job();
                 _ = report.send(());
@@ -44,6 +45,24 @@ impl Thread {
             ends,
             is_busy,
         })
+    }
+}
+
+/// Keeps the calling thread's share of the processor, but has it never push another off a core when
+/// it wakes, and soon hand one back. It is only a hint.
+#[allow(unsafe_code, reason = "no crate that we use wraps this call")]
+fn stand_back() {
+    const SLICE_NANOS: u64 = 100_000;
+    // SAFETY: the kernel only reads the attributes, which have the size that they say.
+    unsafe {
+        let attributes = libc::sched_attr {
+            size: size_of::<libc::sched_attr>() as u32,
+            sched_policy: libc::SCHED_BATCH as u32,
+            sched_nice: libc::getpriority(libc::PRIO_PROCESS, 0),
+            sched_runtime: SLICE_NANOS,
+            ..std::mem::zeroed()
+        };
+        libc::syscall(libc::SYS_sched_setattr, 0, &raw const attributes, 0);
     }
 }
 

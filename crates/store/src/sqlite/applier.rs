@@ -3,7 +3,13 @@
 //! A backlog may go in as several transactions. Only the last notes that the journal has been
 //! applied, so after a crash it is all applied again, which does no harm.
 
-use std::{io, sync::Arc};
+use std::{
+    io,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::SeqCst},
+    },
+};
 
 use atmiq_engine::Change;
 use atmiq_proto::model::Serial;
@@ -15,10 +21,10 @@ use super::{
     links,
     write::{self, Writer},
 };
-use crate::{Result, StoreError, disk::Worker};
+use crate::{Result, StoreError, Wakeup, disk::Worker};
 
 /// Between two looks at how much has been written.
-const CHANGES_PER_STEP: usize = 32;
+const CHANGES_PER_STEP: usize = 64;
 
 /// A trim of more entries than this is cut up, so that each part fits the log of a full disk.
 const ENTRIES_PER_TRIM: usize = 64;
@@ -42,10 +48,39 @@ pub(super) struct Report {
     pub used: u64,
 }
 
+/// How far a task has come, in hundredths, and how far the commit loop waits for it to.
+#[derive(Default)]
+struct Progress {
+    done: AtomicU64,
+    awaited: AtomicU64,
+    wakeup: Option<Wakeup>,
+}
+
+impl Progress {
+    fn advance(&self, done: u64) {
+        self.done.store(done, SeqCst);
+        let meet = |awaited| (1..=done).contains(&awaited).then_some(0);
+        if self.awaited.fetch_update(SeqCst, SeqCst, meet).is_ok() {
+            self.wakeup.iter().for_each(Wakeup::ring);
+        }
+    }
+}
+
+/// Tells of a task's end, however that comes.
+struct Running(Arc<Progress>);
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        self.0.advance(u64::MAX);
+    }
+}
+
 pub(super) struct Applier {
     /// First, so that its job has ended when the connection closes.
     worker: Box<dyn Worker>,
     shared: Arc<Mutex<(Writer, Option<Result<Report>>)>>,
+    progress: Arc<Progress>,
+    pub wakeup: Option<Wakeup>,
 }
 
 impl Applier {
@@ -53,16 +88,29 @@ impl Applier {
         Ok(Self {
             worker: db.files().disk.worker("applier")?,
             shared: Arc::new(Mutex::new((db, None))),
+            progress: Arc::default(),
+            wakeup: None,
         })
     }
 
     /// The last task's report must have been taken.
-    pub fn start(&self, task: Task) {
-        let shared = Arc::clone(&self.shared);
+    pub fn start(&mut self, task: Task) {
+        self.progress = Arc::new(Progress {
+            wakeup: self.wakeup.clone(),
+            ..Progress::default()
+        });
+        let (shared, running) = (Arc::clone(&self.shared), Running(self.progress.clone()));
         self.worker.start(Box::new(move || {
-            let (db, report) = &mut *shared.lock();
-            *report = Some(apply(db, &task));
+            let (running, (db, report)) = (running, &mut *shared.lock());
+            *report = Some(apply(db, &task, &running.0));
         }));
+    }
+
+    /// Whether it has done this many hundredths of its task. More than all means that it has
+    /// ended. After a `false` it rings the wakeup, which may be early.
+    pub fn has_done(&self, hundredths: u64) -> bool {
+        self.progress.awaited.store(hundredths, SeqCst);
+        self.progress.done.load(SeqCst) >= hundredths || !self.is_busy()
     }
 
     pub fn is_busy(&self) -> bool {
@@ -83,7 +131,7 @@ impl Applier {
     }
 }
 
-fn apply(db: &mut Writer, task: &Task) -> Result<Report> {
+fn apply(db: &mut Writer, task: &Task, progress: &Progress) -> Result<Report> {
     db.keep_within(task.room)?;
     let mut applied = None;
     if let Some(position) = task.restated
@@ -96,7 +144,9 @@ fn apply(db: &mut Writer, task: &Task) -> Result<Report> {
     let left_over = loop {
         let part = &changes[done..changes.len().min(done + most)];
         let ends = done + part.len() == changes.len();
-        match unless_full(db.transact(|db| apply_part(db, part, ends.then_some(task))))? {
+        let advance = |more| progress.advance((100 * (done + more) / changes.len()) as u64);
+        let work = |db: &Writer| apply_part(db, part, ends.then_some(task), advance);
+        match unless_full(db.transact(work))? {
             Some(count) if ends && count == part.len() => {
                 applied = Some(task.position.sequence);
                 break None;
@@ -115,7 +165,12 @@ fn apply(db: &mut Writer, task: &Task) -> Result<Report> {
 
 /// Says how many it took, which may be fewer so that the log stays short. If it takes them all, it
 /// completes `task`.
-fn apply_part(db: &Writer, changes: &[Change], task: Option<&Task>) -> Result<usize> {
+fn apply_part(
+    db: &Writer,
+    changes: &[Change],
+    task: Option<&Task>,
+    advance: impl Fn(usize),
+) -> Result<usize> {
     let (start, mut done) = (db.log_written(), 0);
     for step in changes.chunks(CHANGES_PER_STEP) {
         if db.log_written() - start >= db.sizes.log_cycle {
@@ -123,6 +178,7 @@ fn apply_part(db: &Writer, changes: &[Change], task: Option<&Task>) -> Result<us
         }
         write::apply(db, step)?;
         done += step.len();
+        advance(done);
         db.pause();
     }
     if let Some(task) = task {

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{Result, disk::Blocks, rows::FORMAT_VERSION};
 
-/// A commit waits for the applier once this many of its batches are waiting behind it.
+/// A commit blocks for the applier once this many of its batches are waiting behind it.
 const BATCHES_AHEAD: u64 = 3;
 
 /// What is kept track of while the database has no room for the backlog.
@@ -55,6 +55,14 @@ impl State {
         self.fresh.add(&steps, len, cost);
         self.spent.nth(2 * steps.len() + 8);
         Ok(())
+    }
+
+    /// Writers that outrun the applier get their answers at its pace. So the loop need not block
+    /// for it, and nobody waits for a whole task.
+    pub(super) fn is_commit_done(&mut self) -> bool {
+        let ahead = (self.fresh.weight).saturating_sub(self.sizes.batch + self.shortfall.weight);
+        let due = 100 * ahead / self.sizes.batch;
+        self.writes.is_done() && (due == 0 || self.applying.is_none() || self.applier.has_done(due))
     }
 
     pub(super) fn await_commit(&mut self) -> Result<()> {

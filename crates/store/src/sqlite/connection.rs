@@ -14,7 +14,8 @@ use crate::disk::{Disk, File, Mode};
 
 /// The applier passes its pages on to the disk in parts of this size. Left for its sync, they would
 /// all be ahead of the journal's next write.
-const TRICKLE: u64 = 256 << 10;
+const TRICKLE: u64 = 512 << 10;
+const PAUSE_EVERY: u64 = 64 << 10;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Role {
@@ -137,7 +138,7 @@ impl View {
             if after >= TRICKLE {
                 file.start_writeback();
             }
-            if before / (TRICKLE / 4) != after / (TRICKLE / 4) {
+            if before / PAUSE_EVERY != after / PAUSE_EVERY {
                 self.pause();
             }
         }

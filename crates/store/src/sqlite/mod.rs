@@ -171,7 +171,7 @@ impl Store for SqliteStore {
 
     fn poll_commit(&mut self) -> Result<bool> {
         let state = &mut *self.0.borrow_mut();
-        match state.writes.is_done() {
+        match state.is_commit_done() {
             true => state.await_commit().map(|()| true),
             false => Ok(false),
         }
@@ -182,7 +182,9 @@ impl Store for SqliteStore {
     }
 
     fn set_wakeup(&mut self, wakeup: Wakeup) {
-        self.0.borrow_mut().writes.set_wakeup(wakeup);
+        let state = &mut *self.0.borrow_mut();
+        state.applier.wakeup = Some(wakeup.clone());
+        state.writes.set_wakeup(wakeup);
     }
 
     fn body_reader(&mut self) -> Option<BodyReader> {

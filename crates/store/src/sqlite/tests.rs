@@ -67,7 +67,6 @@ fn reads_loads_backups_and_checks_show_what_the_journal_has() {
         let (mut author, folder) = (Author::new(seed), TempDir::new().unwrap());
         let path = folder.path().join("db");
         let plain = open::open(&folder.path().join("plain"), &Options::default()).unwrap();
-        plain.pragma_update(None, "synchronous", "OFF").unwrap();
         let mut reference = Reader::open(plain.files(), 100).unwrap();
         let count = |rows: &str| {
             let sql = format!("SELECT count(*) FROM {rows}");
@@ -87,7 +86,12 @@ fn reads_loads_backups_and_checks_show_what_the_journal_has() {
                 _ => commit(&mut store),
             }
             reference.end().unwrap();
-            write::apply(&plain, &changes).unwrap();
+            let transaction = plain.unchecked_transaction().unwrap();
+            // One at a time, so that no rows are gathered.
+            for change in changes.chunks(1) {
+                write::apply(&transaction, change).unwrap();
+            }
+            transaction.commit().unwrap();
             compare_reads([&mut store, &mut reference], &mut author);
             store.await_commit().unwrap();
             match author.rng.u8(..16) {
@@ -101,7 +105,10 @@ fn reads_loads_backups_and_checks_show_what_the_journal_has() {
             }
             reference.end().unwrap();
             let mut records = Vec::new();
-            let mut keep = |record| Ok(records.push(format!("{record:?}")));
+            let mut keep = |record| {
+                records.push(format!("{record:?}"));
+                Ok(())
+            };
             (plain.pragma_update(None, "wal_checkpoint", "PASSIVE")).unwrap();
             read::records(&plain, &mut keep).unwrap();
             assert!(load(&mut store) == (read::meta(&plain).unwrap(), records));

@@ -7,7 +7,7 @@ use std::{
 
 use atmiq_engine::Change;
 use rusqlite::{
-    CachedStatement, Connection, Params, ToSql, params_from_iter,
+    Connection, Params, ToSql, params_from_iter,
     types::{Assign, ValueRef},
 };
 
@@ -142,41 +142,90 @@ static DELETES: LazyLock<[String; Table::ALL.len()]> = LazyLock::new(|| {
     Table::ALL.map(|table| format!("DELETE FROM {table} WHERE {} = ?", table.key()))
 });
 
-fn put(table: Table, columns: usize) -> &'static str {
-    static PUTS: [OnceLock<String>; Table::ALL.len()] = [const { OnceLock::new() }; _];
-    let verb = match table {
-        Table::Meta => return PUT_META,
-        // One that differs has been deleted first, and replacing is slow in a table with indexes.
-        Table::Log | Table::Record => "INSERT OR IGNORE",
-        _ => "REPLACE",
-    };
-    let marks = || ",?".repeat(columns - 1);
-    PUTS[table as usize].get_or_init(|| format!("{verb} INTO {table} VALUES (?{})", marks()))
+/// A statement for this many rows takes much less time than one for each.
+const ROWS_AT_ONCE: usize = 16;
+
+/// For one row, and for [`ROWS_AT_ONCE`] of which it leaves out any that exist.
+fn puts(table: Table, columns: usize) -> &'static [String; 2] {
+    static PUTS: [OnceLock<[String; 2]>; Table::ALL.len()] = [const { OnceLock::new() }; _];
+    PUTS[table as usize].get_or_init(|| {
+        let row = format!("(?{})", ",?".repeat(columns - 1));
+        let one = match table {
+            Table::Meta => PUT_META.to_owned(),
+            // One that differs has been deleted first, and replacing is slow where there are indexes.
+            Table::Log | Table::Record => format!("INSERT OR IGNORE INTO {table} VALUES {row}"),
+            _ => format!("REPLACE INTO {table} VALUES {row}"),
+        };
+        let rows = [row.as_str(); ROWS_AT_ONCE].join(",");
+        [one, format!("INSERT OR IGNORE INTO {table} VALUES {rows}")]
+    })
+}
+
+/// Rows for one table that have yet to be written.
+#[derive(Default)]
+struct Gathered<'a> {
+    cells: Vec<Cell<'a>>,
+    rows: usize,
+}
+
+impl Gathered<'_> {
+    fn write(&mut self, db: &Connection, table: Table) -> Result<()> {
+        let Some(columns) = self.cells.len().checked_div(self.rows) else {
+            return Ok(());
+        };
+        let [one, many] = puts(table, columns);
+        let insert = |sql, cells: &[Cell]| {
+            (db.prepare_cached(sql)?).execute(params_from_iter(cells.iter().map(Cell::value)))
+        };
+        let is_likely_new = matches!(
+            table,
+            Table::Message | Table::Body | Table::Log | Table::Record
+        );
+        if !is_likely_new || self.rows < ROWS_AT_ONCE || insert(many, &self.cells)? < self.rows {
+            for row in self.cells.chunks(columns) {
+                insert(one, row)?;
+            }
+        }
+        self.cells.clear();
+        self.rows = 0;
+        Ok(())
+    }
 }
 
 /// Applying a change again does no harm.
 pub(super) fn apply(db: &Connection, changes: &[Change]) -> Result<()> {
-    // Each is looked up once for a batch.
-    let mut puts: [Option<CachedStatement>; Table::ALL.len()] = Default::default();
+    let mut gathered: [Gathered; Table::ALL.len()] = Default::default();
+    let write_all = |gathered: &mut [Gathered]| {
+        (gathered.iter_mut().zip(Table::ALL)).try_for_each(|(rows, table)| rows.write(db, table))
+    };
     let delete = |table: Table, key: Value| run(db, &DELETES[table as usize], [key]);
-    rows::encode(changes, |edit| match edit {
-        Edit::Put(table, row) => {
-            let statement = match &mut puts[table as usize] {
-                Some(statement) => statement,
-                none => none.insert(db.prepare_cached(put(table, row.len()))?),
-            };
-            statement.execute(params_from_iter(row.iter().map(Cell::value)))?;
-            Ok(())
+    rows::encode(changes, |edit| {
+        if !matches!(edit, Edit::Put(..)) {
+            write_all(&mut gathered)?;
         }
-        Edit::Delete(table, key) => delete(table, key.value()),
-        Edit::DeleteMessages(serials) => match serials.into_inner() {
-            (first, last) if first == last => delete(Table::Message, Value::Integer(first))
-                .and_then(|()| delete(Table::Body, Value::Integer(first))),
-            range => run(db, DELETE_HEADERS, range).and_then(|()| run(db, DELETE_BODIES, range)),
-        },
-        Edit::TrimLog(values) => run(db, TRIM_LOG, values),
-        Edit::EndRecord(serial, until) => run(db, END_RECORD, [until, serial]),
-    })
+        match edit {
+            Edit::Put(table, row) => {
+                let gathered = &mut gathered[table as usize];
+                gathered.cells.extend(row.iter_mut().map(std::mem::take));
+                gathered.rows += 1;
+                match gathered.rows {
+                    ROWS_AT_ONCE => gathered.write(db, table),
+                    _ => Ok(()),
+                }
+            }
+            Edit::Delete(table, key) => delete(table, key.value()),
+            Edit::DeleteMessages(serials) => match serials.into_inner() {
+                (first, last) if first == last => delete(Table::Message, Value::Integer(first))
+                    .and_then(|()| delete(Table::Body, Value::Integer(first))),
+                range => {
+                    run(db, DELETE_HEADERS, range).and_then(|()| run(db, DELETE_BODIES, range))
+                }
+            },
+            Edit::TrimLog(values) => run(db, TRIM_LOG, values),
+            Edit::EndRecord(serial, until) => run(db, END_RECORD, [until, serial]),
+        }
+    })?;
+    write_all(&mut gathered)
 }
 
 fn run(db: &Connection, sql: &str, values: impl Params) -> Result<()> {

@@ -12,7 +12,7 @@ use crate::{
     sqlite::{
         self, Wal, guard,
         journal::Claim,
-        large::Stored,
+        large::{self, Stored},
         links::{self, Extents},
         open_read_only,
         pages::{Pages, RawRow},
@@ -156,7 +156,13 @@ fn read_rows(path: &Path, pages: &mut Pages, inventory: &mut Inventory) -> Resul
             is_whole = false;
             continue;
         };
-        let unreadable = pages.walk(root, &mut |row| inventory.add(table, row))?;
+        let unreadable = pages.walk(
+            root,
+            &mut |row| match large::replaces(&extents, table, row) {
+                true => Ok(()),
+                false => inventory.add(table, row),
+            },
+        )?;
         if let Some(first) = unreadable.first() {
             let count = unreadable.len();
             let problem = format!("{count} of its pages cannot be read, from page {first} on");

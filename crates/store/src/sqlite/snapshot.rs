@@ -10,7 +10,7 @@ use super::{
     connection::{Connection, Role},
     files::Files,
     journal::Step,
-    large::{Shelf, Stored},
+    large::{self, Shelf, Stored},
     links::Extents,
     open::BUSY_TIMEOUT,
 };
@@ -58,8 +58,7 @@ impl Snapshot {
             let columns = statement.column_count();
             let mut found = statement.query([])?;
             while let Some(row) = found.next()? {
-                let is_large = |serial| table == Table::Body && extents.contains_key(&serial);
-                if !layer.hides(table, row) && !row.serial(0).is_ok_and(is_large) {
+                if !layer.hides(table, row) && !large::replaces(extents, table, row) {
                     sink.row(table, row, columns)?;
                 }
             }

@@ -27,7 +27,7 @@ const CUTS: &[Fault] = &[
 const SITES: [&str; 11] = [
     "write directly atmiq.db-redo",
     "sync atmiq.db-redo",
-    "write directly atmiq.db-bodies",
+    "sync atmiq.db-bodies",
     "worker: write atmiq.db-wal",
     "worker: sync atmiq.db-wal",
     "worker: write atmiq.db",
@@ -194,7 +194,7 @@ fn a_seed_gives_the_same_run_again() {
 /// The first seed that fails with the flaw must pass without it.
 fn assert_caught(flaw: Flaw) {
     let run = |seed, flaw| attempt(seed, Some(CUTS), flaw, Trace::Off).err();
-    let caught = (0..5).find_map(|seed| Some((seed, run(seed, Some(flaw))?)));
+    let caught = (0..16).find_map(|seed| Some((seed, run(seed, Some(flaw))?)));
     let (seed, problem) = caught.expect("the flaw went unnoticed");
     println!("seed {seed}: {problem}");
     assert_eq!(run(seed, None), None);

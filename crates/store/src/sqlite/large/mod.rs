@@ -26,7 +26,7 @@ use super::{
 use crate::{
     Result,
     disk::{BLOCK, Blocks, DurableFile, Write},
-    rows::{self, Edit, Table, damaged, decode},
+    rows::{self, Edit, Row, Table, damaged, decode},
 };
 
 /// Giving room back takes time by its length.
@@ -67,6 +67,11 @@ impl Shelf {
         let read = || Stored::read(&self.file, &range)?.body(serial);
         Some(read().map_err(|error| error.within("its body")))
     }
+}
+
+/// Whether a row of the database is the body of a message that left, and came back with it here.
+pub(crate) fn replaces(extents: &Extents, table: Table, row: &impl Row) -> bool {
+    table == Table::Body && row.serial(0).is_ok_and(|it| extents.contains_key(&it))
 }
 
 /// The extents that these steps add and do not take away again.

@@ -170,7 +170,7 @@ impl State {
         Needs {
             database: self.reserve.used + backlog + bytes + sizes.database_reserve,
             // It may all be one row, and one frame.
-            log: bytes + sizes.log_reserve,
+            log: sizes.log_reserve.max(bytes + sizes.log_reserve / 4),
             journal: ring.max(bytes + ring / 4),
         }
     }

@@ -129,3 +129,28 @@ pub trait Store: BodySource {
         Ok(())
     }
 }
+
+/// Writes a store's reads of the log. Each goes to the source that `$reader.read` lends it.
+macro_rules! pass_on_log_reads {
+    (|$store:ident| $reader:expr) => {
+        pass_on_log_reads! {
+            |$store| $reader;
+            fn entries(topic: Option<TopicId>, after: Serial, limit: PageLimit) -> Vec<Entry>;
+            fn marks(topic: TopicId, after: Serial, rows: usize) -> Vec<Mark>;
+            fn position_at(time: Timestamp) -> Serial;
+            fn record(topic: TopicId, key: &str, as_of: Serial) -> Option<Entry>;
+            fn records(topic: TopicId, after: Serial, through: Serial, limit: PageLimit) -> Vec<RecordVersion>;
+            fn ended(after: Serial, limit: PageLimit) -> Vec<RecordVersion>;
+            fn record_by_serial(serial: Serial) -> Option<Entry>;
+            fn expiring(after: Option<(Timestamp, Serial)>, limit: PageLimit) -> Vec<Entry>;
+        }
+    };
+    (|$store:ident| $reader:expr; $(fn $name:ident($($argument:ident: $type:ty),*) -> $found:ty;)*) => {$(
+        fn $name(&mut self, $($argument: $type),*) -> model::Result<$found> {
+            let $store = self;
+            $reader.read(|source| source.$name($($argument),*))
+        }
+    )*};
+}
+
+pub(crate) use pass_on_log_reads;

@@ -11,6 +11,7 @@ use super::{PostgresStore, Result, cache::Bodies, session::Session, write};
 use crate::{
     BodyReader, StoreError,
     rows::{Cell, Row, Table, damaged, decode},
+    store::pass_on_log_reads,
 };
 
 const FETCH: &str = "FETCH 4096 FROM loading";
@@ -122,14 +123,6 @@ impl BodySource for Tables<'_> {
     }
 }
 
-macro_rules! from_tables {
-    ($(fn $name:ident($($argument:ident: $type:ty),*) -> $found:ty;)*) => {$(
-        fn $name(&mut self, $($argument: $type),*) -> model::Result<$found> {
-            self.read(|tables| tables.$name($($argument),*))
-        }
-    )*};
-}
-
 impl BodySource for PostgresStore {
     fn body(&mut self, message: Serial) -> model::Result<Body> {
         (self.body_at_hand(message)).unwrap_or_else(|| self.read(|tables| tables.body(message)))
@@ -141,16 +134,7 @@ impl BodySource for PostgresStore {
 }
 
 impl LogSource for PostgresStore {
-    from_tables! {
-        fn entries(topic: Option<TopicId>, after: Serial, limit: PageLimit) -> Vec<Entry>;
-        fn marks(topic: TopicId, after: Serial, rows: usize) -> Vec<Mark>;
-        fn position_at(time: Timestamp) -> Serial;
-        fn record(topic: TopicId, key: &str, as_of: Serial) -> Option<Entry>;
-        fn records(topic: TopicId, after: Serial, through: Serial, limit: PageLimit) -> Vec<RecordVersion>;
-        fn ended(after: Serial, limit: PageLimit) -> Vec<RecordVersion>;
-        fn record_by_serial(serial: Serial) -> Option<Entry>;
-        fn expiring(after: Option<(Timestamp, Serial)>, limit: PageLimit) -> Vec<Entry>;
-    }
+    pass_on_log_reads!(|store| store);
 
     fn take_passed_over(&mut self) -> Vec<PassedOver> {
         std::mem::take(&mut self.passed_over)

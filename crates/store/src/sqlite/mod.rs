@@ -58,7 +58,9 @@ pub(crate) use self::{
     wal::{Wal, word},
 };
 pub use self::{open::Options, reserve::Sizes, watch::FolderOwner};
-use crate::{BodyReader, Export, Result, Store, StoreError, Tidying, Wake, Wakeup};
+use crate::{
+    BodyReader, Export, Result, Store, StoreError, Tidying, Wake, Wakeup, store::pass_on_log_reads,
+};
 
 /// The engine holds the other reference, as its [`Room`].
 pub struct SqliteStore(Rc<RefCell<State>>);
@@ -248,25 +250,8 @@ impl BodySource for SqliteStore {
     }
 }
 
-macro_rules! through_the_backlog {
-    ($(fn $name:ident($($argument:ident: $type:ty),*) -> $result:ty;)*) => {$(
-        fn $name(&mut self, $($argument: $type),*) -> model::Result<$result> {
-            self.0.borrow_mut().read(|source| source.$name($($argument),*))
-        }
-    )*};
-}
-
 impl LogSource for SqliteStore {
-    through_the_backlog! {
-        fn entries(topic: Option<TopicId>, after: Serial, limit: PageLimit) -> Vec<Entry>;
-        fn marks(topic: TopicId, after: Serial, rows: usize) -> Vec<Mark>;
-        fn position_at(time: Timestamp) -> Serial;
-        fn record(topic: TopicId, key: &str, as_of: Serial) -> Option<Entry>;
-        fn records(topic: TopicId, after: Serial, through: Serial, limit: PageLimit) -> Vec<RecordVersion>;
-        fn ended(after: Serial, limit: PageLimit) -> Vec<RecordVersion>;
-        fn record_by_serial(serial: Serial) -> Option<Entry>;
-        fn expiring(after: Option<(Timestamp, Serial)>, limit: PageLimit) -> Vec<Entry>;
-    }
+    pass_on_log_reads!(|store| store.0.borrow_mut());
 
     fn take_passed_over(&mut self) -> Vec<PassedOver> {
         self.0.borrow_mut().reader.take_passed_over()

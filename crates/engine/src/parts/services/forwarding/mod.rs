@@ -59,6 +59,8 @@ pub(super) struct Forwarders {
     pub pending: BTreeSet<QueueId>,
     /// A full queue, and the queues whose next request waits for room in it.
     blocked: BTreeMap<QueueId, BTreeSet<QueueId>>,
+    /// Queues whose next request is being read.
+    fetching: BTreeSet<QueueId>,
     waits: Waits,
     is_stopped: bool,
     held_until: Tick,
@@ -101,6 +103,7 @@ impl Forwarders {
                     self.free_worker(queue, serial);
                 }
             }
+            Event::Fetched => self.pending.append(&mut self.fetching),
             Event::DiskRoom | Event::ReadersResumed => self.wake_all(core),
             _ => {}
         }
@@ -144,6 +147,10 @@ impl Forwarders {
             let difference =
                 "Enduro/X 8 does not apply waitinit; here each message waits that long";
             self.note_difference(core, id, difference);
+        }
+        if !core.has_bodies(&[message], source) {
+            self.fetching.insert(id);
+            return None;
         }
         let body = core
             .load_body(message, source)

@@ -96,7 +96,7 @@ impl Outbox {
     }
 
     fn reset_if_sent(&mut self) {
-        if self.len() == 0 {
+        if self.sent == self.chunks_len() + self.tail.len() {
             self.chunks.clear();
             self.tail.clear();
             self.tail.shrink_to(KEPT_CAPACITY);

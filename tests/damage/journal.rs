@@ -129,3 +129,15 @@ fn a_damaged_large_body_is_set_aside_and_the_others_are_salvaged() {
     site.start(&SERVE);
     assert!(site.drain("QSPACE/Q") == [&*bodies[0], &bodies[2]]);
 }
+
+#[test]
+fn large_bodies_are_salvaged_without_the_first_page() {
+    let (mut site, body) = (Site::configured(""), large("first"));
+    site.put("QSPACE/Q", &[&body]);
+    site.stop(Signal::SIGTERM);
+    let mut bytes = fs::read(site.path(DATABASE)).unwrap();
+    bytes[..4096].fill(0);
+    fs::write(site.path(DATABASE), bytes).unwrap();
+    assert_names(&site.salvage(), "its definition is lost");
+    assert!(site.drain("QSPACE/Q") == [body]);
+}

@@ -171,9 +171,19 @@ fn read_rows(path: &Path, pages: &mut Pages, inventory: &mut Inventory) -> Resul
         }
     }
 
-    if (!is_whole || inventory.may_lack_rows())
-        && !pages.sweep(&mut |row| inventory.add_stray(row))?
-    {
+    if is_whole && !inventory.may_lack_rows() {
+        return Ok(());
+    }
+    let mut strays = Extents::new();
+    let knows_free_pages = pages.sweep(&mut |row| {
+        strays.extend(links::decode_extent(row));
+        inventory.add_stray(row)
+    })?;
+    if let Some(file) = &found.bodies {
+        strays.retain(|serial, _| !extents.contains_key(serial));
+        read_large_bodies(file, &strays, inventory)?;
+    }
+    if !knows_free_pages {
         inventory.note(
             "database",
             "the list of free pages is lost, so a salvage may bring back what was deleted",

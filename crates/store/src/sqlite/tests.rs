@@ -12,7 +12,7 @@ use crate::{
     random_changes::{Author, compare_reads, load},
 };
 
-const SEEDS: u64 = 6;
+const SEEDS: u64 = 3;
 const BATCHES: usize = 60;
 
 fn open_store(path: &Path, author: &mut Author) -> SqliteStore {

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use atmiq_engine::{Body, BodySource, Change, Header, History, Record};
-use atmiq_proto::model::{BufferType, Content, Serial, Timestamp};
+use atmiq_proto::model::{BufferType, Content, Durability, Serial, Timestamp};
 use atmiq_store::{SqliteStore, Store};
 
 use super::{
@@ -18,20 +18,17 @@ const MESSAGES: i64 = 1500;
 
 fn header(serial: i64, reason: &str) -> Header {
     Header {
-        serial: Serial(serial),
-        queue: 1,
         size: 100,
-        priority: Default::default(),
-        durability: Default::default(),
-        enqueued_at: Timestamp::from_unix_seconds(0),
-        correlation: None,
-        not_before: None,
-        expires_at: None,
-        place: None,
         history: Some(History {
             reason: reason.to_owned(),
             ..History::default()
         }),
+        ..Header::bare(
+            Serial(serial),
+            1,
+            Durability::Persistent,
+            Timestamp::from_unix_seconds(0),
+        )
     }
 }
 

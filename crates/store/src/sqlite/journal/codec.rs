@@ -14,6 +14,7 @@ use crate::{
 };
 
 /// One step of a batch, as the journal has it.
+#[allow(clippy::large_enum_variant, reason = "nearly all are changes")]
 pub(crate) enum Step<'a> {
     Change(Cow<'a, Change>),
     /// Where a message's body is in the file of large ones, or that it is there no longer.

@@ -119,9 +119,9 @@ impl State {
     fn shrink_database(&mut self, needed: u64) -> Result<bool> {
         let mut db = self.applier.writer();
         let free = db.usage()?.free / PAGE_SIZE;
-        if free > 0 {
+        if let Some(pages) = VACUUM_EFFORT.checked_div(free) {
             let most = (self.sizes.log_reserve / PAGE_SIZE / 2).max(1);
-            let pages = (VACUUM_EFFORT / free).clamp(16.min(most), most);
+            let pages = pages.clamp(16.min(most), most);
             db.transact(|db| {
                 let mut vacuum = db.prepare(&format!("PRAGMA incremental_vacuum({pages})"))?;
                 let mut steps = vacuum.raw_query();

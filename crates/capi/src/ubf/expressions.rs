@@ -19,7 +19,13 @@ use atmiq_proto::{
     model::Rules,
 };
 
-use super::{arguments::view, constants::*, errors::export, memory::no_memory, names::id_of};
+use super::{
+    arguments::view,
+    constants::*,
+    errors::{export, in_memory},
+    memory::no_memory,
+    names::id_of,
+};
 use crate::pointer::{self, invalid};
 
 /// The trees, by the address of their handles. A handle is a byte from `malloc`, because Tuxedo
@@ -53,7 +59,7 @@ pub(super) unsafe fn compile(expression: *const c_char, rules: &Rules) -> *mut c
 
 exports! {
     /// Gives 1 if the expression holds for the buffer, or 0 if not.
-    fn Bboolev(buffer: *const UBFH, tree: *const c_char) -> c_int = export(-1, || {
+    fn Bboolev(buffer: *const UBFH, tree: *const c_char) -> c_int = in_memory(-1, || {
         let buffer = view(buffer)?;
         let tree = TREES.with(|trees| trees.get(&tree.addr()).cloned());
         let tree = tree.ok_or_else(unknown_tree)?;

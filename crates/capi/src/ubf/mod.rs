@@ -18,8 +18,14 @@ pub(crate) use names::{id_of, names};
 
 /// The settings say whether notices are wanted, and where they go.
 fn note_arithmetic() {
-    let _ = crate::settings::load();
-    atmiq_client::xatmi::notices::note_arithmetic();
+    use atmiq_proto::format::{expression::ubf::has_overflowed, ubf::has_compared_near_doubles};
+    if has_overflowed() || has_compared_near_doubles() {
+        errors::export((), || {
+            let _ = crate::settings::load();
+            atmiq_client::xatmi::notices::note_arithmetic();
+            Ok(())
+        });
+    }
 }
 
 // Bfind hands C a pointer to a stored value.

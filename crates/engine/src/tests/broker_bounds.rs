@@ -252,6 +252,26 @@ fn a_long_queue_is_empty_when_its_clearing_returns_and_goes_with_its_client() {
 }
 
 #[test]
+fn many_patterns_are_compiled_over_many_turns() {
+    for size in [30, 300] {
+        let mut turns = Turns::new(TYPES);
+        let (reader, _) = ask(&mut turns, READER, attach("reader")).unwrap();
+        let one = |id| EventSubscription {
+            id,
+            type_name: "Order".to_owned(),
+            filter: Some(format!("regexpMatch(_env.pubId, \"a{id}\")")),
+            matches_characters: true,
+        };
+        let wanted: Vec<_> = (0..size).map(one).collect();
+        let request = operate(reader, Operation::Subscribe(wanted.clone()));
+        ask(&mut turns, READER, request).unwrap();
+        let status = ask(&mut turns, READER, DescribeClient(reader)).unwrap();
+        assert_eq!(status.subscriptions, wanted);
+        assert_bounded(turns);
+    }
+}
+
+#[test]
 fn a_change_to_a_client_needs_room_for_its_whole_record() {
     struct Limit(Cell<u64>);
     impl Room for Limit {

@@ -164,6 +164,7 @@ impl Broker {
             acknowledging: Vec::new(),
             get: None,
             watch: None,
+            compiled: Vec::new(),
         };
         self.handles.insert(serial, handle);
         self.by_session.insert((caller.session, serial));

@@ -54,6 +54,8 @@ struct Handle {
     get: Option<(ReplyTo, u32)>,
     /// Who is to be told when a get would find an event.
     watch: Option<ReplyTo>,
+    /// The start of a long list of subscriptions, which its client will send again.
+    compiled: subscriptions::Compiled,
 }
 
 fn handle_is_gone() -> Refusal {

@@ -16,6 +16,7 @@ use super::{
     clients::client_id,
     handle_is_gone, queues,
     send::{ACKNOWLEDGED_AT_ONCE, Sender},
+    subscriptions::compile_some,
 };
 use crate::{
     admin::queues::lag_of_queue,
@@ -201,7 +202,12 @@ impl Broker {
                 client.change(core, |record| record.infoset = event)?;
             }
             Operation::Subscribe(wanted) => {
-                let all = client.subscriptions_with(&core.config, caller, wanted)?;
+                let mut compiled = std::mem::take(&mut handle.compiled);
+                if !compile_some(core, &wanted, &mut compiled)? {
+                    handle.compiled = compiled;
+                    return Ok(Some(Reply::Again));
+                }
+                let all = client.subscriptions_with(&core.config, caller, &compiled)?;
                 client.resubscribe(core, &mut self.subscribers, all)?;
             }
             Operation::Unsubscribe(unwanted) => {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use atmiq_proto::format::{
-    event::{Code, Event, EventSubscription, TypeDef, Verdict},
+    event::{Code, Event, EventSubscription, Refusal, TypeDef, Verdict},
     expression::{Unit, broker::EventFilter},
 };
 
@@ -17,9 +17,12 @@ use crate::{
 /// A client's subscriptions must fit in one reply.
 const MAX_BYTES_PER_CLIENT: usize = 512 << 10;
 
+/// To compile a regular expression.
+const STEPS_PER_PATTERN: usize = 100;
+
 pub(super) type Filter = Option<Arc<EventFilter>>;
 
-type Compiled = Vec<(EventSubscription, Filter)>;
+pub(super) type Compiled = Vec<(EventSubscription, Filter)>;
 
 pub(super) fn compile(subscription: &EventSubscription) -> Verdict<Filter> {
     let parse = |text| match subscription.matches_characters {
@@ -29,6 +32,39 @@ pub(super) fn compile(subscription: &EventSubscription) -> Verdict<Filter> {
     let filter = subscription.filter.as_deref().map(parse).transpose();
     let filter = filter.map(|filter| filter.map(Arc::new));
     filter.map_err(|bad| Code::InvalidSubscription.because(bad.message))
+}
+
+/// Compiles more of `wanted` into `done`, which an earlier turn may have begun. Says whether that is all.
+pub(super) fn compile_some(
+    core: &Core,
+    wanted: &[EventSubscription],
+    done: &mut Compiled,
+) -> Verdict<bool> {
+    if wanted.iter().map(weight).sum::<usize>() > MAX_BYTES_PER_CLIENT {
+        return Err(too_many());
+    }
+    let same = done
+        .iter()
+        .zip(wanted)
+        .take_while(|((old, _), new)| old == *new);
+    done.truncate(same.count());
+    for subscription in &wanted[done.len()..] {
+        done.push((subscription.clone(), compile(subscription)?));
+        let text = subscription.filter.as_deref().unwrap_or_default();
+        let patterns = text.matches("regexpMatch").count();
+        core.budget
+            .step(1 + text.len() / 16 + STEPS_PER_PATTERN * patterns);
+        if core.budget.is_spent() {
+            break;
+        }
+    }
+    Ok(done.len() == wanted.len())
+}
+
+fn too_many() -> Refusal {
+    Code::OutOfRange.because(format!(
+        "a client's subscriptions have at most {MAX_BYTES_PER_CLIENT} bytes"
+    ))
 }
 
 /// What makes two subscriptions the same.
@@ -84,25 +120,18 @@ impl Client {
         &self,
         config: &Config,
         caller: &Caller,
-        wanted: Vec<EventSubscription>,
+        wanted: &Compiled,
     ) -> Verdict<Compiled> {
-        let present = &self.record.subscriptions;
-        let mut known: HashSet<_> = present.iter().map(identity).collect();
-        let (mut all, mut asked) = (Compiled::from_iter(self.compiled()), 0);
-        let mut bytes: usize = present.iter().map(weight).sum();
-        for subscription in &wanted {
-            let is_new = known.insert(identity(subscription));
-            bytes += if is_new { weight(subscription) } else { 0 };
-            asked += weight(subscription);
-            if bytes.max(asked) > MAX_BYTES_PER_CLIENT {
-                return Err(Code::OutOfRange.because(format!(
-                    "a client's subscriptions have at most {MAX_BYTES_PER_CLIENT} bytes"
-                )));
-            }
-            let filter = self.check_subscription(config, caller, subscription)?;
-            all.extend(is_new.then(|| (subscription.clone(), filter)));
+        let mut known: HashSet<_> = self.record.subscriptions.iter().map(identity).collect();
+        let mut all = Compiled::from_iter(self.compiled());
+        for one @ (subscription, filter) in wanted {
+            self.check_subscription(config, caller, subscription, filter)?;
+            all.extend(known.insert(identity(subscription)).then(|| one.clone()));
         }
-        Ok(all)
+        match all.iter().map(|(one, _)| weight(one)).sum::<usize>() {
+            ..=MAX_BYTES_PER_CLIENT => Ok(all),
+            _ => Err(too_many()),
+        }
     }
 
     pub fn subscriptions_without(&self, unwanted: &[EventSubscription]) -> Verdict<Compiled> {
@@ -140,13 +169,13 @@ impl Client {
         config: &Config,
         caller: &Caller,
         wanted: &EventSubscription,
-    ) -> Verdict<Filter> {
+        filter: &Filter,
+    ) -> Verdict<()> {
         let (name, rights) = (&wanted.type_name, &caller.rights);
         let invalid = |problem: &str| Err(Code::InvalidSubscription.because(problem));
         if wanted.id < 0 {
             return Err(Code::OutOfRange.because("a subscription's id is negative"));
         }
-        let filter = compile(wanted)?;
         match (name.strip_suffix('*'), filter.as_ref()) {
             (Some(prefix), _) if prefix.contains('*') => {
                 return invalid("a wildcard is one * at the end");
@@ -167,6 +196,6 @@ impl Client {
                 rights.check(Permission::Subscribe, Object::Named(name))?;
             }
         }
-        Ok(filter)
+        Ok(())
     }
 }

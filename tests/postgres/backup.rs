@@ -78,9 +78,17 @@ fn a_backup_of_postgresql_under_load_is_of_one_moment() {
     server.await_value(sessions, "0");
 
     succeeds(site.run(&["restore", "ring.db", "--data", "data"], b""));
-    let db = rusqlite::Connection::open(site.path("data/atmiq.db")).unwrap();
-    let mut statement = db.prepare("SELECT data FROM body ORDER BY data").unwrap();
-    let found = statement.query_map([], |row| row.get::<_, Vec<u8>>(0));
+    site.stop(Signal::SIGTERM);
+    site.start_on_sqlite(&["--data", "data"]);
+    let mut client = site.client();
+    let take_all = |client: &mut atmiq::Client| {
+        let take = |_| client.dequeue(&queue("RING"), Dequeue::default());
+        (0..bodies.len()).map(take).collect::<Result<Vec<_>, _>>()
+    };
+    let taken = client.transact(None, take_all).unwrap();
+    let mut found: Vec<_> = taken.iter().map(|it| it.content.data.to_vec()).collect();
+    found.sort();
     bodies.sort();
-    assert!(found.unwrap().map(Result::unwrap).eq(bodies));
+    assert!(found == bodies);
+    assert!(client.dequeue(&queue("RING"), Dequeue::default()).is_err());
 }

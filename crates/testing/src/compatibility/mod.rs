@@ -17,7 +17,7 @@ enum Recording {
     Nothing,
     /// Adds what is not yet recorded.
     New,
-    /// Replaces everything, which breaks with earlier builds.
+    /// Replaces all but the samples of stored records, which breaks with earlier builds.
     All,
 }
 

@@ -65,9 +65,13 @@ fn includes(found: &Value, expected: &Value) -> bool {
     }
 }
 
+/// The protocol's samples go with its version. Those of stored records are never replaced.
+const OF_THE_PROTOCOL: [&str; 2] = ["requests.tsv", "replies.tsv"];
+
 fn hold_to_record<T: Serialize + DeserializeOwned>(file: &str, encoding: Encoding) {
     let (path, recording) = (recorded(file), Recording::chosen());
-    let mut text = match Recording::makes(&path) {
+    let may_replace = OF_THE_PROTOCOL.contains(&file) || !path.exists();
+    let mut text = match may_replace && Recording::makes(&path) {
         true => String::new(),
         false => fs::read_to_string(&path).unwrap(),
     };

@@ -166,7 +166,8 @@ def run(arguments: argparse.Namespace, drivers: Path) -> None:
     if arguments.survey is not None:
         survey.survey(suite, arguments.survey, arguments.through)
         return
-    failed, took = [], []
+    failed: list[str] = []
+    took: list[str] = []
     for row in dict.fromkeys(arguments.rows):
         started = time.monotonic()
         if took:

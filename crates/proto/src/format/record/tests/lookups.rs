@@ -80,7 +80,7 @@ fn the_keys_of_ubf_records_are_found() {
     ] {
         let (path, body) = (
             by_id(field),
-            from_text(&format!("{field}\t{value}\n")).unwrap(),
+            from_text(format!("{field}\t{value}\n")).unwrap(),
         );
         let (fields, body) = (key_fields(&[&path]), Document::new(BufferType::Ubf, &body));
         let (key, mut spellings) = (fields.key_of(&body).unwrap(), KeySpellings::new(&fields));

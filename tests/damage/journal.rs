@@ -82,7 +82,10 @@ fn after_a_crash_only_its_own_journal_will_do() {
     site.put("QSPACE/Q", &ALL);
     site.await_rows("body", 3);
     site.stop(Signal::SIGKILL);
+    let mut cut_short = fs::read(site.path(JOURNAL)).unwrap();
+    cut_short.truncate(1 << 20);
     for (journal, cause) in [
+        (Some(cut_short), "it has been cut short"),
         (Some(foreign), "it is another store's"),
         (Some(of_last_run), "it is an older copy"),
         (Some(of_this_run), "it is an older copy"),
@@ -128,6 +131,21 @@ fn a_damaged_large_body_is_set_aside_and_the_others_are_salvaged() {
     fs::rename(site.path("away"), site.path(BODIES)).unwrap();
     site.start(&SERVE);
     assert!(site.drain("QSPACE/Q") == [&*bodies[0], &bodies[2]]);
+}
+
+#[test]
+fn another_stores_large_bodies_are_not_served() {
+    let [mut site, other] = ["ours", "odds"].map(|text| {
+        let mut site = Site::configured("");
+        site.put("QSPACE/Q", &[&large(text)]);
+        site.stop(Signal::SIGTERM);
+        site
+    });
+    fs::copy(other.path(BODIES), site.path(BODIES)).unwrap();
+    assert_names(&site.check(&[]), "its body");
+    site.start(&SERVE);
+    let got = site.run(&["get", "QSPACE/Q"], b"");
+    assert!(!got.status.success() && got.stdout.is_empty());
 }
 
 #[test]

@@ -90,8 +90,8 @@ fn read_large_bodies(
     extents: &Extents,
     inventory: &mut Inventory,
 ) -> Result<()> {
-    for (&serial, range) in extents {
-        if let Ok(stored) = Stored::read(file, range)
+    for (&serial, extent) in extents {
+        if let Ok(stored) = Stored::read(file, extent)
             && let Ok(row) = stored.row()
             && row.serial(0).ok() == Some(serial)
         {

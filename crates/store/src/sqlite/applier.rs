@@ -182,8 +182,8 @@ fn apply_part(
         db.pause();
     }
     if let Some(task) = task {
-        for (&serial, range) in &task.backlog.extents {
-            links::set_extent(db, serial, range.as_ref())?;
+        for (&serial, extent) in &task.backlog.extents {
+            links::set_extent(db, serial, extent.as_ref())?;
         }
         links::set_applied(db, task.position, true)?;
     }

@@ -1,11 +1,11 @@
 //! What the journal has and the database may lack.
 
-use std::{borrow::Cow, collections::BTreeMap, ops::Range};
+use std::{borrow::Cow, collections::BTreeMap};
 
 use atmiq_engine::Change;
 use atmiq_proto::model::Serial;
 
-use super::journal::Step;
+use super::{journal::Step, links::Extent};
 use crate::overlay::Layer;
 
 /// About what a step takes in memory beside its bytes.
@@ -15,7 +15,7 @@ const WEIGHT_OF_STEP: u64 = 256;
 pub(crate) struct Backlog {
     pub layer: Layer,
     /// The places of large bodies that came or went.
-    pub extents: BTreeMap<Serial, Option<Range<u64>>>,
+    pub extents: BTreeMap<Serial, Option<Extent>>,
     /// The most by which it makes the database grow.
     pub cost: u64,
     /// The most that it takes in the journal, and in memory. It is 0 only if there is no backlog.
@@ -43,7 +43,7 @@ impl Backlog {
         for step in steps {
             match step {
                 Step::Change(change) => add(&mut self.layer, change),
-                Step::Extent(serial, range) => _ = self.extents.insert(*serial, range.clone()),
+                Step::Extent(serial, extent) => _ = self.extents.insert(*serial, extent.clone()),
             }
         }
     }
@@ -57,7 +57,7 @@ impl Backlog {
     pub fn steps_with(&self, changes: Vec<Change>) -> Vec<Step<'static>> {
         let extents = self.extents.iter();
         (changes.into_iter().map(Cow::Owned).map(Step::Change))
-            .chain(extents.map(|(&serial, range)| Step::Extent(serial, range.clone())))
+            .chain(extents.map(|(&serial, extent)| Step::Extent(serial, extent.clone())))
             .collect()
     }
 }

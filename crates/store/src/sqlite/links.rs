@@ -17,7 +17,15 @@ use crate::{
 pub(crate) const JOURNAL: &str = "journal";
 pub(crate) const EXTENT: &str = "extent";
 
-pub(crate) type Extents = BTreeMap<Serial, Range<u64>>;
+/// Where a large body is.
+#[derive(Clone)]
+pub(crate) struct Extent {
+    pub range: Range<u64>,
+    /// That of its row. Another store's file may have the same serial in the same place.
+    pub checksum: i64,
+}
+
+pub(crate) type Extents = BTreeMap<Serial, Extent>;
 
 fn checksum(numbers: &[i64]) -> i64 {
     let bytes: Vec<_> = numbers.iter().map(|it| it.to_le_bytes()).collect();
@@ -52,21 +60,17 @@ pub(super) fn set_applied(db: &Connection, applied: Position, is_open: bool) -> 
     put(db, sql, &row.map(u64::cast_signed))
 }
 
-pub(super) fn set_extent(
-    db: &Connection,
-    serial: Serial,
-    range: Option<&Range<u64>>,
-) -> Result<()> {
+pub(super) fn set_extent(db: &Connection, serial: Serial, extent: Option<&Extent>) -> Result<()> {
     // A message that came back may have had its body in the database before.
-    let (delete, row) = match range {
-        Some(range) => (
+    let (delete, row) = match extent {
+        Some(Extent { range, checksum }) => (
             "DELETE FROM body WHERE serial = ?",
-            Some([serial.0, range.start as i64, range.end as i64]),
+            Some([serial.0, range.start as i64, range.end as i64, *checksum]),
         ),
         None => ("DELETE FROM extent WHERE serial = ?", None),
     };
     db.prepare_cached(delete)?.execute([serial.0])?;
-    let sql = "REPLACE INTO extent VALUES (?, ?, ?, ?)";
+    let sql = "REPLACE INTO extent VALUES (?, ?, ?, ?, ?)";
     row.map_or(Ok(()), |row| put(db, sql, &row))
 }
 
@@ -77,8 +81,10 @@ pub(crate) fn decode_claim(row: &impl Row) -> Result<Claim> {
     })
 }
 
-pub(crate) fn decode_extent(row: &impl Row) -> Result<(Serial, Range<u64>)> {
-    verify(row).map(|[serial, start, stop]| (Serial(serial as i64), start..stop))
+pub(crate) fn decode_extent(row: &impl Row) -> Result<(Serial, Extent)> {
+    let [serial, start, stop, checksum] = verify(row)?;
+    let (range, checksum) = (start..stop, checksum as i64);
+    Ok((Serial(serial as i64), Extent { range, checksum }))
 }
 
 pub(super) fn read(db: &Connection) -> Result<(Claim, Extents)> {

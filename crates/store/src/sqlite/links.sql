@@ -14,8 +14,9 @@ CREATE TABLE IF NOT EXISTS journal (
 
 -- A message whose row of `body` is in the file of large bodies, from byte `start` up to `stop`.
 CREATE TABLE IF NOT EXISTS extent (
-    serial   INTEGER PRIMARY KEY,
-    start    INTEGER NOT NULL,
-    stop     INTEGER NOT NULL,
-    checksum INTEGER NOT NULL
+    serial        INTEGER PRIMARY KEY,
+    start         INTEGER NOT NULL,
+    stop          INTEGER NOT NULL,
+    body_checksum INTEGER NOT NULL,
+    checksum      INTEGER NOT NULL
 ) STRICT;

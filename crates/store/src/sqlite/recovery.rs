@@ -65,9 +65,9 @@ pub(crate) fn recover(
         },
     );
     let mut replay = replay.map_err(|error| error.within("the journal"))?;
-    for (&serial, range) in &backlog.extents {
-        match range {
-            Some(range) => extents.insert(serial, range.clone()),
+    for (&serial, extent) in &backlog.extents {
+        match extent {
+            Some(extent) => extents.insert(serial, extent.clone()),
             None => extents.remove(&serial),
         };
     }

@@ -51,7 +51,10 @@ impl Snapshot {
         let (mut backlog, (file, extents)) = (Backlog::default(), &self.large);
         backlog.add_again(&self.steps, 0, 0);
         let layer = &backlog.layer;
-        let large: u64 = extents.values().map(|range| range.end - range.start).sum();
+        let large: u64 = extents
+            .values()
+            .map(|it| it.range.end - it.range.start)
+            .sum();
         sink.begin(FORMAT_VERSION, Some(self.used + large))?;
         for table in Table::ALL {
             let mut statement = self.db.prepare(&format!("SELECT * FROM {table}"))?;
@@ -63,8 +66,8 @@ impl Snapshot {
                 }
             }
             layer.visit_rows(table, |row| sink.row(table, &row, columns))?;
-            for (&Serial(serial), range) in extents.iter().filter(|_| table == Table::Body) {
-                match Stored::read(file, range)?.row() {
+            for (&Serial(serial), extent) in extents.iter().filter(|_| table == Table::Body) {
+                match Stored::read(file, extent)?.row() {
                     Ok(row) if row.number(0).ok() == Some(serial) => sink.row(table, &row, columns),
                     // It fails its checksum, under the right name.
                     _ => sink.row(table, &[Value::Integer(serial)], columns),

@@ -93,7 +93,7 @@ impl Writer {
     }
 
     fn briefly<T>(&self, work: impl FnOnce(&Self) -> Result<T>) -> Result<T> {
-        self.busy_timeout(self.sizes.patience)?;
+        self.busy_timeout(self.sizes.reader_timeout)?;
         let done = work(self);
         self.busy_timeout(super::open::BUSY_TIMEOUT)?;
         done

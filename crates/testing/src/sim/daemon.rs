@@ -61,7 +61,7 @@ impl Machine {
                 roomy_disk: 128 << 10,
                 // A small cache makes a small store read from the disk, and spill in mid-transaction.
                 cached_pages: pick(&[2, 20, 2000]),
-                patience: Duration::ZERO,
+                reader_timeout: Duration::ZERO,
             },
             id: Some(STORE),
         };

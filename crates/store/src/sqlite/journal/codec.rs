@@ -1,6 +1,6 @@
 //! What a frame holds: edits of rows, in postcard. Each row has the checksum that SQLite will store.
 
-use std::{borrow::Cow, io, ops::Range, slice, sync::Arc};
+use std::{borrow::Cow, io, slice, sync::Arc};
 
 use atmiq_engine::{Change, Entry};
 use atmiq_proto::model::Serial;
@@ -10,7 +10,7 @@ use crate::{
     Result,
     disk::Blocks,
     rows::{self, Cell, Edit, Item, Row, Table, Value, damaged, decode},
-    sqlite::PAGE_SIZE,
+    sqlite::{PAGE_SIZE, links::Extent},
 };
 
 /// One step of a batch, as the journal has it.
@@ -18,7 +18,7 @@ use crate::{
 pub(crate) enum Step<'a> {
     Change(Cow<'a, Change>),
     /// Where a message's body is in the file of large ones, or that it is there no longer.
-    Extent(Serial, Option<Range<u64>>),
+    Extent(Serial, Option<Extent>),
 }
 
 /// The order of the variants is format, here and in [`Field`].
@@ -34,7 +34,7 @@ enum Op {
     EndRecord(i64, i64),
     /// The entry that was last put becomes its key's record.
     RecordOfEntry,
-    Extent(i64, Option<(u64, u64)>),
+    Extent(i64, Option<(u64, u64, i64)>),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -102,10 +102,11 @@ pub(super) fn encode(steps: &[Step], out: &mut Blocks) -> Result<u64> {
     for step in steps {
         let change = match step {
             Step::Change(change) => &**change,
-            Step::Extent(serial, range) => {
-                let range = range.as_ref().map(|range| (range.start, range.end));
-                cost += range.map_or(0, |_| cost_of_row(0));
-                put(out, &Op::Extent(serial.0, range))?;
+            Step::Extent(serial, extent) => {
+                let extent =
+                    (extent.as_ref()).map(|it| (it.range.start, it.range.end, it.checksum));
+                cost += extent.map_or(0, |_| cost_of_row(0));
+                put(out, &Op::Extent(serial.0, extent))?;
                 continue;
             }
         };
@@ -181,9 +182,12 @@ pub(super) fn decode(mut input: &[u8]) -> Result<Vec<Step<'static>>> {
                 kept_until: Some(Serial(until)),
             },
             Op::RecordOfEntry => Change::InsertRecord(last_entry.clone().ok_or_else(unknown)?),
-            Op::Extent(serial, range) => {
-                let range = range.map(|(start, end)| start..end);
-                steps.push(Step::Extent(Serial(serial), range));
+            Op::Extent(serial, extent) => {
+                let extent = extent.map(|(start, end, checksum)| Extent {
+                    range: start..end,
+                    checksum,
+                });
+                steps.push(Step::Extent(Serial(serial), extent));
                 continue;
             }
         };

@@ -1,5 +1,5 @@
 //! A frame is one batch: a header, its steps, and zeros to the end of a block.
-//! The file's first block is a header with no steps, or zeros after a clean stop.
+//! The file's first block has the ring's length in place of steps, or zeros after a clean stop.
 
 use std::io::Write;
 
@@ -73,10 +73,20 @@ pub(crate) struct Frame {
 }
 
 impl Frame {
-    pub fn new(steps: &[Step], mut blocks: Blocks) -> Result<Self> {
+    pub fn new(steps: &[Step], blocks: Blocks) -> Result<Self> {
+        Self::filled(blocks, |blocks| codec::encode(steps, blocks))
+    }
+
+    pub(super) fn first(ring: u64) -> Result<Self> {
+        Self::filled(Blocks::default(), |blocks| {
+            Ok(blocks.write_all(&ring.to_le_bytes()).map(|()| 0)?)
+        })
+    }
+
+    fn filled(mut blocks: Blocks, fill: impl FnOnce(&mut Blocks) -> Result<u64>) -> Result<Self> {
         blocks.reset(0);
         blocks.write_all(&[0; HEADER_LEN])?;
-        let cost = codec::encode(steps, &mut blocks)?;
+        let cost = fill(&mut blocks)?;
         let len = blocks.len() - HEADER_LEN;
         blocks.pad();
         Ok(Self { blocks, len, cost })

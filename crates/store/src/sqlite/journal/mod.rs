@@ -77,6 +77,8 @@ impl Journal {
             self.position.id = u64::from_ne_bytes(random()?) >> 1 | 1;
         }
         self.position.run += 1;
+        // The first block vouches for the file's length.
+        self.file().sync()?;
         self.confirm()?;
         Ok(Position {
             sequence: self.applied,
@@ -86,7 +88,7 @@ impl Journal {
 
     /// Notes in the first block that the frames so far are durable.
     pub fn confirm(&mut self) -> Result<()> {
-        let header = Frame::new(&[], Blocks::default())?.finish(self.position, 0);
+        let header = Frame::first(self.ring)?.finish(self.position, 0);
         self.file.write(&header, 0)?;
         (self.header, self.newest) = (Some(self.position), 0..0);
         Ok(())

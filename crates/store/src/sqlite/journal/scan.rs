@@ -58,7 +58,10 @@ pub(crate) fn replay(
         replay.damage = is_needed.then(|| "it is missing, and the last stop was not clean".into());
         return Ok(replay);
     };
-    let own = Header::read(&file.read(0, BLOCK)?, 0).map(|header| header.position);
+    let (first_block, len) = (file.read(0, BLOCK)?, file.plain.len()?);
+    let (own, ring) = Header::read(&first_block, 0)
+        .and_then(|header| Some((header.position, header.steps_in(&first_block)?.as_array()?)))
+        .unzip();
     let applied = match (claim, own) {
         (Claim::Open(applied), _) => applied,
         (Claim::Closed(id), Some(own)) if own.id != id => {
@@ -81,6 +84,11 @@ pub(crate) fn replay(
     }
     .map(str::to_owned);
     let own = own.filter(|_| replay.damage.is_none()).unwrap_or(applied);
+
+    if ring.is_some_and(|&ring| u64::from_le_bytes(ring) > len) {
+        let problem = "it has been cut short, and the last stop was not clean";
+        replay.damage.get_or_insert(problem.to_owned());
+    }
 
     let found = find_frames(file, own)?;
     let newest = (found.keys().last()).map_or(own.sequence, |&last| last.max(own.sequence));

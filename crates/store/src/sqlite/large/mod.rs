@@ -20,7 +20,7 @@ use super::{
         Step,
         codec::{self, Fields},
     },
-    links::Extents,
+    links::{Extent, Extents},
     reserve::Sizes,
 };
 use crate::{
@@ -38,33 +38,42 @@ pub(crate) struct Shelf {
     pub extents: RwLock<Extents>,
 }
 
+/// The column of `body` that has its checksum.
+const CHECKSUM: usize = 9;
+
 /// The bytes of an extent.
-pub(crate) struct Stored(Bytes);
+pub(crate) struct Stored {
+    bytes: Bytes,
+    checksum: i64,
+}
 
 impl Stored {
-    pub fn read(file: &DurableFile, range: &Range<u64>) -> io::Result<Self> {
+    pub fn read(file: &DurableFile, Extent { range, checksum }: &Extent) -> io::Result<Self> {
         let blocks = file.read(range.start, (range.end - range.start) as usize)?;
-        Ok(Self(blocks.into_bytes()))
+        let (bytes, checksum) = (blocks.into_bytes(), *checksum);
+        Ok(Self { bytes, checksum })
     }
 
     /// It has yet to pass its checksum.
     pub fn row(&self) -> Result<Fields<'_>> {
-        codec::take(&mut &self.0[..])
+        let row: Fields = codec::take(&mut &self.bytes[..])?;
+        match row.number::<i64>(CHECKSUM)? == self.checksum {
+            true => Ok(row),
+            false => Err(damaged("another is in its place")),
+        }
     }
 
-    pub fn body(&self, serial: Serial) -> Result<Body> {
-        match decode::body_with(&self.row()?, |data| self.0.slice_ref(data))? {
-            (found, body) if found == serial => Ok(body),
-            _ => Err(damaged("another is in its place")),
-        }
+    /// Its checksum covers its serial.
+    pub fn body(&self) -> Result<Body> {
+        decode::body_with(&self.row()?, |data| self.bytes.slice_ref(data)).map(|(_, body)| body)
     }
 }
 
 impl Shelf {
     /// `None` if the message has no body here.
     pub fn body(&self, serial: Serial) -> Option<Result<Body>> {
-        let range = self.extents.read().get(&serial)?.clone();
-        let read = || Stored::read(&self.file, &range)?.body(serial);
+        let extent = self.extents.read().get(&serial)?.clone();
+        let read = || Stored::read(&self.file, &extent)?.body();
         Some(read().map_err(|error| error.within("its body")))
     }
 }
@@ -75,14 +84,14 @@ pub(crate) fn replaces(extents: &Extents, table: Table, row: &impl Row) -> bool 
 }
 
 /// The extents that these steps add and do not take away again.
-fn added<'a>(steps: &'a [Step]) -> impl Iterator<Item = (Serial, &'a Range<u64>)> {
+fn added<'a>(steps: &'a [Step]) -> impl Iterator<Item = &'a Extent> {
     let last: BTreeMap<_, _> = (steps.iter())
         .filter_map(|step| match step {
-            Step::Extent(serial, range) => Some((*serial, range.as_ref())),
+            Step::Extent(serial, extent) => Some((*serial, extent.as_ref())),
             Step::Change(_) => None,
         })
         .collect();
-    (last.into_iter()).filter_map(|(serial, range)| Some((serial, range?)))
+    last.into_values().flatten()
 }
 
 /// Whether the bodies of a frame that a crash may have torn are sound. `keep` is given each.
@@ -91,9 +100,9 @@ pub(crate) fn are_whole(
     steps: &[Step],
     mut keep: impl FnMut(&[u8], u64) -> io::Result<()>,
 ) -> Result<bool> {
-    for (serial, range) in added(steps) {
-        match file.map(|file| Stored::read(file, range)).transpose()? {
-            Some(stored) if stored.body(serial).is_ok() => keep(&stored.0, range.start)?,
+    for extent in added(steps) {
+        match file.map(|file| Stored::read(file, extent)).transpose()? {
+            Some(stored) if stored.body().is_ok() => keep(&stored.bytes, extent.range.start)?,
             _ => return Ok(false),
         }
     }
@@ -125,7 +134,9 @@ fn size_of(body: &Body) -> u64 {
 
 impl LargeBodies {
     pub fn new(shelf: Shelf, files: &Arc<Files>, sizes: Sizes) -> io::Result<Self> {
-        let mut used: Vec<_> = shelf.extents.read().values().cloned().collect();
+        let mut used: Vec<_> = (shelf.extents.read().values())
+            .map(|it| it.range.clone())
+            .collect();
         used.sort_by_key(|range| range.start);
         let (mut holes, mut end) = (Ranges::default(), 0);
         for range in used.into_iter().chain(Some(u64::MAX..u64::MAX)) {
@@ -181,30 +192,32 @@ impl LargeBodies {
         {
             self.recent.1 -= size_of(&body);
         }
-        let (at, lens) = self.lay_out(changes, buffer)?.unzip();
-        let (mut lens, mut end) = (lens.into_iter().flatten(), at.unwrap_or(0));
+        let laid_out = self.lay_out(changes, buffer)?;
+        let (at, mut laid_out) = (
+            laid_out.first().map(|it| it.range.start),
+            laid_out.into_iter(),
+        );
         let (mut steps, mut extents) = (Vec::new(), self.shelf.extents.write());
         steps.reserve(changes.len());
         for change in changes {
             if let Change::InsertMessage(header, body) = change
                 && size_of(body) >= self.sizes.large_body
-                && let Some(len) = lens.next()
+                && let Some(extent) = laid_out.next()
             {
-                let (serial, range) = (header.serial, end..end + len);
-                end = range.end;
-                extents.insert(serial, range.clone());
+                let serial = header.serial;
+                extents.insert(serial, extent.clone());
                 self.recent.0.insert(serial, Arc::clone(body));
                 self.recent.1 += size_of(body);
                 steps.push(Step::Change(Cow::Owned(Change::UpdateMessage(
                     header.clone(),
                 ))));
-                steps.push(Step::Extent(serial, Some(range)));
+                steps.push(Step::Extent(serial, Some(extent)));
                 continue;
             }
             if let Change::DeleteMessage(serial) = change
-                && let Some(range) = extents.remove(serial)
+                && let Some(extent) = extents.remove(serial)
             {
-                self.freed.push(range);
+                self.freed.push(extent.range);
                 self.recent.1 -= self.recent.0.remove(serial).map_or(0, |it| size_of(&it));
                 steps.push(Step::Extent(*serial, None));
             }
@@ -218,12 +231,8 @@ impl LargeBodies {
         Ok((steps, write))
     }
 
-    /// Puts the large bodies in `buffer`. Gives where they go and the length of each, if they do.
-    fn lay_out(
-        &mut self,
-        changes: &[Change],
-        buffer: &mut Blocks,
-    ) -> Result<Option<(u64, Vec<u64>)>> {
+    /// Puts the large bodies in `buffer`. Gives where each goes, unless there is no room.
+    fn lay_out(&mut self, changes: &[Change], buffer: &mut Blocks) -> Result<Vec<Extent>> {
         let least = self.sizes.large_body;
         let large = changes.iter().filter_map(|change| match change {
             Change::InsertMessage(_, body) if size_of(body) >= least => Some((change, body)),
@@ -231,20 +240,29 @@ impl LargeBodies {
         });
         let room = large.clone().map(|(_, it)| size_of(it) as usize + BLOCK);
         match room.sum() {
-            0 => return Ok(None),
+            0 => return Ok(Vec::new()),
             room => buffer.reset(room),
         }
-        let mut lens = Vec::new();
+        let mut rows = Vec::new();
         for (change, _) in large {
-            let start = buffer.len();
-            rows::encode(slice::from_ref(change), |edit| match edit {
-                Edit::Put(Table::Body, row) => codec::put_row(buffer, row),
-                _ => Ok(()),
+            rows::encode(slice::from_ref(change), |edit| {
+                if let Edit::Put(Table::Body, row) = edit {
+                    let start = buffer.len() as u64;
+                    codec::put_row(buffer, row)?;
+                    buffer.pad();
+                    rows.push((start, buffer.len() as u64, (&*row).number(CHECKSUM)?));
+                }
+                Ok(())
             })?;
-            buffer.pad();
-            lens.push((buffer.len() - start) as u64);
         }
-        Ok(self.allocate(buffer.len() as u64)?.map(|at| (at, lens)))
+        let Some(at) = self.allocate(buffer.len() as u64)? else {
+            return Ok(Vec::new());
+        };
+        let place = |(start, end, checksum)| Extent {
+            range: at + start..at + end,
+            checksum,
+        };
+        Ok(rows.into_iter().map(place).collect())
     }
 
     fn allocate(&mut self, len: u64) -> io::Result<Option<u64>> {

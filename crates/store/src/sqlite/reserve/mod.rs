@@ -38,7 +38,7 @@ pub struct Sizes {
     /// How many pages each connection keeps in memory.
     pub cached_pages: u32,
     /// How long a checkpoint waits for readers.
-    pub patience: Duration,
+    pub reader_timeout: Duration,
 }
 
 impl Default for Sizes {
@@ -53,7 +53,7 @@ impl Default for Sizes {
             step: 4 << 20,
             roomy_disk: 256 << 20,
             cached_pages: 512,
-            patience: Duration::from_millis(20),
+            reader_timeout: Duration::from_millis(20),
         }
     }
 }

@@ -12,7 +12,7 @@ use atmiq_engine::Tick;
 const LONGEST_PAUSE: Duration = Duration::from_millis(1);
 
 /// So many share a sync well enough, and the rest can be served while it lasts.
-const WIDE_ENOUGH: usize = 16;
+const WIDE_ENOUGH: usize = 64;
 
 /// How one client has behaved.
 #[derive(Default)]
@@ -54,8 +54,9 @@ impl Gathering {
         }
     }
 
-    pub fn note_batch(&mut self) {
-        self.width = 0;
+    /// Says how many requests have added to it.
+    pub fn note_batch(&mut self) -> usize {
+        std::mem::take(&mut self.width)
     }
 
     /// `None` once there is no reason to wait.

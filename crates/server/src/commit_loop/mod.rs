@@ -242,16 +242,7 @@ impl CommitLoop {
     /// Gives the replies that may leave now. Unless a batch is being written, it does what has
     /// fallen due and starts the next, if need be in the next call, so that those replies go first.
     pub fn commit(&mut self, now: Now) -> Vec<Output> {
-        // A write that blocks is the cheapest, and nobody else is there to be held up.
-        let is_alone = self.sessions.len() < 2;
-        self.turn(
-            now,
-            if is_alone {
-                Manner::Blocking
-            } else {
-                Manner::Overlapped
-            },
-        )
+        self.turn(now, Manner::Serving)
     }
 
     /// Makes all changes durable, and gives every reply that was waiting for that.

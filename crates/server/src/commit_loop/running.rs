@@ -14,9 +14,8 @@ const TIDY_PAUSE: Duration = Duration::from_millis(10);
 /// How a turn writes.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Manner {
-    Overlapped,
-    Blocking,
-    /// Blocking. Nothing is put off, and the batch's replies keep the engine's order.
+    Serving,
+    /// It blocks. Nothing is put off, and the batch's replies keep the engine's order.
     Draining,
 }
 
@@ -92,7 +91,9 @@ impl Running {
     pub fn can_go_on(&self) -> bool {
         let can_write = !self.is_writing() && self.pause_ends_at().is_none();
         let can_fetch = self.engine.wants_bodies() || self.fetcher.has_result();
-        self.engine.has_ready_outputs() || can_fetch || (can_write && self.engine.needs_batch())
+        let has_written = self.write.as_ref().is_some_and(|it| it.ending.is_some());
+        (self.engine.has_ready_outputs() || can_fetch || has_written)
+            || (can_write && self.engine.needs_batch())
     }
 
     /// What falls due during a write is done when that ends.
@@ -135,14 +136,11 @@ impl Running {
             self.gathering.advance(now.tick);
             let has_replies = !outputs.is_empty() || self.engine.has_ready_outputs();
             if manner == Manner::Draining || self.is_time_for_batch(now.tick, has_replies) {
-                self.start_batch(now, manner, outputs)?;
+                self.start_batch(now, manner, sessions.len(), outputs)?;
             } else {
                 self.engine.end_turn();
                 self.store.commit(&[])?;
             }
-        }
-        if self.poll() {
-            self.end_write(now.tick, sessions, outputs)?;
         }
         self.engine.take_ready_outputs(outputs);
         Ok(())
@@ -171,9 +169,15 @@ impl Running {
         !has_replies || (has_work() && std::mem::replace(&mut self.has_yielded, true))
     }
 
-    fn start_batch(&mut self, now: Now, manner: Manner, outputs: &mut Vec<Output>) -> Stored<()> {
+    fn start_batch(
+        &mut self,
+        now: Now,
+        manner: Manner,
+        clients: usize,
+        outputs: &mut Vec<Output>,
+    ) -> Stored<()> {
         self.has_yielded = false;
-        self.gathering.note_batch();
+        let is_everyones = self.gathering.note_batch() >= clients;
         self.tidy_if_due(now.tick)?;
         let (engine, store) = (&mut self.engine, &mut *self.store);
         engine.advance(now, store);
@@ -187,10 +191,19 @@ impl Running {
         }
         // A commit with changes proves that no other daemon has taken over. Replies need the same.
         let is_fence = self.is_shared && !batch.has_changes() && batch.has_outputs();
-        let overlaps = manner == Manner::Overlapped && (batch.has_changes() || is_fence);
-        if let Some(changes) = batch.changes().filter(|_| overlaps) {
+        // With several clients the next turn ends it, and so learns how long it took.
+        let is_timed = manner == Manner::Serving && clients > 1;
+        if let Some(changes) = batch
+            .changes()
+            .filter(|it| is_timed && (is_fence || !it.is_empty()))
+        {
+            let ending = match is_everyones && !is_fence && outputs.is_empty() {
+                // A write that blocks is the cheapest, and nobody is left to be held up.
+                true => Some(store.commit(changes)),
+                false => store.begin_commit(changes).err().map(Err),
+            };
             self.write = Some(Write {
-                ending: store.begin_commit(changes).err().map(Err),
+                ending,
                 batch,
                 began_at: now.tick,
             });

@@ -22,7 +22,7 @@ use super::{EventLoop, FILES, LISTENER, NETWORK, NOTICES, SIGNALS, STORE, budget
 const EXPECTED_FOR: Duration = Duration::from_millis(5);
 
 /// How long clients that give notice may be kept waiting by those that need not.
-const EVENTS_INTERVAL: Duration = Duration::from_micros(20);
+const EVENTS_INTERVAL: Duration = Duration::from_micros(15);
 
 const NOTICES_PER_POLL: usize = 64;
 
@@ -72,7 +72,8 @@ impl EventLoop {
     pub(super) fn look(&mut self, events: &mut [EpollEvent]) -> nix::Result<bool> {
         self.looked_at = Instant::now();
         let mut found = self.look_at_expected(true) | self.commit_loop.is_ready();
-        if !found || self.looked_at >= self.asked_at + EVENTS_INTERVAL {
+        if (!found && self.expected.is_empty()) || self.looked_at >= self.asked_at + EVENTS_INTERVAL
+        {
             self.asked_at = self.looked_at;
             found |= self.take_events(events, Some(Duration::ZERO))?;
         }

@@ -185,9 +185,9 @@ TEST(a_worker_stays_taken_through_a_restart_until_its_rows_are_committed)
     check_accounts(1);
 }
 
-TEST(several_workers_go_on_while_a_few_forwards_wait_for_their_rows)
+TEST(one_server_goes_on_until_each_worker_waits_for_its_rows)
 {
-    set_up_bank(RESOURCE FORWARDING "workers = 2");
+    set_up_bank(RESOURCE FORWARDING "workers = 6");
     start_database_server();
     freeze_resolvers();
     for (int requests = 0; requests < 8; requests++)

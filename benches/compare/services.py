@@ -18,7 +18,7 @@ FORWARDING = f"""
 [space.QSPACE.queue.REPLIES]
 [space.QSPACE.queue.REQUESTS]
 forward_to = "ECHO"
-workers = {SERVERS}
+workers = {3 * SERVERS}
 """
 
 

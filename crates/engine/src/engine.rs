@@ -5,15 +5,15 @@ use std::{rc::Rc, sync::Arc, time::Duration};
 
 use atmiq_proto::{
     model::{Error, ErrorKind, Serial},
-    wire::{CallId, POSTED, Reply, Request},
+    wire::{CallId, POSTED, Reply, Request, Shows},
 };
 
 use crate::{
     admin::{configuration::reconfigure, definitions::check_definitions},
     config::Config,
     core::{
-        Batch, Caller, Core, Event, Kind, Now, Output, Receipt, ReplyTo, Room, SessionId, Spent,
-        Tick, check_invariants,
+        Batch, Caller, Core, Event, Now, Observed, Output, Receipt, ReplyTo, Room, SessionId,
+        Spent, Tick, check_invariants, holds, observed, outcomes,
     },
     parts::{
         Part, broker::Broker, coordinator::Coordinator, readers::Readers, sequencers::Sequencers,
@@ -94,11 +94,11 @@ impl Engine {
     }
 
     fn settle(&mut self, source: &mut dyn BodySource) {
-        self.end_step(Kind::Other, source);
+        self.end_step(Shows::Everything, source);
     }
 
     /// Hands what the step made available to those who wait for it.
-    fn end_step(&mut self, kind: Kind, source: &mut dyn BodySource) {
+    fn end_step(&mut self, shows: Shows, source: &mut dyn BodySource) {
         let source = &mut self.core.budget.meter(source);
         self.deliver_events();
         self.topics
@@ -119,7 +119,7 @@ impl Engine {
         self.topics
             .settle(&mut self.core, &mut self.services, source);
         self.settle_readers(source);
-        self.core.end_step(kind);
+        observed::end_step(&mut self.core, shows);
         if test_mode::checks_each_step() {
             self.check_invariants();
         }
@@ -160,16 +160,19 @@ impl Engine {
         };
         self.core.budget.step(1);
         let metered = &mut self.core.budget.meter(source);
-        let (kind, marks) = (Kind::of(&self.core, &request), self.core.begin_routing());
+        let (shows, marks) = (
+            observed::shown_by(&self.core, &request),
+            observed::begin_routing(&self.core),
+        );
         let routed = self.route(caller, to, request, metered);
-        let result = self.core.wait_if_held(to, routed).transpose();
+        let result = holds::wait_if_held(&mut self.core, to, routed).transpose();
         if let Some(result) = result.filter(|result| call != POSTED || result.is_err()) {
             let outcome = result.as_ref().map(|it| &it.reply).map_err(Error::kind);
-            let observed = kind.observed_by(outcome);
+            let observed = Observed::by_request(shows, outcome);
             self.core.answer_observing(to, result, observed);
         }
-        self.core.end_routing(kind, marks);
-        self.end_step(kind, source);
+        observed::end_routing(&mut self.core, shows, marks);
+        self.end_step(shows, source);
     }
 
     /// Does what has fallen due.
@@ -243,7 +246,7 @@ impl Engine {
     /// Notes that the client has read the reply that carried `receipt`.
     pub fn reply_was_read(&mut self, receipt: Receipt) {
         match receipt {
-            Receipt::Outcome(transaction) => self.core.forget_outcome(transaction),
+            Receipt::Outcome(transaction) => outcomes::forget_outcome(&mut self.core, transaction),
             Receipt::Job(call) => self.services.job_was_read(&mut self.core, call),
             Receipt::Taken(id) => self.readers.deliveries.confirm(&mut self.core, id),
         }
@@ -265,7 +268,7 @@ impl Engine {
     /// Adds a reply that the caller has made, so that it too waits for what it observed.
     pub fn send(&mut self, to: ReplyTo, reply: Reply) {
         self.core.answer(to, Ok(reply.into()));
-        self.core.end_step(Kind::Other);
+        observed::end_step(&mut self.core, Shows::Everything);
     }
 
     /// Whether the batch holds enough that it should be committed before more is added.
@@ -303,7 +306,7 @@ impl Engine {
 
     /// Moves to `outputs` those that have observed only what is durable.
     pub fn take_ready_outputs(&mut self, outputs: &mut Vec<Output>) {
-        self.core.take_ready(outputs);
+        observed::take_ready(&mut self.core, outputs);
     }
 
     /// Says that another daemon may take the store. Whatever vouches for it then waits for a batch.
@@ -325,7 +328,7 @@ impl Engine {
 
     /// The batch that was last taken is durable, and its outputs have been passed on.
     pub fn batch_is_durable(&mut self) {
-        self.core.end_write();
+        observed::end_write(&mut self.core);
     }
 
     pub fn use_room(&mut self, room: Option<Rc<dyn Room>>) {

@@ -7,7 +7,9 @@ use atmiq_proto::model::{Error, ErrorKind, Result, Serial};
 use crate::{
     admin::configuration::apply_configuration,
     config::{Config, SpaceConfig},
-    core::{ChunkRecord, Core, ManifestRecord, Now, PassedOver, State, branch},
+    core::{
+        ChunkRecord, Core, ManifestRecord, Now, PassedOver, State, branch, chunks, damage, outcomes,
+    },
     engine::Engine,
     hash::HashMap,
     parts::{broker, sequencers, topics::TopicWork},
@@ -105,7 +107,7 @@ impl Restorer {
                 | StateRecord::TopicCommit(_)),
             ) => engine.topics.restore(core, record)?,
             Record::Decision(decision) => engine.coordinator.restore(core, decision),
-            Record::Outcome(serial) => core.remember_outcome(serial, true, None),
+            Record::Outcome(serial) => outcomes::remember_outcome(core, serial, true, None),
         }
         Ok(())
     }
@@ -143,10 +145,10 @@ impl Restorer {
     pub fn finish(mut self, is_reopening: bool) -> Engine {
         self.finish_loading();
         let mut engine = self.engine;
-        engine.core.restore_chunks(self.chunks, self.manifests);
+        chunks::restore_chunks(&mut engine.core, self.chunks, self.manifests);
         engine.core.announce_loaded();
         for row in self.damaged {
-            engine.core.set_header_aside(row);
+            damage::set_header_aside(&mut engine.core, row);
         }
         for (message, (branch, _)) in self.held {
             let (id, branch) = (

@@ -15,7 +15,7 @@ use crate::{
         queues::require_settled,
         transactions,
     },
-    core::{Answer, Caller, Core, ReplyTo, branch, demarcation},
+    core::{Answer, Caller, Core, ReplyTo, branch, demarcation, holds},
     engine::Engine,
     record::BodySource,
 };
@@ -94,11 +94,13 @@ impl Engine {
         let reply = match request {
             Enqueue(r) => {
                 let placed = core.enqueue(caller, r.transaction, &r.queue, *r.message);
-                Reply::Enqueued(placed.map_err(|cause| core.refusal_by(&r.queue, cause))?)
+                Reply::Enqueued(placed.map_err(|cause| holds::refusal_by(core, &r.queue, cause))?)
             }
             EnqueueBatch(r) => {
                 let placed = core.enqueue_batch(caller, r.transaction, &r.queue, r.messages);
-                Reply::EnqueuedBatch(placed.map_err(|cause| core.refusal_by(&r.queue, cause))?)
+                Reply::EnqueuedBatch(
+                    placed.map_err(|cause| holds::refusal_by(core, &r.queue, cause))?,
+                )
             }
             Dequeue(r) => {
                 return (self.readers.dequeue(core, caller, to, r, source)).map(|()| None);

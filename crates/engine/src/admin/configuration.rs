@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::definitions::apply_definitions;
 use crate::{
     config::{Config, SpaceConfig},
-    core::Core,
+    core::{Core, holds},
     record::{Change, QueueId},
 };
 
@@ -18,7 +18,7 @@ pub(crate) fn reconfigure(core: &mut Core, config: Arc<Config>) {
             core.budget.step(1);
             let queue = core.catalog.queue(id);
             if !queue.definition.defines_queue() {
-                core.configure_queue(id, new.queue(&queue.name));
+                holds::configure_queue(core, id, new.queue(&queue.name));
             } else {
                 defined.push(id);
             }

@@ -12,7 +12,7 @@ use atmiq_proto::{
 use super::{configuration::changed_spaces, queues::queue_status};
 use crate::{
     config::{Config, QueueConfig, Settings, SpaceConfig, check_is_bare, check_takes_settings},
-    core::{Caller, Core, Definition, Event, Lookup, cost_of_row},
+    core::{Caller, Core, Definition, Event, Lookup, cost_of_row, holds},
     record::QueueId,
 };
 
@@ -224,14 +224,14 @@ fn apply_settings(core: &mut Core, id: QueueId) {
         true => listed.insert(name, config.clone()),
         false => listed.remove(name.as_str()),
     };
-    core.configure_queue(id, config);
+    holds::configure_queue(core, id, config);
     core.events.emit(Event::Arrived(id));
     core.events.emit(Event::Room(id));
     // An error queue that is not listed takes nothing from "@".
     for name in error_queues.into_iter().flatten() {
         let space = &core.catalog.spaces[index];
         if let Some(&id) = space.queues.get(&name) {
-            core.configure_queue(id, space.config.queue(&name));
+            holds::configure_queue(core, id, space.config.queue(&name));
         }
     }
 }

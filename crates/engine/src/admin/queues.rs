@@ -9,7 +9,7 @@ use atmiq_proto::{
 
 use super::PAGE_LEN;
 use crate::{
-    core::{Core, State},
+    core::{Core, State, holds},
     record::QueueId,
 };
 
@@ -19,7 +19,9 @@ pub(crate) fn require_settled(core: &mut Core, request: &AdminRequest) -> Result
     let path = match request {
         ListQueues(r) => {
             let page: Vec<_> = page_of_queues(core, &r.after).collect();
-            return page.into_iter().try_for_each(|id| core.require_settled(id));
+            return page
+                .into_iter()
+                .try_for_each(|id| holds::require_settled(core, id));
         }
         AboutQueue(r) => &r.queue,
         ListMessages(r) => &r.queue,
@@ -28,7 +30,7 @@ pub(crate) fn require_settled(core: &mut Core, request: &AdminRequest) -> Result
         ChangeMessages(r) => &r.queue,
         ListTransactions(_) | ListSubscriptions(_) | Force(_) | ImportMessages(_) => return Ok(()),
     };
-    (core.catalog.visible_queue(path)).map_or(Ok(()), |id| core.require_settled(id))
+    (core.catalog.visible_queue(path)).map_or(Ok(()), |id| holds::require_settled(core, id))
 }
 
 pub(crate) fn list_queues(core: &Core, after: Option<(Name, Name)>) -> Vec<QueueStatus> {

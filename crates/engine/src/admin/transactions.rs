@@ -6,7 +6,7 @@ use atmiq_proto::{
 };
 
 use crate::{
-    core::{BranchState, Cause, Core, Role, Transaction, Work, branch},
+    core::{BranchState, Cause, Core, Role, Transaction, Work, branch, chunks},
     record::StoredState,
 };
 
@@ -43,7 +43,7 @@ pub(crate) fn holdings(core: &Core, work: &Work) -> Vec<Holding> {
         enqueued,
         dequeued,
     };
-    core.tally(work).into_iter().map(holding).collect()
+    chunks::tally(core, work).into_iter().map(holding).collect()
 }
 
 /// Ends an open or prepared transaction, or says why not.

@@ -4,10 +4,12 @@ use std::{fmt::Display, sync::Arc, time::Duration};
 
 use atmiq_proto::{
     model::{Error, ErrorKind, Result, Serial},
-    wire::Reply,
+    wire::{Reply, Shows},
 };
 
-use super::{Budget, Core, Kind, Observed, Receipt, ReplyTo, Timer, cost_of_row, observed::Due};
+use super::{
+    Budget, Core, Observed, Receipt, ReplyTo, Timer, cost_of_row, observed, observed::Due,
+};
 use crate::record::{Change, StateRecord};
 
 const FULL_AT_BYTES: usize = 32 << 20;
@@ -228,7 +230,7 @@ impl Core {
             self.write_deferred();
             self.commits += 1;
         }
-        self.end_step(Kind::Other);
+        observed::end_step(self, Shows::Everything);
         self.unsynced.turn_over();
         let batch = std::mem::replace(&mut self.batch, Batch::new(&self.budget));
         // The next is likely to be as wide.

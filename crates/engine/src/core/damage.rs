@@ -23,49 +23,47 @@ pub struct PassedOver {
     pub cause: String,
 }
 
-impl Core {
-    /// All sound messages must have been admitted.
-    pub(crate) fn set_header_aside(&mut self, row: PassedOver) {
-        let known = row.owner.filter(|id| self.catalog.queues.contains_key(id));
-        let queue = known.unwrap_or_else(|| self.damage_queue(None));
-        tracing::error!(
-            id = %self.message_id(row.serial),
-            queue = self.catalog.describe(queue),
-            "a message is damaged and was set aside: its header: {}", row.cause
-        );
-        if row.serial < self.next_serial && !self.messages.contains_key(&row.serial) {
-            self.count_damage(row.serial, queue, Durability::Persistent);
-        } else {
-            // The serial is wrong, and removing the row by it would remove another message.
-            let serial = self.new_serial();
-            self.count_damage(serial, queue, Durability::Volatile);
-        }
+/// All sound messages must have been admitted.
+pub(crate) fn set_header_aside(core: &mut Core, row: PassedOver) {
+    let known = row.owner.filter(|id| core.catalog.queues.contains_key(id));
+    let queue = known.unwrap_or_else(|| damage_queue(core, None));
+    tracing::error!(
+        id = %core.message_id(row.serial),
+        queue = core.catalog.describe(queue),
+        "a message is damaged and was set aside: its header: {}", row.cause
+    );
+    if row.serial < core.next_serial && !core.messages.contains_key(&row.serial) {
+        count_damage(core, row.serial, queue, Durability::Persistent);
+    } else {
+        // The serial is wrong, and removing the row by it would remove another message.
+        let serial = core.new_serial();
+        count_damage(core, serial, queue, Durability::Volatile);
     }
+}
 
-    fn count_damage(&mut self, serial: Serial, queue: QueueId, durability: Durability) {
-        let header = Header::bare(serial, queue, durability, self.now.wall);
-        self.admit(header, None);
-        self.set_state(serial, State::Damaged);
-    }
+fn count_damage(core: &mut Core, serial: Serial, queue: QueueId, durability: Durability) {
+    let header = Header::bare(serial, queue, durability, core.now.wall);
+    core.admit(header, None);
+    core.set_state(serial, State::Damaged);
+}
 
-    /// Counts a row that is no message, under the name of what it belongs to.
-    pub(crate) fn count_damage_of(&mut self, owner: Option<Name>, stand_in: Serial) {
-        let queue = self.damage_queue(owner);
-        self.count_damage(stand_in, queue, Durability::Volatile);
-    }
+/// Counts a row that is no message, under the name of what it belongs to.
+pub(crate) fn count_damage_of(core: &mut Core, owner: Option<Name>, stand_in: Serial) {
+    let queue = damage_queue(core, owner);
+    count_damage(core, stand_in, queue, Durability::Volatile);
+}
 
-    fn damage_queue(&mut self, owner: Option<Name>) -> QueueId {
-        let space = self.catalog.space_names.get(SPACE).copied();
-        let space = space.unwrap_or_else(|| {
-            let config = SpaceConfig {
-                auto_create: false,
-                ..SpaceConfig::default()
-            };
-            self.add_space(SPACE.parse().expect("a valid name"), config)
-        });
-        let name = owner.unwrap_or_else(|| UNKNOWN_OWNER.parse().expect("a valid name"));
-        self.open_queue_in(space, &name)
-    }
+fn damage_queue(core: &mut Core, owner: Option<Name>) -> QueueId {
+    let space = core.catalog.space_names.get(SPACE).copied();
+    let space = space.unwrap_or_else(|| {
+        let config = SpaceConfig {
+            auto_create: false,
+            ..SpaceConfig::default()
+        };
+        core.add_space(SPACE.parse().expect("a valid name"), config)
+    });
+    let name = owner.unwrap_or_else(|| UNKNOWN_OWNER.parse().expect("a valid name"));
+    core.open_queue_in(space, &name)
 }
 
 impl Header {

@@ -7,7 +7,7 @@ use atmiq_proto::{
     wire::{Reply, Resumed},
 };
 
-use super::{Caller, Cause, Core, Role, SessionId, ended};
+use super::{Caller, Cause, Core, Role, SessionId, ended, outcomes};
 use crate::record::Change;
 
 impl Core {
@@ -44,7 +44,7 @@ impl Core {
         if is_durable {
             self.batch.push(Change::InsertOutcome(serial));
         }
-        self.remember_outcome(serial, is_durable, Some(owner));
+        outcomes::remember_outcome(self, serial, is_durable, Some(owner));
         Ok(())
     }
 }

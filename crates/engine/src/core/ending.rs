@@ -8,7 +8,9 @@ use std::time::Duration;
 
 use atmiq_proto::model::{Durability, Error, ErrorKind, Serial};
 
-use super::{Caller, Cause, Core, Event, Role, SessionId, State, Timer, Transaction, Work};
+use super::{
+    Caller, Cause, Core, Event, Role, SessionId, State, Timer, Transaction, Work, chunks, retry,
+};
 
 /// How long a release waits for a commit to ride with.
 const WRITE_WITHIN: Duration = Duration::from_secs(5);
@@ -58,7 +60,7 @@ impl Core {
     pub fn merge(&mut self, from: Serial, into: Serial) {
         let work = self.close(from).work;
         self.transactions.work_mut(into).absorb(work);
-        self.spill_if_oversized(into);
+        chunks::spill_if_oversized(self, into);
         self.events.emit(Event::Merged { from, into });
     }
 
@@ -132,7 +134,7 @@ impl Core {
         if !work.is_empty() {
             self.write_within(WRITE_WITHIN);
         }
-        self.end_chunks(serial, &mut work, true);
+        chunks::end_chunks(self, serial, &mut work, true);
         for message in std::mem::take(&mut work.dequeued) {
             if self.consume(message) == Durability::Persistent {
                 self.delete_later(message);
@@ -220,7 +222,7 @@ impl Core {
         for message in work.enqueued.clone() {
             self.store_message(message);
         }
-        self.keep_chunks(serial);
+        chunks::keep_chunks(self, serial);
     }
 
     /// Those that are in no chunk.
@@ -237,7 +239,7 @@ impl Core {
     }
 
     pub(super) fn apply(&mut self, transaction: Serial, mut work: Work) {
-        self.end_chunks(transaction, &mut work, true);
+        chunks::end_chunks(self, transaction, &mut work, true);
         self.apply_to(work.enqueued, work.dequeued, work.is_stored);
     }
 
@@ -259,7 +261,7 @@ impl Core {
     }
 
     pub(super) fn undo(&mut self, transaction: Serial, mut work: Work) {
-        self.end_chunks(transaction, &mut work, false);
+        chunks::end_chunks(self, transaction, &mut work, false);
         self.undo_for(work.enqueued, work.dequeued, work.is_stored);
     }
 
@@ -275,6 +277,6 @@ impl Core {
                 false => drop(self.discard(message)),
             }
         }
-        (dequeued.into_iter()).for_each(|message| self.return_rolled_back(message));
+        (dequeued.into_iter()).for_each(|message| retry::return_rolled_back(self, message));
     }
 }

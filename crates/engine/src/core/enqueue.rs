@@ -11,7 +11,7 @@ use atmiq_proto::{
     wire::ExportedHistory,
 };
 
-use super::{Caller, Core, Lookup, Place, Queue, cost_of_row};
+use super::{Caller, Core, Lookup, Place, Queue, chunks, cost_of_row, holds};
 use crate::record::{Body, Header, History, QueueId};
 
 impl Core {
@@ -199,7 +199,7 @@ impl Core {
         (self.transactions.work_mut(transaction)).add_enqueued(message, size, cost);
         // So that transactions cannot grow faster than their chunks are stored.
         self.budget.scan(size as usize);
-        self.spill_if_oversized(transaction);
+        chunks::spill_if_oversized(self, transaction);
     }
 
     /// Refuses what a reader could not be given whole.
@@ -228,7 +228,7 @@ fn anchor(core: &mut Core, lookup: Lookup, path: &QueuePath, id: MessageId) -> R
     let found = match lookup {
         Lookup::Existing(queue) => {
             if core.catalog.queue(queue).is_sorting() {
-                core.require_settled(queue)?;
+                holds::require_settled(core, queue)?;
             }
             core.find_by_id(queue, id)
         }

@@ -16,6 +16,10 @@ const FIRST_WINDOW: usize = 4;
 const LARGEST_WINDOW: usize = 512;
 const BYTES_PER_WINDOW: u64 = 4 << 20;
 
+/// Bodies that are at hand are read in a run, since the first costs as much as ten more.
+const RUN: usize = 32;
+const BYTES_PER_RUN: u64 = 64 << 10;
+
 /// Nothing is read ahead beyond this, and what has not been used is dropped to make room.
 const MAX_BYTES: u64 = 32 << 20;
 const BYTES_PER_ENTRY: u64 = 512;
@@ -82,7 +86,7 @@ impl Core {
     /// Whether [`Core::load_body`] can be called for these messages without holding up the loop.
     /// If not, they are being read, and [`Event::Fetched`] will come.
     pub(crate) fn has_bodies(&mut self, messages: &[Serial], source: &mut dyn BodySource) -> bool {
-        let (mut has_all, mut has_made_room, mut window) = (true, false, 0);
+        let (mut has_all, mut has_read, mut window) = (true, false, 0);
         for &message in messages {
             if self.resident.contains_key(&message) {
                 continue;
@@ -92,7 +96,7 @@ impl Core {
                 window = window.max(std::mem::take(&mut fetch.next_window));
                 continue;
             }
-            if !std::mem::replace(&mut has_made_room, true) {
+            if !std::mem::replace(&mut has_read, true) {
                 self.fetches.make_room(|serial| messages.contains(&serial));
             }
             let stage = match source.body_at_hand(message) {
@@ -105,13 +109,31 @@ impl Core {
             };
             (self.fetches).add(message, self.messages[&message].size, stage, 0);
         }
-        if let Some(&first) = messages.first().filter(|_| window > 0) {
+        if let Some(&first) = messages.first().filter(|_| window > 0 || has_read) {
             let queue = self.messages[&first].queue;
-            if self.catalog.queue(queue).first_ready() == Some(first) {
-                self.read_ahead(queue, window.max(messages.len()));
+            match window {
+                _ if self.catalog.queue(queue).first_ready() != Some(first) => {}
+                0 => self.read_run(queue, source),
+                _ => self.read_ahead(queue, window.max(messages.len())),
             }
         }
         has_all
+    }
+
+    fn read_run(&mut self, queue: QueueId, source: &mut dyn BodySource) {
+        let most_bytes = (self.fetches.bytes + BYTES_PER_RUN).min(MAX_BYTES / 2);
+        for message in self.catalog.queue(queue).ready().take(RUN) {
+            let size = self.messages[&message].size;
+            if self.fetches.all.contains_key(&message) {
+                continue;
+            }
+            let is_wanted = !self.resident.contains_key(&message)
+                && self.fetches.bytes + weight(size) <= most_bytes;
+            let Some(Ok(body)) = is_wanted.then(|| source.body_at_hand(message)).flatten() else {
+                return;
+            };
+            (self.fetches).add(message, size, Stage::Came(Arc::new(body)), 0);
+        }
     }
 
     fn read_ahead(&mut self, queue: QueueId, window: usize) {

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use atmiq_proto::model::{Durability, ErrorKind, Message, MessageId, Result, Serial};
 
-use super::{Core, Event, Mark, Now, Slot, State, traffic::Traffic};
+use super::{Core, Event, Mark, Now, Slot, State, chunks, traffic::Traffic};
 use crate::record::{Body, BodySource, Change, Header, QueueId};
 
 impl Core {
@@ -110,7 +110,7 @@ impl Core {
                 .work_mut(transaction)
                 .dequeued
                 .push(serial);
-            self.spill_if_oversized(transaction);
+            chunks::spill_if_oversized(self, transaction);
         }
     }
 

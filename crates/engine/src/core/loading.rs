@@ -1,6 +1,6 @@
 //! Taking in a store's messages at the start, with the indexes built in bulk.
 
-use super::{Core, Event, Slot};
+use super::{Core, Event, Slot, holds};
 use crate::record::{Header, QueueId};
 
 impl Core {
@@ -33,7 +33,7 @@ impl Core {
         ids.sort_unstable();
         for id in ids {
             if (self.catalog.queue(id).wakes_at).is_some_and(|at| at <= self.now.tick) {
-                self.catch_up_if_budget_allows(id);
+                holds::catch_up_if_budget_allows(self, id);
             }
             self.events.emit(Event::Arrived(id));
         }

@@ -6,9 +6,9 @@ pub(crate) mod branch;
 mod budget;
 mod caller;
 mod catalog;
-mod chunks;
+pub(crate) mod chunks;
 mod clock;
-mod damage;
+pub(crate) mod damage;
 mod definition;
 pub(crate) mod demarcation;
 pub(crate) mod disk;
@@ -16,19 +16,19 @@ mod ending;
 mod enqueue;
 mod event;
 mod fetching;
-mod holds;
+pub(crate) mod holds;
 mod invariants;
 mod lifecycle;
 mod loading;
 mod members;
 mod memory;
-mod observed;
+pub(crate) mod observed;
 pub(crate) mod outcomes;
 mod parked;
 mod queue;
 mod queues;
 mod rank;
-mod retry;
+pub(crate) mod retry;
 mod size;
 mod slot;
 mod sorted;
@@ -62,7 +62,7 @@ pub(crate) use self::{
     definition::{Definition, DefinitionRecord},
     event::{Cause, Event},
     invariants::check_invariants,
-    observed::{Kind, Mark, Observed},
+    observed::{Mark, Observed},
     queue::Queue,
     rank::Rank,
     size::{cost_of_json_row, cost_of_row},
@@ -201,19 +201,19 @@ impl Core {
         match self.timers.pop_due(self.now.tick).expect("one is due") {
             Timer::Queue(id) => {
                 self.catalog.queue_mut(id).wakes_at = None;
-                self.catch_up(id);
+                holds::catch_up(self, id);
             }
             Timer::TransactionTimeout(transaction) => self.time_out(transaction),
             Timer::Abandoned(transaction) if self.transactions.contains_key(&transaction) => {
                 self.abort(transaction, Cause::ClientLost);
             }
             Timer::Abandoned(_) => {}
-            Timer::Spill(transaction) => self.spill(transaction),
-            Timer::Ending(transaction) => self.go_on_ending(transaction),
+            Timer::Spill(transaction) => chunks::spill(self, transaction),
+            Timer::Ending(transaction) => chunks::go_on_ending(self, transaction),
             Timer::ForgetOutcome(transaction) => {
                 self.meta.forgotten_through = self.meta.forgotten_through.max(transaction);
                 self.batch.push(Change::Meta(self.meta));
-                self.forget_outcome(transaction);
+                outcomes::forget_outcome(self, transaction);
             }
             Timer::DiskRoom => self.look_for_disk_room(),
             Timer::Unwritten => self.write_unwritten(),

@@ -9,7 +9,7 @@
 
 use atmiq_proto::{
     model::{ErrorKind, MessageId, Result, Serial},
-    wire::{BranchCall, CoordinatorRequest, CoreRequest, Reply, Request, ServiceRequest, request},
+    wire::{CoreRequest, Reply, Request, Shows},
     xa::{Code, abi::XA_OK},
 };
 
@@ -47,51 +47,21 @@ impl Observed {
             _ => Self::Everything,
         }
     }
-}
 
-/// What a request's kind says of its step.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Kind {
-    /// It moves only the messages that its client names or holds.
-    QueueCall,
-    /// It passes a call or a transaction along in memory.
-    Hop,
-    Other,
-}
-
-impl Kind {
-    pub fn of(core: &Core, request: &Request) -> Self {
-        use {CoordinatorRequest::*, CoreRequest::*, ServiceRequest::*};
-        match request {
-            Request::Core(Enqueue(_) | EnqueueBatch(_) | Dequeue(_) | Commit(_)) => Self::QueueCall,
-            // One that is gone may have committed.
-            Request::Core(Rollback(r)) if core.transactions.live(r.0).is_some() => Self::QueueCall,
-            Request::Core(Suspend(_) | Resume(_) | Branch(request::Branch(_, BranchCall::End))) => {
-                Self::Hop
-            }
-            Request::Service(request) => match **request {
-                ListServices(_) => Self::Other,
-                CallService(_) | Collect(_) | Discard(_) => Self::Hop,
-                Advertise(_) | NextJob(_) | Finish(_) | Vote(_) => Self::Hop,
-            },
-            Request::Coordinator(ReserveIds(_) | BeginReserved(_) | Enlist(_) | Report(_)) => {
-                Self::Hop
-            }
-            _ => Self::Other,
-        }
-    }
-
-    /// What the request's own answer shows.
-    pub fn observed_by(self, result: std::result::Result<&Reply, ErrorKind>) -> Option<Observed> {
+    /// What a request's own answer shows, if that is less than its kind of reply says.
+    pub fn by_request(
+        shows: Shows,
+        result: std::result::Result<&Reply, ErrorKind>,
+    ) -> Option<Self> {
         use ErrorKind::*;
         let is_from_memory = match result {
-            Ok(Reply::Done | Reply::Committed(_) | Reply::Resumed(_)) => self != Self::Other,
+            Ok(Reply::Done | Reply::Committed(_) | Reply::Resumed(_)) => shows != Shows::Everything,
             Ok(Reply::Xa(Code(XA_OK))) | Err(NoService | WouldBlock | BadDescriptor) => {
-                self == Self::Hop
+                shows == Shows::Nothing
             }
             _ => false,
         };
-        is_from_memory.then_some(Observed::Memory)
+        is_from_memory.then_some(Self::Memory)
     }
 }
 
@@ -243,81 +213,87 @@ fn messages_named(output: &Output) -> impl Iterator<Item = MessageId> {
     (enqueued.iter().map(|one| one.id)).chain(given.iter().map(|one| one.id))
 }
 
-impl Core {
-    fn step_has_changes(&self) -> bool {
-        self.batch.len() > self.unsynced.old_changes
-    }
-
-    /// Goes before a request is routed, with its result for [`Core::end_routing`].
-    pub(crate) fn begin_routing(&self) -> usize {
-        self.unsynced.fresh.len()
-    }
-
-    /// What a queue call has moved without storing anything rests on no more than it did before.
-    pub(crate) fn end_routing(&mut self, kind: Kind, marks_before: usize) {
-        if kind == Kind::QueueCall && !self.step_has_changes() {
-            self.unsynced.fresh.truncate(marks_before);
+pub(crate) fn shown_by(core: &Core, request: &Request) -> Shows {
+    match request {
+        // One that is gone may have committed.
+        Request::Core(CoreRequest::Rollback(r)) if core.transactions.live(r.0).is_none() => {
+            Shows::Everything
         }
+        _ => request.nature().shows,
     }
+}
 
-    /// Decides when each output of the step may leave.
-    pub(crate) fn end_step(&mut self, kind: Kind) {
-        let (has_changes, store) = (self.step_has_changes(), self.meta.store);
-        let Self {
-            batch, unsynced, ..
-        } = self;
-        unsynced.needs_batch |= has_changes || kind == Kind::Other;
-        (batch.changes[unsynced.old_changes..].iter()).for_each(|change| unsynced.note(change));
-        unsynced.old_changes = batch.len();
-        unsynced.keep_fresh_marks();
-        for held in &mut batch.outputs[unsynced.old_outputs..] {
-            let due = match held.observed {
-                _ if unsynced.is_flawed && is_dequeue_in_transaction(&held.output) => Due::Now,
-                Observed::Everything => Due::AfterBatch,
-                Observed::Memory if has_changes => Due::AfterBatch,
-                Observed::Memory => {
-                    let named = messages_named(&held.output).filter_map(|id| id.serial_in(store));
-                    unsynced.due(named.map(Mark::Message))
-                }
-                // These vouch for the store, so they must pass the fence.
-                Observed::Message(_) | Observed::Absence(_) if unsynced.is_shared => {
-                    Due::AfterBatch
-                }
-                Observed::Message(serial) => unsynced.due([Mark::Message(serial)].into_iter()),
-                Observed::Absence(queue) => unsynced.due([Mark::Queue(queue)].into_iter()),
-            };
-            let session = Mark::Session(held.output.to.session);
-            held.due = match due {
-                Due::AfterBatch => due,
-                _ => due.max(unsynced.due_for(session)),
-            };
-            match held.due {
-                Due::Now => unsynced.ready += 1,
-                Due::AfterWrite => unsynced.writing.insert(session),
-                Due::AfterBatch => {
-                    unsynced.open.insert(session);
-                    unsynced.needs_batch = true;
-                }
+fn step_has_changes(core: &Core) -> bool {
+    core.batch.len() > core.unsynced.old_changes
+}
+
+/// Goes before a request is routed, with its result for [`end_routing`].
+pub(crate) fn begin_routing(core: &Core) -> usize {
+    core.unsynced.fresh.len()
+}
+
+/// What a queue call has moved without storing anything rests on no more than it did before.
+pub(crate) fn end_routing(core: &mut Core, shows: Shows, marks_before: usize) {
+    if shows == Shows::OwnMessages && !step_has_changes(core) {
+        core.unsynced.fresh.truncate(marks_before);
+    }
+}
+
+/// Decides when each output of the step may leave.
+pub(crate) fn end_step(core: &mut Core, shows: Shows) {
+    let (has_changes, store) = (step_has_changes(core), core.meta.store);
+    let Core {
+        batch, unsynced, ..
+    } = core;
+    unsynced.needs_batch |= has_changes || shows == Shows::Everything;
+    (batch.changes[unsynced.old_changes..].iter()).for_each(|change| unsynced.note(change));
+    unsynced.old_changes = batch.len();
+    unsynced.keep_fresh_marks();
+    for held in &mut batch.outputs[unsynced.old_outputs..] {
+        let due = match held.observed {
+            _ if unsynced.is_flawed && is_dequeue_in_transaction(&held.output) => Due::Now,
+            Observed::Everything => Due::AfterBatch,
+            Observed::Memory if has_changes => Due::AfterBatch,
+            Observed::Memory => {
+                let named = messages_named(&held.output).filter_map(|id| id.serial_in(store));
+                unsynced.due(named.map(Mark::Message))
+            }
+            // These vouch for the store, so they must pass the fence.
+            Observed::Message(_) | Observed::Absence(_) if unsynced.is_shared => Due::AfterBatch,
+            Observed::Message(serial) => unsynced.due([Mark::Message(serial)].into_iter()),
+            Observed::Absence(queue) => unsynced.due([Mark::Queue(queue)].into_iter()),
+        };
+        let session = Mark::Session(held.output.to.session);
+        held.due = match due {
+            Due::AfterBatch => due,
+            _ => due.max(unsynced.due_for(session)),
+        };
+        match held.due {
+            Due::Now => unsynced.ready += 1,
+            Due::AfterWrite => unsynced.writing.insert(session),
+            Due::AfterBatch => {
+                unsynced.open.insert(session);
+                unsynced.needs_batch = true;
             }
         }
-        unsynced.old_outputs = batch.outputs.len();
     }
+    unsynced.old_outputs = batch.outputs.len();
+}
 
-    /// The batch that was last taken is durable.
-    pub(crate) fn end_write(&mut self) {
-        self.unsynced.writing.clear();
-        let outputs = self.batch.outputs.iter_mut();
-        for held in outputs.filter(|held| held.due == Due::AfterWrite) {
-            held.due = Due::Now;
-            self.unsynced.ready += 1;
-        }
+/// The batch that was last taken is durable.
+pub(crate) fn end_write(core: &mut Core) {
+    core.unsynced.writing.clear();
+    let outputs = core.batch.outputs.iter_mut();
+    for held in outputs.filter(|held| held.due == Due::AfterWrite) {
+        held.due = Due::Now;
+        core.unsynced.ready += 1;
     }
+}
 
-    pub(crate) fn take_ready(&mut self, outputs: &mut Vec<Output>) {
-        let count = std::mem::take(&mut self.unsynced.ready);
-        if count > 0 {
-            self.unsynced.old_outputs -= count;
-            self.batch.take_due_outputs(outputs);
-        }
+pub(crate) fn take_ready(core: &mut Core, outputs: &mut Vec<Output>) {
+    let count = std::mem::take(&mut core.unsynced.ready);
+    if count > 0 {
+        core.unsynced.old_outputs -= count;
+        core.batch.take_due_outputs(outputs);
     }
 }

@@ -21,66 +21,64 @@ pub(crate) struct UnheardCommit {
     pub owner: Option<Account>,
 }
 
-impl Core {
-    /// Settles a commit whose reply was lost. One that never arrived must not arrive later.
-    pub(crate) fn outcome(
-        &mut self,
-        caller: &Caller,
-        id: TransactionId,
-        is_complete: bool,
-    ) -> Result<Answer> {
-        if id.store == self.meta.store
-            && let Some(commit) = self.outcomes.get(&id.serial)
-        {
-            // Were it forgotten on another's reading, its owner would be told of a rollback.
-            let may_be_another = commit.owner.is_none() && !caller.rights.is_unlimited();
-            let mut answer = Answer::committed(id.serial, is_complete);
-            answer.receipt.take_if(|_| may_be_another);
-            return Ok(answer);
-        }
-        if let Some(serial) = self.transactions.live(id) {
-            self.transactions.require_ours(serial)?;
-            self.abort(serial, Cause::Asked);
-        } else if id.store != self.meta.store || id.serial <= self.meta.forgotten_through {
-            return Err(ErrorKind::CommitUnknown
-                .because("the outcome is unknown: this daemon has no record that far back"));
-        }
-        Err(ended(ErrorKind::RolledBack))
+/// Settles a commit whose reply was lost. One that never arrived must not arrive later.
+pub(crate) fn outcome(
+    core: &mut Core,
+    caller: &Caller,
+    id: TransactionId,
+    is_complete: bool,
+) -> Result<Answer> {
+    if id.store == core.meta.store
+        && let Some(commit) = core.outcomes.get(&id.serial)
+    {
+        // Were it forgotten on another's reading, its owner would be told of a rollback.
+        let may_be_another = commit.owner.is_none() && !caller.rights.is_unlimited();
+        let mut answer = Answer::committed(id.serial, is_complete);
+        answer.receipt.take_if(|_| may_be_another);
+        return Ok(answer);
     }
-
-    pub(crate) fn remember_outcome(
-        &mut self,
-        serial: Serial,
-        is_stored: bool,
-        owner: Option<Account>,
-    ) {
-        let forget_at = self.now.tick.after(OUTCOME_RETENTION);
-        self.outcomes.insert(
-            serial,
-            UnheardCommit {
-                forget_at,
-                is_stored,
-                owner,
-            },
-        );
-        self.timers.set(forget_at, Timer::ForgetOutcome(serial));
+    if let Some(serial) = core.transactions.live(id) {
+        core.transactions.require_ours(serial)?;
+        core.abort(serial, Cause::Asked);
+    } else if id.store != core.meta.store || id.serial <= core.meta.forgotten_through {
+        return Err(ErrorKind::CommitUnknown
+            .because("the outcome is unknown: this daemon has no record that far back"));
     }
+    Err(ended(ErrorKind::RolledBack))
+}
 
-    /// Stores a commit's outcome for a full term, even if its client has heard.
-    pub(crate) fn keep_outcome(&mut self, serial: Serial) {
-        self.forget_outcome(serial);
-        self.write_deferred();
-        self.batch.push(Change::InsertOutcome(serial));
-        self.remember_outcome(serial, true, None);
-    }
+pub(crate) fn remember_outcome(
+    core: &mut Core,
+    serial: Serial,
+    is_stored: bool,
+    owner: Option<Account>,
+) {
+    let forget_at = core.now.tick.after(OUTCOME_RETENTION);
+    core.outcomes.insert(
+        serial,
+        UnheardCommit {
+            forget_at,
+            is_stored,
+            owner,
+        },
+    );
+    core.timers.set(forget_at, Timer::ForgetOutcome(serial));
+}
 
-    pub(crate) fn forget_outcome(&mut self, serial: Serial) {
-        if let Some(commit) = self.outcomes.remove(&serial) {
-            self.timers
-                .cancel(commit.forget_at, Timer::ForgetOutcome(serial));
-            self.deferred
-                .extend(commit.is_stored.then_some(Change::DeleteOutcome(serial)));
-        }
+/// Stores a commit's outcome for a full term, even if its client has heard.
+pub(crate) fn keep_outcome(core: &mut Core, serial: Serial) {
+    forget_outcome(core, serial);
+    core.write_deferred();
+    core.batch.push(Change::InsertOutcome(serial));
+    remember_outcome(core, serial, true, None);
+}
+
+pub(crate) fn forget_outcome(core: &mut Core, serial: Serial) {
+    if let Some(commit) = core.outcomes.remove(&serial) {
+        core.timers
+            .cancel(commit.forget_at, Timer::ForgetOutcome(serial));
+        core.deferred
+            .extend(commit.is_stored.then_some(Change::DeleteOutcome(serial)));
     }
 }
 

@@ -1,6 +1,7 @@
 //! No backlog makes a turn long, and what takes several turns still appears at once.
 //! Each test counts work at a size and at ten times it.
 
+use crate::core::holds;
 use std::{cell::Cell, rc::Rc, sync::Arc, time::Duration};
 
 use atmiq_proto::{
@@ -390,9 +391,9 @@ fn a_part_returns_and_clears_a_backlog_at_once_in_short_turns() {
         let all: Vec<_> = core.catalog.queue(queue).ready().collect();
         all.iter().for_each(|&message| core.lock(message, None));
         core.budget.end_turn();
-        core.release_all(queue, all);
+        holds::release_all(core, queue, all);
         assert_eq!(turns.counts(), (size, 0));
-        turns.rig.engine.core.clear(queue);
+        holds::clear(&mut turns.rig.engine.core, queue);
         assert_eq!(turns.peek(), None);
         turns.finish(0);
     }

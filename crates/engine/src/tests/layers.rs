@@ -33,7 +33,7 @@ fn assert_absent(path: &Path, pattern: &Regex) {
 
 #[test]
 fn the_core_names_nothing_that_stands_around_it() {
-    let pattern = r"(?i)\b(parts|admin|access|engine)::|topic|broker|sequencer|\bservices\b";
+    let pattern = r"(?i)\b(parts|admin|access|engine)::|topic|broker|sequencer|\bservices\b|(service|coordinator)request";
     assert_absent(&source("core"), &Regex::new(pattern).unwrap());
 }
 

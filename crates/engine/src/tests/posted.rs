@@ -130,11 +130,11 @@ fn the_next_forward_waits_for_the_last_to_be_durable_only_if_its_queue_says_so()
 }
 
 #[test]
-fn only_forwards_that_may_overlap_pass_those_that_wait_for_a_database() {
+fn a_forward_keeps_its_worker_while_it_waits_for_a_database() {
     for (settings, most) in [
         ("", 1),
         ("workers = 3\nsync = 'committed'", 1),
-        ("workers = 3", 9),
+        ("workers = 3", 3),
     ] {
         let mut rig = forwarding(settings);
         let waiting = (1..).find(|&qualifier| {

@@ -11,6 +11,7 @@ pub struct Nature<'a> {
     pub waits: Waits,
     pub joins: Joins,
     pub load: Load<'a>,
+    pub shows: Shows,
 }
 
 impl<'a> Nature<'a> {
@@ -20,7 +21,13 @@ impl<'a> Nature<'a> {
             waits,
             joins,
             load,
+            shows: Shows::Everything,
         }
+    }
+
+    /// Lets its reply leave before earlier changes are durable.
+    pub fn showing(self, shows: Shows) -> Self {
+        Self { shows, ..self }
     }
 
     /// Answered at once, and outside any transaction.
@@ -42,6 +49,16 @@ pub enum Effect {
     /// It changes only an open transaction. Its commit will find out if the daemon was replaced.
     Step,
     Changes,
+}
+
+/// What its reply can show of earlier requests' changes, and so must wait for.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Shows {
+    Everything,
+    /// It moves only the messages that its client names or holds.
+    OwnMessages,
+    /// It passes a call or a transaction along in memory.
+    Nothing,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

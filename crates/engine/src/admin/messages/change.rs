@@ -7,7 +7,7 @@ use atmiq_proto::{
 };
 
 use crate::{
-    core::{Caller, Core, Lookup, State, cost_of_row},
+    core::{Caller, Core, Lookup, State, cost_of_row, retry},
     record::{Header, History, QueueId},
 };
 
@@ -134,10 +134,13 @@ fn take_step(core: &mut Core, step: Step) -> Result<()> {
         }
         Step::Retry(serial) => {
             core.check_disk_room(cost_of_row(0))?;
-            core.rewrite(Header {
-                not_before: None,
-                ..core.messages[&serial].header(serial)
-            });
+            retry::rewrite(
+                core,
+                Header {
+                    not_before: None,
+                    ..core.messages[&serial].header(serial)
+                },
+            );
         }
     }
     Ok(())
@@ -203,6 +206,6 @@ fn relocate(core: &mut Core, header: Header) -> Result<()> {
         false => (core.catalog).check_room(target, header.size, header.durability)?,
     }
     core.check_disk_room(cost_of_row(0))?;
-    core.rewrite(header);
+    retry::rewrite(core, header);
     Ok(())
 }

@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     config::{Config, Rights},
-    core::{Caller, Core, ReplyTo},
+    core::{Caller, Core, ReplyTo, holds},
     record::{Change, QueueId, StateRecord},
 };
 
@@ -138,7 +138,7 @@ impl Broker {
                 let record = self.new_record(core, caller, &id, new)?;
                 // A transaction may have fed the queue of an earlier client of this id since its end.
                 if let Some(queue) = queues::find(core, &id) {
-                    core.clear(queue);
+                    holds::clear(core, queue);
                     if self
                         .clearings
                         .answer(core, queue, to, Reply::Again)?
@@ -213,7 +213,7 @@ impl Broker {
             self.handle_mut(handle).release(core);
         }
         let queue = queues::open(core, id);
-        core.clear(queue);
+        holds::clear(core, queue);
         queue
     }
 

@@ -10,7 +10,7 @@ use atmiq_proto::{
 
 use super::{Broker, Handle, requests::reply};
 use crate::{
-    core::{Core, Observed, ReplyTo, State},
+    core::{Core, Observed, ReplyTo, State, holds},
     record::BodySource,
 };
 
@@ -67,7 +67,7 @@ impl Handle {
     /// Puts what is unacknowledged back in the queue.
     pub fn release(&mut self, core: &mut Core) {
         let held = std::mem::take(&mut self.unacknowledged);
-        core.release_all(self.queue, held.iter().collect());
+        holds::release_all(core, self.queue, held.iter().collect());
     }
 
     pub fn resend(

@@ -20,7 +20,7 @@ use super::{
 };
 use crate::{
     admin::queues::lag_of_queue,
-    core::{Answer, Caller, Core, Observed, ReplyTo},
+    core::{Answer, Caller, Core, Observed, ReplyTo, holds},
     parts::topics::Topics,
     record::{BodySource, QueueId},
 };
@@ -48,7 +48,7 @@ impl Broker {
                 .joined(caller.session, request.transaction)?;
         }
         if let Some(queue) = self.queue_seen_by(core, &request) {
-            core.require_settled(queue)?;
+            holds::require_settled(core, queue)?;
         }
         let verdict = self.answer(core, topics, caller, to, request, source);
         if let Err(refusal) = &verdict

@@ -136,8 +136,8 @@ impl Client {
 
     pub fn subscriptions_without(&self, unwanted: &[EventSubscription]) -> Verdict<Compiled> {
         let mut kept: HashSet<_> = self.record.subscriptions.iter().map(identity).collect();
-        if let Some(stranger) = unwanted.iter().find(|one| !kept.contains(&identity(one))) {
-            let name = &stranger.type_name;
+        if let Some(unknown) = unwanted.iter().find(|one| !kept.contains(&identity(one))) {
+            let name = &unknown.type_name;
             let problem = format!("there is no subscription to {name} with that filter");
             return Err(Code::InvalidSubscription.because(problem));
         }

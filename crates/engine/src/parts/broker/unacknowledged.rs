@@ -53,15 +53,15 @@ impl Unacknowledged {
         which: &Acknowledgement,
     ) -> Verdict<Vec<Serial>> {
         let check_taken = |receipts: &[i64]| {
-            let mut strangers = (receipts.iter().copied().map(Serial))
+            let mut others = (receipts.iter().copied().map(Serial))
                 .filter(|message| !self.places.contains_key(message))
                 .peekable();
-            let work = transaction.filter(|_| strangers.peek().is_some());
+            let work = transaction.filter(|_| others.peek().is_some());
             let work = work.map(|serial| &core.transactions[&serial].work);
             let taken: HashSet<_> = work.into_iter().flat_map(|it| it.all_dequeued()).collect();
             core.budget.step(taken.len() / 16);
-            match strangers.find(|message| !taken.contains(message)) {
-                Some(stranger) => Err(not_held(stranger.0)),
+            match others.find(|message| !taken.contains(message)) {
+                Some(unknown) => Err(not_held(unknown.0)),
                 None => Ok(()),
             }
         };

@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     Change, DecisionRecord, QueueId, Standing, WithheldRecord,
-    core::{Answer, Caller, Core, SessionId, Tick},
+    core::{Answer, Caller, Core, SessionId, Tick, outcomes},
 };
 
 const MAX_ENLISTED: usize = 10_000;
@@ -161,7 +161,7 @@ impl Coordinator {
         self.reserved.revoke(caller, id);
         let is_complete =
             !(self.decisions.get(&id.serial)).is_some_and(Decision::has_resolver_work);
-        core.outcome(caller, id, is_complete)
+        outcomes::outcome(core, caller, id, is_complete)
     }
 
     /// The store gives decisions after messages, so these are hidden and locked again here.

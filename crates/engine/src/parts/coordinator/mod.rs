@@ -17,8 +17,9 @@ use std::{
 };
 
 use atmiq_proto::{
-    model::{Account, ErrorKind, Name, Result, Serial, TransactionId, TransactionStatus},
+    model::{Account, ErrorKind, Result, Serial, TransactionId, TransactionStatus},
     wire::{CoordinatorRequest, Orders, Reply, Summary},
+    xa::Compliance,
 };
 
 use self::{decision::Decision, reserved::Reserved, resolvers::Resolvers};
@@ -143,11 +144,19 @@ impl Coordinator {
         Some(&self.decisions.get(&serial)?.record.account)
     }
 
-    /// A resource that has failed to follow a decision.
-    pub fn laggard_of(&self, serial: Serial) -> Option<&Name> {
+    /// What a decision waits for, if a resource has failed to follow it.
+    pub fn cause_of_delay(&self, serial: Serial) -> Option<String> {
         let mut participants = self.decisions.get(&serial)?.record.participants.iter();
-        let laggard = participants.find(|standing| standing.answer.is_some())?;
-        Some(&laggard.participant.resource)
+        participants.find_map(|standing| {
+            let resource = &standing.participant.resource;
+            match standing.answer? {
+                answer if answer.is_damage() => Some(format!(
+                    "an operator, since resource {resource} may not have committed; see `atmiq tx list`"
+                )),
+                Compliance::Pending(_) => Some(format!("resource {resource} to commit")),
+                _ => None,
+            }
+        })
     }
 
     /// A decision that came from a backup keeps the id that its participants know.

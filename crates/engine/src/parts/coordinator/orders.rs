@@ -9,7 +9,7 @@ use atmiq_proto::{
 use super::{Coordinator, decision::Decision};
 use crate::{
     DecisionRecord,
-    core::{Answer, Caller, Core, ReplyTo},
+    core::{Answer, Caller, Core, ReplyTo, outcomes},
 };
 
 const MAX_ORDERS: usize = 1000;
@@ -177,7 +177,7 @@ impl Coordinator {
                 let (resource, xid) = (order.participant.resource.as_str(), order.xid());
                 tracing::warn!(resource, %xid, "a branch to commit was not found, so is presumed committed");
                 // In case the resolver was looking in the wrong place, and finds it later.
-                core.keep_outcome(serial);
+                outcomes::keep_outcome(core, serial);
                 Compliance::Done
             }
             Compliance::Presumed => Compliance::Done,

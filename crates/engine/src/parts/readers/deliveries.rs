@@ -12,7 +12,7 @@ use atmiq_proto::{
 };
 
 use crate::{
-    core::{Answer, Core, Receipt, ReplyTo, SessionId, Tick, Timers},
+    core::{Answer, Core, Receipt, ReplyTo, SessionId, Tick, Timers, retry},
     record::{Body, Change, Header, History, QueueId},
 };
 
@@ -191,7 +191,7 @@ impl Deliveries {
         for (header, body) in messages {
             match stage {
                 Stage::SetAside(_, queue) if is_untouched(core, header.serial, queue) => {
-                    core.rewrite(header);
+                    retry::rewrite(core, header);
                 }
                 Stage::SetAside(..) => {}
                 _ => {
@@ -260,9 +260,9 @@ impl Deliveries {
         self.timers.set(until, ());
         for (header, body) in self.take(core, id).into_iter().flat_map(|d| d.messages) {
             // Not the queue's own error queue, which may be automatic.
-            let queue = core.space_error_queue(header.queue);
+            let queue = retry::space_error_queue(core, header.queue);
             let message = readmit(core, header.clone(), body);
-            core.give_up_on(message, queue, REASON.to_owned());
+            retry::give_up_on(core, message, queue, REASON.to_owned());
             self.possibly_delivered += 1;
             let stage = Stage::SetAside(until, queue);
             self.add(core, id, stage, header, None);

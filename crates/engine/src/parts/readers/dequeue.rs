@@ -9,7 +9,7 @@ use atmiq_proto::{
 
 use super::{Readers, deliveries::ANONYMOUS, waiters::Waiter};
 use crate::{
-    core::{Answer, Caller, Core, Observed, ReplyTo},
+    core::{Answer, Caller, Core, Observed, ReplyTo, holds},
     record::BodySource,
 };
 
@@ -31,7 +31,7 @@ impl Readers {
         let lookup = core.catalog.look_up(path)?;
         let transaction = core.transactions.joined(to.session, request.transaction)?;
         let queue = core.open_queue(lookup, &path.queue);
-        core.require_settled(queue)?;
+        holds::require_settled(core, queue)?;
         let waiter = Waiter {
             queue,
             transaction,

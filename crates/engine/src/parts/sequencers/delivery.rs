@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     config::{Form, SequencerConfig, Siding},
-    core::Core,
+    core::{Core, retry},
     record::{Body, BodySource, Change, Header, QueueId},
 };
 
@@ -220,7 +220,7 @@ impl Sequencer {
 
     pub fn move_to_errors(&mut self, core: &mut Core, message: Serial, reason: &str) {
         let errors = configured_queue(core, &self.shared.config.errors);
-        core.give_up_on(message, errors, reason.to_owned());
+        retry::give_up_on(core, message, errors, reason.to_owned());
         self.shared.counters.failed += 1;
     }
 

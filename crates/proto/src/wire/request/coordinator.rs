@@ -31,7 +31,7 @@ requests! {
 
     /// Leaves prepared branches to whoever ends the transaction, and so to the resolvers.
     struct Enlist(TransactionId, Vec<Participant>) -> () {
-        nature: |r| control(Effect::Changes, r.0),
+        nature: |r| control(Effect::Changes, r.0).showing(Shows::Nothing),
         rights: |r, need| {
             need(Right::Member(r.0))?;
             coordinate_all(need, &r.1)
@@ -41,7 +41,7 @@ requests! {
 
     /// How orders were taken.
     struct Report(Vec<(Order, Compliance)>) -> () {
-        nature: |_| Nature::plain(Effect::Settles),
+        nature: |_| Nature::plain(Effect::Settles).showing(Shows::Nothing),
         // A false report would erase a decision, and its branches would be rolled back.
         rights: |r, need| {
             r.0.iter().try_for_each(|(order, _)| {
@@ -111,14 +111,14 @@ requests! {
 
     /// Gives the first of [`RESERVED_IDS`](crate::wire::RESERVED_IDS) in a row.
     struct ReserveIds -> TransactionId {
-        nature: |_| Nature::plain(Effect::Step),
+        nature: |_| Nature::plain(Effect::Step).showing(Shows::Nothing),
         rights: |_, _| Ok(()),
         edit: |_, _| {},
     }
 
     /// Begins a transaction under one of those, later than any that has been used.
     struct BeginReserved { id: TransactionId, begin: Begin } -> () {
-        nature: |_| Nature::plain(Effect::Step),
+        nature: |_| Nature::plain(Effect::Step).showing(Shows::Nothing),
         // Only the session that was given the id can use it.
         rights: |_, _| Ok(()),
         edit: |_, _| {},

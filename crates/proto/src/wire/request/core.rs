@@ -86,7 +86,7 @@ requests! {
 
     /// With the prepared branches that the client will go on to commit itself.
     struct Commit(TransactionId, Vec<Participant>) -> Committed {
-        nature: |r| control(Effect::Changes, r.0),
+        nature: |r| control(Effect::Changes, r.0).showing(Shows::OwnMessages),
         rights: |r, need| {
             need(Right::Member(r.0))?;
             coordinate_all(need, &r.1)
@@ -95,7 +95,7 @@ requests! {
     }
 
     struct Rollback(TransactionId) -> () {
-        nature: |r| control(Effect::Settles, r.0),
+        nature: |r| control(Effect::Settles, r.0).showing(Shows::OwnMessages),
         rights: |r, need| need(Right::Member(r.0)),
         edit: |_, _| {},
     }
@@ -108,13 +108,13 @@ requests! {
     }
 
     struct Suspend { transaction: TransactionId, abort_only: bool, may_migrate: bool } -> () {
-        nature: |r| control(Effect::Changes, r.transaction),
+        nature: |r| control(Effect::Changes, r.transaction).showing(Shows::Nothing),
         rights: |r, need| need(Right::Member(r.transaction)),
         edit: |_, _| {},
     }
 
     struct Resume { transaction: TransactionId, has_resources: bool } -> Resumed {
-        nature: |_| Nature::plain(Effect::Changes),
+        nature: |_| Nature::plain(Effect::Changes).showing(Shows::Nothing),
         rights: |r, need| need(Right::Own(Owned::Transaction(r.transaction))),
         edit: |_, _| {},
     }
@@ -123,12 +123,13 @@ requests! {
     struct Branch(Xid, BranchCall) -> BranchReply {
         nature: |r| {
             use BranchCall::*;
-            Nature::plain(match r.1 {
-                Start | StartWithin(_) | End => Effect::Step,
-                Rollback => Effect::Settles,
-                Join | Resume | Fail | Suspend { .. } => Effect::Changes,
-                Prepare | Commit | CommitInOnePhase | Forget => Effect::Changes,
-            })
+            match r.1 {
+                Start | StartWithin(_) => Nature::plain(Effect::Step),
+                End => Nature::plain(Effect::Step).showing(Shows::Nothing),
+                Rollback => Nature::plain(Effect::Settles),
+                Join | Resume | Fail | Suspend { .. } => Nature::plain(Effect::Changes),
+                Prepare | Commit | CommitInOnePhase | Forget => Nature::plain(Effect::Changes),
+            }
         },
         rights: |r, need| {
             use BranchCall::*;
@@ -154,7 +155,7 @@ const COORDINATE_HERE: Right = Right::Named(Permission::Coordinate, OWN_RESOURCE
 
 fn queue_work(transaction: Option<TransactionId>, waits: Waits, load: Load) -> Nature {
     let effect = transaction.map_or(Effect::Changes, |_| Effect::Step);
-    Nature::new(effect, waits, Joins::Directly(transaction), load)
+    Nature::new(effect, waits, Joins::Directly(transaction), load).showing(Shows::OwnMessages)
 }
 
 /// Of a request that works on the transaction itself.

@@ -97,7 +97,7 @@ use serde::{Deserialize, Serialize};
 pub use self::{
     admin::*, broker::*, coordinator::*, core::*, daemon::*, sequencer::*, service::*, topic::*,
 };
-use super::{Effect, Field, FromReply, Joins, Load, Nature, Right, Waits};
+use super::{Effect, Field, FromReply, Joins, Load, Nature, Right, Shows, Waits};
 use crate::model::{Content, DeliveryId, Name, Permission, QueuePath, Result, TransactionId};
 
 /// Succeeds if the caller has the right.

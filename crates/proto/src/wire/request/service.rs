@@ -27,6 +27,7 @@ requests! {
             let waits = Waits::for_event_if(r.may_wait || r.reply == ReplyMode::Wait);
             let joins = Joins::Indirectly(r.transaction);
             Nature::new(Effect::Changes, waits, joins, Load::Content(&r.content))
+                .showing(Shows::Nothing)
         },
         rights: |r, need| need(Right::Named(Permission::Call, r.service.as_str())),
         edit: |_, _| {},
@@ -36,7 +37,7 @@ requests! {
     struct Collect { descriptor: Option<Descriptor>, wait: bool } -> (Descriptor, Response) {
         nature: |r| {
             let waits = Waits::for_event_if(r.wait);
-            Nature::new(Effect::Changes, waits, Joins::Nothing, Load::Nothing)
+            Nature::new(Effect::Changes, waits, Joins::Nothing, Load::Nothing).showing(Shows::Nothing)
         },
         // It touches only what the session was given.
         rights: |_, _| Ok(()),
@@ -44,7 +45,7 @@ requests! {
     }
 
     struct Discard(Descriptor) -> () {
-        nature: |_| Nature::plain(Effect::Settles),
+        nature: |_| Nature::plain(Effect::Settles).showing(Shows::Nothing),
         // It touches only what the session was given.
         rights: |_, _| Ok(()),
         edit: |_, _| {},
@@ -52,7 +53,7 @@ requests! {
 
     /// All the services that this session now offers.
     struct Advertise(Vec<Name>) -> () {
-        nature: |_| Nature::plain(Effect::Settles),
+        nature: |_| Nature::plain(Effect::Settles).showing(Shows::Nothing),
         rights: |r, need| r.0.iter().try_for_each(|name| need(Right::Offer(name))),
         edit: |_, _| {},
     }
@@ -60,12 +61,8 @@ requests! {
     /// Waits for a job, or for word of a transaction whose branches this server holds.
     struct NextJob { has_resources: bool, holding: Vec<TransactionId> } -> Task {
         nature: |_| {
-            Nature::new(
-                Effect::Changes,
-                Waits::ForJob,
-                Joins::Nothing,
-                Load::Nothing,
-            )
+            Nature::new(Effect::Changes, Waits::ForJob, Joins::Nothing, Load::Nothing)
+                .showing(Shows::Nothing)
         },
         // It touches only what the session was given.
         rights: |_, _| Ok(()),
@@ -82,7 +79,7 @@ requests! {
     } -> () {
         nature: |r| {
             let load = r.ending.content().map_or(Load::Nothing, Load::Content);
-            Nature::loaded(Effect::Changes, load)
+            Nature::loaded(Effect::Changes, load).showing(Shows::Nothing)
         },
         // A job must end whatever its server may not do, so the handler checks the rights.
         rights: |_, _| Ok(()),
@@ -95,7 +92,7 @@ requests! {
         prepared: Vec<Participant>,
         doom: Option<RollbackCause>,
     } -> () {
-        nature: |_| Nature::plain(Effect::Changes),
+        nature: |_| Nature::plain(Effect::Changes).showing(Shows::Nothing),
         // Only a server that holds branches of the transaction has a vote.
         rights: |r, need| coordinate_all(need, &r.prepared),
         edit: |_, _| {},

@@ -155,11 +155,11 @@ async fn browse(client: &Client, model: &mut Model) -> Option<Vec<Found>> {
             model.insert(body, Known { places, ..known });
         }
     }
-    let stranger = found.iter().find(|(.., body)| !model.contains_key(body));
+    let unknown = found.iter().find(|(.., body)| !model.contains_key(body));
     require!(
-        stranger.is_none(),
+        unknown.is_none(),
         "a message came back: {:?}",
-        stranger.map(|it| it.1)
+        unknown.map(|it| it.1)
     );
     Some(found)
 }

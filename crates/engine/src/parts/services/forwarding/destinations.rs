@@ -4,7 +4,10 @@ use std::collections::BTreeSet;
 
 use atmiq_proto::model::{Content, Name, Serial};
 
-use crate::{QueueId, core::Core};
+use crate::{
+    QueueId,
+    core::{Core, retry},
+};
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct Destinations {
@@ -31,14 +34,15 @@ impl Destinations {
         let mut destinations = Self::default();
         if let Some(name) = &content.reply_queue {
             let named = sibling(core, origin, name);
-            destinations.reply = Some(named.unwrap_or_else(|| core.space_error_queue(origin)));
+            destinations.reply =
+                Some(named.unwrap_or_else(|| retry::space_error_queue(core, origin)));
         }
         if is_last_try {
             let failure =
                 (content.failure_queue.as_ref()).and_then(|name| sibling(core, origin, name));
             // A request fails once, and its failure, which has the same control block, never.
             destinations.failure = failure.filter(|&queue| queue != origin && !was_moved);
-            destinations.error = Some(core.error_queue(message));
+            destinations.error = Some(retry::error_queue(core, message));
         }
         let all = destinations.all();
         // The request's own place will come free.

@@ -10,7 +10,7 @@ use atmiq_proto::{
 use super::{Forward, Forwarders, buffer_of};
 use crate::{
     Body, Header, QueueId,
-    core::{Cause, Core, cost_of_row, disk},
+    core::{Cause, Core, cost_of_row, disk, retry},
     parts::coordinator::Coordinator,
 };
 
@@ -101,7 +101,7 @@ impl Forwarders {
         }
         let forward = self.roll_back(core, serial);
         let Some(error_queue) = forward.destinations.error else {
-            return core.retry_later(forward.message, &reason);
+            return retry::retry_later(core, forward.message, &reason);
         };
         if let Some(queue) = forward.destinations.failure {
             let mut body = Body::clone(&forward.body);
@@ -117,7 +117,7 @@ impl Forwarders {
                               here it goes to the space's error queue";
             self.note_difference(core, forward.queue, difference);
         }
-        core.give_up_on(forward.message, error_queue, reason);
+        retry::give_up_on(core, forward.message, error_queue, reason);
     }
 
     /// Ends the forward, if any, of a transaction that was rolled back over its service's head.

@@ -33,9 +33,6 @@ use crate::{
 
 const READ_RETRY: Duration = Duration::from_secs(1);
 
-/// Where forwards may overlap anyway, so many need no worker while their resources commit them.
-const WITHHELD_PER_WORKER: usize = 2;
-
 struct Forward {
     queue: QueueId,
     message: Serial,
@@ -200,13 +197,7 @@ impl Forwarders {
         let Some(running) = self.running.get(&id) else {
             return true;
         };
-        let workers = config.workers as usize;
-        let withheld = (running.iter()).filter(|forward| self.withheld.contains_key(forward));
-        let passed = match workers > 1 && !self.withheld.is_empty() {
-            true => withheld.take(WITHHELD_PER_WORKER * workers).count(),
-            false => 0,
-        };
-        running.len() - passed < workers
+        running.len() < config.workers as usize
             && match config.ordering {
                 Ordering::None => true,
                 Ordering::Sent => running.iter().all(|&forward| self.has_begun(forward)),

@@ -163,8 +163,8 @@ impl Forwarders {
         let queue = core.catalog.queue(id);
         let service = queue.config.service(&queue.name)?;
         let running = || self.running.get(&id).into_iter().flatten().copied();
-        if let Some(resource) = running().find_map(|serial| coordinator.laggard_of(serial)) {
-            return Some(format!("resource {resource} to commit"));
+        if let Some(cause) = running().find_map(|serial| coordinator.cause_of_delay(serial)) {
+            return Some(cause);
         }
         let next = queue.next_to_deliver();
         let missing = next.and_then(|next| self.waits.missing_service(servers, id, next, service));

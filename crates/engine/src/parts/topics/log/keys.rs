@@ -14,16 +14,16 @@ use crate::parts::topics::{Entry, KeyRecord, TopicId};
 
 pub enum KeyPlan {
     LookUp(Vec<String>),
-    Scan(Option<Survey>),
+    Scan(Option<KeyCheck>),
 }
 
 /// What a scan has learnt of the keys that it read.
-pub struct Survey {
+pub struct KeyCheck {
     fields: KeyFields,
     spellings: KeySpellings,
 }
 
-impl Survey {
+impl KeyCheck {
     /// Gives `None` for a record that no look-up would find.
     pub fn note(mut self, key: &str, body: &Document) -> Option<Self> {
         let is_its_key = self.fields.key_of(body).is_ok_and(|own| own == key);
@@ -68,15 +68,15 @@ impl Context<'_> {
         }
         let (fields, spellings) = (fields.clone(), KeySpellings::new(fields));
         let would_gain = spellings.keys_for(&fields, filter).is_some();
-        KeyPlan::Scan(would_gain.then_some(Survey { fields, spellings }))
+        KeyPlan::Scan(would_gain.then_some(KeyCheck { fields, spellings }))
     }
 
-    /// Takes in a survey of all the topic's records as of that position.
-    pub fn end_survey(&mut self, id: TopicId, survey: Survey, as_of: Serial) {
-        let (topic, mut spellings) = (self.log.topics.get(id), survey.spellings);
+    /// Takes in a check of all the topic's records as of that position.
+    pub fn end_key_check(&mut self, id: TopicId, check: KeyCheck, as_of: Serial) {
+        let (topic, mut spellings) = (self.log.topics.get(id), check.spellings);
         match topic.keys.as_ref() {
             // Later records have been noted as they came.
-            Some(keys) if keys.spellings.are_of(&survey.fields) && keys.since <= as_of => {
+            Some(keys) if keys.spellings.are_of(&check.fields) && keys.since <= as_of => {
                 spellings.absorb(keys.spellings.clone())
             }
             _ if topic.head <= as_of => {}

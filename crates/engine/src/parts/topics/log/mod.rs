@@ -22,7 +22,7 @@ use atmiq_proto::model::{Bookmark, Error, ErrorKind, Name, Serial, Timestamp};
 
 pub(super) use self::{
     claims::Claims,
-    keys::{KeyPlan, Survey},
+    keys::{KeyCheck, KeyPlan},
     publishers::Writer,
     snapshots::Snapshot,
 };
@@ -32,7 +32,7 @@ use self::{
 };
 use super::{AT_ONCE, Audience, Entry, EntryKind, TopicId, TopicRecord};
 use crate::{
-    core::{Core, PassedOver, SessionId, Tick},
+    core::{Core, PassedOver, SessionId, Tick, damage},
     hash::HashMap,
     record::{BodySource, Change},
 };
@@ -208,7 +208,7 @@ impl Context<'_> {
             let stand_in = Serial(row.serial.0 | i64::MIN);
             if !self.core.messages.contains_key(&stand_in) {
                 tracing::error!("{problem}");
-                self.core.count_damage_of(topic.cloned(), stand_in);
+                damage::count_damage_of(self.core, topic.cloned(), stand_in);
             }
             ErrorKind::Damaged.because(problem)
         };

@@ -8,7 +8,7 @@ use atmiq_proto::model::{
 
 use super::{Context, Stream, Wait};
 use crate::{
-    core::{Core, Tick},
+    core::{Core, Tick, retry},
     record::QueueId,
 };
 
@@ -122,7 +122,7 @@ impl Stream {
             }
             stats.matches += 1;
             if cancel {
-                core.return_rolled_back(message);
+                retry::return_rolled_back(core, message);
             } else {
                 core.remove(message);
                 stats.records_deleted += 1;
@@ -165,7 +165,7 @@ impl Stream {
         let messages: Vec<_> = chosen.map(|(&message, _)| message).collect();
         for &message in &messages {
             self.end_lease(message);
-            core.return_rolled_back(message);
+            retry::return_rolled_back(core, message);
         }
         messages.len()
     }

@@ -9,7 +9,7 @@ use crate::{
     core::{Core, Tick},
     parts::topics::{
         Context, Entry, Interest, Log, ORIGIN, TopicId,
-        log::{KeyPlan, Snapshot, Survey},
+        log::{KeyCheck, KeyPlan, Snapshot},
         publish::not_keyed,
     },
 };
@@ -44,7 +44,7 @@ enum Pass {
     Found(Vec<Serial>),
     All {
         after: Serial,
-        survey: Option<Survey>,
+        check: Option<KeyCheck>,
     },
 }
 
@@ -94,9 +94,9 @@ impl Scan {
         let mut passed = Vec::new();
         for record in page {
             let body = record.document();
-            if let Some(Pass::All { survey, .. }) = &mut rest {
+            if let Some(Pass::All { check, .. }) = &mut rest {
                 let key = record.key.as_deref().unwrap_or_default();
-                *survey = survey.take().and_then(|survey| survey.note(key, &body));
+                *check = check.take().and_then(|check| check.note(key, &body));
             }
             self.stats.topic_matches += 1;
             let (passes, serial) = (interest.passes(&body, &cx.core.budget), record.serial);
@@ -110,11 +110,11 @@ impl Scan {
                 break;
             }
         }
-        if let Some(Pass::All { survey, .. }) =
+        if let Some(Pass::All { check, .. }) =
             rest.take_if(|pass| matches!(pass, Pass::All { after, .. } if *after >= as_of))
-            && let Some(survey) = survey
+            && let Some(check) = check
         {
-            cx.end_survey(topic, survey, as_of);
+            cx.end_key_check(topic, check, as_of);
         }
         self.at_hand = rest.map(|pass| (topic, pass));
         self.stats.matches += passed.len() as u64;
@@ -140,13 +140,13 @@ impl Scan {
                 keys,
                 found: Vec::new(),
             },
-            Some(KeyPlan::Scan(survey)) => Pass::All {
+            Some(KeyPlan::Scan(check)) => Pass::All {
                 after: ORIGIN,
-                survey,
+                check,
             },
             None if self.keys.is_empty() => Pass::All {
                 after: ORIGIN,
-                survey: None,
+                check: None,
             },
             None => Pass::Given { done: 0 },
         };
@@ -191,12 +191,12 @@ impl Scan {
                 let page = read_by_serial(cx, std::iter::from_fn(|| found.pop()))?;
                 (page, (!found.is_empty()).then_some(Pass::Found(found)))
             }
-            Pass::All { after, survey } => {
+            Pass::All { after, check } => {
                 let limit = cx.page_limit();
                 let versions = cx.source.records(topic, after, as_of, limit)?;
                 let after = versions.last().map_or(as_of, |last| last.record.serial);
                 let page = versions.into_iter().filter_map(|it| it.as_of(as_of));
-                (page.collect(), Some(Pass::All { after, survey }))
+                (page.collect(), Some(Pass::All { after, check }))
             }
         })
     }

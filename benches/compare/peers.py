@@ -44,7 +44,7 @@ class Floors(System):
         return self.drive("round-trip", 8, seconds / 2)
 
     def plain_writes(self, seconds: float) -> Sample:
-        return self.drive("append", MIB, seconds / 2)
+        return self.drive("grow", MIB, seconds / 2)
 
 
 class Redis(System):

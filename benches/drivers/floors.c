@@ -42,6 +42,14 @@ static void make_file(void)
     append();
 }
 
+/* A backlog takes new blocks in each round. Some disks write those more slowly than used ones. */
+static void reopen_file(void)
+{
+    char path[4096];
+    snprintf(path, sizeof path, "%s-grown", setting("BENCH_ADDRESS"));
+    CALL((file = open(path, O_WRONLY | O_CREAT | O_APPEND, 0600)) >= 0);
+}
+
 /* The next system's first sync would otherwise pay for freeing the blocks. */
 static void empty_file(void)
 {
@@ -125,6 +133,7 @@ static void make_sockets(void)
 const struct operation operations[] = {
     {"overwrite", .call = overwrite, .start = make_file},
     {"append", .call = append, .start = make_file, .finish = empty_file},
+    {"grow", .call = append, .start = reopen_file},
     {"round-trip", .call = round_trip, .start = make_queues},
     {"transfer", .call = transfer, .start = make_sockets},
     {0},

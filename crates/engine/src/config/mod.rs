@@ -79,10 +79,12 @@ settings! {
         pub log_format: LogFormat = table.get_or("log_format", word, LogFormat::Text)?,
         pub console: ConsoleConfig = ConsoleConfig::read(table)?,
         pub max_clients: usize = table.get_or("max_clients", positive, 10_000)?,
-        pub max_message_size: u64 = table.get_or("max_message_size", message_size, 64 << 20)?,
+        pub max_message_size: u64 = table.get_or("max_message_size", message_size, memory::default_message_size())?,
         pub max_transaction_size: u64 = table.get_or("max_transaction_size", size, 1 << 30)?,
+        /// What the process's limit leaves for messages. It has no key.
+        pub usable_memory: u64 = memory::usable(),
         /// For what is kept of queues and messages.
-        pub max_memory: u64 = table.get_or("max_memory", size, memory::default_budget())?,
+        pub max_memory: u64 = table.get_or("max_memory", size, memory::default_budget(usable_memory))?,
         /// How long a suspended transaction outlives the client that suspended it.
         pub handover_timeout: Duration = table.get_or("handover_timeout", span, seconds(5))?,
         /// How long another coordinator's branch may go unworked and unprepared.

@@ -14,6 +14,12 @@ use atmiq_proto::{
 use super::{Caller, Core, Lookup, Place, Queue, chunks, cost_of_row, holds};
 use crate::record::{Body, Header, History, QueueId};
 
+/// How many copies of a message there may be on its way through the daemon and its store.
+const COPIES: u64 = 5;
+
+/// The copies of a smaller message fit in what is set aside for the program.
+const LARGE: u64 = 1 << 20;
+
 impl Core {
     pub(crate) fn enqueue(
         &mut self,
@@ -202,14 +208,28 @@ impl Core {
         chunks::spill_if_oversized(self, transaction);
     }
 
-    /// Refuses what a reader could not be given whole.
+    /// Refuses what a reader could not be given whole, or the process has no memory for.
     pub(crate) fn check_content(&self, content: &Content) -> Result<()> {
         content.check(self.config.max_message_size)?;
+        check_working_memory(self, content.data.len() as u64)?;
         if content.buffer_type == BufferType::Ubf {
             Ubf::from_message(&content.data)?;
         }
         Ok(())
     }
+}
+
+/// The default limits fit the process together. Those that were set by hand may not.
+fn check_working_memory(core: &Core, size: u64) -> Result<()> {
+    let free = || (core.config.usable_memory).saturating_sub(core.memory_in_use());
+    if size > LARGE && COPIES * size > free() {
+        return Err(ErrorKind::Full.because(format!(
+            "the daemon has no memory for a message of {size} bytes: it needs {COPIES} times \
+             that, and the limit of its process leaves {}",
+            free()
+        )));
+    }
+    Ok(())
 }
 
 /// A program that was written for Enduro/X may have set them in vain until now.

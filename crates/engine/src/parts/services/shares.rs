@@ -12,6 +12,8 @@ use crate::{
 pub(super) const BYTES_PER_CALL: usize = 512;
 
 const MESSAGES_HELD: u64 = 16;
+/// Where a tenth of the memory holds fewer.
+const LEAST_MESSAGES_HELD: u64 = 4;
 const LEAST_LIMIT: u64 = 64 << 20;
 const GREATEST_LIMIT: u64 = 1 << 30;
 
@@ -29,7 +31,9 @@ pub(super) fn weight(content: Option<&Content>) -> usize {
 }
 
 fn limit(core: &Core) -> usize {
-    (MESSAGES_HELD * core.config.max_message_size).clamp(LEAST_LIMIT, GREATEST_LIMIT) as usize
+    let (size, usable) = (core.config.max_message_size, core.config.usable_memory);
+    let affordable = (usable / 10).max(LEAST_MESSAGES_HELD * size);
+    ((MESSAGES_HELD * size).min(affordable)).clamp(LEAST_LIMIT, GREATEST_LIMIT) as usize
 }
 
 impl Shares {

@@ -1,6 +1,6 @@
 //! The daemon's life: signals and limits, taking the store, and serving it until a stop.
 
-use std::{cell::RefCell, io, path::PathBuf, rc::Rc, sync::Arc};
+use std::{io, path::PathBuf, sync::Arc};
 
 use atmiq_client::transport::{Address, Listener, overflow_uid};
 use atmiq_engine::config::Config;
@@ -13,6 +13,7 @@ use nix::{
     },
     unistd::Uid,
 };
+use parking_lot::Mutex;
 
 use crate::{
     commit_loop::{CommitLoop, LoadConfig},
@@ -51,8 +52,8 @@ pub struct Daemon {
     location: StoreLocation,
     claimant: Claimant,
     /// As last loaded, which the next turn starts with.
-    config: Rc<RefCell<Config>>,
-    load_config: Rc<LoadConfig>,
+    config: Arc<Mutex<Config>>,
+    load_config: LoadConfig,
     max_clients: usize,
 }
 
@@ -79,13 +80,13 @@ impl Daemon {
             claimant: Claimant::new(&location)?,
             location,
             max_clients: config.max_clients.min(raise_descriptor_limit()?),
-            config: Rc::new(RefCell::new(config)),
-            load_config: Rc::new(load_config),
+            config: Arc::new(Mutex::new(config)),
+            load_config,
         })
     }
 
     pub fn config(&self) -> Config {
-        self.config.borrow().clone()
+        self.config.lock().clone()
     }
 
     /// Stands by while another daemon serves the store. Gives `None` on SIGTERM or SIGINT.
@@ -159,11 +160,12 @@ impl Daemon {
     }
 
     fn reloader(&self) -> LoadConfig {
-        let (load, kept) = (Rc::clone(&self.load_config), Rc::clone(&self.config));
-        Box::new(move || {
+        let (load, kept) = (Arc::clone(&self.load_config), Arc::clone(&self.config));
+        Arc::new(move || {
             load().inspect(|new| {
-                if kept.borrow().needs_restart_for(new).is_none() {
-                    kept.replace(new.clone());
+                let mut kept = kept.lock();
+                if kept.needs_restart_for(new).is_none() {
+                    *kept = new.clone();
                 }
             })
         })

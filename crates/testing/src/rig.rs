@@ -24,7 +24,7 @@ pub fn start(
 ) -> Result<CommitLoop, StoreError> {
     let first = Arc::clone(config);
     let reload = move || Ok(reload(&first));
-    CommitLoop::start(Arc::clone(config), Box::new(reload), Box::new(open), now)
+    CommitLoop::start(Arc::clone(config), Arc::new(reload), Box::new(open), now)
 }
 
 /// The clocks of a daemon that started at `unix_seconds`.

@@ -4,6 +4,7 @@
 mod backup;
 mod fetcher;
 mod gathering;
+mod loader;
 mod recovery;
 mod refusals;
 mod reload;
@@ -19,14 +20,15 @@ use std::{sync::Arc, time::Duration};
 use atmiq_client::transport::overflow_uid;
 use atmiq_engine::{Now, Output, Receipt, SessionId, Spent, Tick, config::Config, hash::HashMap};
 use atmiq_proto::{
-    format::text::FileError,
     model::{ErrorKind, Principal, Result},
     wire,
 };
 use atmiq_store::{Store, StoreError, Wakeup};
 
+pub use self::loader::LoadConfig;
 use self::{
     backup::Backups,
+    loader::Loader,
     recovery::recover,
     refusals::RefusalLog,
     reload::warn_of_mistakes,
@@ -38,8 +40,6 @@ type Stored<T> = std::result::Result<T, StoreError>;
 
 pub type OpenStore = Box<dyn FnMut() -> Stored<Box<dyn Store>>>;
 
-pub type LoadConfig = Box<dyn Fn() -> std::result::Result<Config, FileError>>;
-
 enum State {
     Running(Box<Running>),
     Failed { cause: String, reopen_at: Tick },
@@ -47,7 +47,7 @@ enum State {
 
 pub struct CommitLoop {
     config: Arc<Config>,
-    load_config: LoadConfig,
+    loader: Loader,
     open_store: OpenStore,
     state: State,
     sessions: HashMap<SessionId, Session>,
@@ -86,7 +86,7 @@ impl CommitLoop {
         warn_of_mistakes(&running.engine);
         Ok(Self {
             config,
-            load_config,
+            loader: Loader::new(load_config),
             open_store,
             state: State::Running(running),
             sessions: HashMap::default(),
@@ -170,12 +170,14 @@ impl CommitLoop {
         }
     }
 
-    /// Allows work beside the loop. A ring must lead to a call of [`CommitLoop::commit`].
+    /// Allows work beside the loop. A ring must lead to calls of [`CommitLoop::finish_reloads`]
+    /// and [`CommitLoop::commit`].
     pub fn set_wakeup(&mut self, wakeup: Wakeup) {
         if let Some(running) = self.running() {
             running.set_wakeup(&wakeup);
         }
         self.wakeup = Some(wakeup.clone());
+        self.loader.wakeup = Some(wakeup.clone());
         self.backups.wake = Some(Arc::new(move || wakeup.ring()));
     }
 
@@ -281,6 +283,8 @@ impl CommitLoop {
         // A store that others may take can keep a stop waiting, and needs no tidying.
         self.is_ending |= self.is_shared;
         let stopping = ErrorKind::NoDaemon.because("the daemon is stopping");
+        let reloads = self.loader.give_up();
+        (self.direct).extend(reloads.map(|to| Output::new(to, Err(stopping.clone()))));
         self.direct.extend(self.backups.give_up(stopping));
         if let Some(running) = self.running() {
             running.store.hurry();

@@ -2,34 +2,63 @@
 
 use std::sync::Arc;
 
-use atmiq_engine::Engine;
-use atmiq_proto::model::{ErrorKind, Result};
+use atmiq_engine::{Engine, Output, ReplyTo, config::Config};
+use atmiq_proto::{
+    model::{ErrorKind, Result},
+    wire::Reply,
+};
 
-use super::{CommitLoop, State};
+use super::{
+    CommitLoop, State,
+    loader::{Asker, Loaded},
+};
 
 impl CommitLoop {
-    /// Reads the configuration again. On a mistake the old one stays in force.
-    pub fn reload(&mut self) -> Result<()> {
-        self.reload_by("SIGHUP").map(drop)
+    /// Has the configuration read again. On a mistake the old one stays in force.
+    pub fn reload(&mut self) {
+        self.reload_for("SIGHUP".into(), None);
+    }
+
+    pub(super) fn reload_for(&mut self, label: Arc<str>, to: Option<ReplyTo>) {
+        self.loader.ask(Asker { label, to });
+        self.finish_reloads();
+    }
+
+    /// Puts in force what has been read. The replies come with the next [`CommitLoop::commit`].
+    pub fn finish_reloads(&mut self) {
+        while let Some((loaded, askers)) = self.loader.poll() {
+            let labels: Vec<_> = askers.iter().map(|asker| &*asker.label).collect();
+            let result = self.put_in_force(loaded, &labels.join(" and "));
+            for to in askers.iter().filter_map(|asker| asker.to) {
+                (self.direct).push(Output::new(to, result.clone().map(Reply::Reloaded)));
+            }
+        }
+    }
+
+    fn check(&mut self, config: &Config) -> std::result::Result<(), String> {
+        if let Some(key) = self.config.needs_restart_for(config) {
+            return Err(format!("a change to `{key}` needs a restart"));
+        }
+        (self.running()).map_or(Ok(()), |running| running.engine.check_definitions(config))
     }
 
     /// Gives the warnings.
-    pub(super) fn reload_by(&mut self, by: &str) -> Result<Vec<String>> {
-        let loaded = (self.load_config)().map_err(|mistake| mistake.to_string());
-        let checked = loaded.and_then(|config| match self.config.needs_restart_for(&config) {
-            Some(key) => Err(format!("a change to `{key}` needs a restart")),
-            None => Ok(Arc::new(config)),
-        });
-        let checked = checked.and_then(|config| match self.running() {
-            Some(running) => running.engine.check_definitions(&config).map(|()| config),
-            None => Ok(config),
+    fn put_in_force(&mut self, loaded: Loaded, by: &str) -> Result<Vec<String>> {
+        let loaded = loaded.map(Arc::new).map_err(|mistake| mistake.to_string());
+        let checked = loaded.and_then(|config| match self.check(&config) {
+            Ok(()) => Ok(config),
+            Err(cause) => {
+                self.loader.retire(config);
+                Err(cause)
+            }
         });
         let config = checked.map_err(|cause| {
             tracing::error!(by, "the configuration was not reloaded: {cause}");
             ErrorKind::InvalidArgument
                 .because(format!("{cause}; the old configuration stays in force"))
         })?;
-        self.config = Arc::clone(&config);
+        let former = std::mem::replace(&mut self.config, Arc::clone(&config));
+        self.loader.retire(former);
         if let Some(running) = self.running() {
             running.engine.reconfigure(config);
         }

@@ -30,9 +30,9 @@ impl CommitLoop {
             (_, None, _) => Err(ErrorKind::Protocol.because("a client must greet first")),
             (Request::Daemon(request), Some((caller, _)), _) => {
                 let caller = caller.clone();
-                match self.daemon_request(&caller, call, request, now).transpose() {
-                    Some(result) => result,
-                    None => return,
+                match self.daemon_request(&caller, call, request, now) {
+                    Ok(()) => return,
+                    Err(refusal) => Err(refusal),
                 }
             }
             (request, Some((caller, habit)), State::Running(running)) => {
@@ -60,14 +60,14 @@ impl CommitLoop {
             .push(Output::new(ReplyTo { session, call }, result));
     }
 
-    /// Gives `None` if the reply comes with a commit.
+    /// Unless it is refused, its reply comes with a commit.
     fn daemon_request(
         &mut self,
         caller: &Caller,
         call: CallId,
         request: DaemonRequest,
         now: Now,
-    ) -> Result<Option<Reply>> {
+    ) -> Result<()> {
         let session = caller.session;
         if let Err(refusal) = request.authorize(&|right| check_right(None, caller, right)) {
             (self.refusals).note(caller.rights.account(), &caller.label, &refusal.to_string());
@@ -78,9 +78,7 @@ impl CommitLoop {
         }
         let to = ReplyTo { session, call };
         match request {
-            DaemonRequest::Reload(_) => {
-                return Ok(Some(Reply::Reloaded(self.reload_by(&caller.label)?)));
-            }
+            DaemonRequest::Reload(_) => self.reload_for(caller.label.clone(), Some(to)),
             DaemonRequest::Backup(step) => self.back_up_for(caller, call, step, now)?,
             DaemonRequest::Summarize(_) => self.observe(to, now, |engine, sessions| {
                 Reply::Summary(Box::new(engine.summary(sessions.len() as u64)))
@@ -89,7 +87,7 @@ impl CommitLoop {
                 Reply::Clients(sessions::list_clients(sessions, engine, r.after, now.tick))
             })?,
         }
-        Ok(None)
+        Ok(())
     }
 
     /// Answers through the batch, so that nothing is shown before it is durable.

@@ -20,7 +20,7 @@ use atmiq_proto::{
 use atmiq_store::{BodyReader, Store, StoreError, Wakeup};
 use parking_lot::Mutex;
 
-use super::{CommitLoop, Stored};
+use super::{CommitLoop, LoadConfig, Stored};
 
 const WRITER: SessionId = 1;
 const READER: SessionId = 2;
@@ -142,12 +142,15 @@ struct Daemon {
 impl Daemon {
     /// The queues `Q` and `BUSY` exist, and are empty.
     fn new(is_shared: bool) -> Self {
+        Self::reloading(is_shared, Arc::new(|| Config::load(None, &[])))
+    }
+
+    fn reloading(is_shared: bool, reload: LoadConfig) -> Self {
         atmiq_engine::test_mode::turn_on();
         let (config, store) = (Config::load(None, &[]).unwrap(), HeldStore::default());
         store.0.lock().is_shared = is_shared;
         let opened = store.clone();
         let open = Box::new(move || Ok(Box::new(opened.clone()) as _));
-        let reload = Box::new(|| Config::load(None, &[]));
         let mut daemon = Self {
             commit_loop: CommitLoop::start(Arc::new(config), reload, open, now()).unwrap(),
             store,
@@ -167,6 +170,7 @@ impl Daemon {
     }
 
     fn turn(&mut self) {
+        self.commit_loop.finish_reloads();
         loop {
             let outputs = self.commit_loop.commit(now()).into_iter();
             (self.replies).extend(outputs.map(|output| (output.to.session, output.result)));
@@ -554,4 +558,26 @@ fn a_cold_backlog_is_read_ahead_and_comes_in_order() {
         assert_eq!(disk.reads_that_blocked, 0);
         assert!(disk.reads_beside < 12, "{}", disk.reads_beside);
     }
+}
+
+#[test]
+fn a_slow_reload_holds_up_nobody_and_those_who_ask_meanwhile_share_the_next() {
+    let (opener, gate) = mpsc::channel::<()>();
+    let (gate, readings) = (Mutex::new(gate), Arc::new(Mutex::new(0)));
+    let counted = Arc::clone(&readings);
+    let load = move || {
+        _ = gate.lock().recv();
+        *counted.lock() += 1;
+        Config::load(None, &[])
+    };
+    let mut daemon = Daemon::reloading(false, Arc::new(load));
+    daemon.waits(READER, request::Reload);
+    (0..10).for_each(|_| daemon.commit_loop.reload());
+    daemon.waits(OTHER, request::Reload);
+    daemon.at_once(WRITER, put(None, "Q", Durability::Volatile));
+    drop(opener);
+    for session in [READER, OTHER] {
+        assert_eq!(daemon.await_reply(session), Ok(Reply::Reloaded(Vec::new())));
+    }
+    assert_eq!(*readings.lock(), 2);
 }

@@ -48,6 +48,7 @@ impl EventLoop {
 
     /// Passes on a new configuration. Call it before the reply that says it is in force.
     pub(super) fn follow_reload(&mut self) {
+        self.commit_loop.finish_reloads();
         if Arc::ptr_eq(&self.config, self.commit_loop.config()) {
             return;
         }
@@ -64,7 +65,8 @@ impl EventLoop {
     pub(super) fn expel(&mut self) -> bool {
         let expelled = self.commit_loop.take_expelled();
         for &session in &expelled {
-            self.cut_off(session, "no rule names it any more");
+            self.warn_of_cutting_off(session, "no rule names it any more");
+            self.close_soon(session, false);
         }
         !expelled.is_empty()
     }

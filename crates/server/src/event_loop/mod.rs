@@ -82,6 +82,8 @@ pub(super) struct EventLoop {
     last_session: SessionId,
     /// Connections that may have work, first come first.
     runnable: VecDeque<SessionId>,
+    /// Connections that wait for a turn with room to close them, and whether each client has left.
+    closing: BTreeMap<SessionId, bool>,
     /// Clients that will send no notice.
     expected: Vec<SessionId>,
     poller: Poller,
@@ -136,6 +138,7 @@ impl EventLoop {
             connections: HashMap::default(),
             last_session: NOTICES,
             runnable: VecDeque::new(),
+            closing: BTreeMap::new(),
             expected: Vec::new(),
             poller: Poller::default(),
             looked_at: Instant::now(),
@@ -165,6 +168,7 @@ impl EventLoop {
                 }
                 self.serve_runnable();
             }
+            self.close_some();
             self.cut_off_stalled();
             self.follow_reload();
             self.commit_and_reply();
@@ -183,8 +187,7 @@ impl EventLoop {
     fn take_signals(&mut self) -> nix::Result<()> {
         while let Some(signal) = self.signals.read_signal()? {
             match signal.ssi_signo as i32 {
-                // A failure has been logged.
-                libc::SIGHUP => drop(self.commit_loop.reload()),
+                libc::SIGHUP => self.commit_loop.reload(),
                 libc::SIGCHLD => self.resolvers.reap(),
                 _ => self.stopping = true,
             }
@@ -248,9 +251,35 @@ impl EventLoop {
     }
 
     fn cut_off(&mut self, session: SessionId, cause: &str) {
+        self.warn_of_cutting_off(session, cause);
+        self.close(session, false);
+    }
+
+    fn warn_of_cutting_off(&self, session: SessionId, cause: &str) {
         if let Some(connection) = self.connections.get(&session) {
             tracing::warn!(client = %connection.peer, "cut off a client: {cause}");
-            self.close(session, false);
+        }
+    }
+
+    /// A crowd may go at once, and each has its locks to give back. Those that do not fit in this
+    /// turn get what requests leave of the next ones.
+    fn close_soon(&mut self, session: SessionId, client_left: bool) {
+        if self.closing.is_empty() && !self.commit_loop.batch_is_full() {
+            self.close(session, client_left);
+        } else if let Some(connection) = self.connections.get(&session) {
+            // Or every look would find it again.
+            _ = self.epoll.delete(connection.peer.socket());
+            self.closing.insert(session, client_left);
+        }
+    }
+
+    /// At least one, however busy the loop is.
+    fn close_some(&mut self) {
+        while let Some((session, client_left)) = self.closing.pop_first() {
+            self.close(session, client_left);
+            if self.commit_loop.batch_is_full() {
+                return;
+            }
         }
     }
 

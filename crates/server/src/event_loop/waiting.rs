@@ -112,7 +112,8 @@ impl EventLoop {
     /// How long the loop may wait.
     fn timeout(&self) -> Option<Duration> {
         let awaits_write = self.commit_loop.batch_is_full() && self.commit_loop.is_writing();
-        if self.more_to_accept || !(self.runnable.is_empty() || awaits_write) {
+        let has_work = !self.runnable.is_empty() || !self.closing.is_empty();
+        if self.more_to_accept || (has_work && !awaits_write) {
             return Some(Duration::ZERO);
         }
         let deadline = self.commit_loop.next_deadline();
@@ -154,7 +155,9 @@ impl EventLoop {
                     }
                 }
                 session => match self.connections.get(&session) {
-                    Some(connection) if connection.peer.has_left() => self.close(session, true),
+                    Some(connection) if connection.peer.has_left() => {
+                        self.close_soon(session, true)
+                    }
                     _ => self.make_runnable(session),
                 },
             }

@@ -1,4 +1,4 @@
-use std::{env, net::SocketAddr};
+use std::{env, net::SocketAddr, sync::Arc};
 
 use atmiq_client::transport::Address;
 use atmiq_engine::config::{self, Config, LogFormat, StoreUrl};
@@ -83,7 +83,7 @@ pub fn run(args: Args) -> Result {
     let [address] = &Address::to_listen_at()?[..] else {
         fail!("ATMIQ_ADDR lists several addresses; a daemon has one");
     };
-    let reload = Box::new(move || load_config().and_then(&checked));
+    let reload = Arc::new(move || load_config().and_then(&checked));
     let mut daemon = Daemon::new(config, reload, home)?;
     let console = Console::start(&daemon.config(), address)?;
     while let Some(turn) = daemon.acquire()? {

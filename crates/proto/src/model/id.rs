@@ -45,7 +45,9 @@ pub(super) fn parse_hex<const N: usize>(text: &str, what: &str) -> Result<[u8; N
 }
 
 /// Identifies a message for good: no store ever gives the same id twice. Its text form is hex.
-#[derive(Clone, Copy, Debug, Display, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Display, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 #[display("{}", hex::encode(_0))]
 pub struct MessageId(pub [u8; 32]);
 

@@ -286,7 +286,9 @@ pub struct Message {
 }
 
 /// Which message a dequeue takes.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 pub enum Selector {
     /// The first in the queue's order.
     #[default]

@@ -4,7 +4,7 @@
 //! it read the reply, and unmarked if it says that it did not. If nobody says, the message goes
 //! to the error queue.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, ops::RangeBounds, sync::Arc, time::Duration};
 
 use atmiq_proto::{
     model::{DeliveryId, Durability, Serial},
@@ -40,6 +40,13 @@ enum Stage {
     SetAside(Tick, QueueId),
 }
 
+/// What may have lasted long enough.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Timer {
+    Offer(ReplyTo),
+    Stage(DeliveryId),
+}
+
 struct Delivery {
     /// As they were before the dequeue, with the bodies that the store cannot give.
     messages: Vec<(Header, Option<Arc<Body>>)>,
@@ -52,8 +59,7 @@ pub(crate) struct Deliveries {
     sent: BTreeMap<ReplyTo, DeliveryId>,
     /// Locked messages that wait for their reader to ask again, and until when.
     offers: BTreeMap<ReplyTo, (Serial, Tick)>,
-    /// When one may have been in doubt, or on offer, long enough.
-    pub(super) timers: Timers<()>,
+    timers: Timers<Timer>,
     pub(super) possibly_delivered: u64,
 }
 
@@ -128,11 +134,11 @@ impl Deliveries {
     /// A link may have died unnoticed while its reader waited. So that reader is only told to ask
     /// again, and if it does not, the message is certainly undelivered.
     pub(super) fn offer(&mut self, core: &mut Core, to: ReplyTo, message: Serial) -> Answer {
-        self.end_offers(core, |other, _| other == to);
+        self.end_offers(core, to..=to);
         let until = core.now.tick.after(OFFER_LASTS);
         core.lock(message, None);
         self.offers.insert(to, (message, until));
-        self.timers.set(until, ());
+        self.timers.set(until, Timer::Offer(to));
         Reply::Again.into()
     }
 
@@ -207,13 +213,13 @@ impl Deliveries {
     }
 
     pub(super) fn lose_reader(&mut self, core: &mut Core, session: SessionId) {
-        self.end_offers(core, |to, _| to.session == session);
+        self.end_offers(core, ReplyTo::all_of(session));
         let until = core.now.tick.after(core.config.handover_timeout);
         let Self { all, sent, .. } = self;
         for (_, id) in sent.extract_if(ReplyTo::all_of(session), |_, _| true) {
             all.entry(id)
                 .and_modify(|delivery| delivery.stage = Stage::InDoubt(until));
-            self.timers.set(until, ());
+            self.timers.set(until, Timer::Stage(id));
         }
     }
 
@@ -226,12 +232,16 @@ impl Deliveries {
         header.history.take_if(|rest| *rest == History::default());
         let until = core.now.tick.after(core.config.handover_timeout);
         self.add(core, id, Stage::InDoubt(until), header, None);
-        self.timers.set(until, ());
+        self.timers.set(until, Timer::Stage(id));
         None
     }
 
     /// Takes them all for received, since no row may outlive its queue.
     pub(crate) fn end_all_from(&mut self, core: &mut Core, queue: QueueId) {
+        if core.catalog.queue(queue).in_delivery == 0 {
+            return;
+        }
+        core.budget.step(self.all.len() / 8);
         let all = self.all.iter();
         let own = all.filter(|(_, delivery)| delivery.is_from(queue));
         for (id, stage) in own.map(|(&id, d)| (id, d.stage)).collect::<Vec<_>>() {
@@ -242,22 +252,35 @@ impl Deliveries {
         }
     }
 
-    pub(super) fn review(&mut self, core: &mut Core) {
-        let now = core.now.tick;
-        self.end_offers(core, |_, until| until <= now);
-        let all = self.all.iter();
-        for (id, stage) in all.map(|(&id, d)| (id, d.stage)).collect::<Vec<_>>() {
-            match stage {
-                Stage::InDoubt(until) if until <= now => self.set_aside(core, id),
-                Stage::SetAside(until, _) if until <= now => drop(self.take(core, id)),
-                _ => {}
+    pub(super) fn next_deadline(&self) -> Option<Tick> {
+        self.timers.next()
+    }
+
+    /// Deals with what has fallen due, or with a turn's worth of it.
+    pub(super) fn advance(&mut self, core: &mut Core) {
+        while !core.should_yield()
+            && let Some(timer) = self.timers.pop_due(core.now.tick)
+        {
+            core.budget.step(1);
+            match timer {
+                Timer::Offer(to) => self.end_offers(core, to..=to),
+                Timer::Stage(id) => self.review(core, id),
             }
+        }
+    }
+
+    fn review(&mut self, core: &mut Core, id: DeliveryId) {
+        let now = core.now.tick;
+        match self.all.get(&id).map(|delivery| delivery.stage) {
+            Some(Stage::InDoubt(until)) if until <= now => self.set_aside(core, id),
+            Some(Stage::SetAside(until, _)) if until <= now => drop(self.take(core, id)),
+            _ => {}
         }
     }
 
     fn set_aside(&mut self, core: &mut Core, id: DeliveryId) {
         let until = core.now.tick.after(LATE_WORD_COUNTS);
-        self.timers.set(until, ());
+        self.timers.set(until, Timer::Stage(id));
         for (header, body) in self.take(core, id).into_iter().flat_map(|d| d.messages) {
             // Not the queue's own error queue, which may be automatic.
             let queue = retry::space_error_queue(core, header.queue);
@@ -269,10 +292,9 @@ impl Deliveries {
         }
     }
 
-    fn end_offers(&mut self, core: &mut Core, is_over: impl Fn(ReplyTo, Tick) -> bool) {
-        let offers = &mut self.offers;
-        let over = offers.extract_if(.., |&to, (_, until)| is_over(to, *until));
-        for (_, (message, _)) in over.collect::<Vec<_>>() {
+    fn end_offers(&mut self, core: &mut Core, readers: impl RangeBounds<ReplyTo>) {
+        for (to, (message, until)) in self.offers.extract_if(readers, |_, _| true) {
+            self.timers.cancel(until, Timer::Offer(to));
             core.release(message);
         }
     }
@@ -280,7 +302,7 @@ impl Deliveries {
     /// A client makes a call only once it has the reply to its last, or to say that it has not.
     pub(crate) fn hear_from_reader(&mut self, core: &mut Core, to: ReplyTo, request: &Request) {
         if !self.offers.is_empty() {
-            self.end_offers(core, |other, _| other.session == to.session);
+            self.end_offers(core, ReplyTo::all_of(to.session));
         }
         if request.is_settlement() {
             return;

@@ -58,14 +58,12 @@ impl Part for Readers {
     }
 
     fn advance(&mut self, core: &mut Core) {
-        while self.deliveries.timers.pop_due(core.now.tick).is_some() {
-            self.deliveries.review(core);
-        }
+        self.deliveries.advance(core);
     }
 
     fn next_deadline(&self, now: Tick) -> Option<Tick> {
         match self.awaited.is_empty() {
-            true => self.deliveries.timers.next(),
+            true => self.deliveries.next_deadline(),
             false => Some(now),
         }
     }

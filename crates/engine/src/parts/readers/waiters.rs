@@ -1,12 +1,11 @@
 //! Dequeues that sleep until a message suits them.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, iter};
 
 use atmiq_proto::model::{Dequeue, Result, Selector, Serial};
 
 use crate::{
     core::{Core, ReplyTo, SessionId},
-    hash::HashMap,
     record::QueueId,
 };
 
@@ -31,7 +30,7 @@ impl Waiter {
 #[derive(Default)]
 pub(super) struct Waiters {
     by_caller: BTreeMap<ReplyTo, (Ticket, Waiter)>,
-    lines: HashMap<(QueueId, Selector), BTreeMap<Ticket, ReplyTo>>,
+    lines: BTreeMap<(QueueId, Selector, Ticket), ReplyTo>,
     last_ticket: Ticket,
 }
 
@@ -40,20 +39,15 @@ impl Waiters {
         core.parked.add_in(to, waiter.transaction)?;
         self.last_ticket += 1;
         self.by_caller.insert(to, (self.last_ticket, waiter));
-        let line = self.lines.entry((waiter.queue, waiter.options.selector));
-        line.or_default().insert(self.last_ticket, to);
+        let place = (waiter.queue, waiter.options.selector, self.last_ticket);
+        self.lines.insert(place, to);
         core.catalog.queue_mut(waiter.queue).waiting += 1;
         Ok(())
     }
 
     pub fn remove(&mut self, core: &mut Core, to: ReplyTo) -> Option<Waiter> {
         let (ticket, waiter) = self.by_caller.remove(&to)?;
-        let key = (waiter.queue, waiter.options.selector);
-        let line = self.lines.get_mut(&key)?;
-        line.remove(&ticket);
-        if line.is_empty() {
-            self.lines.remove(&key);
-        }
+        (self.lines).remove(&(waiter.queue, waiter.options.selector, ticket));
         core.catalog.queue_mut(waiter.queue).waiting -= 1;
         core.parked.remove(to);
         Some(waiter)
@@ -73,13 +67,22 @@ impl Waiters {
 
     /// Who has waited longest for what `selector` picks.
     pub fn first_in_line(&self, queue: QueueId, selector: Selector) -> Option<(Ticket, ReplyTo)> {
-        let (&ticket, &to) = self.lines.get(&(queue, selector))?.first_key_value()?;
+        let line = (queue, selector, 0)..=(queue, selector, Ticket::MAX);
+        let (&(.., ticket), &to) = self.lines.range(line).next()?;
         Some((ticket, to))
     }
 
     pub fn heads_of_lines(&self, queue: QueueId) -> impl Iterator<Item = (Ticket, ReplyTo)> {
-        let lines = self.lines.keys().filter(move |(own, _)| *own == queue);
-        lines.filter_map(|&(queue, selector)| self.first_in_line(queue, selector))
+        let first_from = move |selector, ticket| {
+            let next = self.lines.range((queue, selector, ticket)..).next();
+            next.filter(|((own, ..), _)| *own == queue)
+        };
+        // No selector sorts before `Next`.
+        let heads = iter::successors(
+            first_from(Selector::Next, 0),
+            move |((_, selector, _), _)| first_from(*selector, Ticket::MAX),
+        );
+        heads.map(|(&(.., ticket), &to)| (ticket, to))
     }
 
     pub fn of(&self, session: SessionId) -> impl Iterator<Item = (ReplyTo, &Waiter)> {

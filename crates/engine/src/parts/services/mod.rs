@@ -104,15 +104,15 @@ impl Services {
     /// Starts the forwards that can start, and hands out the room that this step has made.
     pub fn settle(&mut self, core: &mut Core, source: &mut dyn BodySource) {
         let mut starts = 0;
-        while self.forwarders.has_work() && starts < MAX_FORWARDS_PER_STEP && !core.batch.is_full()
+        while self.forwarders.has_work()
+            && starts < MAX_FORWARDS_PER_STEP
+            && !core.batch.is_full()
+            && let Some(queue) = self.forwarders.next_pending()
         {
-            // One from each queue in turn.
-            for queue in std::mem::take(&mut self.forwarders.pending) {
-                starts += 1;
-                if let Some(call) = self.forwarders.start(core, &self.servers, queue, source) {
-                    let serial = core.new_serial();
-                    self.place_call(core, serial, call);
-                }
+            starts += 1;
+            if let Some(call) = self.forwarders.start(core, &self.servers, queue, source) {
+                let serial = core.new_serial();
+                self.place_call(core, serial, call);
             }
         }
         self.wake_callers(core);
@@ -183,7 +183,7 @@ impl Part for Services {
             self.servers.startup_grace = Some(until);
             self.timers.set(until, Timer::Outage);
         }
-        self.forwarders.wake_all(core);
+        self.forwarders.configure(core);
     }
 
     fn advance(&mut self, core: &mut Core) {

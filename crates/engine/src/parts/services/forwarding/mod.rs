@@ -53,7 +53,11 @@ pub(super) struct Forwarders {
     /// Each queue's forwards of both kinds.
     running: BTreeMap<QueueId, BTreeSet<Serial>>,
     /// Queues that may be able to start a forward.
-    pub pending: BTreeSet<QueueId>,
+    pending: BTreeSet<QueueId>,
+    /// Where the round of those goes on.
+    next_in_round: QueueId,
+    /// Queues that had a message when they were last tried. No other has anything to wait for.
+    backlogged: BTreeSet<QueueId>,
     /// A full queue, and the queues whose next request waits for room in it.
     blocked: BTreeMap<QueueId, BTreeSet<QueueId>>,
     /// Queues whose next request is being read.
@@ -61,7 +65,7 @@ pub(super) struct Forwarders {
     waits: Waits,
     is_stopped: bool,
     held_until: Tick,
-    /// When to look at every queue again.
+    /// When to try those with a backlog again.
     pub retries: Timers<()>,
     /// So that each difference from Enduro/X is logged once for each queue.
     noted: BTreeSet<(QueueId, &'static str)>,
@@ -107,9 +111,27 @@ impl Forwarders {
     }
 
     pub fn wake_all(&mut self, core: &Core) {
+        core.budget.step(self.backlogged.len() / 8);
+        self.pending.extend(&self.backlogged);
+    }
+
+    /// Any queue may have become automatic.
+    pub fn configure(&mut self, core: &Core) {
         let queues = core.catalog.queues.iter();
         let automatic = queues.filter(|(_, queue)| queue.config.automation != Automation::Manual);
         self.pending.extend(automatic.map(|(&id, _)| id));
+    }
+
+    /// Takes each pending queue in turn.
+    pub fn next_pending(&mut self) -> Option<QueueId> {
+        let rest = self.pending.range(self.next_in_round..);
+        let id = *rest
+            .chain(self.pending.first())
+            .next()
+            .filter(|_| !self.is_stopped)?;
+        self.pending.remove(&id);
+        self.next_in_round = id + 1;
+        Some(id)
     }
 
     pub fn hold(&mut self, core: &Core, span: Duration) {
@@ -132,10 +154,23 @@ impl Forwarders {
         id: QueueId,
         source: &mut dyn BodySource,
     ) -> Option<Call> {
-        let queue = (core.catalog.queues.get(&id)).filter(|_| self.held_until <= core.now.tick)?;
-        let service = queue.config.service(&queue.name)?;
-        let message = (queue.next_to_deliver()).filter(|_| self.has_free_worker(core, id))?;
-        if self.must_wait(core, servers, id, message, service) {
+        core.budget.step(1);
+        let next = core.catalog.queues.get(&id).and_then(|queue| {
+            Some((
+                queue,
+                queue.config.service(&queue.name)?,
+                queue.next_to_deliver()?,
+            ))
+        });
+        let Some((queue, service, message)) = next else {
+            self.backlogged.remove(&id);
+            return None;
+        };
+        self.backlogged.insert(id);
+        if core.now.tick < self.held_until
+            || !self.has_free_worker(core, id)
+            || self.must_wait(core, servers, id, message, service)
+        {
             return None;
         }
         let service = service.clone();

@@ -144,7 +144,13 @@ impl Forwarders {
         servers: &Servers,
         coordinator: &Coordinator,
     ) -> Vec<Wait> {
-        let waits = core.catalog.queues.keys().filter_map(|&id| {
+        let open = self.open.values().map(|forward| &forward.queue);
+        let busy = open
+            .chain(self.withheld.values())
+            .chain(self.waits.setbacks.keys());
+        let busy: BTreeSet<_> = busy.copied().collect();
+        let waits = self.backlogged.union(&busy).filter_map(|&id| {
+            core.budget.step(1);
             Some(Wait {
                 cause: self.cause_of_wait(core, servers, coordinator, id)?,
                 queue: core.catalog.describe(id),
@@ -160,7 +166,7 @@ impl Forwarders {
         coordinator: &Coordinator,
         id: QueueId,
     ) -> Option<String> {
-        let queue = core.catalog.queue(id);
+        let queue = core.catalog.queues.get(&id)?;
         let service = queue.config.service(&queue.name)?;
         let running = || self.running.get(&id).into_iter().flatten().copied();
         if let Some(cause) = running().find_map(|serial| coordinator.cause_of_delay(serial)) {

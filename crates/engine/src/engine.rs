@@ -13,7 +13,7 @@ use crate::{
     config::Config,
     core::{
         Batch, Caller, Core, Event, Now, Observed, Output, Receipt, ReplyTo, Room, SessionId,
-        Spent, Tick, check_invariants, holds, observed, outcomes,
+        Spent, Tick, check_invariants, chunks, holds, observed, outcomes,
     },
     parts::{
         Part, broker::Broker, coordinator::Coordinator, readers::Readers, sequencers::Sequencers,
@@ -22,6 +22,9 @@ use crate::{
     record::{Body, BodySource},
     test_mode,
 };
+
+/// Mostly for the system calls that close its connection.
+const STEPS_PER_DEPARTURE: usize = 64;
 
 /// Declares the engine from one list, so that no part can be left out of a call to all.
 macro_rules! engine_of {
@@ -164,7 +167,12 @@ impl Engine {
             observed::shown_by(&self.core, &request),
             observed::begin_routing(&self.core),
         );
+        let must_spill = self.core.batch.is_wide();
+        let joined = must_spill.then(|| request.nature().joins.transaction());
         let routed = self.route(caller, to, request, metered);
+        if let Some(transaction) = joined.flatten() {
+            chunks::spill_now(&mut self.core, transaction);
+        }
         let result = holds::wait_if_held(&mut self.core, to, routed).transpose();
         if let Some(result) = result.filter(|result| call != POSTED || result.is_err()) {
             let outcome = result.as_ref().map(|it| &it.reply).map_err(Error::kind);
@@ -189,6 +197,7 @@ impl Engine {
             self.settle(source);
         }
         self.core.budget.begin_share();
+        self.core.batch.begin_share();
         let metered = &mut self.core.budget.meter(source);
         let core = &mut self.core;
         if self.broker.run_background(core, &mut self.topics)
@@ -224,6 +233,7 @@ impl Engine {
 
     /// Ends what a departed client held.
     pub fn disconnect(&mut self, session: SessionId, now: Now, source: &mut dyn BodySource) {
+        self.core.budget.step(STEPS_PER_DEPARTURE);
         self.core.unpark_all(ReplyTo::all_of(session));
         self.advance(now, source);
         self.core.events.emit(Event::Disconnected(session));
@@ -273,7 +283,7 @@ impl Engine {
 
     /// Whether the batch holds enough that it should be committed before more is added.
     pub fn batch_is_full(&self) -> bool {
-        self.core.should_yield()
+        self.core.budget.is_spent() || self.core.batch.is_full()
     }
 
     /// Renews the budget, and says what the turn has spent. [`Engine::take_batch`] does so too.

@@ -12,6 +12,11 @@ use super::{
 };
 use crate::record::{Change, StateRecord};
 
+/// From so many rows, or so much room on disk, work that can wait leaves the rest of a batch to
+/// requests. The budget alone would not stop it, since a slow write lasts many turns.
+const WIDE_AT: (usize, u64) = (4096, 16 << 20);
+
+const FULL_AT_ROWS: usize = 3 * WIDE_AT.0;
 const FULL_AT_BYTES: usize = 32 << 20;
 const FULL_AT_OUTPUTS: usize = 16_384;
 
@@ -59,6 +64,8 @@ pub struct Batch {
     /// Messages that it marks as on their way to a reader.
     pub(crate) handed_over: usize,
     disk_cost: u64,
+    /// Its rows and disk cost when the present share began.
+    before_share: (usize, u64),
     /// Why committed work could not all be put in `changes`.
     pub(crate) fault: Option<Error>,
 }
@@ -72,6 +79,7 @@ impl Batch {
             body_bytes: 0,
             handed_over: 0,
             disk_cost: 0,
+            before_share: (0, 0),
             fault: None,
         }
     }
@@ -138,8 +146,19 @@ impl Batch {
         }
     }
 
+    /// Gives background work rows of its own, so that requests cannot starve it.
+    pub(crate) fn begin_share(&mut self) {
+        self.before_share = (self.len(), self.disk_cost);
+    }
+
+    pub(crate) fn is_wide(&self) -> bool {
+        let (rows, cost) = self.before_share;
+        self.len() - rows >= WIDE_AT.0 || self.disk_cost - cost >= WIDE_AT.1
+    }
+
     pub(crate) fn is_full(&self) -> bool {
         self.body_bytes >= FULL_AT_BYTES
+            || self.len() - self.before_share.0 >= FULL_AT_ROWS
             || self.outputs.len() >= FULL_AT_OUTPUTS
             || self.handed_over >= FULL_AT_HANDED_OVER
     }

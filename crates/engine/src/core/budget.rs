@@ -156,6 +156,6 @@ impl Budget {
 impl Core {
     /// Whether work that can go on in a later turn should.
     pub(crate) fn should_yield(&self) -> bool {
-        self.budget.is_spent() || self.batch.is_full()
+        self.budget.is_spent() || self.batch.is_wide() || self.batch.is_full()
     }
 }

@@ -3,13 +3,19 @@
 //! As such a transaction grows, its messages go to the store in chunks, each with a record that
 //! lists them. A start undoes every chunk that no manifest names, so writing the manifest is the
 //! whole commit. The chunks are then worked off one at a time, while their queues are held.
+//!
+//! A full disk has no room for those records. What is dequeued meanwhile is chunked in memory, and
+//! the manifest itself lists it, in runs.
 
 use std::collections::BTreeMap;
 
-use atmiq_proto::model::Serial;
+use atmiq_proto::model::{ErrorKind, Result, Serial, TransactionId};
 use serde::{Deserialize, Serialize};
 
-use super::{Core, State, Timer, Work, holds};
+use super::{
+    Core, State, Timer, Work, holds,
+    runs::{Run, Runs, serials_in},
+};
 use crate::{
     record::{Change, QueueId, StateRecord},
     test_mode,
@@ -21,6 +27,9 @@ const SMALL_CHUNK: (usize, u64) = (1, 16 << 10);
 
 /// How many chunks' worth a transaction may keep in memory alone.
 const LOOSE_CHUNKS: usize = 4;
+
+/// So many fit the store's reserve, and take a millisecond or two to write.
+const MAX_RUNS: usize = 1 << 16;
 
 fn chunk_limits() -> (usize, u64) {
     match test_mode::has_small_limits() {
@@ -49,6 +58,9 @@ pub struct ManifestRecord {
     pub transaction: Serial,
     pub chunks: Vec<Serial>,
     pub is_committed: bool,
+    /// Those that no chunk's record lists.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub dequeued: Vec<Run>,
 }
 
 impl ManifestRecord {
@@ -58,10 +70,20 @@ impl ManifestRecord {
 }
 
 pub(super) struct Chunk {
-    /// Of its record. It has none if all its messages are volatile.
+    /// Of its record. It has none if all its messages are volatile, or the disk was full.
     serial: Option<Serial>,
     pub enqueued: Vec<Serial>,
     pub dequeued: Vec<Serial>,
+}
+
+impl From<ChunkRecord> for Chunk {
+    fn from(record: ChunkRecord) -> Self {
+        Self {
+            serial: Some(record.serial),
+            enqueued: record.enqueued,
+            dequeued: record.dequeued,
+        }
+    }
 }
 
 /// How many messages were enqueued and dequeued in each queue.
@@ -72,6 +94,8 @@ pub(crate) type Tally = BTreeMap<QueueId, [u64; 2]>;
 pub(super) struct Chunks {
     pub all: Vec<Chunk>,
     pub tally: Tally,
+    /// The stored messages of those that have no record.
+    unlisted: Runs,
 }
 
 impl Chunks {
@@ -80,11 +104,28 @@ impl Chunks {
     }
 
     pub fn has_stored(&self) -> bool {
-        self.stored().next().is_some()
+        self.stored().next().is_some() || !self.unlisted.all.is_empty()
+    }
+
+    /// At most how many numbers its manifest has.
+    pub fn listed_len(&self) -> usize {
+        self.all.len() + self.unlisted.all.len()
+    }
+
+    fn manifest(&self, transaction: Serial, is_committed: bool) -> Option<StateRecord> {
+        self.has_stored().then(|| {
+            StateRecord::Manifest(ManifestRecord {
+                transaction,
+                chunks: self.stored().collect(),
+                is_committed,
+                dequeued: self.unlisted.all.clone(),
+            })
+        })
     }
 
     pub fn absorb(&mut self, other: Self) {
         self.all.extend(other.all);
+        self.unlisted.extend(serials_in(&other.unlisted.all));
         for (queue, [enqueued, dequeued]) in other.tally {
             let counts = self.tally.entry(queue).or_default();
             *counts = [counts[0] + enqueued, counts[1] + dequeued];
@@ -117,16 +158,60 @@ pub(super) fn spill_if_oversized(core: &mut Core, transaction: Serial) {
     }
 }
 
-/// Makes one chunk, if the transaction is still at work. On a full disk it stays as it is.
-pub(super) fn spill(core: &mut Core, transaction: Serial) {
-    let Some(open) = core.transactions.get_mut(&transaction) else {
-        return;
-    };
-    let work = &mut open.work;
-    work.will_spill = false;
-    if work.is_stored || !work.is_oversized() || core.disk.is_full() {
-        return;
+/// Stands in for the timers while a wide batch stops them. The request's reply then waits for the
+/// batch, so a large transaction grows at the pace of the disk, and other clients go on.
+pub(crate) fn spill_now(core: &mut Core, id: TransactionId) {
+    if let Some(transaction) = core.transactions.live(id) {
+        while !core.budget.is_overdrawn() && add_chunk(core, transaction) {}
     }
+}
+
+/// Makes one chunk, if the transaction is still at work.
+pub(super) fn spill(core: &mut Core, transaction: Serial) {
+    if let Some(open) = core.transactions.get_mut(&transaction) {
+        open.work.will_spill = false;
+        if add_chunk(core, transaction) {
+            spill_if_oversized(core, transaction);
+        }
+    }
+}
+
+/// Refuses to let a transaction dequeue more than a full disk could commit.
+pub(crate) fn check_room_to_dequeue(core: &Core, transaction: Serial) -> Result<()> {
+    let runs = || {
+        core.transactions[&transaction]
+            .work
+            .chunks
+            .unlisted
+            .all
+            .len()
+    };
+    if core.disk.is_full() && runs() >= MAX_RUNS {
+        return Err(ErrorKind::Full.because(
+            "the daemon's disk is full, and this transaction can take no more messages; \
+             commit it, which makes room",
+        ));
+    }
+    Ok(())
+}
+
+/// Says whether one was needed, and could be made.
+fn add_chunk(core: &mut Core, transaction: Serial) -> bool {
+    let work = &core.transactions[&transaction].work;
+    if work.is_stored || !work.is_oversized() {
+        return false;
+    }
+    let chunk = store_chunk(core, transaction).or_else(|| chunk_in_memory(core, transaction));
+    let Some(chunks) = chunk.map(|chunk| chunks_of(core, chunk)) else {
+        return false;
+    };
+    (core.transactions.work_mut(transaction).chunks).absorb(chunks);
+    true
+}
+
+/// Gives `None` if the disk has no room for its record.
+fn store_chunk(core: &mut Core, transaction: Serial) -> Option<Chunk> {
+    let work = &core.transactions[&transaction].work;
     let (len, cost) = chunk_limits();
     let mut bytes = 0;
     let fitting = work.enqueued.iter().take(len).take_while(|message| {
@@ -145,9 +230,8 @@ pub(super) fn spill(core: &mut Core, transaction: Serial) {
     let serial = (record.enqueued.len() + record.dequeued.len() > 0).then_some(record.serial);
     if serial.is_some() {
         let change = Change::PutState(StateRecord::Chunk(record).into());
-        if core.secure(std::slice::from_ref(&change)).is_err() {
-            return;
-        }
+        core.budget.step((enqueued.len() + dequeued.len()) / 8);
+        core.secure(std::slice::from_ref(&change)).ok()?;
         core.batch.push(change);
     }
     let cost_before = core.batch.disk_cost();
@@ -157,26 +241,39 @@ pub(super) fn spill(core: &mut Core, transaction: Serial) {
     work.cost_to_store = work.cost_to_store.saturating_sub(stored_cost);
     work.enqueued.drain(..enqueued.len());
     work.dequeued.drain(..dequeued.len());
-    let chunks = chunks_of(
-        core,
-        Chunk {
-            serial,
-            enqueued,
-            dequeued,
-        },
-    );
-    core.transactions
-        .work_mut(transaction)
-        .chunks
-        .absorb(chunks);
-    spill_if_oversized(core, transaction);
+    Some(Chunk {
+        serial,
+        enqueued,
+        dequeued,
+    })
+}
+
+/// Of what needs no record. Stored messages cannot be enqueued on a full disk, so few are left.
+fn chunk_in_memory(core: &mut Core, transaction: Serial) -> Option<Chunk> {
+    let (len, _) = chunk_limits();
+    let work = core.transactions.work_mut(transaction);
+    let dequeued = work.dequeued.drain(..len.min(work.dequeued.len()));
+    let dequeued: Vec<_> = dequeued.collect();
+    core.budget.step(work.enqueued.len() / 8);
+    let volatile = (work.enqueued).extract_if(.., |it| !core.messages[it].is_persistent());
+    let enqueued: Vec<_> = volatile.take(len - dequeued.len()).collect();
+    (enqueued.len() + dequeued.len() > 0).then_some(Chunk {
+        serial: None,
+        enqueued,
+        dequeued,
+    })
 }
 
 fn chunks_of(core: &Core, chunk: Chunk) -> Chunks {
-    let mut tally = Tally::new();
-    add_to_tally(core, &mut tally, [&chunk.enqueued, &chunk.dequeued]);
-    let all = vec![chunk];
-    Chunks { all, tally }
+    let mut chunks = Chunks::default();
+    add_to_tally(core, &mut chunks.tally, [&chunk.enqueued, &chunk.dequeued]);
+    if chunk.serial.is_none() {
+        let mut stored = core.persistent_among(&chunk.dequeued);
+        stored.sort_unstable();
+        chunks.unlisted.extend(stored);
+    }
+    chunks.all.push(chunk);
+    chunks
 }
 
 fn add_to_tally(core: &Core, tally: &mut Tally, sides: [&[Serial]; 2]) {
@@ -194,31 +291,12 @@ pub(crate) fn tally(core: &Core, work: &Work) -> Tally {
     tally
 }
 
-pub(super) fn store_manifest(
-    core: &mut Core,
-    transaction: Serial,
-    chunks: Vec<Serial>,
-    is_committed: bool,
-) {
-    if !chunks.is_empty() {
-        let record = ManifestRecord {
-            transaction,
-            chunks,
-            is_committed,
-        };
-        core.put_state(StateRecord::Manifest(record));
-    }
-}
-
 /// Keeps a start from undoing the chunks of work that is being prepared or withheld.
 pub(super) fn keep_chunks(core: &mut Core, transaction: Serial) {
-    let chunks = core
-        .transactions
-        .work_mut(transaction)
-        .chunks
-        .stored()
-        .collect();
-    store_manifest(core, transaction, chunks, false);
+    let chunks = &core.transactions.work_mut(transaction).chunks;
+    if let Some(manifest) = chunks.manifest(transaction, false) {
+        core.put_state(manifest);
+    }
 }
 
 /// Decides the fate of the chunks, and holds all the work's queues until they have followed.
@@ -228,8 +306,8 @@ pub(super) fn end_chunks(core: &mut Core, transaction: Serial, work: &mut Work, 
         return;
     }
     let has_stored = work.chunks.has_stored();
-    if is_commit {
-        store_manifest(core, transaction, work.chunks.stored().collect(), true);
+    if is_commit && let Some(manifest) = work.chunks.manifest(transaction, true) {
+        core.put_state(manifest);
     } else if has_stored && work.is_stored {
         core.delete_state(ManifestRecord::key(transaction));
     }
@@ -287,18 +365,30 @@ pub(crate) fn restore_chunks(
     chunks: Vec<ChunkRecord>,
     manifests: Vec<ManifestRecord>,
 ) {
-    let mut unclaimed: BTreeMap<_, _> = chunks.into_iter().map(|it| (it.serial, it)).collect();
+    let mut unclaimed: BTreeMap<_, _> = chunks
+        .into_iter()
+        .map(|it| (it.serial, Chunk::from(it)))
+        .collect();
     for ManifestRecord {
         transaction,
         chunks,
         is_committed,
+        dequeued,
     } in manifests
     {
         let own = chunks.iter().filter_map(|serial| unclaimed.remove(serial));
-        let own: Vec<_> = own.collect();
+        let unlisted = serials_in(&dequeued).filter(|it| core.messages.contains_key(it));
+        let unlisted: Vec<_> = unlisted.collect();
+        let unlisted = unlisted.chunks(CHUNK.0).map(|dequeued| Chunk {
+            serial: None,
+            enqueued: Vec::new(),
+            dequeued: dequeued.to_vec(),
+        });
+        let own: Vec<_> = own.chain(unlisted).collect();
         if own.is_empty() || !(is_committed || core.transactions.has_work(transaction)) {
             // Its transaction's record may have been lost to damage. The messages then stay.
-            (own.iter()).for_each(|chunk| core.delete_state(ChunkRecord::key(chunk.serial)));
+            let records = own.iter().filter_map(|chunk| chunk.serial);
+            records.for_each(|serial| core.delete_state(ChunkRecord::key(serial)));
             core.delete_state(ManifestRecord::key(transaction));
         } else if is_committed {
             end_restored(core, transaction, own, true);
@@ -316,37 +406,24 @@ pub(crate) fn restore_chunks(
     }
 }
 
-fn end_restored(core: &mut Core, transaction: Serial, records: Vec<ChunkRecord>, is_commit: bool) {
+fn end_restored(core: &mut Core, transaction: Serial, stored: Vec<Chunk>, is_commit: bool) {
     let mut work = Work::default();
-    work.chunks = hide_again(core, records);
+    work.chunks = hide_again(core, stored);
     end_chunks(core, transaction, &mut work, is_commit);
 }
 
-fn hide_again(core: &mut Core, records: Vec<ChunkRecord>) -> Chunks {
+fn hide_again(core: &mut Core, stored: Vec<Chunk>) -> Chunks {
     let mut chunks = Chunks::default();
-    for ChunkRecord {
-        serial,
-        mut enqueued,
-        mut dequeued,
-    } in records
-    {
+    for mut chunk in stored {
         for (messages, state) in [
-            (&mut enqueued, State::Uncommitted),
-            (&mut dequeued, State::Locked),
+            (&mut chunk.enqueued, State::Uncommitted),
+            (&mut chunk.dequeued, State::Locked),
         ] {
             // One may be damaged.
             messages.retain(|message| core.messages.contains_key(message));
             (messages.iter()).for_each(|&message| core.set_state(message, state));
         }
-        let serial = Some(serial);
-        chunks.absorb(chunks_of(
-            core,
-            Chunk {
-                serial,
-                enqueued,
-                dequeued,
-            },
-        ));
+        chunks.absorb(chunks_of(core, chunk));
     }
     chunks
 }

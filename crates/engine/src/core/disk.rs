@@ -8,11 +8,14 @@ use atmiq_proto::{
     wire::Load,
 };
 
-use super::{Core, Event, Lookup, Timer, Work, cost_of_json_row, sorted::SortedSet};
+use super::{Budget, Core, Event, Lookup, Timer, Work, cost_of_json_row, sorted::SortedSet};
 use crate::record::{Change, Header, QueueId};
 
 /// How much is secured at a time, so that few requests have to ask.
 const STEP: u64 = 1 << 20;
+
+/// To be sure that there is no room, a store has to catch up with its commits.
+const STEPS_PER_REFUSAL: usize = 256;
 
 /// How often work that waits for a full disk looks again.
 pub(crate) const RETRY: Duration = Duration::from_secs(1);
@@ -35,6 +38,8 @@ pub(crate) struct Disk {
     room: Option<Rc<dyn Room>>,
     /// What is secured and not yet promised to anyone.
     allowance: u64,
+    /// The least that the store has refused during this batch. Only a commit would change its mind.
+    refused: Option<u64>,
     /// Promised to work that has committed, and that a part has yet to write.
     pub kept: u64,
     /// Set from a refusal until a whole step can be secured again.
@@ -57,6 +62,19 @@ impl Disk {
 
     pub fn spend(&mut self, bytes: u64) {
         self.allowance = self.allowance.saturating_sub(bytes);
+        self.refused = None;
+    }
+
+    fn ask_for(&mut self, bytes: u64, budget: &Budget) -> bool {
+        if self.refused.is_some_and(|least| bytes >= least) {
+            return false;
+        }
+        let has_room = self.room.as_ref().is_none_or(|room| room.secure(bytes));
+        if !has_room {
+            self.refused = Some(bytes);
+            budget.step(STEPS_PER_REFUSAL);
+        }
+        has_room
     }
 }
 
@@ -93,12 +111,12 @@ impl Core {
             self.disk.allowance = left;
             return Ok(());
         }
-        let Some(room) = &self.disk.room else {
+        if self.disk.room.is_none() {
             return Ok(());
-        };
+        }
         self.budget.step(self.transactions.len() / 32);
         let needed = self.promised_room() + cost;
-        if room.secure(needed + STEP) {
+        if self.disk.ask_for(needed + STEP, &self.budget) {
             if std::mem::take(&mut self.disk.is_full) {
                 tracing::info!("there is room on the disk again");
             }
@@ -106,11 +124,11 @@ impl Core {
             return Ok(());
         }
         self.disk.allowance = 0;
-        if room.secure(needed) {
+        if self.disk.ask_for(needed, &self.budget) {
             return Ok(());
         }
         // Room for one large message may be lacking on a disk that is not full.
-        if (cost < STEP || !room.secure(needed - cost + STEP))
+        if (cost < STEP || !self.disk.ask_for(needed - cost + STEP, &self.budget))
             && !std::mem::replace(&mut self.disk.is_full, true)
         {
             tracing::error!("the disk is full: new messages are refused until there is room");
@@ -145,7 +163,7 @@ impl Core {
     pub(super) fn secure_listing(&mut self, serial: Serial) -> Result<()> {
         let transactions = &self.transactions;
         let work = &transactions[&serial].work;
-        let listed = work.enqueued.len() + work.dequeued.len() + work.chunks.all.len();
+        let listed = work.enqueued.len() + work.dequeued.len() + work.chunks.listed_len();
         let others = transactions.branches.len() + transactions.withheld.len();
         match listed <= MOST_LISTED_IN_RESERVE && others <= LISTINGS_IN_RESERVE {
             true => Ok(()),

@@ -29,6 +29,7 @@ mod queue;
 mod queues;
 mod rank;
 pub(crate) mod retry;
+mod runs;
 mod size;
 mod slot;
 mod sorted;
@@ -175,7 +176,7 @@ impl Core {
     pub fn advance(&mut self, now: Now) {
         self.now = now;
         self.eras.note(now, self.next_serial);
-        while self.is_due() && self.budget.has_room_for_timers() {
+        while self.is_due() && self.budget.has_room_for_timers() && !self.batch.is_wide() {
             let before = self.budget.spent();
             self.fire_timer();
             self.budget.count_for_timers(before);

@@ -2,7 +2,7 @@
 //! Each test counts work at a size and at ten times it.
 
 use crate::core::holds;
-use std::{cell::Cell, rc::Rc, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use atmiq_proto::{
     model::{
@@ -15,16 +15,16 @@ use atmiq_proto::{
 
 use super::rig::Rig;
 use crate::{
-    Room, Spent,
+    Spent,
     config::{Mode, QueueConfig},
     test_mode,
 };
 
-const SIZES: [usize; 2] = [3000, 30_000];
-const SECOND: Duration = Duration::from_secs(1);
-const CLIENT: u64 = 1;
+pub(super) const SIZES: [usize; 2] = [3000, 30_000];
+pub(super) const SECOND: Duration = Duration::from_secs(1);
+pub(super) const CLIENT: u64 = 1;
 const READER: u64 = 2;
-const OTHER: TransactionId = TransactionId {
+pub(super) const OTHER: TransactionId = TransactionId {
     store: StoreId([9; 16]),
     serial: Serial(1),
 };
@@ -85,7 +85,7 @@ impl Turns {
         self.rig.engine.check_invariants();
     }
 
-    fn begin(&mut self) -> Option<TransactionId> {
+    pub fn begin(&mut self) -> Option<TransactionId> {
         let request = request::Begin {
             timeout: None,
             has_resources: false,
@@ -96,12 +96,12 @@ impl Turns {
         }
     }
 
-    fn commit(&mut self, transaction: Option<TransactionId>) {
+    pub fn commit(&mut self, transaction: Option<TransactionId>) {
         self.call(CLIENT, request::Commit(transaction.unwrap(), Vec::new()))
             .unwrap();
     }
 
-    fn fill(&mut self, transaction: Option<TransactionId>, count: usize, message: &NewMessage) {
+    pub fn fill(&mut self, transaction: Option<TransactionId>, count: usize, message: &NewMessage) {
         for _ in 0..count / 1000 {
             let request = request::EnqueueBatch {
                 transaction,
@@ -112,7 +112,7 @@ impl Turns {
         }
     }
 
-    fn take_all(&mut self, transaction: Option<TransactionId>) {
+    pub fn take_all(&mut self, transaction: Option<TransactionId>) {
         let options = Dequeue::default().up_to(256, 1 << 20);
         while self
             .call(CLIENT, dequeue("Q", transaction, options))
@@ -134,7 +134,7 @@ impl Turns {
     }
 
     /// As an operator sees them: ready, and in any other state.
-    fn counts(&mut self) -> (usize, usize) {
+    pub fn counts(&mut self) -> (usize, usize) {
         let Ok(Reply::Queues(all)) = self.call(READER, request::ListQueues { after: None }) else {
             panic!("no listing");
         };
@@ -150,7 +150,7 @@ impl Turns {
 
     /// `stored` messages are left, and no record of a transaction.
     #[track_caller]
-    fn finish(mut self, stored: usize) {
+    pub fn finish(mut self, stored: usize) {
         self.settle();
         assert!(
             self.longest <= Spent::MOST_IN_A_TURN,
@@ -162,7 +162,11 @@ impl Turns {
     }
 }
 
-fn dequeue(queue: &str, transaction: Option<TransactionId>, options: Dequeue) -> request::Dequeue {
+pub(super) fn dequeue(
+    queue: &str,
+    transaction: Option<TransactionId>,
+    options: Dequeue,
+) -> request::Dequeue {
     let queue = format!("QSPACE/{queue}").parse().unwrap();
     request::Dequeue {
         transaction,
@@ -171,7 +175,7 @@ fn dequeue(queue: &str, transaction: Option<TransactionId>, options: Dequeue) ->
     }
 }
 
-fn plain() -> NewMessage {
+pub(super) fn plain() -> NewMessage {
     NewMessage::new("plain")
 }
 
@@ -498,38 +502,46 @@ fn a_backlog_that_filled_the_budget_still_fits_it_once_all_of_it_has_failed() {
     assert!(turns.rig.engine.core.has_memory_for(0));
 }
 
-struct Switch(Cell<bool>);
-
-impl Room for Switch {
-    fn secure(&self, _: u64) -> bool {
-        self.0.get()
-    }
+#[test]
+fn a_large_transaction_keeps_to_the_pace_of_a_slow_write_and_holds_up_nobody() {
+    let widest = SIZES.map(|size| {
+        let mut turns = Turns::new("");
+        turns.fill(None, 1000, &plain());
+        let transaction = turns.begin();
+        let (mut widest, mut ready) = (0, Vec::new());
+        for _ in 0..size / 100 {
+            let request = request::EnqueueBatch {
+                transaction,
+                queue: "QSPACE/Q".parse().unwrap(),
+                messages: vec![plain(); 1000],
+            };
+            turns.rig.send(CLIENT, request);
+            turns.rig.engine.end_turn();
+            turns.rig.engine.take_ready_outputs(&mut ready);
+            widest = widest.max(turns.rig.engine.change_count());
+            assert!(!turns.rig.engine.batch_is_full());
+            // The write ends only once the client waits for it.
+            if ready.pop().is_none() {
+                turns.turn();
+                turns.rig.engine.batch_is_durable();
+            }
+        }
+        turns.commit(transaction);
+        turns.finish(10 * size + 1000);
+        widest
+    });
+    assert!(widest.iter().all(|&rows| rows < 8192), "{widest:?}");
 }
 
 #[test]
-fn failures_of_a_backlog_wait_for_room_on_disk_and_poison_still_moves() {
-    let mut turns = Turns::new("[space.QSPACE.queue.Q]\nmax_rollbacks = 2");
-    turns.fill(None, SIZES[0], &plain());
-    let room = Rc::new(Switch(Cell::new(false)));
-    turns.rig.engine.use_room(Some(room.clone()));
-    let with_history = |turns: &Turns| {
-        let stored = turns.rig.disk.messages.values();
-        stored
-            .filter(|(header, _)| header.history.is_some())
-            .count()
-    };
-    for _ in 0..2 {
-        let transaction = turns.begin();
-        turns.take_all(transaction);
-        turns
-            .call(CLIENT, request::Rollback(transaction.unwrap()))
-            .unwrap();
-    }
-    assert_eq!((turns.counts(), with_history(&turns)), ((0, 0), 0));
-    room.0.set(true);
-    turns.rig.pass(SECOND);
-    turns.settle();
-    assert_eq!(with_history(&turns), SIZES[0]);
-    turns.rig.restart();
-    assert_eq!(turns.counts(), (0, 0));
+fn a_message_that_the_process_has_no_memory_for_is_refused() {
+    let mut config = crate::config::Config::load(None, &[]).unwrap();
+    (config.max_message_size, config.usable_memory) = (64 << 20, 20 << 20);
+    let mut rig = Rig::new(config);
+    let mut message = NewMessage::new(vec![0; 3 << 20]);
+    message.durability = Some(Durability::Volatile);
+    let refusal = (0..3).find_map(|_| rig.put(message.clone()).err()).unwrap();
+    assert_eq!((refusal.kind(), rig.depth("Q")), (ErrorKind::Full, 2));
+    assert!(refusal.to_string().contains("no memory for a message"));
+    rig.put(plain()).unwrap();
 }

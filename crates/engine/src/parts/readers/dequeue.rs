@@ -9,7 +9,7 @@ use atmiq_proto::{
 
 use super::{Readers, deliveries::ANONYMOUS, waiters::Waiter};
 use crate::{
-    core::{Answer, Caller, Core, Observed, ReplyTo, holds},
+    core::{Answer, Caller, Core, Observed, ReplyTo, chunks, holds},
     record::BodySource,
 };
 
@@ -30,6 +30,7 @@ impl Readers {
         let (path, options) = (&request.queue, request.options);
         let lookup = core.catalog.look_up(path)?;
         let transaction = core.transactions.joined(to.session, request.transaction)?;
+        transaction.map_or(Ok(()), |serial| chunks::check_room_to_dequeue(core, serial))?;
         let queue = core.open_queue(lookup, &path.queue);
         holds::require_settled(core, queue)?;
         let waiter = Waiter {
@@ -67,7 +68,8 @@ impl Readers {
             candidates.extend(selectors.filter_map(|s| self.waiters.first_in_line(slot.queue, s)));
         }
         for queue in std::mem::take(&mut self.unpaused) {
-            candidates.extend(self.waiters.heads_of_lines(queue));
+            let heads = self.waiters.heads_of_lines(queue);
+            candidates.extend(heads.inspect(|_| core.budget.step(1)));
         }
         candidates.extend(
             self.fetched

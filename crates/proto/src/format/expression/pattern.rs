@@ -2,7 +2,8 @@
 
 use std::borrow::Cow;
 
-use regex::bytes::{Regex, RegexBuilder};
+// The engine under `regex`, since only it tells how large a pattern is.
+use regex_automata::{meta::Regex, util::syntax};
 
 use super::Mistake;
 use super::{MAX_LEN, MAX_PATTERNS, posix};
@@ -10,6 +11,12 @@ use super::{MAX_LEN, MAX_PATTERNS, posix};
 /// The compiled size that counts as one of [`MAX_PATTERNS`].
 const SHARE: usize = 256 << 10;
 const MAX_NESTING: u32 = 32;
+
+/// What a pattern takes besides its automata.
+const LEAST_FOOTPRINT: usize = 6 << 10;
+
+/// The most that a tree takes for a byte of its text.
+const TREE_BYTES_PER_BYTE: usize = 32;
 
 /// What `.` and a class in brackets match one of.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -29,6 +36,7 @@ pub struct Patterns {
     unit: Unit,
     is_posix: bool,
     shares_left: usize,
+    footprint: usize,
 }
 
 impl Patterns {
@@ -37,6 +45,7 @@ impl Patterns {
             unit,
             is_posix: false,
             shares_left: MAX_PATTERNS,
+            footprint: 0,
         }
     }
 
@@ -59,6 +68,11 @@ impl Patterns {
     /// A pattern that may match any part of its subject.
     pub fn anywhere(&mut self, source: &[u8]) -> Result<Pattern, Mistake> {
         self.compile(&self.translate(source)?)
+    }
+
+    /// The memory of an expression that has these patterns, and this much text.
+    pub(super) fn footprint_with(&self, text_len: usize) -> usize {
+        self.footprint + text_len * TREE_BYTES_PER_BYTE
     }
 
     fn translate<'a>(&self, source: &'a [u8]) -> Result<Cow<'a, [u8]>, Mistake> {
@@ -86,28 +100,47 @@ impl Patterns {
             // Over all of Unicode, \w{8} alone is larger than one share.
             Unit::Character => (String::from_utf8_lossy(source), &[1, 4, 16, 64][..]),
         };
-        let mut builder = RegexBuilder::new(&text);
-        builder
+        let syntax = syntax::Config::new()
+            .utf8(false)
             .unicode(unit == Unit::Character)
             .dot_matches_new_line(true)
             .nest_limit(MAX_NESTING);
         let mut cause = format!("there may be at most {MAX_PATTERNS} regular expressions");
         for &shares in sizes.iter().filter(|&&shares| shares <= self.shares_left) {
             let size = shares * SHARE;
-            match builder.size_limit(size).dfa_size_limit(size).build() {
+            let limits = Regex::config()
+                .utf8_empty(false)
+                .nfa_size_limit(Some(size))
+                .hybrid_cache_capacity(size);
+            let error = match Regex::builder()
+                .syntax(syntax)
+                .configure(limits)
+                .build(&text)
+            {
                 Ok(regex) => {
+                    let pattern = Pattern { regex, unit };
                     self.shares_left -= shares;
-                    return Ok(Pattern { regex, unit });
+                    self.footprint += pattern.footprint();
+                    return Ok(pattern);
                 }
-                Err(error @ regex::Error::CompiledTooBig(_)) => cause = error.to_string(),
-                Err(error) => return Err(locate(&error.to_string(), source, unit)),
-            }
+                Err(error) => error,
+            };
+            cause = match (error.syntax_error(), error.size_limit()) {
+                (Some(mistake), _) => return Err(locate(&mistake.to_string(), source, unit)),
+                (_, Some(limit)) => format!("Compiled regex exceeds size limit of {limit} bytes."),
+                _ => error.to_string(),
+            };
         }
         Err(Mistake { offset: 0, cause })
     }
 }
 
 impl Pattern {
+    /// Its memory, with half as much again for matching.
+    pub fn footprint(&self) -> usize {
+        LEAST_FOOTPRINT + self.regex.memory_usage() * 3 / 2
+    }
+
     pub fn matches(&self, subject: &[u8]) -> bool {
         match self.unit {
             Unit::Byte => self.regex.is_match(subject),

@@ -6,6 +6,8 @@ use super::pattern::Pattern;
 #[derive(Debug)]
 pub struct Expression<F> {
     pub(super) root: Node<F>,
+    /// The memory that it takes.
+    pub footprint: usize,
 }
 
 /// A condition gives the integer 1 or 0.

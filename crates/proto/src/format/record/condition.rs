@@ -103,6 +103,17 @@ impl Condition {
         }
     }
 
+    /// The memory that it takes.
+    pub fn footprint(&self) -> usize {
+        match &self.syntax {
+            Syntax::Content(expression) => expression.footprint,
+            Syntax::Event { for_ubf, for_text } => {
+                for_ubf.as_ref().map_or(0, |it| it.footprint)
+                    + for_text.as_ref().map_or(0, Pattern::footprint)
+            }
+        }
+    }
+
     /// `None` for an event filter.
     pub(super) fn content(&self) -> Option<&Expression<Path>> {
         match &self.syntax {
@@ -185,6 +196,11 @@ impl TopicPattern {
         })?;
         let source = source.to_owned();
         Ok(Self { source, pattern })
+    }
+
+    /// The memory that it takes.
+    pub fn footprint(&self) -> usize {
+        self.source.len() + self.pattern.footprint()
     }
 
     pub fn matches(&self, topic: &str) -> bool {

@@ -20,6 +20,8 @@ use crate::format::event::{Code, Event, FieldType, TypeDef, Verdict};
 pub struct EventFilter {
     root: Node,
     reads_body: bool,
+    /// The memory that it takes.
+    pub footprint: usize,
     /// Whether events delivered to the client are filtered too.
     pub include_deliver: bool,
     /// Whether only events that nobody else subscribes to are wanted.

@@ -66,6 +66,7 @@ pub(super) fn parse(text: &str, unit: Unit) -> Result<EventFilter> {
     let mut filter = EventFilter {
         root,
         reads_body: parser.reads_body,
+        footprint: parser.patterns.footprint_with(text.len()),
         include_deliver: false,
         dead_letter_only: false,
     };

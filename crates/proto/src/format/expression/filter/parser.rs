@@ -52,7 +52,8 @@ pub fn parse(text: &str, id_of: IdOf, unit: Unit) -> Result<Expression<Path>> {
     };
     let root = parser.logic(0)?;
     parser.cursor.expect_end("an operator")?;
-    Ok(Expression { root })
+    let footprint = parser.patterns.footprint_with(text.len());
+    Ok(Expression { root, footprint })
 }
 
 struct Parser<'a> {

@@ -74,7 +74,8 @@ pub fn parse_with(
     };
     let root = parser.binary(0)?.condition();
     parser.cursor.expect_end("an operator")?;
-    Ok(Expression { root })
+    let footprint = parser.patterns.footprint_with(text.len());
+    Ok(Expression { root, footprint })
 }
 
 struct Parser<'a> {

@@ -16,8 +16,8 @@ use crate::{
         Spent, Tick, check_invariants, chunks, holds, observed, outcomes,
     },
     parts::{
-        Part, broker::Broker, coordinator::Coordinator, readers::Readers, sequencers::Sequencers,
-        services::Services, thresholds::Thresholds, topics::Topics,
+        Part, broker::Broker, coordinator::Coordinator, listed::Listed, readers::Readers,
+        sequencers::Sequencers, services::Services, thresholds::Thresholds, topics::Topics,
     },
     record::{Body, BodySource},
     test_mode,
@@ -68,6 +68,7 @@ macro_rules! engine_of {
 
 // They hear each event in this order.
 engine_of! {
+    listed: Listed,
     readers: Readers,
     topics: Topics,
     services: Services,
@@ -201,6 +202,7 @@ impl Engine {
         let metered = &mut self.core.budget.meter(source);
         let core = &mut self.core;
         if self.broker.run_background(core, &mut self.topics)
+            | self.listed.run_background(core)
             | self.sequencers.run_background(core, metered)
             | self
                 .topics
@@ -350,9 +352,13 @@ impl Engine {
         self.core.yield_room()
     }
 
-    /// Refuses a configuration under which stored settings would stop being used.
-    pub fn check_definitions(&self, config: &Config) -> std::result::Result<(), String> {
-        check_definitions(&self.core, config)
+    /// Refuses a configuration under which stored settings would stop being used, or that there is
+    /// no room for.
+    pub fn check_definitions(&mut self, config: &Config) -> std::result::Result<(), String> {
+        check_definitions(&self.core, config)?;
+        (self.listed.check_config(&mut self.core, config))
+            .and_then(|()| Topics::check_config(&mut self.core, config))
+            .map_err(|cause| format!("there is no room for what it adds: {cause}"))
     }
 
     /// Puts new definitions in force. No queue or space goes away.

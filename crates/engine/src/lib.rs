@@ -40,7 +40,8 @@ pub use self::{
     engine::Engine,
     parts::services::CallRecord,
     parts::topics::{
-        Entry, EntryKind, LogSource, Mark, PageLimit, RecordVersion, TopicId, TopicRecord,
+        Entry, EntryKind, FeedRecord, LogSource, Mark, PageLimit, RecordVersion, TopicId,
+        TopicRecord,
     },
     record::{
         Body, BodySource, BranchRecord, Change, DecisionRecord, Header, History, Meta, QueueId,

@@ -59,11 +59,12 @@ impl Engine {
         after: Option<SubscriptionKey>,
         source: &mut dyn BodySource,
     ) -> Result<Vec<SubscriptionEntry>> {
-        let keys = (self.topics.subscription_keys()).chain(self.broker.subscription_keys());
-        let mut keys: Vec<_> = keys.filter(|key| Some(key) > after.as_ref()).collect();
-        keys.sort_unstable();
+        let after = after.as_ref();
+        let keys = (self.topics.subscription_keys(after))
+            .chain(self.broker.subscription_keys(after))
+            .inspect(|_| self.core.budget.step(1));
         let (mut page, mut reads) = (Vec::new(), 0);
-        for key in keys {
+        for key in keys.skip_while(|key| Some(key) <= after) {
             if page.len() == PAGE_LEN || reads >= LAG_READS_PER_PAGE {
                 break;
             }

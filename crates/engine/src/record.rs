@@ -21,7 +21,7 @@ use crate::{
         sequencers::SequencerRecord,
         topics::{
             BookmarksRecord, CommitRecord, Entry, FeedRecord, HoldRecord, LogSource,
-            PublisherRecord, TopicId, TopicRecord, TopicWork,
+            PositionsRecord, PublisherRecord, TopicId, TopicRecord, TopicWork,
         },
     },
 };
@@ -291,6 +291,7 @@ pub enum StateRecord {
     TopicCommit(CommitRecord),
     Chunk(ChunkRecord),
     Manifest(ManifestRecord),
+    Positions(PositionsRecord),
 }
 
 impl StateRecord {
@@ -307,6 +308,7 @@ impl StateRecord {
             Self::Unstored(_) => UnstoredRecord::KEY.to_owned(),
             Self::Hold(hold) => hold.key(),
             Self::TopicWork(transaction, work) => TopicWork::key(*transaction, work.part),
+            Self::Positions(positions) => PositionsRecord::key(positions.page),
             Self::TopicCommit(commit) => CommitRecord::key(commit.transaction),
             Self::Chunk(chunk) => ChunkRecord::key(chunk.serial),
             Self::Manifest(manifest) => ManifestRecord::key(manifest.transaction),

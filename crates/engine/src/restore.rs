@@ -1,6 +1,6 @@
 //! Builds an engine from what a store holds and what the configuration says.
 
-use std::sync::Arc;
+use std::{rc::Rc, sync::Arc};
 
 use atmiq_proto::model::{Error, ErrorKind, Result, Serial};
 
@@ -8,7 +8,8 @@ use crate::{
     admin::configuration::apply_configuration,
     config::{Config, SpaceConfig},
     core::{
-        ChunkRecord, Core, ManifestRecord, Now, PassedOver, State, branch, chunks, damage, outcomes,
+        ChunkRecord, Core, ManifestRecord, Now, PassedOver, Room, State, branch, chunks, damage,
+        outcomes,
     },
     engine::Engine,
     hash::HashMap,
@@ -37,6 +38,11 @@ impl Restorer {
             manifests: Vec::new(),
             is_loading: false,
         }
+    }
+
+    /// So that what the configuration adds waits for room, rather than fail the start.
+    pub fn use_room(&mut self, room: Option<Rc<dyn Room>>) {
+        self.engine.use_room(room);
     }
 
     pub fn add(&mut self, record: Record) -> Result<()> {
@@ -78,7 +84,7 @@ impl Restorer {
                 }
             }
             Record::State(StateRecord::BrokerClient(record)) => {
-                engine.broker.restore_client(record)?
+                engine.broker.restore_client(core, record)?
             }
             Record::State(StateRecord::PublishNumber(record)) => {
                 engine.broker.restore_number(record)
@@ -101,6 +107,7 @@ impl Restorer {
                 record @ (StateRecord::Topic(_)
                 | StateRecord::Publisher(_)
                 | StateRecord::Feed(_)
+                | StateRecord::Positions(_)
                 | StateRecord::Bookmarks(_)
                 | StateRecord::Hold(_)
                 | StateRecord::TopicWork(..)

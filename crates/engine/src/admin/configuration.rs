@@ -92,13 +92,11 @@ fn drop_empty_leftovers(core: &mut Core) {
     }
 }
 
-/// Makes the spaces and queues that the configuration names.
+/// Makes the spaces that the configuration names. A part makes their queues.
 fn add_configured(core: &mut Core) {
     for (name, config) in &Arc::clone(&core.config).spaces {
-        let stored = core.catalog.space_names.get(name).copied();
-        let index = stored.unwrap_or_else(|| core.add_space(name.clone(), config.clone()));
-        for queue in config.queues.keys() {
-            core.open_queue_in(index, queue);
+        if !core.catalog.space_names.contains_key(name) {
+            core.add_space(name.clone(), config.clone());
         }
     }
     core.number_spaces();

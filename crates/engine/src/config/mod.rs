@@ -27,11 +27,7 @@ use std::{
     time::Duration,
 };
 
-use atmiq_proto::{
-    format::text::TextFile,
-    model::{Feed, Name},
-    xa::Resource,
-};
+use atmiq_proto::{format::text::TextFile, model::Name, xa::Resource};
 
 pub use self::{
     access::{Glob, OWN_RESOURCE, Object, Permission, Rights, Rules, Who},
@@ -46,7 +42,7 @@ pub use self::{
     },
     space::{SpaceConfig, check_is_bare, space_name},
     store::{SslMode, StoreHost, StoreTls, StoreUrl},
-    topic::TopicConfig,
+    topic::{FeedConfig, Selector, TopicConfig},
     values::{format_duration, parse_duration},
 };
 use self::{
@@ -98,7 +94,7 @@ settings! {
         pub resources: Vec<Resource> =
             table.named("resource", resource::read)?.into_values().collect(),
         pub nodes: Vec<NodeConfig> = table.named("node", NodeConfig::read)?.into_values().collect(),
-        pub subscriptions: BTreeMap<Name, Feed> =
+        pub subscriptions: BTreeMap<Name, FeedConfig> =
             table.named("subscription", |_, table| topic::read_feed(table))?,
         pub broker: BrokerConfig = table.ask("broker").read(BrokerConfig::read)?,
         pub access: Rules = table.get_or("allow", Rules::read, Rules::default())?,

@@ -1,10 +1,10 @@
 //! `[topic.NAME]` and `[subscription.NAME]`.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use atmiq_proto::{
     format::record::{Condition, KeyFields, TopicPattern},
-    model::{Feed, FeedTarget, Filter, Topics},
+    model::{self, Feed, FeedTarget, Filter, Name, Topics},
 };
 
 use super::{
@@ -27,6 +27,42 @@ pub struct TopicConfig {
 impl TopicConfig {
     pub fn has_retention(&self) -> bool {
         self.max_age.is_some() || self.max_bytes.is_some()
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct FeedConfig {
+    pub feed: Feed,
+    /// Compiled as the file is read, so that the engine need not.
+    pub selector: Selector,
+}
+
+impl PartialEq for FeedConfig {
+    fn eq(&self, other: &Self) -> bool {
+        self.feed == other.feed
+    }
+}
+
+/// A subscription's topics and filter, compiled.
+#[derive(Clone, Debug)]
+pub struct Selector {
+    pub name: Option<Name>,
+    pub pattern: Option<Arc<TopicPattern>>,
+    pub condition: Option<Arc<Condition>>,
+}
+
+impl Selector {
+    pub fn compile(topics: &Topics, filter: Option<&Filter>) -> model::Result<Self> {
+        let (name, pattern) = match topics {
+            Topics::Named(name) => (Some(name.clone()), None),
+            Topics::Matching(pattern) => (None, Some(TopicPattern::compile(pattern)?.into())),
+        };
+        let condition = filter.map(Condition::compile).transpose()?.map(Arc::new);
+        Ok(Self {
+            name,
+            pattern,
+            condition,
+        })
     }
 }
 
@@ -57,22 +93,29 @@ pub(super) fn read(default: &TopicConfig, table: &Entry) -> Result<TopicConfig> 
     Ok(topic)
 }
 
-pub(super) fn read_feed(table: &Entry) -> Result<Feed> {
+pub(super) fn read_feed(table: &Entry) -> Result<FeedConfig> {
     table.expect_table("a table such as [subscription.billing]")?;
-    let topic = table.get("topic", parsed)?;
+    let name: Option<Name> = table.get("topic", parsed)?;
     let pattern = table.get("pattern", text(TopicPattern::compile))?;
-    let checked = |text: &str| Condition::compile(&text.into()).map(|_| Filter::from(text));
-    let filter = table.get("filter", text(checked))?;
+    let compile = |text: &str| Condition::compile(&text.into()).map(|it| (Filter::from(text), it));
+    let (filter, condition) = table.get("filter", text(compile))?.unzip();
     let target = FeedTarget::Queue(table.require("to", parsed)?, Box::default());
     table.check_keys()?;
-    let topics = match (topic, pattern) {
-        (Some(name), None) => Topics::Named(name),
-        (None, Some(pattern)) => Topics::Matching(pattern.source),
+    let topics = match (&name, &pattern) {
+        (Some(name), None) => Topics::Named(name.clone()),
+        (None, Some(pattern)) => Topics::Matching(pattern.source.clone()),
         _ => return Err(table.mistake("give one of `topic` and `pattern`")),
     };
-    Ok(Feed {
-        topics,
-        filter,
-        target,
+    Ok(FeedConfig {
+        feed: Feed {
+            topics,
+            filter,
+            target,
+        },
+        selector: Selector {
+            name,
+            pattern: pattern.map(Arc::new),
+            condition: condition.map(Arc::new),
+        },
     })
 }

@@ -11,6 +11,7 @@ const SHARE: u64 = 4000;
 
 const STEPS_PER_ROW: u64 = 1;
 const BYTES_PER_STEP: u64 = 1024;
+const BYTES_COMPILED_PER_STEP: usize = 128;
 
 /// Work that has been done.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -72,6 +73,11 @@ impl Budget {
     /// For bytes in memory that are parsed or copied.
     pub fn scan(&self, bytes: usize) {
         self.step(1 + bytes / BYTES_PER_STEP as usize);
+    }
+
+    /// For compiling what takes this much memory. One that failed may have cost anything.
+    pub fn compile(&self, footprint: Option<usize>) {
+        self.step(footprint.map_or(SHARE as usize, |bytes| bytes / BYTES_COMPILED_PER_STEP));
     }
 
     pub fn read(&self, rows: u64, bytes: u64) {

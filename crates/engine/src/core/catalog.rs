@@ -120,6 +120,9 @@ impl Catalog {
         if queue.is_shortened() {
             return Err(unknown_short_name(queue));
         }
+        if space.config.queues.contains_key(queue) {
+            return Ok(Lookup::Creatable(index));
+        }
         let name = &space.record.name;
         if !space.config.auto_create && !space.config.is_error_queue(queue) {
             return Err(ErrorKind::UnknownQueue.because(format!(

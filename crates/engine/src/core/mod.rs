@@ -63,6 +63,7 @@ pub(crate) use self::{
     definition::{Definition, DefinitionRecord},
     event::{Cause, Event},
     invariants::check_invariants,
+    memory::Share,
     observed::{Mark, Observed},
     queue::Queue,
     rank::Rank,
@@ -116,6 +117,7 @@ pub(crate) struct Core {
     /// The sum of their footprints, and of what is set aside for their failures.
     slot_bytes: u64,
     pub resident: Resident,
+    shares: memory::Shares,
     pub fetches: Fetches,
     pub transactions: Transactions,
     pub outcomes: Table<UnheardCommit>,
@@ -157,6 +159,7 @@ impl Core {
             messages: Default::default(),
             slot_bytes: 0,
             resident: Default::default(),
+            shares: Default::default(),
             fetches: Default::default(),
             transactions: Transactions::new(meta.store),
             outcomes: Default::default(),

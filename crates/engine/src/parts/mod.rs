@@ -6,6 +6,7 @@
 
 pub(crate) mod broker;
 pub(crate) mod coordinator;
+pub(crate) mod listed;
 pub(crate) mod readers;
 pub(crate) mod sequencers;
 pub(crate) mod services;

@@ -72,8 +72,8 @@ pub(super) fn recover(
     let is_new = meta.epoch == 0;
     let mut restorer = Restorer::new(Arc::clone(config), meta, now);
     store.load(&mut |record| restorer.add(record))?;
+    restorer.use_room(store.room());
     let mut engine = restorer.finish(is_reopening);
-    engine.use_room(store.room());
     let committed = engine.take_batch().commit(|changes| store.commit(changes));
     committed.map_err(|(cause, _)| cause)?;
     engine.batch_is_durable();

@@ -5,19 +5,19 @@ use atmiq_proto::model::{Deletion, Dequeue, ErrorKind, NewMessage, QueuePath};
 
 use super::*;
 
-const KEYED: &str = "topic.t.key = ['/id']";
+pub(super) const KEYED: &str = "topic.t.key = ['/id']";
 
-fn path(queue: &str) -> QueuePath {
+pub(super) fn path(queue: &str) -> QueuePath {
     format!("QSPACE/{queue}").parse().unwrap()
 }
 
-fn feeds(count: usize, topic: impl Fn(usize) -> String) -> String {
+pub(super) fn feeds(count: usize, topic: impl Fn(usize) -> String) -> String {
     let table = |n| format!("[subscription.s{n}]\n{}\nto = 'QSPACE/FED'\n", topic(n));
     (0..count).map(table).collect()
 }
 
 impl Bench {
-    fn enqueue(&mut self, queue: &str, count: usize) {
+    pub(super) fn enqueue(&mut self, queue: &str, count: usize) {
         for _ in 0..count {
             let request = request::Enqueue {
                 transaction: None,
@@ -28,7 +28,7 @@ impl Bench {
         }
     }
 
-    fn depth(&mut self, queue: &str) -> u64 {
+    pub(super) fn depth(&mut self, queue: &str) -> u64 {
         let Ok(Reply::Queues(all)) = self.call(OWN, request::ListQueues { after: None }) else {
             panic!("queues cannot be listed");
         };
@@ -256,6 +256,82 @@ fn a_fan_out_is_spread_over_turns_and_loses_nothing_in_a_crash() {
         bench.rest();
         assert_eq!(bench.depth("FED"), 3 * count as u64);
     }
+}
+
+#[test]
+fn a_post_tries_few_filters_only_to_count_its_feeds() {
+    let filtered = |count| feeds(count, |n| format!("topic = 't'\nfilter = '/id = {n}'"));
+    let mut bench = Bench::new(&filtered(100));
+    let mut count = |publication| match bench.call(OWN, post(None, publication)) {
+        Ok(Reply::Number(count)) => count,
+        other => panic!("{other:?}"),
+    };
+    assert_eq!(count(json("t", record(7))), 1);
+    assert_eq!(count(large_record("t", 500_000)), 96);
+    bench.rest();
+    assert_eq!(bench.depth("FED"), 2);
+}
+
+#[test]
+fn a_subscription_is_charged_by_what_it_compiles() {
+    let taken = |filter: &str| {
+        let subscribe = |n| {
+            Command::Subscribe(Subscription {
+                filter: Some(filter.into()),
+                ..Subscription::new(name(&format!("s{n}")), named("t"), Start::Now)
+            })
+        };
+        let commands = request::Stream::Commands(frame((0..50).map(subscribe)));
+        50 - Bench::new("").events(OWN, commands).left
+    };
+    let filters = ["/a = 1", r"/a LIKE '\w{10}'", "/a LIKE '(a{999}){999}'"];
+    assert_eq!(filters.map(taken), [50, 1, 1]);
+}
+
+#[test]
+fn feeds_use_what_the_configuration_compiled_and_keep_no_older_copy() {
+    let toml = feeds(1, |_| "pattern = '^t'\nfilter = '/a = 1'".into());
+    let mut bench = Bench::new(&toml);
+    let compiled = |bench: &Bench| {
+        let selector = &bench.config.subscriptions["s0"].selector;
+        let pattern = Arc::downgrade(selector.pattern.as_ref().unwrap());
+        (
+            pattern,
+            Arc::downgrade(selector.condition.as_ref().unwrap()),
+        )
+    };
+    let old = compiled(&bench);
+    bench.reload(&toml);
+    let new = compiled(&bench);
+    assert_eq!((old.0.strong_count(), old.1.strong_count()), (0, 0));
+    assert!(new.0.strong_count() > 1 && new.1.strong_count() > 1);
+}
+
+#[test]
+fn a_listing_of_subscriptions_meets_each_about_once() {
+    assert_linear(4, |streams| {
+        let mut bench = Bench::new(&feeds(3, |_| "topic = 't'".into()));
+        for session in 0..streams as SessionId {
+            let own = |n| Subscription::new(name(&format!("s{n}")), named("t"), Start::Now);
+            bench.log_on(session);
+            bench.execute(session, (0..299).map(own).map(Command::Subscribe));
+            bench.execute(session, [consume("JOBS", 1)]);
+        }
+        bench.cost_of(|bench| {
+            let mut keys = Vec::new();
+            loop {
+                let after = keys.last().cloned();
+                match bench.call(OWN, request::ListSubscriptions { after }) {
+                    Ok(Reply::Subscriptions(page)) if page.is_empty() => break,
+                    Ok(Reply::Subscriptions(page)) => {
+                        keys.extend(page.into_iter().map(|it| it.key))
+                    }
+                    other => panic!("{other:?}"),
+                }
+            }
+            assert!(keys.len() == 3 + 300 * streams && keys.is_sorted_by(|a, b| a < b));
+        })
+    });
 }
 
 #[test]

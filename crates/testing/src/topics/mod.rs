@@ -4,11 +4,13 @@
 mod commits;
 mod costs;
 mod lookups;
+mod memory;
+mod room;
 
-use std::{collections::BTreeMap, path::Path, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, path::Path, rc::Rc, sync::Arc, time::Duration};
 
 use atmiq_engine::{
-    Caller, Engine, Now, Restorer, SessionId, Spent, Tick,
+    Caller, Engine, Now, Restorer, Room, SessionId, Spent, Tick,
     config::{Config, Rights},
 };
 use atmiq_proto::{
@@ -30,6 +32,8 @@ struct Bench {
     store: SqliteStore,
     config: Arc<Config>,
     now: Now,
+    /// Stands for the disk, if a test fills that.
+    room: Option<Rc<dyn Room>>,
     replies: BTreeMap<SessionId, Result<Reply>>,
     /// How many batches had changes.
     syncs: u64,
@@ -41,9 +45,15 @@ fn config(toml: &str) -> Arc<Config> {
     Arc::new(Config::from_file(Some(&file), &[]).unwrap())
 }
 
-fn load(store: &mut SqliteStore, config: &Arc<Config>, now: Now) -> Engine {
+fn load(
+    store: &mut SqliteStore,
+    config: &Arc<Config>,
+    now: Now,
+    room: Option<Rc<dyn Room>>,
+) -> Engine {
     let mut restorer = Restorer::new(Arc::clone(config), store.meta().unwrap(), now);
     store.load(&mut |record| restorer.add(record)).unwrap();
+    restorer.use_room(room);
     let mut engine = restorer.finish(false);
     (engine.take_batch().commit(|changes| store.commit(changes))).unwrap();
     engine.batch_is_durable();
@@ -60,7 +70,8 @@ impl Bench {
         };
         let config = config(toml);
         let mut bench = Self {
-            engine: load(&mut store, &config, now),
+            engine: load(&mut store, &config, now, None),
+            room: None,
             store,
             config,
             now,
@@ -74,14 +85,21 @@ impl Bench {
 
     /// Loses all that is not durable. It runs no turn.
     fn crash(&mut self) {
-        self.engine = load(&mut self.store, &self.config, self.now);
+        self.engine = load(&mut self.store, &self.config, self.now, self.room.clone());
         self.send(OWN, request::Stream::Logon(None));
     }
 
     fn reload(&mut self, toml: &str) {
-        self.config = config(toml);
-        self.engine.reconfigure(Arc::clone(&self.config));
+        self.try_reload(toml).unwrap();
+    }
+
+    fn try_reload(&mut self, toml: &str) -> std::result::Result<(), String> {
+        let config = config(toml);
+        self.engine.check_definitions(&config)?;
+        self.config = Arc::clone(&config);
+        self.engine.reconfigure(config);
         self.rest();
+        Ok(())
     }
 
     fn send(&mut self, session: SessionId, request: impl Into<Request>) {

@@ -92,17 +92,17 @@ impl Client {
 }
 
 impl Broker {
-    pub fn restore_client(&mut self, record: ClientRecord) -> Result<()> {
+    pub fn restore_client(&mut self, core: &Core, record: ClientRecord) -> Result<()> {
         let id = record.id.clone();
         // Until `configure` has looked at the rules.
-        let added = self.add(record, Rights::UNLIMITED.withdrawn());
+        let added = self.add(core, record, Rights::UNLIMITED.withdrawn());
         added.map_err(|cause| {
             ErrorKind::Damaged.because(format!("a subscription of Broker client {id}: {cause}"))
         })
     }
 
-    fn add(&mut self, record: ClientRecord, rights: Rights) -> Verdict<()> {
-        let filters = record.subscriptions.iter().map(compile);
+    fn add(&mut self, core: &Core, record: ClientRecord, rights: Rights) -> Verdict<()> {
+        let filters = record.subscriptions.iter().map(|it| compile(core, it));
         let client = Client {
             filters: filters.collect::<Verdict<_>>()?,
             record,
@@ -148,7 +148,7 @@ impl Broker {
                     }
                 }
                 store(core, &record)?;
-                self.add(record, caller.rights.clone())?;
+                self.add(core, record, caller.rights.clone())?;
             }
             (None, None) => {
                 return Err(Code::UnknownClientId.because(format!("there is no client {id}")));

@@ -244,8 +244,16 @@ impl Broker {
         }
     }
 
-    pub fn subscription_keys(&self) -> impl Iterator<Item = SubscriptionKey> {
-        self.clients.keys().cloned().map(SubscriptionKey::Broker)
+    /// In order. They may begin with `after`.
+    pub fn subscription_keys(
+        &self,
+        after: Option<&SubscriptionKey>,
+    ) -> impl Iterator<Item = SubscriptionKey> {
+        let clients = match after {
+            Some(SubscriptionKey::Broker(id)) => self.clients.range::<Name, _>(id..),
+            _ => self.clients.range::<Name, _>(..),
+        };
+        clients.map(|(id, _)| SubscriptionKey::Broker(id.clone()))
     }
 
     pub fn describe(&self, core: &Core, id: Name) -> SubscriptionEntry {

@@ -1,6 +1,6 @@
 //! What a client subscribes to, and which events match.
 
-use std::sync::Arc;
+use std::{ops::Deref, rc::Rc};
 
 use atmiq_proto::format::{
     event::{Code, Event, EventSubscription, Refusal, TypeDef, Verdict},
@@ -10,33 +10,46 @@ use atmiq_proto::format::{
 use super::{Client, rights::event_type, subscribers::Subscribers};
 use crate::{
     config::{Config, Object, Permission},
-    core::{Caller, Core},
+    core::{Caller, Core, Share},
     hash::HashSet,
 };
 
 /// A client's subscriptions must fit in one reply.
 const MAX_BYTES_PER_CLIENT: usize = 512 << 10;
 
-/// To compile a regular expression.
-const STEPS_PER_PATTERN: usize = 100;
+pub(super) struct HeldFilter {
+    compiled: EventFilter,
+    _memory: Share,
+}
 
-pub(super) type Filter = Option<Arc<EventFilter>>;
+impl Deref for HeldFilter {
+    type Target = EventFilter;
+
+    fn deref(&self) -> &EventFilter {
+        &self.compiled
+    }
+}
+
+pub(super) type Filter = Option<Rc<HeldFilter>>;
 
 pub(super) type Compiled = Vec<(EventSubscription, Filter)>;
 
-pub(super) fn compile(subscription: &EventSubscription) -> Verdict<Filter> {
-    let parse = |text| match subscription.matches_characters {
+pub(super) fn compile(core: &Core, subscription: &EventSubscription) -> Verdict<Filter> {
+    let Some(text) = &subscription.filter else {
+        return Ok(None);
+    };
+    let parsed = match subscription.matches_characters {
         true => EventFilter::parse(text),
         false => EventFilter::parse_for(text, Unit::Byte),
     };
-    let filter = subscription.filter.as_deref().map(parse).transpose();
-    let filter = filter.map(|filter| filter.map(Arc::new));
-    filter.map_err(|bad| Code::InvalidSubscription.because(bad.message))
+    let compiled = parsed.map_err(|bad| Code::InvalidSubscription.because(bad.message))?;
+    let _memory = Share::of(core, compiled.footprint);
+    Ok(Some(Rc::new(HeldFilter { compiled, _memory })))
 }
 
 /// Compiles more of `wanted` into `done`, which an earlier turn may have begun. Says whether that is all.
 pub(super) fn compile_some(
-    core: &Core,
+    core: &mut Core,
     wanted: &[EventSubscription],
     done: &mut Compiled,
 ) -> Verdict<bool> {
@@ -49,11 +62,13 @@ pub(super) fn compile_some(
         .take_while(|((old, _), new)| old == *new);
     done.truncate(same.count());
     for subscription in &wanted[done.len()..] {
-        done.push((subscription.clone(), compile(subscription)?));
-        let text = subscription.filter.as_deref().unwrap_or_default();
-        let patterns = text.matches("regexpMatch").count();
-        core.budget
-            .step(1 + text.len() / 16 + STEPS_PER_PATTERN * patterns);
+        let filter = compile(core, subscription).inspect_err(|_| core.budget.compile(None))?;
+        let footprint = filter.as_ref().map_or(0, |filter| filter.footprint);
+        core.budget.step(1);
+        core.budget.compile(Some(footprint));
+        // It is counted already, so this asks only whether that was too much.
+        Share::check(core, footprint.min(1))?;
+        done.push((subscription.clone(), filter));
         if core.budget.is_spent() {
             break;
         }
@@ -84,7 +99,7 @@ impl Client {
         places: &'a [usize],
         event: &'a Event,
         definition: &'a TypeDef,
-    ) -> impl Iterator<Item = (i32, Option<&'a EventFilter>, bool)> {
+    ) -> impl Iterator<Item = (i32, Option<&'a HeldFilter>, bool)> {
         places.iter().map(|&place| {
             let filter = self.filters[place].as_deref();
             let passes = filter.is_none_or(|f| f.matches(event, Some(definition)) == Ok(true));

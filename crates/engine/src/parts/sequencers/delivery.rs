@@ -65,10 +65,23 @@ pub(super) fn may_pass(error: &Error) -> bool {
 
 /// The configuration defines every queue that a sequencer names.
 pub(super) fn configured_queue(core: &Core, path: &QueuePath) -> QueueId {
+    core.catalog.spaces[space_of(core, path)].queues[&path.queue]
+}
+
+/// A sequencer cannot wait for its few queues to be made with the rest.
+pub(super) fn open_queues(core: &mut Core, config: &SequencerConfig) {
+    let sidings = [&config.duplicates.queue, &config.out_of_sequence.queue];
+    let own = [&config.intake, &config.held, &config.errors];
+    for path in config.to.iter().chain(sidings).chain(own) {
+        core.open_queue_in(space_of(core, path), &path.queue);
+    }
+}
+
+fn space_of(core: &Core, path: &QueuePath) -> usize {
     let Space::Named(space) = &path.space else {
         unreachable!("the configuration names its spaces");
     };
-    core.catalog.spaces[core.catalog.space_names[space]].queues[&path.queue]
+    core.catalog.space_names[space]
 }
 
 pub(super) fn load_parcel(

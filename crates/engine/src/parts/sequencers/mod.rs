@@ -33,7 +33,12 @@ use std::{
 use atmiq_proto::model::Name;
 
 pub use self::record::SequencerRecord;
-use self::{delivery::configured_queue, record::Item, sequencer::Sequencer, shared::Shared};
+use self::{
+    delivery::{configured_queue, open_queues},
+    record::Item,
+    sequencer::Sequencer,
+    shared::Shared,
+};
 use super::Part;
 use crate::{
     config::{SequencerConfig, is_held_queue},
@@ -162,6 +167,7 @@ impl Part for Sequencers {
             ..Self::default()
         };
         for (name, config) in &Arc::clone(&core.config).sequencers {
+            open_queues(core, config);
             let sequencer = known.remove(name).or_else(|| self.stopped.remove(name));
             let mut sequencer = sequencer.unwrap_or_else(|| self.start(core, name, config));
             if *sequencer.shared.config != *config {

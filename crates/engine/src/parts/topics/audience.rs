@@ -3,7 +3,7 @@
 use std::{
     cell::RefCell,
     collections::{BTreeMap, BTreeSet},
-    rc::Rc,
+    sync::Arc,
 };
 
 use atmiq_proto::{format::record::TopicPattern, model::Name};
@@ -20,7 +20,7 @@ type PatternId = u64;
 /// It goes by names alone. Rights and filters are for its caller to apply.
 pub(super) struct Audience<K> {
     by_name: HashMap<Name, BTreeSet<K>>,
-    by_pattern: BTreeMap<PatternId, (Rc<TopicPattern>, BTreeSet<K>)>,
+    by_pattern: BTreeMap<PatternId, (Arc<TopicPattern>, BTreeSet<K>)>,
     /// By the pattern's text.
     ids: HashMap<String, PatternId>,
     next_id: PatternId,
@@ -56,8 +56,10 @@ impl<K: Ord> Audience<K> {
         if let Some(pattern) = &interest.pattern {
             let id = *(self.ids.entry(pattern.source.clone())).or_insert(self.next_id);
             self.next_id = self.next_id.max(id + 1);
-            let new = || (Rc::clone(pattern), BTreeSet::new());
-            let (_, members) = self.by_pattern.entry(id).or_insert_with(new);
+            let new = || (Arc::clone(pattern), BTreeSet::new());
+            let (kept, members) = self.by_pattern.entry(id).or_insert_with(new);
+            // So that it does not keep alive the copy of a member that is being replaced.
+            *kept = Arc::clone(pattern);
             members.insert(member);
         } else if let Some(name) = &interest.name {
             self.by_name.entry(name.clone()).or_default().insert(member);

@@ -14,7 +14,7 @@ use bytes::Bytes;
 use super::{Topics, stored::BookmarksRecord};
 use crate::{
     config::Rights,
-    core::{Caller, Core},
+    core::{Caller, Core, Share},
     record::{Change, StateRecord},
 };
 
@@ -25,11 +25,20 @@ const MAX_SUBSCRIPTIONS: usize = 100_000;
 const MAX_PER_TRANSACTION: usize = 1024;
 const MAX_BYTES_PER_TRANSACTION: usize = 2 << 20;
 
+/// What a subscription's bookmarks take in memory besides their value.
+const LEAST_FOOTPRINT: usize = 512;
+
 #[derive(Default)]
 pub(super) struct Bookmarks {
     saved: BTreeMap<BookmarkKey, BookmarksRecord>,
-    /// Those that a transaction has changed.
-    locks: BTreeMap<BookmarkKey, Serial>,
+    /// For `saved`.
+    memory: Share,
+    /// Those that a transaction has changed, each with the memory of its new value.
+    locks: BTreeMap<BookmarkKey, (Serial, Share)>,
+}
+
+fn footprint(record: &BookmarksRecord) -> usize {
+    LEAST_FOOTPRINT + record.value.len()
 }
 
 fn conflict((store, id): &BookmarkKey) -> Error {
@@ -59,12 +68,16 @@ impl Topics {
             value: request.value,
         };
         let Some(serial) = transaction else {
+            let before = self.bookmarks.saved.get(&record.key).map_or(0, footprint);
+            Share::check(core, footprint(&record).saturating_sub(before))?;
             self.bookmarks.put(core, record);
             return Ok(version);
         };
         let earlier = own.iter().find(|earlier| earlier.key == record.key);
         let (bytes, room) = growth(&record, earlier);
         (core.transactions).check_room(&core.config, transaction, bytes as u32)?;
+        let before = earlier.map_or(0, footprint);
+        Share::check(core, footprint(&record).saturating_sub(before))?;
         // One reader's progress fits the store's reserve, and may be what frees the disk.
         if own.len() > usize::from(earlier.is_some()) {
             core.check_disk_room(room)?;
@@ -78,8 +91,17 @@ impl Topics {
 }
 
 impl Bookmarks {
-    pub fn restore(&mut self, record: BookmarksRecord) {
-        self.saved.insert(record.key.clone(), record);
+    pub fn restore(&mut self, core: &Core, record: BookmarksRecord) {
+        let bytes = self.memory.bytes() + footprint(&record);
+        let old = self.saved.insert(record.key.clone(), record);
+        (self.memory).set(core, bytes - old.as_ref().map_or(0, footprint));
+    }
+
+    fn delete(&mut self, core: &mut Core, key: &BookmarkKey) {
+        if let Some(record) = self.saved.remove(key) {
+            (self.memory).set(core, self.memory.bytes() - footprint(&record));
+            core.delete_state(StateRecord::Bookmarks(record).key());
+        }
     }
 
     /// Counts a save against its transaction, which may have made an `earlier` one.
@@ -90,7 +112,8 @@ impl Bookmarks {
         record: &BookmarksRecord,
         earlier: Option<&BookmarksRecord>,
     ) {
-        self.locks.insert(record.key.clone(), transaction);
+        let memory = Share::of(core, footprint(record));
+        self.locks.insert(record.key.clone(), (transaction, memory));
         let (work, (bytes, room)) = (
             core.transactions.work_mut(transaction),
             growth(record, earlier),
@@ -115,11 +138,10 @@ impl Bookmarks {
     /// An empty value deletes.
     pub fn put(&mut self, core: &mut Core, record: BookmarksRecord) {
         if record.value.is_empty() {
-            self.saved.remove(&record.key);
-            delete(core, record);
+            self.delete(core, &record.key);
         } else {
             core.put_state(StateRecord::Bookmarks(record.clone()));
-            self.restore(record);
+            self.restore(core, record);
         }
     }
 
@@ -131,9 +153,7 @@ impl Bookmarks {
         let own: Vec<_> = of_store(&self.saved, store)
             .map(|(key, _)| key.clone())
             .collect();
-        for record in own.iter().filter_map(|key| self.saved.remove(key)) {
-            delete(core, record);
-        }
+        own.iter().for_each(|key| self.delete(core, key));
         Ok(own.len())
     }
 
@@ -163,7 +183,7 @@ impl Bookmarks {
         own: &[BookmarksRecord],
     ) -> Result<()> {
         let key = &request.key;
-        let lock = self.locks.get(key).copied();
+        let lock = self.locks.get(key).map(|&(holder, _)| holder);
         let present = (own.iter().find(|own| own.key == *key)).or(self.saved.get(key));
         if (lock.is_some() && lock != transaction)
             || present.is_some_and(|present| present.version != request.version)
@@ -204,10 +224,6 @@ fn of_store<'a, T>(
     let first = (store.clone(), " ".parse().expect("a valid name"));
     all.range(first..)
         .take_while(move |(key, _)| key.0 == *store)
-}
-
-fn delete(core: &mut Core, record: BookmarksRecord) {
-    core.delete_state(StateRecord::Bookmarks(record).key());
 }
 
 fn check_store_owner(rights: &Rights, owner: &Account, store: &Name) -> Result<()> {

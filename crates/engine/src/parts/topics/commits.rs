@@ -128,7 +128,7 @@ impl Topics {
         while let Some(Staged {
             publication,
             is_event,
-        }) = work.publications.pop_front()
+        }) = work.take_first(cx.core)
         {
             count += 1;
             cx.core.budget.step(1);
@@ -171,13 +171,13 @@ impl Topics {
         let mut commits = Vec::new();
         for (transaction, (parts, record)) in std::mem::take(&mut self.commits.restored) {
             let room = parts.values().map(|part| part.room).max().unwrap_or(0);
-            let mut work = Pending::restore(parts);
+            let mut work = Pending::restore(core, parts);
             let Some(record) = record else {
                 self.restore_prepared(core, transaction, work, room);
                 continue;
             };
             let done = work.publications.len().min(record.done as usize);
-            work.publications.drain(..done);
+            (0..done).for_each(|_| drop(work.take_first(core)));
             commits.push(Commit { record, work });
         }
         commits.sort_by_key(|commit| commit.record.order);

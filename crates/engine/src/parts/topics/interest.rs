@@ -1,6 +1,6 @@
 //! Which entries a subscription or a feed wants.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use atmiq_proto::{
     format::record::{Condition, Document, TopicPattern},
@@ -8,40 +8,61 @@ use atmiq_proto::{
 };
 
 use crate::{
-    config::{Object, Permission, Rights},
-    core::Budget,
+    config::{Object, Permission, Rights, Selector},
+    core::{Budget, Core, Share},
 };
 
 /// A filter is charged as one more pass over a body for each this many bytes of its text.
 const FILTER_BYTES_PER_PASS: usize = 128;
 
+/// What a subscription takes besides its pattern and its filter, with its entries in indexes.
+const LEAST_FOOTPRINT: usize = 1024;
+
 pub(super) struct Interest {
     pub name: Option<Name>,
-    pub pattern: Option<Rc<TopicPattern>>,
-    pub condition: Option<Condition>,
+    pub pattern: Option<Arc<TopicPattern>>,
+    pub condition: Option<Arc<Condition>>,
     passes_per_body: usize,
     /// It covers no topic that these do not allow.
     pub reader: Rights,
+    _memory: Share,
 }
 
 impl Interest {
-    pub fn compile(topics: &Topics, filter: Option<&Filter>, reader: Rights) -> Result<Self> {
-        let (name, pattern) = match topics {
-            Topics::Named(name) => (Some(name.clone()), None),
-            Topics::Matching(pattern) => (None, Some(TopicPattern::compile(pattern)?.into())),
-        };
-        let condition = filter.map(Condition::compile).transpose()?;
-        Ok(Self {
-            name,
-            pattern,
-            condition,
+    /// For a client, which is refused if there is no memory for it.
+    pub fn compile(
+        core: &mut Core,
+        topics: &Topics,
+        filter: Option<&Filter>,
+        reader: Rights,
+    ) -> Result<Self> {
+        let compiled = Selector::compile(topics, filter);
+        (core.budget).compile(compiled.as_ref().ok().map(Self::footprint));
+        let selector = compiled?;
+        Share::check(core, Self::footprint(&selector))?;
+        Ok(Self::new(core, selector, filter, reader))
+    }
+
+    /// `filter` is what `selector` was compiled from.
+    pub fn new(core: &Core, selector: Selector, filter: Option<&Filter>, reader: Rights) -> Self {
+        Self {
+            _memory: Share::of(core, Self::footprint(&selector)),
+            name: selector.name,
+            pattern: selector.pattern,
+            condition: selector.condition,
             passes_per_body: 1 + filter.map_or(0, |it| it.text.len() / FILTER_BYTES_PER_PASS),
             reader,
-        })
+        }
+    }
+
+    pub fn footprint(selector: &Selector) -> usize {
+        LEAST_FOOTPRINT
+            + selector.pattern.as_ref().map_or(0, |it| it.footprint())
+            + selector.condition.as_ref().map_or(0, |it| it.footprint())
     }
 
     pub fn covers(&self, topic: &Name) -> bool {
-        let matches = |pattern: &Rc<TopicPattern>| pattern.matches(topic.as_str());
+        let matches = |pattern: &Arc<TopicPattern>| pattern.matches(topic.as_str());
         (self.name.as_ref() == Some(topic) || self.pattern.as_ref().is_some_and(matches))
             && (self.reader).allow(Permission::Subscribe, Object::Named(topic.as_str()))
     }

@@ -41,14 +41,31 @@ impl Topics {
         entries.collect()
     }
 
-    pub(crate) fn subscription_keys(&self) -> impl Iterator<Item = SubscriptionKey> {
+    /// In order. They may begin with some of the stream that `after` names, or with it.
+    pub(crate) fn subscription_keys(
+        &self,
+        after: Option<&SubscriptionKey>,
+    ) -> impl Iterator<Item = SubscriptionKey> {
+        use SubscriptionKey::*;
         let Subscribers { feeds, streams } = &self.subscribers;
-        let of_streams = streams.all.iter().flat_map(|(&session, stream)| {
-            let (live, consumers) = (stream.subscriptions.keys(), stream.consumers.keys());
-            (live.map(move |id| SubscriptionKey::Live(session, id.clone())))
-                .chain(consumers.map(move |id| SubscriptionKey::Consumer(session, id.clone())))
+        let (handle, live, consuming) = match after {
+            None => (Some(i64::MIN), Some(0), Some(0)),
+            Some(&Durable(handle)) => (Some(handle), Some(0), Some(0)),
+            Some(&Live(session, _)) => (None, Some(session), Some(0)),
+            Some(&Consumer(session, _)) => (None, None, Some(session)),
+            Some(Broker(_)) => (None, None, None),
+        };
+        let from = |first: Option<_>| first.into_iter().flat_map(|it| streams.all.range(it..));
+        let durable = (handle.into_iter()).flat_map(|it| feeds.all.range(Serial(it)..));
+        let live = from(live).flat_map(|(&session, stream)| {
+            (stream.subscriptions.keys()).map(move |id| Live(session, id.clone()))
         });
-        of_streams.chain((feeds.all.keys()).map(|handle| SubscriptionKey::Durable(handle.0)))
+        let consumers = from(consuming).flat_map(|(&session, stream)| {
+            (stream.consumers.keys()).map(move |id| Consumer(session, id.clone()))
+        });
+        (durable.map(|(handle, _)| Durable(handle.0)))
+            .chain(live)
+            .chain(consumers)
     }
 
     /// For a key that was just listed. Adds its work to `reads`.

@@ -19,7 +19,7 @@ mod stored;
 mod streams;
 mod transactions;
 
-use std::{collections::VecDeque, time::Duration};
+use std::time::Duration;
 
 use atmiq_proto::{
     model::{Result, Serial, TransactionStatus},
@@ -41,13 +41,13 @@ use self::{
 pub use self::{
     entry::{Entry, EntryKind, LogSource, Mark, PageLimit, RecordVersion, TopicId},
     stored::{
-        BookmarksRecord, CommitRecord, FeedRecord, HoldRecord, PublisherRecord, TopicRecord,
-        TopicWork,
+        BookmarksRecord, CommitRecord, FeedId, FeedRecord, HoldRecord, PositionsRecord,
+        PublisherRecord, TopicRecord, TopicWork,
     },
 };
 use super::{Part, services::Services};
 use crate::{
-    config::Rights,
+    config::{Config, Rights},
     core::{Answer, Caller, Core, Event, ReplyTo, SessionId, Tick},
     hash::HashMap,
     record::{BodySource, StateRecord},
@@ -68,7 +68,7 @@ pub(crate) struct Topics {
     pending: HashMap<Serial, Pending>,
     commits: Commits,
     /// Transactions that were rolled back, and their publications that still have claims.
-    abandoned: Vec<(Serial, VecDeque<Staged>)>,
+    abandoned: Vec<(Serial, Pending)>,
     /// Counts the turns of background work.
     turns: usize,
 }
@@ -144,13 +144,19 @@ impl Topics {
         }
     }
 
+    /// Refuses a configuration whose durable subscriptions there is no room for.
+    pub(crate) fn check_config(core: &mut Core, config: &Config) -> Result<()> {
+        Feeds::check_config(core, config)
+    }
+
     /// Passes over a record that is not of topics.
     pub(crate) fn restore(&mut self, core: &mut Core, record: StateRecord) -> Result<()> {
         match record {
             StateRecord::Topic(record) => self.log.restore(record),
             StateRecord::Publisher(record) => self.log.publishers.restore(record),
-            StateRecord::Feed(record) => self.subscribers.feeds.restore(record)?,
-            StateRecord::Bookmarks(record) => self.bookmarks.restore(record),
+            StateRecord::Feed(record) => self.subscribers.feeds.restore(core, record)?,
+            StateRecord::Positions(record) => self.subscribers.feeds.restore_positions(record),
+            StateRecord::Bookmarks(record) => self.bookmarks.restore(core, record),
             StateRecord::Hold(record) => self.restore_hold(core, record),
             StateRecord::TopicWork(transaction, work) => {
                 let (parts, _) = self.commits.restored.entry(transaction).or_default();
@@ -222,8 +228,8 @@ impl Part for Topics {
         match event {
             Event::Arrived(queue) => streams.hear_of_message(queue),
             Event::Fetched => streams.hear_of_bodies(core.now.tick),
-            Event::Room(queue) => feeds.hear_of_room(Some(queue), core.now.tick),
-            Event::DiskRoom => feeds.hear_of_room(None, core.now.tick),
+            Event::Room(queue) => feeds.hear_of_room(queue, core.now.tick),
+            Event::DiskRoom => feeds.hear_of_disk_room(core),
             Event::Interrupted(to) => self.log.holds.leave_gate(to),
             Event::Disconnected(session) => _ = streams.close(core, &mut self.log, session),
             Event::Prepared(transaction) => self.prepare_work(core, transaction),
@@ -243,7 +249,7 @@ impl Part for Topics {
             self.resume_work(core);
         }
         self.log.topics.trimming.all_now();
-        self.subscribers.feeds.configure(core, &mut self.log);
+        (self.subscribers.feeds).configure(core, &mut self.log, is_start);
     }
 
     fn advance(&mut self, core: &mut Core) {

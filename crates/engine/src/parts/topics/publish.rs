@@ -45,6 +45,7 @@ impl Topics {
         event: Publication,
     ) -> Result<()> {
         let (publication, is_event) = (vet(core, &self.log, event)?, true);
+        self.make_room(core, transaction, &publication)?;
         (self.log.claims).claim(core, transaction, &publication, None)?;
         self.add_work(
             core,
@@ -57,7 +58,7 @@ impl Topics {
         Ok(())
     }
 
-    /// Gives the number of feeds that the message is for.
+    /// Gives the number of feeds that the message may be for.
     pub(super) fn accept(
         &mut self,
         core: &mut Core,
@@ -70,6 +71,7 @@ impl Topics {
         let count = self.subscribers.feeds.wanting(core, &publication).count();
         if let Some(serial) = transaction {
             self.store_full_part(core, serial)?;
+            self.make_room(core, serial, &publication)?;
             (self.log.context(core, source)).reserve(serial, &publication)?;
             self.add_work(
                 core,
@@ -80,7 +82,8 @@ impl Topics {
                 },
             );
         } else if is_event && is_passing(core, &publication) {
-            core.check_disk_room(Claims::room_for(core, &publication))?;
+            let for_topic = self.log.topics.cost_to_open(&publication.topic);
+            core.check_disk_room(for_topic + Claims::room_for(core, &publication))?;
             let cx = &mut self.log.context(core, source);
             self.subscribers.append_event(cx, publication, count > 0);
         } else {

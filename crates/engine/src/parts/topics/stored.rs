@@ -104,11 +104,11 @@ pub struct PublisherRecord {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FeedRecord {
     pub handle: Serial,
-    /// Set for one from the configuration.
+    /// Set for one from the configuration. Only format 1 stored those.
     pub name: Option<Name>,
     #[serde(with = "form")]
     pub feed: Feed,
-    /// Set while it has not delivered all that came after this position.
+    /// Where format 1 kept what is now in a [`PositionsRecord`].
     pub behind: Option<Serial>,
     /// Whose rights it runs with, unless they are the daemon's own.
     #[serde(default, skip_serializing_if = "Option::is_none", with = "form")]
@@ -116,6 +116,33 @@ pub struct FeedRecord {
     /// False for one of format 1, whose pattern for topics matches bytes.
     #[serde(default)]
     pub matches_characters: bool,
+}
+
+impl FeedRecord {
+    pub(super) fn id(&self) -> FeedId {
+        (self.name.clone()).map_or(FeedId::Made(self.handle), FeedId::Configured)
+    }
+}
+
+/// What a feed is known by after a restart.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FeedId {
+    Made(Serial),
+    Configured(Name),
+}
+
+/// Some of the feeds that are behind. Each has not delivered all that came after its position.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PositionsRecord {
+    pub page: u32,
+    pub behind: Vec<(FeedId, Serial)>,
+}
+
+impl PositionsRecord {
+    pub fn key(page: u32) -> String {
+        format!("positions {page}")
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -8,16 +8,22 @@ use std::{
     sync::Arc,
 };
 
-use atmiq_proto::model::{Name, Result, Serial};
+use atmiq_proto::model::{Name, Publication, Result, Serial};
 
 use super::{BookmarksRecord, Staged, TopicWork, Topics, log::Claims};
 use crate::{
-    core::{Core, cost_of_json_row},
+    core::{Core, Share, cost_of_json_row},
     record::{Change, StateRecord},
 };
 
 /// The room on disk for a part: some thousands of small publications, or a mebibyte.
 const ROOM_PER_PART: u64 = 4 << 20;
+
+/// The memory that a publication takes until it is in the log. Its list doubles as it grows.
+fn footprint(publication: &Publication) -> usize {
+    let key = publication.key.as_ref().map_or(0, String::len);
+    2 * size_of::<Staged>() + publication.topic.as_str().len() + key + publication.data.len()
+}
 
 #[derive(Default)]
 pub(super) struct Pending {
@@ -28,12 +34,15 @@ pub(super) struct Pending {
     /// How many of the last publications are in no part, and the room that storing them takes.
     pub unstored: usize,
     unstored_room: u64,
+    /// For the publications.
+    memory: Share,
 }
 
 impl Pending {
     /// Gives the room that storing it takes.
-    fn add(&mut self, staged: Staged) -> u64 {
+    fn add(&mut self, core: &Core, staged: Staged) -> u64 {
         let publication = &staged.publication;
+        (self.memory).set(core, self.memory.bytes() + footprint(publication));
         if !self.topics.contains(&publication.topic) {
             self.topics.insert(publication.topic.clone());
         }
@@ -43,6 +52,12 @@ impl Pending {
         self.unstored += 1;
         self.unstored_room += room;
         room
+    }
+
+    pub fn take_first(&mut self, core: &Core) -> Option<Staged> {
+        let staged = self.publications.pop_front()?;
+        (self.memory).set(core, self.memory.bytes() - footprint(&staged.publication));
+        Some(staged)
     }
 
     /// The next part, with all that is not stored.
@@ -74,10 +89,10 @@ impl Pending {
     }
 
     /// From its stored parts.
-    pub fn restore(parts: BTreeMap<u32, TopicWork>) -> Self {
+    pub fn restore(core: &Core, parts: BTreeMap<u32, TopicWork>) -> Self {
         let mut pending = Self::default();
         for (number, part) in parts {
-            (part.publications.into_iter()).for_each(|staged| _ = pending.add(staged));
+            (part.publications.into_iter()).for_each(|staged| _ = pending.add(core, staged));
             pending.bookmarks.extend(part.bookmarks);
             pending.stored_parts = number + 1;
         }
@@ -87,6 +102,23 @@ impl Pending {
 }
 
 impl Topics {
+    /// Makes sure that a transaction can hold one more publication, whatever that does to a record.
+    pub(super) fn make_room(
+        &mut self,
+        core: &mut Core,
+        serial: Serial,
+        publication: &Publication,
+    ) -> Result<()> {
+        Share::check(core, footprint(publication))?;
+        let topic = &publication.topic;
+        if !(self.pending.get(&serial)).is_some_and(|work| work.topics.contains(topic)) {
+            let room = self.log.topics.cost_to_open(topic);
+            core.check_disk_room(room)?;
+            self.log.claims.promise(core, serial, room);
+        }
+        Ok(())
+    }
+
     /// Stores what a transaction has published so far, if that fills a part.
     pub(super) fn store_full_part(&mut self, core: &mut Core, serial: Serial) -> Result<()> {
         let is_full = |pending: &&mut Pending| pending.unstored_room >= ROOM_PER_PART;
@@ -102,9 +134,11 @@ impl Topics {
 
     /// Adds a publication that has its claim.
     pub(super) fn add_work(&mut self, core: &mut Core, serial: Serial, staged: Staged) {
+        let is_delta = staged.publication.is_delta;
+        let room = self.pending.entry(serial).or_default().add(core, staged);
         let work = core.transactions.work_mut(serial);
-        work.is_bound |= staged.publication.is_delta;
-        work.cost_to_prepare += self.pending.entry(serial).or_default().add(staged);
+        work.is_bound |= is_delta;
+        work.cost_to_prepare += room;
     }
 
     pub(super) fn prepare_work(&mut self, core: &mut Core, transaction: Serial) {
@@ -116,7 +150,7 @@ impl Topics {
 
     /// For work that format 1 kept in its branch's record.
     pub(crate) fn restore_work(&mut self, core: &mut Core, serial: Serial, work: TopicWork) {
-        let mut pending = Pending::restore([(0, work)].into());
+        let mut pending = Pending::restore(core, [(0, work)].into());
         (pending.stored_parts, pending.unstored) = (0, pending.publications.len());
         self.restore_prepared(core, serial, pending, 0);
     }
@@ -155,7 +189,7 @@ impl Topics {
         for staged in work.publications {
             self.log.claims.release(from, &staged.publication);
             self.log.claims.restore(core, into, &staged.publication);
-            self.pending.entry(into).or_default().add(staged);
+            self.pending.entry(into).or_default().add(core, staged);
         }
         // Without room, the next part is larger.
         if core.transactions.has_work(into) {
@@ -165,16 +199,15 @@ impl Topics {
 
     /// Gives the work of a transaction that has ended, with its claims, and the room that it had.
     pub(super) fn take_work(&mut self, transaction: Serial) -> (Option<Pending>, u64) {
+        // It may have room and no work, if its only publication was refused.
+        let room = self.log.claims.room.remove(&transaction).unwrap_or(0);
         let Some(work) = self.pending.remove(&transaction) else {
             return (None, 0);
         };
         for record in &work.bookmarks {
             self.bookmarks.unlock(&record.key);
         }
-        (
-            Some(work),
-            self.log.claims.room.remove(&transaction).unwrap_or(0),
-        )
+        (Some(work), room)
     }
 
     pub(super) fn roll_back_work(&mut self, core: &mut Core, transaction: Serial) {
@@ -185,14 +218,14 @@ impl Topics {
 
     pub(super) fn abandon(&mut self, core: &mut Core, transaction: Serial, mut work: Pending) {
         work.delete_parts(core, transaction);
-        self.abandoned.push((transaction, work.publications));
+        self.abandoned.push((transaction, work));
         self.release_abandoned(core);
     }
 
     /// Frees the keys of work that was rolled back.
     pub(super) fn release_abandoned(&mut self, core: &Core) {
-        while let Some((transaction, publications)) = self.abandoned.last_mut() {
-            let Some(staged) = publications.pop_back() else {
+        while let Some((transaction, work)) = self.abandoned.last_mut() {
+            let Some(staged) = work.take_first(core) else {
                 self.log.claims.room.remove(transaction);
                 self.abandoned.pop();
                 continue;

@@ -11,12 +11,12 @@ use std::sync::Arc;
 
 use atmiq_proto::{
     format::record::Document,
-    model::{Content, ErrorKind, FeedTarget, Result, Serial},
+    model::{Content, Error, ErrorKind, FeedTarget, Result, Serial},
 };
 
 use super::{Feeds, Obstacle, RunningFeed};
 use crate::{
-    core::Caller,
+    core::{Caller, Core, Queue},
     parts::{
         services::{Notice, Notification, Services, Ticket},
         topics::{Context, Entry, EntryKind},
@@ -72,36 +72,34 @@ impl Feeds {
             let outcome = (feed.deliver_page(cx, services)).inspect_err(|cause| {
                 tracing::debug!("a durable subscription is still behind: {cause}")
             });
-            self.note_outcome(cx, handle, outcome);
+            // Each that gets on brings more, until the disk refuses them.
+            if self.note_outcome(cx, handle, outcome) != Some(Obstacle::Disk) {
+                self.schedule.scout(2);
+            }
             if cx.core.should_yield() {
                 return;
             }
         }
     }
 
+    /// Gives what the feed now waits for.
     fn note_outcome(
         &mut self,
         cx: &mut Context,
         handle: Serial,
         outcome: Result<Option<Obstacle>>,
-    ) {
+    ) -> Option<Obstacle> {
         let feed = &self.all[&handle];
         if feed.has_ended {
-            return self.remove(cx.core, cx.log, handle);
+            self.remove(cx.core, cx.log, handle);
+            return None;
         }
-        let obstacle = outcome.unwrap_or_else(|cause| {
-            Some(match &feed.record.feed.target {
-                _ if cause.kind() == ErrorKind::Storage => Obstacle::Store,
-                FeedTarget::Service { .. } => Obstacle::Service,
-                FeedTarget::Queue(path, _) => {
-                    Obstacle::Queue(cx.core.catalog.existing_queue(path).ok())
-                }
-            })
-        });
+        let obstacle = outcome.unwrap_or_else(|cause| Some(feed.obstacle(cx.core, &cause)));
         self.refile(handle);
         if let Some(obstacle) = obstacle {
             self.schedule.wait(handle, obstacle, cx.core.now.tick);
         }
+        obstacle
     }
 
     fn hear(&mut self, cx: &mut Context, services: &mut Services) {
@@ -137,6 +135,26 @@ impl RunningFeed {
     fn has_queued_under(&self, divisor: usize) -> bool {
         self.queued.len() < MAX_QUEUED_CALLS / divisor
             && self.queued_bytes < MAX_QUEUED_BYTES / divisor
+    }
+
+    /// What it waits for, having failed so.
+    fn obstacle(&self, core: &Core, cause: &Error) -> Obstacle {
+        let (path, options) = match &self.record.feed.target {
+            _ if cause.kind() == ErrorKind::Storage => return Obstacle::Store,
+            FeedTarget::Service { .. } => return Obstacle::Service,
+            FeedTarget::Queue(path, options) => (path, options),
+        };
+        let id = core.catalog.existing_queue(path).ok();
+        let size = self.stuck_on.as_ref().map_or(0, |entry| entry.data.len());
+        let has_room = |queue: &Queue| {
+            let durability = options.durability.unwrap_or(queue.config.durability);
+            (core.catalog.check_room(queue, size as u32, durability)).is_ok()
+        };
+        let is_short = cause.kind() == ErrorKind::Full && core.disk.is_short();
+        match is_short && id.is_none_or(|id| has_room(core.catalog.queue(id))) {
+            true => Obstacle::Disk,
+            false => Obstacle::Queue(id),
+        }
     }
 
     fn covers(&self, cx: &Context, entry: &Entry) -> bool {

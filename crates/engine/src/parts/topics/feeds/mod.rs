@@ -1,6 +1,8 @@
 //! Durable subscriptions, which feed a queue or call a service: which there are, and their rights.
 
+mod configured;
 mod delivery;
+mod positions;
 mod schedule;
 
 use std::{
@@ -15,15 +17,23 @@ use atmiq_proto::{
     },
 };
 
-use self::schedule::{Obstacle, Schedule};
-use super::{Audience, Context, Entry, FeedRecord, Interest, Log, TopicId, check_feed};
+use self::{
+    positions::{Positions, room_for},
+    schedule::{Obstacle, Schedule},
+};
+use super::{
+    Audience, Context, Entry, FeedRecord, Interest, Log, PositionsRecord, TopicId, check_feed,
+};
 use crate::{
-    config::Rights,
+    config::{Rights, Selector},
     core::{Caller, Core, Tick},
-    record::{QueueId, StateRecord},
+    record::{Change, QueueId, StateRecord},
 };
 
 const MAX_FEEDS: usize = 10_000;
+
+/// The most that filters may cost, to tell a publisher how many feeds want its message.
+const STEPS_TO_COUNT: u64 = 2000;
 
 #[derive(Default)]
 pub(super) struct Feeds {
@@ -34,10 +44,13 @@ pub(super) struct Feeds {
     /// Those that are not behind.
     live: Audience<Serial>,
     schedule: Schedule,
+    positions: Positions,
     /// Those whose positions may differ from what is stored.
     moved: BTreeSet<Serial>,
     /// Whether a server has taken an event in this batch.
     has_sent: bool,
+    /// Records in the form of format 1, until the start has read the rest.
+    outdated: Vec<FeedRecord>,
 }
 
 pub(super) struct RunningFeed {
@@ -78,11 +91,6 @@ impl RunningFeed {
         }
         (self.interest.reader, self.stuck_on) = (rights, None);
     }
-
-    fn store(&mut self, core: &mut Core) {
-        self.record.behind = self.position();
-        core.put_state(StateRecord::Feed(self.record.clone()));
-    }
 }
 
 fn new_record(handle: Serial, feed: Feed, maker: Option<Principal>) -> FeedRecord {
@@ -115,6 +123,7 @@ impl Feeds {
         feeds.filter(|feed| feed.interest.covers(topic))
     }
 
+    /// Once the filters have cost enough, the rest are taken to pass.
     pub fn wanting(
         &self,
         core: &Core,
@@ -122,25 +131,47 @@ impl Feeds {
     ) -> impl Iterator<Item = &RunningFeed> {
         let body = Document::new(publication.buffer_type, &publication.data);
         let covering = self.covering(core, &publication.topic);
-        covering.filter(move |feed| feed.interest.passes(&body, &core.budget))
+        let mut steps = 0;
+        covering.filter(move |feed| {
+            if steps >= STEPS_TO_COUNT {
+                return true;
+            }
+            let before = core.budget.spent();
+            let passes = feed.interest.passes(&body, &core.budget);
+            steps += (core.budget.spent() - before).total();
+            passes
+        })
     }
 
     pub fn next_deadline(&self) -> Option<Tick> {
         self.schedule.next_deadline()
     }
 
-    /// There is room in a queue, or with `None` on the disk.
-    pub fn hear_of_room(&mut self, queue: Option<QueueId>, now: Tick) {
-        self.schedule.clear(Obstacle::Queue(queue), 1);
+    pub fn hear_of_room(&mut self, queue: QueueId, now: Tick) {
+        self.schedule.clear(Obstacle::Queue(Some(queue)), 1);
         self.schedule.retry_all_soon(now);
+    }
+
+    /// There may be room on the disk, or in memory.
+    pub fn hear_of_disk_room(&mut self, core: &mut Core) {
+        self.schedule.clear(Obstacle::Queue(None), 1);
+        self.schedule.retry_all_soon(core.now.tick);
+        if self.schedule.waits_for_disk() {
+            core.look_for_disk_room_later();
+        }
     }
 
     pub fn hear_of_release(&mut self) {
         self.schedule.clear(Obstacle::Hold, usize::MAX);
     }
 
-    /// One that is there already keeps its place in the log.
-    pub fn restore(&mut self, record: FeedRecord) -> Result<()> {
+    pub fn restore(&mut self, core: &mut Core, record: FeedRecord) -> Result<()> {
+        if record.name.is_some() || record.behind.is_some() {
+            self.outdated.push(record.clone());
+        }
+        if record.name.is_some() {
+            return Ok(());
+        }
         // Until `revise_rights` has looked at the rules.
         let reader = match record.maker {
             Some(_) => Rights::UNLIMITED.withdrawn(),
@@ -152,26 +183,14 @@ impl Feeds {
             }
             topics => topics,
         };
-        let interest = Interest::compile(topics, record.feed.filter.as_ref(), reader)?;
-        let (read_through, queued, queued_bytes) = match self.take(record.handle) {
-            Some(old) => (old.read_through, old.queued, old.queued_bytes),
-            None => (record.behind, BTreeMap::new(), 0),
-        };
-        let handle = record.handle;
-        self.audience.add(&interest, handle);
-        let feed = RunningFeed {
-            record,
-            interest,
-            stuck_on: None,
-            read_through,
-            queued,
-            queued_bytes,
-            has_ended: false,
-            is_live: false,
-        };
-        self.all.insert(handle, feed);
-        self.refile(handle);
+        let filter = record.feed.filter.as_ref();
+        let interest = Interest::new(core, Selector::compile(topics, filter)?, filter, reader);
+        self.insert(core, record, interest, None);
         Ok(())
+    }
+
+    pub fn restore_positions(&mut self, record: PositionsRecord) {
+        self.positions.restore(record);
     }
 
     /// The same feed again gives the same handle, so a program may subscribe at every start.
@@ -201,7 +220,14 @@ impl Feeds {
             }
             None => cx.core.new_serial(),
         };
-        self.put(cx.core, cx.log, new_record(handle, feed, maker))?;
+        let (topics, filter) = (&feed.topics, feed.filter.as_ref());
+        let reader = caller.rights.clone();
+        let interest = Interest::compile(cx.core, topics, filter, reader)?;
+        let record = new_record(handle, feed, maker);
+        let change = Change::PutState(StateRecord::Feed(record.clone()).into());
+        (cx.core).check_disk_room(change.disk_cost() + room_for(None))?;
+        cx.core.batch.push(change);
+        self.put(cx.core, cx.log, record, interest);
         Ok(handle)
     }
 
@@ -223,57 +249,56 @@ impl Feeds {
         Ok(())
     }
 
-    pub fn configure(&mut self, core: &mut Core, log: &mut Log) {
-        for feed in self.all.values_mut() {
-            feed.revise_rights(core);
-        }
-        let named = |(&handle, feed): (_, &RunningFeed)| Some((feed.record.name.clone()?, handle));
-        let mut handles: BTreeMap<Name, Serial> = self.all.iter().filter_map(named).collect();
-        for (name, feed) in &Arc::clone(&core.config).subscriptions {
-            let handle = handles.remove(name).unwrap_or_else(|| core.new_serial());
-            let is_same = |old: &FeedRecord| old.feed == *feed && old.matches_characters;
-            if self
-                .all
-                .get(&handle)
-                .is_some_and(|old| is_same(&old.record))
-            {
-                continue;
-            }
-            let mut record = new_record(handle, feed.clone(), None);
-            record.name = Some(name.clone());
-            // The configuration's reader has compiled it once.
-            let _ = self.put(core, log, record);
-        }
-        for handle in handles.into_values() {
-            self.remove(core, log, handle);
-        }
-        self.schedule.retry_all_soon(core.now.tick);
-    }
-
     /// A position that has only passed entries over can wait for a commit to ride with.
     pub fn seal(&mut self, core: &mut Core) {
         self.offered = 0;
         if std::mem::take(&mut self.has_sent) || !core.batch.changes.is_empty() {
             for handle in std::mem::take(&mut self.moved) {
-                let feed = self.all.get_mut(&handle);
-                if let Some(feed) = feed.filter(|feed| feed.position() != feed.record.behind) {
-                    feed.store(core);
+                if let Some(feed) = self.all.get(&handle) {
+                    self.positions.set(feed.record.id(), feed.position());
                 }
             }
         }
+        self.positions.store(core);
     }
 
-    fn put(&mut self, core: &mut Core, log: &Log, record: FeedRecord) -> Result<()> {
-        let (handle, is_new) = (record.handle, !self.all.contains_key(&record.handle));
-        self.restore(record)?;
-        let feed = self.all.get_mut(&handle).expect("just restored");
+    /// One that is new starts at the next entry, or at the first that is withheld.
+    fn put(&mut self, core: &mut Core, log: &Log, record: FeedRecord, interest: Interest) {
+        let (handle, stored) = (record.handle, self.positions.get(&record.id()));
+        let start = stored.or_else(|| log.holds.position_for(&interest));
+        self.insert(core, record, interest, start);
+        let feed = self.all.get_mut(&handle).expect("just inserted");
         feed.revise_rights(core);
-        if is_new {
-            feed.read_through = log.holds.position_for(&feed.interest);
-        }
-        feed.store(core);
+        self.positions.set(feed.record.id(), feed.position());
+    }
+
+    /// One that is there already keeps its place in the log.
+    fn insert(
+        &mut self,
+        core: &mut Core,
+        record: FeedRecord,
+        interest: Interest,
+        start: Option<Serial>,
+    ) {
+        let handle = record.handle;
+        let (read_through, queued, queued_bytes) = match self.take(core, handle) {
+            Some(old) => (old.read_through, old.queued, old.queued_bytes),
+            None => (start, BTreeMap::new(), 0),
+        };
+        core.disk.kept += room_for(record.name.as_ref());
+        self.audience.add(&interest, handle);
+        let feed = RunningFeed {
+            record,
+            interest,
+            stuck_on: None,
+            read_through,
+            queued,
+            queued_bytes,
+            has_ended: false,
+            is_live: false,
+        };
+        self.all.insert(handle, feed);
         self.refile(handle);
-        Ok(())
     }
 
     /// Follows a change of the feed's position. One that is behind is then due.
@@ -288,13 +313,14 @@ impl Feeds {
         if !is_live {
             self.schedule.make_due(handle);
         }
-        if feed.position() != feed.record.behind {
+        if feed.position() != self.positions.get(&feed.record.id()) {
             self.moved.insert(handle);
         }
     }
 
-    fn take(&mut self, handle: Serial) -> Option<RunningFeed> {
+    fn take(&mut self, core: &mut Core, handle: Serial) -> Option<RunningFeed> {
         let feed = self.all.remove(&handle)?;
+        core.disk.kept -= room_for(feed.record.name.as_ref());
         self.audience.remove(&feed.interest, &handle);
         self.live.remove(&feed.interest, &handle);
         self.schedule.forget(handle);
@@ -302,11 +328,14 @@ impl Feeds {
     }
 
     fn remove(&mut self, core: &mut Core, log: &mut Log, handle: Serial) {
-        if let Some(feed) = self.take(handle) {
+        if let Some(feed) = self.take(core, handle) {
             if feed.position().is_some() {
                 log.topics.trim_soon_for(&feed.interest, core.now.tick);
             }
-            core.delete_state(StateRecord::Feed(feed.record).key());
+            self.positions.set(feed.record.id(), None);
+            if feed.record.name.is_none() {
+                core.delete_state(StateRecord::Feed(feed.record).key());
+            }
         }
     }
 }

@@ -17,6 +17,9 @@ use crate::{
 /// Room anywhere may be room for any of them. So all try again, but no more often than this.
 const BETWEEN_RETRIES: Duration = Duration::from_millis(250);
 
+/// How many of those that wait for the disk try again with the rest.
+const SCOUTS: usize = 4;
+
 /// What a feed that is behind waits for.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Obstacle {
@@ -25,6 +28,8 @@ pub(super) enum Obstacle {
     Service,
     Hold,
     Store,
+    /// Room on the disk or in memory. It comes last, since these never all try at once.
+    Disk,
 }
 
 #[derive(Default)]
@@ -36,6 +41,8 @@ pub(super) struct Schedule {
     waiting: BTreeSet<(Obstacle, Serial)>,
     retry_at: Option<Tick>,
     retried_at: Option<Tick>,
+    /// Those that wait for the disk take turns, so that one with a large entry holds up no other.
+    last_scout: Serial,
 }
 
 impl Schedule {
@@ -79,6 +86,22 @@ impl Schedule {
         }
     }
 
+    pub fn waits_for_disk(&self) -> bool {
+        (self.waiting.last()).is_some_and(|&(obstacle, _)| obstacle == Obstacle::Disk)
+    }
+
+    /// Makes due the next few of those that wait for the disk.
+    pub fn scout(&mut self, count: usize) {
+        for _ in 0..count {
+            let from = |first| self.waiting.range((Obstacle::Disk, Serial(first))..).next();
+            let Some(&(_, feed)) = from(self.last_scout.0 + 1).or_else(|| from(i64::MIN)) else {
+                return;
+            };
+            self.last_scout = feed;
+            self.make_due(feed);
+        }
+    }
+
     pub fn retry_all_soon(&mut self, now: Tick) {
         if !self.waiting.is_empty() {
             let soonest = self
@@ -92,9 +115,12 @@ impl Schedule {
     pub fn count_due(&mut self, now: Tick) -> usize {
         if self.retry_at.take_if(|at| *at <= now).is_some() {
             self.retried_at = Some(now);
-            while let Some(&(_, feed)) = self.waiting.first() {
+            while let Some(&(obstacle, feed)) = self.waiting.first()
+                && obstacle != Obstacle::Disk
+            {
                 self.make_due(feed);
             }
+            self.scout(SCOUTS);
         }
         self.due.len()
     }

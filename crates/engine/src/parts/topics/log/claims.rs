@@ -4,7 +4,7 @@
 //! write is refused when it is published if, in some order, a pending delta might not fit. And
 //! room on disk is kept for the largest record that a transaction could meet.
 
-use std::cell::OnceCell;
+use std::{cell::OnceCell, rc::Rc};
 
 use atmiq_proto::{
     format::record,
@@ -14,10 +14,13 @@ use bytes::Bytes;
 
 use super::records::Draft;
 use crate::{
-    core::{Core, cost_of_row},
+    core::{Core, Share, cost_of_row},
     hash::HashMap,
     parts::topics::Entry,
 };
+
+/// With its entries in the indexes.
+const CLAIM_FOOTPRINT: usize = 1024;
 
 /// A record, or a delta.
 #[derive(Clone)]
@@ -91,9 +94,18 @@ struct Claim {
     copies: u64,
     /// The size of that record for which it has room.
     assumed_size: usize,
+    memory: Option<Rc<Share>>,
 }
 
 impl Claim {
+    /// A whole record is its publication's own bytes, but what a delta has made is not.
+    fn footprint(&self, publication: &Publication) -> usize {
+        let delta = self.delta.as_ref().map_or(0, |it| it.data.len());
+        let made = self.whole.as_ref().map(|it| &it.data);
+        let made = made.or(self.last.as_ref().map(|(_, data)| data));
+        CLAIM_FOOTPRINT + delta + made.filter(|_| publication.is_delta).map_or(0, Bytes::len)
+    }
+
     fn add(&mut self, core: &Core, publication: &Publication) -> Result<()> {
         let next = Version::from(publication);
         if self.whole.is_none() {
@@ -150,8 +162,11 @@ impl Claims {
 
     /// For a publication that was accepted before.
     pub fn restore(&mut self, core: &Core, transaction: Serial, publication: &Publication) {
-        // Format 1 accepted deltas that do not merge. Their commit deals with them.
-        _ = (self.entry(transaction, publication)).map(|claim| claim.add(core, publication));
+        if let Some(claim) = self.entry(transaction, publication) {
+            // Format 1 accepted deltas that do not merge. Their commit deals with them.
+            _ = claim.add(core, publication);
+            claim.memory = Some(Share::of(core, claim.footprint(publication)).into());
+        }
     }
 
     /// Notes room that has been secured for a transaction, or that it had before a restart.
@@ -216,6 +231,9 @@ impl Claims {
         let last = own.last.replace((publication.buffer_type, data.clone()));
         let previous = last.or(present.map(Entry::body));
         let room = Draft::new(core, publication, Some(data), previous).disk_cost();
+        if publication.key.is_some() {
+            own.memory = Some(Share::take(core, own.footprint(publication))?.into());
+        }
         core.check_disk_room(room)?;
 
         let present_size = present.map_or(0, |record| record.data.len());

@@ -11,10 +11,14 @@ use crate::{
     core::{Caller, Core},
     hash::HashMap,
     parts::topics::PublisherRecord,
-    record::StateRecord,
+    record::{Change, StateRecord},
 };
 
 const MAX_PUBLISHERS: usize = 100_000;
+
+/// A record that has no room of its own is charged a step for so many bytes, which keeps those of
+/// one turn within the store's reserve.
+const RESERVE_BYTES_PER_STEP: u64 = 64;
 
 #[derive(Default)]
 pub struct Publishers {
@@ -94,6 +98,7 @@ impl Publishers {
     /// A refusal uses its sequence id up too, so that it is not sent again for ever.
     pub fn record(
         &mut self,
+        core: &mut Core,
         caller: &Caller,
         writer: &mut Writer,
         sequence: u64,
@@ -102,6 +107,10 @@ impl Publishers {
         let Some(name) = &writer.name else {
             return;
         };
+        // On a full disk a refusal adds no name, since any number of them may come.
+        if result.is_err() && core.disk.is_full() && !self.by_name.contains_key(name) {
+            return;
+        }
         let record = (self.by_name.entry(name.clone())).or_insert_with(|| PublisherRecord {
             name: name.clone(),
             sequence: 0,
@@ -123,6 +132,11 @@ impl Publishers {
         (record.sequence, record.position) = (sequence, writer.position);
         record.history.add(writer.fingerprint);
         record.outcomes.add(sequence, result);
-        self.changed.insert(name.clone());
+        if self.changed.insert(name.clone()) {
+            let cost = Change::PutState(StateRecord::Publisher(record.clone()).into()).disk_cost();
+            if core.check_disk_room(cost).is_err() {
+                core.budget.step((cost / RESERVE_BYTES_PER_STEP) as usize);
+            }
+        }
     }
 }

@@ -75,7 +75,8 @@ impl Context<'_> {
         (merged.iter()).try_for_each(|merged| merged.check(self.core))?;
         (self.log.claims).admit(self.core, &publication, merged.as_ref())?;
         let draft = self.draft(&publication, merged, &present);
-        self.core.check_disk_room(draft.disk_cost())?;
+        let for_topic = self.log.topics.cost_to_open(&publication.topic);
+        self.core.check_disk_room(for_topic + draft.disk_cost())?;
         Ok(self.put(publication.topic, draft, &present, true))
     }
 

@@ -11,13 +11,16 @@ use atmiq_proto::model::{ErrorKind, Name, Result, Serial};
 
 use super::{Context, Snapshots, trimming::Trimming};
 use crate::{
-    core::{Core, Tick},
+    core::{Core, Tick, cost_of_row},
     hash::HashMap,
     parts::topics::{Interest, Role, TopicId, TopicRecord},
     record::StateRecord,
 };
 
 const MAX_TOPICS: usize = 100_000;
+
+/// The JSON of a new topic's record, without its name.
+const RECORD_LEN: usize = 256;
 
 /// How many vacant topics are remembered before new names take their ids.
 const MAX_VACANT: usize = 10_000;
@@ -120,6 +123,14 @@ impl Registry {
             )));
         }
         Ok(())
+    }
+
+    /// The room on disk for the record of a topic that is new.
+    pub fn cost_to_open(&self, name: &Name) -> u64 {
+        match self.logs.contains_key(name) || self.events.contains_key(name) {
+            true => 0,
+            false => cost_of_row(RECORD_LEN + 2 * name.as_str().len()),
+        }
     }
 
     pub fn trim_soon(&mut self, id: TopicId, now: Tick) {

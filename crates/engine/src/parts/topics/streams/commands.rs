@@ -15,9 +15,6 @@ use crate::{
 
 const MAX_SUBSCRIPTIONS: usize = 1024;
 
-/// For compiling its pattern and its filter.
-const STEPS_TO_SUBSCRIBE: usize = 100;
-
 /// Whether it must wait until a large commit is all in the log.
 fn meets_gate(log: &Log, command: &Command) -> bool {
     log.holds.has_gates()
@@ -107,7 +104,6 @@ impl Stream {
             }
             Command::Subscribe(wanted) => {
                 let id = wanted.id.clone();
-                cx.core.budget.step(STEPS_TO_SUBSCRIBE);
                 let opened = (permitted.and(self.check_room_for(&id)))
                     .and_then(|()| Open::new(cx, &self.caller, asked, wanted))
                     .map(|open| self.subscriptions.insert(id.clone(), open).and(None));
@@ -155,7 +151,7 @@ impl Stream {
         result: Result<Option<Stats>>,
     ) -> Result<()> {
         if let Some(sequence) = asked.sequence {
-            (cx.log.publishers).record(&self.caller, &mut self.writer, sequence, &result);
+            (cx.log.publishers).record(cx.core, &self.caller, &mut self.writer, sequence, &result);
         }
         let reached = (self.writer.position).map(|position| cx.bookmark(position));
         (self.run).conclude(asked, &result, reached, &mut self.outbox.events);

@@ -154,7 +154,7 @@ fn choose(cx: &mut Context, topic: &Name, deletion: Deletion) -> Result<Choice> 
         Deletion::Where(filter) => {
             check_keyed(cx.core, topic)?;
             let topics = Topics::Named(topic.clone());
-            let interest = Interest::compile(&topics, Some(&filter), Rights::UNLIMITED)?;
+            let interest = Interest::compile(cx.core, &topics, Some(&filter), Rights::UNLIMITED)?;
             let scan = Scan::open(cx, &interest, Vec::new())?;
             return Ok(Choice::Passing(Box::new((scan, interest))));
         }

@@ -9,7 +9,7 @@ use atmiq_proto::{
 };
 
 use crate::{
-    core::Core,
+    core::{Core, Share},
     parts::topics::{Entry, EntryKind, Interest, TopicId},
 };
 
@@ -21,6 +21,7 @@ const BYTES_PER_KEY: usize = 64;
 struct GivenKeys {
     keys: BTreeSet<(TopicId, String)>,
     bytes: usize,
+    memory: Share,
 }
 
 impl GivenKeys {
@@ -50,16 +51,19 @@ pub(super) struct Focus {
     keys: BTreeSet<String>,
     /// After a query with `top_n`, the records that the client has. Otherwise it has all that pass.
     given: Option<GivenKeys>,
+    /// For `keys`, and the query's copy of them.
+    _memory: Share,
 }
 
 impl Focus {
-    pub fn new(wanted: &Subscription) -> Result<Self> {
+    pub fn new(core: &mut Core, wanted: &Subscription) -> Result<Self> {
         let query = wanted.query.as_ref();
         if wanted.out_of_focus && query.is_none() {
             return Err(invalid("out-of-focus notices need a query"));
         }
         let keys = query.iter().flat_map(|query| &query.keys);
-        if keys.clone().map(|key| weight(key)).sum::<usize>() > MAX_KEY_BYTES {
+        let key_bytes: usize = keys.clone().map(|key| weight(key)).sum();
+        if key_bytes > MAX_KEY_BYTES {
             return Err(invalid(format!(
                 "a query's keys have at most {MAX_KEY_BYTES} bytes"
             )));
@@ -75,16 +79,18 @@ impl Focus {
             out_of_focus: wanted.out_of_focus,
             keys: keys.cloned().collect(),
             given: keeps_keys.then(GivenKeys::default),
+            _memory: Share::take(core, 2 * key_bytes)?,
         })
     }
 
-    pub fn check_size(&self) -> Result<()> {
-        match &self.given {
+    pub fn check_size(&mut self, core: &mut Core) -> Result<()> {
+        match &mut self.given {
             Some(given) if given.bytes > MAX_KEY_BYTES => Err(ErrorKind::Full.because(format!(
                 "with top_n the daemon remembers the keys that it has sent, and they are over \
                  {MAX_KEY_BYTES} bytes; narrow the filter or leave out top_n"
             ))),
-            _ => Ok(()),
+            Some(given) => given.memory.resize(core, given.bytes),
+            None => Ok(()),
         }
     }
 

@@ -35,7 +35,7 @@ use crate::{
 
 #[derive(Default)]
 pub(super) struct Streams {
-    pub all: HashMap<SessionId, Stream>,
+    pub all: BTreeMap<SessionId, Stream>,
     by_name: HashMap<Name, SessionId>,
     waits: Waits,
     /// Queues that streams wait for, and that may have a message.

@@ -9,7 +9,7 @@ use atmiq_proto::{
 
 use super::scan::{Scan, read_by_serial};
 use crate::{
-    core::Budget,
+    core::{Core, Share},
     parts::topics::{Context, Entry, Interest},
 };
 
@@ -21,7 +21,8 @@ pub(super) struct Selection {
     pub scan: Scan,
     ordering: Option<Ordering>,
     ranked: BTreeSet<(SortKey, Serial)>,
-    sort_bytes: usize,
+    /// For `ranked`.
+    memory: Share,
     to_skip: usize,
     to_send: usize,
 }
@@ -35,7 +36,7 @@ impl Selection {
             ordering: query.order_by.as_deref().map(Ordering::parse).transpose()?,
             scan: Scan::open(cx, interest, query.keys)?,
             ranked: BTreeSet::new(),
-            sort_bytes: 0,
+            memory: Share::default(),
             to_skip: query.skip_n.try_into().unwrap_or(usize::MAX),
             to_send: (query.top_n.and_then(|n| n.try_into().ok())).unwrap_or(usize::MAX),
         })
@@ -59,7 +60,7 @@ impl Selection {
             }
         } else if self.ordering.is_some() {
             let found = self.scan.step(cx, interest)?;
-            self.rank(&found, &cx.core.budget)?;
+            self.rank(cx.core, &found)?;
         } else {
             page = self.scan.step(cx, interest)?;
             let skipped = self.to_skip.min(page.len());
@@ -72,21 +73,22 @@ impl Selection {
         Ok(page)
     }
 
-    fn rank(&mut self, found: &[Entry], budget: &Budget) -> Result<()> {
+    fn rank(&mut self, core: &mut Core, found: &[Entry]) -> Result<()> {
         let weight = |key: &SortKey| key.size() + size_of::<(SortKey, Serial)>();
+        let mut bytes = self.memory.bytes();
         for (record, ordering) in found.iter().zip(self.ordering.iter().cycle()) {
-            budget.scan(record.data.len());
+            core.budget.scan(record.data.len());
             let key = ordering.key_of(&record.document());
-            self.sort_bytes += weight(&key);
+            bytes += weight(&key);
             self.ranked.insert((key, record.serial));
             if self.ranked.len() > self.to_skip.saturating_add(self.to_send) {
-                self.sort_bytes -= self.ranked.pop_last().map_or(0, |(key, _)| weight(&key));
+                bytes -= self.ranked.pop_last().map_or(0, |(key, _)| weight(&key));
             }
         }
-        if self.sort_bytes > MAX_SORT_BYTES {
+        if bytes > MAX_SORT_BYTES {
             return Err(ErrorKind::Full
                 .because("too many records to sort; narrow the filter or give top_n"));
         }
-        Ok(())
+        self.memory.resize(core, bytes)
     }
 }

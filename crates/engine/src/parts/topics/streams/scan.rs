@@ -132,7 +132,7 @@ impl Scan {
         let plan = |filter| cx.plan_keys(topic, filter, self.snapshot.as_of);
         let pass = match interest
             .condition
-            .as_ref()
+            .as_deref()
             .filter(|_| self.keys.is_empty())
             .map(plan)
         {

@@ -47,6 +47,7 @@ impl Open {
         wanted: Subscription,
     ) -> Result<Self> {
         let interest = Interest::compile(
+            cx.core,
             &wanted.topics,
             wanted.filter.as_ref(),
             caller.rights.clone(),
@@ -64,7 +65,7 @@ impl Open {
             (Some(_), Some(Start::Now)) => Some(head),
             (_, Some(start)) => Some(starting_position(cx, start, &interest)?),
         };
-        let focus = Focus::new(&wanted)?;
+        let focus = Focus::new(cx.core, &wanted)?;
         let replay_end = match (&wanted.query, wanted.start) {
             (Some(_), _) => None,
             (None, Some(Start::Now)) => position,
@@ -145,7 +146,7 @@ impl Open {
 
     /// Adds at most a page to `out`. Gives what it waits for to go on.
     pub(super) fn step(&mut self, cx: &mut Context, out: &mut Outbox) -> Result<Vec<Wait>> {
-        self.focus.check_size()?;
+        self.focus.check_size(cx.core)?;
         if self.selection.is_some() {
             return self.step_query(cx, out);
         }

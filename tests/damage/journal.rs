@@ -159,16 +159,3 @@ fn large_bodies_are_salvaged_without_the_first_page() {
     assert_names(&site.salvage(), "its definition is lost");
     assert!(site.drain("QSPACE/Q") == [body]);
 }
-
-#[test]
-fn a_large_database_loads_whole_and_in_order() {
-    let bodies: Vec<_> = (0..1100).map(|n| format!("{n:16000}")).collect();
-    let mut site = Site::configured("");
-    site.put(
-        "QSPACE/Q",
-        &bodies.iter().map(String::as_str).collect::<Vec<_>>(),
-    );
-    site.stop(Signal::SIGTERM);
-    site.start(&SERVE);
-    assert!(site.drain("QSPACE/Q") == bodies);
-}

@@ -109,10 +109,8 @@ pub trait File: Send + Sync {
     /// After a failure, reads may show what the disk lacks, and no later sync writes it.
     fn sync(&self) -> io::Result<()>;
 
-    /// A hint that spreads the work of the next sync. That sync will not repeat a failure of this.
-    fn write_back(&self, _waits: bool) -> io::Result<()> {
-        Ok(())
-    }
+    /// A hint that spreads the work of the next sync.
+    fn start_writeback(&self) {}
 
     /// A hint that the bytes of `range`, and their room, are not needed.
     fn punch(&self, _range: Range<u64>) {}

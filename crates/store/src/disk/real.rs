@@ -150,19 +150,9 @@ impl File for RealFile {
     }
 
     #[allow(unsafe_code, reason = "no crate wraps this call")]
-    fn write_back(&self, waits: bool) -> io::Result<()> {
-        let wait = if waits {
-            libc::SYNC_FILE_RANGE_WAIT_AFTER
-        } else {
-            0
-        };
-        let (file, flags) = (self.0.as_raw_fd(), libc::SYNC_FILE_RANGE_WRITE | wait);
-        // SAFETY: no memory is passed.
-        match Errno::result(unsafe { libc::sync_file_range(file, 0, 0, flags) }) {
-            // Some sandboxes lack the call.
-            Ok(_) | Err(Errno::ENOSYS | Errno::EPERM) => Ok(()),
-            Err(cause) => Err(cause.into()),
-        }
+    fn start_writeback(&self) {
+        // SAFETY: no memory is passed. A failure shows in the sync that follows.
+        unsafe { libc::sync_file_range(self.0.as_raw_fd(), 0, 0, libc::SYNC_FILE_RANGE_WRITE) };
     }
 
     fn punch(&self, range: Range<u64>) {

@@ -1,9 +1,6 @@
 //! A commit's way to the journal, and a backlog's way from there to the database.
 
-use std::{
-    io,
-    sync::{Arc, atomic::Ordering::Relaxed},
-};
+use std::{io, sync::Arc};
 
 use atmiq_engine::Change;
 
@@ -56,8 +53,6 @@ impl State {
         let frame = self.journal.append(frame, at);
         self.writes.start(frame, bodies, overlaps)?;
         self.fresh.add(&steps, len, cost);
-        let is_behind = self.fresh.weight >= self.sizes.batch * 2 / 3;
-        self.files.is_behind.store(is_behind, Relaxed);
         self.spent.nth(2 * steps.len() + 8);
         Ok(())
     }
@@ -181,7 +176,6 @@ impl State {
         if self.applying.is_none() {
             return Ok(());
         }
-        self.files.is_behind.store(true, Relaxed);
         let report = self.applier.take_report().map_err(fatal)?;
         self.reserve.used = report.used;
         if let Some(sequence) = report.applied {

@@ -1,12 +1,6 @@
 //! A connection to a store, and what it sees of the store's files.
 
-use std::{
-    cell::Cell,
-    io,
-    ops::Deref,
-    path::Path,
-    sync::{Arc, atomic::Ordering::Relaxed},
-};
+use std::{cell::Cell, io, ops::Deref, path::Path, sync::Arc};
 
 use rusqlite::{OpenFlags, config::DbConfig};
 
@@ -19,8 +13,8 @@ use super::{
 use crate::disk::{Disk, File, Mode};
 
 /// The applier passes its pages on to the disk in parts of this size. Left for its sync, they would
-/// all be ahead of the journal's next write. Unless it is behind, it waits for each part.
-const TRICKLE: u64 = 128 << 10;
+/// all be ahead of the journal's next write.
+const TRICKLE: u64 = 512 << 10;
 const PAUSE_EVERY: u64 = 64 << 10;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -142,7 +136,7 @@ impl View {
             let (before, after) = (self.unsent.get(), self.unsent.get() + bytes.len() as u64);
             self.unsent.set(after % TRICKLE);
             if after >= TRICKLE {
-                file.write_back(!self.files.is_behind.load(Relaxed))?;
+                file.start_writeback();
             }
             if before / PAUSE_EVERY != after / PAUSE_EVERY {
                 self.pause();

@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
     sync::{
         Arc, OnceLock,
-        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
+        atomic::{AtomicU64, Ordering::Relaxed},
     },
 };
 
@@ -22,8 +22,6 @@ pub(super) struct Files {
     log: OnceLock<Box<dyn File>>,
     /// The end of what was written since the log last started over.
     pub log_end: AtomicU64,
-    /// Whether the applier's next task is nearly due, or the commit loop waits for it.
-    pub is_behind: AtomicBool,
 }
 
 impl Files {
@@ -41,7 +39,6 @@ impl Files {
             database: disk.open(&path, mode)?,
             log: OnceLock::new(),
             log_end: AtomicU64::new(0),
-            is_behind: AtomicBool::new(true),
             disk,
             path,
         })

@@ -9,7 +9,6 @@ mod commit;
 mod connection;
 mod files;
 pub(crate) mod guard;
-mod headers;
 mod heap;
 pub(crate) mod journal;
 pub(crate) mod large;

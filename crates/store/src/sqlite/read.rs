@@ -1,10 +1,12 @@
 //! Reading what a start needs, and bodies.
 
+use std::rc::Rc;
+
 use atmiq_engine::{Body, Meta, Record};
 use atmiq_proto::model::{self, Serial};
 use rusqlite::{Connection, types::ValueRef};
 
-use super::{headers, open::SCHEMA};
+use super::{open::SCHEMA, pages::Pages};
 use crate::{
     Result, StoreError,
     rows::{Row, Table, Value, damaged, decode},
@@ -53,9 +55,7 @@ pub(super) fn records(
     let mut visit = |record| visit(record).map_err(damaged);
     for table in Table::LOADED {
         match table {
-            Table::Message => {
-                headers::load(db, &mut visit).map_err(|e| e.within("the message table"))
-            }
+            Table::Message => headers(db, &mut visit).map_err(|e| e.within("the message table")),
             _ => whole_table(db, table.name(), |row| visit(decode::loaded(table, row)?)),
         }?;
     }
@@ -85,6 +85,31 @@ pub(crate) fn verify_structure(db: &Connection, pragma: &str) -> Result<()> {
     match &*db.query_row(pragma, [], |row| row.get::<_, String>(0))? {
         "ok" => Ok(()),
         problems => Err(damaged(problems.lines().last().unwrap_or_default())),
+    }
+}
+
+/// A damaged row is passed on as such. Damage to the tree that holds the rows is an error.
+fn headers(db: &super::Connection, visit: &mut dyn FnMut(Record) -> Result<()>) -> Result<()> {
+    let sql = "SELECT rootpage FROM sqlite_schema WHERE name = 'message'";
+    let root = db.query_row(sql, [], |row| row.get(0))?;
+    let mut pages = Pages::new(Some(db.files().database().as_file()), None)?;
+    let (failure, mut last) = (Rc::clone(&pages.failure), None);
+    // A row that the disk failed to give is not damaged.
+    let check_reads = || failure.take().map_or(Ok(()), Err);
+    let unreadable = pages.walk(root, &mut |row| {
+        check_reads()?;
+        let record = decode::loaded(Table::Message, row)?;
+        if let Record::Message(header) = &record
+            && last.replace(header.serial) >= Some(header.serial)
+        {
+            return Err(damaged("its rows are out of order"));
+        }
+        visit(record)
+    })?;
+    check_reads()?;
+    match unreadable.first().copied().or(pages.irregular) {
+        Some(page) => Err(damaged(format!("page {page} is malformed"))),
+        None => Ok(()),
     }
 }
 

@@ -1,6 +1,6 @@
 //! The queues of a space that have settings of their own.
 
-use std::{collections::BTreeMap, ops::Deref};
+use std::{collections::BTreeMap, ops::Deref, sync::Arc};
 
 use atmiq_proto::model::Name;
 
@@ -10,7 +10,8 @@ use super::{Automation, QueueConfig};
 /// be a hundred thousand.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Listed {
-    by_name: BTreeMap<Name, QueueConfig>,
+    /// Shared until it is changed, so that a reload neither copies nor frees it on the loop.
+    by_name: Arc<BTreeMap<Name, QueueConfig>>,
     /// How many name each as their error queue.
     error_queues: BTreeMap<Name, usize>,
     automatic: usize,
@@ -39,12 +40,13 @@ impl Listed {
             *self.error_queues.entry(error_queue.clone()).or_default() += 1;
         }
         self.automatic += usize::from(queue.automation != Automation::Manual);
-        self.by_name.insert(name, queue);
+        Arc::make_mut(&mut self.by_name).insert(name, queue);
         former
     }
 
     pub fn remove(&mut self, name: &str) -> Option<QueueConfig> {
-        let queue = self.by_name.remove(name)?;
+        self.by_name.get(name)?;
+        let queue = Arc::make_mut(&mut self.by_name).remove(name)?;
         if let Some(name) = &queue.error_queue {
             let named = self.error_queues.extract_if(name..=name, |_, count| {
                 *count -= 1;

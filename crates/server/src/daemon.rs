@@ -76,6 +76,7 @@ impl Daemon {
             return Err(ServeError::OverflowUser(user));
         }
         catch_signals()?;
+        spare_address_space()?;
         Ok(Self {
             claimant: Claimant::new(&location)?,
             location,
@@ -178,6 +179,18 @@ fn catch_signals() -> nix::Result<SignalFd> {
     let signals = Signal::SIGTERM | Signal::SIGINT | Signal::SIGCHLD | Signal::SIGHUP;
     signals.thread_block()?;
     SignalFd::with_flags(&signals, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)
+}
+
+/// The GNU allocator reserves 64 MiB of addresses for each thread. Under `ulimit -v` that would
+/// come out of what the budgets count on, so there the threads share one heap.
+#[allow(unsafe_code, reason = "a call to the C library")]
+fn spare_address_space() -> nix::Result<()> {
+    #[cfg(target_env = "gnu")]
+    if getrlimit(Resource::RLIMIT_AS)?.0 != libc::RLIM_INFINITY {
+        // SAFETY: no memory is passed.
+        unsafe { libc::mallopt(libc::M_ARENA_MAX, 1) };
+    }
+    Ok(())
 }
 
 /// Says how many clients the limit allows: each takes one descriptor.

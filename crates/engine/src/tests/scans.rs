@@ -23,6 +23,20 @@ fn idle_automatic_queues_cost_a_new_server_and_a_summary_nothing() {
 }
 
 #[test]
+fn departures_are_charged_so_that_a_turn_takes_only_some_of_a_crowd() {
+    let taken = SIZES.map(|size| {
+        let mut turns = Turns::new("");
+        let crowd = 0..size as u64;
+        let taken = crowd.take_while(|&session| {
+            turns.rig.disconnect(session);
+            !turns.rig.engine.batch_is_full()
+        });
+        taken.count()
+    });
+    assert!(taken[0] == taken[1] && taken[0] < 100, "{taken:?}");
+}
+
+#[test]
 fn the_messages_of_a_crowd_of_lost_readers_are_set_aside_in_short_turns() {
     for size in SIZES {
         let mut turns = Turns::new("");

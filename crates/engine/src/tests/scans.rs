@@ -7,7 +7,7 @@ use atmiq_proto::{model::Dequeue, wire::request};
 use super::bounds::{CLIENT, SIZES, Turns, dequeue, plain};
 
 #[test]
-fn idle_automatic_queues_cost_a_new_server_and_a_summary_nothing() {
+fn idle_automatic_queues_cost_a_new_server_and_the_list_of_waits_nothing() {
     let spent = [300, 3000].map(|count| {
         let queue = |number| format!("[space.QSPACE.queue.Q{number}]\nforward_to = 'S'\n");
         let mut turns = Turns::new(&(0..count).map(queue).collect::<String>());
@@ -15,7 +15,8 @@ fn idle_automatic_queues_cost_a_new_server_and_a_summary_nothing() {
         let before = turns.rig.engine.spent();
         let advertise = request::Advertise(vec!["S".parse().unwrap()]);
         turns.call(CLIENT, advertise).unwrap();
-        turns.rig.engine.summary(1);
+        let engine = &turns.rig.engine;
+        engine.services.waits(&engine.core, &engine.coordinator);
         turns.settle();
         turns.rig.engine.spent() - before
     });

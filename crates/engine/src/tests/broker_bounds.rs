@@ -272,6 +272,26 @@ fn many_patterns_are_compiled_over_many_turns() {
 }
 
 #[test]
+fn filters_count_against_memory_until_they_are_cancelled() {
+    let mut turns = Turns::new(&format!("max_memory = '100KB'\n{TYPES}"));
+    let (reader, _) = ask(&mut turns, READER, attach("reader")).unwrap();
+    let before = turns.rig.engine.core.memory_in_use();
+    let one = |id| EventSubscription {
+        id,
+        type_name: "Order".to_owned(),
+        filter: Some(format!("regexpMatch(_env.pubId, \"a{id}\")")),
+        matches_characters: true,
+    };
+    let mut change = |operation| ask(&mut turns, READER, operate(reader, operation));
+    let some = |count| (0..count).map(one).collect();
+    let refusal = change(Operation::Subscribe(some(100))).unwrap_err();
+    assert!(refusal.message.contains("max_memory"), "{refusal:?}");
+    change(Operation::Subscribe(some(5))).unwrap();
+    change(Operation::Unsubscribe(some(5))).unwrap();
+    assert_eq!(turns.rig.engine.core.memory_in_use(), before);
+}
+
+#[test]
 fn a_change_to_a_client_needs_room_for_its_whole_record() {
     struct Limit(Cell<u64>);
     impl Room for Limit {

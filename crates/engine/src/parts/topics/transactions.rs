@@ -104,19 +104,21 @@ impl Pending {
 impl Topics {
     /// Makes sure that a transaction can hold one more publication, whatever that does to a record.
     pub(super) fn make_room(
-        &mut self,
+        &self,
         core: &mut Core,
         serial: Serial,
         publication: &Publication,
     ) -> Result<()> {
         Share::check(core, footprint(publication))?;
-        let topic = &publication.topic;
-        if !(self.pending.get(&serial)).is_some_and(|work| work.topics.contains(topic)) {
-            let room = self.log.topics.cost_to_open(topic);
-            core.check_disk_room(room)?;
-            self.log.claims.promise(core, serial, room);
+        core.check_disk_room(self.cost_to_open(serial, &publication.topic))
+    }
+
+    /// A transaction pays once for each topic that it makes.
+    fn cost_to_open(&self, serial: Serial, topic: &Name) -> u64 {
+        match (self.pending.get(&serial)).is_some_and(|work| work.topics.contains(topic)) {
+            true => 0,
+            false => self.log.topics.cost_to_open(topic),
         }
-        Ok(())
     }
 
     /// Stores what a transaction has published so far, if that fills a part.
@@ -134,6 +136,10 @@ impl Topics {
 
     /// Adds a publication that has its claim.
     pub(super) fn add_work(&mut self, core: &mut Core, serial: Serial, staged: Staged) {
+        let for_topic = self.cost_to_open(serial, &staged.publication.topic);
+        if for_topic > 0 {
+            self.log.claims.promise(core, serial, for_topic);
+        }
         let is_delta = staged.publication.is_delta;
         let room = self.pending.entry(serial).or_default().add(core, staged);
         let work = core.transactions.work_mut(serial);
@@ -199,15 +205,14 @@ impl Topics {
 
     /// Gives the work of a transaction that has ended, with its claims, and the room that it had.
     pub(super) fn take_work(&mut self, transaction: Serial) -> (Option<Pending>, u64) {
-        // It may have room and no work, if its only publication was refused.
-        let room = self.log.claims.room.remove(&transaction).unwrap_or(0);
         let Some(work) = self.pending.remove(&transaction) else {
             return (None, 0);
         };
         for record in &work.bookmarks {
             self.bookmarks.unlock(&record.key);
         }
-        (Some(work), room)
+        let room = self.log.claims.room.remove(&transaction);
+        (Some(work), room.unwrap_or(0))
     }
 
     pub(super) fn roll_back_work(&mut self, core: &mut Core, transaction: Serial) {

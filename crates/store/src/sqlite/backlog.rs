@@ -18,7 +18,8 @@ pub(crate) struct Backlog {
     pub extents: BTreeMap<Serial, Option<Extent>>,
     /// The most by which it makes the database grow.
     pub cost: u64,
-    /// No less than it takes in the journal, or in memory. It is 0 only if there is no backlog.
+    /// No less than it takes in the journal, in memory or in the database. It is 0 only if there is
+    /// no backlog.
     pub weight: u64,
 }
 
@@ -39,8 +40,7 @@ impl Backlog {
 
     fn fold(&mut self, steps: &[Step], (len, cost): (u64, u64), add: impl Fn(&mut Layer, &Change)) {
         self.cost += cost;
-        // A keyed record is in a frame once and in the database twice, where its room is held.
-        self.weight += (len + steps.len() as u64 * WEIGHT_OF_STEP).max(cost * 2 / 3);
+        self.weight += (len + steps.len() as u64 * WEIGHT_OF_STEP).max(cost);
         for step in steps {
             match step {
                 Step::Change(change) => add(&mut self.layer, change),

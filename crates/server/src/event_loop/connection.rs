@@ -64,6 +64,10 @@ impl Connection {
         self.outbox.held()
     }
 
+    pub fn awaits_reply(&self) -> bool {
+        self.unanswered > 0
+    }
+
     pub fn has_unencoded_replies(&self) -> bool {
         !self.unencoded.is_empty()
     }

@@ -21,6 +21,9 @@ use super::{EventLoop, FILES, LISTENER, NETWORK, NOTICES, SIGNALS, STORE, budget
 /// How long a loop that does not sleep keeps looking at a client that is still.
 const EXPECTED_FOR: Duration = Duration::from_millis(5);
 
+/// Among more, those that wait for a reply are not looked at, since each look would meet them all.
+const FEW_EXPECTED: usize = 16;
+
 /// How long clients that give notice may be kept waiting by those that need not.
 const EVENTS_INTERVAL: Duration = Duration::from_micros(15);
 
@@ -83,6 +86,7 @@ impl EventLoop {
     /// Says whether any has news. Unless the loop `stays_awake`, all must give notice from now on.
     fn look_at_expected(&mut self, stays_awake: bool) -> bool {
         let (now, mut found) = (self.looked_at, false);
+        let is_crowd = self.expected.len() > FEW_EXPECTED;
         self.expected.retain(|session| {
             let Some(connection) = self.connections.get_mut(session) else {
                 return false;
@@ -90,11 +94,9 @@ impl EventLoop {
             let Peer::Local(peer) = &connection.peer else {
                 return false;
             };
+            let is_dropped = !stays_awake || (is_crowd && connection.awaits_reply());
             let until = &mut connection.expected_until;
-            if until
-                .take_if(|until| !stays_awake || *until <= now)
-                .is_some()
-            {
+            if until.take_if(|until| is_dropped || *until <= now).is_some() {
                 peer.set_expected(false);
             }
             if !connection.is_runnable && peer.has_news() {

@@ -13,7 +13,6 @@ use nix::{
     },
     unistd::Uid,
 };
-use parking_lot::Mutex;
 
 use crate::{
     commit_loop::{CommitLoop, LoadConfig},
@@ -51,8 +50,8 @@ pub enum ServeError {
 pub struct Daemon {
     location: StoreLocation,
     claimant: Claimant,
-    /// As last loaded, which the next turn starts with.
-    config: Arc<Mutex<Config>>,
+    /// The last that was in force, which the next turn starts with.
+    config: Arc<Config>,
     load_config: LoadConfig,
     max_clients: usize,
 }
@@ -81,13 +80,13 @@ impl Daemon {
             claimant: Claimant::new(&location)?,
             location,
             max_clients: config.max_clients.min(raise_descriptor_limit()?),
-            config: Arc::new(Mutex::new(config)),
+            config: Arc::new(config),
             load_config,
         })
     }
 
-    pub fn config(&self) -> Config {
-        self.config.lock().clone()
+    pub fn config(&self) -> &Config {
+        &self.config
     }
 
     /// Stands by while another daemon serves the store. Gives `None` on SIGTERM or SIGINT.
@@ -99,23 +98,23 @@ impl Daemon {
     /// Calls `on_ready` once clients can attach, and `on_upkeep` whenever it finds its socket in
     /// place. That says whether the console's link is in place too.
     pub fn serve(
-        &self,
+        &mut self,
         ownership: &Ownership,
         address: &Address,
         on_ready: impl FnOnce(),
         on_upkeep: impl Fn() -> bool,
     ) -> Result<Ending, ServeError> {
-        let (config, signals, max_clients) = (self.config(), catch_signals()?, self.max_clients);
+        let (signals, max_clients) = (catch_signals()?, self.max_clients);
         let cannot_listen = |cause| ServeError::Listen(address.clone(), cause);
         let _claim = lock::claim_path(&address.path).map_err(cannot_listen)?;
         // Clients that come during recovery wait in the backlog rather than find nobody.
         let listener = Listener::bind(address, lock::claim).map_err(cannot_listen)?;
 
         let clock = Clock::start();
-        let resolvers = Resolvers::new(&config, address);
+        let resolvers = Resolvers::new(&self.config, address);
         let commit_loop = match CommitLoop::start(
-            Arc::new(config),
-            self.reloader(),
+            Arc::clone(&self.config),
+            Arc::clone(&self.load_config),
             ownership.opener(),
             clock.now(),
         ) {
@@ -154,21 +153,9 @@ impl Daemon {
         tracing::info!(%address, store = %self.location, max_clients, "serving");
         on_ready();
         systemd::serving(address);
-        Ok(match event_loop.run(&on_upkeep)? {
+        Ok(match event_loop.run(&mut self.config, &on_upkeep)? {
             true => Ending::Stopped,
             false => Ending::Replaced,
-        })
-    }
-
-    fn reloader(&self) -> LoadConfig {
-        let (load, kept) = (Arc::clone(&self.load_config), Arc::clone(&self.config));
-        Arc::new(move || {
-            load().inspect(|new| {
-                let mut kept = kept.lock();
-                if kept.needs_restart_for(new).is_none() {
-                    *kept = new.clone();
-                }
-            })
         })
     }
 }

@@ -95,7 +95,7 @@ settings! {
             table.named("resource", resource::read)?.into_values().collect(),
         pub nodes: Vec<NodeConfig> = table.named("node", NodeConfig::read)?.into_values().collect(),
         pub subscriptions: BTreeMap<Name, FeedConfig> =
-            table.named("subscription", |_, table| topic::read_feed(table))?,
+            topic::read_feeds(table, max_memory)?,
         pub broker: BrokerConfig = table.ask("broker").read(BrokerConfig::read)?,
         pub access: Rules = table.get_or("allow", Rules::read, Rules::default())?,
         pub network: Option<NetworkConfig> = table.get("network", NetworkConfig::read)?,

@@ -1,6 +1,6 @@
 //! `[topic.NAME]` and `[subscription.NAME]`.
 
-use std::{sync::Arc, time::Duration};
+use std::{cell::Cell, collections::BTreeMap, sync::Arc, time::Duration};
 
 use atmiq_proto::{
     format::record::{Condition, KeyFields, TopicPattern},
@@ -64,6 +64,11 @@ impl Selector {
             condition,
         })
     }
+
+    pub fn footprint(&self) -> usize {
+        self.pattern.as_ref().map_or(0, |it| it.footprint())
+            + self.condition.as_ref().map_or(0, |it| it.footprint())
+    }
 }
 
 /// The settings of `@`.
@@ -93,7 +98,23 @@ pub(super) fn read(default: &TopicConfig, table: &Entry) -> Result<TopicConfig> 
     Ok(topic)
 }
 
-pub(super) fn read_feed(table: &Entry) -> Result<FeedConfig> {
+/// Stops compiling at `max_memory`, since the process may not have room for them all.
+pub(super) fn read_feeds(document: &Entry, max_memory: u64) -> Result<BTreeMap<Name, FeedConfig>> {
+    let used = Cell::new(0);
+    document.named("subscription", |_, table| {
+        let feed = read_feed(table)?;
+        used.update(|used| used + feed.selector.footprint() as u64);
+        if used.get() > max_memory {
+            return Err(table.mistake(format!(
+                "the subscriptions' patterns and filters take more than max_memory, which is \
+                 {max_memory}; a pattern is smaller with [a-z0-9_] than with \\w"
+            )));
+        }
+        Ok(feed)
+    })
+}
+
+fn read_feed(table: &Entry) -> Result<FeedConfig> {
     table.expect_table("a table such as [subscription.billing]")?;
     let name: Option<Name> = table.get("topic", parsed)?;
     let pattern = table.get("pattern", text(TopicPattern::compile))?;

@@ -88,9 +88,21 @@ impl Core {
         message: NewMessage,
         past: ExportedHistory,
     ) -> Result<Enqueued> {
-        // Every check comes before the first change, so that a refusal leaves no trace.
         self.check_content(&message.content)?;
         past.check()?;
+        self.enqueue_accepted(caller, transaction, path, message, past)
+    }
+
+    /// For content that the store already holds, and so passed the limits of its day.
+    pub(crate) fn enqueue_accepted(
+        &mut self,
+        caller: &Caller,
+        transaction: Option<TransactionId>,
+        path: &QueuePath,
+        message: NewMessage,
+        past: ExportedHistory,
+    ) -> Result<Enqueued> {
+        // Every check comes before the first change, so that a refusal leaves no trace.
         let size = message.content.data.len() as u32;
         let lookup = self.catalog.look_up(path)?;
         let transaction = self.transactions.joined(caller.session, transaction)?;

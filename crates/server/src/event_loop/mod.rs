@@ -152,8 +152,12 @@ impl EventLoop {
         })
     }
 
-    /// Says whether a signal asked for the stop.
-    pub fn run(mut self, on_upkeep: &dyn Fn() -> bool) -> nix::Result<bool> {
+    /// Says whether a signal asked for the stop. It keeps `in_force` up to date.
+    pub fn run(
+        mut self,
+        in_force: &mut Arc<Config>,
+        on_upkeep: &dyn Fn() -> bool,
+    ) -> nix::Result<bool> {
         let mut events = [EpollEvent::empty(); EVENTS_PER_POLL];
         while !self.stopping && !self.commit_loop.is_replaced() {
             self.resolvers.start_due();
@@ -177,6 +181,9 @@ impl EventLoop {
             }
             self.sweep_receipts();
             self.release_waiting();
+            if !Arc::ptr_eq(in_force, self.commit_loop.config()) {
+                *in_force = Arc::clone(self.commit_loop.config());
+            }
             self.keep_socket(on_upkeep)?;
         }
         let was_asked = self.stopping;

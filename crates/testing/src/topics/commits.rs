@@ -184,3 +184,22 @@ fn one_that_waits_for_a_database_is_released_or_taken_back_whole() {
         assert_eq!((count(&mut bench), bench.replay("log")), (deltas, marks));
     }
 }
+
+#[test]
+fn a_feed_that_is_widened_onto_a_withheld_topic_gets_nothing_again() {
+    let feed_of = |pattern| {
+        let feeds = costs::feeds(1, |_| format!("pattern = '{pattern}'"));
+        format!("{CONFIG}\n{feeds}")
+    };
+    let mut bench = Bench::new(&feed_of("^other$"));
+    let id = bench.begin(1);
+    bench.post((1, id), records("log", 1)).unwrap();
+    let commit = request::Commit(id, vec![Participant::new(name("db"), 1)]);
+    bench.call(1, commit).unwrap();
+    bench.publish(records("other", 3));
+    bench.config = config(&feed_of("^(other|log)$"));
+    bench.crash();
+    bench.call(2, request::Force(id, Force::Release)).unwrap();
+    bench.rest();
+    assert_eq!(bench.depth("FED"), 3);
+}

@@ -167,3 +167,12 @@ fn a_backlog_that_fills_memory_keeps_no_reader_out() {
     assert_is_for_memory(&bench.call(OWN, request).unwrap_err());
     assert_eq!(bench.query("t", "/id = 0").len(), 1);
 }
+
+#[test]
+fn a_file_is_not_compiled_past_the_budget() {
+    let feeds = costs::feeds(1000, |_| r"pattern = '^t\w+$'".into());
+    let toml = format!("max_memory = '1MiB'\n{feeds}");
+    let file = TextFile::decode(Path::new("atmiq.toml"), toml.as_bytes()).unwrap();
+    let mistake = Config::from_file(Some(&file), &[]).unwrap_err().to_string();
+    assert!(mistake.contains("more than max_memory"), "{mistake}");
+}

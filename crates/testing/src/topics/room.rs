@@ -184,3 +184,17 @@ fn a_new_topic_is_priced_with_its_record() {
     };
     assert!(promised(|n| format!("t{n}")) > promised(|_| "t".into()) + 99 * 512);
 }
+
+#[test]
+fn a_feed_gets_what_was_published_under_a_higher_limit() {
+    let mut bench = Bench::new(&of_t(1));
+    let id = bench.begin(1);
+    bench.post((1, id), [large_record("t", 100_000)]).unwrap();
+    let disk = bench.fill_disk();
+    bench.call(1, request::Commit(id, Vec::new())).unwrap();
+    disk.is_full.set(false);
+    bench.config = config(&format!("max_message_size = '64KiB'\n{}", of_t(1)));
+    bench.crash();
+    bench.rest();
+    assert_eq!(bench.depth("FED"), 1);
+}

@@ -85,9 +85,9 @@ pub fn run(args: Args) -> Result {
     };
     let reload = Arc::new(move || load_config().and_then(&checked));
     let mut daemon = Daemon::new(config, reload, home)?;
-    let console = Console::start(&daemon.config(), address)?;
+    let console = Console::start(daemon.config(), address)?;
     while let Some(turn) = daemon.acquire()? {
-        let mut edges = Edges::bind(&daemon.config())?;
+        let mut edges = Edges::bind(daemon.config())?;
         let mut started = Ok(());
         let on_ready = || {
             started = edges.start();

@@ -56,9 +56,7 @@ impl Interest {
     }
 
     pub fn footprint(selector: &Selector) -> usize {
-        LEAST_FOOTPRINT
-            + selector.pattern.as_ref().map_or(0, |it| it.footprint())
-            + selector.condition.as_ref().map_or(0, |it| it.footprint())
+        LEAST_FOOTPRINT + selector.footprint()
     }
 
     pub fn covers(&self, topic: &Name) -> bool {

@@ -57,7 +57,9 @@ impl Feeds {
                 _ => {
                     let mut record = new_record(handle, config.feed.clone(), None);
                     record.name = Some(name.clone());
-                    self.put(core, log, record, interest);
+                    // A start cannot tell a new one from one that has had all there is.
+                    let withheld = log.holds.position_for(&interest).filter(|_| !is_start);
+                    self.put(core, withheld, record, interest);
                 }
             }
         }

@@ -256,8 +256,9 @@ impl RunningFeed {
             FeedTarget::Service { name, persists } => (name, persists),
             FeedTarget::Queue(path, mut message) => {
                 (message.content.buffer_type, message.content.data) = entry.body();
-                let caller = Caller::unlimited(0, sender);
-                return cx.core.enqueue(&caller, None, &path, *message).map(drop);
+                let (caller, past) = (Caller::unlimited(0, sender), Default::default());
+                let enqueued = (cx.core).enqueue_accepted(&caller, None, &path, *message, past);
+                return enqueued.map(drop);
             }
         };
         if !(persists || services.may_return(&service)) {

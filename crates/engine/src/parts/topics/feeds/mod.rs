@@ -227,7 +227,12 @@ impl Feeds {
         let change = Change::PutState(StateRecord::Feed(record.clone()).into());
         (cx.core).check_disk_room(change.disk_cost() + room_for(None))?;
         cx.core.batch.push(change);
-        self.put(cx.core, cx.log, record, interest);
+        self.put(
+            cx.core,
+            cx.log.holds.position_for(&interest),
+            record,
+            interest,
+        );
         Ok(handle)
     }
 
@@ -262,10 +267,15 @@ impl Feeds {
         self.positions.store(core);
     }
 
-    /// One that is new starts at the next entry, or at the first that is withheld.
-    fn put(&mut self, core: &mut Core, log: &Log, record: FeedRecord, interest: Interest) {
-        let (handle, stored) = (record.handle, self.positions.get(&record.id()));
-        let start = stored.or_else(|| log.holds.position_for(&interest));
+    /// One that is new starts at the next entry, or before the first that is `withheld`.
+    fn put(
+        &mut self,
+        core: &mut Core,
+        withheld: Option<Serial>,
+        record: FeedRecord,
+        interest: Interest,
+    ) {
+        let (handle, start) = (record.handle, self.positions.get(&record.id()).or(withheld));
         self.insert(core, record, interest, start);
         let feed = self.all.get_mut(&handle).expect("just inserted");
         feed.revise_rights(core);

@@ -171,8 +171,6 @@ fn a_backlog_that_fills_memory_keeps_no_reader_out() {
 #[test]
 fn a_file_is_not_compiled_past_the_budget() {
     let feeds = costs::feeds(1000, |_| r"pattern = '^t\w+$'".into());
-    let toml = format!("max_memory = '1MiB'\n{feeds}");
-    let file = TextFile::decode(Path::new("atmiq.toml"), toml.as_bytes()).unwrap();
-    let mistake = Config::from_file(Some(&file), &[]).unwrap_err().to_string();
+    let mistake = read_config(&format!("max_memory = '1MiB'\n{feeds}")).unwrap_err();
     assert!(mistake.contains("more than max_memory"), "{mistake}");
 }

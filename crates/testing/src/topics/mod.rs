@@ -40,9 +40,14 @@ struct Bench {
     _folder: TempDir,
 }
 
-fn config(toml: &str) -> Arc<Config> {
+fn read_config(toml: &str) -> std::result::Result<Arc<Config>, String> {
     let file = TextFile::decode(Path::new("atmiq.toml"), toml.as_bytes()).unwrap();
-    Arc::new(Config::from_file(Some(&file), &[]).unwrap())
+    let config = Config::from_file(Some(&file), &[]);
+    config.map(Arc::new).map_err(|mistake| mistake.to_string())
+}
+
+fn config(toml: &str) -> Arc<Config> {
+    read_config(toml).unwrap()
 }
 
 fn load(
@@ -94,7 +99,7 @@ impl Bench {
     }
 
     fn try_reload(&mut self, toml: &str) -> std::result::Result<(), String> {
-        let config = config(toml);
+        let config = read_config(toml)?;
         self.engine.check_definitions(&config)?;
         self.config = Arc::clone(&config);
         self.engine.reconfigure(config);

@@ -14,6 +14,9 @@ use crate::{
 /// To make a queue in memory.
 const STEPS_PER_QUEUE: usize = 2;
 
+/// So many come out of the store's reserve at a start, so that their readers are not refused.
+const QUEUES_IN_RESERVE: usize = 64;
+
 #[derive(Default)]
 pub(crate) struct Listed {
     /// By space and name.
@@ -79,6 +82,11 @@ impl Part for Listed {
     fn configure(&mut self, core: &mut Core, is_start: bool) {
         let all = unmade(core, &core.config);
         self.unmade = (all.map(|(space, queue)| (space.clone(), queue.clone()))).collect();
+        if is_start && self.unmade.len() <= QUEUES_IN_RESERVE {
+            for (space, queue) in self.unmade.drain(..) {
+                core.open_queue_in(core.catalog.space_names[&space], &queue);
+            }
+        }
         // A start keeps nobody waiting.
         match is_start {
             true => self.make(core, |_| false),

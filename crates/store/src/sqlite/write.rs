@@ -22,6 +22,8 @@ pub(super) struct Writer {
     pub sizes: Sizes,
     /// Set while a long read, such as a backup's, keeps the log from starting over.
     is_log_held: bool,
+    /// How much of the database's file is known to outlast a power cut.
+    pub synced_len: u64,
 }
 
 /// Of the database, in bytes.
@@ -37,12 +39,18 @@ impl Writer {
             db,
             sizes,
             is_log_held: false,
+            synced_len: 0,
         })
     }
 
     /// A transaction whose pages would outgrow the database's file could never be checkpointed.
     /// From now on it fails as on a full disk.
-    pub fn keep_within(&self, len: u64) -> Result<()> {
+    pub fn keep_within(&mut self, len: u64) -> Result<()> {
+        // Or a power cut could give away room that the log's pages need at the next start.
+        if len > self.synced_len {
+            self.files().database().sync()?;
+            self.synced_len = len;
+        }
         let pages = (len / PAGE_SIZE).max(1) as i64;
         Ok(self.pragma_update(None, "max_page_count", pages)?)
     }

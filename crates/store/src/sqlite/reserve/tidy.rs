@@ -140,6 +140,7 @@ impl State {
             self.reserve.database_len.min(wanted),
         );
         (self.reserve.used, self.reserve.database_len) = (usage.used, len);
+        db.synced_len = db.synced_len.min(len);
         self.files.database().truncate(len)?;
         Ok(len < old)
     }

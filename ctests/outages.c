@@ -171,6 +171,8 @@ TEST(calls_that_wait_for_a_server_outlast_the_daemon_and_run_once)
         send_one_way("call");
         kill_and_reap(server);
         AWAIT(call("ECHO", "", 0) == -1 && tperrno == TPENOENT);
+        /* That answer waited for no disk. This one follows the storing of the call. */
+        command("status");
         ends[i]();
         start_daemon(NULL);
         server = start_server();

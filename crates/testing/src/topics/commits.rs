@@ -200,6 +200,7 @@ fn a_feed_that_is_widened_onto_a_withheld_topic_gets_nothing_again() {
     bench.config = config(&feed_of("^(other|log)$"));
     bench.crash();
     bench.call(2, request::Force(id, Force::Release)).unwrap();
-    bench.rest();
+    // A start holds readers for the resolvers.
+    bench.pass(Duration::from_secs(3));
     assert_eq!(bench.depth("FED"), 3);
 }

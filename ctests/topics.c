@@ -78,7 +78,11 @@ static void check_acks(const char *verb, unsigned asked, unsigned due, uint64_t 
     while (atmiq_stream_next(stream, &event, (asked & due & ~seen) ? 5000 : 0) == ATMIQ_OK) {
         if (event.kind != ATMIQ_EVENT_ACK)
             continue;
-        CHECK(event.command == id && event.status == ATMIQ_OK && !(seen & event.ack));
+        /* A subscriber is told of each position that it reaches, and a replay may take several pages. */
+        unsigned once = strstr(verb, "subscribe") ? seen & ~(unsigned)ATMIQ_ACK_PERSISTED : seen;
+        if (event.command != id || event.status != ATMIQ_OK || (once & event.ack))
+            FAIL("%s, command %lu, asked for %#x and got %s for command %lu: %s", verb, (unsigned long)id, asked,
+                 ack_name(event.ack), (unsigned long)event.command, event.status ? event.reason : "ok");
         seen |= event.ack;
     }
     if (seen != (asked & due))

@@ -36,19 +36,15 @@ TEST(a_call_without_the_memory_for_its_message_fails_and_loses_nothing)
     char *data = tpalloc("CARRAY", NULL, size), *fields = tpalloc("UBF", NULL, size + 1024);
     CHECK(data && fields);
     OK(Bchg((UBFH *)fields, Bmkfldid(BFLD_CARRAY, 1), 0, data, (BFLDLEN)size));
+    cap_memory(size / 2);
+    /* A CARRAY is sent from where it is. The other calls need one copy. */
     OK(tpenqueue("QSPACE", "Q", CTL(0), data, size, 0));
-    /* Each call needs two copies: first there is room for neither, and then for one. */
-    for (long copies = 0; copies < 2; copies++) {
-        cap_memory(copies * size + size / 2);
-        FAILS(tpenqueue("QSPACE", "Q", CTL(0), data, size, 0), TPEOS);
-        BECAUSE("cannot allocate");
-        FAILS(tpenqueue("QSPACE", "Q", CTL(0), fields, 0, 0), TPEOS);
-        BECAUSE("cannot allocate");
-        FAILS(tpdequeue("QSPACE", "Q", CTL(0), &data, &length, 0), TPEOS);
-        BECAUSE("cannot allocate");
-        OK(put("SMALL", "still works"));
-    }
-    cap_memory(2 * size + size / 2);
+    FAILS(tpenqueue("QSPACE", "Q", CTL(0), fields, 0, 0), TPEOS);
+    BECAUSE("cannot allocate");
+    FAILS(tpdequeue("QSPACE", "Q", CTL(0), &data, &length, 0), TPEOS);
+    BECAUSE("cannot allocate");
+    OK(put("SMALL", "still works"));
+    cap_memory(size + size / 2);
     OK(tpdequeue("QSPACE", "Q", CTL(.flags = TPQWAIT), &data, &length, 0));
     CHECK_EQ(length, size);
     CHECK_EQ(queue_count("Q", "depth"), 0);

@@ -86,7 +86,7 @@ impl Folder {
 
     /// Of one that was never served. The seal outlasts the data.
     pub fn remove_store(self) -> io::Result<()> {
-        let store = ["-redo", "-bodies", "-wal", "-shm", "-journal", "-made", ""]
+        let store = ["-redo", "-bodies", "-wal", "-shm", "-new", "-made", ""]
             .map(|end| STORE_FILE.to_owned() + end);
         for name in store
             .iter()

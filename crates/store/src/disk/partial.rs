@@ -29,7 +29,17 @@ impl Partial {
             return Err(taken());
         }
         let path = target.with_added_extension(format!("{}.partial", std::process::id()));
-        let file = disk.open(&path, Mode::New)?;
+        Self::at(disk, path, target, Mode::New)
+    }
+
+    /// For a caller that has `path` to itself.
+    pub(crate) fn at(
+        disk: Arc<dyn Disk>,
+        path: PathBuf,
+        target: PathBuf,
+        mode: Mode,
+    ) -> io::Result<Self> {
+        let file = disk.open(&path, mode)?;
         Ok(Self {
             disk,
             path,

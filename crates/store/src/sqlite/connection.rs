@@ -37,7 +37,7 @@ pub(crate) struct Connection {
 impl Connection {
     /// To a plain database with no log, such as a backup. The mode is `Read` or `Write`.
     pub fn open_file(disk: Arc<dyn Disk>, path: &Path, mode: Mode) -> crate::Result<Self> {
-        let files = Files::with_mode(disk, std::path::absolute(path)?, mode)?;
+        let files = Files::open(disk, std::path::absolute(path)?, mode)?;
         let role = match mode {
             Mode::Read => Role::Immutable,
             _ => Role::Filler,
@@ -161,7 +161,7 @@ impl View {
         Ok(Box::new(wal::Buffered::open(self, path)?))
     }
 
-    /// SQLite has a rollback journal only while it makes the database.
+    /// SQLite has a rollback journal only to put a copy, as by `VACUUM INTO`, back in WAL mode.
     pub fn open_journal(&self, path: &Path, is_new: bool) -> io::Result<Box<dyn SqliteFile + '_>> {
         Ok(Box::new(match is_new {
             true => self.files.create(path)?,
@@ -193,12 +193,9 @@ impl SqliteFile for Database<'_> {
         self.view.write(&*self.file, bytes, at)
     }
 
-    /// The tail stays, except to roll back the database's making, which may have left half a page.
-    fn truncate(&mut self, len: u64) -> io::Result<()> {
-        match len {
-            0 => self.file.truncate(0),
-            _ => Ok(()),
-        }
+    /// The tail stays.
+    fn truncate(&mut self, _: u64) -> io::Result<()> {
+        Ok(())
     }
 }
 

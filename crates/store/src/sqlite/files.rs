@@ -25,16 +25,7 @@ pub(super) struct Files {
 }
 
 impl Files {
-    /// Makes the database if it is missing.
-    pub fn open(disk: Arc<dyn Disk>, path: PathBuf) -> io::Result<Self> {
-        let mode = match disk.len(&path)? {
-            Some(_) => Mode::Write,
-            None => Mode::Create(None),
-        };
-        Self::with_mode(disk, path, mode)
-    }
-
-    pub fn with_mode(disk: Arc<dyn Disk>, path: PathBuf, mode: Mode) -> io::Result<Self> {
+    pub fn open(disk: Arc<dyn Disk>, path: PathBuf, mode: Mode) -> io::Result<Self> {
         Ok(Self {
             database: disk.open(&path, mode)?,
             log: OnceLock::new(),

@@ -28,6 +28,11 @@ pub(crate) fn bodies_path(database: &Path) -> PathBuf {
     beside(database, "-bodies")
 }
 
+/// Of a new database, until it is whole.
+pub(super) fn draft_path(database: &Path) -> PathBuf {
+    beside(database, "-new")
+}
+
 /// Those that hold commits.
 pub(super) fn data_paths(database: &Path) -> [PathBuf; 4] {
     [wal_path, journal_path, Path::to_path_buf, bodies_path].map(|path| path(database))

@@ -7,6 +7,7 @@ mod applier;
 mod backlog;
 mod commit;
 mod connection;
+mod create;
 mod files;
 pub(crate) mod guard;
 mod heap;

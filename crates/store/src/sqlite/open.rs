@@ -1,22 +1,21 @@
-//! Opening a database, making a new one, and telling a store from other files.
+//! Opening a database, and telling a store from other files.
 
 use std::{os::unix::ffi::OsStrExt, path::Path, sync::Arc, time::Duration};
 
-use atmiq_engine::Change;
 use atmiq_proto::model::StoreId;
 use rusqlite::{Connection, ErrorCode, OpenFlags};
 
 use super::{
     connection::{self, Role},
+    create,
     files::Files,
     guard,
     reserve::Sizes,
-    write,
 };
 use crate::{
     Result, StoreError,
-    disk::{Disk, RealDisk},
-    rows::{FORMAT_VERSION, can_read, new_meta, random},
+    disk::{Disk, Mode, RealDisk},
+    rows::can_read,
 };
 
 pub(crate) const APPLICATION_ID: i64 = i32::from_be_bytes(*b"atmq") as i64;
@@ -52,9 +51,11 @@ impl Default for Options {
 pub(super) fn open(path: &Path, options: &Options) -> Result<connection::Connection> {
     let (path, disk) = (std::path::absolute(path)?, &options.disk);
     guard::before_opening(&**disk, &path)?;
-    let files = Files::open(Arc::clone(disk), path.clone())?;
+    create::unless_present(&path, options)?;
+    let files = Files::open(Arc::clone(disk), path.clone(), Mode::Write)?;
     let db = connection::Connection::open(&Arc::new(files), Role::Applier)?;
-    recover(&db, options.id)?;
+    recover(&db)?;
+    create::remove_draft(&**disk, &path)?;
     disk.sync_folder_of(&path)?;
     guard::after_opening(&**disk, &path);
     Ok(db)
@@ -73,23 +74,15 @@ pub(crate) fn open_read_only(path: &Path, options: &str) -> Result<Connection> {
     Ok(Connection::open_with_flags(uri, flags)?)
 }
 
-fn recover(db: &Connection, id: Option<StoreId>) -> Result<()> {
+fn recover(db: &Connection) -> Result<()> {
     db.busy_timeout(BUSY_TIMEOUT)?;
     db.set_prepared_statement_cache_capacity(64);
-    let is_new = check_format(db)?;
-    if is_new {
-        db.execute_batch(&format!(
-            "PRAGMA page_size = {PAGE_SIZE}; PRAGMA auto_vacuum = INCREMENTAL;"
-        ))?;
-    }
+    check_format(db)?;
     db.execute_batch(
         "PRAGMA journal_mode = WAL;
          PRAGMA synchronous = FULL;
          PRAGMA wal_autocheckpoint = 0;",
     )?;
-    if is_new {
-        create(db, id)?;
-    }
     // After a failed sync the page cache may show pages of the database that the disk lacks.
     // Copying the log into it again makes all that we are about to read durable.
     if db.query_row("PRAGMA wal_checkpoint(RESTART)", [], |row| row.get(0))? {
@@ -98,8 +91,7 @@ fn recover(db: &Connection, id: Option<StoreId>) -> Result<()> {
     Ok(())
 }
 
-/// Says whether the database is empty.
-pub(crate) fn check_format(db: &Connection) -> Result<bool> {
+pub(crate) fn check_format(db: &Connection) -> Result<()> {
     let number = |sql| match db.query_row(sql, [], |row| row.get::<_, i64>(0)) {
         Err(error) if error.sqlite_error_code() == Some(ErrorCode::NotADatabase) => {
             Err(StoreError::Foreign)
@@ -108,8 +100,7 @@ pub(crate) fn check_format(db: &Connection) -> Result<bool> {
     };
     let id = number("PRAGMA application_id")?;
     match (id, number("PRAGMA user_version")?) {
-        (0, 0) if number("SELECT count(*) FROM sqlite_schema")? == 0 => Ok(true),
-        (APPLICATION_ID, format) if can_read(format)? => Ok(false),
+        (APPLICATION_ID, format) if can_read(format)? => Ok(()),
         (BACKUP_ID, _) => Err(StoreError::Backup),
         _ => Err(StoreError::Foreign),
     }
@@ -121,15 +112,4 @@ pub(super) fn format_of(db: &Connection) -> rusqlite::Result<i64> {
 
 pub(super) fn set_format(db: &Connection, format: i64) -> rusqlite::Result<()> {
     db.pragma_update(None, "user_version", format)
-}
-
-fn create(db: &Connection, id: Option<StoreId>) -> Result<()> {
-    let transaction = db.unchecked_transaction()?;
-    transaction.execute_batch(SCHEMA)?;
-    transaction.execute_batch("INSERT INTO meta VALUES (x'', 0, 0, 0)")?;
-    let meta = new_meta(id.unwrap_or(StoreId(random()?)));
-    write::apply(&transaction, &[Change::Meta(meta)])?;
-    transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
-    set_format(&transaction, FORMAT_VERSION)?;
-    Ok(transaction.commit()?)
 }

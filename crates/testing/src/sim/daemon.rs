@@ -24,7 +24,7 @@ use crate::rig;
 
 pub const STORE: StoreId = StoreId([7; 16]);
 
-/// A simulated disk, and an empty real file of the database's name for SQLite to lock.
+/// A simulated disk, and empty real files of the database's names for SQLite to lock.
 pub struct Machine {
     pub disk: Disk,
     database: PathBuf,
@@ -36,6 +36,7 @@ impl Machine {
         let folder = TempDir::new().unwrap();
         let database = folder.path().join("atmiq.db");
         File::create(&database).unwrap();
+        File::create(folder.path().join("atmiq.db-new")).unwrap();
         Self {
             disk,
             database,

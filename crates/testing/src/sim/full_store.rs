@@ -1,12 +1,13 @@
-//! A store that is given more than its disk holds, by an engine that asks for no room.
+//! A store on a full disk, with no engine to ask for room.
 
 use std::{collections::BTreeMap, sync::Arc};
 
 use atmiq_engine::{Body, BodySource, Change, Header, History, Record};
 use atmiq_proto::model::{BufferType, Content, Durability, Serial, Timestamp};
-use atmiq_store::{SqliteStore, Store};
+use atmiq_store::{SqliteStore, Store, disk::Disk as _};
 
 use super::{
+    cuts::cut_everywhere,
     daemon::Machine,
     disk::{Crash, Disk, State},
     faults::Schedule,
@@ -54,6 +55,27 @@ fn reopen(machine: &Machine, store: SqliteStore, stored: &BTreeMap<i64, Header>)
     store.load(&mut keep).unwrap();
     assert!(found.iter().eq(stored.values()));
     store
+}
+
+/// The room that a cut gives back is taken by another program before the next start.
+#[test]
+fn the_log_never_relies_on_room_that_a_cut_can_take() {
+    let work = |machine: &Machine| {
+        let mut store = machine.open_store()?;
+        // The first commit syncs the room that the store began with.
+        store.commit(&[Change::DeleteOutcome(Serial(0))])?;
+        let reason = "why ".repeat(40 << 10);
+        store.commit(&[Change::InsertMessage(header(1, &reason), Arc::new(body(1)))])?;
+        store.close(0)
+    };
+    cut_everywhere(work, |machine, _| {
+        let journal = machine.folder().join("atmiq.db-redo");
+        if machine.disk.len(&journal).unwrap() > Some(0) {
+            machine.disk.state().leave_free(Some(0));
+            let mut store = machine.open_store().unwrap();
+            store.load(&mut |_| Ok(())).unwrap();
+        }
+    });
 }
 
 #[test]

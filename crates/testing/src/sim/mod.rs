@@ -19,6 +19,8 @@ macro_rules! require {
 }
 
 mod client;
+mod creation;
+mod cuts;
 mod daemon;
 mod disk;
 mod faults;

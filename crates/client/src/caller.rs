@@ -19,8 +19,22 @@ pub struct Caller<'a>(pub(crate) &'a mut Coordinator);
 
 impl Caller<'_> {
     pub fn call(&mut self, what: Invocation, call: CallOptions) -> Result<Response> {
-        let response = self.send(what, ReplyMode::Wait, call)?;
-        self.accept(response.ok_or_else(unexpected_reply)?, call)
+        let request = self.request(what, ReplyMode::Wait, call);
+        let Coordinator {
+            borrowed, routing, ..
+        } = self.0;
+        let limits = routing.home.limits(call);
+        let direct = match request.transaction {
+            None => borrowed.call(&mut routing.home, &request, limits)?,
+            Some(_) => None,
+        };
+        let response = match direct {
+            Some(response) => response,
+            None => (self.0.work(|_| request, call))
+                .inspect_err(|_| self.0.borrowed.note_refusal())?
+                .ok_or_else(unexpected_reply)?,
+        };
+        self.accept(response, call)
     }
 
     /// Calls a service, and leaves its reply for [`Caller::collect`].
@@ -42,7 +56,7 @@ impl Caller<'_> {
                 ErrorKind::InvalidArgument.because("in a transaction, TPNOREPLY needs TPNOTRAN")
             );
         }
-        self.send(what, ReplyMode::None, call).map(drop)
+        self.send(what, ReplyMode::None, call)
     }
 
     /// Takes one reply, or any. The outer error leaves every descriptor as it was.
@@ -96,22 +110,26 @@ impl Caller<'_> {
         self.0.replies.discard(descriptor, &mut self.0.routing.home)
     }
 
-    fn send(
-        &mut self,
+    fn send(&mut self, what: Invocation, reply: ReplyMode, call: CallOptions) -> Result<()> {
+        let request = self.request(what, reply, call);
+        self.0.work(|_| request, call).map(drop)
+    }
+
+    fn request(
+        &self,
         what: Invocation,
         reply: ReplyMode,
         call: CallOptions,
-    ) -> Result<Option<Response>> {
-        let request = |transaction| request::CallService {
+    ) -> request::CallService {
+        request::CallService {
             service: what.service,
             content: what.content,
             priority: what.priority,
-            transaction,
+            transaction: self.0.joined(call),
             no_abort: call.no_abort,
             may_wait: !call.no_block,
             reply,
-        };
-        self.0.work(request, call)
+        }
     }
 
     fn accept(&mut self, response: Response, call: CallOptions) -> Result<Response> {

@@ -20,6 +20,7 @@ pub mod broker;
 mod caller;
 mod client;
 mod coordinator;
+mod direct;
 mod options;
 mod queues;
 mod reader;

@@ -7,7 +7,7 @@ use atmiq_proto::{
     wire::{Ending, Job, Task, request},
 };
 
-use crate::{Coordinator, session::CallLimits};
+use crate::{Coordinator, direct::Lent, session::CallLimits};
 
 pub struct Server<'a>(pub(crate) &'a mut Coordinator);
 
@@ -16,6 +16,8 @@ impl Server<'_> {
     pub fn advertise(&mut self, services: Vec<Name>) -> Result<()> {
         let connection = self.0.routing.home.connection();
         if connection.and_then(|open| open.advertised.as_ref()) != Some(&services) {
+            // A service that changes them is in a call, which it may yet answer directly.
+            self.0.routing.home.recall();
             if services.is_empty() && self.0.transaction_id().is_none() {
                 self.0.hand_over_held();
             }
@@ -34,6 +36,15 @@ impl Server<'_> {
             ..CallLimits::within(timeout)
         };
         loop {
+            if let Some(lent) = &mut self.0.lent {
+                let Some(job) = lent.next_job(&mut self.0.routing.home) else {
+                    self.end_loan();
+                    // A signal may have ended it.
+                    return Err(ErrorKind::Interrupted.because("the server's loan has ended"));
+                };
+                self.0.enter_job(&job);
+                return Ok(job);
+            }
             let request = request::NextJob {
                 has_resources: self.0.may_prepare(),
                 holding: self.0.held(),
@@ -42,6 +53,12 @@ impl Server<'_> {
                 Ok(Task::Job(job)) => {
                     self.0.enter_job(&job);
                     return Ok(*job);
+                }
+                Ok(Task::Loan(loan)) => {
+                    self.0.lent = Lent::new(&mut self.0.routing.home, *loan);
+                    if self.0.lent.is_none() {
+                        self.end_loan();
+                    }
                 }
                 Ok(Task::Prepare(id)) => self.0.vote(id),
                 Ok(Task::RollBack(id)) => self.0.roll_back_held(|held| held == id),
@@ -56,6 +73,22 @@ impl Server<'_> {
         }
     }
 
+    /// Takes no more calls, from the daemon or directly.
+    pub fn retire(&mut self) -> Result<()> {
+        if self.0.lent.is_some() {
+            self.end_loan();
+        }
+        self.advertise(Vec::new())
+    }
+
+    fn end_loan(&mut self) {
+        self.0.lent.take().into_iter().for_each(Lent::end);
+        let home = &mut self.0.routing.home;
+        if home.connection().is_some() && home.post(request::EndLoan).is_err() {
+            home.disconnect();
+        }
+    }
+
     /// Leaves the caller's transaction, and replies.
     /// The next job starts from a clean state, whatever the service left behind.
     pub fn finish_job(&mut self, mut ending: Ending) -> Result<()> {
@@ -67,6 +100,12 @@ impl Server<'_> {
             ending = Ending::unsendable(&refusal);
         }
         let finish = self.0.leave_job(ending);
+        if let (Some(lent), Ending::Return(response)) = (&mut self.0.lent, &finish.ending)
+            && lent.answer(response)
+        {
+            return Ok(());
+        }
+        self.0.lent.take().into_iter().for_each(Lent::end);
         self.0.routing.home.post(finish).inspect_err(|_| {
             // So that the caller hears at once.
             self.0.routing.home.disconnect();

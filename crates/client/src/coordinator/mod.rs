@@ -28,6 +28,7 @@ use self::{
 };
 use crate::{
     CallOptions, Session,
+    direct::{Borrowed, Lent},
     routing::Routing,
     session::transaction_lost,
     transport::{Credentials, fork::Generation},
@@ -49,6 +50,9 @@ pub enum Suspension {
 pub struct Coordinator {
     pub(crate) routing: Routing,
     pub(crate) replies: Replies,
+    pub(crate) borrowed: Borrowed,
+    /// Set while this server is.
+    pub(crate) lent: Option<Lent>,
     beginnings: Beginnings,
     resources: Resources,
     /// The one that calls belong to.
@@ -74,6 +78,7 @@ impl Coordinator {
             self.generation = Generation::current();
             (self.transaction, self.suspended, self.held) = Default::default();
             (self.replies, self.last_rollback_committed) = Default::default();
+            (self.borrowed, self.lent) = Default::default();
             self.resources.forget_parent();
             self.routing.reset();
         }

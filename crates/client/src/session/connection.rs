@@ -37,6 +37,8 @@ pub(crate) struct Connection {
     /// What interrupts the present call.
     pub(super) bell: Option<Arc<OwnedFd>>,
     pub(super) watch: Option<Watch>,
+    /// Whether the daemon has asked for this server back since it last lent it.
+    pub(super) is_recalled: bool,
     pub(super) last_call: CallId,
     pub(super) last_answered: CallId,
     /// Only over the network, or with another address to turn to.
@@ -62,6 +64,7 @@ impl Connection {
             posted_failure: None,
             bell: None,
             watch: None,
+            is_recalled: false,
             last_call: CONNECTION,
             last_answered: CONNECTION,
             heartbeat: None,

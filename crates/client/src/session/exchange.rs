@@ -198,6 +198,7 @@ impl<'a> Exchange<'a> {
             match decoder.next::<ReplyFrame>(2 * LARGEST_MESSAGE)? {
                 None => return Ok(None),
                 Some((CONNECTION, Ok(Reply::Done))) => self.connection.note_life(),
+                Some((CONNECTION, Ok(Reply::Recall))) => self.connection.is_recalled = true,
                 Some((CONNECTION, Ok(Reply::Retry))) => return Err(Failure::NotTaken),
                 Some((CONNECTION, Err(refusal))) => return Err(refusal.into()),
                 Some((POSTED, Err(failure))) => self.connection.posted_failure = Some(failure),
@@ -234,9 +235,9 @@ impl<'a> Exchange<'a> {
             (Ok(Reply::Cancelled | Reply::Retry | Reply::Again), Some(reason)) => {
                 Err(nothing_done(reason))
             }
-            (Ok(Reply::Abandoned), reason) => Err(reason
-                .ok_or_else(unexpected_reply)?
-                .because("the call was given up, but its service is still running")),
+            (Ok(Reply::Abandoned), reason) => {
+                Err(still_running(reason.ok_or_else(unexpected_reply)?))
+            }
             (Err(error), _) if let Some(cause) = self.connection.posted_failure.take() => {
                 Err(error
                     .kind()
@@ -319,7 +320,11 @@ fn stopped_answering() -> Error {
         .because("the daemon took the request and stopped answering; the outcome is unknown")
 }
 
-fn nothing_done(reason: ErrorKind) -> Error {
+pub(crate) fn still_running(reason: ErrorKind) -> Error {
+    reason.because("the call was given up, but its service is still running")
+}
+
+pub(crate) fn nothing_done(reason: ErrorKind) -> Error {
     reason.because(match reason {
         ErrorKind::Interrupted => "a signal interrupted the call; nothing was done",
         ErrorKind::WouldBlock => "the daemon is not taking requests just now; nothing was done",

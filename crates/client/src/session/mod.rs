@@ -4,6 +4,7 @@ mod attach;
 mod connection;
 mod exchange;
 mod heartbeat;
+mod loans;
 mod receipt;
 mod watch;
 
@@ -18,7 +19,10 @@ use atmiq_proto::{
 };
 use nix::poll::poll;
 
-pub(crate) use self::{connection::Connection, exchange::VERDICT_WAIT};
+pub(crate) use self::{
+    connection::Connection,
+    exchange::{VERDICT_WAIT, nothing_done, still_running},
+};
 use self::{connection::Failure, receipt::Receipt};
 use crate::{
     CallOptions, Timeout,

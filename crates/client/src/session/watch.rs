@@ -27,6 +27,7 @@ impl Connection {
         while let Some(frame) = self.decoder.next::<ReplyFrame>(2 * LARGEST_MESSAGE)? {
             match frame {
                 (CONNECTION, Ok(Reply::Done)) => {}
+                (CONNECTION, Ok(Reply::Recall)) => self.is_recalled = true,
                 (call, _) if self.watch.take_if(|watch| watch.call == call).is_some() => {}
                 _ => return Err(unexpected_reply()),
             }

@@ -1,4 +1,4 @@
-//! The one message that the daemon sends over the socket, with descriptors attached.
+//! What passes over a local socket: the daemon's greeting, descriptors, and bytes that only wake.
 
 use std::{
     io::{IoSlice, IoSliceMut},
@@ -21,10 +21,19 @@ pub(super) struct Offer {
 
 pub(super) fn send(socket: RawFd, greeting: &Result<Offer>, files: &[RawFd]) -> nix::Result<()> {
     let bytes = postcard::to_stdvec(&(MAGIC, greeting)).map_err(|_| nix::Error::EINVAL)?;
+    send_with_files(socket, &bytes, files)
+}
+
+/// A ring that brings the end of a channel.
+pub(super) fn hand_over(socket: &impl AsRawFd, files: [RawFd; 2]) -> nix::Result<()> {
+    send_with_files(socket.as_raw_fd(), &[0], &files)
+}
+
+fn send_with_files(socket: RawFd, bytes: &[u8], files: &[RawFd]) -> nix::Result<()> {
     let rights = [ControlMessage::ScmRights(files)];
     let rights = if files.is_empty() { &[][..] } else { &rights };
     let flags = MsgFlags::MSG_NOSIGNAL | MsgFlags::MSG_DONTWAIT;
-    sendmsg::<()>(socket, &[IoSlice::new(&bytes)], rights, flags, None).map(drop)
+    sendmsg::<()>(socket, &[IoSlice::new(bytes)], rights, flags, None).map(drop)
 }
 
 /// Gives `None` if the daemon went away first.
@@ -80,5 +89,15 @@ pub(super) fn drain(socket: &impl AsRawFd) -> bool {
     match socket::recv(socket.as_raw_fd(), &mut [0; 256], MsgFlags::MSG_DONTWAIT) {
         Ok(len) => len > 0,
         Err(cause) => matches!(cause, nix::Error::EAGAIN | nix::Error::EINTR),
+    }
+}
+
+/// As [`drain`], but it gives the descriptors that came with a ring, and `None` if the other side has left.
+pub(super) fn drain_keeping_files(socket: &impl AsRawFd) -> Option<Vec<OwnedFd>> {
+    use nix::Error;
+    match receive_with_files(socket.as_raw_fd(), &mut [0; 256]) {
+        Ok((1.., files)) => Some(files),
+        Err(Error::EAGAIN | Error::EINTR | Error::EMFILE) => Some(Vec::new()),
+        _ => None,
     }
 }

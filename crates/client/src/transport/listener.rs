@@ -14,7 +14,10 @@ use std::{
 use atmiq_proto::model::{Error, Principal, Result};
 use nix::{
     errno::Errno,
-    sys::socket::{UnixCredentials, getsockopt, sockopt::PeerCredentials},
+    sys::socket::{
+        UnixCredentials, getsockopt, setsockopt,
+        sockopt::{PeerCredentials, SndBuf},
+    },
     unistd::Uid,
 };
 
@@ -108,6 +111,8 @@ impl Listener {
             groups,
         };
         admit(&principal)?;
+        // The least that the kernel allows. Descriptors that a client leaves unread count against us.
+        setsockopt(socket, SndBuf, &0).map_err(failed)?;
         let (memory, file) = Memory::create(RING_CAPACITY as usize).map_err(failed)?;
         let mut files = vec![file.as_raw_fd()];
         // A writer can crowd out the notices of others, so other users ring on their sockets.

@@ -2,7 +2,7 @@
 
 use std::{
     os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd},
-    sync::{Arc, atomic::Ordering::SeqCst},
+    sync::{Arc, Mutex, PoisonError, atomic::Ordering::SeqCst},
     time::{Duration, Instant},
 };
 
@@ -19,7 +19,7 @@ use nix::{
 };
 
 use super::{
-    Address,
+    Address, ChannelEnd,
     fork::PrivateFd,
     greeting,
     link::{Wake, silent, sleep_beside, sleep_on},
@@ -43,6 +43,8 @@ pub struct LocalLink {
     pub(super) requests: Writer,
     pub(super) replies: Reader,
     noticed_at: Option<Instant>,
+    /// The last that came over the socket.
+    channel: Mutex<Option<ChannelEnd>>,
     /// While set, the daemon sees no reply as read whole before [`LocalLink::admit`].
     pub is_tentative: bool,
 }
@@ -68,15 +70,24 @@ impl LocalLink {
         let memory = memory.map_err(|cause| Error::os("map the connection's memory", cause))?;
         address.keep_to();
         Ok(Self {
-            socket,
             notices: PrivateFd::open(|| files.next().ok_or(())).ok(),
             token: offer.token,
+            ..Self::new(socket, memory)
+        })
+    }
+
+    pub(super) fn new(socket: PrivateFd, memory: Arc<Memory>) -> Self {
+        Self {
+            socket,
+            notices: None,
+            token: 0,
             requests: Writer::new(&memory, Direction::Requests),
             replies: Reader::new(&memory, Direction::Replies),
             memory,
             noticed_at: None,
+            channel: Mutex::default(),
             is_tentative: false,
-        })
+        }
     }
 
     /// Sends what fits, and says how much that was.
@@ -142,7 +153,7 @@ impl LocalLink {
             }
         } else {
             match sleep_beside(bell, self.socket.as_fd(), false, deadline) {
-                Wake::Changed if !greeting::drain(&self.socket) => Wake::Closed,
+                Wake::Changed if self.is_closed() => Wake::Closed,
                 wake => wake,
             }
         };
@@ -170,7 +181,30 @@ impl LocalLink {
 
     /// Whether the daemon's end has closed.
     pub fn is_closed(&self) -> bool {
-        !greeting::drain(&self.socket)
+        let Some(files) = greeting::drain_keeping_files(&self.socket) else {
+            return true;
+        };
+        if let Some(end) = ChannelEnd::open(files) {
+            *self.channel.lock().unwrap_or_else(PoisonError::into_inner) = Some(end);
+        }
+        false
+    }
+
+    /// The one that the daemon handed over before its last reply.
+    pub fn take_channel(&mut self) -> Option<ChannelEnd> {
+        self.is_closed();
+        self.channel.get_mut().ok()?.take()
+    }
+
+    /// Runs a sleep on the socket, which the next input makes readable. Gives `None` if there is
+    /// input already.
+    pub fn sleep_by<T>(&mut self, sleep: impl FnOnce(BorrowedFd) -> T) -> Option<T> {
+        // Old rings would end the sleep at once.
+        let is_closed = self.is_closed();
+        let can_sleep = !is_closed && self.prepare_to_sleep().is_some();
+        let result = can_sleep.then(|| sleep(self.socket.as_fd()));
+        self.memory.control().client_sleep.store(AWAKE, SeqCst);
+        result
     }
 
     fn notify(&mut self) {

@@ -75,13 +75,18 @@ fn total_len(capacity: usize) -> NonZeroUsize {
 }
 
 impl Memory {
-    /// Makes memory whose size no client can change, since a shrunk mapping would fault.
     pub fn create(capacity: usize) -> nix::Result<(Arc<Self>, OwnedFd)> {
+        let file = Self::create_file(capacity)?;
+        Ok((Self::map(&file, capacity)?, file))
+    }
+
+    /// Makes memory whose size no client can change, since a shrunk mapping would fault.
+    pub fn create_file(capacity: usize) -> nix::Result<OwnedFd> {
         let file = memfd_create("atmiq", MFdFlags::MFD_CLOEXEC | MFdFlags::MFD_ALLOW_SEALING)?;
         ftruncate(&file, total_len(capacity).get() as libc::off_t)?;
         let seals = SealFlag::F_SEAL_SHRINK | SealFlag::F_SEAL_GROW | SealFlag::F_SEAL_SEAL;
         fcntl(&file, FcntlArg::F_ADD_SEALS(seals))?;
-        Ok((Self::map(&file, capacity)?, file))
+        Ok(file)
     }
 
     pub fn map(file: &impl AsFd, capacity: usize) -> nix::Result<Arc<Self>> {

@@ -8,6 +8,7 @@
 
 mod address;
 mod bell;
+mod channel;
 mod credentials;
 pub mod fork;
 mod greeting;
@@ -29,6 +30,7 @@ mod watched_file;
 pub use self::{
     address::Address,
     bell::{Alarm, Sleeper, Sleepers},
+    channel::{ChannelEnd, ServerEnd, introduce},
     credentials::{Credentials, Password},
     link::{Link, Wake},
     listener::Listener,

@@ -47,6 +47,14 @@ impl Default for Poller {
 }
 
 impl Poller {
+    /// For waits that are known to be short.
+    pub fn busy() -> Self {
+        Self {
+            sleeps_until_busy: 0,
+            ..Self::default()
+        }
+    }
+
     pub fn is_resting(&self) -> bool {
         self.balance < 0 || self.sleeps_until_busy > 0
     }
@@ -138,26 +146,21 @@ mod tests {
         (polls, sleeps)
     }
 
-    fn busy() -> Poller {
-        let mut poller = Poller::default();
-        wait(
-            &mut poller,
-            SLEEPS_TO_BE_BUSY.into(),
-            MICROSECOND,
-            MICROSECOND,
-        );
-        poller
-    }
-
     #[test]
     fn quick_answers_are_awaited_without_a_sleep_and_so_are_those_of_a_crowd() {
-        assert_eq!(wait(&mut busy(), 1000, LIMIT / 2, MICROSECOND), (1000, 0));
-        assert_eq!(wait(&mut busy(), 1000, 3 * LIMIT, LIMIT / 4), (1000, 0));
+        assert_eq!(
+            wait(&mut Poller::busy(), 1000, LIMIT / 2, MICROSECOND),
+            (1000, 0)
+        );
+        assert_eq!(
+            wait(&mut Poller::busy(), 1000, 3 * LIMIT, LIMIT / 4),
+            (1000, 0)
+        );
     }
 
     #[test]
     fn slow_answers_are_seldom_polled_for_until_they_are_quick_again() {
-        let mut poller = busy();
+        let mut poller = Poller::busy();
         wait(&mut poller, 200, 2 * LOST_SLICE, 5 * MICROSECOND);
         let (polls, _) = wait(&mut poller, 10_000, 2 * LOST_SLICE, 5 * MICROSECOND);
         assert!(polls < 50, "{polls}");
@@ -167,7 +170,7 @@ mod tests {
 
     #[test]
     fn a_server_that_only_renews_its_wait_does_not_poll() {
-        let mut poller = busy();
+        let mut poller = Poller::busy();
         wait(&mut poller, 1, Duration::from_secs(1), MICROSECOND);
         for delay in [MICROSECOND, Duration::from_secs(1)].repeat(100) {
             assert_eq!(wait(&mut poller, 1, delay, MICROSECOND), (0, 1));
@@ -176,7 +179,7 @@ mod tests {
 
     #[test]
     fn a_poller_that_loses_the_processor_rests_but_not_for_one_mishap() {
-        let mut poller = busy();
+        let mut poller = Poller::busy();
         wait(&mut poller, 1, MICROSECOND, 10 * LOST_SLICE);
         assert!(!poller.is_resting());
         let (polls, _) = wait(&mut poller, 10_000, MICROSECOND, 3 * LOST_SLICE);
@@ -192,7 +195,7 @@ mod tests {
             false
         };
         let deadline = began + 7 * MICROSECOND;
-        assert!(!busy().poll_by(|| now.get(), Some(deadline), look));
+        assert!(!Poller::busy().poll_by(|| now.get(), Some(deadline), look));
         assert_eq!(now.get(), deadline);
     }
 }

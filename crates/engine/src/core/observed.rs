@@ -43,7 +43,9 @@ impl Observed {
             Ok(Begun(_) | Enqueued(_) | EnqueuedBatch(_) | Message(_) | Messages(_)) => {
                 Self::Memory
             }
-            Ok(Response(..) | Prepare(_) | RollBack(_) | Again | Abandoned) => Self::Memory,
+            Ok(Response(..) | Prepare(_) | RollBack(_) | Loan(_) | Again | Abandoned) => {
+                Self::Memory
+            }
             _ => Self::Everything,
         }
     }

@@ -10,7 +10,8 @@ use crate::model::{Error, ErrorKind, Result, sharing};
 /// The call id of frames that are about the connection itself.
 ///
 /// From a client, `Cancel` is a ping. From the daemon, `Done` answers a ping, `Retry` says that it
-/// is closing with no request unanswered, and an error says why it turns the client away.
+/// is closing with no request unanswered, `Recall` wants a lent server back, and an error says why
+/// it turns the client away.
 pub const CONNECTION: CallId = 0;
 
 /// The call id of a request whose client does not wait for it. It is answered only if it fails, and

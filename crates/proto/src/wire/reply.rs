@@ -84,6 +84,10 @@ pub enum Reply {
     Recent(Vec<Incident>),
     Released(u64),
     AcceptedSome(Vec<Sequenced>),
+
+    Loan(Box<Loan>),
+    /// Unasked, to a server that is lent: it is to take no more of its borrower's calls.
+    Recall,
 }
 
 impl Reply {
@@ -116,7 +120,7 @@ impl Reply {
             RollBack(_) | Services(_) | Stream(_) | Number(_) | Bookmarks(..) | Topic(_) => 0,
             Topics(_) | Broker(_) | Sequencers(_) | Accepted(_) | AcceptedSome(_) | Streams(_)
             | Recent(_) => 0,
-            Released(_) => 0,
+            Released(_) | Loan(_) | Recall => 0,
         }
     }
 }
@@ -152,6 +156,7 @@ pub enum Task {
     /// Prepare the branches that it holds of this transaction.
     Prepare(TransactionId),
     RollBack(TransactionId),
+    Loan(Box<Loan>),
 }
 
 /// A type that a request can name as its reply.
@@ -213,7 +218,9 @@ from_reply! {
     (Descriptor, Response): Reply::Response(Some(descriptor), response) => (descriptor, *response);
     Task: Reply::Job(job) => Self::Job(job),
         Reply::Prepare(id) => Self::Prepare(id),
-        Reply::RollBack(id) => Self::RollBack(id);
+        Reply::RollBack(id) => Self::RollBack(id),
+        Reply::Loan(loan) => Self::Loan(loan);
+    Option<Loan>: Reply::Loan(loan) => Some(*loan), Reply::Done => None;
     Vec<ServiceEntry>: Reply::Services(page) => page;
 
     StreamReply: Reply::Stream(reply) => *reply;

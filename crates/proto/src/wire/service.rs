@@ -1,13 +1,34 @@
 //! What passes between services and their callers.
 
-use std::time::Duration;
+use std::{ops::Range, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Content, Error, ErrorKind, Name, Priority, TransactionId};
+use crate::model::{Content, Error, ErrorKind, Name, Priority, Serial, TransactionId};
 
 /// The caller's name for a reply that it will collect later.
 pub type Descriptor = u32;
+
+/// Those that name loans. A request for any reply passes them over.
+pub const LOAN_DESCRIPTORS: Range<Descriptor> = 1 << 31..(1 << 31) + 4;
+
+/// Of each ring of a direct channel.
+pub const CHANNEL_CAPACITY: usize = 64 << 10;
+
+/// A server takes one caller's calls directly for a while. Both get this, and a channel with it.
+///
+/// On the channel the caller sends `CallService`. The server sends `Some` response to each, and
+/// `None` when it ends the loan.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Loan {
+    pub id: Serial,
+    /// The sessions of the caller and the server.
+    pub parties: [u64; 2],
+    /// Those of the server's that the caller may call.
+    pub services: Vec<Name>,
+    /// The caller, in the daemon's words.
+    pub sender: String,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum ReplyMode {

@@ -5,7 +5,7 @@ use std::{collections::VecDeque, time::Instant};
 use atmiq_client::transport::Peer;
 use atmiq_engine::{Output, Receipt};
 use atmiq_proto::{
-    model::Result,
+    model::{Result, Serial},
     wire::{CONNECTION, CallId, Decoder, MAX_POSTED_LEN, Outbox, POSTED, Reply, Request},
 };
 
@@ -37,6 +37,8 @@ pub(super) struct Connection {
     pub is_runnable: bool,
     /// Set while the loop looks for its news unasked.
     pub expected_until: Option<Instant>,
+    /// The last loan for which it was handed a channel.
+    pub loan: Option<Serial>,
 }
 
 impl Connection {
@@ -51,6 +53,7 @@ impl Connection {
             unanswered: 0,
             is_runnable: false,
             expected_until: None,
+            loan: None,
         }
     }
 

@@ -3,6 +3,7 @@
 mod admission;
 mod budget;
 mod connection;
+mod introduction;
 mod path_watch;
 mod serving;
 mod upkeep;
@@ -219,6 +220,9 @@ impl EventLoop {
     /// Says whether the client was still there.
     fn reply(&mut self, output: Output) -> bool {
         let session = output.to.session;
+        if let Ok(Reply::Loan(loan)) = &output.result {
+            self.introduce(session, loan);
+        }
         // A message that has gone to the network cannot be taken back, so look once more.
         let takes_messages = !matches!(output.receipt, None | Some(Receipt::Outcome(_)));
         let peer = self.connections.get(&session).map(|it| &it.peer);

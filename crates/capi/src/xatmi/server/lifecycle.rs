@@ -74,7 +74,7 @@ unsafe fn configure_and_serve(arguments: Arguments, program: &Program) -> Result
         unsafe { start(server, arguments, program) }?;
         serve(server, program.jumps);
         server.phase.set(Phase::Hook);
-        let _ = with_client(|client| client.server().advertise(Vec::new()));
+        let _ = with_client(|client| client.server().retire());
         // SAFETY: the application's own function.
         program.done.inspect(|done| unsafe { done() });
         Ok(())

@@ -50,6 +50,8 @@ pub(super) enum Stage {
     Read,
     /// Its server has left, and may not have read it.
     InDoubt,
+    /// It stands for all the calls that its caller makes to a server directly.
+    Lent { is_recalled: bool },
 }
 
 pub(super) struct Call {
@@ -96,6 +98,18 @@ impl Call {
 
     pub fn is_queued(&self) -> bool {
         matches!(self.stage, Stage::Queued(_))
+    }
+
+    pub fn is_loan(&self) -> bool {
+        matches!(self.stage, Stage::Lent { .. })
+    }
+
+    /// For a message. A loan may be for several services.
+    pub fn subject(&self) -> String {
+        match self.is_loan() {
+            true => "the service".to_owned(),
+            false => format!("service {}", self.service),
+        }
     }
 
     /// The transaction that its server works in.
@@ -206,6 +220,9 @@ impl Services {
             if !self.servers.is_offered(&call.service) {
                 self.one_way.to_store.insert(serial);
             }
+        }
+        if server.is_none() {
+            self.recall_for(core, &call.service);
         }
         self.calls.insert(serial, call);
         if let Some(server) = server {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use atmiq_proto::{
     model::{ErrorKind, Result, Serial},
-    wire::{Descriptor, Reply, Response},
+    wire::{Descriptor, LOAN_DESCRIPTORS, Reply, Response},
 };
 
 use super::{
@@ -92,7 +92,9 @@ impl Services {
         self.shares.charge(Some(session), weight_of(&response));
         let answered = Pending::Answered(arrival, Box::new(response));
         mailbox.pending.insert(descriptor, answered);
-        mailbox.answered.insert(arrival, descriptor);
+        if !LOAN_DESCRIPTORS.contains(&descriptor) {
+            mailbox.answered.insert(arrival, descriptor);
+        }
         if let Some((to, wanted)) = mailbox.collector
             && core.parked.contains(to)
             && let Some(reply) = self.take_response(session, wanted)
@@ -112,9 +114,8 @@ impl Services {
             return Ok(Some(reply.into()));
         }
         let is_expected = |mailbox: &&mut Mailbox| {
-            wanted.map_or(!mailbox.pending.is_empty(), |d| {
-                mailbox.pending.contains_key(&d)
-            })
+            let range = wanted.map_or(0..=LOAN_DESCRIPTORS.start - 1, |one| one..=one);
+            mailbox.pending.range(range).next().is_some()
         };
         let Some(mailbox) = self.mailboxes.get_mut(&to.session).filter(is_expected) else {
             return Err(ErrorKind::BadDescriptor.because("no such reply is expected"));

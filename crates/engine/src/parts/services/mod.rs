@@ -6,6 +6,7 @@
 mod calls;
 mod forwarding;
 mod holders;
+mod loans;
 mod mailbox;
 mod one_way;
 mod outages;
@@ -93,6 +94,8 @@ impl Services {
             }
             Finish(r) => self.finish_job(core, coordinator, caller, r),
             Vote(r) => self.take_vote(core, coordinator, to.session, r)?,
+            Borrow(r) => return Ok(Some(self.lend(core, caller, r.0, r.1)?.into())),
+            EndLoan(_) => self.end_loan(to.session),
             ListServices(r) => {
                 let page = self.servers.page(core, &caller.rights, r.after);
                 return Ok(Some(Reply::Services(page).into()));
@@ -183,6 +186,7 @@ impl Part for Services {
             self.servers.startup_grace = Some(until);
             self.timers.set(until, Timer::Outage);
         }
+        self.recall_all(core);
         self.forwarders.configure(core);
     }
 

@@ -199,7 +199,13 @@ impl Services {
             let until = core.now.tick.after(core.config.handover_timeout);
             return self.timers.set(until, Timer::InDoubt(serial));
         }
-        let cause = format!("the server of {} died during the call", call.service);
+        let cause = match call.is_loan() {
+            true => format!(
+                "a server of {} died while it was lent to the caller",
+                call.service
+            ),
+            false => format!("the server of {} died during the call", call.service),
+        };
         tracing::warn!("{cause}");
         self.fail_call(core, serial, ErrorKind::ServiceError.because(cause));
     }

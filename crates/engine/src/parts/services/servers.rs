@@ -43,6 +43,8 @@ pub(super) struct Server {
     pub has_resources: bool,
     /// The transactions of which it holds unprepared branches, and until when each has it alone.
     pub holds: BTreeMap<Serial, Tick>,
+    pub is_local: bool,
+    pub lendable_from: Tick,
 }
 
 impl Server {
@@ -107,9 +109,12 @@ impl Servers {
         self.servers.get(&session)
     }
 
+    pub fn sessions_offering(&self, service: &Name) -> impl Iterator<Item = SessionId> {
+        (self.services.get(service).into_iter()).flat_map(|service| service.servers.iter().copied())
+    }
+
     pub fn offering(&self, service: &Name) -> impl Iterator<Item = &Server> {
-        let sessions = self.services.get(service).into_iter();
-        (sessions.flat_map(|service| &service.servers)).filter_map(|&session| self.get(session))
+        (self.sessions_offering(service)).filter_map(|session| self.get(session))
     }
 
     /// Replaces what a session offers. Gives the services that now have no server.

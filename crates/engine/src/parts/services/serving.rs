@@ -9,6 +9,7 @@ use atmiq_proto::{
 use super::{
     Notice, Services,
     calls::{Call, Origin},
+    loans::is_local,
     servers::no_service,
 };
 use crate::{
@@ -55,6 +56,8 @@ impl Services {
             .into_iter()
             .partition(|service| check_right(server, Permission::Advertise, service).is_ok());
         let orphaned = self.servers.advertise(server.session, offers, withheld);
+        (self.servers.get_mut(server.session).into_iter())
+            .for_each(|entry| entry.is_local = is_local(server));
         self.lose_services(core, orphaned);
         self.forwarders.wake_all(core);
         self.one_way.announce_readiness();
@@ -225,7 +228,7 @@ impl Services {
             }
         }
         let broken = |fault: String| {
-            let cause = format!("service {} {fault}", call.service);
+            let cause = format!("{} {fault}", call.subject());
             Response::Error(ErrorKind::ServiceError.because(cause))
         };
         let response = match (ending, &doom) {

@@ -3,7 +3,7 @@
 use super::*;
 use crate::{
     model::Priority,
-    wire::{Descriptor, Ending, ReplyMode, Response, RollbackCause, ServiceEntry, Task},
+    wire::{Descriptor, Ending, Loan, ReplyMode, Response, RollbackCause, ServiceEntry, Task},
     xa::Participant,
 };
 
@@ -101,6 +101,21 @@ requests! {
     struct ListServices { after: Option<Name> } -> Vec<ServiceEntry> {
         nature: |_| Nature::plain(Effect::Reads),
         // It shows only what the caller may use.
+        rights: |_, _| Ok(()),
+        edit: |_, _| {},
+    }
+
+    /// Asks for an idle server of the service. What ends the loan is collected by the descriptor.
+    struct Borrow(Name, Descriptor) -> Option<Loan> {
+        nature: |_| Nature::plain(Effect::Settles).showing(Shows::Nothing),
+        rights: |r, need| need(Right::Named(Permission::Call, r.0.as_str())),
+        edit: |_, _| {},
+    }
+
+    /// From a lent server that has answered every call that it read.
+    struct EndLoan -> () {
+        nature: |_| Nature::plain(Effect::Settles).showing(Shows::Nothing),
+        // It touches only what the session was given.
         rights: |_, _| Ok(()),
         edit: |_, _| {},
     }

@@ -1,6 +1,6 @@
 //! The caller's side: when to borrow a server, and a call to one.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use atmiq_proto::{
     model::{Error, ErrorKind, Name, Result},
@@ -10,15 +10,12 @@ use atmiq_proto::{
     },
 };
 
-use super::fits;
+use super::{IDLE_LIMIT, fits};
 use crate::{
     Session,
     session::{CallLimits, ConnectionId, nothing_done, still_running},
     transport::{Link, Poller, Waiter, Wake},
 };
-
-/// Calls that begin further apart than this would gain too little.
-const QUICK: Duration = Duration::from_millis(2);
 
 /// A loan costs about as much as this many calls save.
 const WORTHWHILE_CALLS: u32 = 32;
@@ -106,7 +103,7 @@ impl Borrowed {
         limits: CallLimits,
     ) -> Result<bool> {
         let now = Instant::now();
-        let is_quick = (self.last_call.replace(now)).is_some_and(|last| now - last < QUICK);
+        let is_quick = (self.last_call.replace(now)).is_some_and(|last| now - last < IDLE_LIMIT);
         self.quick_calls = (self.quick_calls).saturating_add_signed(if is_quick { 1 } else { -1 });
         if self.quick_calls < LEAST_PATIENCE << self.doublings {
             return Ok(false);

@@ -43,7 +43,11 @@ static void obey(TPSVCINFO *request)
         kill(daemon_pid, SIGKILL);
     if (!strcmp(order, "nest"))
         GETS(call("ECHO", "nested", 0), "nested");
-    if (!strncmp(order, "hold", 4))
+    if (!strcmp(order, "hold among calls")) {
+        OK(get_with("GO", CTL(.flags = TPQWAIT), TPNOTIME));
+        for (int count = 0; count < 40; count++)
+            OK(call("OTHER", "", 0));
+    } else if (!strncmp(order, "hold", 4))
         OK(get_with("GO", CTL(.flags = TPQWAIT), TPNOTIME));
     if (!strcmp(order, "hold and forward"))
         tpforward("ECHO", string("late"), 0, 0);
@@ -66,6 +70,13 @@ static int call_directly(const char *order)
     return result;
 }
 
+static void send_one_way(const char *service, const char *text)
+{
+    char *buffer = string(text);
+    OK(tpacall(service, buffer, 0, TPNOREPLY));
+    tpfree(buffer);
+}
+
 TEST(a_direct_call_is_like_any_other)
 {
     pid_t server = set_up(NULL);
@@ -75,10 +86,16 @@ TEST(a_direct_call_is_like_any_other)
     CHECK_EQ(tperrno, TPESVCFAIL);
     CHECK_TEXT(got, "OWN 0 70 1");
     CHECK_EQ(tpurcode, 42);
+    TPINIT *init = (TPINIT *)tpalloc("TPINIT", NULL, TPINITNEED(0));
+    strcpy(init->cltname, "another");
+    OK(tpinit(init));
+    tpfree((char *)init);
+    FAILS(call_directly("describe"), TPESVCFAIL);
+    CHECK_TEXT(got, "OWN 0 50 0");
     FAILS(call_directly("open"), TPESVCERR);
     BECAUSE("left a transaction of its own open");
     await_asleep(server);
-    AWAIT(strstr(command("services --json"), "\"busy\":1") == NULL);
+    AWAIT(strstr(command("services --json"), "\"busy\": 1") == NULL);
     stop_server(server);
 }
 
@@ -159,9 +176,7 @@ TEST(a_lent_server_is_taken_back_for_other_work_in_its_order)
     for (int round = 0; round < 3; round++) {
         GETS(call_directly(""), "direct");
         write_file("served.log", "");
-        char *first = string("first");
-        OK(tpacall("ECHO", first, 0, TPNOREPLY));
-        tpfree(first);
+        send_one_way("ECHO", "first");
         GETS(call("ECHO", "second", 0), "second");
         CHECK_TEXT(served(), "first second ");
     }
@@ -177,6 +192,76 @@ TEST(a_lent_server_is_taken_back_for_other_work_in_its_order)
     GETS(get_waiting("OUT"), "queued");
     write_file("enough", "");
     join(busy);
+}
+
+static int advertise_other(int argc, char **argv)
+{
+    (void)argc, (void)argv;
+    return tpadvertise("OTHER", ECHO);
+}
+
+static pid_t start_other_server(void)
+{
+    pid_t server = launch_server_with(advertise_other);
+    AWAIT(call("OTHER", "", 0) == 0);
+    return server;
+}
+
+TEST(a_server_that_borrows_another_still_knows_that_it_is_recalled)
+{
+    set_up(NULL);
+    start_other_server();
+    pid_t caller = SPAWN({
+        GETS(call_directly("hold among calls"), "direct");
+        GETS(call("ECHO", "second", 0), "second");
+    });
+    AWAIT(queue_count("GO", "waiting") == 1);
+    send_one_way("ECHO", "first");
+    OK(put("GO", ""));
+    join(caller);
+    CHECK_CONTAINS(served(), "first second ");
+}
+
+TEST(a_forward_waits_its_turn_and_leaves_the_line_with_its_caller)
+{
+    set_up(NULL);
+    pid_t other = start_other_server();
+    await_asleep(other);
+    CHECK_EQ(kill(other, SIGSTOP), 0);
+    await_frozen(other);
+    write_file("served.log", "");
+    send_one_way("OTHER", "zero");
+    OK(tptoutset(1));
+    FAILS(call_directly("to OTHER"), TPETIME);
+    OK(tptoutset(60));
+    pid_t caller = SPAWN({
+        GETS(call_directly(""), "direct");
+        send_one_way("OTHER", "first");
+        GETS(call_directly("to OTHER"), "forwarded");
+    });
+    AWAIT(strstr(command("services --json"), "\"queued\": 2"));
+    CHECK_EQ(kill(other, SIGCONT), 0);
+    join(caller);
+    CHECK_TEXT(served(), "zero first forwarded ");
+}
+
+static void work_on_after_replying(TPSVCINFO *request)
+{
+    int stays = is_lent() && *text_of(request);
+    tpreturn(TPSUCCESS, 0, string(stays ? "direct" : "indirect"), 0, 0);
+    if (stays)
+        pause();
+}
+
+TEST(a_call_does_not_wait_for_a_server_that_works_on_after_its_reply)
+{
+    own_service = work_on_after_replying;
+    server_flags = ATMI_SRVLIB_NOLONGJUMP;
+    start_daemon(NULL);
+    pid_t one = start_server(), two = start_server();
+    GETS(call_directly("stay"), "direct");
+    GETS(call("OWN", "", TPNOTIME), "indirect");
+    kill_and_reap(one), kill_and_reap(two);
 }
 
 TEST(a_lent_server_gets_no_call_of_its_own_making)

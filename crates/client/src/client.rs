@@ -46,6 +46,8 @@ impl Client {
     /// Sets the name that readers see in [`Message::sender`](atmiq_proto::model::Message::sender).
     /// The default is the program's.
     pub fn set_name(&mut self, name: &str) -> Result<()> {
+        // Servers that it has borrowed know it by the old one.
+        self.coordinator().borrowed = Default::default();
         self.coordinator().routing.set_name(name)
     }
 

@@ -17,7 +17,7 @@ impl Server<'_> {
         let connection = self.0.routing.home.connection();
         if connection.and_then(|open| open.advertised.as_ref()) != Some(&services) {
             // A service that changes them is in a call, which it may yet answer directly.
-            self.0.routing.home.recall();
+            self.0.routing.home.set_recalled(true);
             if services.is_empty() && self.0.transaction_id().is_none() {
                 self.0.hand_over_held();
             }
@@ -82,7 +82,7 @@ impl Server<'_> {
     }
 
     fn end_loan(&mut self) {
-        self.0.lent.take().into_iter().for_each(Lent::end);
+        self.0.lent = None;
         let home = &mut self.0.routing.home;
         if home.connection().is_some() && home.post(request::EndLoan).is_err() {
             home.disconnect();
@@ -105,7 +105,7 @@ impl Server<'_> {
         {
             return Ok(());
         }
-        self.0.lent.take().into_iter().for_each(Lent::end);
+        self.0.lent = None;
         self.0.routing.home.post(finish).inspect_err(|_| {
             // So that the caller hears at once.
             self.0.routing.home.disconnect();

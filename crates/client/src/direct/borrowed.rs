@@ -44,11 +44,17 @@ struct Server {
     calls: u32,
 }
 
+enum Heard {
+    Nothing,
+    Response(Response),
+    Goodbye,
+}
+
 /// Why the channel brings no reply.
 enum Miss {
-    /// The loan ended before the server had read the call.
+    /// The server did not read the call, and now cannot.
     NotTaken,
-    /// It ended later, so the daemon has the reply.
+    /// It read the call and the loan ended, so the daemon has the reply.
     AtDaemon,
     GaveUp(Error),
 }
@@ -76,18 +82,15 @@ impl Borrowed {
             Err(miss) => miss,
         };
         let descriptor = self.give_back(index);
-        let failure = match miss {
-            Miss::NotTaken => return Ok(None),
-            Miss::GaveUp(cause) => cause,
-            Miss::AtDaemon => match collect(home, descriptor, limits) {
-                Ok(response) => return Ok(Some(response)),
-                Err(cause) => cause,
-            },
+        let result = match miss {
+            Miss::NotTaken => Ok(None),
+            Miss::GaveUp(cause) => Err(cause),
+            Miss::AtDaemon => collect(home, descriptor, limits).map(Some),
         };
         if home.connection().is_some() {
             let _ = home.post(request::Discard(descriptor));
         }
-        Err(failure)
+        result
     }
 
     /// Call it when the daemon has refused a call, since it would refuse a loan too.
@@ -124,7 +127,8 @@ impl Borrowed {
             // The call itself will meet any other error.
             answer => answer.unwrap_or(None),
         };
-        let Some((loan, end)) = loan.zip(home.take_channel()) else {
+        let Some((end, loan)) = loan.and_then(|loan| Some((home.take_channel(&loan)?, loan)))
+        else {
             self.lose_patience();
             return Ok(false);
         };
@@ -196,16 +200,21 @@ impl Server {
             return Err(Miss::NotTaken);
         }
         let mut waiter = Waiter::new(None);
+        // A service may work on after its reply, while another server could take this call.
+        let mut take_by = Some(Instant::now() + IDLE_LIMIT);
         let reason = loop {
             let (link, poller) = (&mut self.link, &mut self.poller);
-            let wake = waiter.wait(link, poller, false, limits.deadline, heeds_signals);
+            let until = limits.deadline.into_iter().chain(take_by).min();
+            let wake = waiter.wait(link, poller, false, until, heeds_signals);
             match (self.receive(), wake) {
-                (Ok(Some(Some(response))), _) => {
+                (Ok(Heard::Response(response)), _) => {
                     self.calls += 1;
                     return Ok(response);
                 }
-                (Ok(Some(None)) | Err(_), _) | (_, Wake::Closed) => break None,
-                (_, Wake::TimedOut) => break Some(ErrorKind::TimedOut),
+                (Ok(Heard::Goodbye) | Err(_), _) | (_, Wake::Closed) => break None,
+                (_, Wake::TimedOut) if until == limits.deadline => break Some(ErrorKind::TimedOut),
+                (_, Wake::TimedOut) if self.link.withdraw(len) => return Err(Miss::NotTaken),
+                (_, Wake::TimedOut) => take_by = None,
                 (_, Wake::Interrupted) if heeds_signals => break Some(ErrorKind::Interrupted),
                 (_, Wake::Interrupted | Wake::Changed) => {}
             }
@@ -218,13 +227,16 @@ impl Server {
         })
     }
 
-    /// The server's next frame, which is `None` when it ends the loan.
-    fn receive(&mut self) -> Result<Option<Option<Response>>> {
+    fn receive(&mut self) -> Result<Heard> {
         self.link.read(self.decoder.input())?;
-        let frame: Option<Option<Response>> = self.decoder.next(CHANNEL_CAPACITY as u64)?;
-        if let Some(content) = frame.iter().flatten().find_map(Response::content) {
-            content.check(CHANNEL_CAPACITY as u64)?;
-        }
-        Ok(frame)
+        let most = CHANNEL_CAPACITY as u64;
+        Ok(match self.decoder.next::<Option<Response>>(most)? {
+            None => Heard::Nothing,
+            Some(None) => Heard::Goodbye,
+            Some(Some(response)) => {
+                (response.content()).map_or(Ok(()), |content| content.check(most))?;
+                Heard::Response(response)
+            }
+        })
     }
 }

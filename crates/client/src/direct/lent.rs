@@ -31,8 +31,9 @@ pub(crate) struct Lent {
 impl Lent {
     /// Gives `None` if no channel came with the loan.
     pub fn new(home: &mut Session, loan: Loan) -> Option<Self> {
+        home.set_recalled(false);
         Some(Self {
-            end: home.take_channel()?.for_server(),
+            end: home.take_channel(&loan)?.for_server(),
             outbox: Outbox::default(),
             decoder: Decoder::default(),
             poller: Poller::busy(),
@@ -91,7 +92,7 @@ impl Lent {
         }
     }
 
-    /// The daemon has not seen the call, so its checks are made here.
+    /// The daemon has not seen the call, so its service and its content are checked here.
     fn job_for(&self, home: &Session, call: CallService) -> Result<Job> {
         if !self.loan.services.contains(&call.service) {
             let cause = format!("the server was not lent for {}", call.service);
@@ -109,9 +110,13 @@ impl Lent {
             is_last: false,
         })
     }
+}
 
+impl Drop for Lent {
     /// Tells the caller, who would see the channel close only once it slept.
-    pub fn end(mut self) {
-        let _ = self.send(None);
+    fn drop(&mut self) {
+        if self.end.is_mapped() {
+            let _ = self.send(None);
+        }
     }
 }

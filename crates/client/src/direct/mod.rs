@@ -17,7 +17,9 @@ pub(crate) use self::{borrowed::Borrowed, lent::Lent};
 /// A server takes itself back from a caller that has made no call for this long.
 const IDLE_LIMIT: Duration = Duration::from_millis(10);
 
-/// Whether it fits an empty ring, with room to spare for the frame that ends the loan.
+/// For a frame's length and tag, and for the frame that ends the loan.
+const SPARE_ROOM: usize = 16;
+
 fn fits(frame: &impl Serialize) -> bool {
-    encoded_len(frame) <= CHANNEL_CAPACITY - 16
+    encoded_len(frame) + SPARE_ROOM <= CHANNEL_CAPACITY
 }

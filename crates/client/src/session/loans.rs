@@ -2,26 +2,27 @@
 
 use std::os::fd::BorrowedFd;
 
+use atmiq_proto::wire::Loan;
+
 use super::{CallLimits, Session};
 use crate::transport::{ChannelEnd, Link, LocalLink};
 
 impl Session {
-    /// The one that came with the loan that the daemon has just told of.
-    pub(crate) fn take_channel(&mut self) -> Option<ChannelEnd> {
-        self.connection.as_mut()?.is_recalled = false;
-        self.local_link()?.take_channel()
+    /// The one that came with a loan that the daemon has just told of.
+    pub(crate) fn take_channel(&mut self, loan: &Loan) -> Option<ChannelEnd> {
+        (self.local_link()?.take_channel()).filter(|end| end.loan == loan.id)
     }
 
-    /// Whether the daemon has said anything unasked since then.
+    /// Whether this server is recalled, or the daemon has said anything else unasked.
     pub(crate) fn has_news(&self) -> bool {
         self.connection().is_none_or(|open| {
             open.is_recalled || open.link.input_len() > 0 || open.decoder.held() > 0
         })
     }
 
-    /// Ends a loan after its present call, as the daemon's word would.
-    pub(crate) fn recall(&mut self) {
-        (self.connection.iter_mut()).for_each(|open| open.is_recalled = true);
+    /// A server that is recalled ends its loan after the present call.
+    pub(crate) fn set_recalled(&mut self, is_recalled: bool) {
+        (self.connection.iter_mut()).for_each(|open| open.is_recalled = is_recalled);
     }
 
     /// Runs a sleep on what such news makes readable. Gives `None` if it has come already.

@@ -9,7 +9,7 @@ use std::{
 };
 
 use atmiq_proto::{
-    model::{Error, Result},
+    model::{Error, Result, Serial},
     wire::{CHANNEL_CAPACITY, Outbox},
 };
 use nix::sys::socket::{AddressFamily, SockFlag, SockType, socketpair};
@@ -24,33 +24,37 @@ use super::{
 };
 
 /// Makes a channel, and hands each an end. One that gets none finds the other's closed.
-pub fn introduce(both: [&LocalPeer; 2]) -> nix::Result<()> {
+pub fn introduce(loan: Serial, both: [&LocalPeer; 2]) -> nix::Result<()> {
     let memory = Memory::create_file(CHANNEL_CAPACITY)?;
     let flags = SockFlag::SOCK_CLOEXEC | SockFlag::SOCK_NONBLOCK;
     let ends = socketpair(AddressFamily::Unix, SockType::Stream, None, flags)?;
     for (peer, end) in both.into_iter().zip(<[OwnedFd; 2]>::from(ends)) {
-        greeting::hand_over(&peer.socket, [end.as_raw_fd(), memory.as_raw_fd()])?;
+        let files = [end.as_raw_fd(), memory.as_raw_fd()];
+        greeting::send_with_files(peer.socket.as_raw_fd(), &loan.0.to_le_bytes(), &files)?;
     }
     Ok(())
 }
 
 /// One end, as a client gets it.
 pub struct ChannelEnd {
+    pub loan: Serial,
     socket: PrivateFd,
     memory: Arc<Memory>,
 }
 
 impl ChannelEnd {
-    pub(super) fn open(files: Vec<OwnedFd>) -> Option<Self> {
+    /// From what a read of the daemon's socket gave, which ends where descriptors came.
+    pub(super) fn open(bytes: &[u8], files: Vec<OwnedFd>) -> Option<Self> {
         let [socket, memory] = files.try_into().ok()?;
         Some(Self {
+            loan: Serial(i64::from_le_bytes(*bytes.last_chunk()?)),
             socket: PrivateFd::open(|| Ok::<_, ()>(socket)).ok()?,
             memory: Memory::map(&memory, CHANNEL_CAPACITY).ok()?,
         })
     }
 
     pub fn for_caller(self) -> Link {
-        Link::Local(LocalLink::new(self.socket, self.memory))
+        Link::Local(LocalLink::to_server(self.socket, self.memory))
     }
 
     pub fn for_server(self) -> ServerEnd {
@@ -71,6 +75,11 @@ pub struct ServerEnd {
 }
 
 impl ServerEnd {
+    /// It is not in a forked child.
+    pub fn is_mapped(&self) -> bool {
+        self.end.memory.is_mapped()
+    }
+
     pub fn has_input(&self) -> bool {
         self.calls.has_input()
     }

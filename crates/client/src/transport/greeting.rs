@@ -24,12 +24,7 @@ pub(super) fn send(socket: RawFd, greeting: &Result<Offer>, files: &[RawFd]) -> 
     send_with_files(socket, &bytes, files)
 }
 
-/// A ring that brings the end of a channel.
-pub(super) fn hand_over(socket: &impl AsRawFd, files: [RawFd; 2]) -> nix::Result<()> {
-    send_with_files(socket.as_raw_fd(), &[0], &files)
-}
-
-fn send_with_files(socket: RawFd, bytes: &[u8], files: &[RawFd]) -> nix::Result<()> {
+pub(super) fn send_with_files(socket: RawFd, bytes: &[u8], files: &[RawFd]) -> nix::Result<()> {
     let rights = [ControlMessage::ScmRights(files)];
     let rights = if files.is_empty() { &[][..] } else { &rights };
     let flags = MsgFlags::MSG_NOSIGNAL | MsgFlags::MSG_DONTWAIT;
@@ -50,7 +45,10 @@ pub(super) fn receive(socket: RawFd) -> Result<Option<(Offer, Vec<OwnedFd>)>> {
 }
 
 /// Not nix's `recvmsg`, which leaks the descriptors of a list that the kernel cut short.
-fn receive_with_files(socket: RawFd, bytes: &mut [u8]) -> nix::Result<(usize, Vec<OwnedFd>)> {
+pub(super) fn receive_with_files(
+    socket: RawFd,
+    bytes: &mut [u8],
+) -> nix::Result<(usize, Vec<OwnedFd>)> {
     #[repr(C)]
     struct Rights(libc::cmsghdr, [RawFd; 2]);
     // SAFETY: all zeroes is valid for both.
@@ -89,15 +87,5 @@ pub(super) fn drain(socket: &impl AsRawFd) -> bool {
     match socket::recv(socket.as_raw_fd(), &mut [0; 256], MsgFlags::MSG_DONTWAIT) {
         Ok(len) => len > 0,
         Err(cause) => matches!(cause, nix::Error::EAGAIN | nix::Error::EINTR),
-    }
-}
-
-/// As [`drain`], but it gives the descriptors that came with a ring, and `None` if the other side has left.
-pub(super) fn drain_keeping_files(socket: &impl AsRawFd) -> Option<Vec<OwnedFd>> {
-    use nix::Error;
-    match receive_with_files(socket.as_raw_fd(), &mut [0; 256]) {
-        Ok((1.., files)) => Some(files),
-        Err(Error::EAGAIN | Error::EINTR | Error::EMFILE) => Some(Vec::new()),
-        _ => None,
     }
 }

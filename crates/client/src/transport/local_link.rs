@@ -42,6 +42,7 @@ pub struct LocalLink {
     memory: Arc<Memory>,
     pub(super) requests: Writer,
     pub(super) replies: Reader,
+    may_use_futex: bool,
     noticed_at: Option<Instant>,
     /// The last that came over the socket.
     channel: Mutex<Option<ChannelEnd>>,
@@ -72,11 +73,13 @@ impl LocalLink {
         Ok(Self {
             notices: PrivateFd::open(|| files.next().ok_or(())).ok(),
             token: offer.token,
-            ..Self::new(socket, memory)
+            may_use_futex: true,
+            ..Self::to_server(socket, memory)
         })
     }
 
-    pub(super) fn new(socket: PrivateFd, memory: Arc<Memory>) -> Self {
+    /// Over a direct channel. It sleeps only on the socket, so it learns at once if that closes.
+    pub(super) fn to_server(socket: PrivateFd, memory: Arc<Memory>) -> Self {
         Self {
             socket,
             notices: None,
@@ -84,6 +87,7 @@ impl LocalLink {
             requests: Writer::new(&memory, Direction::Requests),
             replies: Reader::new(&memory, Direction::Replies),
             memory,
+            may_use_futex: false,
             noticed_at: None,
             channel: Mutex::default(),
             is_tentative: false,
@@ -181,18 +185,26 @@ impl LocalLink {
 
     /// Whether the daemon's end has closed.
     pub fn is_closed(&self) -> bool {
-        let Some(files) = greeting::drain_keeping_files(&self.socket) else {
-            return true;
-        };
-        if let Some(end) = ChannelEnd::open(files) {
-            *self.channel.lock().unwrap_or_else(PoisonError::into_inner) = Some(end);
+        !self.drain()
+    }
+
+    /// Swallows the daemon's rings, and keeps any channel. Says whether the daemon is still there.
+    fn drain(&self) -> bool {
+        let mut bytes = [0; 256];
+        match greeting::receive_with_files(self.socket.as_raw_fd(), &mut bytes) {
+            Ok((len, files)) => {
+                if let Some(end) = ChannelEnd::open(&bytes[..len], files) {
+                    *self.channel.lock().unwrap_or_else(PoisonError::into_inner) = Some(end);
+                }
+                len > 0
+            }
+            Err(cause) => matches!(cause, Errno::EAGAIN | Errno::EINTR | Errno::EMFILE),
         }
-        false
     }
 
     /// The one that the daemon handed over before its last reply.
     pub fn take_channel(&mut self) -> Option<ChannelEnd> {
-        self.is_closed();
+        self.drain();
         self.channel.get_mut().ok()?.take()
     }
 
@@ -200,15 +212,14 @@ impl LocalLink {
     /// input already.
     pub fn sleep_by<T>(&mut self, sleep: impl FnOnce(BorrowedFd) -> T) -> Option<T> {
         // Old rings would end the sleep at once.
-        let is_closed = self.is_closed();
-        let can_sleep = !is_closed && self.prepare_to_sleep().is_some();
+        let can_sleep = self.drain() && self.prepare_to_sleep().is_some();
         let result = can_sleep.then(|| sleep(self.socket.as_fd()));
         self.memory.control().client_sleep.store(AWAKE, SeqCst);
         result
     }
 
     fn notify(&mut self) {
-        self.noticed_at = Some(Instant::now());
+        self.noticed_at = self.may_use_futex.then(Instant::now);
         if self.memory.control().is_expected.load(SeqCst) != 0 {
             return;
         }

@@ -106,6 +106,11 @@ impl Memory {
         Ok(Arc::new(memory))
     }
 
+    /// In a child the range is not, or has been given to something else.
+    pub fn is_mapped(&self) -> bool {
+        self.generation.is_current()
+    }
+
     pub fn control(&self) -> &Control {
         // SAFETY: page-aligned, larger than `Control`, and made of atomics.
         unsafe { self.base.cast().as_ref() }
@@ -154,8 +159,7 @@ impl Memory {
 
 impl Drop for Memory {
     fn drop(&mut self) {
-        // In a child the range is not mapped, or has been given to something else.
-        if self.generation.is_current() {
+        if self.is_mapped() {
             // SAFETY: our mapping, with no references left.
             let _ = unsafe { munmap(self.base, total_len(self.capacity).get()) };
         }

@@ -19,7 +19,7 @@ impl EventLoop {
                 Some(&connection.peer)
             });
         if let [Some(Peer::Local(caller)), Some(Peer::Local(server))] = peers
-            && let Err(cause) = introduce([caller, server])
+            && let Err(cause) = introduce(loan.id, [caller, server])
         {
             tracing::debug!("cannot introduce a caller to a server: {cause}");
         }

@@ -6,8 +6,8 @@
 use std::time::Duration;
 
 use atmiq_proto::{
-    model::{Content, Name, Principal, Result, invalid},
-    wire::{CONNECTION, Descriptor, LOAN_DESCRIPTORS, Loan, Reply},
+    model::{Content, ErrorKind, Name, Principal, Result, Serial, invalid},
+    wire::{CONNECTION, Descriptor, LOAN_DESCRIPTORS, Loan, Reply, Response},
 };
 
 use super::{
@@ -86,14 +86,32 @@ impl Services {
         Ok(loan)
     }
 
-    /// Its server has no call to answer.
-    pub(super) fn end_loan(&mut self, server: SessionId) {
+    /// Its server has no call to answer, unless it could not read one.
+    pub(super) fn end_loan(&mut self, core: &mut Core, server: SessionId) {
         let is_lent = self.job_of(server).is_some_and(Call::is_loan);
         let server = self.servers.get_mut(server).filter(|_| is_lent);
-        let loan = server.and_then(|server| self.calls.remove(&server.job.take()?));
-        if let Some(Origin::Descriptor(borrower, descriptor)) = loan.map(|loan| loan.origin) {
+        if let Some(serial) = server.and_then(|server| server.job.take())
+            && let Some(loan) = self.calls.remove(&serial)
+            && let Origin::Descriptor(borrower, descriptor) = loan.origin
+        {
+            if self.is_collecting(core, borrower, descriptor) {
+                let cause = ErrorKind::ServiceError.because("the server did not answer the call");
+                self.respond(core, loan, Response::Error(cause));
+            }
             self.remove_reply(borrower, descriptor);
         }
+    }
+
+    /// The serial by which a call that is forwarded waits. A loan's is older than its call.
+    pub(super) fn place_in_line(&mut self, core: &mut Core, serial: Serial, call: &Call) -> Serial {
+        if !call.is_loan() {
+            return serial;
+        }
+        let serial = core.new_serial();
+        if let Origin::Descriptor(borrower, descriptor) = call.origin {
+            self.expect_reply(borrower, descriptor, serial);
+        }
+        serial
     }
 
     /// Asks for the servers of a service back, since a call waits for one.

@@ -50,13 +50,42 @@ impl Services {
         (self.mailboxes.get(&session)).is_some_and(|mailbox| !mailbox.answered.is_empty())
     }
 
-    pub(super) fn close_mailbox(&mut self, session: SessionId) {
+    pub(super) fn close_mailbox(&mut self, core: &mut Core, session: SessionId) {
         while let Some(mailbox) = self.mailboxes.get(&session)
             && let Some(&descriptor) = mailbox.pending.keys().next()
         {
-            self.remove_reply(session, descriptor);
+            self.discard(core, session, descriptor);
         }
         self.mailboxes.remove(&session);
+    }
+
+    /// Whether its caller is waiting for this reply just now.
+    pub(super) fn is_collecting(
+        &self,
+        core: &Core,
+        session: SessionId,
+        descriptor: Descriptor,
+    ) -> bool {
+        let collector = self.mailboxes.get(&session).and_then(|m| m.collector);
+        collector.is_some_and(|(to, wanted)| {
+            let is_wanted = wanted.map_or(!LOAN_DESCRIPTORS.contains(&descriptor), |it| {
+                it == descriptor
+            });
+            core.parked.contains(to) && is_wanted
+        })
+    }
+
+    /// Its caller gives a reply up.
+    pub(super) fn discard(&mut self, core: &mut Core, session: SessionId, descriptor: Descriptor) {
+        // A direct call that was forwarded is a `tpcall`, which leaves the line with its caller.
+        if LOAN_DESCRIPTORS.contains(&descriptor)
+            && let Some(mailbox) = self.mailboxes.get(&session)
+            && let Some(&Pending::Calling(serial)) = mailbox.pending.get(&descriptor)
+            && self.calls.get(&serial).is_some_and(Call::is_queued)
+        {
+            self.take_call(core, serial);
+        }
+        self.remove_reply(session, descriptor);
     }
 
     /// Replies are far larger than their calls may be, so they are held to the share too.
@@ -64,10 +93,7 @@ impl Services {
         let Origin::Descriptor(session, descriptor) = call.origin else {
             return response;
         };
-        let collector = self.mailboxes.get(&session).and_then(|m| m.collector);
-        let is_awaited = collector.is_some_and(|(to, wanted)| {
-            core.parked.contains(to) && wanted.is_none_or(|wanted| wanted == descriptor)
-        });
+        let is_awaited = self.is_collecting(core, session, descriptor);
         let (service, bytes) = (&call.service, weight_of(&response));
         match self.shares.check_room(core, Some(session), bytes) {
             Err(cause) if !is_awaited => {

@@ -86,7 +86,7 @@ impl Services {
         match request {
             CallService(call) => return self.call(core, caller, to, call),
             Collect(r) => return self.collect(core, to, r.descriptor, r.wait),
-            Discard(r) => _ = self.remove_reply(to.session, r.0),
+            Discard(r) => self.discard(core, to.session, r.0),
             Advertise(r) => self.advertise(core, caller, r.0)?,
             NextJob(r) => {
                 coordinator.note_user(to.session, r.has_resources);
@@ -95,7 +95,7 @@ impl Services {
             Finish(r) => self.finish_job(core, coordinator, caller, r),
             Vote(r) => self.take_vote(core, coordinator, to.session, r)?,
             Borrow(r) => return Ok(Some(self.lend(core, caller, r.0, r.1)?.into())),
-            EndLoan(_) => self.end_loan(to.session),
+            EndLoan(_) => self.end_loan(core, to.session),
             ListServices(r) => {
                 let page = self.servers.page(core, &caller.rights, r.after);
                 return Ok(Some(Reply::Services(page).into()));
@@ -160,7 +160,7 @@ impl Part for Services {
                 while let Some((&to, _)) = self.awaited.range(ReplyTo::all_of(session)).next() {
                     self.cancel(core, to);
                 }
-                self.close_mailbox(session);
+                self.close_mailbox(core, session);
                 self.lose_server(core, session);
             }
             Event::RolledBack {

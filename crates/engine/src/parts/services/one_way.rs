@@ -200,13 +200,13 @@ impl Services {
             return self.timers.set(until, Timer::InDoubt(serial));
         }
         let cause = match call.is_loan() {
-            true => format!(
-                "a server of {} died while it was lent to the caller",
-                call.service
-            ),
+            true => "the server died during the call".to_owned(),
             false => format!("the server of {} died during the call", call.service),
         };
-        tracing::warn!("{cause}");
+        match call.is_loan() {
+            true => tracing::warn!(to = &*call.sender, "a lent server of {} died", call.service),
+            false => tracing::warn!("{cause}"),
+        }
         self.fail_call(core, serial, ErrorKind::ServiceError.because(cause));
     }
 

@@ -239,6 +239,7 @@ impl Services {
             (Ending::Forward(next, request, priority), None) => {
                 let Err(refusal) = self.check_onward(core, server, &call, &next) else {
                     (call.service, call.request, call.priority) = (next, request, priority);
+                    let serial = self.place_in_line(core, serial, &call);
                     return self.place_call(core, serial, call);
                 };
                 broken(format!("forwarded the call, but {refusal}"))

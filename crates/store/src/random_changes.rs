@@ -169,14 +169,20 @@ impl Author {
                 let back = take(&mut self.rng, &mut self.gone)?;
                 self.message(back.serial)
             }
-            11..=15 => Change::AppendEntry(Arc::new(Entry {
-                kind: self
-                    .rng
-                    .choice([EntryKind::Published, EntryKind::Expired])?,
-                key: self.maybe(Self::key),
-                previous: self.maybe(|a| (BufferType::Ubf, a.data())),
-                ..self.record(serial)
-            })),
+            11..=15 => {
+                let record = self.record(serial);
+                let similar = [b"old", &record.data[record.data.len() / 8..]].concat();
+                let previous = match self.rng.bool() {
+                    true => Some((record.buffer_type, similar.into())),
+                    false => self.maybe(|a| (BufferType::Ubf, a.data())),
+                };
+                Change::AppendEntry(Arc::new(Entry {
+                    kind: (self.rng).choice([EntryKind::Published, EntryKind::Expired])?,
+                    key: self.maybe(Self::key),
+                    previous,
+                    ..record
+                }))
+            }
             16 => {
                 let from = Serial(self.last - self.rng.i64(0..200));
                 let (topic, through) = (self.rng.u32(1..4), Serial(from.0 + 40));

@@ -11,7 +11,7 @@ use bytes::Bytes;
 use serde::de::DeserializeOwned;
 
 use super::{
-    Row, Table, Value, damaged, durability_flagged, kind_numbered, malformed, required, table::MARK,
+    Row, Table, damaged, durability_flagged, kind_numbered, malformed, patch, required, table::MARK,
 };
 use crate::{Result, StoreError};
 
@@ -154,6 +154,7 @@ pub(crate) fn mark(row: &impl Row) -> Result<(TopicId, Mark)> {
 pub(crate) fn entry(row: &impl Row) -> Result<Entry> {
     let row = Table::Log.checksum().verify::<13>(row)?;
     let (topic, mark) = mark(&row)?;
+    let (buffer_type, data) = (row.buffer_type(9)?, row.bytes(11)?);
     Ok(Entry {
         serial: mark.serial,
         topic,
@@ -161,12 +162,16 @@ pub(crate) fn entry(row: &impl Row) -> Result<Entry> {
         at: mark.at,
         key: row.optional_text(4)?.map(str::to_owned),
         expires_at: row.optional_time(5)?,
-        buffer_type: row.buffer_type(9)?,
-        data: row.bytes(11)?,
-        previous: match row.value(10) {
-            Value::Null => None,
-            _ => Some((row.buffer_type(10)?, row.bytes(12)?)),
+        buffer_type,
+        previous: match row.optional_text(10)? {
+            None => None,
+            Some(patch::TYPE_NAME) => {
+                let old = (row.optional_blob(12)?).and_then(|it| patch::apply(&data, it));
+                Some((buffer_type, required(old, 12)?.into()))
+            }
+            Some(_) => Some((row.buffer_type(10)?, row.bytes(12)?)),
         },
+        data,
     })
 }
 

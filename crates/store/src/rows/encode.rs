@@ -7,7 +7,7 @@ use std::ops::RangeInclusive;
 use atmiq_engine::{Body, Change, Entry, Header, Meta, QueueRecord, SpaceRecord};
 use atmiq_proto::model::{Content, Serial};
 
-use super::{Cell, Table, durability_flag, kind_number, table::MARK};
+use super::{Cell, Table, durability_flag, kind_number, patch, table::MARK};
 use crate::Result;
 
 /// All that a store has to know of a change.
@@ -171,6 +171,17 @@ fn body_row(serial: Serial, Body { content, sender }: &Body) -> [Cell<'_>; 11] {
 }
 
 fn entry_row(entry: &Entry) -> [Cell<'_>; 13] {
+    let mut row = whole_entry_row(entry);
+    if let Some((buffer_type, old)) = &entry.previous
+        && *buffer_type == entry.buffer_type
+        && let Some(patch) = patch::make(&entry.data, old)
+    {
+        (row[10], row[12]) = (patch::TYPE_NAME.into(), patch.into());
+    }
+    row
+}
+
+fn whole_entry_row(entry: &Entry) -> [Cell<'_>; 13] {
     let Entry {
         serial,
         topic,
@@ -201,7 +212,7 @@ fn entry_row(entry: &Entry) -> [Cell<'_>; 13] {
 
 /// A keyed record is a copy of the entry that published it, with no `until` yet.
 fn record_row(record: &Entry) -> [Cell<'_>; 9] {
-    let mut entry = entry_row(record);
+    let mut entry = whole_entry_row(record);
     entry[2] = Cell::Null;
     [0, 1, 2, 3, 4, 5, 8, 9, 11].map(|column| std::mem::take(&mut entry[column]))
 }

@@ -5,6 +5,7 @@ mod cell;
 mod checksum;
 pub(crate) mod decode;
 mod encode;
+mod patch;
 mod table;
 
 use atmiq_engine::{EntryKind, Meta};

@@ -1,15 +1,27 @@
 //! Regular expressions, matched in time linear in the subject.
 
+mod alphabet;
+mod effort;
+#[cfg(test)]
+mod tests;
+
 use std::borrow::Cow;
 
 // The engine under `regex`, since only it tells how large a pattern is.
-use regex_automata::{meta::Regex, util::syntax};
+use regex_automata::{meta::Regex, nfa::thompson::WhichCaptures};
+use regex_syntax::{
+    ast,
+    hir::{Hir, translate::TranslatorBuilder},
+};
 
-use super::Mistake;
-use super::{MAX_LEN, MAX_PATTERNS, posix};
+use self::alphabet::Alphabet;
+use super::{MAX_LEN, MAX_PATTERNS, Mistake, posix};
 
-/// The compiled size that counts as one of [`MAX_PATTERNS`].
-const SHARE: usize = 256 << 10;
+/// The compiled size of an expression's patterns. The time that compiling takes follows it.
+const MAX_SIZE: usize = 512 << 10;
+
+/// For the states that matching a pattern keeps.
+const CACHE_SIZE: usize = 256 << 10;
 const MAX_NESTING: u32 = 32;
 
 /// What a pattern takes besides its automata.
@@ -29,13 +41,16 @@ pub enum Unit {
 pub struct Pattern {
     regex: Regex,
     unit: Unit,
+    alphabet: Option<Alphabet>,
 }
 
-/// Compiles the patterns of one expression, and bounds their memory together.
+/// Compiles the patterns of one expression, and bounds their memory and time together.
 pub struct Patterns {
     unit: Unit,
     is_posix: bool,
-    shares_left: usize,
+    count: usize,
+    size: usize,
+    effort: usize,
     footprint: usize,
 }
 
@@ -44,7 +59,9 @@ impl Patterns {
         Self {
             unit,
             is_posix: false,
-            shares_left: MAX_PATTERNS,
+            count: 0,
+            size: 0,
+            effort: 0,
             footprint: 0,
         }
     }
@@ -61,7 +78,7 @@ impl Patterns {
     pub fn whole(&mut self, source: &[u8]) -> Result<Pattern, Mistake> {
         // Alone first, or "a)|(b" would pair its brackets with those around it.
         let source = self.translate(source)?;
-        Self::new(self.unit).compile(&source)?;
+        Self::new(self.unit).parse(&source)?;
         self.compile(&[b"^(?:", &*source, b")$"].concat())
     }
 
@@ -84,83 +101,114 @@ impl Patterns {
             });
         }
         match self.is_posix {
-            true => (posix::translate(source).map(Cow::Owned))
-                .map_err(|cause| Mistake { offset: 0, cause }),
+            true => posix::translate(source).map(Cow::Owned).map_err(refusal),
             false => Ok(source.into()),
         }
     }
 
-    fn compile(&mut self, source: &[u8]) -> Result<Pattern, Mistake> {
+    /// That bounded each pattern alone, and what it stored must load.
+    fn is_of_format_1(&self) -> bool {
+        self.unit == Unit::Byte && !self.is_posix
+    }
+
+    fn parse(&mut self, source: &[u8]) -> Result<(Hir, Unit), Mistake> {
         let unit = match source.starts_with(b"(?-u)") {
             true => Unit::Byte,
             false => self.unit,
         };
-        let (text, sizes) = match unit {
-            Unit::Byte => (source.iter().map(escaped).collect(), &[1][..]),
-            // Over all of Unicode, \w{8} alone is larger than one share.
-            Unit::Character => (String::from_utf8_lossy(source), &[1, 4, 16, 64][..]),
+        let text = match unit {
+            Unit::Byte => source.iter().map(escaped).collect(),
+            Unit::Character => String::from_utf8_lossy(source),
         };
-        let syntax = syntax::Config::new()
+        let mut parser = ast::parse::ParserBuilder::new()
+            .nest_limit(MAX_NESTING)
+            .build();
+        let tree = (parser.parse(&text)).map_err(|it| locate(&it.to_string(), source, unit))?;
+        self.effort += effort::of(&tree, unit);
+        if self.effort > effort::MOST && !self.is_of_format_1() {
+            return Err(refusal(
+                "the regular expressions have too many classes of characters".into(),
+            ));
+        }
+        let mut translator = TranslatorBuilder::new()
             .utf8(false)
             .unicode(unit == Unit::Character)
             .dot_matches_new_line(true)
-            .nest_limit(MAX_NESTING);
-        let mut cause = format!("there may be at most {MAX_PATTERNS} regular expressions");
-        for &shares in sizes.iter().filter(|&&shares| shares <= self.shares_left) {
-            let size = shares * SHARE;
-            let limits = Regex::config()
-                .utf8_empty(false)
-                .nfa_size_limit(Some(size))
-                .hybrid_cache_capacity(size);
-            let error = match Regex::builder()
-                .syntax(syntax)
-                .configure(limits)
-                .build(&text)
-            {
-                Ok(regex) => {
-                    let pattern = Pattern { regex, unit };
-                    self.shares_left -= shares;
-                    self.footprint += pattern.footprint();
-                    return Ok(pattern);
-                }
-                Err(error) => error,
-            };
-            cause = match (error.syntax_error(), error.size_limit()) {
-                (Some(mistake), _) => return Err(locate(&mistake.to_string(), source, unit)),
-                (_, Some(limit)) => format!("Compiled regex exceeds size limit of {limit} bytes."),
-                _ => error.to_string(),
-            };
+            .build();
+        match translator.translate(&text, &tree) {
+            Ok(pattern) => Ok((pattern, unit)),
+            Err(mistake) => Err(locate(&mistake.to_string(), source, unit)),
         }
-        Err(Mistake { offset: 0, cause })
     }
+
+    fn compile(&mut self, source: &[u8]) -> Result<Pattern, Mistake> {
+        self.count += 1;
+        if self.count > MAX_PATTERNS {
+            return Err(refusal(format!(
+                "there may be at most {MAX_PATTERNS} regular expressions"
+            )));
+        }
+        let (parsed, unit) = self.parse(source)?;
+        let narrowed = (unit == Unit::Character).then(|| Alphabet::of(&parsed));
+        let (alphabet, narrowed) = narrowed.flatten().unzip();
+        let size = MAX_SIZE.saturating_sub(if self.is_of_format_1() { 0 } else { self.size });
+        let limits = Regex::config()
+            .utf8_empty(false)
+            .which_captures(WhichCaptures::Implicit)
+            .onepass(false)
+            .nfa_size_limit(Some(size))
+            .hybrid_cache_capacity(CACHE_SIZE);
+        let built =
+            (Regex::builder().configure(limits)).build_from_hir(&narrowed.unwrap_or(parsed));
+        let regex = built.map_err(|error| match error.size_limit() {
+            Some(_) => refusal(format!(
+                "its automaton exceeds size limit {MAX_SIZE}, which an expression's patterns share"
+            )),
+            None => refusal(error.to_string()),
+        })?;
+        self.size += regex.memory_usage();
+        let pattern = Pattern {
+            regex,
+            unit,
+            alphabet,
+        };
+        self.footprint += pattern.footprint();
+        Ok(pattern)
+    }
+}
+
+fn refusal(cause: String) -> Mistake {
+    Mistake { offset: 0, cause }
 }
 
 impl Pattern {
     /// Its memory, with half as much again for matching.
     pub fn footprint(&self) -> usize {
-        LEAST_FOOTPRINT + self.regex.memory_usage() * 3 / 2
+        let alphabet = self.alphabet.as_ref().map_or(0, Alphabet::footprint);
+        LEAST_FOOTPRINT + alphabet + self.regex.memory_usage() * 3 / 2
     }
 
     pub fn matches(&self, subject: &[u8]) -> bool {
-        match self.unit {
-            Unit::Byte => self.regex.is_match(subject),
-            Unit::Character => self.regex.is_match(&as_characters(subject)),
+        match (self.unit, &self.alphabet) {
+            (Unit::Character, Some(alphabet)) if !subject.is_ascii() => {
+                let text: String = characters(subject).map(|it| alphabet.spell(it)).collect();
+                self.regex.is_match(&text)
+            }
+            (Unit::Character, None) if str::from_utf8(subject).is_err() => {
+                self.regex.is_match(&String::from_iter(characters(subject)))
+            }
+            _ => self.regex.is_match(subject),
         }
     }
 }
 
 /// C programs send text in any encoding. A byte that is not UTF-8 becomes the character of its
 /// number, so that `.` and `\xf6` still match it.
-fn as_characters(subject: &[u8]) -> Cow<'_, [u8]> {
-    if str::from_utf8(subject).is_ok() {
-        return subject.into();
-    }
-    let mut text = String::new();
-    for chunk in subject.utf8_chunks() {
-        text.push_str(chunk.valid());
-        text.extend(chunk.invalid().iter().copied().map(char::from));
-    }
-    text.into_bytes().into()
+fn characters(subject: &[u8]) -> impl Iterator<Item = char> {
+    subject.utf8_chunks().flat_map(|chunk| {
+        let others = chunk.invalid().iter().copied().map(char::from);
+        chunk.valid().chars().chain(others)
+    })
 }
 
 fn escaped(&byte: &u8) -> String {

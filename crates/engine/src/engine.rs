@@ -1,7 +1,7 @@
 //! The core and its parts, put together. A new part is added to the list here, to
 //! `route` for its requests, and to `restore` and `record` for what it stores.
 
-use std::{rc::Rc, sync::Arc, time::Duration};
+use std::{rc::Rc, time::Duration};
 
 use atmiq_proto::{
     model::{Error, ErrorKind, Serial},
@@ -9,8 +9,8 @@ use atmiq_proto::{
 };
 
 use crate::{
-    admin::{configuration::reconfigure, definitions::check_definitions},
-    config::Config,
+    admin::{configuration::Revising, definitions::check_definitions},
+    config::Reload,
     core::{
         Batch, Caller, Core, Event, Now, Observed, Output, Receipt, ReplyTo, Room, SessionId,
         Spent, Tick, check_invariants, chunks, holds, observed, outcomes,
@@ -68,6 +68,7 @@ macro_rules! engine_of {
 
 // They hear each event in this order.
 engine_of! {
+    revising: Revising,
     listed: Listed,
     readers: Readers,
     topics: Topics,
@@ -202,6 +203,7 @@ impl Engine {
         let metered = &mut self.core.budget.meter(source);
         let core = &mut self.core;
         if self.broker.run_background(core, &mut self.topics)
+            | self.revising.run_background(core)
             | self.listed.run_background(core)
             | self.sequencers.run_background(core, metered)
             | self
@@ -354,17 +356,29 @@ impl Engine {
 
     /// Refuses a configuration under which stored settings would stop being used, or that there is
     /// no room for.
-    pub fn check_definitions(&mut self, config: &Config) -> std::result::Result<(), String> {
-        check_definitions(&self.core, config)?;
-        (self.listed.check_config(&mut self.core, config))
-            .and_then(|()| Topics::check_config(&mut self.core, config))
+    pub fn check_reload(&mut self, reload: &Reload) -> std::result::Result<(), String> {
+        check_definitions(&self.core, reload)?;
+        Listed::check_reload(&mut self.core, reload)
+            .and_then(|()| Topics::check_reload(&mut self.core, reload))
             .map_err(|cause| format!("there is no room for what it adds: {cause}"))
     }
 
     /// Puts new definitions in force. No queue or space goes away.
-    pub fn reconfigure(&mut self, config: Arc<Config>) {
-        reconfigure(&mut self.core, config);
+    pub fn reconfigure(&mut self, reload: Reload) {
+        let core = &mut self.core;
+        // So that any but a large one is done at once.
+        core.budget.begin_share();
+        core.batch.begin_share();
+        self.revising.reload(core, reload.config, reload.spaces);
+        self.topics
+            .reload(core, reload.feeds, reload.changes_rights);
+        self.listed.reload(core, reload.added_queues);
         self.for_each_part(|part, core| part.configure(core, false));
+    }
+
+    /// Whether some queues or durable subscriptions have yet to follow the last reload.
+    pub fn is_reloading(&self) -> bool {
+        !self.revising.is_done() || self.topics.is_reloading()
     }
 
     /// Starts no forward for a while.

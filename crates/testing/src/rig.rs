@@ -23,7 +23,7 @@ pub fn start(
     now: Now,
 ) -> Result<CommitLoop, StoreError> {
     let first = Arc::clone(config);
-    let reload = move || Ok(reload(&first));
+    let reload = move |_: &Config| Ok(reload(&first));
     CommitLoop::start(Arc::clone(config), Arc::new(reload), Box::new(open), now)
 }
 

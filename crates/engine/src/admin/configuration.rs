@@ -1,59 +1,109 @@
 //! Bringing the spaces and queues into line with the configuration.
 
-use std::sync::Arc;
+use std::{
+    collections::{VecDeque, btree_set},
+    ops::Bound::{Excluded, Unbounded},
+    sync::Arc,
+};
 
-use super::definitions::apply_definitions;
+use atmiq_proto::model::Name;
+
+use super::definitions::{apply_definitions, apply_settings};
 use crate::{
-    config::{Config, SpaceConfig},
-    core::{Core, holds},
+    config::{Config, SpaceChange},
+    core::{Core, Event, Tick, holds},
+    parts::Part,
     record::{Change, QueueId},
 };
 
-/// Puts new definitions in force. No queue or space goes away.
-pub(crate) fn reconfigure(core: &mut Core, config: Arc<Config>) {
-    let mut defined = Vec::new();
-    for (index, new) in changed_spaces(core, &config).collect::<Vec<_>>() {
-        let former = std::mem::replace(&mut core.catalog.spaces[index].config, new.clone());
-        for id in queues_touched(core, index, &former) {
-            core.budget.step(1);
-            let queue = core.catalog.queue(id);
-            if !queue.definition.defines_queue() {
-                holds::configure_queue(core, id, new.queue(&queue.name));
-            } else {
-                defined.push(id);
+/// To give a queue its settings, and tell the parts.
+const STEPS_PER_QUEUE: usize = 4;
+
+/// The queues that have yet to get their settings from the configuration in force. Each gets the
+/// latest, so one reload may follow another at any time.
+#[derive(Default)]
+pub(crate) struct Revising(VecDeque<(usize, Sweep)>);
+
+/// What is left of one space.
+enum Sweep {
+    Named(btree_set::IntoIter<Name>),
+    AllAfter(Option<Name>),
+}
+
+impl Revising {
+    /// Puts new definitions in force. No queue or space goes away.
+    pub(crate) fn reload(
+        &mut self,
+        core: &mut Core,
+        config: Arc<Config>,
+        changes: Vec<SpaceChange>,
+    ) {
+        for SpaceChange { name, queues } in changes {
+            let Some(&index) = core.catalog.space_names.get(&name) else {
+                continue;
+            };
+            let space = &mut core.catalog.spaces[index].config;
+            let former = std::mem::replace(space, config.spaces[&name].clone());
+            space.queues.inherit(former.queues);
+            let sweep = queues.map_or(Sweep::AllAfter(None), |it| Sweep::Named(it.into_iter()));
+            self.0.push_back((index, sweep));
+        }
+        core.config = config;
+        self.run_background(core);
+    }
+
+    pub(crate) fn is_done(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Says whether there were any.
+    pub(crate) fn run_background(&mut self, core: &mut Core) -> bool {
+        let had_work = !self.is_done();
+        while let Some((index, sweep)) = self.0.front_mut() {
+            let queues = &core.catalog.spaces[*index].queues;
+            let next = match sweep {
+                Sweep::Named(names) => names.next().map(|name| queues.get(&name).copied()),
+                Sweep::AllAfter(last) => {
+                    let mut rest =
+                        queues.range((last.take().map_or(Unbounded, Excluded), Unbounded));
+                    let next = rest.next();
+                    *last = next.map(|(name, _)| name.clone());
+                    next.map(|(_, &id)| Some(id))
+                }
+            };
+            match next {
+                Some(Some(id)) => revise(core, id),
+                Some(None) => core.budget.step(1),
+                None => _ = self.0.pop_front(),
+            }
+            if core.should_yield() {
+                break;
             }
         }
+        had_work
     }
-    core.config = config;
-    apply_definitions(core, defined);
-    add_configured(core);
 }
 
-/// The spaces that are served and that `config` sets otherwise than before, with their new settings.
-pub(super) fn changed_spaces<'a>(
-    core: &Core,
-    config: &'a Config,
-) -> impl Iterator<Item = (usize, &'a SpaceConfig)> {
-    let spaces = config.spaces.iter();
-    let changed = spaces.filter(|&(name, new)| core.config.spaces.get(name) != Some(new));
-    changed.filter_map(|(name, new)| Some((*core.catalog.space_names.get(name)?, new)))
+impl Part for Revising {
+    fn next_deadline(&self, now: Tick) -> Option<Tick> {
+        (!self.is_done()).then_some(now)
+    }
 }
 
-/// The queues whose settings may differ from what `former` gave them.
-fn queues_touched(core: &Core, index: usize, former: &SpaceConfig) -> Vec<QueueId> {
-    let space = &core.catalog.spaces[index];
-    let new = &space.config;
-    if (&former.default_queue, &former.error_queue) != (&new.default_queue, &new.error_queue) {
-        return space.queues.values().copied().collect();
+fn revise(core: &mut Core, id: QueueId) {
+    core.budget.step(STEPS_PER_QUEUE);
+    let queue = core.catalog.queue(id);
+    if queue.definition.defines_queue() {
+        core.budget
+            .step(STEPS_PER_QUEUE * (1 + queue.definition.settings.len()));
+        return apply_settings(core, id);
     }
-    let listed = [&former.queues, &new.queues].into_iter();
-    let names = listed.flat_map(|listed| listed.keys().chain(listed.error_queues()));
-    let mut ids: Vec<_> = names
-        .filter_map(|name| space.queues.get(name).copied())
-        .collect();
-    ids.sort_unstable();
-    ids.dedup();
-    ids
+    let config = core.catalog.spaces[queue.space].config.queue(&queue.name);
+    if config != queue.config {
+        holds::configure_queue(core, id, config);
+        core.events.emit(Event::Arrived(id));
+        core.events.emit(Event::Room(id));
+    }
 }
 
 /// Brings what a store held into line with the configuration.
@@ -62,7 +112,6 @@ pub(crate) fn apply_configuration(core: &mut Core, drops_leftovers: bool) {
     if drops_leftovers {
         drop_empty_leftovers(core);
     }
-    add_configured(core);
 }
 
 /// Forgets queues and spaces that left the configuration and hold nothing.
@@ -90,14 +139,4 @@ fn drop_empty_leftovers(core: &mut Core) {
             core.batch.push(Change::DeleteSpace(space_name));
         }
     }
-}
-
-/// Makes the spaces that the configuration names. A part makes their queues.
-fn add_configured(core: &mut Core) {
-    for (name, config) in &Arc::clone(&core.config).spaces {
-        if !core.catalog.space_names.contains_key(name) {
-            core.add_space(name.clone(), config.clone());
-        }
-    }
-    core.number_spaces();
 }

@@ -9,9 +9,9 @@ use atmiq_proto::{
     wire::{QueueCall, QueueReply, Reply, Setting, request},
 };
 
-use super::{configuration::changed_spaces, queues::queue_status};
+use super::queues::queue_status;
 use crate::{
-    config::{Config, QueueConfig, Settings, SpaceConfig, check_is_bare, check_takes_settings},
+    config::{QueueConfig, Reload, Settings, SpaceConfig, check_is_bare, check_takes_settings},
     core::{Caller, Core, Definition, Event, Lookup, cost_of_row, holds},
     record::QueueId,
 };
@@ -164,8 +164,8 @@ fn laid_over_file(
 }
 
 /// Refuses a configuration under which stored settings would stop being used.
-pub(crate) fn check_definitions(core: &Core, config: &Config) -> std::result::Result<(), String> {
-    for (id, space) in listed_in_changed_spaces(core, config) {
+pub(crate) fn check_definitions(core: &Core, reload: &Reload) -> std::result::Result<(), String> {
+    for (id, space) in defined_and_changed(core, reload) {
         let queue = core.catalog.queue(id);
         let (name, stored) = (&queue.name, &queue.definition.settings);
         if stored.is_empty() {
@@ -184,16 +184,27 @@ pub(crate) fn check_definitions(core: &Core, config: &Config) -> std::result::Re
     Ok(())
 }
 
-/// Each with its space's new settings.
-fn listed_in_changed_spaces<'a>(
-    core: &'a Core,
-    config: &'a Config,
-) -> impl Iterator<Item = (QueueId, &'a SpaceConfig)> {
-    changed_spaces(core, config).flat_map(|(index, new)| {
-        let space = &core.catalog.spaces[index];
-        let listed = space.config.queues.keys();
-        listed.filter_map(move |name| Some((*space.queues.get(name)?, new)))
-    })
+/// The queues with stored settings whose settings in the file may change, each with its new space.
+fn defined_and_changed<'a>(core: &'a Core, reload: &'a Reload) -> Vec<(QueueId, &'a SpaceConfig)> {
+    let mut found = Vec::new();
+    for change in &reload.spaces {
+        let Some(&index) = core.catalog.space_names.get(&change.name) else {
+            continue;
+        };
+        let (space, new) = (
+            &core.catalog.spaces[index],
+            &reload.config.spaces[&change.name],
+        );
+        let defined = space.config.queues.stored();
+        // By the shorter list.
+        let names: Vec<_> = match &change.queues {
+            Some(changed) if changed.len() < defined.len() => changed.iter().collect(),
+            Some(changed) => defined.keys().filter(|&it| changed.contains(it)).collect(),
+            None => defined.keys().collect(),
+        };
+        found.extend((names.into_iter()).filter_map(|name| Some((*space.queues.get(name)?, new))));
+    }
+    found
 }
 
 fn is_in_file(core: &Core, id: QueueId) -> bool {
@@ -203,7 +214,7 @@ fn is_in_file(core: &Core, id: QueueId) -> bool {
     in_file.is_some_and(|file| file.queues.contains_key(&queue.name))
 }
 
-fn apply_settings(core: &mut Core, id: QueueId) {
+pub(super) fn apply_settings(core: &mut Core, id: QueueId) {
     let queue = core.catalog.queue(id);
     let (index, name) = (queue.space, queue.name.clone());
     let former_error_queue = queue.config.error_queue.clone();
@@ -218,12 +229,13 @@ fn apply_settings(core: &mut Core, id: QueueId) {
     });
     let config = config.unwrap_or_default();
     let error_queues = [former_error_queue, config.error_queue.clone()];
-    let is_listed = queue.definition.defines_queue() || is_in_file(core, id);
+    let (is_defined, is_in_file) = (queue.definition.defines_queue(), is_in_file(core, id));
     let listed = &mut core.catalog.spaces[index].config.queues;
-    match is_listed {
-        true => listed.insert(name, config.clone()),
-        false => listed.remove(name.as_str()),
-    };
+    listed.lay_over(&name, is_defined.then(|| config.clone()));
+    if !is_in_file {
+        // A space that has left the configuration still has its last file's.
+        listed.remove(name.as_str());
+    }
     holds::configure_queue(core, id, config);
     core.events.emit(Event::Arrived(id));
     core.events.emit(Event::Room(id));

@@ -1,27 +1,55 @@
 //! The queues of a space that have settings of their own.
 
-use std::{collections::BTreeMap, ops::Deref, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use atmiq_proto::model::Name;
 
 use super::{Automation, QueueConfig};
 
-/// Settings by name. What is asked of all of them is counted as they come and go, since there can
-/// be a hundred thousand.
+/// Settings by name: those of the file, and over them those that were set by command.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Listed {
-    /// Shared until it is changed, so that a reload neither copies nor frees it on the loop.
-    by_name: Arc<BTreeMap<Name, QueueConfig>>,
-    /// How many name each as their error queue.
-    error_queues: BTreeMap<Name, usize>,
+    /// Shared, so that neither a reload nor a command copies or frees it on the loop.
+    file: Arc<Table>,
+    stored: Table,
+}
+
+/// What is asked of all its queues is noted as they come and go, since there can be a hundred thousand.
+#[derive(Clone, Debug, Default, PartialEq)]
+struct Table {
+    by_name: BTreeMap<Name, QueueConfig>,
+    /// Those that name each as their error queue.
+    error_queues: BTreeMap<Name, BTreeSet<Name>>,
     automatic: usize,
 }
 
-impl Deref for Listed {
-    type Target = BTreeMap<Name, QueueConfig>;
+impl Table {
+    fn insert(&mut self, name: Name, queue: QueueConfig) -> Option<QueueConfig> {
+        let former = self.remove(name.as_str());
+        if let Some(error_queue) = queue.error_queue.clone() {
+            let users = self.error_queues.entry(error_queue).or_default();
+            users.insert(name.clone());
+        }
+        self.automatic += usize::from(queue.automation != Automation::Manual);
+        self.by_name.insert(name, queue);
+        former
+    }
 
-    fn deref(&self) -> &Self::Target {
-        &self.by_name
+    fn remove(&mut self, name: &str) -> Option<QueueConfig> {
+        let queue = self.by_name.remove(name)?;
+        if let Some(error_queue) = &queue.error_queue {
+            let is_last =
+                |_: &Name, users: &mut BTreeSet<Name>| users.remove(name) && users.is_empty();
+            (self
+                .error_queues
+                .extract_if(error_queue..=error_queue, is_last))
+            .for_each(drop);
+        }
+        self.automatic -= usize::from(queue.automation != Automation::Manual);
+        Some(queue)
     }
 }
 
@@ -34,39 +62,53 @@ impl From<BTreeMap<Name, QueueConfig>> for Listed {
 }
 
 impl Listed {
+    pub fn in_file(&self) -> &BTreeMap<Name, QueueConfig> {
+        &self.file.by_name
+    }
+
+    pub fn stored(&self) -> &BTreeMap<Name, QueueConfig> {
+        &self.stored.by_name
+    }
+
+    pub fn get(&self, name: &Name) -> Option<&QueueConfig> {
+        self.stored().get(name).or_else(|| self.in_file().get(name))
+    }
+
+    pub fn contains_key(&self, name: &Name) -> bool {
+        self.get(name).is_some()
+    }
+
+    /// As part of the file.
     pub fn insert(&mut self, name: Name, queue: QueueConfig) -> Option<QueueConfig> {
-        let former = self.remove(name.as_str());
-        if let Some(error_queue) = &queue.error_queue {
-            *self.error_queues.entry(error_queue.clone()).or_default() += 1;
-        }
-        self.automatic += usize::from(queue.automation != Automation::Manual);
-        Arc::make_mut(&mut self.by_name).insert(name, queue);
-        former
+        Arc::make_mut(&mut self.file).insert(name, queue)
     }
 
     pub fn remove(&mut self, name: &str) -> Option<QueueConfig> {
-        self.by_name.get(name)?;
-        let queue = Arc::make_mut(&mut self.by_name).remove(name)?;
-        if let Some(name) = &queue.error_queue {
-            let named = self.error_queues.extract_if(name..=name, |_, count| {
-                *count -= 1;
-                *count == 0
-            });
-            named.for_each(drop);
-        }
-        self.automatic -= usize::from(queue.automation != Automation::Manual);
-        Some(queue)
+        self.in_file().get(name)?;
+        Arc::make_mut(&mut self.file).remove(name)
     }
 
-    pub fn error_queues(&self) -> impl Iterator<Item = &Name> {
-        self.error_queues.keys()
+    /// With `None`, the file's settings show again.
+    pub fn lay_over(&mut self, name: &Name, queue: Option<QueueConfig>) {
+        match queue {
+            Some(queue) => self.stored.insert(name.clone(), queue),
+            None => self.stored.remove(name.as_str()),
+        };
+    }
+
+    /// Takes over what was laid over an earlier file.
+    pub fn inherit(&mut self, former: Self) {
+        self.stored = former.stored;
     }
 
     pub fn has_error_queue(&self, name: &Name) -> bool {
-        self.error_queues.contains_key(name)
+        let mut users = self.file.error_queues.get(name).into_iter().flatten();
+        self.stored.error_queues.contains_key(name)
+            || users.any(|it| !self.stored().contains_key(it))
     }
 
+    /// It counts one that a command has made manual.
     pub fn has_automatic(&self) -> bool {
-        self.automatic > 0
+        self.file.automatic + self.stored.automatic > 0
     }
 }

@@ -12,6 +12,7 @@ mod network;
 mod node;
 mod qconf;
 mod queue;
+mod reload;
 mod resource;
 mod sequencer;
 mod space;
@@ -29,6 +30,7 @@ use std::{
 
 use atmiq_proto::{format::text::TextFile, model::Name, xa::Resource};
 
+pub(crate) use self::reload::{FeedTotals, SpaceChange};
 pub use self::{
     access::{Glob, OWN_RESOURCE, Object, Permission, Rights, Rules, Who},
     broker::{BrokerConfig, Group},
@@ -36,6 +38,7 @@ pub use self::{
     mllp::{ListenerConfig, SenderConfig},
     network::{NetworkConfig, Passwords, Port},
     queue::{Automation, Limits, Mode, Order, Ordering, QueueConfig, Settings, setting_to_json},
+    reload::Reload,
     sequencer::{
         Cycle, Field, Form, LARGEST_NUMBER, OnGap, Rewrite, SEQUENCER_SPACE, SequencerConfig,
         Siding, check_is_open_to_clients, check_takes_settings, is_held_queue,
@@ -62,7 +65,7 @@ pub enum LogFormat {
 }
 
 settings! {
-    fn read(table: &Entry);
+    fn read(table: &Entry, former: Option<&Config>);
 
     #[derive(Clone, Debug, PartialEq)]
     pub struct Config {
@@ -95,7 +98,7 @@ settings! {
             table.named("resource", resource::read)?.into_values().collect(),
         pub nodes: Vec<NodeConfig> = table.named("node", NodeConfig::read)?.into_values().collect(),
         pub subscriptions: BTreeMap<Name, FeedConfig> =
-            topic::read_feeds(table, max_memory)?,
+            topic::read_feeds(table, max_memory, former)?,
         pub broker: BrokerConfig = table.ask("broker").read(BrokerConfig::read)?,
         pub access: Rules = table.get_or("allow", Rules::read, Rules::default())?,
         pub network: Option<NetworkConfig> = table.get("network", NetworkConfig::read)?,
@@ -109,12 +112,33 @@ settings! {
 impl Config {
     /// Reads `path`, if given, and adds the spaces named on the command line.
     pub fn load(path: Option<&Path>, extra_spaces: &[Name]) -> Result<Self> {
-        Self::from_file(path.map(TextFile::read).transpose()?.as_ref(), extra_spaces)
+        Self::load_after(None, path, extra_spaces)
+    }
+
+    /// The same, with the patterns and filters of `former` where they have not changed.
+    pub fn load_after(
+        former: Option<&Self>,
+        path: Option<&Path>,
+        extra_spaces: &[Name],
+    ) -> Result<Self> {
+        Self::from_file_after(
+            former,
+            path.map(TextFile::read).transpose()?.as_ref(),
+            extra_spaces,
+        )
     }
 
     pub fn from_file(file: Option<&TextFile>, extra_spaces: &[Name]) -> Result<Self> {
+        Self::from_file_after(None, file, extra_spaces)
+    }
+
+    pub fn from_file_after(
+        former: Option<&Self>,
+        file: Option<&TextFile>,
+        extra_spaces: &[Name],
+    ) -> Result<Self> {
         read_file(file.unwrap_or(&TextFile::default()), |table| {
-            let mut config = Self::read(table)?;
+            let mut config = Self::read(table, former)?;
             table.check_keys()?;
             config.topics.remove(DEFAULT_QUEUE);
             for name in extra_spaces {

@@ -52,7 +52,11 @@ impl SpaceConfig {
         table.set("max_queues", &mut space.max_queues, positive)?;
         space.read_queues(table)?;
 
-        let queues = space.queues.values().chain([&space.default_queue]);
+        let queues = space
+            .queues
+            .in_file()
+            .values()
+            .chain([&space.default_queue]);
         let error_queues = queues.flat_map(|queue| &queue.error_queue);
         let last_stop = &space.error_queue;
         check_is_bare(name.as_str(), error_queues.chain([last_stop]))
@@ -88,7 +92,7 @@ impl SpaceConfig {
             table.read(|table| queue.read(table))?;
             self.queues.insert(name.clone(), queue);
         }
-        let lists_queues = qconf.is_some() || !self.queues.is_empty();
+        let lists_queues = qconf.is_some() || !self.queues.in_file().is_empty();
         self.auto_create = auto_create.unwrap_or(has_default || !lists_queues);
 
         // A q.conf knows nothing of the space's error queue, and may use its name for another job.

@@ -33,7 +33,7 @@ fn queues_take_what_they_do_not_set_from_the_default_queue() {
         },
         ..QueueConfig::default()
     };
-    assert_eq!(config.spaces["BANK"].queues["PAYMENTS"], payments);
+    assert_eq!(config.spaces["BANK"].queues.in_file()["PAYMENTS"], payments);
 }
 
 #[test]

@@ -8,7 +8,7 @@ use atmiq_proto::{
 };
 
 use super::{
-    DEFAULT_QUEUE,
+    Config, DEFAULT_QUEUE,
     entry::{Entry, Result},
     values::{or_none, parsed, plain, size, span, text},
 };
@@ -99,10 +99,14 @@ pub(super) fn read(default: &TopicConfig, table: &Entry) -> Result<TopicConfig> 
 }
 
 /// Stops compiling at `max_memory`, since the process may not have room for them all.
-pub(super) fn read_feeds(document: &Entry, max_memory: u64) -> Result<BTreeMap<Name, FeedConfig>> {
+pub(super) fn read_feeds(
+    document: &Entry,
+    max_memory: u64,
+    former: Option<&Config>,
+) -> Result<BTreeMap<Name, FeedConfig>> {
     let used = Cell::new(0);
-    document.named("subscription", |_, table| {
-        let feed = read_feed(table)?;
+    document.named("subscription", |name, table| {
+        let feed = read_feed(table, former.and_then(|it| it.subscriptions.get(name)))?;
         used.update(|used| used + feed.selector.footprint() as u64);
         if used.get() > max_memory {
             return Err(table.mistake(format!(
@@ -114,11 +118,22 @@ pub(super) fn read_feeds(document: &Entry, max_memory: u64) -> Result<BTreeMap<N
     })
 }
 
-fn read_feed(table: &Entry) -> Result<FeedConfig> {
+fn read_feed(table: &Entry, former: Option<&FeedConfig>) -> Result<FeedConfig> {
     table.expect_table("a table such as [subscription.billing]")?;
     let name: Option<Name> = table.get("topic", parsed)?;
-    let pattern = table.get("pattern", text(TopicPattern::compile))?;
-    let compile = |text: &str| Condition::compile(&text.into()).map(|it| (Filter::from(text), it));
+    let compile = |text: &str| {
+        let kept = former.and_then(|it| it.selector.pattern.clone());
+        (kept.filter(|it| it.source == text))
+            .map_or_else(|| TopicPattern::compile(text).map(Arc::new), Ok)
+    };
+    let pattern = table.get("pattern", text(compile))?;
+    let compile = |text: &str| {
+        let filter = Filter::from(text);
+        let same = former.filter(|it| it.feed.filter.as_ref() == Some(&filter));
+        let kept = same.and_then(|it| it.selector.condition.clone());
+        let condition = kept.map_or_else(|| Condition::compile(&filter).map(Arc::new), Ok);
+        condition.map(|it| (filter, it))
+    };
     let (filter, condition) = table.get("filter", text(compile))?.unzip();
     let target = FeedTarget::Queue(table.require("to", parsed)?, Box::default());
     table.check_keys()?;
@@ -135,8 +150,8 @@ fn read_feed(table: &Entry) -> Result<FeedConfig> {
         },
         selector: Selector {
             name,
-            pattern: pattern.map(Arc::new),
-            condition: condition.map(Arc::new),
+            pattern,
+            condition,
         },
     })
 }

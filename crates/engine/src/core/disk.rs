@@ -26,6 +26,9 @@ const HEADERS_AT_ONCE: usize = 256;
 const MOST_LISTED_IN_RESERVE: usize = 256;
 const LISTINGS_IN_RESERVE: usize = 64;
 
+/// What one start may take from the store's reserve, for definitions.
+const DEFINITIONS_IN_RESERVE: u64 = 32 << 10;
+
 /// Disk space that a store holds for itself, where no other program can take it.
 pub trait Room {
     /// Makes sure that `bytes` can be added to what is committed, beside the store's reserve.
@@ -38,6 +41,8 @@ pub(crate) struct Disk {
     room: Option<Rc<dyn Room>>,
     /// What is secured and not yet promised to anyone.
     allowance: u64,
+    /// How much of the reserve has gone to the allowance.
+    drawn: u64,
     /// The least that the store has refused during this batch. Only a commit would change its mind.
     refused: Option<u64>,
     /// Promised to work that has committed, and that a part has yet to write.
@@ -63,6 +68,15 @@ impl Disk {
     pub fn spend(&mut self, bytes: u64) {
         self.allowance = self.allowance.saturating_sub(bytes);
         self.refused = None;
+    }
+
+    /// For what a start finds that it must add. Unless that is too much, room is then granted for it
+    /// on a full disk too, so that readers are served. Otherwise it waits like any other work.
+    pub fn draw_on_reserve(&mut self, bytes: u64) {
+        if self.drawn + bytes <= DEFINITIONS_IN_RESERVE {
+            self.drawn += bytes;
+            self.allowance += bytes;
+        }
     }
 
     fn ask_for(&mut self, bytes: u64, budget: &Budget) -> bool {

@@ -67,7 +67,7 @@ pub(crate) use self::{
     observed::{Mark, Observed},
     queue::Queue,
     rank::Rank,
-    size::{cost_of_json_row, cost_of_row},
+    size::{cost_of_json_row, cost_of_queue, cost_of_row},
     slot::{Slot, State},
     timers::Timers,
     transaction::{Role, Transaction},

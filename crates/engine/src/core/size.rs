@@ -2,6 +2,7 @@
 
 use std::io;
 
+use atmiq_proto::model::Name;
 use serde::Serialize;
 
 use crate::record::{Body, Change, Header};
@@ -20,6 +21,10 @@ pub(crate) fn cost_of_row(size: usize) -> u64 {
 /// The same for a record that is kept as JSON, which takes up to four characters for a byte.
 pub(crate) fn cost_of_json_row(size: usize) -> u64 {
     cost_of_row(4 * size)
+}
+
+pub(crate) fn cost_of_queue(space: &Name, queue: &Name) -> u64 {
+    cost_of_row(space.as_str().len() + queue.as_str().len())
 }
 
 impl Change {

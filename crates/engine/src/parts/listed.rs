@@ -1,70 +1,99 @@
-//! Making the queues that the configuration lists, a turn's worth at a time and while the disk has
-//! room. Until then each is made on first use.
+//! Making the spaces and queues that the configuration lists, while the disk has room, and the queues
+//! a turn's worth at a time. Until then each queue is made on first use.
 
-use std::collections::VecDeque;
+use std::{collections::VecDeque, sync::Arc};
 
 use atmiq_proto::model::{Name, Result};
 
 use super::Part;
 use crate::{
-    config::Config,
-    core::{Core, Event, Tick, cost_of_row},
+    config::{Config, Reload},
+    core::{Core, Event, Tick, cost_of_queue, cost_of_row},
 };
 
 /// To make a queue in memory.
 const STEPS_PER_QUEUE: usize = 2;
 
-/// So many come out of the store's reserve at a start, so that their readers are not refused.
-const QUEUES_IN_RESERVE: usize = 64;
+/// Of the queues that a reload lists anew, so many are looked up to see if they need room.
+const MOST_LOOKED_UP: usize = 2000;
 
 #[derive(Default)]
 pub(crate) struct Listed {
-    /// By space and name.
-    unmade: VecDeque<(Name, Name)>,
+    /// By space. Some may have been made since, or have left the configuration.
+    unmade: VecDeque<(Name, Vec<Name>)>,
+    lacks_spaces: bool,
     waits_for_room: bool,
 }
 
-fn unmade<'a>(core: &Core, config: &'a Config) -> impl Iterator<Item = (&'a Name, &'a Name)> {
-    config.spaces.iter().flat_map(|(name, space)| {
-        let served = core.catalog.space_names.get(name);
-        let made = served.map(|&index| &core.catalog.spaces[index].queues);
-        let queues = space.queues.keys();
-        let missing = queues.filter(move |queue| made.is_none_or(|it| !it.contains_key(*queue)));
-        missing.map(move |queue| (name, queue))
-    })
+fn exists(core: &Core, space: &Name, queue: &Name) -> bool {
+    let served = core.catalog.space_names.get(space);
+    served.is_some_and(|&index| core.catalog.spaces[index].queues.contains_key(queue))
 }
 
-fn disk_cost(space: &Name, queue: &Name) -> u64 {
-    cost_of_row(space.as_str().len() + queue.as_str().len())
+fn cost_of_new_spaces(core: &Core, config: &Config) -> u64 {
+    let new = (config.spaces.keys()).filter(|&name| !core.catalog.space_names.contains_key(name));
+    new.map(|name| cost_of_row(name.as_str().len())).sum()
 }
 
 impl Listed {
-    /// Refuses a configuration whose new queues the disk has no room for.
-    pub(crate) fn check_config(&self, core: &mut Core, config: &Config) -> Result<()> {
-        let needed: u64 =
-            (unmade(core, config).map(|(space, queue)| disk_cost(space, queue))).sum();
-        let waiting = (self.unmade.iter()).map(|(space, queue)| disk_cost(space, queue));
-        core.check_disk_room(needed.saturating_sub(waiting.sum()))
+    /// Refuses a configuration whose new spaces and queues the disk has no room for.
+    pub(crate) fn check_reload(core: &mut Core, reload: &Reload) -> Result<()> {
+        let added = (reload.added_queues.iter())
+            .flat_map(|(space, queues)| queues.iter().map(move |queue| (space, queue)));
+        let made = (added.take(MOST_LOOKED_UP)).filter(|(space, queue)| exists(core, space, queue));
+        let spared: u64 = made.map(|(space, queue)| cost_of_queue(space, queue)).sum();
+        let for_spaces = cost_of_new_spaces(core, &reload.config);
+        core.check_disk_room(for_spaces + reload.cost_of_queues - spared)
+    }
+
+    pub(crate) fn reload(&mut self, core: &mut Core, added: Vec<(Name, Vec<Name>)>) {
+        self.unmade.extend(added);
+        self.make_spaces(core);
+        self.make_queues(core, Core::should_yield);
     }
 
     /// Says whether there were any to make.
     pub(crate) fn run_background(&mut self, core: &mut Core) -> bool {
         let is_due = self.next_deadline(core.now.tick).is_some();
         if is_due {
-            self.make(core, Core::should_yield);
+            self.make_queues(core, Core::should_yield);
         }
         is_due
     }
 
-    fn make(&mut self, core: &mut Core, is_enough: fn(&Core) -> bool) {
-        while let Some((space, queue)) = self.unmade.front() {
-            self.waits_for_room = core.check_disk_room(disk_cost(space, queue)).is_err();
-            if self.waits_for_room {
-                return;
+    /// All of them or none, since they are numbered together.
+    fn make_spaces(&mut self, core: &mut Core) {
+        let config = Arc::clone(&core.config);
+        self.lacks_spaces = (core.check_disk_room(cost_of_new_spaces(core, &config))).is_err();
+        for (name, space) in config.spaces.iter().filter(|_| !self.lacks_spaces) {
+            if !core.catalog.space_names.contains_key(name) {
+                core.add_space(name.clone(), space.clone());
+            }
+        }
+        core.number_spaces();
+    }
+
+    fn make_queues(&mut self, core: &mut Core, is_enough: fn(&Core) -> bool) {
+        self.waits_for_room = false;
+        while let Some((space, queues)) = self.unmade.front_mut() {
+            let Some(queue) = queues.last() else {
+                self.unmade.pop_front();
+                continue;
+            };
+            let in_file = core.config.spaces.get(space);
+            if in_file.is_some_and(|it| it.queues.contains_key(queue))
+                && !exists(core, space, queue)
+            {
+                let served = core.catalog.space_names.get(space).copied();
+                let has_room =
+                    |_: &usize| core.check_disk_room(cost_of_queue(space, queue)).is_ok();
+                let Some(index) = served.filter(has_room) else {
+                    return self.waits_for_room = true;
+                };
+                core.open_queue_in(index, queue);
             }
             core.budget.step(STEPS_PER_QUEUE);
-            core.open_queue_in(core.catalog.space_names[space], queue);
-            self.unmade.pop_front();
+            queues.pop();
             if is_enough(core) {
                 return;
             }
@@ -73,25 +102,35 @@ impl Listed {
 }
 
 impl Part for Listed {
-    fn on(&mut self, _: &mut Core, event: Event) {
+    fn on(&mut self, core: &mut Core, event: Event) {
         if matches!(event, Event::DiskRoom) {
             self.waits_for_room = false;
+            if self.lacks_spaces {
+                self.make_spaces(core);
+            }
         }
     }
 
     fn configure(&mut self, core: &mut Core, is_start: bool) {
-        let all = unmade(core, &core.config);
-        self.unmade = (all.map(|(space, queue)| (space.clone(), queue.clone()))).collect();
-        if is_start && self.unmade.len() <= QUEUES_IN_RESERVE {
-            for (space, queue) in self.unmade.drain(..) {
-                core.open_queue_in(core.catalog.space_names[&space], &queue);
-            }
+        if !is_start {
+            return;
         }
+        let for_spaces = cost_of_new_spaces(core, &core.config);
+        core.disk.draw_on_reserve(for_spaces);
+        self.make_spaces(core);
+        let mut cost = 0;
+        for (space, config) in &core.config.spaces {
+            let listed = config.queues.in_file().keys().rev();
+            let unmade = Vec::from_iter(listed.filter(|it| !exists(core, space, it)).cloned());
+            cost += unmade
+                .iter()
+                .map(|it| cost_of_queue(space, it))
+                .sum::<u64>();
+            self.unmade.push_back((space.clone(), unmade));
+        }
+        core.disk.draw_on_reserve(cost);
         // A start keeps nobody waiting.
-        match is_start {
-            true => self.make(core, |_| false),
-            false => self.make(core, Core::should_yield),
-        }
+        self.make_queues(core, |_| false);
     }
 
     fn next_deadline(&self, now: Tick) -> Option<Tick> {

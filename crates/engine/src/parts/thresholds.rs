@@ -61,8 +61,11 @@ impl Part for Thresholds {
         }
     }
 
-    fn configure(&mut self, core: &mut Core, _: bool) {
-        self.check_all(core);
+    fn configure(&mut self, core: &mut Core, is_start: bool) {
+        // A reload tells of each queue that it changes.
+        if is_start {
+            self.check_all(core);
+        }
     }
 
     fn next_deadline(&self, now: Tick) -> Option<Tick> {

@@ -2,7 +2,7 @@
 //! Each test counts work at a size and at ten times it.
 
 use crate::core::holds;
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use atmiq_proto::{
     model::{
@@ -411,7 +411,7 @@ fn reload_as_lifo(turns: &mut Turns, queue: &str) {
         ..QueueConfig::default()
     };
     space.queues.insert(queue.parse().unwrap(), lifo);
-    turns.rig.engine.reconfigure(Arc::new(config));
+    turns.rig.reload(config);
 }
 
 #[test]

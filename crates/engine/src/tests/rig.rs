@@ -9,7 +9,11 @@ use atmiq_proto::{
 };
 
 use super::memory_store::MemoryStore;
-use crate::{admin::queues::list_queues, config::Config, *};
+use crate::{
+    admin::queues::list_queues,
+    config::{Config, Reload},
+    *,
+};
 
 fn restore(store: &MemoryStore, config: &Arc<Config>, now: Now) -> Engine {
     let mut restorer = Restorer::new(Arc::clone(config), store.meta(), now);
@@ -45,6 +49,11 @@ impl Rig {
     pub fn configured(toml: &str) -> Self {
         let file = TextFile::decode(Path::new("atmiq.toml"), toml.as_bytes()).unwrap();
         Self::new(Config::from_file(Some(&file), &[]).unwrap())
+    }
+
+    pub fn reload(&mut self, config: Config) {
+        let reload = Reload::new(&self.engine.core.config, config);
+        self.engine.reconfigure(reload);
     }
 
     pub fn put(&mut self, message: NewMessage) -> Result<Reply> {

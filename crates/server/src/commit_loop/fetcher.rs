@@ -1,4 +1,4 @@
-//! Reads the bodies that the engine asks for, on a thread that is made at the first need.
+//! Reads the bodies that the engine asks for, beside the loop.
 
 use std::collections::VecDeque;
 
@@ -11,31 +11,27 @@ type Fetched = (Vec<Serial>, Vec<(Serial, Body)>);
 
 #[derive(Default)]
 pub(super) struct Fetcher {
-    /// Without it nothing would wake the loop, so bodies are read on the spot.
     pub wakeup: Option<Wakeup>,
-    thread: Option<Beside<Vec<Serial>, Fetched>>,
+    reader: Option<Beside<Vec<Serial>, Fetched>>,
     under_way: usize,
     done: VecDeque<Fetched>,
 }
 
 impl Fetcher {
     pub fn start(&mut self, messages: Vec<Serial>, store: &mut dyn Store) {
-        if self.thread.is_none()
-            && let Some(mut reader) = store.body_reader()
+        if self.reader.is_none()
+            && let Some(mut read) = store.body_reader()
         {
-            let mut read = move |messages: Vec<Serial>| {
-                let bodies = reader(&messages);
+            let work = move |messages: Vec<Serial>| {
+                let bodies = read(&messages);
                 (messages, bodies)
             };
-            match &self.wakeup {
-                Some(_) => self.thread = Beside::spawn("bodies", self.wakeup.clone(), read).ok(),
-                None => return self.done.push_back(read(messages)),
-            }
+            self.reader = Some(Beside::new("bodies", self.wakeup.clone(), work));
         }
-        match &self.thread {
-            Some(thread) => {
+        match &self.reader {
+            Some(reader) => {
                 self.under_way += 1;
-                thread.start(messages);
+                reader.start(messages);
             }
             // The engine reads for itself what was not found.
             None => self.done.push_back((messages, Vec::new())),
@@ -48,8 +44,8 @@ impl Fetcher {
 
     /// Says whether there is a result to take.
     pub fn poll(&mut self, may_wait: bool) -> bool {
-        if let Some(thread) = self.thread.as_ref().filter(|_| self.under_way > 0)
-            && let Some(fetched) = thread.poll().or_else(|| may_wait.then(|| thread.wait()))
+        if let Some(reader) = self.reader.as_ref().filter(|_| self.under_way > 0)
+            && let Some(fetched) = reader.poll().or_else(|| may_wait.then(|| reader.wait()))
         {
             self.under_way -= 1;
             self.done.push_back(fetched);

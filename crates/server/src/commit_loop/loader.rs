@@ -1,15 +1,19 @@
-//! Reads the configuration on a thread that is made at the first need, and frees the old one there.
+//! Reads the configuration beside the loop, works out what it changes, and frees the old one there.
 //! A large one takes seconds to compile.
 
 use std::sync::Arc;
 
-use atmiq_engine::{ReplyTo, config::Config};
+use atmiq_engine::{
+    ReplyTo,
+    config::{Config, Reload},
+};
 use atmiq_proto::format::text::FileError;
 use atmiq_store::{Beside, Wakeup};
 
-pub type LoadConfig = Arc<dyn Fn() -> Loaded + Send + Sync>;
+/// It is given the configuration in force.
+pub type LoadConfig = Arc<dyn Fn(&Config) -> Result<Config, FileError> + Send + Sync>;
 
-pub(super) type Loaded = Result<Config, FileError>;
+pub(super) type Loaded = Result<Reload, FileError>;
 
 /// Who wants a reload. A signal wants no reply.
 pub(super) struct Asker {
@@ -18,15 +22,12 @@ pub(super) struct Asker {
 }
 
 enum Job {
-    Load,
-    Free(Arc<Config>),
+    Load(Arc<Config>),
+    Free(Box<dyn Send>),
 }
 
 pub(super) struct Loader {
-    /// Without it nothing would wake the loop, so the files are read on the spot.
-    pub wakeup: Option<Wakeup>,
-    load: LoadConfig,
-    thread: Option<Beside<Job, Option<Loaded>>>,
+    beside: Beside<Job, Option<Loaded>>,
     /// Those for whom the files are being read.
     askers: Vec<Asker>,
     /// Those who came since, and may have changed the files. They share the next reading.
@@ -37,14 +38,23 @@ pub(super) struct Loader {
 
 impl Loader {
     pub fn new(load: LoadConfig) -> Self {
+        let work = move |job| match job {
+            Job::Load(former) => Some(load(&former).map(|config| Reload::new(&former, config))),
+            Job::Free(unused) => {
+                drop(unused);
+                None
+            }
+        };
         Self {
-            wakeup: None,
-            load,
-            thread: None,
+            beside: Beside::new("configuration", None, work),
             askers: Vec::new(),
             later: Vec::new(),
             retired: Vec::new(),
         }
+    }
+
+    pub fn set_wakeup(&mut self, wakeup: Wakeup) {
+        self.beside.wakeup = Some(wakeup);
     }
 
     /// [`Loader::poll`] must follow.
@@ -53,48 +63,32 @@ impl Loader {
     }
 
     /// Gives a reading that has ended, and those who asked for it. Otherwise it starts any that
-    /// is wanted.
-    pub fn poll(&mut self) -> Option<(Loaded, Vec<Asker>)> {
-        if self.askers.is_empty() && !self.later.is_empty() {
-            let askers = std::mem::take(&mut self.later);
-            let Some(thread) = self.thread() else {
-                return Some(((self.load)(), askers));
-            };
-            thread.start(Job::Load);
-            self.askers = askers;
-        }
-        let thread = self.thread.as_ref()?;
+    /// is wanted. `in_force` may change only by what this gives.
+    pub fn poll(&mut self, in_force: &Arc<Config>) -> Option<(Loaded, Vec<Asker>)> {
         let unused = (self.retired).extract_if(.., |config| Arc::strong_count(config) == 1);
-        unused.for_each(|config| thread.start(Job::Free(config)));
+        unused.for_each(|config| self.beside.start(Job::Free(Box::new(config))));
+        if self.askers.is_empty() && !self.later.is_empty() {
+            self.askers = std::mem::take(&mut self.later);
+            self.beside.start(Job::Load(Arc::clone(in_force)));
+        }
         if self.askers.is_empty() {
             return None;
         }
-        let loaded = std::iter::from_fn(|| thread.poll()).flatten().next()?;
+        let loaded = std::iter::from_fn(|| self.beside.poll()).flatten().next()?;
         Some((loaded, std::mem::take(&mut self.askers)))
     }
 
     pub fn retire(&mut self, config: Arc<Config>) {
-        self.retired.extend(self.thread.is_some().then_some(config));
+        self.retired.push(config);
+    }
+
+    pub fn discard(&self, refused: Reload) {
+        self.beside.start(Job::Free(Box::new(refused)));
     }
 
     /// Gives the calls that will now have no reload.
     pub fn give_up(&mut self) -> impl Iterator<Item = ReplyTo> {
         let all = self.askers.drain(..).chain(self.later.drain(..));
         all.filter_map(|asker| asker.to)
-    }
-
-    fn thread(&mut self) -> Option<&Beside<Job, Option<Loaded>>> {
-        if self.thread.is_none() && self.wakeup.is_some() {
-            let load = Arc::clone(&self.load);
-            let work = move |job| match job {
-                Job::Load => Some(load()),
-                Job::Free(config) => {
-                    drop(config);
-                    None
-                }
-            };
-            self.thread = Beside::spawn("configuration", self.wakeup.clone(), work).ok();
-        }
-        self.thread.as_ref()
     }
 }

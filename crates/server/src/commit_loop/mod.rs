@@ -48,6 +48,8 @@ enum State {
 pub struct CommitLoop {
     config: Arc<Config>,
     loader: Loader,
+    /// The replies to reloads that are being applied.
+    reloaded: Vec<Output>,
     open_store: OpenStore,
     state: State,
     sessions: HashMap<SessionId, Session>,
@@ -87,6 +89,7 @@ impl CommitLoop {
         Ok(Self {
             config,
             loader: Loader::new(load_config),
+            reloaded: Vec::new(),
             open_store,
             state: State::Running(running),
             sessions: HashMap::default(),
@@ -177,7 +180,7 @@ impl CommitLoop {
             running.set_wakeup(&wakeup);
         }
         self.wakeup = Some(wakeup.clone());
-        self.loader.wakeup = Some(wakeup.clone());
+        self.loader.set_wakeup(wakeup.clone());
         self.backups.wake = Some(Arc::new(move || wakeup.ring()));
     }
 
@@ -258,6 +261,7 @@ impl CommitLoop {
         let mut outputs = std::mem::take(&mut self.direct);
         outputs.extend(self.backups.advance(now.tick));
         let State::Running(running) = &mut self.state else {
+            outputs.append(&mut self.reloaded);
             return outputs;
         };
         if let Err(cause) = running.turn(now, manner, &mut self.sessions, &mut outputs) {
@@ -275,6 +279,7 @@ impl CommitLoop {
 
             self.reopen_if_due(now);
         }
+        outputs.extend(self.take_reloaded());
         outputs
     }
 
@@ -285,6 +290,7 @@ impl CommitLoop {
         let stopping = ErrorKind::NoDaemon.because("the daemon is stopping");
         let reloads = self.loader.give_up();
         (self.direct).extend(reloads.map(|to| Output::new(to, Err(stopping.clone()))));
+        self.direct.append(&mut self.reloaded);
         self.direct.extend(self.backups.give_up(stopping));
         if let Some(running) = self.running() {
             running.store.hurry();

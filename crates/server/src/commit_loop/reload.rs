@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use atmiq_engine::{Engine, Output, ReplyTo, config::Config};
+use atmiq_engine::{Engine, Output, ReplyTo, config::Reload};
 use atmiq_proto::{
     model::{ErrorKind, Result},
     wire::Reply,
@@ -24,43 +24,52 @@ impl CommitLoop {
         self.finish_reloads();
     }
 
-    /// Puts in force what has been read. The replies come with the next [`CommitLoop::commit`].
+    /// Puts in force what has been read. The replies come with the [`CommitLoop::commit`] that ends that.
     pub fn finish_reloads(&mut self) {
-        while let Some((loaded, askers)) = self.loader.poll() {
+        while let Some((loaded, askers)) = self.loader.poll(&self.config) {
             let labels: Vec<_> = askers.iter().map(|asker| &*asker.label).collect();
             let result = self.put_in_force(loaded, &labels.join(" and "));
             for to in askers.iter().filter_map(|asker| asker.to) {
-                (self.direct).push(Output::new(to, result.clone().map(Reply::Reloaded)));
+                (self.reloaded).push(Output::new(to, result.clone().map(Reply::Reloaded)));
             }
         }
     }
 
-    fn check(&mut self, config: &Config) -> std::result::Result<(), String> {
-        if let Some(key) = self.config.needs_restart_for(config) {
+    /// The replies to reloads, once every queue and subscription follows them. An engine that is
+    /// opened again starts with the new configuration.
+    pub(super) fn take_reloaded(&mut self) -> Vec<Output> {
+        match self.running().is_some_and(|it| it.engine.is_reloading()) {
+            true => Vec::new(),
+            false => std::mem::take(&mut self.reloaded),
+        }
+    }
+
+    fn check(&mut self, reload: &Reload) -> std::result::Result<(), String> {
+        if let Some(key) = self.config.needs_restart_for(&reload.config) {
             return Err(format!("a change to `{key}` needs a restart"));
         }
-        (self.running()).map_or(Ok(()), |running| running.engine.check_definitions(config))
+        (self.running()).map_or(Ok(()), |running| running.engine.check_reload(reload))
     }
 
     /// Gives the warnings.
     fn put_in_force(&mut self, loaded: Loaded, by: &str) -> Result<Vec<String>> {
-        let loaded = loaded.map(Arc::new).map_err(|mistake| mistake.to_string());
-        let checked = loaded.and_then(|config| match self.check(&config) {
-            Ok(()) => Ok(config),
+        let loaded = loaded.map_err(|mistake| mistake.to_string());
+        let checked = loaded.and_then(|reload| match self.check(&reload) {
+            Ok(()) => Ok(reload),
             Err(cause) => {
-                self.loader.retire(config);
+                self.loader.discard(reload);
                 Err(cause)
             }
         });
-        let config = checked.map_err(|cause| {
+        let reload = checked.map_err(|cause| {
             tracing::error!(by, "the configuration was not reloaded: {cause}");
             ErrorKind::InvalidArgument
                 .because(format!("{cause}; the old configuration stays in force"))
         })?;
-        let former = std::mem::replace(&mut self.config, Arc::clone(&config));
+        let former = std::mem::replace(&mut self.config, Arc::clone(&reload.config));
         self.loader.retire(former);
         if let Some(running) = self.running() {
-            running.engine.reconfigure(config);
+            running.engine.reconfigure(reload);
         }
         self.revise_rights();
         tracing::info!(by, "reloaded the configuration");

@@ -11,6 +11,7 @@ use atmiq_engine::{
     SessionId, Tick, TopicId, config::Config,
 };
 use atmiq_proto::{
+    format::text::TextFile,
     model::{
         BufferType, Content, Dequeue, Durability, ErrorKind, NewMessage, Principal, Priority,
         Result, Serial, StoreId, Timestamp, TransactionId,
@@ -142,7 +143,7 @@ struct Daemon {
 impl Daemon {
     /// The queues `Q` and `BUSY` exist, and are empty.
     fn new(is_shared: bool) -> Self {
-        Self::reloading(is_shared, Arc::new(|| Config::load(None, &[])))
+        Self::reloading(is_shared, Arc::new(|_| Config::load(None, &[])))
     }
 
     fn reloading(is_shared: bool, reload: LoadConfig) -> Self {
@@ -561,11 +562,27 @@ fn a_cold_backlog_is_read_ahead_and_comes_in_order() {
 }
 
 #[test]
+fn a_reload_is_answered_once_all_of_it_is_in_force() {
+    let load = |_: &Config| {
+        let table = |n| format!("[subscription.s{n}]\ntopic = 't'\nto = 'QSPACE/Q'\n");
+        let text: String = (0..5000).map(table).collect();
+        Config::from_file(
+            Some(&TextFile::decode("toml".as_ref(), text.as_bytes())?),
+            &[],
+        )
+    };
+    let mut daemon = Daemon::reloading(false, Arc::new(load));
+    daemon.waits(READER, request::Reload);
+    assert_eq!(daemon.await_reply(READER), Ok(Reply::Reloaded(Vec::new())));
+    assert!(!daemon.commit_loop.running().unwrap().engine.is_reloading());
+}
+
+#[test]
 fn a_slow_reload_holds_up_nobody_and_those_who_ask_meanwhile_share_the_next() {
     let (opener, gate) = mpsc::channel::<()>();
     let (gate, readings) = (Mutex::new(gate), Arc::new(Mutex::new(0)));
     let counted = Arc::clone(&readings);
-    let load = move || {
+    let load = move |_: &Config| {
         _ = gate.lock().recv();
         *counted.lock() += 1;
         Config::load(None, &[])

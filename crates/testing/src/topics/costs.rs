@@ -1,7 +1,7 @@
 //! An operation's cost follows what it touches, and large work is spread over turns.
 
 use atmiq_engine::{LogSource, PageLimit};
-use atmiq_proto::model::{Deletion, Dequeue, ErrorKind, NewMessage, QueuePath};
+use atmiq_proto::model::{Deletion, Dequeue, ErrorKind, NewMessage, QueuePath, Serial};
 
 use super::*;
 
@@ -170,14 +170,6 @@ fn retention_of_many_topics_and_a_reload_are_spread_over_turns() {
 }
 
 #[test]
-fn a_reload_writes_no_feed_that_is_as_it_was() {
-    assert_flat(20, |count| {
-        let feeds = feeds(count, |n| format!("topic = 't{n}'"));
-        Bench::new(&feeds).cost_of(|bench| bench.reload(&feeds))
-    });
-}
-
-#[test]
 fn the_expiry_of_one_record_does_not_read_the_rest() {
     assert_flat(40, |count| {
         let mut bench = Bench::new("topic.t = { key = ['/id'], expire_after = '1h' }");
@@ -202,6 +194,25 @@ fn small_deltas_to_a_large_record_are_spread_over_turns() {
         assert_eq!(bench.query("t", &format!("/n = {count}")).len(), 1);
         cost
     });
+}
+
+#[test]
+fn a_delta_stores_its_record_once() {
+    const SIZE: usize = 100_000;
+    let mut bench = Bench::new(KEYED);
+    let pad = "x".repeat(SIZE);
+    bench.publish([json(
+        "t",
+        format!(r#"{{"id":0,"a":0,"pad":"{pad}","z":0}}"#),
+    )]);
+    let change = |n| delta("t", format!(r#"{{"id":0,"a":{n},"z":{n}}}"#));
+    bench.publish((1..=40).map(change));
+    bench.store.close(0).unwrap();
+    let database = std::fs::read(bench.folder.path().join("atmiq.db")).unwrap();
+    let pages = database.chunks(4096).filter(|page| page.ends_with(b"xxxx"));
+    assert!(pages.count() * 4096 < 45 * SIZE);
+    let log = (bench.store.entries(None, Serial(0), PageLimit::of_rows(3))).unwrap();
+    assert!(log[2].previous == Some(log[1].body()));
 }
 
 #[test]
@@ -284,27 +295,8 @@ fn a_subscription_is_charged_by_what_it_compiles() {
         let commands = request::Stream::Commands(frame((0..50).map(subscribe)));
         50 - Bench::new("").events(OWN, commands).left
     };
-    let filters = ["/a = 1", r"/a LIKE '\w{10}'", "/a LIKE '(a{999}){999}'"];
+    let filters = ["/a = 1", "/a LIKE 'a{9000}'", "/a LIKE '(a{999}){999}'"];
     assert_eq!(filters.map(taken), [50, 1, 1]);
-}
-
-#[test]
-fn feeds_use_what_the_configuration_compiled_and_keep_no_older_copy() {
-    let toml = feeds(1, |_| "pattern = '^t'\nfilter = '/a = 1'".into());
-    let mut bench = Bench::new(&toml);
-    let compiled = |bench: &Bench| {
-        let selector = &bench.config.subscriptions["s0"].selector;
-        let pattern = Arc::downgrade(selector.pattern.as_ref().unwrap());
-        (
-            pattern,
-            Arc::downgrade(selector.condition.as_ref().unwrap()),
-        )
-    };
-    let old = compiled(&bench);
-    bench.reload(&toml);
-    let new = compiled(&bench);
-    assert_eq!((old.0.strong_count(), old.1.strong_count()), (0, 0));
-    assert!(new.0.strong_count() > 1 && new.1.strong_count() > 1);
 }
 
 #[test]

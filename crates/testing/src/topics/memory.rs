@@ -107,11 +107,11 @@ fn sort_keys_count() {
 #[test]
 fn compiled_patterns_count() {
     let wanted = Subscription {
-        filter: Some(r"/a LIKE '\w{10}'".into()),
+        filter: Some("/a LIKE 'a{9000}'".into()),
         ..following(named("t"), Start::Now)
     };
     assert!((3..8).contains(&small().count_readers(&wanted)));
-    let feeds = feeds(10, |n| format!(r"pattern = '{n}\w{{10}}'"));
+    let feeds = feeds(10, |n| format!("pattern = '{n}a{{9000}}'"));
     let refusal = small().try_reload(&format!("max_memory = '4MB'\n{feeds}"));
     assert!(refusal.unwrap_err().contains("max_memory"));
     small().reload(&format!("max_memory = '40MB'\n{feeds}"));
@@ -171,6 +171,6 @@ fn a_backlog_that_fills_memory_keeps_no_reader_out() {
 #[test]
 fn a_file_is_not_compiled_past_the_budget() {
     let feeds = costs::feeds(1000, |_| r"pattern = '^t\w+$'".into());
-    let mistake = read_config(&format!("max_memory = '1MiB'\n{feeds}")).unwrap_err();
+    let mistake = read_config(&format!("max_memory = '1MiB'\n{feeds}"), None).unwrap_err();
     assert!(mistake.contains("more than max_memory"), "{mistake}");
 }

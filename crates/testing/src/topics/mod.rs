@@ -5,13 +5,14 @@ mod commits;
 mod costs;
 mod lookups;
 mod memory;
+mod reloads;
 mod room;
 
 use std::{collections::BTreeMap, path::Path, rc::Rc, sync::Arc, time::Duration};
 
 use atmiq_engine::{
     Caller, Engine, Now, Restorer, Room, SessionId, Spent, Tick,
-    config::{Config, Rights},
+    config::{Config, Reload, Rights},
 };
 use atmiq_proto::{
     format::text::TextFile,
@@ -37,17 +38,16 @@ struct Bench {
     replies: BTreeMap<SessionId, Result<Reply>>,
     /// How many batches had changes.
     syncs: u64,
-    _folder: TempDir,
+    folder: TempDir,
 }
 
-fn read_config(toml: &str) -> std::result::Result<Arc<Config>, String> {
+fn read_config(toml: &str, former: Option<&Config>) -> std::result::Result<Config, String> {
     let file = TextFile::decode(Path::new("atmiq.toml"), toml.as_bytes()).unwrap();
-    let config = Config::from_file(Some(&file), &[]);
-    config.map(Arc::new).map_err(|mistake| mistake.to_string())
+    Config::from_file_after(former, Some(&file), &[]).map_err(|mistake| mistake.to_string())
 }
 
 fn config(toml: &str) -> Arc<Config> {
-    read_config(toml).unwrap()
+    Arc::new(read_config(toml, None).unwrap())
 }
 
 fn load(
@@ -82,7 +82,7 @@ impl Bench {
             now,
             replies: BTreeMap::new(),
             syncs: 0,
-            _folder: folder,
+            folder,
         };
         bench.log_on(OWN);
         bench
@@ -99,11 +99,14 @@ impl Bench {
     }
 
     fn try_reload(&mut self, toml: &str) -> std::result::Result<(), String> {
-        let config = read_config(toml)?;
-        self.engine.check_definitions(&config)?;
-        self.config = Arc::clone(&config);
-        self.engine.reconfigure(config);
-        self.rest();
+        self.begin_reload(toml).map(|()| self.rest())
+    }
+
+    fn begin_reload(&mut self, toml: &str) -> std::result::Result<(), String> {
+        let reload = Reload::new(&self.config, read_config(toml, Some(&self.config))?);
+        self.engine.check_reload(&reload)?;
+        self.config = Arc::clone(&reload.config);
+        self.engine.reconfigure(reload);
         Ok(())
     }
 

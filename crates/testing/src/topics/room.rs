@@ -3,7 +3,7 @@
 use std::cell::Cell;
 
 use atmiq_engine::{Change, FeedRecord, StateRecord};
-use atmiq_proto::model::Serial;
+use atmiq_proto::model::{ErrorKind, Serial};
 
 use super::{costs::feeds, *};
 
@@ -35,11 +35,11 @@ impl Bench {
     }
 }
 
-fn of_t(count: usize) -> String {
+pub(super) fn of_t(count: usize) -> String {
     feeds(count, |_| "topic = 't'".into())
 }
 
-fn listed(count: usize) -> String {
+pub(super) fn listed(count: usize) -> String {
     (0..count)
         .map(|n| format!("[space.QSPACE.queue.q{n}]\n"))
         .collect()
@@ -119,6 +119,96 @@ fn a_configured_feed_of_format_1_goes_on_from_its_position_once() {
         bench.rest();
         assert_eq!(bench.depth("FED"), 3);
     }
+}
+
+#[test]
+fn feeds_of_format_1_are_rewritten_only_as_there_is_room() {
+    const COUNT: i64 = 400;
+    let mut bench = Bench::new("");
+    bench.publish(records("t", 2));
+    let feed = config(&of_t(1)).subscriptions["s0"].feed.clone();
+    let old = |handle| {
+        Change::PutState(Arc::new(StateRecord::Feed(FeedRecord {
+            handle: Serial(handle),
+            name: None,
+            feed: feed.clone(),
+            behind: Some(Serial(1)),
+            maker: None,
+            matches_characters: false,
+        })))
+    };
+    bench
+        .store
+        .commit(&Vec::from_iter((1..=COUNT).map(old)))
+        .unwrap();
+    let disk = bench.fill_disk();
+    bench.crash();
+    bench.rest();
+    assert!(bench.engine.spent().rows_written < COUNT as u64 / 4);
+    bench.crash();
+    bench.rest();
+    disk.is_full.set(false);
+    for _ in 0..2 {
+        bench.pass(Duration::from_secs(1));
+        assert_eq!(bench.depth("FED"), 2 * COUNT as u64);
+        bench.crash();
+    }
+}
+
+fn spaces(count: usize) -> String {
+    (0..count).map(|n| format!("[space.S{n}]\n")).collect()
+}
+
+fn sequencers(count: usize) -> String {
+    (0..count).map(|n| format!("[sequencer.s{n}]\n")).collect()
+}
+
+#[test]
+fn a_start_on_a_full_disk_takes_a_few_definitions_from_the_reserve_and_no_more() {
+    for (count, fits) in [(5, true), (200, false)] {
+        for toml in [spaces(count), listed(count), sequencers(count)] {
+            let mut bench = Bench::new("");
+            let made = |bench: &Bench| (bench.engine.spaces().count(), bench.queues());
+            let disk = bench.fill_disk();
+            assert!(
+                bench
+                    .try_reload(&toml)
+                    .unwrap_err()
+                    .contains("disk is full")
+            );
+            bench.config = config(&toml);
+            bench.crash();
+            bench.rest();
+            let whole = made(&Bench::new(&toml));
+            assert_eq!(made(&bench) == whole, fits, "{toml:.20}");
+            assert!(fits || bench.engine.spent().rows_written < 9, "{toml:.20}");
+            disk.is_full.set(false);
+            bench.pass(Duration::from_secs(1));
+            assert_eq!(made(&bench), whole);
+        }
+    }
+}
+
+#[test]
+fn a_sequencer_starts_once_there_is_room_for_its_queues() {
+    let mut bench = Bench::new("");
+    let disk = bench.fill_disk();
+    bench.config = config(&sequencers(200));
+    bench.crash();
+    let ask = |bench: &mut Bench| {
+        let call = request::ListStreams {
+            sequencer: name("s7"),
+            after: None,
+        };
+        bench
+            .call(OWN, call)
+            .map(drop)
+            .map_err(|cause| cause.kind())
+    };
+    assert_eq!(ask(&mut bench), Err(ErrorKind::Full));
+    disk.is_full.set(false);
+    bench.pass(Duration::from_secs(1));
+    assert_eq!(ask(&mut bench), Ok(()));
 }
 
 #[test]

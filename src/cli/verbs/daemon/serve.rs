@@ -53,13 +53,13 @@ pub fn run(args: Args) -> Result {
         Ok(()) => Ok(config),
         Err(problem) => Err(FileError::of(&file, problem)),
     };
-    let load_config = move || {
-        let mut config = Config::load(args.config.as_deref(), &args.spaces)?;
+    let load_config = move |former: Option<&Config>| {
+        let mut config = Config::load_after(former, args.config.as_deref(), &args.spaces)?;
         config.console.address = args.console.or(config.console.address);
         config.log_format = args.log_format.unwrap_or(config.log_format);
         Ok(config)
     };
-    let config = load_config();
+    let config = load_config(None);
     let in_file = config.as_ref().map_or(LogFormat::Text, |it| it.log_format);
     logging::start(args.log_format.unwrap_or(in_file))?;
     let config = config.and_then(&checked)?;
@@ -83,7 +83,7 @@ pub fn run(args: Args) -> Result {
     let [address] = &Address::to_listen_at()?[..] else {
         fail!("ATMIQ_ADDR lists several addresses; a daemon has one");
     };
-    let reload = Arc::new(move || load_config().and_then(&checked));
+    let reload = Arc::new(move |former: &Config| load_config(Some(former)).and_then(&checked));
     let mut daemon = Daemon::new(config, reload, home)?;
     let console = Console::start(daemon.config(), address)?;
     while let Some(turn) = daemon.acquire()? {

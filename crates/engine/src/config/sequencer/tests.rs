@@ -26,7 +26,7 @@ fn naming_a_queue_defines_it_and_leaves_its_space_as_it_was() {
     let text = "[space.A]\n[space.B.queue.X]\n[sequencer.adt]\nto = ['A/OUT', 'B/OUT']";
     let config = load(text).unwrap();
     for (space, makes_queues) in [("A", true), ("B", false)] {
-        assert!(config.spaces[space].queues.contains_key("OUT"));
+        assert!(config.spaces[space].queues.in_file().contains_key("OUT"));
         assert_eq!(config.spaces[space].auto_create, makes_queues);
     }
 }

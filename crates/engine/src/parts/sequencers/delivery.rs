@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use atmiq_proto::model::{
-    BufferType, CorrelationId, Disposition, Error, ErrorKind, Incident, IncidentKind, QueuePath,
-    Result, Serial, Space,
+    BufferType, CorrelationId, Disposition, Error, ErrorKind, Incident, IncidentKind, Name,
+    QueuePath, Result, Serial, Space,
 };
 
 use super::{
@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     config::{Form, SequencerConfig, Siding},
-    core::{Core, retry},
+    core::{Core, cost_of_queue, retry},
     record::{Body, BodySource, Change, Header, QueueId},
 };
 
@@ -65,23 +65,29 @@ pub(super) fn may_pass(error: &Error) -> bool {
 
 /// The configuration defines every queue that a sequencer names.
 pub(super) fn configured_queue(core: &Core, path: &QueuePath) -> QueueId {
-    core.catalog.spaces[space_of(core, path)].queues[&path.queue]
+    core.catalog.spaces[core.catalog.space_names[space_of(path)]].queues[&path.queue]
 }
 
-/// A sequencer cannot wait for its few queues to be made with the rest.
-pub(super) fn open_queues(core: &mut Core, config: &SequencerConfig) {
+/// Makes a sequencer's few queues ahead of the rest, and says whether it has them all.
+pub(super) fn open_queues(core: &mut Core, config: &SequencerConfig) -> bool {
     let sidings = [&config.duplicates.queue, &config.out_of_sequence.queue];
     let own = [&config.intake, &config.held, &config.errors];
-    for path in config.to.iter().chain(sidings).chain(own) {
-        core.open_queue_in(space_of(core, path), &path.queue);
-    }
+    config.to.iter().chain(sidings).chain(own).all(|path| {
+        let Some(&space) = core.catalog.space_names.get(space_of(path)) else {
+            return false;
+        };
+        let is_missing = !core.catalog.spaces[space].queues.contains_key(&path.queue);
+        let cost = u64::from(is_missing) * cost_of_queue(space_of(path), &path.queue);
+        let opened = (core.check_disk_room(cost)).map(|()| core.open_queue_in(space, &path.queue));
+        opened.is_ok()
+    })
 }
 
-fn space_of(core: &Core, path: &QueuePath) -> usize {
+fn space_of(path: &QueuePath) -> &Name {
     let Space::Named(space) = &path.space else {
         unreachable!("the configuration names its spaces");
     };
-    core.catalog.space_names[space]
+    space
 }
 
 pub(super) fn load_parcel(

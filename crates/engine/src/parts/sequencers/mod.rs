@@ -59,6 +59,8 @@ pub(crate) struct Sequencers {
     stopped: BTreeMap<Name, Sequencer>,
     /// The records of those that have not been configured since the start.
     stored: BTreeMap<Name, Vec<Item>>,
+    /// Set while some do not run, since the disk has no room for their queues.
+    lacks_queues: bool,
     by_intake: HashMap<QueueId, Name>,
     /// Those that put messages on each queue.
     by_output: HashMap<QueueId, Vec<Name>>,
@@ -146,7 +148,7 @@ impl Sequencers {
 }
 
 impl Part for Sequencers {
-    fn on(&mut self, _: &mut Core, event: Event) {
+    fn on(&mut self, core: &mut Core, event: Event) {
         match event {
             Event::Arrived(queue) => self.due.extend(self.by_intake.get(&queue).cloned()),
             Event::Room(queue) if !self.blocked.is_empty() => {
@@ -154,6 +156,7 @@ impl Part for Sequencers {
                 (self.due).extend(users.filter(|&name| self.blocked.contains(name)).cloned());
             }
             Event::Fetched => self.due.append(&mut self.fetching),
+            Event::DiskRoom if self.lacks_queues => self.configure(core, false),
             Event::DiskRoom => self.due.extend(self.blocked.iter().cloned()),
             _ => {}
         }
@@ -167,7 +170,10 @@ impl Part for Sequencers {
             ..Self::default()
         };
         for (name, config) in &Arc::clone(&core.config).sequencers {
-            open_queues(core, config);
+            if !open_queues(core, config) {
+                self.lacks_queues = true;
+                continue;
+            }
             let sequencer = known.remove(name).or_else(|| self.stopped.remove(name));
             let mut sequencer = sequencer.unwrap_or_else(|| self.start(core, name, config));
             if *sequencer.shared.config != *config {

@@ -59,7 +59,7 @@ impl Sequencers {
             ResendCopy(r) => &r.sequencer,
         };
         let Some(sequencer) = self.running.get_mut(name) else {
-            return Err(self.unknown(name));
+            return Err(self.unknown(core, name));
         };
         if sequencer.is_releasing() {
             core.parked.add(to)?;
@@ -84,7 +84,12 @@ impl Sequencers {
         usable.take(PAGE_LEN).map(|one| one.status(core)).collect()
     }
 
-    fn unknown(&self, name: &Name) -> Error {
+    fn unknown(&self, core: &Core, name: &Name) -> Error {
+        if core.config.sequencers.contains_key(name) {
+            return ErrorKind::Full.because(format!(
+                "the daemon's disk is full; sequencer {name} starts once there is room for its queues"
+            ));
+        }
         let names: Vec<_> = self.running.keys().map(Name::as_str).collect();
         let known = match names.is_empty() {
             true => "none".to_owned(),

@@ -56,7 +56,12 @@ impl Interest {
     }
 
     pub fn footprint(selector: &Selector) -> usize {
-        LEAST_FOOTPRINT + selector.footprint()
+        Self::footprint_of_all(1, selector.footprint())
+    }
+
+    /// Of so many whose selectors take `selectors` together.
+    pub fn footprint_of_all(count: usize, selectors: usize) -> usize {
+        count * LEAST_FOOTPRINT + selectors
     }
 
     pub fn covers(&self, topic: &Name) -> bool {

@@ -22,7 +22,7 @@ mod transactions;
 use std::time::Duration;
 
 use atmiq_proto::{
-    model::{Result, Serial, TransactionStatus},
+    model::{Name, Result, Serial, TransactionStatus},
     wire::{ClientEntry, Owned, Reply, TopicRequest},
 };
 
@@ -47,7 +47,7 @@ pub use self::{
 };
 use super::{Part, services::Services};
 use crate::{
-    config::{Config, Rights},
+    config::{Reload, Rights},
     core::{Answer, Caller, Core, Event, ReplyTo, SessionId, Tick},
     hash::HashMap,
     record::{BodySource, StateRecord},
@@ -145,8 +145,17 @@ impl Topics {
     }
 
     /// Refuses a configuration whose durable subscriptions there is no room for.
-    pub(crate) fn check_config(core: &mut Core, config: &Config) -> Result<()> {
-        Feeds::check_config(core, config)
+    pub(crate) fn check_reload(core: &mut Core, reload: &Reload) -> Result<()> {
+        Feeds::check_reload(core, reload)
+    }
+
+    /// `feeds` are those of the configuration that have changed.
+    pub(crate) fn reload(&mut self, core: &mut Core, feeds: Vec<Name>, changes_rights: bool) {
+        (self.subscribers.feeds).reload(core, &mut self.log, feeds, changes_rights);
+    }
+
+    pub(crate) fn is_reloading(&self) -> bool {
+        self.subscribers.feeds.is_reloading()
     }
 
     /// Passes over a record that is not of topics.
@@ -192,7 +201,7 @@ impl Topics {
         services: &mut Services,
         source: &mut dyn BodySource,
     ) -> bool {
-        const TASKS: usize = 8;
+        const TASKS: usize = 9;
         // So that trimming rides with the commit that calls for it.
         self.log.topics.plan_trimming(core);
         if self.next_deadline(core.now.tick) != Some(core.now.tick) {
@@ -210,6 +219,7 @@ impl Topics {
                 4 => self.subscribers.streams.serve(cx),
                 5 => cx.step_discard(),
                 6 => self.continue_commit(core, source),
+                7 => self.subscribers.feeds.revise(core, &mut self.log),
                 _ => self.release_abandoned(core),
             }
             // A feed that has caught up must not be offered again what it has just had.
@@ -247,9 +257,9 @@ impl Part for Topics {
     fn configure(&mut self, core: &mut Core, is_start: bool) {
         if is_start {
             self.resume_work(core);
+            self.subscribers.feeds.start(core, &mut self.log);
         }
         self.log.topics.trimming.all_now();
-        (self.subscribers.feeds).configure(core, &mut self.log, is_start);
     }
 
     fn advance(&mut self, core: &mut Core) {
@@ -258,7 +268,8 @@ impl Part for Topics {
 
     fn next_deadline(&self, now: Tick) -> Option<Tick> {
         let Subscribers { feeds, streams } = &self.subscribers;
-        let has_work = self.commits.has_backlog() || !self.abandoned.is_empty();
+        let has_work =
+            feeds.is_reloading() || self.commits.has_backlog() || !self.abandoned.is_empty();
         let all = [
             has_work.then_some(now),
             self.log.next_deadline(),

@@ -6,7 +6,7 @@ mod obstacles;
 mod property;
 mod rules;
 
-use std::{path::Path, sync::Arc, time::Duration};
+use std::{path::Path, time::Duration};
 
 use atmiq_proto::{
     format::text::TextFile,
@@ -47,7 +47,7 @@ impl Bench {
     }
 
     fn reload(&mut self, settings: &str) {
-        self.0.engine.reconfigure(Arc::new(config(settings)));
+        self.0.reload(config(settings));
         self.pass(0);
     }
 

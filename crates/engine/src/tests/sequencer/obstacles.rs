@@ -147,10 +147,7 @@ fn given_up_ranges_and_recent_messages_are_bounded() {
 fn a_sequencer_that_leaves_the_configuration_keeps_what_it_holds() {
     let mut bench = Bench::new("");
     bench.send(&[2]);
-    bench
-        .0
-        .engine
-        .reconfigure(Arc::new(Config::load(None, &[]).unwrap()));
+    bench.0.reload(Config::load(None, &[]).unwrap());
     bench.pass(1);
     bench.0.restart();
     assert_eq!(bench.offer("").unwrap_err().kind(), ErrorKind::UnknownQueue);

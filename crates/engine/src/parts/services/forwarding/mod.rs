@@ -115,11 +115,9 @@ impl Forwarders {
         self.pending.extend(&self.backlogged);
     }
 
-    /// Any queue may have become automatic.
+    /// What held a queue up may have changed. One that has become automatic has an event of its own.
     pub fn configure(&mut self, core: &Core) {
-        let queues = core.catalog.queues.iter();
-        let automatic = queues.filter(|(_, queue)| queue.config.automation != Automation::Manual);
-        self.pending.extend(automatic.map(|(&id, _)| id));
+        self.wake_all(core);
     }
 
     /// Takes each pending queue in turn.

@@ -65,6 +65,10 @@ impl Feeds {
                 continue;
             };
             cx.core.budget.step(1);
+            if self.migrate(cx.core, handle).is_err() {
+                self.schedule.wait(handle, Obstacle::Disk, cx.core.now.tick);
+                continue;
+            }
             let feed = self
                 .all
                 .get_mut(&handle)

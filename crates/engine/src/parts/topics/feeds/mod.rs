@@ -18,6 +18,7 @@ use atmiq_proto::{
 };
 
 use self::{
+    configured::Unrevised,
     positions::{Positions, room_for},
     schedule::{Obstacle, Schedule},
 };
@@ -49,7 +50,10 @@ pub(super) struct Feeds {
     moved: BTreeSet<Serial>,
     /// Whether a server has taken an event in this batch.
     has_sent: bool,
-    /// Records in the form of format 1, until the start has read the rest.
+    /// The handles of those that the configuration names.
+    configured: BTreeMap<Name, Serial>,
+    unrevised: Unrevised,
+    /// The records that format 1 kept of those, until the start has read the rest.
     outdated: Vec<FeedRecord>,
 }
 
@@ -166,10 +170,8 @@ impl Feeds {
     }
 
     pub fn restore(&mut self, core: &mut Core, record: FeedRecord) -> Result<()> {
-        if record.name.is_some() || record.behind.is_some() {
-            self.outdated.push(record.clone());
-        }
         if record.name.is_some() {
+            self.outdated.push(record);
             return Ok(());
         }
         // Until `revise_rights` has looked at the rules.
@@ -185,7 +187,26 @@ impl Feeds {
         };
         let filter = record.feed.filter.as_ref();
         let interest = Interest::new(core, Selector::compile(topics, filter)?, filter, reader);
-        self.insert(core, record, interest, None);
+        let start = record.behind;
+        self.insert(core, record, interest, start);
+        Ok(())
+    }
+
+    /// Format 1 kept a feed's position in its record. That must be rewritten before the feed moves.
+    fn migrate(&mut self, core: &mut Core, handle: Serial) -> Result<()> {
+        let record = &mut self.all.get_mut(&handle).expect("it is due").record;
+        if record.behind.is_some() {
+            let new = FeedRecord {
+                behind: None,
+                ..record.clone()
+            };
+            let change = Change::PutState(StateRecord::Feed(new).into());
+            let cost = change.disk_cost() + room_for(None);
+            core.disk.draw_on_reserve(cost);
+            core.check_disk_room(cost)?;
+            core.batch.push(change);
+            self.positions.set(record.id(), record.behind.take());
+        }
         Ok(())
     }
 
@@ -323,7 +344,7 @@ impl Feeds {
         if !is_live {
             self.schedule.make_due(handle);
         }
-        if feed.position() != self.positions.get(&feed.record.id()) {
+        if feed.position() != (feed.record.behind).or(self.positions.get(&feed.record.id())) {
             self.moved.insert(handle);
         }
     }

@@ -21,7 +21,11 @@ const POSITION_LEN: usize = 64;
 
 /// What a feed's position may take on disk.
 pub(super) fn room_for(name: Option<&Name>) -> u64 {
-    2 * (POSITION_LEN + name.map_or(0, |name| name.as_str().len())) as u64
+    room_for_all(1, name.map_or(0, |name| name.as_str().len()))
+}
+
+pub(super) fn room_for_all(count: usize, name_bytes: usize) -> u64 {
+    2 * (count * POSITION_LEN + name_bytes) as u64
 }
 
 #[derive(Default)]

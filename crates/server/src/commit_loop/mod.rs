@@ -31,6 +31,7 @@ use self::{
     loader::Loader,
     recovery::recover,
     refusals::RefusalLog,
+    reload::Reloaded,
     reload::warn_of_mistakes,
     running::{Manner, Running},
     sessions::Session,
@@ -48,8 +49,7 @@ enum State {
 pub struct CommitLoop {
     config: Arc<Config>,
     loader: Loader,
-    /// The replies to reloads that are being applied.
-    reloaded: Vec<Output>,
+    reloaded: Vec<Reloaded>,
     open_store: OpenStore,
     state: State,
     sessions: HashMap<SessionId, Session>,
@@ -261,7 +261,7 @@ impl CommitLoop {
         let mut outputs = std::mem::take(&mut self.direct);
         outputs.extend(self.backups.advance(now.tick));
         let State::Running(running) = &mut self.state else {
-            outputs.append(&mut self.reloaded);
+            self.announce_reloads(&mut outputs);
             return outputs;
         };
         if let Err(cause) = running.turn(now, manner, &mut self.sessions, &mut outputs) {
@@ -279,7 +279,7 @@ impl CommitLoop {
 
             self.reopen_if_due(now);
         }
-        outputs.extend(self.take_reloaded());
+        self.announce_reloads(&mut outputs);
         outputs
     }
 
@@ -290,7 +290,7 @@ impl CommitLoop {
         let stopping = ErrorKind::NoDaemon.because("the daemon is stopping");
         let reloads = self.loader.give_up();
         (self.direct).extend(reloads.map(|to| Output::new(to, Err(stopping.clone()))));
-        self.direct.append(&mut self.reloaded);
+        (self.direct).extend(self.reloaded.drain(..).flat_map(Reloaded::announce));
         self.direct.extend(self.backups.give_up(stopping));
         if let Some(running) = self.running() {
             running.store.hurry();

@@ -13,6 +13,25 @@ use super::{
     loader::{Asker, Loaded},
 };
 
+/// A reload that has been accepted or refused, and that nobody has been told of yet.
+pub(super) struct Reloaded {
+    by: String,
+    askers: Vec<Asker>,
+    /// The warnings.
+    result: Result<Vec<String>>,
+}
+
+impl Reloaded {
+    pub(super) fn announce(self) -> impl Iterator<Item = Output> {
+        let Self { by, askers, result } = self;
+        if result.is_ok() {
+            tracing::info!(by, "reloaded the configuration");
+        }
+        let calls = askers.into_iter().filter_map(|asker| asker.to);
+        calls.map(move |to| Output::new(to, result.clone().map(Reply::Reloaded)))
+    }
+}
+
 impl CommitLoop {
     /// Has the configuration read again. On a mistake the old one stays in force.
     pub fn reload(&mut self) {
@@ -28,19 +47,17 @@ impl CommitLoop {
     pub fn finish_reloads(&mut self) {
         while let Some((loaded, askers)) = self.loader.poll(&self.config) {
             let labels: Vec<_> = askers.iter().map(|asker| &*asker.label).collect();
-            let result = self.put_in_force(loaded, &labels.join(" and "));
-            for to in askers.iter().filter_map(|asker| asker.to) {
-                (self.reloaded).push(Output::new(to, result.clone().map(Reply::Reloaded)));
-            }
+            let by = labels.join(" and ");
+            let result = self.put_in_force(loaded, &by);
+            self.reloaded.push(Reloaded { by, askers, result });
         }
     }
 
-    /// The replies to reloads, once every queue and subscription follows them. An engine that is
-    /// opened again starts with the new configuration.
-    pub(super) fn take_reloaded(&mut self) -> Vec<Output> {
-        match self.running().is_some_and(|it| it.engine.is_reloading()) {
-            true => Vec::new(),
-            false => std::mem::take(&mut self.reloaded),
+    /// Tells of reloads once every queue and subscription follows them. An engine that is opened
+    /// again starts with the new configuration.
+    pub(super) fn announce_reloads(&mut self, outputs: &mut Vec<Output>) {
+        if !self.running().is_some_and(|it| it.engine.is_reloading()) {
+            outputs.extend(self.reloaded.drain(..).flat_map(Reloaded::announce));
         }
     }
 
@@ -72,7 +89,6 @@ impl CommitLoop {
             running.engine.reconfigure(reload);
         }
         self.revise_rights();
-        tracing::info!(by, "reloaded the configuration");
         Ok((self.running()).map_or_else(Vec::new, |running| warn_of_mistakes(&running.engine)))
     }
 

@@ -15,8 +15,8 @@ const ITEM: usize = 4;
 const NAMED: usize = 24;
 
 /// Ignoring case looks at each character of a class, and this many count as one.
-const FOLDED_AT_ONCE: usize = 512;
-const FOLDING_LETTERS: usize = 200;
+const FOLDED_AT_ONCE: usize = 320;
+const FOLDING_LETTERS: usize = 280;
 const FOLDING_ALL: usize = char::MAX as usize / FOLDED_AT_ONCE;
 
 pub fn of(pattern: &Ast, unit: Unit) -> usize {
@@ -95,7 +95,7 @@ impl Visitor for Effort {
             }
             ClassSetItem::Ascii(class) => self.add(ITEM, usize::from(class.negated) * FOLDING_ALL),
             ClassSetItem::Perl(class)
-                if class.negated && class.kind == ast::ClassPerlKind::Space =>
+                if class.negated && class.kind != ast::ClassPerlKind::Word =>
             {
                 self.add(NAMED, FOLDING_ALL);
             }

@@ -37,11 +37,12 @@ fn classes_that_take_long_to_work_out_are_refused_beforehand() {
     for (flags, class, allowed, refused) in [
         ("", r"\w", 300, 400),
         ("", "[^é]", 500, 1200),
-        ("(?i)", r"\pL", 30, 40),
-        ("(?i)", r"[\s\S]", 3, 4),
-        ("(?i)", r"\p{any}", 3, 4),
-        ("(?i)", r"[a-\x{10ffff}]", 3, 4),
-        ("(?-u)(?iu)", "[[^a]b]", 3, 4),
+        ("(?i)", r"\pL", 25, 30),
+        ("(?i)", r"[\D.]", 2, 3),
+        ("(?i)", r"[\s\S]", 2, 3),
+        ("(?i)", r"\p{any}", 2, 3),
+        ("(?i)", r"[a-\x{10ffff}]", 2, 3),
+        ("(?-u)(?iu)", "[[^a]b]", 2, 3),
     ] {
         let repeated = |count| compile(&(flags.to_owned() + &class.repeat(count)));
         assert!(repeated(allowed).is_ok(), "{class}");

@@ -84,6 +84,18 @@ static pid_t start_server_as(uid_t user)
     return server;
 }
 
+TEST(a_subscription_is_checked_against_a_space_that_a_reload_brings_back)
+{
+    start("[space.QSPACE]\n" FOR_ALICE "subscribe = ['*']\nenqueue = ['QSPACE/*']\n");
+    AS(ALICE, CHECK(tpsubscribe("ev", NULL, TO_QUEUE("F"), 0) > 0));
+    stop_daemon();
+    start_daemon("[space.OTHER]\n" FOR_ALICE "subscribe = ['*']\n");
+    reload("[space.OTHER]\n[space.QSPACE]\n" FOR_ALICE "subscribe = ['*']\n");
+    CHECK_EQ(count_in_log("a durable subscription is suspended"), 1);
+    post("ev");
+    CHECK_EQ(queue_count("F", "depth"), 0);
+}
+
 TEST(each_family_of_calls_has_its_own_code_for_a_refusal)
 {
     start(FOR_ALICE "enqueue = ['QSPACE/OWN']");

@@ -370,9 +370,10 @@ impl Engine {
         core.budget.begin_share();
         core.batch.begin_share();
         self.revising.reload(core, reload.config, reload.spaces);
+        // First, since rights are checked against the spaces that there are.
+        self.listed.reload(core, reload.added_queues);
         self.topics
             .reload(core, reload.feeds, reload.changes_rights);
-        self.listed.reload(core, reload.added_queues);
         self.for_each_part(|part, core| part.configure(core, false));
     }
 

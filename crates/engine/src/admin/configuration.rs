@@ -8,10 +8,10 @@ use std::{
 
 use atmiq_proto::model::Name;
 
-use super::definitions::{apply_definitions, apply_settings};
+use super::definitions::{apply_definitions, apply_settings, reconfigure_queue};
 use crate::{
     config::{Config, SpaceChange},
-    core::{Core, Event, Tick, holds},
+    core::{Core, Tick},
     parts::Part,
     record::{Change, QueueId},
 };
@@ -100,9 +100,7 @@ fn revise(core: &mut Core, id: QueueId) {
     }
     let config = core.catalog.spaces[queue.space].config.queue(&queue.name);
     if config != queue.config {
-        holds::configure_queue(core, id, config);
-        core.events.emit(Event::Arrived(id));
-        core.events.emit(Event::Room(id));
+        reconfigure_queue(core, id, config);
     }
 }
 

@@ -214,7 +214,31 @@ fn is_in_file(core: &Core, id: QueueId) -> bool {
     in_file.is_some_and(|file| file.queues.contains_key(&queue.name))
 }
 
+/// An error queue takes nothing from "@", so those that this one gains or loses change with it.
 pub(super) fn apply_settings(core: &mut Core, id: QueueId) {
+    let (index, mut done) = (core.catalog.queue(id).space, vec![id]);
+    let mut error_queues = lay_settings(core, id);
+    while let Some(name) = error_queues.pop() {
+        let space = &core.catalog.spaces[index];
+        let Some(&id) = space.queues.get(&name).filter(|id| !done.contains(id)) else {
+            continue;
+        };
+        done.push(id);
+        match core.catalog.queue(id).definition.defines_queue() {
+            true => error_queues.extend(lay_settings(core, id)),
+            false => reconfigure_queue(core, id, space.config.queue(&name)),
+        }
+    }
+}
+
+pub(super) fn reconfigure_queue(core: &mut Core, id: QueueId, config: QueueConfig) {
+    holds::configure_queue(core, id, config);
+    core.events.emit(Event::Arrived(id));
+    core.events.emit(Event::Room(id));
+}
+
+/// Gives the queue's error queues, before and after.
+fn lay_settings(core: &mut Core, id: QueueId) -> Vec<Name> {
     let queue = core.catalog.queue(id);
     let (index, name) = (queue.space, queue.name.clone());
     let former_error_queue = queue.config.error_queue.clone();
@@ -236,16 +260,8 @@ pub(super) fn apply_settings(core: &mut Core, id: QueueId) {
         // A space that has left the configuration still has its last file's.
         listed.remove(name.as_str());
     }
-    holds::configure_queue(core, id, config);
-    core.events.emit(Event::Arrived(id));
-    core.events.emit(Event::Room(id));
-    // An error queue that is not listed takes nothing from "@".
-    for name in error_queues.into_iter().flatten() {
-        let space = &core.catalog.spaces[index];
-        if let Some(&id) = space.queues.get(&name) {
-            holds::configure_queue(core, id, space.config.queue(&name));
-        }
-    }
+    reconfigure_queue(core, id, config);
+    error_queues.into_iter().flatten().collect()
 }
 
 /// Lays the stored settings of these queues over a configuration that has just been read.

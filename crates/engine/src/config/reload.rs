@@ -21,7 +21,7 @@ pub struct Reload {
     pub(crate) feeds: Vec<Name>,
     /// Of all of them, before and after.
     pub(crate) feed_totals: [FeedTotals; 2],
-    /// Whether the rules differ, or the spaces that they go by.
+    /// Whether the rules differ, or the spaces and sequencers that they go by.
     pub(crate) changes_rights: bool,
 }
 
@@ -42,7 +42,8 @@ pub(crate) struct FeedTotals {
 impl Reload {
     pub fn new(former: &Config, mut config: Config) -> Self {
         let (mut spaces, mut added_queues, mut cost_of_queues) = (Vec::new(), Vec::new(), 0);
-        let mut changes_rights = former.access != config.access;
+        let mut changes_rights =
+            former.access != config.access || former.sequencers != config.sequencers;
         for (name, space) in &mut config.spaces {
             let old = former.spaces.get(name);
             if let Some(old) = old.filter(|&old| old == space) {

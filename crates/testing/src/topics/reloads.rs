@@ -115,6 +115,24 @@ fn stored_settings_stay_over_each_new_file() {
 }
 
 #[test]
+fn a_queue_with_stored_settings_drops_the_defaults_while_it_is_an_error_queue() {
+    for (work, dead) in [("A", "Z"), ("Z", "A")] {
+        let file = |more: &str| {
+            format!("space.QSPACE.queue.'@'.max_bytes = 700\n[space.QSPACE.queue.{work}]\n{more}")
+        };
+        let mut bench = Bench::new(&file(""));
+        bench.about(dead, QueueCall::Create(Default::default()));
+        bench.set(dead, "max_messages", Some("5"));
+        bench.set(work, "max_messages", Some("6"));
+        let by_default = bench.setting(dead, "max_bytes");
+        bench.reload(&file(&format!("error_queue = '{dead}'")));
+        assert_ne!(bench.setting(dead, "max_bytes"), by_default);
+        bench.reload(&file(""));
+        assert_eq!(bench.setting(dead, "max_bytes"), by_default);
+    }
+}
+
+#[test]
 fn a_reload_compiles_only_the_patterns_and_filters_that_changed_and_keeps_no_older_one() {
     let toml = |id| feeds(1, |_| format!("pattern = '^t'\nfilter = '/id = {id}'"));
     let mut bench = Bench::new(&toml(1));

@@ -18,7 +18,7 @@ use self::alphabet::Alphabet;
 use super::{MAX_LEN, MAX_PATTERNS, Mistake, posix};
 
 /// The compiled size of an expression's patterns. The time that compiling takes follows it.
-const MAX_SIZE: usize = 512 << 10;
+const MAX_SIZE: usize = 1 << 20;
 
 /// For the states that matching a pattern keeps.
 const CACHE_SIZE: usize = 256 << 10;
@@ -123,11 +123,13 @@ impl Patterns {
         let mut parser = ast::parse::ParserBuilder::new()
             .nest_limit(MAX_NESTING)
             .build();
-        let tree = (parser.parse(&text)).map_err(|it| locate(&it.to_string(), source, unit))?;
+        let mut tree = (parser.parse(&text)).map_err(|it| locate(&it.to_string(), source, unit))?;
+        effort::simplify(&mut tree);
         self.effort += effort::of(&tree, unit);
         if self.effort > effort::MOST && !self.is_of_format_1() {
             return Err(refusal(
-                "the regular expressions have too many classes of characters".into(),
+                "the regular expressions have too many classes of characters; with (?-u) they count for nothing"
+                    .into(),
             ));
         }
         let mut translator = TranslatorBuilder::new()

@@ -19,6 +19,42 @@ const FOLDED_AT_ONCE: usize = 320;
 const FOLDING_LETTERS: usize = 280;
 const FOLDING_ALL: usize = char::MAX as usize / FOLDED_AT_ONCE;
 
+/// Puts `.` for classes such as `[\s\S]`, the usual way to write any character, which cost the most.
+pub fn simplify(pattern: &mut Ast) {
+    match pattern {
+        Ast::ClassBracketed(class) if is_any_character(class) => {
+            *pattern = (ast::parse::Parser::new().parse("(?s:.)")).expect("it is well formed");
+        }
+        Ast::Repetition(repetition) => simplify(&mut repetition.ast),
+        Ast::Group(group) => simplify(&mut group.ast),
+        Ast::Alternation(all) => all.asts.iter_mut().for_each(simplify),
+        Ast::Concat(all) => all.asts.iter_mut().for_each(simplify),
+        _ => {}
+    }
+}
+
+fn is_any_character(class: &ast::ClassBracketed) -> bool {
+    let ast::ClassSet::Item(ClassSetItem::Union(union)) = &class.kind else {
+        return false;
+    };
+    matches!(&union.items[..], [ClassSetItem::Perl(one), ClassSetItem::Perl(other)]
+        if !class.negated && one.kind == other.kind && one.negated != other.negated)
+}
+
+/// `\W` and a class that fills its gaps make one range, all of which is folded.
+fn may_be_one_range(items: &[ClassSetItem]) -> bool {
+    let is_named =
+        |item: &&ClassSetItem| matches!(item, ClassSetItem::Perl(_) | ClassSetItem::Unicode(_));
+    let is_negated = |item| {
+        matches!(
+            item,
+            &ClassSetItem::Perl(ast::ClassPerl { negated: true, .. })
+        )
+    };
+    let is_wide = |item: &&ClassSetItem| !matches!(item, ClassSetItem::Perl(class) if class.kind != ast::ClassPerlKind::Word);
+    items.iter().any(is_negated) && items.iter().filter(is_named).filter(is_wide).count() > 1
+}
+
 pub fn of(pattern: &Ast, unit: Unit) -> usize {
     let start = Effort {
         total: 0,
@@ -87,6 +123,9 @@ impl Visitor for Effort {
 
     fn visit_class_set_item_pre(&mut self, item: &ClassSetItem) -> Result<(), Infallible> {
         match item {
+            ClassSetItem::Union(union) if may_be_one_range(&union.items) => {
+                self.add(0, FOLDING_ALL)
+            }
             ClassSetItem::Empty(_) | ClassSetItem::Union(_) => {}
             ClassSetItem::Literal(_) => self.add(ITEM, 0),
             ClassSetItem::Range(range) => {

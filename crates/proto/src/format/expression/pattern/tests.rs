@@ -27,7 +27,8 @@ fn the_patterns_of_an_expression_share_one_limit() {
     };
     for new in [|| Patterns::new(Unit::Character), Patterns::posix] {
         assert_eq!(count(new(), r"^[a-z0-9._]+@\w{2,9}$"), 64);
-        assert!(count(new(), "a{5000}") <= 3);
+        assert!(count(new(), "^.{1,999}$") >= 4);
+        assert!(count(new(), "a{5000}") <= 6);
     }
     assert_eq!(count(Patterns::new(Unit::Byte), "a{5000}"), 64);
 }
@@ -39,7 +40,9 @@ fn classes_that_take_long_to_work_out_are_refused_beforehand() {
         ("", "[^é]", 500, 1200),
         ("(?i)", r"\pL", 25, 30),
         ("(?i)", r"[\D.]", 2, 3),
-        ("(?i)", r"[\s\S]", 2, 3),
+        ("(?i)", r"[\s\S.]", 2, 3),
+        ("(?i)", r"[\w\W.]", 1, 2),
+        ("(?i)", r"[\W_]", 25, 30),
         ("(?i)", r"\p{any}", 2, 3),
         ("(?i)", r"[a-\x{10ffff}]", 2, 3),
         ("(?-u)(?iu)", "[[^a]b]", 2, 3),
@@ -50,7 +53,19 @@ fn classes_that_take_long_to_work_out_are_refused_beforehand() {
     }
 }
 
+#[test]
+fn the_usual_ways_to_write_any_character_cost_nothing() {
+    let source = r"(?i)a[\s\S]*b[\W\w]*c(?:[\d\D]|x)+".repeat(10);
+    assert!(
+        compile(&source)
+            .unwrap()
+            .matches("A\nBéCé".repeat(10).as_bytes())
+    );
+}
+
 const PARTS: &[&str] = &[
+    r"[\s\S]",
+    r"(?-s)[\W\w]",
     r"\w",
     r"\W",
     r"\d+",

@@ -152,6 +152,12 @@ extern struct xa_switch_t tmnull_switch;
 #define QMEINVHANDLE -15
 #define QMESHARE -16
 
+/* After a tpenqueue that succeeded: the queue had the message's unique id, and stored nothing. */
+#define QMREPEAT 1
+
+/* The flag of tpgetcallinfo. */
+#define TPCI_NOEOFERR 1
+
 /* Flags of the transaction calls. */
 #define TP_CMT_LOGGED 4
 #define TP_CMT_COMPLETE 8
@@ -342,7 +348,8 @@ extern "C" {
 #endif
 
 /* Puts the buffer `data` on a queue, and sets ctl->msgid. `len` counts only for CARRAY.
- * Outside a transaction the message is on disk when the call returns.
+ * Outside a transaction the message is on disk when the call returns. If it repeats a unique
+ * id, ctl->diagnostic is QMREPEAT and the id is the first one's.
  * Flags: TPNOTRAN, TPNOBLOCK, TPNOTIME, TPSIGRSTRT, TPNOABORT. */
 int tpenqueue(const char *qspace,
               const char *qname,
@@ -491,6 +498,18 @@ int tpsprio(int prio, long flags);
 
 /* Gives the priority of the last request that was sent or received. */
 int tpgprio(void);
+
+/* Gives the buffer `msg` these headers, in place of any that it has. They go wherever it is
+ * sent. Each field of `info` is the header of its name. */
+int tpsetcallinfo(const char *msg, const UBFH *info, long flags);
+
+/* Puts the headers of the buffer `msg` in `*info`, which is NULL or a buffer, and may be moved.
+ * With none it fails with TPESYSTEM. With TPCI_NOEOFERR it gives 1, or 0 if there are none. */
+int tpgetcallinfo(const char *msg, UBFH **info, long flags);
+
+/* Gives how often the message that this thread last got, by tpdequeue or as a request, has
+ * failed in its queue. Unless `reason` is NULL, it gets the last reason, cut to `size` bytes. */
+long tpgetfailures(char *reason, long size);
 
 /* Publishes `data`, which may be NULL, to the topic `eventname`. In a transaction it is
  * published at commit. Gives the number of subscriptions that it is for, also in tpurcode.

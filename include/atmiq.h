@@ -46,8 +46,12 @@ extern struct xa_switch_t atmiq_xa_switch;
 /* The bookmark is not of this daemon's log, or retention has passed it. */
 #define ATMIQ_BAD_BOOKMARK -13
 
-/* Another client has the stream's name, the store's file, or the subscription's bookmarks. */
+/* Another client has the stream's name, the store's file, or the subscription's bookmarks; or a
+ * message with another body has that unique id. */
 #define ATMIQ_CONFLICT -14
+
+/* A transaction that has not ended has that unique id. Try again. */
+#define ATMIQ_BUSY -15
 
 /* The most messages that atmiq_enqueue_batch takes. */
 #define ATMIQ_MAX_BATCH 1024
@@ -96,6 +100,24 @@ extern struct xa_switch_t atmiq_xa_switch;
 /* Out of focus, with the new body that fails the filter. */
 #define ATMIQ_UNMATCHED 6
 
+/* Values of atmiq_header.kind. This one is UTF-8 in `data`, up to its NUL. */
+#define ATMIQ_HEADER_TEXT 0
+
+/* `length` bytes in `data`. */
+#define ATMIQ_HEADER_BYTES 1
+
+/* In `integer`. */
+#define ATMIQ_HEADER_INTEGER 2
+
+/* 0 or 1 in `integer`. */
+#define ATMIQ_HEADER_FLAG 3
+
+/* In `real`. */
+#define ATMIQ_HEADER_REAL 4
+
+/* The most headers of a message. Together they may have 16 KiB. */
+#define ATMIQ_MAX_HEADERS 32
+
 /* Bits of atmiq_message.options. */
 #define ATMIQ_HAS_CORRID 1
 
@@ -115,6 +137,12 @@ extern struct xa_switch_t atmiq_xa_switch;
 #define ATMIQ_UNFLAGGED_CORRID 32
 #define ATMIQ_UNFLAGGED_REPLY_QUEUE 64
 #define ATMIQ_UNFLAGGED_FAILURE_QUEUE 128
+
+/* The correlation id is `long_corrid`, and not `corrid`. No dequeue sets it. */
+#define ATMIQ_HAS_LONG_CORRID 256
+
+/* Set by an enqueue: the queue had this unique id and stored nothing, and `id` is the first one's. */
+#define ATMIQ_REPEAT 512
 
 /* Values of atmiq_message.durability. 0 leaves it to the queue. */
 #define ATMIQ_PERSISTENT 1
@@ -147,6 +175,21 @@ extern struct xa_switch_t atmiq_xa_switch;
 
 /* Gives a UBF message in its text form, with numbers unrounded, and sets ATMIQ_UBF_TEXT. */
 #define ATMIQ_UBF_AS_TEXT 4096
+
+/* Also gives the headers, the whole correlation id, the group, the unique id and the last reason. */
+#define ATMIQ_WHOLE 8192
+
+/* Fates of a rejected message. This one: it comes again after its queue's back-off. */
+#define ATMIQ_RETRY 0
+
+/* It comes again `time` milliseconds from now. */
+#define ATMIQ_RETRY_AFTER 1
+
+/* It comes again at the Unix time `time`, in milliseconds. */
+#define ATMIQ_RETRY_AT 2
+
+/* It goes to the error queue now, as any does that has had its last try. */
+#define ATMIQ_PARK 3
 
 /* Bits of atmiq_subscription.options, with ATMIQ_DELTA. This one: `topic` is a regular expression. */
 #define ATMIQ_TOPIC_REGEX 64
@@ -191,7 +234,66 @@ struct atmiq_bookmark {
   char text[64];
 };
 
-/* What does not apply is 0 or "", never NULL. The pointers are the stream's, and last until its
+/* A named value beside a message's body. A name may occur more than once. */
+struct atmiq_header {
+  const char *name;
+  int32_t kind;
+  const void *data;
+  size_t length;
+  int64_t integer;
+  double real;
+};
+
+/* A message. Start from all zeroes, which is the default for every field.
+ * One that was dequeued can be enqueued as it is. Times are milliseconds. */
+struct atmiq_message {
+  /* After a dequeue this has a NUL after its end, and is the caller's to atmiq_free. */
+  void *data;
+  size_t length;
+  /* The XATMI buffer type, such as "STRING"; empty means "CARRAY". */
+  char buffer_type[16];
+  /* Set by an enqueue or a dequeue. */
+  uint8_t id[32];
+  /* All 32 bytes count. It is sent only with ATMIQ_HAS_CORRID. A longer id has a short form here. */
+  uint8_t corrid[32];
+  char reply_queue[128];
+  char failure_queue[128];
+  /* Set by a dequeue. */
+  char sender[96];
+  uint32_t options;
+  /* 1 to 100; 0 means 50. */
+  int32_t priority;
+  int32_t durability;
+  int32_t reply_durability;
+  int64_t user_code;
+  int64_t app_key;
+  /* Hidden for this long, or until this Unix time. */
+  int64_t delay;
+  int64_t not_before;
+  /* Discarded after this long, or at this Unix time. */
+  int64_t lifetime;
+  int64_t expires_at;
+  /* Set by a dequeue. */
+  int64_t enqueued_at;
+  /* A dequeue sets the pointers from here on only with ATMIQ_WHOLE. They then last until `data`
+   * is freed, and are NULL for what the message does not have. */
+  const struct atmiq_header *headers;
+  uint32_t header_count;
+  /* Up to 255. */
+  uint32_t long_corrid_length;
+  const void *long_corrid;
+  /* The messages of a group are in work one at a time, in order. 1 to 255 bytes. */
+  const char *group;
+  /* A repeat of it within the queue's unique_window is not stored. 1 to 255 bytes. */
+  const char *unique_id;
+  /* Set by a dequeue: why it last failed, and how often it has in this queue. */
+  const char *failure_reason;
+  int64_t failures;
+  /* For later versions; must be zero. */
+  int64_t reserved[1];
+};
+
+/* What does not apply is 0, or "" for text. The pointers are the stream's, and last until its
  * next atmiq_stream_next or its close. */
 struct atmiq_event {
   int32_t kind;
@@ -231,42 +333,11 @@ struct atmiq_event {
   char buffer_type[16];
   /* Unix time in milliseconds. */
   int64_t published_at;
-  int64_t reserved[8];
-};
-
-/* A message. Start from all zeroes, which is the default for every field.
- * One that was dequeued can be enqueued as it is. Times are milliseconds. */
-struct atmiq_message {
-  /* After a dequeue this has a NUL after its end, and is the caller's to atmiq_free. */
-  void *data;
-  size_t length;
-  /* The XATMI buffer type, such as "STRING"; empty means "CARRAY". */
-  char buffer_type[16];
-  /* Set by an enqueue or a dequeue. */
-  uint8_t id[32];
-  /* All 32 bytes count. It is sent only with ATMIQ_HAS_CORRID. */
-  uint8_t corrid[32];
-  char reply_queue[128];
-  char failure_queue[128];
-  /* Set by a dequeue. */
-  char sender[96];
-  uint32_t options;
-  /* 1 to 100; 0 means 50. */
-  int32_t priority;
-  int32_t durability;
-  int32_t reply_durability;
-  int64_t user_code;
-  int64_t app_key;
-  /* Hidden for this long, or until this Unix time. */
-  int64_t delay;
-  int64_t not_before;
-  /* Discarded after this long, or at this Unix time. */
-  int64_t lifetime;
-  int64_t expires_at;
-  /* Set by a dequeue. */
-  int64_t enqueued_at;
-  /* For later versions; must be zero. */
-  int64_t reserved[8];
+  const struct atmiq_header *headers;
+  uint32_t header_count;
+  /* From a queue, the message as a dequeue with ATMIQ_WHOLE gives it. Do not free it. */
+  const struct atmiq_message *message;
+  int64_t reserved[5];
 };
 
 /* A subscription to a queue. Start from all zeroes; the three names are needed. */
@@ -280,9 +351,11 @@ struct atmiq_consumer {
   int64_t lease;
   /* The most messages to hold unacknowledged; 0 means 1. The daemon may grant less. */
   uint32_t max_backlog;
-  /* These two are for later versions, and must be zero. */
+  /* For later versions, as `reserved` is; must be zero. */
   uint32_t options;
-  int64_t reserved[8];
+  /* Only the messages that pass it. NULL means all. */
+  const char *filter;
+  int64_t reserved[7];
 };
 
 /* A message for a topic. Start from all zeroes. */
@@ -298,8 +371,11 @@ struct atmiq_publication {
   int64_t lifetime;
   /* ATMIQ_DELTA and ATMIQ_UBF_TEXT. */
   uint32_t options;
+  /* A record has the headers of its last publish, even if that was a delta. */
+  uint32_t header_count;
+  const struct atmiq_header *headers;
   /* For later versions; must be zero. */
-  int64_t reserved[8];
+  int64_t reserved[7];
 };
 
 /* A write that the daemon refused. What a publish store had left is reported so too if another
@@ -424,7 +500,7 @@ int atmiq_bookmarks_persisted(struct atmiq_bookmarks *store,
 int atmiq_bookmarks_purge(struct atmiq_bookmarks *store, const char *id);
 
 /* Enqueues all of `messages` in order, or none, with one sync, and sets each `id`. Together
- * their bodies must fit the daemon's max_message_size. Its flags are atmiq_enqueue's. */
+ * their bodies and headers must fit the daemon's max_message_size. Its flags are atmiq_enqueue's. */
 int atmiq_enqueue_batch(const char *space,
                         const char *queue,
                         struct atmiq_message *messages,
@@ -443,6 +519,16 @@ int atmiq_dequeue_batch(const char *space,
                         size_t max_bytes,
                         size_t *count,
                         unsigned int flags);
+
+/* The same, for the messages that pass a filter. */
+int atmiq_dequeue_batch_where(const char *space,
+                              const char *queue,
+                              const char *filter,
+                              struct atmiq_message *messages,
+                              size_t capacity,
+                              size_t max_bytes,
+                              size_t *count,
+                              unsigned int flags);
 
 /* Has a queue's messages delivered under leases. Acks: received, processed. */
 int atmiq_stream_consume(struct atmiq_stream *stream,
@@ -464,6 +550,28 @@ int atmiq_stream_cancel(struct atmiq_stream *stream,
                         size_t count,
                         uint32_t acks,
                         uint64_t *command);
+
+/* The same, but gives them a fate, as atmiq_reject does. */
+int atmiq_stream_reject(struct atmiq_stream *stream,
+                        const struct atmiq_bookmark *bookmarks,
+                        size_t count,
+                        const char *reason,
+                        int32_t fate,
+                        int64_t time,
+                        uint32_t acks,
+                        uint64_t *command);
+
+/* The same, but keeps them, with leases that end `lease` milliseconds from now. */
+int atmiq_stream_extend(struct atmiq_stream *stream,
+                        const struct atmiq_bookmark *bookmarks,
+                        size_t count,
+                        int64_t lease,
+                        uint32_t acks,
+                        uint64_t *command);
+
+/* Makes leased messages those of this thread's XA branch or transaction, as if it had dequeued
+ * them. ATMIQ_ROLLED_BACK means that some lease had ended, and that none was taken. */
+int atmiq_take_leases(const struct atmiq_bookmark *bookmarks, size_t count, unsigned int flags);
 
 /* Publishes one message. It belongs to this thread's XA branch or transaction; with neither,
  * it is on disk when the call returns. A stream is much faster for many. */
@@ -516,6 +624,20 @@ int atmiq_dequeue(const char *space,
                   struct atmiq_message *message,
                   unsigned int flags);
 
+/* The same, for the first message that passes a filter such as "region = 'north'". */
+int atmiq_dequeue_where(const char *space,
+                        const char *queue,
+                        const char *filter,
+                        struct atmiq_message *message,
+                        unsigned int flags);
+
+/* Makes a queue for replies, which goes with its messages when this thread's connection ends.
+ * `name` has room for 128 bytes, as a message's reply_queue has. */
+int atmiq_open_temporary(const char *space, char *name);
+
+/* Ends one of this thread's temporary queues now. */
+int atmiq_close_temporary(const char *space, const char *queue);
+
 /* Frees the data of a dequeued message. NULL is fine. */
 void atmiq_free(void *data);
 
@@ -531,6 +653,20 @@ int atmiq_rollback(void);
 /* Sets how long this thread's atmiq_ calls may take.
  * 0 restores the default; -1 means no limit. */
 int atmiq_set_timeout(int64_t timeout_ms);
+
+/* Counts a failed try of the message with these 32 bytes of id, which this thread's transaction
+ * or XA branch has dequeued. That can then only roll back, and the rollback gives the message
+ * its fate. The reason has at most 200 characters. */
+int atmiq_reject(const char *space,
+                 const char *queue,
+                 const uint8_t *id,
+                 const char *reason,
+                 int32_t fate,
+                 int64_t time);
+
+/* The same in a service, for the message of an automatic queue that it was called with. That
+ * then fails however the service returns. */
+int atmiq_reject_request(const char *reason, int32_t fate, int64_t time);
 
 /* Attaches and logs on, and resends what the publish store has from an earlier run.
  * `options` may be NULL. On failure `*stream` is NULL. */

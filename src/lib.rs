@@ -33,10 +33,10 @@ pub use atmiq_client::{
 };
 pub use atmiq_proto::model::{
     Ack, Acks, Bookmark, BufferType, Cause, Command, Content, CorrelationId, Deletion, Delivery,
-    Dequeue, Disposition, Durability, Enqueued, Error, ErrorKind, Event, Expiry, Filter,
-    FirstNumber, Holding, Incident, IncidentKind, Message, MessageId, Name, NewMessage,
-    ParticipantStatus, Placement, Priority, Publication, Query, QueuePath, QueueStatus, Result,
-    Selector, Sequenced, SequencerCounters, SequencerStatus, Space, Start, Stats, StreamStatus,
-    Subscription, Thread, Timestamp, Topics, TransactionId, TransactionState, TransactionStatus,
-    When,
+    Dequeue, Disposition, Durability, Enqueued, Error, ErrorKind, Event, Expiry, Fate, Filter,
+    FirstNumber, HeaderValue, Headers, Holding, Incident, IncidentKind, Message, MessageId, Name,
+    NewMessage, ParticipantStatus, Placement, Priority, Publication, Query, QueuePath, QueueStatus,
+    Rejection, Result, Selector, Sequenced, SequencerCounters, SequencerStatus, Space, Start,
+    Stats, StreamStatus, Subscription, Thread, Timestamp, Topics, TransactionId, TransactionState,
+    TransactionStatus, When,
 };

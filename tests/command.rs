@@ -93,9 +93,9 @@ fn mistakes_are_named_and_queue_nothing() {
         (&["QSPACE/Q", "--priority", "0"], 2, "outside 1 to 100"),
         (&["QSPACE/Q", "--delay", "soon"], 2, "such as 500ms"),
         (
-            &["QSPACE/Q", "--corrid", &"x".repeat(33)],
+            &["QSPACE/Q", "--corrid", &"x".repeat(256)],
             2,
-            "at most 32 bytes",
+            "at most 255 bytes",
         ),
         (&["QSPACE/Q", "missing.txt"], 1, "cannot read missing.txt"),
         (&["QSPACE/Q", "--type", "json"], 1, "cannot hold a NUL"),

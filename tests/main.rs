@@ -12,6 +12,7 @@ mod compatibility;
 mod crash;
 mod damage;
 mod limits;
+mod messages;
 mod mkfldhdr;
 mod network;
 mod operator;

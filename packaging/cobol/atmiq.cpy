@@ -22,7 +22,15 @@
            05  ATMIQ-LIFETIME          BINARY-DOUBLE.
            05  ATMIQ-EXPIRES-AT        BINARY-DOUBLE.
            05  ATMIQ-ENQUEUED-AT       BINARY-DOUBLE.
-           05  ATMIQ-RESERVED          PIC X(64).
+           05  ATMIQ-HEADERS           USAGE POINTER.
+           05  ATMIQ-HEADER-COUNT      BINARY-LONG UNSIGNED.
+           05  ATMIQ-LONG-CORRID-LENGTH BINARY-LONG UNSIGNED.
+           05  ATMIQ-LONG-CORRID       USAGE POINTER.
+           05  ATMIQ-GROUP             USAGE POINTER.
+           05  ATMIQ-UNIQUE-ID         USAGE POINTER.
+           05  ATMIQ-FAILURE-REASON    USAGE POINTER.
+           05  ATMIQ-FAILURES          BINARY-DOUBLE.
+           05  ATMIQ-RESERVED          PIC X(8).
 
       *> For RETURNING.
        01  ATMIQ-STATUS                BINARY-LONG.
@@ -38,6 +46,8 @@
            88  ATMIQ-ROLLED-BACK       VALUE -9.
            88  ATMIQ-UNKNOWN           VALUE -10.
            88  ATMIQ-FAILED            VALUE -11.
+           88  ATMIQ-CONFLICT          VALUE -14.
+           88  ATMIQ-BUSY              VALUE -15.
 
       *> Add these for ATMIQ-OPTIONS.
        78  ATMIQ-HAS-CORRID            VALUE 1.
@@ -45,6 +55,8 @@
        78  ATMIQ-BEFORE-ID             VALUE 4.
        78  ATMIQ-NEVER-EXPIRES         VALUE 8.
        78  ATMIQ-UBF-TEXT              VALUE 16.
+       78  ATMIQ-HAS-LONG-CORRID       VALUE 256.
+       78  ATMIQ-REPEAT                VALUE 512.
 
       *> For ATMIQ-DURABILITY.
        78  ATMIQ-PERSISTENT            VALUE 1.
@@ -60,3 +72,4 @@
        78  ATMIQ-BY-ID                 VALUE 1024.
        78  ATMIQ-BY-CORRID             VALUE 2048.
        78  ATMIQ-UBF-AS-TEXT           VALUE 4096.
+       78  ATMIQ-WHOLE                 VALUE 8192.

@@ -73,6 +73,7 @@ verbs! {
         Move: queues::r#move,
         Purge: queues::purge,
         Replay: queues::replay,
+        Edit: queues::edit,
         Retry: queues::retry,
         Export: queues::export,
         Import: queues::import,

@@ -35,11 +35,13 @@ fn each_permission_covers_only_its_patterns() {
     );
     refused(put(&mut alice, "QSPACE/A/X"), "`enqueue`");
     refused(put(&mut bob, "IN.1"), "`enqueue`");
-    let any = Dequeue::default();
+    refused(
+        alice.dequeue(&queue("IN.1"), Dequeue::default().peeking()),
+        "`browse` on QSPACE/IN.1",
+    );
     for options in [
-        any,
-        any.peeking(),
-        any.waiting(),
+        Dequeue::default(),
+        Dequeue::default().waiting(),
         Dequeue::of(Selector::Id(sent.id)),
     ] {
         refused(
@@ -183,4 +185,32 @@ fn a_reload_reaches_attached_clients_and_waiting_dequeues() {
     refused(put(&mut alice, "GOES"), "`enqueue`");
     put(&mut alice, "STAYS").unwrap();
     stays.join().unwrap().unwrap();
+}
+
+#[test]
+#[ignore = "needs root"]
+fn browse_shows_messages_and_takes_none() {
+    let site = shared_site(&ALICE.may("browse = ['QSPACE/IN']"));
+    let (mut alice, id) = (
+        ALICE.client(&site),
+        put(&mut site.client(), "IN").unwrap().id,
+    );
+    let seen = alice.dequeue(&queue("IN"), Dequeue::default().peeking());
+    assert_eq!(
+        (seen.unwrap().id, listed(&mut alice)),
+        (id, vec!["QSPACE/IN".into()])
+    );
+    refused(get(&mut alice, "IN"), "`dequeue` on QSPACE/IN");
+}
+
+#[test]
+#[ignore = "needs root"]
+fn only_its_owner_reads_a_temporary_queue() {
+    let rules = "enqueue = ['QSPACE/~tmp.*']\ndequeue = ['QSPACE/~tmp.*']";
+    let site = shared_site(&(ALICE.may(rules) + &BOB.may(rules)));
+    let (mut alice, mut bob) = (ALICE.client(&site), BOB.client(&site));
+    let own = alice.open_temporary_queue(&queue("Q").space).unwrap();
+    put(&mut bob, own.queue.as_str()).unwrap();
+    refused(get(&mut bob, own.queue.as_str()), "");
+    get(&mut alice, own.queue.as_str()).unwrap();
 }

@@ -31,6 +31,7 @@ fn topics_until_completed(stream: &mut Stream, subscription: Subscription) -> Ve
 
 fn consume(stream: &mut Stream, from: &str) -> atmiq::Result<u64> {
     let command = Command::Consume {
+        filter: None,
         id: name(from),
         queue: queue(from),
         max_backlog: 1,

@@ -64,7 +64,7 @@ fn messages(site: &Site) {
     );
     let (full, content) = (&shapes[1], &shapes[1].content);
     assert_eq!(
-        (full.priority.get(), full.correlation),
+        (full.priority.get(), full.correlation.clone()),
         (90, "order 1".parse().ok())
     );
     assert_eq!(

@@ -42,6 +42,7 @@ fn fill(site: &Site, count: u64) {
 fn consumer(site: &Site, max_backlog: u32, lease: Option<Duration>) -> (Stream, u32) {
     let mut stream = site.stream();
     let consume = Command::Consume {
+        filter: None,
         id: name("test"),
         queue: jobs(),
         max_backlog,

@@ -1,7 +1,10 @@
 //! Putting messages on queues and taking them, one at a time or many for one sync.
 
 use atmiq_proto::{
-    model::{Dequeue, Enqueued, Message, NewMessage, QueuePath, Result},
+    model::{
+        Dequeue, Enqueued, ErrorKind, Message, MessageId, NewMessage, QueuePath, Rejection, Result,
+        Space,
+    },
     wire::{request, unexpected_reply},
 };
 
@@ -49,7 +52,7 @@ impl Client {
 
     /// Puts all of `messages` on a queue in order, or none of them.
     ///
-    /// There may be [`NewMessage::MAX_BATCH`] of them, whose bodies together fit the daemon's
+    /// There may be [`NewMessage::MAX_BATCH`] of them, whose bodies and headers fit the daemon's
     /// `max_message_size`. Outside a transaction they are on disk when this returns.
     pub fn enqueue_batch(
         &mut self,
@@ -68,7 +71,7 @@ impl Client {
     ) -> Result<Vec<Enqueued>> {
         let count = messages.len();
         NewMessage::check_batch_len(count)?;
-        let size = messages.iter().map(|m| m.content.data.len() as u64).sum();
+        let size = messages.iter().map(|m| m.size() as u64).sum();
         let coordinator = self.coordinator();
         (coordinator.routing.home.check_batch_size(size, call))
             .inspect_err(|error| coordinator.note_failure(error, call))?;
@@ -110,5 +113,56 @@ impl Client {
     ) -> Result<Vec<Message>> {
         self.reader()
             .dequeue_batch(queue, options.up_to(max_messages, max_bytes), call, Ok)
+    }
+
+    /// Counts a failed try of a message that the transaction has dequeued from `queue`.
+    ///
+    /// The transaction can then only roll back. The rollback gives the message its fate, and counts
+    /// nothing against the others that were dequeued with it.
+    pub fn reject(&mut self, queue: &QueuePath, id: MessageId, rejection: Rejection) -> Result<()> {
+        self.reject_with(queue, id, rejection, CallOptions::default())
+    }
+
+    /// [`Client::reject`] with call options.
+    pub fn reject_with(
+        &mut self,
+        queue: &QueuePath,
+        message: MessageId,
+        rejection: Rejection,
+        call: CallOptions,
+    ) -> Result<()> {
+        let request = |transaction| request::Reject {
+            transaction,
+            message,
+            rejection,
+        };
+        self.coordinator().queue_work(&queue.space, request, call)?;
+        let cause = ErrorKind::RolledBack.because("a message was rejected in it");
+        self.coordinator().doom(&cause);
+        Ok(())
+    }
+
+    /// Makes a queue for replies, which goes with its messages when this client's connection ends.
+    ///
+    /// A restart of the daemon ends it too. Calls then fail with [`ErrorKind::UnknownQueue`].
+    pub fn open_temporary_queue(&mut self, space: &Space) -> Result<QueuePath> {
+        let request = |_| request::OpenTemporary(space.clone());
+        let queue = self.coordinator().queue_work(space, request, alone())?;
+        let space = space.clone();
+        Ok(QueuePath { space, queue })
+    }
+
+    /// Ends one of this client's temporary queues now.
+    pub fn close_temporary_queue(&mut self, queue: &QueuePath) -> Result<()> {
+        let request = |_| request::CloseTemporary(queue.clone());
+        self.coordinator()
+            .queue_work(&queue.space, request, alone())
+    }
+}
+
+fn alone() -> CallOptions {
+    CallOptions {
+        outside_transaction: true,
+        ..CallOptions::default()
     }
 }

@@ -3,7 +3,8 @@
 use std::time::Instant;
 
 use atmiq_proto::{
-    model::{Dequeue, Error, ErrorKind, Message, QueuePath, Result},
+    format::record::resolve_fields,
+    model::{Dequeue, Error, ErrorKind, Message, QueuePath, Result, Selector},
     wire::{request, unexpected_reply},
 };
 
@@ -52,6 +53,9 @@ impl Reader<'_> {
         mut call: CallOptions,
         accept: impl FnOnce(Vec<Message>) -> Result<T>,
     ) -> Result<T> {
+        if let Selector::Matching(filter) = &mut options.selector {
+            resolve_fields(filter);
+        }
         call.outside_transaction |= options.peek;
         let is_final = !options.peek && self.0.joined(call).is_none();
         let deadline = self.0.routing.home.limits(call).deadline;
@@ -60,7 +64,7 @@ impl Reader<'_> {
             let request = |transaction| request::Dequeue {
                 transaction,
                 queue: queue.clone(),
-                options,
+                options: options.clone(),
             };
             match self.0.queue_work(&queue.space, request, call) {
                 Err(error) if is_final => self.recover_from(error, deadline, call)?,

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use atmiq_proto::{
-    model::{ErrorKind, Name, Result},
+    model::{ErrorKind, Name, Rejection, Result},
     wire::{Ending, Job, Task, request},
 };
 
@@ -71,6 +71,11 @@ impl Server<'_> {
                 }
             }
         }
+    }
+
+    /// Has the queued message that it is at work on fail, however the job ends.
+    pub fn reject_job(&mut self, rejection: Rejection) -> Result<()> {
+        self.0.routing.home.ask(request::RejectJob(rejection))
     }
 
     /// Takes no more calls, from the daemon or directly.

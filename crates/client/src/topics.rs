@@ -1,7 +1,7 @@
 //! What a client does with topics without a stream. All of it can belong to a transaction.
 
 use atmiq_proto::{
-    model::{Content, Publication, Result},
+    model::{Bookmark, Publication, Result},
     wire::request,
 };
 
@@ -14,9 +14,23 @@ impl Client {
         let call = CallOptions::default();
         (self.coordinator().publish(publication, false, call)).map(drop)
     }
+
+    /// Makes the messages that a [`Stream`](crate::Stream) holds under these leases the current
+    /// transaction's, as if it had dequeued them. If any lease has ended, it takes none.
+    pub fn take_leases(&mut self, bookmarks: &[Bookmark]) -> Result<()> {
+        (self.coordinator()).take_leases(bookmarks, CallOptions::default())
+    }
 }
 
 impl Coordinator {
+    pub fn take_leases(&mut self, bookmarks: &[Bookmark], call: CallOptions) -> Result<()> {
+        let request = |transaction| request::TakeLeases {
+            transaction,
+            bookmarks: bookmarks.to_vec(),
+        };
+        self.work(request, call)
+    }
+
     /// An event is kept only while it is needed. Gives the number of durable subscriptions that
     /// it is for.
     pub fn publish(
@@ -28,8 +42,7 @@ impl Coordinator {
         if self.routing.home.connection().is_none() && self.transaction_id().is_none() {
             self.routing.home.attach()?;
         }
-        let content = Content::new(publication.buffer_type, publication.data.clone());
-        self.routing.home.check_content(&content)?;
+        self.routing.home.check_content(&publication.content())?;
         let request = |transaction| request::Post {
             transaction,
             publication,

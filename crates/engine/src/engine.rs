@@ -13,7 +13,7 @@ use crate::{
     config::Reload,
     core::{
         Batch, Caller, Core, Event, Now, Observed, Output, Receipt, ReplyTo, Room, SessionId,
-        Spent, Tick, check_invariants, chunks, holds, observed, outcomes,
+        Spent, Tick, check_invariants, chunks, groups, holds, observed, outcomes,
     },
     parts::{
         Part, broker::Broker, coordinator::Coordinator, listed::Listed, readers::Readers,
@@ -83,8 +83,10 @@ impl Engine {
     /// Tells every part of what has happened, and of what that leads to.
     #[inline]
     pub(crate) fn deliver_events(&mut self) {
+        groups::settle(&mut self.core);
         while let Some(event) = self.core.events.pop() {
             self.tell_parts(event);
+            groups::settle(&mut self.core);
         }
     }
 
@@ -202,7 +204,8 @@ impl Engine {
         self.core.batch.begin_share();
         let metered = &mut self.core.budget.meter(source);
         let core = &mut self.core;
-        if self.broker.run_background(core, &mut self.topics)
+        if self.readers.run_background()
+            | self.broker.run_background(core, &mut self.topics)
             | self.revising.run_background(core)
             | self.listed.run_background(core)
             | self.sequencers.run_background(core, metered)

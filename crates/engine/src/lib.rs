@@ -34,18 +34,19 @@ mod tests;
 pub use self::{
     access::check_right,
     core::{
-        Batch, Caller, Now, Output, PassedOver, Place, Receipt, ReplyTo, Room, SessionId, Spent,
-        Tick,
+        Batch, Caller, Labels, Now, Output, PassedOver, Place, Receipt, ReplyTo, Room, SessionId,
+        Spent, Tick,
     },
     engine::Engine,
     parts::services::CallRecord,
     parts::topics::{
-        Entry, EntryKind, FeedRecord, LogSource, Mark, PageLimit, RecordVersion, TopicId,
+        Entry, EntryKind, FeedRecord, LogSource, Mark, PageLimit, Payload, RecordVersion, TopicId,
         TopicRecord,
     },
     record::{
         Body, BodySource, BranchRecord, Change, DecisionRecord, Header, History, Meta, QueueId,
-        QueueRecord, Record, SpaceRecord, Standing, StateRecord, StoredState, WithheldRecord,
+        QueueRecord, Record, SpaceRecord, Standing, StateRecord, StoredState, UNIQUE_IDS,
+        WithheldRecord,
     },
     restore::Restorer,
 };

@@ -44,7 +44,7 @@ trait Rows {
 
 impl Rows for Body {
     fn bytes(&self) -> u64 {
-        self.content.data.len() as u64
+        self.content.size() as u64
     }
 }
 

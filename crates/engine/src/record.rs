@@ -1,6 +1,7 @@
 //! What the engine keeps in a store.
 
 pub(crate) mod form;
+mod unique;
 
 use std::sync::Arc;
 
@@ -13,8 +14,10 @@ use atmiq_proto::{
 };
 use serde::{Deserialize, Serialize};
 
+pub use self::unique::UNIQUE_IDS;
+pub(crate) use self::unique::UniqueRecord;
 use crate::{
-    core::{ChunkRecord, DefinitionRecord, ManifestRecord, PassedOver, Place},
+    core::{ChunkRecord, DefinitionRecord, Labels, ManifestRecord, PassedOver, Place},
     parts::services::{CallRecord, UnstoredRecord},
     parts::{
         broker::{ClientRecord, PreparedNumbers, PublishNumber},
@@ -67,6 +70,17 @@ pub struct Header {
     pub place: Option<Place>,
     /// Set only for a message that has failed, or is on its way to a reader.
     pub history: Option<History>,
+    pub labels: Option<Arc<Labels>>,
+}
+
+impl Header {
+    pub(crate) fn group(&self) -> Option<&str> {
+        self.labels.as_ref()?.group.as_deref()
+    }
+
+    pub(crate) fn unique_id(&self) -> Option<&str> {
+        self.labels.as_ref()?.unique_id.as_deref()
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -76,6 +90,9 @@ pub struct History {
     pub reason: String,
     /// The queue that first gave up on it.
     pub origin: Option<Name>,
+    /// Whether its group in that queue waits for it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub holds_group: bool,
     /// When it was first due, if a sender or a queue delayed it. Its age counts from then.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub first_due: Option<Timestamp>,
@@ -84,7 +101,7 @@ pub struct History {
     pub delivery: Option<DeliveryId>,
 }
 
-/// The part of a message that never changes.
+/// The part of a message that only an operator's edit changes.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Body {
     pub content: Content,
@@ -251,7 +268,7 @@ pub enum Change {
 impl Change {
     pub(crate) fn body_bytes(&self) -> usize {
         match self {
-            Self::InsertMessage(_, body) => body.content.data.len(),
+            Self::InsertMessage(_, body) => body.content.size(),
             Self::AppendEntry(entry) => entry.size() as usize,
             _ => 0,
         }

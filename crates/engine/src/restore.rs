@@ -153,7 +153,6 @@ impl Restorer {
         self.finish_loading();
         let mut engine = self.engine;
         chunks::restore_chunks(&mut engine.core, self.chunks, self.manifests);
-        engine.core.announce_loaded();
         for row in self.damaged {
             damage::set_header_aside(&mut engine.core, row);
         }
@@ -166,6 +165,8 @@ impl Restorer {
         }
         engine.services.restore_forwards(&engine.coordinator);
         apply_configuration(&mut engine.core, !is_reopening);
+        // Only now is it known where expired messages go.
+        engine.core.announce_loaded();
         engine.for_each_part(|part, core| part.configure(core, true));
         engine
     }

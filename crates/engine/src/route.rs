@@ -10,12 +10,13 @@ use crate::{
     admin::{
         definitions::queue_request,
         messages::{
-            change_messages, import, last_failures, list_messages, preview_change, read_messages,
+            change_messages, edit_message, import, last_failures, list_messages, preview_change,
+            read_messages,
         },
         queues::require_settled,
         transactions,
     },
-    core::{Answer, Caller, Core, ReplyTo, branch, demarcation, holds},
+    core::{Answer, Caller, Core, Entrance, ReplyTo, branch, demarcation, holds, retry},
     engine::Engine,
     record::BodySource,
 };
@@ -93,11 +94,13 @@ impl Engine {
         let (core, session) = (&mut self.core, caller.session);
         let reply = match request {
             Enqueue(r) => {
-                let placed = core.enqueue(caller, r.transaction, &r.queue, *r.message);
+                let entrance = Entrance::Sent(source);
+                let placed = core.enqueue(caller, r.transaction, &r.queue, *r.message, entrance);
                 Reply::Enqueued(placed.map_err(|cause| holds::refusal_by(core, &r.queue, cause))?)
             }
             EnqueueBatch(r) => {
-                let placed = core.enqueue_batch(caller, r.transaction, &r.queue, r.messages);
+                let placed =
+                    core.enqueue_batch(caller, r.transaction, &r.queue, r.messages, source);
                 Reply::EnqueuedBatch(
                     placed.map_err(|cause| holds::refusal_by(core, &r.queue, cause))?,
                 )
@@ -128,6 +131,15 @@ impl Engine {
             }
             Branch(request::Branch(xid, call)) => branch::handle(core, caller, xid, call)?,
             Recover(r) => Reply::Xids(visible_branches(core, &caller.rights, r.after, r.count)),
+            Reject(r) => {
+                retry::reject(core, session, r.transaction, r.message, r.rejection)?;
+                Reply::Done
+            }
+            OpenTemporary(r) => Reply::Name(self.readers.temporaries.open(core, caller, &r.0)?),
+            CloseTemporary(r) => {
+                self.readers.temporaries.close(core, session, &r.0)?;
+                Reply::Done
+            }
         };
         Ok(Some(reply.into()))
     }
@@ -156,7 +168,7 @@ impl Engine {
             }
             ListMessages(r) => {
                 let queue = core.catalog.visible_queue(&r.queue)?;
-                list_messages(core, queue, &r.choice, r.from, r.most)
+                list_messages(core, queue, &r.choice, r.from, r.most, source)?
             }
             ReadMessages(r) => {
                 let queue = core.catalog.visible_queue(&r.queue)?;
@@ -170,7 +182,8 @@ impl Engine {
                     false => preview_change(core, queue, &r.ids, &r.action)?,
                 }
             }
-            ImportMessages(r) => import(core, caller, &r.queue, r.messages)?,
+            ImportMessages(r) => import(core, caller, &r.queue, r.messages, source)?,
+            EditMessage(r) => edit_message(core, caller, r, source)?,
         })
     }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use atmiq_engine::{Change, PageLimit, PassedOver, Record, RecordVersion, StateRecord};
+use atmiq_engine::{Change, PageLimit, PassedOver, Record, RecordVersion, StateRecord, UNIQUE_IDS};
 use atmiq_proto::model::{ErrorKind, Serial};
 
 use crate::{
@@ -125,7 +125,7 @@ pub(super) fn fill(
 /// Gives the changes that would build `store` anew. Any damage is an error.
 fn walk(store: &mut dyn Store, visit: &mut dyn FnMut(Change) -> Result<()>) -> Result<()> {
     visit(Change::Meta(store.meta()?))?;
-    let (mut records, mut topics) = (Vec::new(), Vec::new());
+    let (mut records, mut topics) = (Vec::new(), vec![Some(UNIQUE_IDS)]);
     store.load(&mut |record| {
         records.push(record);
         Ok(())
@@ -145,7 +145,7 @@ fn walk(store: &mut dyn Store, visit: &mut dyn FnMut(Change) -> Result<()>) -> R
             change => change.map_err(|row| lost("message", &row))?,
         })?;
     }
-    // The log, and then each topic's records.
+    // The log, and then the unique ids and each topic's records.
     for topic in [None].into_iter().chain(topics) {
         let mut after = Serial(0);
         loop {

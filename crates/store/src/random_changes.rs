@@ -4,11 +4,11 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use atmiq_engine::{
     Body, BodySource, BranchRecord, Change, DecisionRecord, Entry, EntryKind, Header, History,
-    Mark, Meta, PageLimit, Place, QueueRecord, RecordVersion, SpaceRecord, StateRecord,
+    Labels, Mark, Meta, PageLimit, Place, QueueRecord, RecordVersion, SpaceRecord, StateRecord,
     StoredState, TopicRecord,
 };
 use atmiq_proto::model::{
-    self, BufferType, Content, CorrelationId, Durability, Name, Serial, StoreId, Timestamp,
+    self, BufferType, Content, CorrelationId, Durability, Headers, Name, Serial, StoreId, Timestamp,
 };
 use fastrand::Rng;
 
@@ -93,7 +93,14 @@ impl Author {
             priority,
             durability: Durability::Persistent,
             enqueued_at: self.time(),
-            correlation: self.maybe(|a| CorrelationId([a.rng.u8(..); _])),
+            correlation: self.maybe(|a| CorrelationId::new(&vec![7; a.rng.usize(..256)]).unwrap()),
+            labels: self.maybe(|a| {
+                Arc::new(Labels {
+                    group: a.maybe(|a| a.key().into()),
+                    unique_id: a.maybe(|a| a.key().into()),
+                    keys: [a.rng.u32(..)].into(),
+                })
+            }),
             not_before: self.maybe(Self::time),
             expires_at: self.maybe(Self::time),
             place: self.maybe(|a| Place {
@@ -119,12 +126,17 @@ impl Author {
             user_code: self.rng.i64(..),
             app_key: self.rng.i64(..),
             annex: self.key().into(),
+            headers: self.headers(),
             ..Content::new(BufferType::Carray, self.data())
         };
         let header = self.header(serial, content.data.len() as u32);
         let sender = self.key().into();
         self.messages.push(header.clone());
         Change::InsertMessage(header, Arc::new(Body { content, sender }))
+    }
+
+    fn headers(&mut self) -> Headers {
+        Headers::from_bytes(self.maybe(Self::key).unwrap_or_default().as_bytes())
     }
 
     fn record(&mut self, serial: Serial) -> Entry {
@@ -137,6 +149,7 @@ impl Author {
             expires_at: self.maybe(Self::time),
             buffer_type: BufferType::Json,
             data: self.data(),
+            headers: self.headers(),
             previous: None,
         }
     }
@@ -173,8 +186,8 @@ impl Author {
                 let record = self.record(serial);
                 let similar = [b"old", &record.data[record.data.len() / 8..]].concat();
                 let previous = match self.rng.bool() {
-                    true => Some((record.buffer_type, similar.into())),
-                    false => self.maybe(|a| (BufferType::Ubf, a.data())),
+                    true => Some((record.buffer_type, similar.into(), record.headers.clone())),
+                    false => self.maybe(|a| (BufferType::Ubf, a.data(), a.headers())),
                 };
                 Change::AppendEntry(Arc::new(Entry {
                     kind: (self.rng).choice([EntryKind::Published, EntryKind::Expired])?,

@@ -7,6 +7,7 @@ use std::{
 };
 
 use atmiq_proto::wire::{MessageFilter, MessageState};
+use atmiq_server::report::correlation_from_hex;
 use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser};
 
 use crate::cli::prelude::*;
@@ -23,6 +24,12 @@ pub struct Conditions {
     /// The same, for one that is not text
     #[arg(long, value_name = "DIGITS", value_parser = parse_hex, conflicts_with = "corrid")]
     corrid_hex: Option<CorrelationId>,
+    /// Only those of this group
+    #[arg(long, value_name = "GROUP")]
+    group: Option<String>,
+    /// Only those that pass this condition, such as "region = 'north' AND /amount > 100"
+    #[arg(long, value_name = "CONDITION")]
+    filter: Option<String>,
     /// Only those enqueued at least this long ago, such as 2h
     #[arg(long, value_name = "TIME", value_parser = parse_age)]
     older_than: Option<Duration>,
@@ -33,16 +40,19 @@ pub struct Conditions {
     #[arg(long, value_name = "TEXT", value_parser = NonEmptyStringValueParser::new())]
     reason: Option<String>,
     /// Just this message; may be repeated
-    #[arg(long = "msgid", value_name = "ID", conflicts_with_all = ["state", "corrid", "corrid_hex", "older_than", "failed_in", "reason"])]
+    #[arg(long = "msgid", value_name = "ID", conflicts_with_all = ["state", "corrid", "corrid_hex", "group", "filter", "older_than", "failed_in", "reason"])]
     pub ids: Vec<MessageId>,
 }
 
 /// As `browse` shows it. Zeros at the end may be left out.
 fn parse_hex(text: &str) -> Result<CorrelationId, &'static str> {
-    let digits = text.strip_prefix("0x").unwrap_or(text);
-    let bytes = hex::FromHex::from_hex(format!("{digits:0<64}")).ok();
-    let is_whole = !digits.is_empty() && digits.len().is_multiple_of(2);
-    (bytes.filter(|_| is_whole).map(CorrelationId)).ok_or("write up to 32 pairs of hex digits")
+    correlation_from_hex(text.strip_prefix("0x").unwrap_or(text))
+}
+
+/// For the name of a queue beside `queue`. Every other place takes SPACE/QUEUE.
+pub fn within_space(queue: &QueuePath, name: &Name) -> Name {
+    let rest = name.as_str().strip_prefix(&format!("{}/", queue.space));
+    (rest.and_then(|rest| rest.parse().ok())).unwrap_or(name.clone())
 }
 
 pub fn ago(age: Duration) -> Timestamp {
@@ -51,7 +61,7 @@ pub fn ago(age: Duration) -> Timestamp {
 }
 
 fn states() -> impl TypedValueParser<Value = MessageState> {
-    PossibleValuesParser::new(["ready", "delayed", "locked", "damaged"])
+    PossibleValuesParser::new(["ready", "blocked", "delayed", "locked", "damaged"])
         .try_map(|name| serde_json::from_value(name.into()))
 }
 
@@ -74,17 +84,16 @@ impl Conditions {
     }
 
     pub fn to_choice(&self, queue: &QueuePath) -> MessageFilter {
-        // Every other place takes SPACE/QUEUE.
-        let within_space = |name: &Name| {
-            let rest = name.as_str().strip_prefix(&format!("{}/", queue.space));
-            rest.and_then(|rest| rest.parse().ok())
-                .unwrap_or(name.clone())
-        };
         MessageFilter {
             state: self.state,
-            correlation: self.corrid.or(self.corrid_hex),
+            correlation: self.corrid.clone().or(self.corrid_hex.clone()),
+            group: self.group.clone(),
+            matching: self.filter.as_deref().map(Into::into),
             enqueued_before: self.older_than.map(ago),
-            failed_in: self.failed_in.as_ref().map(within_space),
+            failed_in: self
+                .failed_in
+                .as_ref()
+                .map(|name| within_space(queue, name)),
             reason: self.reason.clone(),
             skips_damaged: false,
         }

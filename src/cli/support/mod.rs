@@ -5,6 +5,7 @@ pub mod change;
 pub mod conditions;
 pub mod confirm;
 pub mod form;
+pub mod headers;
 pub mod json_lines;
 pub mod logging;
 pub mod partial_file;

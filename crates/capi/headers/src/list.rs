@@ -6,7 +6,7 @@
 pub const HEADERS: &[[&str; 4]] = &[
     ["atmi.h", "XATMI. Unless noted, a call gives 0, or -1 with the cause in tperrno.",
         "xatmi", "constants types queues buffers transactions contexts timeouts errors calls \
-        events server/mod"],
+        call_info events server/mod"],
     ["xa.h", "X/Open XA, between a transaction manager and a resource manager.",
         "", "../../proto/src/xa/abi registration"],
     ["tx.h", "X/Open TX. Each call gives a TX code; tpstrerror(tperrno) names the cause.",

@@ -1,12 +1,12 @@
 use std::ffi::{c_char, c_int, c_uint};
 
-use atmiq_proto::model::{CorrelationId, Dequeue, Message, NewMessage, Result, Selector};
+use atmiq_proto::model::{Message, NewMessage, Result};
 
 use super::{
     arguments::array,
     check_message_len,
-    message::atmiq_message,
-    queues::{ATMIQ_BY_CORRID, ATMIQ_UBF_AS_TEXT, ATMIQ_WAIT, atmiq_free, path, queue_call},
+    message::{Wanted, atmiq_message},
+    queues::{BATCH_FLAGS, atmiq_free, dequeue_options, path, queue_call},
     status,
 };
 use crate::pointer::{self, invalid};
@@ -17,7 +17,7 @@ const _: () = assert!(ATMIQ_MAX_BATCH == NewMessage::MAX_BATCH);
 
 exports! {
     /// Enqueues all of `messages` in order, or none, with one sync, and sets each `id`. Together
-    /// their bodies must fit the daemon's max_message_size. Its flags are atmiq_enqueue's.
+    /// their bodies and headers must fit the daemon's max_message_size. Its flags are atmiq_enqueue's.
     fn atmiq_enqueue_batch(
         space: *const c_char, queue: *const c_char, messages: *mut atmiq_message, count: usize,
         flags: c_uint,
@@ -35,7 +35,7 @@ exports! {
         })?;
         for (index, enqueued) in all.iter().enumerate() {
             // SAFETY: the client gives one for each of the `count` messages.
-            (*messages.add(index)).id = enqueued.id.0;
+            (*messages.add(index)).report_enqueued(enqueued);
         }
         Ok(())
     });
@@ -48,6 +48,16 @@ exports! {
     fn atmiq_dequeue_batch(
         space: *const c_char, queue: *const c_char, messages: *mut atmiq_message, capacity: usize,
         max_bytes: usize, count: *mut usize, flags: c_uint,
+    ) -> c_int = {
+        let filter = std::ptr::null();
+        atmiq_dequeue_batch_where(space, queue, filter, messages, capacity, max_bytes, count, flags)
+    };
+
+    /// The same, for the messages that pass a filter.
+    fn atmiq_dequeue_batch_where(
+        space: *const c_char, queue: *const c_char, filter: *const c_char,
+        messages: *mut atmiq_message, capacity: usize, max_bytes: usize, count: *mut usize,
+        flags: c_uint,
     ) -> c_int = status(|| {
         let count = pointer::required(count, "count")?;
         *count = 0;
@@ -55,23 +65,17 @@ exports! {
         if messages.is_null() || capacity == 0 {
             return Err(invalid("messages is NULL, or its capacity is 0"));
         }
-        let options = Dequeue {
-            wait: flags & ATMIQ_WAIT != 0,
-            ..Dequeue::of(match flags & ATMIQ_BY_CORRID {
-                0 => Selector::Next,
-                // SAFETY: the array has a first message.
-                _ => Selector::Correlation(CorrelationId((*messages).corrid)),
-            })
-        };
+        // SAFETY: the array has a first message.
+        let (options, wanted) = dequeue_options(filter, messages, flags & BATCH_FLAGS)?;
         let max_bytes = match max_bytes {
             0 => u64::MAX,
             bytes => bytes as u64,
         };
-        let call_flags = flags & !(ATMIQ_WAIT | ATMIQ_BY_CORRID | ATMIQ_UBF_AS_TEXT);
+        let call_flags = flags & !BATCH_FLAGS;
         let options = options.up_to(capacity, max_bytes);
-        let convert = |taken: Vec<_>| convert(&taken, flags & ATMIQ_UBF_AS_TEXT != 0);
+        let convert = |taken: Vec<_>| convert(&taken, wanted);
         let all = queue_call(call_flags, |client, call| {
-            client.reader().dequeue_batch(&path, options, call, convert)
+            client.reader().dequeue_batch(&path, options.clone(), call, convert)
         })?;
         // SAFETY: the client gives at most `capacity`, for which the caller has room.
         messages.copy_from_nonoverlapping(all.as_ptr(), all.len());
@@ -80,12 +84,20 @@ exports! {
     });
 }
 
-fn convert(taken: &[Message], ubf_as_text: bool) -> Result<Vec<atmiq_message>> {
+fn convert(taken: &[Message], wanted: Wanted) -> Result<Vec<atmiq_message>> {
     let mut all: Vec<atmiq_message> = Vec::with_capacity(taken.len());
     for message in taken {
         // One with no text form comes as bytes, rather than cost the caller all the others.
-        let converted = atmiq_message::from_message(message, ubf_as_text)
-            .or_else(|_| atmiq_message::from_message(message, false));
+        let converted = atmiq_message::from_message(message, wanted).or_else(|_| {
+            let ubf_as_text = false;
+            atmiq_message::from_message(
+                message,
+                Wanted {
+                    ubf_as_text,
+                    ..wanted
+                },
+            )
+        });
         all.push(converted.inspect_err(|_| {
             // SAFETY: these were allocated just now, and the caller never sees them.
             all.iter().for_each(|made| unsafe { atmiq_free(made.data) });

@@ -1,14 +1,19 @@
 //! What comes back on a stream.
 
-use std::ffi::{c_char, c_void};
+use std::{
+    ffi::{c_char, c_void},
+    ptr,
+};
 
-use atmiq_proto::model::{Ack, Acks, BufferType, Cause, Delivery, Event, Name};
+use atmiq_proto::model::{Ack, Acks, BufferType, Cause, Delivery, Event, Headers, Message, Name};
 
 use super::{
     ATMIQ_OK,
+    block::Block,
     bookmark::atmiq_bookmark,
     code,
-    message::{ATMIQ_UBF_TEXT, millis},
+    headers::{atmiq_header, lend_headers},
+    message::{ATMIQ_UBF_TEXT, Wanted, atmiq_message, millis},
     ubf_text,
 };
 use crate::pointer;
@@ -57,7 +62,7 @@ pub const ATMIQ_EXPIRED: i32 = 5;
 /// Out of focus, with the new body that fails the filter.
 pub const ATMIQ_UNMATCHED: i32 = 6;
 
-/// What does not apply is 0 or "", never NULL. The pointers are the stream's, and last until its
+/// What does not apply is 0, or "" for text. The pointers are the stream's, and last until its
 /// next atmiq_stream_next or its close.
 #[repr(C)]
 pub struct atmiq_event {
@@ -98,17 +103,57 @@ pub struct atmiq_event {
     pub buffer_type: [c_char; 16],
     /// Unix time in milliseconds.
     pub published_at: i64,
-    pub reserved: [i64; 8],
+    pub headers: *const atmiq_header,
+    pub header_count: u32,
+    /// From a queue, the message as a dequeue with ATMIQ_WHOLE gives it. Do not free it.
+    pub message: *const atmiq_message,
+    pub reserved: [i64; 5],
 }
 
 /// Owns the bytes that C has been given pointers to.
 #[derive(Default)]
-pub(super) struct Loans(Vec<Vec<u8>>);
+pub(super) struct Loans(Vec<*mut c_void>);
+
+/// As for a `Vec`: to go on would lose a message.
+const NO_MEMORY: &str = "there is no memory for an event";
+
+impl Drop for Loans {
+    fn drop(&mut self) {
+        // SAFETY: each is from `malloc`, and is listed once.
+        (self.0.iter()).for_each(|&start| unsafe { libc::free(start) });
+    }
+}
 
 impl Loans {
+    fn lend<T>(&mut self, fill: impl Fn(&mut Block) -> T) -> T {
+        let (start, lent) = Block::build(fill).expect(NO_MEMORY);
+        self.0.push(start);
+        lent
+    }
+
     pub fn bytes(&mut self, bytes: &[u8]) -> *const c_void {
-        self.0.push([bytes, b"\0"].concat());
-        self.0[self.0.len() - 1].as_ptr().cast()
+        self.lend(|block| block.bytes(bytes))
+    }
+
+    pub fn headers(&mut self, headers: &Headers) -> (*const atmiq_header, u32) {
+        match headers.is_empty() {
+            true => (ptr::null(), 0),
+            false => self.lend(|block| lend_headers(block, headers)),
+        }
+    }
+
+    /// With the body and headers of `event`.
+    fn message(&mut self, envelope: &Message, event: &atmiq_event) -> *const atmiq_message {
+        let wanted = Wanted {
+            ubf_as_text: false,
+            is_whole: true,
+        };
+        let mut message = atmiq_message::from_message(envelope, wanted).expect(NO_MEMORY);
+        self.0.push(message.data);
+        (message.data, message.length) = (event.data.cast_mut(), event.length);
+        (message.headers, message.header_count) = (event.headers, event.header_count);
+        message.options |= event.options;
+        self.lend(|block| block.items(std::slice::from_ref(&message)))
     }
 
     pub fn text(&mut self, text: &str) -> *const c_char {
@@ -180,7 +225,10 @@ impl atmiq_event {
             .then(|| ubf_text::from_body(&message.data).ok())
             .flatten();
         let body = text.as_ref().map_or(&*message.data, String::as_bytes);
-        Self {
+        let (headers, header_count) = loans.headers(&message.headers);
+        let mut event = Self {
+            headers,
+            header_count,
             bookmark: atmiq_bookmark::new(Some(message.bookmark)),
             cause: match message.cause {
                 Cause::Published => ATMIQ_PUBLISHED,
@@ -198,6 +246,10 @@ impl atmiq_event {
             buffer_type: pointer::text_array(message.buffer_type.name()),
             published_at: millis(message.published_at),
             ..Self::bare(ATMIQ_EVENT_MESSAGE, Some(&message.subscription), loans)
+        };
+        if let Some(envelope) = &message.envelope {
+            event.message = loans.message(envelope, &event);
         }
+        event
     }
 }

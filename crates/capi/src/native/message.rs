@@ -1,18 +1,25 @@
 use std::{
     ffi::{c_char, c_void},
+    ptr,
     time::Duration,
 };
 
-use atmiq_client::xatmi::Extras;
+use atmiq_client::xatmi::{Extras, long_ids};
 use atmiq_proto::{
     model::{
-        BufferType, Content, CorrelationId, Durability, Expiry, Message, MessageId, Name,
+        BufferType, Content, CorrelationId, Durability, Enqueued, Expiry, Message, MessageId, Name,
         NewMessage, Placement, Result, Timestamp, When,
     },
     wire::try_copy,
 };
 
-use super::{arguments, check_message_len, ubf_text};
+use super::{
+    arguments,
+    block::Block,
+    check_message_len,
+    headers::{atmiq_header, lend_headers, read_headers},
+    ubf_text,
+};
 use crate::pointer::{self, invalid};
 
 /// Bits of atmiq_message.options.
@@ -29,6 +36,10 @@ pub const ATMIQ_UBF_TEXT: u32 = 0x10;
 pub const ATMIQ_UNFLAGGED_CORRID: u32 = 0x20;
 pub const ATMIQ_UNFLAGGED_REPLY_QUEUE: u32 = 0x40;
 pub const ATMIQ_UNFLAGGED_FAILURE_QUEUE: u32 = 0x80;
+/// The correlation id is `long_corrid`, and not `corrid`. No dequeue sets it.
+pub const ATMIQ_HAS_LONG_CORRID: u32 = 0x100;
+/// Set by an enqueue: the queue had this unique id and stored nothing, and `id` is the first one's.
+pub const ATMIQ_REPEAT: u32 = 0x200;
 
 /// What Enduro/X's TPQCTL holds.
 const MAX_UNFLAGGED_LEN: usize = 15;
@@ -48,7 +59,7 @@ pub struct atmiq_message {
     pub buffer_type: [c_char; 16],
     /// Set by an enqueue or a dequeue.
     pub id: [u8; 32],
-    /// All 32 bytes count. It is sent only with ATMIQ_HAS_CORRID.
+    /// All 32 bytes count. It is sent only with ATMIQ_HAS_CORRID. A longer id has a short form here.
     pub corrid: [u8; 32],
     pub reply_queue: [c_char; 128],
     pub failure_queue: [c_char; 128],
@@ -69,8 +80,29 @@ pub struct atmiq_message {
     pub expires_at: i64,
     /// Set by a dequeue.
     pub enqueued_at: i64,
+    /// A dequeue sets the pointers from here on only with ATMIQ_WHOLE. They then last until `data`
+    /// is freed, and are NULL for what the message does not have.
+    pub headers: *const atmiq_header,
+    pub header_count: u32,
+    /// Up to 255.
+    pub long_corrid_length: u32,
+    pub long_corrid: *const c_void,
+    /// The messages of a group are in work one at a time, in order. 1 to 255 bytes.
+    pub group: *const c_char,
+    /// A repeat of it within the queue's unique_window is not stored. 1 to 255 bytes.
+    pub unique_id: *const c_char,
+    /// Set by a dequeue: why it last failed, and how often it has in this queue.
+    pub failure_reason: *const c_char,
+    pub failures: i64,
     /// For later versions; must be zero.
-    pub reserved: [i64; 8],
+    pub reserved: [i64; 1],
+}
+
+/// What a reader has asked for beside the plain message.
+#[derive(Clone, Copy)]
+pub(super) struct Wanted {
+    pub ubf_as_text: bool,
+    pub is_whole: bool,
 }
 
 fn name(field: &[c_char], argument: &str) -> Result<Option<Name>> {
@@ -97,14 +129,16 @@ fn durability_value(durability: Durability) -> i32 {
 fn when(span: i64, time: i64, fields: &str) -> Result<Option<When>> {
     match (u64::try_from(span), time) {
         (Ok(0), 0) => Ok(None),
-        (Ok(0), _) => Ok(Some(When::At(Timestamp::from_unix_micros(
-            time.saturating_mul(1000),
-        )))),
+        (Ok(0), _) => Ok(Some(When::At(from_millis(time)))),
         (Ok(span), 0) => Ok(Some(When::After(Duration::from_millis(span)))),
         _ => Err(invalid(format!(
             "give one of {fields}, and no negative length of time"
         ))),
     }
+}
+
+pub(super) fn from_millis(time: i64) -> Timestamp {
+    Timestamp::from_unix_micros(time.saturating_mul(1000))
 }
 
 pub(super) fn millis(time: Timestamp) -> i64 {
@@ -169,6 +203,22 @@ impl atmiq_message {
         Ok(content)
     }
 
+    /// Whether or not it is flagged as having one.
+    pub(super) unsafe fn correlation(&self) -> Result<CorrelationId> {
+        if self.options & ATMIQ_HAS_LONG_CORRID == 0 {
+            return Ok(long_ids::expand(self.corrid));
+        }
+        let (start, len) = (self.long_corrid.cast(), self.long_corrid_length as usize);
+        // SAFETY: the caller says that it has so many bytes.
+        CorrelationId::new(unsafe { arguments::array(start, len, "long_corrid") }?)
+    }
+
+    pub(super) fn report_enqueued(&mut self, enqueued: &Enqueued) {
+        self.id = enqueued.id.0;
+        self.options &= !ATMIQ_REPEAT;
+        self.options |= if enqueued.is_repeat { ATMIQ_REPEAT } else { 0 };
+    }
+
     pub(super) unsafe fn to_new_message(&self) -> Result<NewMessage> {
         let known = ATMIQ_HAS_CORRID
             | ATMIQ_TOP
@@ -177,16 +227,32 @@ impl atmiq_message {
             | ATMIQ_UBF_TEXT
             | ATMIQ_UNFLAGGED_CORRID
             | ATMIQ_UNFLAGGED_REPLY_QUEUE
-            | ATMIQ_UNFLAGGED_FAILURE_QUEUE;
+            | ATMIQ_UNFLAGGED_FAILURE_QUEUE
+            | ATMIQ_HAS_LONG_CORRID
+            | ATMIQ_REPEAT;
         arguments::check_options(self.options, known, &self.reserved, "the message")?;
         // SAFETY: the caller says that `data` has `length` bytes.
         let (buffer_type, body) =
             unsafe { read_body(&self.buffer_type, self.data, self.length, self.options) }?;
         let expiry = when(self.lifetime, self.expires_at, "lifetime and expires_at")?;
+        let has_corrid = self.options & (ATMIQ_HAS_CORRID | ATMIQ_HAS_LONG_CORRID) != 0;
+        // SAFETY: by the contract in `pointer`, which holds for the struct's pointers too.
+        let (headers, correlation, group, unique_id) = unsafe {
+            (
+                read_headers(self.headers, self.header_count)?,
+                has_corrid.then(|| self.correlation()).transpose()?,
+                pointer::optional_text(self.group, "group")?,
+                pointer::optional_text(self.unique_id, "unique_id")?,
+            )
+        };
         Ok(NewMessage {
-            content: self.with_control(Content::new(buffer_type, body))?,
-            correlation: (self.options & ATMIQ_HAS_CORRID != 0)
-                .then_some(CorrelationId(self.corrid)),
+            content: self.with_control(Content {
+                headers,
+                ..Content::new(buffer_type, body)
+            })?,
+            correlation,
+            group: group.map(Into::into),
+            unique_id: unique_id.map(Into::into),
             priority: match self.priority {
                 0 => Default::default(),
                 priority => i64::from(priority).try_into()?,
@@ -210,35 +276,36 @@ impl atmiq_message {
         })
     }
 
-    pub(super) fn from_message(message: &Message, ubf_as_text: bool) -> Result<Self> {
+    pub(super) fn from_message(message: &Message, wanted: Wanted) -> Result<Self> {
         let content = &message.content;
-        let text = (ubf_as_text && content.buffer_type == BufferType::Ubf)
+        let text = (wanted.ubf_as_text && content.buffer_type == BufferType::Ubf)
             .then(|| ubf_text::from_body(&content.data))
             .transpose()?;
         let body = text.as_ref().map_or(&*content.data, String::as_bytes);
-        let length = body.len();
-        // SAFETY: no conditions.
-        let data = unsafe { libc::malloc(length + 1) }.cast::<u8>();
-        if data.is_null() {
-            return Err(pointer::no_memory(length));
-        }
-        // SAFETY: `data` has room for the bytes and the terminator.
-        unsafe {
-            data.copy_from_nonoverlapping(body.as_ptr(), length);
-            data.add(length).write(0);
-        }
+        let (whole, correlation) = (wanted.is_whole.then_some(message), &message.correlation);
+        let long_corrid = whole.and(correlation.as_ref()).map(CorrelationId::as_bytes);
+        let (data, (headers, corrid_start, [group, unique_id, failure_reason])) =
+            Block::build(|block| {
+                block.bytes(body);
+                let texts = [&message.group, &message.unique_id, &message.failure_reason];
+                (
+                    whole.map_or((ptr::null(), 0), |_| lend_headers(block, &content.headers)),
+                    long_corrid.map_or(ptr::null(), |bytes| block.bytes(bytes)),
+                    texts.map(|text| block.text(whole.and(text.as_deref()))),
+                )
+            })?;
         let queue =
             |name: &Option<Name>| pointer::text_array(name.as_ref().map_or("", Name::as_str));
         Ok(Self {
-            data: data.cast(),
-            length,
+            data,
+            length: body.len(),
             buffer_type: pointer::text_array(content.buffer_type.name()),
             id: message.id.0,
-            corrid: message.correlation.map_or([0; 32], |id| id.0),
+            corrid: correlation.as_ref().map_or([0; 32], long_ids::shorten),
             reply_queue: queue(&content.reply_queue),
             failure_queue: queue(&content.failure_queue),
             sender: pointer::text_array(&message.sender),
-            options: message.correlation.map_or(0, |_| ATMIQ_HAS_CORRID)
+            options: correlation.as_ref().map_or(0, |_| ATMIQ_HAS_CORRID)
                 | text.map_or(0, |_| ATMIQ_UBF_TEXT),
             priority: message.priority.get().into(),
             durability: durability_value(message.durability),
@@ -250,7 +317,15 @@ impl atmiq_message {
             lifetime: 0,
             expires_at: message.expires_at.map_or(0, millis),
             enqueued_at: millis(message.enqueued_at),
-            reserved: [0; 8],
+            headers: headers.0,
+            header_count: headers.1,
+            long_corrid_length: long_corrid.map_or(0, |bytes| bytes.len() as u32),
+            long_corrid: corrid_start,
+            group,
+            unique_id,
+            failure_reason,
+            failures: message.failures.into(),
+            reserved: [0],
         })
     }
 }

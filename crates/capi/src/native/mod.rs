@@ -1,14 +1,17 @@
 //! The calls of `atmiq.h`. They take plain bytes and share no name with any XATMI library.
 
 mod arguments;
+mod block;
 mod bookmark;
 mod bookmark_store;
 mod bulk;
 mod event;
+mod headers;
 mod leases;
 mod message;
 mod publish;
 mod queues;
+mod rejection;
 mod stream;
 mod subscribe;
 mod ubf_text;
@@ -44,8 +47,11 @@ pub const ATMIQ_FAILED: c_int = -11;
 pub const ATMIQ_DUPLICATE: c_int = -12;
 /// The bookmark is not of this daemon's log, or retention has passed it.
 pub const ATMIQ_BAD_BOOKMARK: c_int = -13;
-/// Another client has the stream's name, the store's file, or the subscription's bookmarks.
+/// Another client has the stream's name, the store's file, or the subscription's bookmarks; or a
+/// message with another body has that unique id.
 pub const ATMIQ_CONFLICT: c_int = -14;
+/// A transaction that has not ended has that unique id. Try again.
+pub const ATMIQ_BUSY: c_int = -15;
 
 const MESSAGE_LEN: usize = 1024;
 
@@ -89,6 +95,7 @@ fn code(error: &Error) -> c_int {
         Duplicate => ATMIQ_DUPLICATE,
         BadBookmark => ATMIQ_BAD_BOOKMARK,
         Conflict => ATMIQ_CONFLICT,
+        Busy => ATMIQ_BUSY,
         kind if kind.outcome_is_unknown() => ATMIQ_UNKNOWN,
         _ => ATMIQ_FAILED,
     }

@@ -11,6 +11,7 @@ use atmiq_proto::model::{Command, Deletion, Publication, Result};
 use super::{
     arguments, code,
     event::Loans,
+    headers::{atmiq_header, read_headers},
     message::{ATMIQ_UBF_TEXT, read_body},
     queues::queue_call,
     status,
@@ -35,8 +36,11 @@ pub struct atmiq_publication {
     pub lifetime: i64,
     /// ATMIQ_DELTA and ATMIQ_UBF_TEXT.
     pub options: u32,
+    /// A record has the headers of its last publish, even if that was a delta.
+    pub header_count: u32,
+    pub headers: *const atmiq_header,
     /// For later versions; must be zero.
-    pub reserved: [i64; 8],
+    pub reserved: [i64; 7],
 }
 
 /// A write that the daemon refused. What a publish store had left is reported so too if another
@@ -61,6 +65,7 @@ unsafe fn parse(publication: *const atmiq_publication) -> Result<Publication> {
             read_body(&given.buffer_type, given.data, given.length, given.options)?;
         Ok(Publication {
             key: pointer::optional_text(given.key, "key")?.map(Into::into),
+            headers: read_headers(given.headers, given.header_count)?,
             is_delta: given.options & ATMIQ_DELTA != 0,
             lifetime: arguments::span(given.lifetime, "lifetime")?,
             ..Publication::new(arguments::name(given.topic, "topic")?, buffer_type, body)
@@ -71,6 +76,10 @@ unsafe fn parse(publication: *const atmiq_publication) -> Result<Publication> {
 fn refusal(failed: &FailedWrite, loans: &mut Loans) -> atmiq_refusal {
     // SAFETY: it has only numbers and raw pointers, for which zero is valid.
     let blank: atmiq_publication = unsafe { std::mem::zeroed() };
+    let (headers, header_count) = match &failed.command {
+        Command::Publish(sent) => loans.headers(&sent.headers),
+        _ => (ptr::null(), 0),
+    };
     let publication = match &failed.command {
         Command::Publish(sent) => atmiq_publication {
             topic: loans.text(sent.topic.as_str()),
@@ -81,6 +90,8 @@ fn refusal(failed: &FailedWrite, loans: &mut Loans) -> atmiq_refusal {
             lifetime: (sent.lifetime)
                 .map_or(0, |span| span.as_millis().try_into().unwrap_or(i64::MAX)),
             options: if sent.is_delta { ATMIQ_DELTA } else { 0 },
+            headers,
+            header_count,
             ..blank
         },
         Command::Delete(topic, _) => atmiq_publication {

@@ -4,11 +4,13 @@ use std::{
 };
 
 use atmiq_client::{CallOptions, Client, Timeout, xatmi::Context};
-use atmiq_proto::model::{
-    CorrelationId, Dequeue, ErrorKind, MessageId, QueuePath, Result, Selector, Space,
-};
+use atmiq_proto::model::{Dequeue, ErrorKind, MessageId, QueuePath, Result, Selector, Space};
 
-use super::{arguments, message::atmiq_message, status};
+use super::{
+    arguments,
+    message::{Wanted, atmiq_message},
+    status,
+};
 use crate::{
     context::with_context,
     participant,
@@ -33,11 +35,47 @@ pub const ATMIQ_BY_ID: c_uint = 0x400;
 pub const ATMIQ_BY_CORRID: c_uint = 0x800;
 /// Gives a UBF message in its text form, with numbers unrounded, and sets ATMIQ_UBF_TEXT.
 pub const ATMIQ_UBF_AS_TEXT: c_uint = 0x1000;
+/// Also gives the headers, the whole correlation id, the group, the unique id and the last reason.
+pub const ATMIQ_WHOLE: c_uint = 0x2000;
 
 const CALL_FLAGS: c_uint =
     ATMIQ_NO_TRANSACTION | ATMIQ_NO_ABORT | ATMIQ_INTERRUPTIBLE | ATMIQ_NEEDS_TRANSACTION;
-const DEQUEUE_FLAGS: c_uint =
-    ATMIQ_WAIT | ATMIQ_PEEK | ATMIQ_BY_ID | ATMIQ_BY_CORRID | ATMIQ_UBF_AS_TEXT;
+pub(super) const BATCH_FLAGS: c_uint =
+    ATMIQ_WAIT | ATMIQ_BY_CORRID | ATMIQ_UBF_AS_TEXT | ATMIQ_WHOLE;
+const DEQUEUE_FLAGS: c_uint = BATCH_FLAGS | ATMIQ_PEEK | ATMIQ_BY_ID;
+
+/// `message` is read only if the flags select by something in it. `filter` may be NULL.
+pub(super) unsafe fn dequeue_options(
+    filter: *const c_char,
+    message: *const atmiq_message,
+    flags: c_uint,
+) -> Result<(Dequeue, Wanted)> {
+    // SAFETY: by the contract in `pointer`.
+    let selector = unsafe {
+        let filter = pointer::optional_text(filter, "filter")?;
+        match (flags & (ATMIQ_BY_ID | ATMIQ_BY_CORRID), filter) {
+            (0, None) => Selector::Next,
+            (0, Some(filter)) => Selector::Matching(filter.into()),
+            (ATMIQ_BY_ID, None) => Selector::Id(MessageId((*message).id)),
+            (ATMIQ_BY_CORRID, None) => Selector::Correlation((*message).correlation()?),
+            _ => {
+                return Err(invalid(
+                    "give one of ATMIQ_BY_ID, ATMIQ_BY_CORRID and a filter",
+                ));
+            }
+        }
+    };
+    let options = Dequeue {
+        wait: flags & ATMIQ_WAIT != 0,
+        peek: flags & ATMIQ_PEEK != 0,
+        ..Dequeue::of(selector)
+    };
+    let wanted = Wanted {
+        ubf_as_text: flags & ATMIQ_UBF_AS_TEXT != 0,
+        is_whole: flags & ATMIQ_WHOLE != 0,
+    };
+    Ok((options, wanted))
+}
 
 pub(super) unsafe fn path(space: *const c_char, queue: *const c_char) -> Result<QueuePath> {
     // SAFETY: by the contract in `pointer`.
@@ -93,31 +131,43 @@ exports! {
         let (path, message) = (path(space, queue)?, pointer::required(message, "message")?);
         let new = message.to_new_message()?;
         let sent = queue_call(flags, |client, call| client.enqueue_with(&path, new.clone(), call))?;
-        message.id = sent.id.0;
+        message.report_enqueued(&sent);
         Ok(())
     });
 
     /// Takes a message and overwrites all of `*message` with it. On failure that is unchanged.
     fn atmiq_dequeue(
         space: *const c_char, queue: *const c_char, message: *mut atmiq_message, flags: c_uint,
+    ) -> c_int = atmiq_dequeue_where(space, queue, std::ptr::null(), message, flags);
+
+    /// The same, for the first message that passes a filter such as "region = 'north'".
+    fn atmiq_dequeue_where(
+        space: *const c_char, queue: *const c_char, filter: *const c_char,
+        message: *mut atmiq_message, flags: c_uint,
     ) -> c_int = status(|| {
         let (path, message) = (path(space, queue)?, pointer::required(message, "message")?);
-        let options = Dequeue {
-            wait: flags & ATMIQ_WAIT != 0,
-            peek: flags & ATMIQ_PEEK != 0,
-            ..Dequeue::of(match flags & (ATMIQ_BY_ID | ATMIQ_BY_CORRID) {
-                0 => Selector::Next,
-                ATMIQ_BY_ID => Selector::Id(MessageId(message.id)),
-                ATMIQ_BY_CORRID => Selector::Correlation(CorrelationId(message.corrid)),
-                _ => return Err(invalid("give one of ATMIQ_BY_ID and ATMIQ_BY_CORRID")),
-            })
-        };
+        let (options, wanted) = dequeue_options(filter, message, flags)?;
         *message = queue_call(flags & !DEQUEUE_FLAGS, |client, call| {
-            client.reader().dequeue(&path, options, call, |message| {
-                atmiq_message::from_message(&message, flags & ATMIQ_UBF_AS_TEXT != 0)
-            })
+            let convert = |message| atmiq_message::from_message(&message, wanted);
+            client.reader().dequeue(&path, options.clone(), call, convert)
         })?;
         Ok(())
+    });
+
+    /// Makes a queue for replies, which goes with its messages when this thread's connection ends.
+    /// `name` has room for 128 bytes, as a message's reply_queue has.
+    fn atmiq_open_temporary(space: *const c_char, name: *mut c_char) -> c_int = status(|| {
+        let space = Space::Named(arguments::name(space, "space")?);
+        let name = pointer::required(name.cast::<[c_char; 128]>(), "name")?;
+        let made = queue_call(ATMIQ_NO_TRANSACTION, |client, _| client.open_temporary_queue(&space))?;
+        pointer::fill_text(name, made.queue.as_str());
+        Ok(())
+    });
+
+    /// Ends one of this thread's temporary queues now.
+    fn atmiq_close_temporary(space: *const c_char, queue: *const c_char) -> c_int = status(|| {
+        let path = path(space, queue)?;
+        queue_call(ATMIQ_NO_TRANSACTION, |client, _| client.close_temporary_queue(&path))
     });
 
     /// Frees the data of a dequeued message. NULL is fine.

@@ -57,7 +57,7 @@ pub(super) unsafe fn header(buffer: *const UBFH) -> Result<Header> {
 }
 
 #[inline(always)]
-pub(super) unsafe fn view<'a>(buffer: *const UBFH) -> Result<Ubf<'a>> {
+pub(crate) unsafe fn view<'a>(buffer: *const UBFH) -> Result<Ubf<'a>> {
     // SAFETY: by the contract above.
     let header = unsafe { header(buffer) }?;
     // SAFETY: as above.

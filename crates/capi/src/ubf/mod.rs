@@ -14,7 +14,11 @@ mod tuxedo;
 mod whole;
 mod write;
 
-pub(crate) use names::{id_of, names};
+pub(crate) use self::{
+    arguments::view,
+    constants::UBFH,
+    names::{id_of, names},
+};
 
 /// The settings say whether notices are wanted, and where they go.
 fn note_arithmetic() {

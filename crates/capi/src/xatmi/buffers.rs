@@ -14,7 +14,7 @@ use atmiq_client::{
 };
 use atmiq_proto::{
     format::ubf::{self, Ubf, UbfMut},
-    model::{BufferType, Content, Dialect, ErrorKind, Result},
+    model::{BufferType, Content, Dialect, ErrorKind, Headers, Result},
     wire::try_copy,
 };
 
@@ -30,6 +30,9 @@ use crate::{
 };
 
 static LIVE: ForkSafe<BTreeMap<usize, Shape>> = ForkSafe::new(BTreeMap::new());
+
+/// Of the live buffers that have any.
+static HEADERS: ForkSafe<BTreeMap<usize, Headers>> = ForkSafe::new(BTreeMap::new());
 
 /// The most that a request's buffer gets for its sender's sake.
 const MAX_ROOM: usize = 8 << 20;
@@ -75,6 +78,7 @@ struct Shape {
     size: usize,
     /// Whether it goes by the name "FML".
     is_16_bit: bool,
+    has_headers: bool,
     /// Set for a request.
     ticket: Option<u64>,
 }
@@ -93,6 +97,7 @@ impl Buffer {
             kind: Kind::Message(BufferType::Null),
             size: 0,
             is_16_bit: false,
+            has_headers: false,
             ticket: None,
         },
     };
@@ -119,6 +124,30 @@ impl Buffer {
         }
     }
 
+    pub fn headers(self) -> Headers {
+        let find = || HEADERS.with(|all| all.get(&self.start.addr()).cloned());
+        (self.shape.has_headers.then(find).flatten()).unwrap_or_default()
+    }
+
+    /// Gives a live buffer these, in place of any that it has.
+    pub fn with_headers(mut self, headers: Headers) -> Self {
+        self.take_headers();
+        self.shape.has_headers = !headers.is_empty();
+        self.enlist(self.shape.has_headers.then_some(headers));
+        self
+    }
+
+    fn take_headers(self) -> Option<Headers> {
+        let take = || HEADERS.with(|all| all.remove(&self.start.addr()));
+        self.shape.has_headers.then(take).flatten()
+    }
+
+    /// Puts it on the table.
+    fn enlist(self, headers: Option<Headers>) {
+        LIVE.with(|live| live.insert(self.start.addr(), self.shape));
+        headers.inspect(|own| _ = HEADERS.with(|all| all.insert(self.start.addr(), own.clone())));
+    }
+
     /// Copies out what a call sends. `len` counts only for CARRAY.
     pub fn content(self, len: c_long) -> Result<Content> {
         // SAFETY: the bytes are copied at once.
@@ -134,6 +163,7 @@ impl Buffer {
     pub unsafe fn lend(self, len: c_long) -> Result<Content> {
         // SAFETY: the caller's contract is this function's.
         let mut content = unsafe { self.body(len) }?;
+        content.headers = self.headers();
         let shape = self.shape;
         let is_roomy = shape.size > shape.kind.least_size().max(content.data.len() + 1);
         let room = if is_roomy { shape.size } else { 0 };
@@ -186,7 +216,16 @@ impl Buffer {
     }
 
     /// Grows or retypes the buffer to hold `content`. Gives it and the length to report.
+    /// A message with no headers leaves the buffer those that it had.
     pub fn receive(self, content: &Content) -> Result<(Self, c_long)> {
+        let (buffer, len) = self.receive_body(content)?;
+        match content.headers.is_empty() || buffer.start.is_null() {
+            true => Ok((buffer, len)),
+            false => Ok((buffer.with_headers(content.headers.clone()), len)),
+        }
+    }
+
+    fn receive_body(self, content: &Content) -> Result<(Self, c_long)> {
         if content.buffer_type == BufferType::Null {
             self.release(|_| Vec::new());
             return Ok((Self::NULL, 0));
@@ -258,6 +297,7 @@ impl Buffer {
         }
         // Off the table first: once `realloc` moves it, another thread may get the address.
         let was_live = LIVE.with(|live| live.remove(&self.start.addr())).is_some();
+        let headers = self.take_headers();
         let start = match was_live {
             // SAFETY: the pointer is from this allocator.
             true => unsafe { libc::realloc(self.start.cast(), shape.size.max(1)) },
@@ -265,7 +305,9 @@ impl Buffer {
             false => unsafe { libc::calloc(1, shape.size.max(1)) },
         };
         if start.is_null() {
-            LIVE.with(|live| live.extend(was_live.then_some((self.start.addr(), old))));
+            if was_live {
+                self.enlist(headers);
+            }
             return Err(pointer::no_memory(size));
         }
         let start = start.cast::<c_char>();
@@ -276,8 +318,9 @@ impl Buffer {
         if let Some(ticket) = shape.ticket {
             request::follow(ticket, start);
         }
-        LIVE.with(|live| live.insert(start.addr(), shape));
-        Ok(Self { start, shape })
+        let buffer = Self { start, shape };
+        buffer.enlist(headers);
+        Ok(buffer)
     }
 
     /// Also frees the buffers that its ptr fields hold, and theirs, once each.
@@ -318,7 +361,9 @@ impl Buffer {
         if let Some(ticket) = shape.ticket {
             request::forget(ticket);
         }
-        Some(Self { start, shape })
+        let buffer = Self { start, shape };
+        buffer.take_headers();
+        Some(buffer)
     }
 }
 

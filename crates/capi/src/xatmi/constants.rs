@@ -109,6 +109,11 @@ pub const QMENOSPACE: c_long = -13;
 pub const QMERELEASE: c_long = -14;
 pub const QMEINVHANDLE: c_long = -15;
 pub const QMESHARE: c_long = -16;
+/// After a tpenqueue that succeeded: the queue had the message's unique id, and stored nothing.
+pub const QMREPEAT: c_long = 1;
+
+/// The flag of tpgetcallinfo.
+pub const TPCI_NOEOFERR: c_long = 0x1;
 
 /// Flags of the transaction calls.
 pub const TP_CMT_LOGGED: c_long = 0x4;

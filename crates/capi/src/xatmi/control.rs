@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use atmiq_client::xatmi::{Extras, Unflagged, UnflaggedNumbers, notices};
+use atmiq_client::xatmi::{Extras, Unflagged, UnflaggedNumbers, long_ids, notices};
 use atmiq_proto::model::{
-    Content, CorrelationId, Dequeue, Durability, Enqueued, Expiry, Message, MessageId, Name,
-    NewMessage, Placement, Priority, Selector, Timestamp, When,
+    Content, Dequeue, Durability, Enqueued, Expiry, Message, MessageId, Name, NewMessage,
+    Placement, Priority, Selector, Timestamp, When,
 };
 
 use super::{client_id, prelude::*, tuxedo::atmiq_tuxedo_qctl};
@@ -162,7 +162,7 @@ impl Control<'_> {
 
         let mut message = NewMessage::from(content);
         if self.has(TPQCORRID) {
-            message.correlation = Some(CorrelationId(id_bytes(self.corrid)));
+            message.correlation = Some(long_ids::expand(id_bytes(self.corrid)));
         }
         if self.has(TPQPRIORITY) {
             message.priority = (*self.priority).try_into()?;
@@ -212,7 +212,7 @@ impl Control<'_> {
         let selector = if self.has(TPQGETBYMSGID) {
             Selector::Id(MessageId(id_bytes(self.msgid)))
         } else if self.has(TPQGETBYCORRID) {
-            Selector::Correlation(CorrelationId(id_bytes(self.corrid)))
+            Selector::Correlation(long_ids::expand(id_bytes(self.corrid)))
         } else {
             Selector::Next
         };
@@ -225,6 +225,9 @@ impl Control<'_> {
     }
 
     pub(super) fn report_enqueued(&mut self, enqueued: Enqueued) {
+        if enqueued.is_repeat {
+            *self.diagnostic = QMREPEAT;
+        }
         if !self.dialect.rules().enqueue_rewrites_control {
             if self.has(TPQMSGID) {
                 pointer::fill(self.msgid, &enqueued.id.0);
@@ -245,7 +248,10 @@ impl Control<'_> {
         pointer::fill(self.msgid, &message.id.0);
         pointer::fill(
             self.corrid,
-            &message.correlation.map_or(unflagged.corrid, |id| id.0),
+            &message
+                .correlation
+                .as_ref()
+                .map_or(unflagged.corrid, long_ids::shorten),
         );
         let stamp = match self.dialect.rules().client_id_is_numbers {
             true => extras.notes.stamp,

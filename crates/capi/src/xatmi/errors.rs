@@ -41,7 +41,8 @@ impl TpError {
     /// For the calls that have a TPQCTL to hold a diagnostic.
     pub fn of_queue_call(error: Error) -> Self {
         let diagnostic = match error.kind() {
-            ErrorKind::InvalidOption => QMEINVAL,
+            ErrorKind::InvalidOption | ErrorKind::Conflict => QMEINVAL,
+            ErrorKind::Busy => QMEINUSE,
             ErrorKind::UnknownQueue => QMEBADQUEUE,
             ErrorKind::UnknownMessage => QMEBADMSGID,
             ErrorKind::NoMessage => QMENOMSG,

@@ -72,7 +72,10 @@ exports! {
             pointer::check_flags(flags, WAIT_FLAGS | TPNOTRAN | TPNOREPLY | TPNOABORT)?;
             let topic = pointer::text(eventname, "eventname")?.parse()?;
             let content = Buffer::find(data, "data")?.content(len)?;
-            let event = Publication::new(topic, content.buffer_type, content.data);
+            let event = Publication {
+ headers: content.headers,
+ ..Publication::new(topic, content.buffer_type, content.data)
+};
             let count = with_context(|context| {
                 let options = timeouts::call_options(context, flags)?;
                 participant::route(context, |client| {

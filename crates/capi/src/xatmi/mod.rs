@@ -1,6 +1,7 @@
 //! XATMI. Constants, layouts and the symbols behind macros equal Enduro/X 8's.
 
 mod buffers;
+mod call_info;
 mod calls;
 mod client_id;
 mod constants;

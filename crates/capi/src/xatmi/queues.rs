@@ -9,6 +9,7 @@ use atmiq_proto::model::{Content, Name, QueuePath, Space};
 use self::SpaceArgument::{Named, Numbered};
 use super::{
     buffers::Buffer,
+    call_info::note_failures,
     control::{Control, ControlBlock},
     prelude::*,
     timeouts,
@@ -61,6 +62,7 @@ unsafe fn queue_call(
         // a reply, so it is copied before `ctl` is borrowed.
         let (path, ctl) = unsafe { (space.path(qname), required(ctl, "ctl")?) };
         let ctl = &mut ctl.fields();
+        ctl.report_outcome(None);
         let result = with_context(|context| {
             pointer::check_flags(flags, QUEUE_CALL_FLAGS)?;
             let path = path?;
@@ -71,9 +73,8 @@ unsafe fn queue_call(
             let stamp = context.stamp;
             participant::route(context, |client| call(client, &path, ctl, options, stamp))
         });
-        let result = result.map_err(TpError::of_queue_call);
-        ctl.report_outcome(result.as_ref().err());
-        result
+        (result.map_err(TpError::of_queue_call))
+            .inspect_err(|error| ctl.report_outcome(Some(error)))
     })
 }
 
@@ -132,6 +133,9 @@ pub(super) unsafe fn dequeue(
                 };
                 (*data, *len) = (buffer.start, length);
                 ctl.report_message(&message);
+                note_failures(
+                    (message.failure_reason).map(|why| Box::new((message.failures, why))),
+                );
                 Ok(())
             })
     };
@@ -141,7 +145,8 @@ pub(super) unsafe fn dequeue(
 
 exports! {
     /// Puts the buffer `data` on a queue, and sets ctl->msgid. `len` counts only for CARRAY.
-    /// Outside a transaction the message is on disk when the call returns.
+    /// Outside a transaction the message is on disk when the call returns. If it repeats a unique
+    /// id, ctl->diagnostic is QMREPEAT and the id is the first one's.
     /// Flags: TPNOTRAN, TPNOBLOCK, TPNOTIME, TPSIGRSTRT, TPNOABORT.
     fn tpenqueue(
         qspace: *const c_char, qname: *const c_char, ctl: *mut TPQCTL, data: *const c_char,

@@ -3,10 +3,11 @@
 use std::collections::HashSet;
 
 use atmiq_proto::{
+    format::record::resolve_fields,
     model::{Error, MessageId, NewMessage, QueuePath, Result},
     wire::{
-        Browsed, Changed, Cursor, ExportedHistory, LastFailure, MessageAction, MessageFilter,
-        MessageState, request, unexpected_reply,
+        Amendment, Browsed, Changed, Cursor, ExportedHistory, LastFailure, MessageAction,
+        MessageFilter, MessageState, request, unexpected_reply,
     },
 };
 
@@ -18,15 +19,17 @@ const IDS_PER_REQUEST: usize = 256;
 
 /// The parts that can hold messages in `state`, in the order that they are shown.
 fn parts(state: Option<MessageState>) -> Vec<Cursor> {
-    let [aside, ready, delayed] = [
+    let [aside, ready, blocked, delayed] = [
         Cursor::Aside(None),
         Cursor::Ready(None),
+        Cursor::Blocked(None),
         Cursor::Delayed(None),
     ];
     match state {
-        None => vec![aside, ready, delayed],
+        None => vec![aside, ready, blocked, delayed],
         Some(MessageState::Locked | MessageState::Damaged) => vec![aside],
         Some(MessageState::Ready) => vec![ready],
+        Some(MessageState::Blocked) => vec![blocked],
         Some(MessageState::Delayed) => vec![delayed],
     }
 }
@@ -41,7 +44,8 @@ impl Admin<'_> {
         most: usize,
         ids: &mut Vec<MessageId>,
     ) -> Result<Option<Cursor>> {
-        let mut next = Some(from);
+        let (mut next, mut choice) = (Some(from), choice.clone());
+        choice.matching.iter_mut().for_each(resolve_fields);
         while ids.len() < most
             && let Some(from) = next.take()
         {
@@ -94,18 +98,22 @@ impl Admin<'_> {
         choice: &MessageFilter,
         most: usize,
     ) -> Result<Vec<MessageId>> {
-        let (mut ready, mut others) = (Vec::new(), Vec::new());
+        let [mut ready, mut blocked, mut others] = [const { Vec::new() }; 3];
         // Ready ones last, so that a message that becomes ready meanwhile is not missed.
-        let (last, first): (Vec<_>, _) =
+        let (last, first): (Vec<_>, Vec<_>) =
             (parts(choice.state).into_iter().rev()).partition(|part| *part == Cursor::Ready(None));
-        for (parts, ids) in [(first, &mut others), (last, &mut ready)] {
-            for part in parts {
-                self.list_part(queue, choice, part, most, ids)?;
-            }
+        for part in first.into_iter().chain(last) {
+            let ids = match part {
+                Cursor::Ready(_) => &mut ready,
+                Cursor::Blocked(_) => &mut blocked,
+                Cursor::Aside(_) | Cursor::Delayed(_) => &mut others,
+            };
+            self.list_part(queue, choice, part, most, ids)?;
         }
-        let mut unseen: HashSet<_> = others.iter().copied().collect();
+        blocked.append(&mut others);
+        let mut unseen: HashSet<_> = blocked.iter().copied().collect();
         ready.iter().for_each(|id| _ = unseen.remove(id));
-        ready.extend(others.into_iter().filter(|id| unseen.remove(id)));
+        ready.extend(blocked.into_iter().filter(|id| unseen.remove(id)));
         ready.truncate(most);
         Ok(ready)
     }
@@ -200,13 +208,29 @@ impl Admin<'_> {
         changed
     }
 
+    /// Changes a parked message and replays it. Gives the queue that it went to.
+    pub fn edit(
+        &mut self,
+        queue: &QueuePath,
+        id: MessageId,
+        amendment: Amendment,
+    ) -> Result<QueuePath> {
+        let size = amendment.data.as_ref().map_or(0, |data| data.len() as u64);
+        (self.home()).check_batch_size(size, CallOptions::default())?;
+        self.ask_about(queue, |queue| request::EditMessage {
+            queue,
+            id,
+            amendment,
+        })
+    }
+
     /// Gives the ids of the first messages, and why the next was refused.
     pub fn import(
         &mut self,
         queue: &QueuePath,
         messages: Vec<(NewMessage, ExportedHistory)>,
     ) -> (Vec<MessageId>, Option<Error>) {
-        let size = messages.iter().map(|(m, _)| m.content.data.len() as u64);
+        let size = messages.iter().map(|(m, _)| m.size() as u64);
         let checked = (self.home()).check_batch_size(size.sum(), CallOptions::default());
         let import = |queue| request::ImportMessages { queue, messages };
         let reply = checked.and_then(|()| self.ask_about(queue, import));

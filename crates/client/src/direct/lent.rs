@@ -108,6 +108,7 @@ impl Lent {
             expects_reply: true,
             is_continued: false,
             is_last: false,
+            failures: None,
         })
     }
 }

@@ -183,6 +183,10 @@ impl Stream {
             filter: Some(filter),
             ..
         })
+        | Command::Consume {
+            filter: Some(filter),
+            ..
+        }
         | Command::Delete(_, Deletion::Where(filter)) = &mut command
         {
             resolve_fields(filter);
@@ -352,7 +356,8 @@ fn subscription_fed_by(event: &Event) -> Option<&Name> {
 fn weight(command: &Command) -> usize {
     match command {
         Command::Publish(p) => {
-            64 + p.topic.as_str().len() + p.data.len() + p.key.as_ref().map_or(0, String::len)
+            let content = p.data.len() + p.headers.size();
+            64 + p.topic.as_str().len() + content + p.key.as_ref().map_or(0, String::len)
         }
         other => 32 + encoded_len(other),
     }

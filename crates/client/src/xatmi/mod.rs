@@ -1,8 +1,10 @@
 //! The rules of XATMI, TX and atmiq's XA switch. The C library adds only pointers, flags and codes.
 
+pub mod call_info;
 mod context;
 mod events;
 mod extras;
+pub mod long_ids;
 pub mod notices;
 mod participant;
 pub mod server;

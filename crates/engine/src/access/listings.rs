@@ -39,7 +39,7 @@ pub(crate) fn visible_queues(
         |status| (status.space.clone(), status.queue.clone()),
         |status| {
             let queue = Object::Queue(&status.space, &status.queue);
-            let mut uses = [Enqueue, Dequeue, Administer].into_iter();
+            let mut uses = [Enqueue, Browse, Administer].into_iter();
             uses.any(|permission| rights.allow(permission, queue))
         },
     )

@@ -103,6 +103,9 @@ fn create_queue(core: &mut Core, path: &QueuePath, settings: Settings) -> Result
     if path.queue.as_str() == "@" {
         return Err(invalid("\"@\" stands for a space's defaults, in the file"));
     }
+    if path.queue.is_temporary() {
+        return Err(invalid("names of that form are for temporary queues"));
+    }
     if !core.config.spaces.contains_key(&space.record.name) {
         let space = &space.record.name;
         return Err(invalid(format!("space {space} is not configured")));
@@ -124,6 +127,9 @@ fn change_settings(
     changes: BTreeMap<String, Option<String>>,
 ) -> Result<()> {
     let queue = core.catalog.queue(id);
+    if queue.name.is_temporary() {
+        return Err(invalid("a temporary queue takes no settings"));
+    }
     let mut settings = queue.definition.settings.clone();
     QueueConfig::check_keys(&changes).map_err(invalid)?;
     for (key, value) in changes {
@@ -159,7 +165,7 @@ fn laid_over_file(
     };
     let config = base.with(settings)?;
     space.config.check_error_queue(queue, &config)?;
-    check_is_bare(space.record.name.as_str(), config.error_queue.iter())?;
+    check_is_bare(space.record.name.as_str(), config.error_queues())?;
     Ok(config)
 }
 
@@ -241,7 +247,7 @@ pub(super) fn reconfigure_queue(core: &mut Core, id: QueueId, config: QueueConfi
 fn lay_settings(core: &mut Core, id: QueueId) -> Vec<Name> {
     let queue = core.catalog.queue(id);
     let (index, name) = (queue.space, queue.name.clone());
-    let former_error_queue = queue.config.error_queue.clone();
+    let mut error_queues: Vec<_> = queue.config.error_queues().cloned().collect();
     let config = laid_over_file(core, index, &name, &queue.definition.settings);
     let config = config.or_else(|cause| {
         let queue = core.catalog.describe(id);
@@ -252,7 +258,7 @@ fn lay_settings(core: &mut Core, id: QueueId) -> Vec<Name> {
         laid_over_file(core, index, &name, &Settings::new())
     });
     let config = config.unwrap_or_default();
-    let error_queues = [former_error_queue, config.error_queue.clone()];
+    error_queues.extend(config.error_queues().cloned());
     let (is_defined, is_in_file) = (queue.definition.defines_queue(), is_in_file(core, id));
     let listed = &mut core.catalog.spaces[index].config.queues;
     listed.lay_over(&name, is_defined.then(|| config.clone()));
@@ -261,7 +267,7 @@ fn lay_settings(core: &mut Core, id: QueueId) -> Vec<Name> {
         listed.remove(name.as_str());
     }
     reconfigure_queue(core, id, config);
-    error_queues.into_iter().flatten().collect()
+    error_queues
 }
 
 /// Lays the stored settings of these queues over a configuration that has just been read.

@@ -28,6 +28,7 @@ pub(crate) fn require_settled(core: &mut Core, request: &AdminRequest) -> Result
         ReadMessages(r) => &r.queue,
         ListFailures(r) => &r.queue,
         ChangeMessages(r) => &r.queue,
+        EditMessage(r) => &r.queue,
         ListTransactions(_) | ListSubscriptions(_) | Force(_) | ImportMessages(_) => return Ok(()),
     };
     (core.catalog.visible_queue(path)).map_or(Ok(()), |id| holds::require_settled(core, id))
@@ -72,6 +73,7 @@ pub(crate) fn queue_status(core: &Core, id: QueueId) -> QueueStatus {
         queue: queue.name.clone(),
         depth: queue.depth(),
         ready: queue.count(State::Ready),
+        blocked: queue.count(State::Blocked),
         delayed: queue.count(State::Delayed),
         locked: queue.count(State::Locked),
         damaged: queue.count(State::Damaged),
@@ -85,6 +87,7 @@ pub(crate) fn queue_status(core: &Core, id: QueueId) -> QueueStatus {
         enqueued: queue.traffic.enqueued.total,
         dequeued: queue.traffic.dequeued.total,
         expired: queue.traffic.expired,
+        repeats: queue.traffic.repeats,
         failures: queue.traffic.failures,
         enqueued_per_second: queue.traffic.enqueued.per_second(core.now.tick),
         dequeued_per_second: queue.traffic.dequeued.per_second(core.now.tick),

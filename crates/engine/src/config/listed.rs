@@ -21,7 +21,7 @@ pub struct Listed {
 #[derive(Clone, Debug, Default, PartialEq)]
 struct Table {
     by_name: BTreeMap<Name, QueueConfig>,
-    /// Those that name each as their error queue.
+    /// Those that name each as their error queue, or for their expired messages.
     error_queues: BTreeMap<Name, BTreeSet<Name>>,
     automatic: usize,
 }
@@ -29,7 +29,7 @@ struct Table {
 impl Table {
     fn insert(&mut self, name: Name, queue: QueueConfig) -> Option<QueueConfig> {
         let former = self.remove(name.as_str());
-        if let Some(error_queue) = queue.error_queue.clone() {
+        for error_queue in queue.error_queues().cloned() {
             let users = self.error_queues.entry(error_queue).or_default();
             users.insert(name.clone());
         }
@@ -40,7 +40,7 @@ impl Table {
 
     fn remove(&mut self, name: &str) -> Option<QueueConfig> {
         let queue = self.by_name.remove(name)?;
-        if let Some(error_queue) = &queue.error_queue {
+        for error_queue in queue.error_queues() {
             let is_last =
                 |_: &Name, users: &mut BTreeSet<Name>| users.remove(name) && users.is_empty();
             (self

@@ -37,7 +37,10 @@ pub use self::{
     console::{ConsoleConfig, parse_console_address},
     mllp::{ListenerConfig, SenderConfig},
     network::{NetworkConfig, Passwords, Port},
-    queue::{Automation, Limits, Mode, Order, Ordering, QueueConfig, Settings, setting_to_json},
+    queue::{
+        Automation, Criterion, Grouping, LabelSource, Limits, Mode, Order, Ordering, QueueConfig,
+        Settings, setting_to_json,
+    },
     reload::Reload,
     sequencer::{
         Cycle, Field, Form, LARGEST_NUMBER, OnGap, Rewrite, SEQUENCER_SPACE, SequencerConfig,

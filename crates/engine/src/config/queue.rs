@@ -1,15 +1,21 @@
 //! The settings of one queue.
 
+mod label_source;
+mod order;
 mod settings;
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use atmiq_proto::model::{Durability, Name, Timestamp};
 use serde::Deserialize;
 
 use super::entry::settings;
 
-pub use self::settings::{Settings, setting_to_json};
+pub use self::{
+    label_source::{Grouping, LabelSource},
+    order::{Criterion, Order},
+    settings::{Settings, setting_to_json},
+};
 
 settings! {
     #[derive(Clone, Debug, PartialEq)]
@@ -19,12 +25,18 @@ settings! {
         pub limits: Limits = Limits::default(),
         pub durability: Durability = Durability::Persistent,
         pub expire_after: Option<Duration> = None,
+        pub expired_to: Option<Name> = None,
+        pub group_by: Option<Grouping> = None,
+        pub parked_holds_group: bool = false,
+        pub unique_by: Option<Arc<LabelSource>> = None,
+        pub unique_window: Duration = Duration::from_secs(24 * 60 * 60),
         pub automation: Automation = Automation::Manual,
         pub target: Target = Target::None,
         /// Deliveries of one message, in all.
         pub tries: u32 = 1,
         pub first_wait: Duration = Duration::ZERO,
         pub retry_wait: Duration = Duration::ZERO,
+        pub backoff: Backoff = Backoff::Linear,
         pub max_retry_wait: Option<Duration> = None,
         pub forward_timeout: Option<Duration> = Some(Self::DEFAULT_FORWARD_TIMEOUT),
         pub workers: u32 = 1,
@@ -86,10 +98,36 @@ impl QueueConfig {
         Some((high, self.low_depth.unwrap_or(high / 2)))
     }
 
-    pub fn wait_after(&self, failures: u32) -> Duration {
-        let wait = self.retry_wait.saturating_mul(failures);
-        self.max_retry_wait.map_or(wait, |most| wait.min(most))
+    /// Whether one message is in work at a time.
+    pub fn is_strict(&self) -> bool {
+        matches!(self.group_by, Some(Grouping::WholeQueue))
     }
+
+    /// The queues that it gives messages up to.
+    pub fn error_queues(&self) -> impl Iterator<Item = &Name> {
+        self.error_queue.iter().chain(&self.expired_to)
+    }
+
+    /// `chance`, from 0 to 1, is the jitter.
+    pub fn wait_after(&self, failures: u32, chance: f64) -> Duration {
+        let (factor, jitter) = match self.backoff {
+            Backoff::Fixed => (1, 0.0),
+            Backoff::Linear => (failures, 0.0),
+            Backoff::Exponential => (2_u32.saturating_pow(failures.saturating_sub(1)), chance),
+        };
+        let wait = self.retry_wait.saturating_mul(factor);
+        let wait = self.max_retry_wait.map_or(wait, |most| wait.min(most));
+        wait - wait.mul_f64(jitter / 2.0)
+    }
+}
+
+/// How the wait grows with each failure.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Backoff {
+    Fixed,
+    Linear,
+    Exponential,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -103,13 +141,6 @@ pub struct Limits {
 pub enum Mode {
     Fifo,
     Lifo,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Order {
-    Priority,
-    Arrival,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

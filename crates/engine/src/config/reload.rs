@@ -99,8 +99,8 @@ fn queues_touched(old: &SpaceConfig, new: &SpaceConfig) -> Option<BTreeSet<Name>
     let listed = [old, new].map(|space| space.queues.in_file());
     // An error queue that is not listed takes nothing from "@".
     let with_error_queues = |name| {
-        let error_queues = listed.map(|queues| queues.get(name)?.error_queue.as_ref());
-        error_queues.into_iter().flatten().chain([name])
+        let queues = listed.map(|queues| queues.get(name)).into_iter().flatten();
+        queues.flat_map(|queue| queue.error_queues()).chain([name])
     };
     Some(
         differing(listed)

@@ -1,6 +1,6 @@
 //! `[space.NAME]`.
 
-use atmiq_proto::model::Name;
+use atmiq_proto::model::{Durability, Name};
 
 use super::{
     Automation, DEFAULT_QUEUE, Limits, QueueConfig,
@@ -57,7 +57,7 @@ impl SpaceConfig {
             .in_file()
             .values()
             .chain([&space.default_queue]);
-        let error_queues = queues.flat_map(|queue| &queue.error_queue);
+        let error_queues = queues.flat_map(QueueConfig::error_queues);
         let last_stop = &space.error_queue;
         check_is_bare(name.as_str(), error_queues.chain([last_stop]))
             .and_then(|()| space.check_error_queue(last_stop, &space.queue(last_stop)))
@@ -109,10 +109,16 @@ impl SpaceConfig {
         (self.queues.get(name).cloned()).unwrap_or_else(|| self.unlisted_queue(name))
     }
 
-    /// An error queue takes nothing from `@`, which might forward or expire what it holds.
+    /// An error queue takes nothing from `@`, which might forward or expire what it holds. A
+    /// temporary one takes only its limits.
     pub fn unlisted_queue(&self, name: &Name) -> QueueConfig {
         match self.is_error_queue(name) {
             true => QueueConfig::default(),
+            false if name.is_temporary() => QueueConfig {
+                durability: Durability::Volatile,
+                limits: self.default_queue.limits,
+                ..QueueConfig::default()
+            },
             false => self.default_queue.clone(),
         }
     }
@@ -131,7 +137,7 @@ impl SpaceConfig {
 
     pub fn is_error_queue(&self, name: &Name) -> bool {
         *name == self.error_queue
-            || self.default_queue.error_queue.as_ref() == Some(name)
+            || self.default_queue.error_queues().any(|own| own == name)
             || self.queues.has_error_queue(name)
     }
 }
@@ -152,7 +158,7 @@ pub fn check_is_bare<'a>(
     let bare = error_queues.find_map(|name| name.as_str().strip_prefix(space)?.strip_prefix('/'));
     bare.map_or(Ok(()), |name| {
         Err(format!(
-            "error_queue is a name within the space; write {name}"
+            "error_queue and expired_to are names within the space; write {name}"
         ))
     })
 }

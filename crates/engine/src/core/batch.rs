@@ -262,6 +262,7 @@ impl Core {
                 self.resident.remove(&header.serial);
             }
         }
+        self.unique_ids.end_batch();
         self.events.shrink();
         batch
     }

@@ -90,6 +90,15 @@ impl Catalog {
         self.last_queue_id = self.last_queue_id.max(id);
     }
 
+    /// From now on no name leads to it.
+    pub fn hide_queue(&mut self, id: QueueId) {
+        let (queue, space) = self.queue_and_space(id);
+        space.queues.remove(&queue.name);
+        if let Some(short) = queue.name.shortened() {
+            space.long_names.remove(&short);
+        }
+    }
+
     pub fn find_space(&self, space: &Space) -> Result<usize> {
         let found = match *space {
             Space::Named(ref name) => self.space_names.get(name).copied(),
@@ -119,6 +128,10 @@ impl Catalog {
         }
         if queue.is_shortened() {
             return Err(unknown_short_name(queue));
+        }
+        if queue.is_temporary() {
+            let cause = format!("the temporary queue {queue} has gone, or never was");
+            return Err(ErrorKind::UnknownQueue.because(cause));
         }
         if space.config.queues.contains_key(queue) {
             return Ok(Lookup::Creatable(index));
@@ -217,7 +230,10 @@ impl Catalog {
         path: &QueuePath,
     ) -> Result<()> {
         let space = self.space_name(&path.space)?;
-        rights.check(permission, Object::Queue(space, &path.queue))
+        match path.queue.is_temporary().then(|| self.existing_queue(path)) {
+            Some(Ok(id)) => self.check_right_by_id(rights, permission, id),
+            _ => rights.check(permission, Object::Queue(space, &path.queue)),
+        }
     }
 
     pub(crate) fn check_right_by_id(
@@ -228,7 +244,12 @@ impl Catalog {
     ) -> Result<()> {
         let queue = self.queue(id);
         let space = &self.spaces[queue.space].record.name;
-        rights.check(permission, Object::Queue(space, &queue.name))
+        let object = Object::Queue(space, &queue.name);
+        rights.check(permission, object)?;
+        match queue.owner.as_ref() {
+            Some(owner) if permission != Permission::Enqueue => rights.check_owner(owner, object),
+            _ => Ok(()),
+        }
     }
 }
 

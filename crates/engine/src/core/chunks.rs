@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Core, State, Timer, Work, holds,
+    retry::Rejections,
     runs::{Run, Runs, serials_in},
 };
 use crate::{
@@ -140,6 +141,7 @@ pub(super) struct Ending {
     is_commit: bool,
     has_manifest: bool,
     held: Vec<QueueId>,
+    rejections: Rejections,
 }
 
 impl Work {
@@ -321,6 +323,7 @@ pub(super) fn end_chunks(core: &mut Core, transaction: Serial, work: &mut Work, 
         is_commit,
         has_manifest: is_commit && has_stored,
         held,
+        rejections: work.rejections.clone(),
     };
     core.transactions.endings.insert(transaction, ending);
     core.timers.set(core.now.tick, Timer::Ending(transaction));
@@ -338,7 +341,7 @@ pub(super) fn go_on_ending(core: &mut Core, transaction: Serial) {
     {
         match ending.is_commit {
             true => core.apply_to(enqueued, dequeued, true),
-            false => core.undo_for(enqueued, dequeued, true),
+            false => core.undo_for(enqueued, dequeued, true, &ending.rejections),
         }
         serial.inspect(|&serial| core.delete_state(ChunkRecord::key(serial)));
     }

@@ -81,6 +81,7 @@ impl Header {
             expires_at: None,
             place: None,
             history: None,
+            labels: None,
         }
     }
 }

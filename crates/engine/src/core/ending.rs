@@ -9,7 +9,9 @@ use std::time::Duration;
 use atmiq_proto::model::{Durability, Error, ErrorKind, Serial};
 
 use super::{
-    Caller, Cause, Core, Event, Role, SessionId, State, Timer, Transaction, Work, chunks, retry,
+    Caller, Cause, Core, Event, Role, SessionId, State, Timer, Transaction, Work, chunks,
+    retry::{self, Rejections},
+    unique,
 };
 
 /// How long a release waits for a commit to ride with.
@@ -72,6 +74,7 @@ impl Core {
         work: impl FnOnce(&mut Self, Serial) -> std::result::Result<T, E>,
     ) -> std::result::Result<T, E> {
         let trial = self.open_transaction(caller, None)?;
+        self.transaction_mut(trial).outer = outer;
         let value = work(self, trial).inspect_err(|_| self.abort(trial, Cause::Refused))?;
         self.accept_trial(trial, outer)?;
         Ok(value)
@@ -262,7 +265,12 @@ impl Core {
 
     pub(super) fn undo(&mut self, transaction: Serial, mut work: Work) {
         chunks::end_chunks(self, transaction, &mut work, false);
-        self.undo_for(work.enqueued, work.dequeued, work.is_stored);
+        self.undo_for(
+            work.enqueued,
+            work.dequeued,
+            work.is_stored,
+            &work.rejections,
+        );
     }
 
     pub(super) fn undo_for(
@@ -270,13 +278,22 @@ impl Core {
         enqueued: Vec<Serial>,
         dequeued: Vec<Serial>,
         is_stored: bool,
+        rejections: &Rejections,
     ) {
         for message in enqueued {
+            unique::take_back(self, message, is_stored);
             match is_stored {
                 true => self.remove(message),
                 false => drop(self.discard(message)),
             }
         }
-        (dequeued.into_iter()).for_each(|message| retry::return_rolled_back(self, message));
+        for message in dequeued {
+            match rejections.get(&message) {
+                Some(rejection) => retry::return_rejected(self, message, rejection),
+                None if rejections.is_empty() => retry::return_rolled_back(self, message),
+                // Its reader has blamed another.
+                None => self.release(message),
+            }
+        }
     }
 }

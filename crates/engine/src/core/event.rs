@@ -12,7 +12,7 @@ use crate::record::QueueId;
 /// A transaction ends with exactly one of `Committed`, `RolledBack`, `Merged` and `Withheld`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Event {
-    /// A message became ready or delayed, a pause ended, or the queue's settings changed.
+    /// A message became ready, blocked or delayed, a pause ended, or the queue's settings changed.
     Arrived(QueueId),
     /// This message arrived in a queue that has dequeues waiting.
     Awaited(Serial),
@@ -20,7 +20,7 @@ pub(crate) enum Event {
     Taken(QueueId),
     /// A message left, a reserved place was freed, or the queue's settings changed.
     Room(QueueId),
-    /// A pause or a hold ended.
+    /// A pause or a hold ended, or a strictly ordered queue can give its next message.
     Unpaused(QueueId),
     /// A full disk may have room.
     DiskRoom,

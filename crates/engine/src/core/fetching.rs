@@ -56,6 +56,12 @@ impl Fetches {
         }
     }
 
+    /// Keeps a body that has been taken, and is about to be needed again.
+    pub(super) fn put_back(&mut self, message: Serial, body: Arc<Body>) {
+        let size = body.content.data.len() as u32;
+        self.add(message, size, Stage::Came(body), 0);
+    }
+
     fn add(&mut self, message: Serial, size: u32, stage: Stage, next_window: usize) {
         if matches!(stage, Stage::Asked) {
             self.wanted.push(message);

@@ -5,7 +5,7 @@
 
 use atmiq_proto::model::{Error, ErrorKind, QueuePath, Result, Serial};
 
-use super::{Answer, Core, Event, Queue, ReplyTo, Tick, Timer, Timers};
+use super::{Answer, Core, Event, Queue, ReplyTo, Tick, Timer, Timers, groups};
 use crate::{config::QueueConfig, record::QueueId};
 
 /// How many messages a queue's timer deals with before others have their turn.
@@ -33,6 +33,7 @@ pub(crate) fn require_settled(core: &mut Core, id: QueueId) -> Result<()> {
     let queue = core.catalog.queue(id);
     if !queue.is_held() && queue.wakes_at.is_some_and(|at| at <= core.now.tick) {
         catch_up(core, id);
+        groups::settle(core);
     }
     if !core.catalog.queue(id).is_held() {
         return Ok(());
@@ -69,9 +70,13 @@ pub(crate) fn wait_if_held(
 /// Gives a queue new settings, and sorts it anew if they change its order.
 pub(crate) fn configure_queue(core: &mut Core, id: QueueId, config: QueueConfig) {
     let queue = core.catalog.queue_mut(id);
-    core.slot_bytes -= queue.usage.messages * queue.memory_for_failure();
+    core.slot_bytes -= queue.usage.messages * queue.memory_per_message();
+    if queue.config.is_strict() && !config.is_strict() {
+        core.events.emit(Event::Arrived(id));
+        core.events.emit(Event::Unpaused(id));
+    }
     queue.configure(config);
-    core.slot_bytes += queue.usage.messages * queue.memory_for_failure();
+    core.slot_bytes += queue.usage.messages * queue.memory_per_message();
     if queue.next_to_sort().is_some() {
         catch_up_if_budget_allows(core, id);
     }

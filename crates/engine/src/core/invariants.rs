@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use atmiq_proto::model::{Durability, Serial};
 
-use super::{Core, State, Timer};
+use super::{Core, State, Timer, groups};
 
 /// Panics if an index disagrees with what it indexes, or a message has no holder or two.
 /// `locked` are the messages that the parts hold outside any transaction.
@@ -12,7 +12,7 @@ pub(crate) fn check_invariants(core: &Core, locked: Vec<Serial>) {
     check_counts(core);
     check_holders_of_messages(core, locked);
     check_transactions(core);
-
+    groups::check(core);
     check_timers(core);
 }
 
@@ -24,7 +24,10 @@ fn check_counts(core: &Core) {
         *bytes += u64::from(slot.size);
         let has_body =
             slot.durability == Durability::Persistent || core.resident.contains_key(&serial);
-        assert!(has_body, "volatile {serial:?} has no body");
+        assert!(
+            has_body || slot.state == State::Damaged,
+            "volatile {serial:?} has no body"
+        );
     }
     for (id, queue) in &core.catalog.queues {
         let (counts, bytes) = found.remove(id).unwrap_or_default();
@@ -33,6 +36,7 @@ fn check_counts(core: &Core) {
         for state in [
             State::Uncommitted,
             State::Delayed,
+            State::Blocked,
             State::Ready,
             State::Locked,
         ] {
@@ -55,7 +59,7 @@ fn check_counts(core: &Core) {
     let footprints = core
         .messages
         .iter()
-        .map(|(_, slot)| slot.footprint() + core.catalog.queue(slot.queue).memory_for_failure());
+        .map(|(_, slot)| slot.footprint() + core.catalog.queue(slot.queue).memory_per_message());
     assert_eq!(footprints.sum::<u64>(), core.slot_bytes);
 }
 

@@ -4,12 +4,14 @@
 //! admit ─▶ Uncommitted ─ publish ─▶ Delayed ─ due ─▶ Ready ─ lock ─▶ Locked ─ remove ─▶
 //!                                                      ▲──── release ───┘
 //! ```
+//!
+//! A message with a group is `Blocked` in place of `Ready`, until it is its turn.
 
 use std::sync::Arc;
 
 use atmiq_proto::model::{Durability, ErrorKind, Message, MessageId, Result, Serial};
 
-use super::{Core, Event, Mark, Now, Slot, State, chunks, traffic::Traffic};
+use super::{Core, Event, Mark, Now, Slot, State, chunks, groups, retry, traffic::Traffic, unique};
 use crate::record::{Body, BodySource, Change, Header, QueueId};
 
 impl Core {
@@ -28,7 +30,8 @@ impl Core {
         if let Some(body) = body {
             self.resident.insert(serial, body);
         }
-        self.slot_bytes += slot.footprint() + queue.memory_for_failure();
+        self.slot_bytes += slot.footprint() + queue.memory_per_message();
+        groups::set_parked_hold(self, serial, &slot, true);
         self.messages.insert(serial, slot);
         self.budget.step(1);
         serial
@@ -57,9 +60,12 @@ impl Core {
     pub(crate) fn store_message(&mut self, serial: Serial) {
         let slot = &self.messages[&serial];
         if slot.durability == Durability::Persistent {
-            let body = Arc::clone(&self.resident[&serial]);
-            self.batch
-                .push(Change::InsertMessage(slot.header(serial), body));
+            let (header, body) = (slot.header(serial), Arc::clone(&self.resident[&serial]));
+            let has_unique_id = header.unique_id().is_some();
+            self.batch.push(Change::InsertMessage(header, body));
+            if has_unique_id {
+                unique::store(self, serial);
+            }
         }
     }
 
@@ -69,19 +75,17 @@ impl Core {
         if slot.is_expired(self.now.tick) {
             return self.expire(serial);
         }
-        let (queue, state) = (slot.queue, slot.state_at(self.now.tick));
-        self.set_state(serial, state);
-        self.unsynced.mark(Mark::Message(serial));
-        self.events.emit(Event::Arrived(queue));
-        if self.catalog.queue(queue).waiting > 0 {
-            self.events.emit(Event::Awaited(serial));
-        }
+        make_available(self, serial, slot.state_at(self.now.tick));
     }
 
     pub(crate) fn expire(&mut self, serial: Serial) {
         tracing::debug!(id = %self.message_id(serial), "a message expired");
         self.traffic_of(serial).expired += 1;
-        self.purge(serial);
+        let queue = self.catalog.queue(self.messages[&serial].queue);
+        match queue.config.expired_to.clone() {
+            Some(name) => retry::move_expired(self, serial, &name),
+            None => self.purge(serial),
+        }
     }
 
     pub(crate) fn set_state(&mut self, serial: Serial, state: State) {
@@ -99,7 +103,8 @@ impl Core {
         }
         queue.enter(serial, slot);
         queue.mind_timer(slot.queue, &mut self.timers);
-        self.budget.step(1);
+        self.unsettled_groups.note(queue, slot);
+        self.budget.step(slot.steps_to_index());
     }
 
     /// Hides a message from other readers. With no `transaction`, the caller must release or remove it.
@@ -160,8 +165,10 @@ impl Core {
         if slot.state == State::Ready {
             self.events.emit(Event::Taken(slot.queue));
         }
-        self.slot_bytes -= slot.footprint() + queue.memory_for_failure();
-        self.budget.step(1);
+        self.slot_bytes -= slot.footprint() + queue.memory_per_message();
+        self.unsettled_groups.note(queue, &slot);
+        groups::set_parked_hold(self, serial, &slot, false);
+        self.budget.step(slot.steps_to_index());
         slot
     }
 
@@ -195,29 +202,36 @@ impl Core {
         })
     }
 
-    pub(crate) fn message(&self, header: &Header, body: &Body) -> Message {
+    /// As a reader gets it.
+    pub(crate) fn message(&self, serial: Serial, body: &Body) -> Message {
+        let slot = &self.messages[&serial];
+        let (failures, failure_reason) = slot.failures();
         Message {
-            id: self.message_id(header.serial),
+            id: self.message_id(serial),
             content: body.content.clone(),
             sender: body.sender.to_string(),
-            correlation: header.correlation,
-            priority: header.priority,
-            durability: header.durability,
-            enqueued_at: header.enqueued_at,
-            not_before: header.not_before,
-            expires_at: header.expires_at,
-            failures: header
-                .history
-                .as_ref()
-                .map_or(0, |history| history.attempts),
-            failure_reason: header
-                .history
-                .as_ref()
-                .map(|history| history.reason.clone()),
-            failed_in: header
-                .history
-                .as_ref()
-                .and_then(|history| history.origin.clone()),
+            correlation: slot.correlation().cloned(),
+            group: slot.group().map(Into::into),
+            unique_id: slot.unique_id().map(Into::into),
+            priority: slot.priority,
+            durability: slot.durability,
+            enqueued_at: slot.enqueued_at,
+            not_before: slot.not_before().map(|deadline| deadline.wall),
+            expires_at: slot.expires_at().map(|deadline| deadline.wall),
+            failures,
+            failure_reason: failure_reason.map(Into::into),
+            failed_in: slot.history().and_then(|history| history.origin.clone()),
         }
+    }
+}
+
+/// `state` is one in which readers may ask for it.
+pub(super) fn make_available(core: &mut Core, serial: Serial, state: State) {
+    core.set_state(serial, state);
+    let queue = core.messages[&serial].queue;
+    core.unsynced.mark(Mark::Message(serial));
+    core.events.emit(Event::Arrived(queue));
+    if core.catalog.queue(queue).waiting > 0 {
+        core.events.emit(Event::Awaited(serial));
     }
 }

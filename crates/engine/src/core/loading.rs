@@ -1,6 +1,6 @@
 //! Taking in a store's messages at the start, with the indexes built in bulk.
 
-use super::{Core, Event, Slot, holds};
+use super::{Core, Event, Slot, groups, holds};
 use crate::record::{Header, QueueId};
 
 impl Core {
@@ -13,7 +13,9 @@ impl Core {
         queue.add_usage(space, &slot);
         queue.arrivals.add(slot.first_due());
         queue.load(serial, &slot);
-        self.slot_bytes += slot.footprint() + queue.memory_for_failure();
+        self.slot_bytes += slot.footprint() + queue.memory_per_message();
+        self.unsettled_groups.note(queue, &slot);
+        groups::set_parked_hold(self, serial, &slot, true);
         self.messages.insert(serial, slot);
     }
 

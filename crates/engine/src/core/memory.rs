@@ -6,13 +6,19 @@ use std::{cell::Cell, ops::Deref, rc::Rc, sync::Arc};
 use atmiq_proto::model::{ErrorKind, Result, Serial};
 
 use super::{Core, Queue, Table};
-use crate::{config::Automation, record::Body};
+use crate::{
+    config::{Automation, Order},
+    record::Body,
+};
 
 /// With its name, its entries in the catalog, and the smallest size of each index.
 const QUEUE_FOOTPRINT: u64 = size_of::<Queue>() as u64 + 768;
 
 /// About what a message's header grows by when it first fails.
-const FAILURE_FOOTPRINT: u64 = 384;
+pub(super) const FAILURE_FOOTPRINT: u64 = 384;
+
+/// What times add to a message's entries in a queue's indexes.
+const TIMES_FOOTPRINT: u64 = 48;
 
 /// The parts may hold one in so many bytes of the budget even when messages have taken it all, so
 /// that a backlog keeps no reader out.
@@ -116,14 +122,16 @@ impl Body {
 }
 
 impl Queue {
-    /// What is set aside for each of its messages, since a whole backlog may fail, and that cannot
-    /// be refused.
-    pub(super) fn memory_for_failure(&self) -> u64 {
+    /// What its settings add to each message. Some is set aside, since a whole backlog may fail or
+    /// expire, and that cannot be refused.
+    pub(super) fn memory_per_message(&self) -> u64 {
         let config = &self.config;
         let counts_failures = config.automation != Automation::Manual
             || config.rollback_limit().is_some()
+            || config.expired_to.is_some()
             || !config.retry_wait.is_zero();
         u64::from(counts_failures) * FAILURE_FOOTPRINT
+            + u64::from(matches!(config.order, Order::Timed(_))) * TIMES_FOOTPRINT
     }
 }
 

@@ -16,8 +16,10 @@ mod ending;
 mod enqueue;
 mod event;
 mod fetching;
+pub(crate) mod groups;
 pub(crate) mod holds;
 mod invariants;
+mod labels;
 mod lifecycle;
 mod loading;
 mod members;
@@ -30,6 +32,7 @@ mod queues;
 mod rank;
 pub(crate) mod retry;
 mod runs;
+mod search;
 mod size;
 mod slot;
 mod sorted;
@@ -38,6 +41,7 @@ mod timers;
 mod traffic;
 mod transaction;
 mod transactions;
+mod unique;
 mod work;
 
 use std::sync::Arc;
@@ -47,7 +51,7 @@ use atmiq_proto::model::{Error, ErrorKind, MessageId, Serial};
 use self::{
     clock::Eras, disk::Disk, event::Events, fetching::Fetches, memory::Resident,
     observed::Unsynced, outcomes::UnheardCommit, parked::Parked, table::Table,
-    transactions::Transactions,
+    transactions::Transactions, unique::UniqueIds,
 };
 use crate::{
     config::Config,
@@ -61,13 +65,16 @@ pub(crate) use self::{
     catalog::{Catalog, Lookup, QueueSpace, unknown_short_name},
     chunks::{ChunkRecord, ManifestRecord},
     definition::{Definition, DefinitionRecord},
+    enqueue::Entrance,
     event::{Cause, Event},
     invariants::check_invariants,
+    labels::Labelling,
     memory::Share,
     observed::{Mark, Observed},
     queue::Queue,
     rank::Rank,
-    size::{cost_of_json_row, cost_of_queue, cost_of_row},
+    search::{Found, Matcher, Search},
+    size::{cost_of_json_row, cost_of_queue, cost_of_row, stored_size},
     slot::{Slot, State},
     timers::Timers,
     transaction::{Role, Transaction},
@@ -81,6 +88,7 @@ pub use self::{
     clock::{Now, Tick},
     damage::PassedOver,
     disk::Room,
+    labels::Labels,
     rank::Place,
 };
 pub use crate::receipt::Receipt;
@@ -116,6 +124,8 @@ pub(crate) struct Core {
     pub messages: Table<Slot>,
     /// The sum of their footprints, and of what is set aside for their failures.
     slot_bytes: u64,
+    unsettled_groups: groups::Unsettled,
+    pub unique_ids: UniqueIds,
     pub resident: Resident,
     shares: memory::Shares,
     pub fetches: Fetches,
@@ -158,6 +168,8 @@ impl Core {
             catalog: Default::default(),
             messages: Default::default(),
             slot_bytes: 0,
+            unsettled_groups: Default::default(),
+            unique_ids: Default::default(),
             resident: Default::default(),
             shares: Default::default(),
             fetches: Default::default(),

@@ -1,16 +1,22 @@
 //! One queue's indexes and counts.
 
+mod groups;
 mod line;
 mod ranking;
 
-use std::collections::BTreeSet;
+use std::{cell::RefCell, collections::BTreeSet, rc::Weak};
 
-use atmiq_proto::model::{CorrelationId, Name, Serial};
+use atmiq_proto::{
+    format::record::HeaderKey,
+    model::{Account, CorrelationId, Name, Serial},
+};
 
-use self::ranking::Ranking;
+pub(super) use self::groups::{GroupKey, Standing};
+use self::{groups::Groups, line::Edit, ranking::Ranking};
 use super::{
-    Definition, Place, QueueSpace, Rank, Slot, State, Tick,
+    Definition, QueueSpace, Rank, Slot, State, Tick,
     rank::Sorting,
+    search::ReadyLog,
     sorted::SortedSet,
     traffic::{Arrivals, Traffic},
 };
@@ -60,6 +66,8 @@ pub(crate) struct Queue {
     pub name: Name,
     pub config: QueueConfig,
     pub definition: Definition,
+    /// Set for a temporary queue. Only those who act for this account may read it.
+    pub owner: Option<Account>,
     pub usage: Usage,
     pub traffic: Traffic,
     pub arrivals: Arrivals,
@@ -79,6 +87,8 @@ pub(crate) struct Queue {
     ranking: Ranking,
     /// What has yet to be sorted anew since its order changed.
     stale: Vec<Ranking>,
+    pub groups: Groups,
+    pub(super) ready_log: Weak<RefCell<ReadyLog>>,
     pub delayed: Schedule,
     pub(super) expiring: Schedule,
     /// Locked messages that are on their way back.
@@ -100,6 +110,7 @@ impl Queue {
             name,
             config,
             definition: Definition::default(),
+            owner: None,
             usage: Usage::default(),
             traffic: Traffic::default(),
             arrivals: Arrivals::default(),
@@ -111,6 +122,8 @@ impl Queue {
             aside: BTreeSet::new(),
             counts: [0; State::COUNT],
             stale: Vec::new(),
+            groups: Groups::default(),
+            ready_log: Weak::new(),
             delayed: Schedule::default(),
             expiring: Schedule::default(),
             returning: Vec::new(),
@@ -158,14 +171,21 @@ impl Queue {
         if matches!(slot.state, State::Locked | State::Damaged) {
             self.aside.insert(serial);
         }
-        self.ranking.insert(serial, slot);
+        if slot.state == State::Ready
+            && let Some(log) = self.ready_log.upgrade()
+        {
+            log.borrow_mut().add(serial);
+        }
+        self.ranking.edit(Edit::Insert, serial, slot);
+        self.groups.set(serial, slot, true);
         self.edit_schedules(serial, slot, Schedule::insert);
     }
 
     /// Enters an available message at the start. Nothing may be read until the loading is finished.
     pub(super) fn load(&mut self, serial: Serial, slot: &Slot) {
         self.counts[slot.state as usize] += 1;
-        self.ranking.load(serial, slot);
+        self.ranking.edit(Edit::Load, serial, slot);
+        self.groups.set(serial, slot, true);
         self.edit_schedules(serial, slot, Schedule::load);
     }
 
@@ -180,8 +200,9 @@ impl Queue {
         if matches!(slot.state, State::Locked | State::Damaged) {
             self.aside.remove(&serial);
         }
-        self.ranking.remove(serial, slot);
-        (self.stale.iter_mut()).for_each(|ranking| ranking.remove(serial, slot));
+        self.ranking.edit(Edit::Remove, serial, slot);
+        (self.stale.iter_mut()).for_each(|ranking| ranking.edit(Edit::Remove, serial, slot));
+        self.groups.set(serial, slot, false);
         self.edit_schedules(serial, slot, Schedule::remove);
     }
 
@@ -228,8 +249,12 @@ impl Queue {
         }
     }
 
-    pub fn rank(&self, place: &Place) -> Rank {
-        place.rank(self.ranking.sorting)
+    pub(super) fn sorting(&self) -> Sorting {
+        self.ranking.sorting
+    }
+
+    pub fn rank_of(&self, serial: Serial, slot: &Slot) -> Rank {
+        slot.rank(serial, self.ranking.sorting)
     }
 
     /// In order of delivery, unless the queue is held.
@@ -244,10 +269,23 @@ impl Queue {
     }
 
     fn delivers(&self) -> bool {
-        !self.definition.is_paused && !self.is_held()
+        !self.definition.is_paused && !self.is_held() && !self.awaits_outcome()
     }
 
-    /// The ready messages, unless the queue is paused or held.
+    /// Whether it is strictly ordered, and the message that it gave last is not done with.
+    pub fn awaits_outcome(&self) -> bool {
+        self.config.is_strict()
+            && (self.count(State::Locked) + self.groups.retrying > 0
+                || (self.groups.first(GroupKey::WHOLE_QUEUE, Standing::Holding)).is_some())
+    }
+
+    /// Some message that no transaction or part holds.
+    pub fn any_available(&self) -> Option<Serial> {
+        let delayed = || self.delayed.first().map(|(_, serial)| serial);
+        (self.first_ready().or(self.groups.blocked.first())).or_else(delayed)
+    }
+
+    /// The ready messages, unless the queue gives none now.
     pub fn deliverable(&self) -> impl Iterator<Item = Serial> {
         self.ranking.ready.with(0).take_while(|_| self.delivers())
     }
@@ -261,8 +299,13 @@ impl Queue {
     }
 
     /// All the ready messages that have `id`, and very rarely one that has another.
-    pub fn ready_like(&self, id: CorrelationId) -> impl Iterator<Item = Serial> {
+    pub fn ready_like(&self, id: &CorrelationId) -> impl Iterator<Item = Serial> + use<'_> {
         self.ranking.ready_like(id)
+    }
+
+    /// The ready messages after `last` that have a header with this key.
+    pub(super) fn ready_with_key(&self, key: HeaderKey, last: Rank) -> impl Iterator<Item = Rank> {
+        self.ranking.ready_with_key(key, last)
     }
 
     /// The messages that were put at the same anchor as `rank`, and stand behind it.

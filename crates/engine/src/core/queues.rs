@@ -50,12 +50,8 @@ impl Core {
     pub(crate) fn delete_queue(&mut self, id: QueueId) {
         self.write_deferred();
         self.revise_definition(id, |definition| *definition = Default::default());
-        let (queue, space) = self.catalog.queue_and_space(id);
-        space.queues.remove(&queue.name);
-        if let Some(short) = queue.name.shortened() {
-            space.long_names.remove(&short);
-        }
-        queue.wake_at(id, None, &mut self.timers);
+        self.catalog.hide_queue(id);
+        (self.catalog.queue_mut(id)).wake_at(id, None, &mut self.timers);
         if self
             .catalog
             .queues

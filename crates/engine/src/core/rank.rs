@@ -2,10 +2,13 @@
 
 use std::cmp::Ordering;
 
-use atmiq_proto::model::{Priority, Serial};
+use atmiq_proto::{
+    model::{Priority, Serial, Timestamp},
+    wire::RankParts,
+};
 use serde::{Deserialize, Serialize};
 
-use crate::config::{Mode, Order, QueueConfig};
+use crate::config::{Criterion, Mode, Order, QueueConfig};
 
 /// The gap left between neighbouring insets, so that most later ones fit with no extra digit.
 const INSET_STEP: i64 = 1 << 24;
@@ -13,6 +16,12 @@ const INSET_STEP: i64 = 1 << 24;
 /// Each digit of an inset lets a gap be halved 24 more times. Without a limit, halving one gap
 /// again and again would take quadratic memory.
 const MAX_INSET_DIGITS: usize = 64;
+
+/// What a queue that is ordered by time sorts by.
+pub(super) type Times = [i64; 2];
+
+/// A rank without its inset: a band, times, and a sequence.
+type Anchor = (u8, Option<Times>, i64);
 
 /// The settings of a queue that decide its order.
 #[derive(Clone, Copy, PartialEq)]
@@ -45,13 +54,28 @@ impl Place {
         }
     }
 
-    pub(super) fn rank(&self, Sorting(mode, order): Sorting) -> Rank {
+    /// `times` gives when its message became available, and when it expires.
+    #[inline]
+    pub(super) fn rank(
+        &self,
+        Sorting(mode, order): Sorting,
+        times: impl Fn() -> (Timestamp, Option<Timestamp>),
+    ) -> Rank {
         let newest_first = self.top || mode == Mode::Lifo;
+        let key = |criterion| match criterion {
+            Criterion::Priority => -i64::from(self.priority),
+            Criterion::Time => times().0.unix_micros(),
+            Criterion::Expiration => times().1.map_or(i64::MAX, Timestamp::unix_micros),
+        };
         Rank {
             band: match order {
                 _ if self.top => 0,
                 Order::Priority => u8::MAX - self.priority.get(),
-                Order::Arrival => 1,
+                Order::Arrival | Order::Timed(_) => 1,
+            },
+            times: match order {
+                Order::Timed(criteria) if !self.top => Some(criteria.map(key)),
+                _ => None,
             },
             sequence: if newest_first {
                 -self.serial.0
@@ -94,6 +118,7 @@ fn between(low: &[i64], high: &[i64]) -> Vec<i64> {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Rank {
     band: u8,
+    times: Option<Times>,
     sequence: i64,
     inset: Inset,
 }
@@ -101,32 +126,34 @@ pub(crate) struct Rank {
 impl Rank {
     pub const FIRST: Self = Self {
         band: 0,
+        times: None,
         sequence: i64::MIN,
         inset: Inset(None),
     };
 
-    pub fn plain(band: u8, sequence: i64) -> Self {
+    pub(super) fn plain((band, times, sequence): Anchor) -> Self {
         Self {
             band,
+            times,
             sequence,
             inset: Inset(None),
         }
     }
 
-    pub fn from_parts((band, sequence, inset): (u8, i64, Vec<i64>)) -> Self {
+    pub fn from_parts((band, times, sequence, inset): RankParts) -> Self {
         Self {
-            band,
-            sequence,
             inset: Inset((!inset.is_empty()).then(|| Box::new(inset))),
+            ..Self::plain((band, times, sequence))
         }
     }
 
-    pub fn to_parts(&self) -> (u8, i64, Vec<i64>) {
-        (self.band, self.sequence, self.inset.digits().to_vec())
+    pub fn to_parts(&self) -> RankParts {
+        let inset = self.inset.digits().to_vec();
+        (self.band, self.times, self.sequence, inset)
     }
 
-    pub fn anchor(&self) -> (u8, i64) {
-        (self.band, self.sequence)
+    pub(super) fn anchor(&self) -> Anchor {
+        (self.band, self.times, self.sequence)
     }
 
     /// Of the message that has this rank. An inset ends with it.

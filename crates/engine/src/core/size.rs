@@ -2,7 +2,7 @@
 
 use std::io;
 
-use atmiq_proto::model::Name;
+use atmiq_proto::model::{Headers, Name};
 use serde::Serialize;
 
 use crate::record::{Body, Change, Header};
@@ -21,6 +21,11 @@ pub(crate) fn cost_of_row(size: usize) -> u64 {
 /// The same for a record that is kept as JSON, which takes up to four characters for a byte.
 pub(crate) fn cost_of_json_row(size: usize) -> u64 {
     cost_of_row(4 * size)
+}
+
+/// Of a body with its headers, which are stored in base64.
+pub(crate) fn stored_size(data: &[u8], headers: &Headers) -> usize {
+    data.len() + headers.size().div_ceil(3) * 4
 }
 
 pub(crate) fn cost_of_queue(space: &Name, queue: &Name) -> u64 {
@@ -64,7 +69,13 @@ impl Change {
 
 impl Header {
     pub(super) fn stored_size(&self) -> usize {
-        self.correlation.map_or(0, |id| id.0.len())
+        self.correlation
+            .as_ref()
+            .map_or(0, |id| id.as_bytes().len())
+            + self
+                .labels
+                .as_ref()
+                .map_or(0, |labels| labels.stored_size())
             + self.place.as_ref().map_or(0, json_len)
             + self.history.as_ref().map_or(0, json_len)
     }
@@ -75,7 +86,10 @@ impl Body {
         let content = &self.content;
         let queues = content.reply_queue.iter().chain(&content.failure_queue);
         let names: usize = queues.map(|name| name.as_str().len()).sum();
-        content.data.len() + content.annex.len() + names + self.sender.len()
+        stored_size(&content.data, &content.headers)
+            + content.annex.len()
+            + names
+            + self.sender.len()
     }
 }
 

@@ -1,10 +1,16 @@
 //! A message in memory.
 
-use std::num::NonZeroU64;
+use std::{num::NonZeroU64, sync::Arc};
 
-use atmiq_proto::model::{CorrelationId, Durability, Priority, Serial, Timestamp};
+use atmiq_proto::{
+    format::record::HeaderKey,
+    model::{CorrelationId, Durability, Priority, Serial, Timestamp},
+};
 
-use super::{Now, Place, Rank, Tick, clock::Deadline, memory::on_heap, rank::Sorting};
+use super::{
+    Labels, Now, Place, Rank, Tick, clock::Deadline, memory::on_heap, rank::Sorting,
+    retry::ROLLED_BACK,
+};
 use crate::record::{Header, History, QueueId};
 
 /// What an entry in one of a queue's indexes takes, with the room that is spare beside it.
@@ -15,6 +21,8 @@ pub(crate) enum State {
     /// Enqueued by a transaction that has not ended.
     Uncommitted,
     Delayed,
+    /// It waits for another of its group.
+    Blocked,
     Ready,
     /// Dequeued by a transaction that has not ended.
     Locked,
@@ -26,7 +34,7 @@ impl State {
     pub const COUNT: usize = Self::Damaged as usize + 1;
 
     pub fn is_available(self) -> bool {
-        matches!(self, Self::Ready | Self::Delayed)
+        matches!(self, Self::Ready | Self::Blocked | Self::Delayed)
     }
 }
 
@@ -36,8 +44,10 @@ pub(crate) struct Slot {
     pub queue: QueueId,
     pub size: u32,
     pub durability: Durability,
-    priority: Priority,
-    enqueued_at: Timestamp,
+    /// Rollbacks that its queue has no reason to store.
+    pub(super) returns: u16,
+    pub(super) priority: Priority,
+    pub(super) enqueued_at: Timestamp,
     correlation: Option<Box<CorrelationId>>,
     extras: Option<Box<Extras>>,
 }
@@ -51,7 +61,8 @@ struct Extras {
 /// A field here costs nothing to a message that has none of them.
 struct Rare {
     place: Option<Place>,
-    history: Option<History>,
+    history: Option<Box<History>>,
+    labels: Option<Arc<Labels>>,
 }
 
 /// A [`Deadline`] that is no larger in an `Option`: it has the tick after its own.
@@ -74,13 +85,19 @@ const _: () = assert!(size_of::<Slot>() <= 40 && size_of::<Extras>() <= 40);
 
 impl Slot {
     pub(super) fn new(header: Header, now: Now) -> Self {
-        let is_rare = header.place.is_some() || header.history.is_some();
+        let (place, history, labels) = (header.place, header.history.map(Box::new), header.labels);
+        let is_rare = place.is_some() || history.is_some() || labels.is_some();
         let pin = |wall| Pinned::new(now.deadline(wall));
-        let (place, history) = (header.place, header.history);
         let extras = Extras {
             not_before: header.not_before.map(pin),
             expires_at: header.expires_at.map(pin),
-            rare: is_rare.then(|| Box::new(Rare { place, history })),
+            rare: is_rare.then(|| {
+                Box::new(Rare {
+                    place,
+                    history,
+                    labels,
+                })
+            }),
         };
         let has_extras = is_rare || extras.not_before.is_some() || extras.expires_at.is_some();
         Self {
@@ -88,6 +105,7 @@ impl Slot {
             queue: header.queue,
             size: header.size,
             durability: header.durability,
+            returns: 0,
             priority: header.priority,
             enqueued_at: header.enqueued_at,
             correlation: header.correlation.map(Box::new),
@@ -103,11 +121,12 @@ impl Slot {
             priority: self.priority,
             durability: self.durability,
             enqueued_at: self.enqueued_at,
-            correlation: self.correlation(),
+            correlation: self.correlation().cloned(),
             not_before: self.not_before().map(|deadline| deadline.wall),
             expires_at: self.expires_at().map(|deadline| deadline.wall),
             place: self.special_place().cloned(),
             history: self.history().cloned(),
+            labels: self.labels().cloned(),
         }
     }
 
@@ -128,8 +147,33 @@ impl Slot {
         self.durability == Durability::Persistent
     }
 
-    pub fn correlation(&self) -> Option<CorrelationId> {
-        self.correlation.as_deref().copied()
+    pub fn correlation(&self) -> Option<&CorrelationId> {
+        self.correlation.as_deref()
+    }
+
+    fn rare(&self) -> Option<&Rare> {
+        self.extras.as_ref()?.rare.as_deref()
+    }
+
+    fn labels(&self) -> Option<&Arc<Labels>> {
+        self.rare()?.labels.as_ref()
+    }
+
+    pub fn group(&self) -> Option<&str> {
+        self.labels()?.group.as_deref()
+    }
+
+    pub fn unique_id(&self) -> Option<&str> {
+        self.labels()?.unique_id.as_deref()
+    }
+
+    pub fn header_keys(&self) -> &[HeaderKey] {
+        self.labels().map_or(&[], |labels| &labels.keys)
+    }
+
+    /// What a change of its state is charged.
+    pub(super) fn steps_to_index(&self) -> usize {
+        1 + self.labels().map_or(0, |labels| 1 + labels.keys.len() / 4)
     }
 
     pub fn place(&self, serial: Serial) -> Place {
@@ -138,7 +182,22 @@ impl Slot {
     }
 
     pub(super) fn rank(&self, serial: Serial, sorting: Sorting) -> Rank {
-        self.place(serial).rank(sorting)
+        let times = || {
+            let due = self.not_before().map_or(self.enqueued_at, |due| due.wall);
+            (due, self.expires_at().map(|end| end.wall))
+        };
+        self.place(serial).rank(sorting, times)
+    }
+
+    /// How often it has come back, and why it last did.
+    pub fn failures(&self) -> (u32, Option<&str>) {
+        let stored = self.history().map(|history| history.reason.as_str());
+        // A look at a parked message must not hide why it is there.
+        let reason = match self.returns > 0 && !self.was_moved() {
+            true => Some(ROLLED_BACK),
+            false => stored,
+        };
+        (self.attempts().saturating_add(self.returns.into()), reason)
     }
 
     pub fn attempts(&self) -> u32 {
@@ -160,11 +219,11 @@ impl Slot {
     }
 
     pub fn history(&self) -> Option<&History> {
-        self.extras.as_ref()?.rare.as_ref()?.history.as_ref()
+        self.rare()?.history.as_deref()
     }
 
     fn special_place(&self) -> Option<&Place> {
-        self.extras.as_ref()?.rare.as_ref()?.place.as_ref()
+        self.rare()?.place.as_ref()
     }
 
     pub(super) fn not_before(&self) -> Option<Deadline> {
@@ -179,9 +238,10 @@ impl Slot {
         self.expires_at().is_some_and(|end| end.tick <= now)
     }
 
-    /// Its state while nobody holds it.
+    /// Its state while nobody holds it, until its group is settled.
     pub(super) fn state_at(&self, now: Tick) -> State {
         match self.not_before().is_none_or(|due| due.tick <= now) {
+            true if self.group().is_some() => State::Blocked,
             true => State::Ready,
             false => State::Delayed,
         }
@@ -190,8 +250,9 @@ impl Slot {
     /// The bytes of memory that it takes, with its entries in indexes.
     pub(super) fn footprint(&self) -> u64 {
         let mut bytes = size_of::<Self>() + INDEX_ENTRY;
-        if self.correlation.is_some() {
+        if let Some(id) = &self.correlation {
             bytes += on_heap(size_of::<CorrelationId>()) + INDEX_ENTRY;
+            bytes += usize::from(id.is_long()) * (on_heap(64) + on_heap(id.as_bytes().len()));
         }
         if let Some(extras) = &self.extras {
             bytes += on_heap(size_of::<Extras>()) + INDEX_ENTRY;
@@ -212,8 +273,15 @@ impl Rare {
                 .origin
                 .as_ref()
                 .map_or(0, |name| name.as_str().len());
-            on_heap(history.reason.len()) + on_heap(origin)
+            on_heap(size_of::<History>()) + on_heap(history.reason.len()) + on_heap(origin)
         });
-        on_heap(size_of::<Self>()) + inset + history
+        let labels = self.labels.as_deref().map_or(0, |labels| {
+            let texts = labels.group.iter().chain(&labels.unique_id);
+            // A group has two entries. A unique id has a copy until it is stored.
+            let texts = texts.map(|text| on_heap(text.len()) + 2 * INDEX_ENTRY);
+            let keys = on_heap(size_of_val(&*labels.keys)) + labels.keys.len() * INDEX_ENTRY;
+            on_heap(size_of::<Labels>() + 2 * size_of::<usize>()) + texts.sum::<usize>() + keys
+        });
+        on_heap(size_of::<Self>()) + inset + history + labels
     }
 }

@@ -63,6 +63,13 @@ impl<T: Copy + Ord> SortedSet<T> {
         }
     }
 
+    pub fn set(&mut self, item: T, is_in: bool) {
+        match is_in {
+            true => self.insert(item),
+            false => self.remove(item),
+        }
+    }
+
     pub fn remove(&mut self, item: T) {
         if self.head.back().is_some_and(|&last| item <= last) {
             take_out(&mut self.head, item);

@@ -52,6 +52,7 @@ pub(crate) struct Traffic {
     pub enqueued: Meter,
     pub dequeued: Meter,
     pub expired: u64,
+    pub repeats: u64,
     pub failures: u64,
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use atmiq_proto::model::{Account, Timestamp};
+use atmiq_proto::model::{Account, Serial, Timestamp};
 
 use super::{Branch, SessionId, Tick, Work};
 
@@ -51,6 +51,8 @@ pub(crate) struct Transaction {
     pub(super) timer: Option<Tick>,
     /// Set if another coordinator decides how it ends.
     pub branch: Option<Branch>,
+    /// Set for a trial that is to join this transaction.
+    pub(super) outer: Option<Serial>,
     /// Whether a part does, and so it needs no client.
     pub is_own: bool,
     /// Work that a part has begun in it and not finished. It cannot commit until then.
@@ -71,6 +73,7 @@ impl Transaction {
             deadline: None,
             timer: None,
             branch,
+            outer: None,
             is_own: false,
             unfinished: 0,
             has_indirect_work: false,

@@ -2,7 +2,7 @@
 
 use atmiq_proto::model::Serial;
 
-use super::chunks::Chunks;
+use super::{chunks::Chunks, retry::Rejections};
 
 /// Counted for each enqueue, so that empty messages cannot fill memory either.
 pub(super) const BYTES_PER_MESSAGE: u64 = 512;
@@ -13,6 +13,7 @@ pub(crate) struct Work {
     pub enqueued: Vec<Serial>,
     pub dequeued: Vec<Serial>,
     pub(super) chunks: Chunks,
+    pub(super) rejections: Rejections,
     /// Whether a timer is set to make a chunk.
     pub(super) will_spill: bool,
     /// How many things the parts keep for it.
@@ -66,6 +67,7 @@ impl Work {
         self.enqueued.extend(other.enqueued);
         self.dequeued.extend(other.dequeued);
         self.chunks.absorb(other.chunks);
+        self.rejections.extend(other.rejections);
         self.items += other.items;
         self.is_bound |= other.is_bound;
         self.cost_to_prepare += other.cost_to_prepare;
@@ -76,6 +78,12 @@ impl Work {
 
     pub fn has_stored_chunks(&self) -> bool {
         self.chunks.has_stored()
+    }
+
+    pub(super) fn has_enqueued(&self, message: Serial) -> bool {
+        // Serials are given in order, and so are added in order.
+        let in_chunks = self.chunks.all.iter().map(|chunk| &chunk.enqueued);
+        (in_chunks.chain([&self.enqueued])).any(|some| some.binary_search(&message).is_ok())
     }
 
     pub fn all_dequeued(&self) -> impl Iterator<Item = &Serial> {

@@ -14,10 +14,10 @@ use atmiq_proto::{
     },
     model::{
         Account, Author, Authorship, BufferType, Content, CorrelationId, DeliveryId, Dialect,
-        Durability, Error, ErrorKind, Expiry, Feed, FeedTarget, Filter, FirstNumber, Incident,
-        IncidentKind, MessageId, Name, NewMessage, Outcomes, Placement, Principal, Priority,
-        Publication, QueuePath, Run, SequencerCounters, Signature, Space, Stats, Thread, Timestamp,
-        Topics, When,
+        Durability, Error, ErrorKind, Expiry, Feed, FeedTarget, Filter, FirstNumber, Headers,
+        Incident, IncidentKind, MessageId, Name, NewMessage, Outcomes, Placement, Principal,
+        Priority, Publication, QueuePath, Run, SequencerCounters, Signature, Space, Stats, Thread,
+        Timestamp, Topics, When,
     },
     xa::{Code, Compliance, Participant},
 };
@@ -100,11 +100,14 @@ forms! {
         buffer_type: BufferType, data: Bytes, reply_queue: Option<Name>,
         failure_queue: Option<Name>, reply_durability: Option<Durability>, user_code: i64,
         app_key: i64, annex: Bytes,
+        #[serde(default, skip_serializing_if = "Headers::is_empty")] headers: Headers,
     }
     struct NewMessage {
         content: Content, correlation: Option<CorrelationId>, priority: Priority,
         placement: Placement, not_before: Option<When>, expiry: Expiry,
         durability: Option<Durability>,
+        #[serde(default, skip_serializing_if = "Option::is_none")] group: Option<String>,
+        #[serde(default, skip_serializing_if = "Option::is_none")] unique_id: Option<String>,
     }
     enum BufferType { Carray, String, Json, Null, Ubf }
     #[serde(rename_all = "snake_case")]
@@ -136,6 +139,7 @@ forms! {
     struct Publication {
         topic: Name, buffer_type: BufferType, data: Bytes, key: Option<String>, is_delta: bool,
         lifetime: Option<Duration>,
+        #[serde(default, skip_serializing_if = "Headers::is_empty")] headers: Headers,
     }
     struct KeySpellings {
         fields: String, known: Vec<(usize, Spelling)>, with_odd_strings: Vec<usize>,
@@ -221,7 +225,7 @@ macro_rules! conversions {
 
 conversions! {
     unchanged: bool, i16, i32, i64, u32, u64, usize, String, Bytes, Duration, Code, CorrelationId,
-    MessageId, Name, NonZeroU64, Priority, Timestamp
+    Headers, MessageId, Name, NonZeroU64, Priority, Timestamp
 }
 
 conversions! {

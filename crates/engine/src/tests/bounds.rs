@@ -115,7 +115,7 @@ impl Turns {
     pub fn take_all(&mut self, transaction: Option<TransactionId>) {
         let options = Dequeue::default().up_to(256, 1 << 20);
         while self
-            .call(CLIENT, dequeue("Q", transaction, options))
+            .call(CLIENT, dequeue("Q", transaction, options.clone()))
             .is_ok()
         {}
     }

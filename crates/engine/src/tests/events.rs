@@ -11,7 +11,7 @@ use atmiq_proto::{
 use crate::{
     Meta, QueueId,
     config::Config,
-    core::{Caller, Cause, Core, Event, Now, ReplyTo, Tick, branch, check_invariants},
+    core::{Caller, Cause, Core, Entrance, Event, Now, ReplyTo, Tick, branch, check_invariants},
 };
 
 struct Bench {
@@ -62,7 +62,14 @@ fn enqueue(core: &mut Core, caller: &Caller, transaction: Serial) -> Result<()> 
         core.transaction_id(transaction),
         "S/Q".parse::<QueuePath>()?,
     );
-    (core.enqueue(caller, Some(id), &path, NewMessage::new("pay"))).map(drop)
+    (core.enqueue(
+        caller,
+        Some(id),
+        &path,
+        NewMessage::new("pay"),
+        Entrance::Accepted,
+    ))
+    .map(drop)
 }
 
 fn rolled_back(transaction: Serial, cause: Cause, is_branch: bool) -> Event {

@@ -24,6 +24,8 @@ pub struct MemoryStore {
     pub state: BTreeMap<String, String>,
     /// Messages whose bodies fail their checksums.
     pub damaged: BTreeSet<Serial>,
+    /// By key and serial.
+    pub unique_ids: BTreeMap<(String, Serial), Arc<Entry>>,
     /// It was given a change to the log, which it does not keep.
     pub has_dropped_entries: bool,
 }
@@ -61,10 +63,14 @@ impl MemoryStore {
                     .insert(record.key(), serde_json::to_string(&*record).unwrap());
             }
             Change::DeleteState(key) => assert!(self.state.remove(&key).is_some(), "{key}"),
-            Change::AppendEntry(_)
-            | Change::TrimLog { .. }
-            | Change::InsertRecord(_)
-            | Change::EndRecord { .. } => self.has_dropped_entries = true,
+            Change::InsertRecord(record) if record.topic == UNIQUE_IDS => {
+                let key = (record.key.clone().unwrap(), record.serial);
+                assert!(self.unique_ids.insert(key, record).is_none());
+            }
+            Change::EndRecord { serial, .. } => self.unique_ids.retain(|key, _| key.1 != serial),
+            Change::AppendEntry(_) | Change::TrimLog { .. } | Change::InsertRecord(_) => {
+                self.has_dropped_entries = true
+            }
             Change::InsertOutcome(serial) => assert!(self.outcomes.insert(serial)),
             Change::DeleteOutcome(serial) => assert!(self.outcomes.remove(&serial)),
         }
@@ -104,8 +110,10 @@ impl LogSource for MemoryStore {
     fn position_at(&mut self, _: Timestamp) -> Result<Serial> {
         Ok(Serial(0))
     }
-    fn record(&mut self, _: TopicId, _: &str, _: Serial) -> Result<Option<Entry>> {
-        Ok(None)
+    fn record(&mut self, topic: TopicId, key: &str, as_of: Serial) -> Result<Option<Entry>> {
+        let mut all = (self.unique_ids).range((key.into(), Serial(0))..=(key.into(), as_of));
+        let last = all.next_back().filter(|_| topic == UNIQUE_IDS);
+        Ok(last.map(|(_, record)| Entry::clone(record)))
     }
     fn records(
         &mut self,
@@ -122,8 +130,14 @@ impl LogSource for MemoryStore {
     fn record_by_serial(&mut self, _: Serial) -> Result<Option<Entry>> {
         Ok(None)
     }
-    fn expiring(&mut self, _: Option<(Timestamp, Serial)>, _: PageLimit) -> Result<Vec<Entry>> {
-        Ok(Vec::new())
+    fn expiring(&mut self, _: Option<(Timestamp, Serial)>, limit: PageLimit) -> Result<Vec<Entry>> {
+        let mut all: Vec<_> = self.unique_ids.values().collect();
+        all.sort_by_key(|record| (record.expires_at, record.serial));
+        Ok(all
+            .into_iter()
+            .take(limit.rows)
+            .map(|it| Entry::clone(it))
+            .collect())
     }
 }
 

@@ -5,6 +5,7 @@ mod deliveries;
 mod events;
 mod feeds;
 mod full_disk;
+mod labels;
 mod layers;
 mod memory_store;
 mod model;

@@ -1,6 +1,6 @@
 //! The engine against a model in which a queue is a list, over random work and restarts.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use atmiq_proto::{
     model::{
@@ -23,6 +23,8 @@ use crate::{
 
 const SESSIONS: usize = 4;
 const CAPACITY: usize = 12;
+const SHARED_BODY: [u8; 32] = [0; 32];
+const UNIQUE_SECONDS: u64 = 7;
 const QUEUES: [(Mode, Order); 3] = [
     (Mode::Fifo, Order::Priority),
     (Mode::Lifo, Order::Priority),
@@ -43,7 +45,16 @@ enum Position {
 enum Pick {
     Next,
     Correlation(u8),
+    /// By a filter on a header. If the flag is set, no index serves it.
+    Colour(u8, bool),
     Id(Age),
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Labels {
+    group: Option<u8>,
+    unique_id: Option<u8>,
+    colour: u8,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -54,6 +65,7 @@ struct Put {
     delay: Option<u64>,
     lifetime: Option<u64>,
     volatile: bool,
+    labels: Labels,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -83,9 +95,16 @@ fn step() -> impl Strategy<Value = Step> {
     let pick = prop_oneof![
         3 => Just(Pick::Next),
         1 => (0..2u8).prop_map(Pick::Correlation),
+        1 => (0..2u8, any::<bool>()).prop_map(|(colour, scans)| Pick::Colour(colour, scans)),
         1 => (0..5usize).prop_map(Pick::Id),
     ];
     let (delay, lifetime) = (maybe(0.2, 0..6u64), maybe(0.2, 0..9u64));
+    let labels = (maybe(0.4, 0..2u8), maybe(0.3, 0..3u8), 0..2u8);
+    let labels = labels.prop_map(|(group, unique_id, colour)| Labels {
+        group,
+        unique_id,
+        colour,
+    });
     let put = (
         1..4u8,
         position,
@@ -93,15 +112,17 @@ fn step() -> impl Strategy<Value = Step> {
         delay,
         lifetime,
         weighted(0.2),
+        labels,
     )
         .prop_map(
-            |(priority, position, correlation, delay, lifetime, volatile)| Put {
+            |(priority, position, correlation, delay, lifetime, volatile, labels)| Put {
                 priority,
                 position,
                 correlation,
                 delay,
                 lifetime,
-                volatile,
+                volatile: volatile && labels.unique_id.is_none(),
+                labels,
             },
         );
     prop_oneof![
@@ -128,7 +149,8 @@ struct Entry {
     id: MessageId,
     /// Lower goes first. A message put before another takes that one's.
     band: u8,
-    correlation: Option<CorrelationId>,
+    correlation: Option<u8>,
+    labels: Labels,
     due: u64,
     expiry: u64,
     volatile: bool,
@@ -139,6 +161,7 @@ struct Entry {
 enum Said {
     Done,
     Got(MessageId),
+    Repeats(MessageId),
     Failed(ErrorKind),
 }
 
@@ -149,13 +172,26 @@ struct Open {
     deadline: Option<u64>,
 }
 
+#[derive(Clone, Copy)]
+struct Get {
+    pick: Pick,
+    /// For `Pick::Id`.
+    id: MessageId,
+    peek: bool,
+    wait: bool,
+}
+
 #[derive(Default)]
 struct Model {
     now: u64,
     queues: [Vec<Entry>; QUEUES.len()],
     history: [Vec<MessageId>; QUEUES.len()],
     transactions: [Option<Open>; SESSIONS],
-    waiting: Vec<(usize, usize, Dequeue)>,
+    /// By queue and unique id: the first message, and the end of its window.
+    firsts: BTreeMap<(usize, u8), (MessageId, u64)>,
+    /// The queues and groups of messages whose replies have not been read.
+    on_their_way: Vec<(usize, Option<u8>)>,
+    waiting: Vec<(usize, usize, Get)>,
     said: Vec<(usize, Said)>,
 }
 
@@ -169,11 +205,40 @@ impl Model {
         self.transactions[session].is_some_and(|open| open.deadline.is_none())
     }
 
+    /// What a sender is told if the queue has its unique id.
+    fn repeat(&self, session: usize, queue: usize, put: Put) -> Option<Said> {
+        let &(first, end) = self.firsts.get(&(queue, put.labels.unique_id?))?;
+        let entry = self.queues[queue].iter().find(|entry| entry.id == first);
+        (end > self.now).then_some(match entry.map(|entry| entry.holder) {
+            Some(Holder::Writer(other)) if other != session => Said::Failed(ErrorKind::Busy),
+            _ => Said::Repeats(first),
+        })
+    }
+
+    fn has_group_on_its_way(&self) -> bool {
+        self.on_their_way.iter().any(|(_, group)| group.is_some())
+    }
+
+    fn is_ready(&self, queue: usize, entry: &Entry) -> bool {
+        let is_free = |entry: &Entry| entry.holder == Holder::Nobody && entry.due <= self.now;
+        let age = |entry: &Entry| self.history[queue].iter().position(|id| *id == entry.id);
+        let holds_up = |other: &Entry| {
+            other.labels.group == entry.labels.group
+                && (matches!(other.holder, Holder::Reader(_))
+                    || is_free(other) && age(other) < age(entry))
+        };
+        let is_held_up = self.on_their_way.contains(&(queue, entry.labels.group))
+            || self.queues[queue].iter().any(holds_up);
+        is_free(entry) && !(is_held_up && entry.labels.group.is_some())
+    }
+
     fn put(&mut self, session: usize, queue: usize, put: Put, id: MessageId) -> Said {
         let (mode, order) = QUEUES[queue];
         let entries = &self.queues[queue];
         if self.has_ended(session) {
             return Said::Failed(ErrorKind::TransactionEnded);
+        } else if let Some(said) = self.repeat(session, queue, put) {
+            return said;
         } else if entries.len() >= CAPACITY {
             return Said::Failed(ErrorKind::Full);
         } else if (put.delay.zip(put.lifetime)).is_some_and(|(due, end)| due > 0 && end <= due) {
@@ -199,7 +264,8 @@ impl Model {
         let entry = Entry {
             id,
             band,
-            correlation: put.correlation.map(correlation),
+            correlation: put.correlation,
+            labels: put.labels,
             due: self.now + put.delay.unwrap_or(0),
             expiry: put
                 .lifetime
@@ -213,25 +279,28 @@ impl Model {
             "an id was given twice"
         );
         self.history[queue].push(id);
+        if let Some(unique_id) = put.labels.unique_id {
+            (self.firsts).insert((queue, unique_id), (id, self.now + UNIQUE_SECONDS + 1));
+        }
         Said::Done
     }
 
-    fn take(&mut self, session: usize, queue: usize, options: Dequeue) -> Option<Said> {
-        let entries = &mut self.queues[queue];
-        let index = entries.iter().position(|entry| {
-            let is_due = entry.due <= self.now;
-            entry.holder == Holder::Nobody
-                && match options.selector {
-                    Selector::Next => is_due,
-                    Selector::Correlation(id) => is_due && entry.correlation == Some(id),
-                    Selector::Id(id) => entry.id == id,
-                }
+    fn take(&mut self, session: usize, queue: usize, options: Get) -> Option<Said> {
+        let index = self.queues[queue].iter().position(|entry| {
+            let is_ready = self.is_ready(queue, entry);
+            match options.pick {
+                Pick::Next => is_ready,
+                Pick::Correlation(label) => is_ready && entry.correlation == Some(label),
+                Pick::Colour(colour, _) => is_ready && entry.labels.colour == colour,
+                Pick::Id(_) => entry.holder == Holder::Nobody && entry.id == options.id,
+            }
         })?;
+        let entries = &mut self.queues[queue];
         let id = entries[index].id;
         match self.transactions[session] {
             _ if options.peek => {}
             Some(_) => entries[index].holder = Holder::Reader(session),
-            None => drop(entries.remove(index)),
+            None => (self.on_their_way).push((queue, entries.remove(index).labels.group)),
         }
         Some(Said::Got(id))
     }
@@ -243,7 +312,9 @@ impl Model {
             Holder::Writer(session)
         };
         for entries in &mut self.queues {
-            entries.retain(|entry| entry.holder != leaving);
+            for gone in entries.extract_if(.., |entry| entry.holder == leaving) {
+                (self.firsts).retain(|_, first| commit || first.0 != gone.id);
+            }
             for entry in entries {
                 if [Holder::Reader(session), Holder::Writer(session)].contains(&entry.holder) {
                     entry.holder = Holder::Nobody;
@@ -287,7 +358,7 @@ impl Model {
 }
 
 fn correlation(label: u8) -> CorrelationId {
-    CorrelationId([label; 32])
+    CorrelationId::new(&vec![label; 32 + 100 * usize::from(label)]).unwrap()
 }
 
 fn path(queue: usize) -> QueuePath {
@@ -305,6 +376,7 @@ fn config() -> Config {
             mode,
             order,
             limits,
+            unique_window: Duration::from_secs(UNIQUE_SECONDS),
             ..QueueConfig::default()
         };
         let space = config.spaces.get_mut("QSPACE").unwrap();
@@ -331,7 +403,9 @@ impl Trial {
             .core
             .message_id(self.rig.engine.core.next_serial);
         let after = |seconds| When::After(Duration::from_secs(seconds));
-        let message = NewMessage {
+        let mut message = NewMessage {
+            group: put.labels.group.map(|group| group.to_string()),
+            unique_id: put.labels.unique_id.map(|id| id.to_string()),
             priority: i64::from(put.priority).try_into().unwrap(),
             placement: match put.position {
                 Position::InOrder => Placement::InOrder,
@@ -344,8 +418,11 @@ impl Trial {
                 .lifetime
                 .map_or(Expiry::Never, |seconds| Expiry::When(after(seconds))),
             durability: put.volatile.then_some(Durability::Volatile),
-            ..NewMessage::new(id.0.to_vec())
+            // A repeat has the body of the first.
+            ..NewMessage::new(put.labels.unique_id.map_or(id.0, |_| SHARED_BODY).to_vec())
         };
+        let headers = &mut message.content.headers;
+        headers.set("colour", i64::from(put.labels.colour)).unwrap();
         let request = request::Enqueue {
             transaction: self.model.transactions[session].map(|open| open.id),
             queue: path(queue),
@@ -355,7 +432,25 @@ impl Trial {
         self.request(session, request, Some(expected));
     }
 
-    fn get(&mut self, session: usize, queue: usize, options: Dequeue) {
+    fn get(&mut self, session: usize, queue: usize, pick: Pick, peek: bool, wait: bool) {
+        let mut id = MessageId([0; 32]);
+        let matching = |text: String| Selector::Matching(text.as_str().into());
+        let selector = match pick {
+            Pick::Next => Selector::Next,
+            Pick::Correlation(label) => Selector::Correlation(correlation(label)),
+            Pick::Colour(colour, false) => matching(format!("colour = {colour}")),
+            Pick::Colour(colour, true) => matching(format!("colour + 1 = {}", colour + 1)),
+            Pick::Id(age) => {
+                id = self.model.id(queue, age);
+                Selector::Id(id)
+            }
+        };
+        let options = Get {
+            pick,
+            id,
+            peek,
+            wait,
+        };
         let expected = match self.model.has_ended(session) {
             true => Some(Said::Failed(ErrorKind::TransactionEnded)),
             false => (self.model.take(session, queue, options))
@@ -370,7 +465,11 @@ impl Trial {
             request::Dequeue {
                 transaction,
                 queue: path(queue),
-                options,
+                options: Dequeue {
+                    peek,
+                    wait,
+                    ..Dequeue::of(selector)
+                },
             },
             expected,
         );
@@ -413,22 +512,7 @@ impl Trial {
                     wait,
                 },
                 _,
-            ) => {
-                let selector = match pick {
-                    Pick::Next => Selector::Next,
-                    Pick::Correlation(label) => Selector::Correlation(correlation(label)),
-                    Pick::Id(age) => Selector::Id(self.model.id(queue, age)),
-                };
-                self.get(
-                    session,
-                    queue,
-                    Dequeue {
-                        peek,
-                        wait,
-                        ..Dequeue::of(selector)
-                    },
-                );
-            }
+            ) => self.get(session, queue, pick, peek, wait),
             (Step::Begin(seconds), None) => {
                 let engine = &self.rig.engine;
                 self.model.transactions[session] = Some(Open {
@@ -470,18 +554,26 @@ impl Trial {
     fn check_answers(&mut self) {
         let said = |output: Output| match output.result {
             Ok(Reply::Message(message)) => {
-                assert_eq!(message.content.data, message.id.0[..]);
+                let body = message.unique_id.map_or(message.id.0, |_| SHARED_BODY);
+                assert_eq!(message.content.data, body[..]);
                 (output.to.session as usize, Said::Got(message.id))
+            }
+            Ok(Reply::Enqueued(it)) if it.is_repeat => {
+                (output.to.session as usize, Said::Repeats(it.id))
             }
             Ok(_) => (output.to.session as usize, Said::Done),
             Err(error) => (output.to.session as usize, Said::Failed(error.kind())),
         };
         let mut outputs = self.rig.commit();
-        for receipt in outputs
-            .iter_mut()
-            .filter_map(|output| output.receipt.take())
-        {
+        // A reply that is read frees a group, and so may lead to another.
+        while let Some(receipt) = outputs.iter_mut().find_map(|output| output.receipt.take()) {
+            if matches!(receipt, Receipt::Taken(_)) {
+                self.model.on_their_way.remove(0);
+            }
             self.rig.engine.reply_was_read(receipt);
+            self.rig.pass(Duration::ZERO);
+            outputs.extend(self.rig.commit());
+            self.model.settle();
         }
         self.rig.engine.wind_down();
         self.rig.commit();
@@ -492,11 +584,9 @@ impl Trial {
         assert_eq!(actual, expected);
 
         let is_committed = |entry: &&Entry| !matches!(entry.holder, Holder::Writer(_));
-        for (status, entries) in list_queues(&self.rig.engine.core, None)
-            .iter()
-            .zip(&self.model.queues)
-        {
-            let is_ready = |e: &&Entry| e.holder == Holder::Nobody && e.due <= self.model.now;
+        for (queue, status) in list_queues(&self.rig.engine.core, None).iter().enumerate() {
+            let entries = &self.model.queues[queue];
+            let is_ready = |entry: &&Entry| self.model.is_ready(queue, entry);
             assert_eq!(
                 status.depth as usize,
                 entries.iter().filter(is_committed).count()
@@ -536,7 +626,8 @@ proptest! {
         let mut trial = Trial { rig: Rig::new(config()), model: Model::default() };
         for (session, step, ends_batch) in steps {
             trial.run(session, step);
-            if ends_batch {
+            // The model does not know which later steps settle a reply.
+            if ends_batch || trial.model.has_group_on_its_way() {
                 trial.check_answers();
             }
         }
@@ -544,7 +635,10 @@ proptest! {
         trial.run(0, Step::Disconnect);
         trial.run(0, Step::Pass(10));
         for queue in (0..QUEUES.len()).cycle().take(QUEUES.len() * CAPACITY) {
-            trial.get(0, queue, Dequeue::default());
+            trial.get(0, queue, Pick::Next, false, false);
+            if trial.model.has_group_on_its_way() {
+                trial.check_answers();
+            }
         }
         trial.check_answers();
         prop_assert!(trial.rig.engine.core.messages.is_empty());

@@ -88,6 +88,7 @@ impl Numbered {
                 hasher.update(&[publication.is_delta.into()]);
                 hasher.update(publication.key.as_deref().unwrap_or_default().as_bytes());
                 hasher.update(&publication.data);
+                hasher.update(publication.headers.as_bytes());
             }
             other => hasher.update(&postcard::to_stdvec(other).unwrap_or_default()),
         }

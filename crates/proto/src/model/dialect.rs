@@ -6,7 +6,9 @@ use std::ffi::CStr;
 use serde::{Deserialize, Serialize};
 
 /// The product that a program was written for.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 #[serde(rename_all = "snake_case")]
 pub enum Dialect {
     #[default]

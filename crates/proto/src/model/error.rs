@@ -71,13 +71,14 @@ pub enum ErrorKind {
     ServiceError,
     /// No such reply is expected.
     BadDescriptor,
-    /// Too many calls or replies are waiting.
+    /// Too many calls or replies are waiting, or another open transaction has this unique id.
     Busy,
     /// A publish has a sequence id that its publisher has already used.
     Duplicate,
     /// A bookmark is unknown, or retention has passed it.
     BadBookmark,
-    /// Another client has logged on under this name, or has changed these bookmarks.
+    /// Another client has this name or has changed these bookmarks, or another body has this
+    /// unique id.
     Conflict,
 }
 

@@ -73,23 +73,6 @@ impl FromStr for MessageId {
     }
 }
 
-/// A label that the sender chooses and a reader can select by. All 32 bytes count.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct CorrelationId(pub [u8; 32]);
-
-/// Pads the text with zero bytes, as `strncpy` into `TPQCTL.corrid` does.
-impl FromStr for CorrelationId {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        let (mut bytes, len) = ([0; 32], text.len());
-        let too_long = || format!("a correlation id has at most 32 bytes; this one has {len}");
-        let prefix = bytes.get_mut(..len).ok_or_else(|| invalid(too_long()))?;
-        prefix.copy_from_slice(text.as_bytes());
-        Ok(Self(bytes))
-    }
-}
-
 /// Identifies a transaction for good. Its text form is hex.
 #[derive(Clone, Copy, Debug, Display, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[display("{}", hex::encode(self.to_bytes()))]

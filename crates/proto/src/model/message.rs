@@ -3,13 +3,27 @@ use std::time::Duration;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::{CorrelationId, Error, ErrorKind, MessageId, Name, Result, Timestamp, When, invalid};
+use super::{
+    CorrelationId, Error, ErrorKind, Filter, Headers, MessageId, Name, Permission, Result,
+    Timestamp, When, invalid,
+};
 
 /// The most that `max_message_size` can be set to.
 pub const LARGEST_MESSAGE: u64 = 512 << 20;
 
 /// Of the reason that is stored with a message that has failed.
 pub const MAX_REASON_CHARS: usize = 200;
+
+/// Refuses what cannot be a group or a unique id. `what` says which it is.
+pub fn check_label(what: &str, text: &str) -> Result<()> {
+    let most = NewMessage::MAX_LABEL_LEN;
+    match (1..=most).contains(&text.len()) && !text.contains(char::is_control) {
+        true => Ok(()),
+        false => Err(invalid(format!(
+            "a {what} has 1 to {most} bytes, and no control character"
+        ))),
+    }
+}
 
 /// The XATMI buffer type of a message, which tells its reader what the bytes are.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -118,7 +132,7 @@ pub enum Placement {
     Before(MessageId),
 }
 
-/// When a message that nobody took is discarded.
+/// When a message that nobody took is discarded, or goes to its queue's `expired_to`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Expiry {
     /// As the queue's `expire_after` says.
@@ -138,6 +152,8 @@ pub struct Content {
     /// The body.
     #[serde(deserialize_with = "super::shared_body::deserialize")]
     pub data: Bytes,
+    /// Named values beside the body.
+    pub headers: Headers,
     /// Where the sender wants a reply.
     pub reply_queue: Option<Name>,
     /// Where the sender wants word of a failure.
@@ -165,6 +181,12 @@ impl Content {
         }
     }
 
+    /// The bytes of its body and headers.
+    #[doc(hidden)]
+    pub fn size(&self) -> usize {
+        self.data.len() + self.headers.size()
+    }
+
     /// Refuses what a reader could not be given whole.
     #[doc(hidden)]
     pub fn check(&self, max_size: u64) -> Result<()> {
@@ -178,7 +200,7 @@ impl Content {
         } else if self.annex.len() > Self::MAX_ANNEX_LEN {
             "the message's control block is too large".to_owned()
         } else {
-            return Ok(());
+            return self.headers.check();
         };
         Err(invalid(problem))
     }
@@ -201,11 +223,34 @@ pub struct NewMessage {
     pub expiry: Expiry,
     /// Where it is kept; `None` leaves that to the queue.
     pub durability: Option<Durability>,
+    /// The messages of a group are in work one at a time, in order of arrival. `None` leaves it to
+    /// the queue's `group_by`.
+    pub group: Option<String>,
+    /// A message that repeats it within the queue's `unique_window` is not stored. `None` leaves it
+    /// to the queue's `unique_by`.
+    pub unique_id: Option<String>,
 }
 
 impl NewMessage {
-    /// The most messages in one batch. All that is not their bodies then fits any frame.
+    /// The most messages in one batch.
     pub const MAX_BATCH: usize = 1024;
+
+    /// The longest group or unique id, in bytes.
+    pub const MAX_LABEL_LEN: usize = 255;
+
+    /// What it counts against the size of a batch. The rest of a whole batch fits any frame.
+    #[doc(hidden)]
+    pub fn size(&self) -> usize {
+        let labels = self.group.iter().chain(&self.unique_id).map(String::len);
+        self.content.size() + labels.sum::<usize>()
+    }
+
+    #[doc(hidden)]
+    pub fn check_labels(&self) -> Result<()> {
+        let labels = [("group", &self.group), ("unique id", &self.unique_id)];
+        (labels.into_iter())
+            .try_for_each(|(what, label)| label.as_ref().map_or(Ok(()), |it| check_label(what, it)))
+    }
 
     #[doc(hidden)]
     pub fn check_batch_len(len: usize) -> Result<()> {
@@ -226,6 +271,18 @@ impl NewMessage {
     /// Sets the correlation id.
     pub fn correlated(mut self, id: CorrelationId) -> Self {
         self.correlation = Some(id);
+        self
+    }
+
+    /// Sets the group.
+    pub fn in_group(mut self, group: impl Into<String>) -> Self {
+        self.group = Some(group.into());
+        self
+    }
+
+    /// Sets the unique id.
+    pub fn with_unique_id(mut self, id: impl Into<String>) -> Self {
+        self.unique_id = Some(id.into());
         self
     }
 
@@ -252,6 +309,8 @@ pub struct Enqueued {
     pub id: MessageId,
     /// When it becomes available, if it was delayed.
     pub not_before: Option<Timestamp>,
+    /// Whether the queue had its unique id already. Then nothing was stored, and `id` is the first's.
+    pub is_repeat: bool,
     #[doc(hidden)]
     pub durability: Durability,
 }
@@ -267,6 +326,10 @@ pub struct Message {
     pub sender: String,
     /// Its correlation id.
     pub correlation: Option<CorrelationId>,
+    /// Its group.
+    pub group: Option<String>,
+    /// Its unique id.
+    pub unique_id: Option<String>,
     /// Its priority.
     pub priority: Priority,
     /// Where it was kept.
@@ -277,7 +340,7 @@ pub struct Message {
     pub not_before: Option<Timestamp>,
     /// Its expiry.
     pub expires_at: Option<Timestamp>,
-    /// How often it has failed in this queue: forwards, and rollbacks if the queue counts them.
+    /// How often it has been delivered from this queue, and has come back.
     pub failures: u32,
     /// Why it last failed.
     pub failure_reason: Option<String>,
@@ -286,21 +349,21 @@ pub struct Message {
 }
 
 /// Which message a dequeue takes.
-#[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
-)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Selector {
     /// The first in the queue's order.
     #[default]
     Next,
     /// The first with this correlation id.
     Correlation(CorrelationId),
-    /// This one, even if its delay has not ended.
+    /// This one, even if it waits for its delay or its group.
     Id(MessageId),
+    /// The first that passes this filter.
+    Matching(Filter),
 }
 
 /// The options of a dequeue. The default takes the next message and does not wait.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Dequeue {
     /// Which message.
     pub selector: Selector,
@@ -344,12 +407,26 @@ impl Dequeue {
         self
     }
 
+    /// What it needs on the queue.
+    #[doc(hidden)]
+    pub fn permission(&self) -> Permission {
+        match self.peek {
+            true => Permission::Browse,
+            false => Permission::Dequeue,
+        }
+    }
+
     /// Takes the message that `selector` picks.
     pub fn of(selector: Selector) -> Self {
         Self {
             selector,
             ..Self::default()
         }
+    }
+
+    /// Takes the first message that passes `filter`.
+    pub fn matching(filter: impl Into<Filter>) -> Self {
+        Self::of(Selector::Matching(filter.into()))
     }
 
     /// Sets [`Dequeue::wait`].

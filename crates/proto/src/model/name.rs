@@ -3,18 +3,20 @@ use std::{borrow::Borrow, str::FromStr};
 use derive_more::Display;
 use serde::{Deserialize, Serialize};
 
-use super::{Error, Result, invalid};
+use super::{Error, Result, Serial, invalid};
 
 /// The name of a queue or a queue space: 1 to 127 bytes of UTF-8 with no control characters.
 #[derive(Clone, Debug, Display, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String")]
-pub struct Name(String);
+pub struct Name(Box<str>);
 
 impl Name {
     /// The longest name, in bytes.
     pub const MAX_LEN: usize = 127;
 
     const SHORT_LEN: usize = 15;
+
+    const TEMPORARY: &str = "~tmp.";
 
     /// A service's name, which XATMI holds to 30 bytes and keeps some characters out of.
     #[doc(hidden)]
@@ -27,17 +29,24 @@ impl Name {
         text.parse()
     }
 
-    /// For a name that does not fit Enduro/X's `TPQCTL`, one that does: a tilde, and 83 bits of
-    /// its SHA-256. Programs keep these, so the recipe may not change.
+    /// For a name that does not fit Enduro/X's `TPQCTL`, one that does, with 83 bits of its digest.
     #[doc(hidden)]
     pub fn shortened(&self) -> Option<Self> {
-        const DIGITS: &[u8] = b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz";
-        (self.0.len() > Self::SHORT_LEN).then(|| {
-            let hash = ring::digest::digest(&ring::digest::SHA256, self.0.as_bytes());
-            let digits = hash.as_ref()[..Self::SHORT_LEN - 1].iter();
-            let digits = digits.map(|&byte| char::from(DIGITS[usize::from(byte) % DIGITS.len()]));
-            Self(std::iter::once('~').chain(digits).collect())
-        })
+        let is_long = self.0.len() > Self::SHORT_LEN;
+        is_long.then(|| Self(short_form(self.0.as_bytes(), Self::SHORT_LEN).into()))
+    }
+
+    /// That of the temporary queue which was given this serial.
+    #[doc(hidden)]
+    pub fn temporary(serial: Serial) -> Self {
+        Self(format!("{}{:09x}", Self::TEMPORARY, serial.0).into())
+    }
+
+    /// Whether it has the form of what [`Name::temporary`] gives.
+    #[doc(hidden)]
+    pub fn is_temporary(&self) -> bool {
+        let is_serial = |rest: &str| rest.len() >= 9 && rest.bytes().all(|b| b.is_ascii_hexdigit());
+        self.0.strip_prefix(Self::TEMPORARY).is_some_and(is_serial)
     }
 
     /// Whether it has the form of what [`Name::shortened`] gives.
@@ -53,6 +62,16 @@ impl Name {
     }
 }
 
+/// A tilde, and letters and digits from the SHA-256 of `whole`, up to `len` bytes in all. Programs
+/// keep these, so the recipe may not change.
+pub(super) fn short_form(whole: &[u8], len: usize) -> String {
+    const DIGITS: &[u8] = b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz";
+    let hash = ring::digest::digest(&ring::digest::SHA256, whole);
+    let digits = hash.as_ref()[..len - 1].iter();
+    let digits = digits.map(|&byte| char::from(DIGITS[usize::from(byte) % DIGITS.len()]));
+    std::iter::once('~').chain(digits).collect()
+}
+
 impl TryFrom<String> for Name {
     type Error = Error;
 
@@ -64,7 +83,7 @@ impl TryFrom<String> for Name {
         } else if text.contains(char::is_control) {
             format!("the name {text:?} has a control character")
         } else {
-            return Ok(Self(text));
+            return Ok(Self(text.into()));
         };
         Err(invalid(problem))
     }

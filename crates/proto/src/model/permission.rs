@@ -11,10 +11,17 @@ pub const OWN_RESOURCE: &str = "atmiq";
 pub enum Permission {
     Enqueue,
     Dequeue,
+    Browse,
     Publish,
     Subscribe,
     Advertise,
     Call,
     Coordinate,
     Administer,
+}
+
+impl Permission {
+    pub fn includes(self, other: Self) -> bool {
+        self == other || (self, other) == (Self::Dequeue, Self::Browse)
+    }
 }

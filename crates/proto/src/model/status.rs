@@ -16,10 +16,12 @@ pub struct QueueStatus {
     pub srvid: i16,
     /// The queue's name.
     pub queue: Name,
-    /// Committed messages: ready, delayed, locked and damaged.
+    /// Committed messages: ready, blocked, delayed, locked and damaged.
     pub depth: u64,
     /// Messages that a dequeue could take now.
     pub ready: u64,
+    /// Messages that wait for another of their group.
+    pub blocked: u64,
     /// Messages whose delay has not ended.
     pub delayed: u64,
     /// Messages dequeued by a transaction that has not ended.
@@ -46,6 +48,8 @@ pub struct QueueStatus {
     pub dequeued: u64,
     /// Messages that have expired.
     pub expired: u64,
+    /// Enqueues that repeated a unique id, and so stored nothing.
+    pub repeats: u64,
     /// Tries that have failed.
     pub failures: u64,
     /// Over about the last ten seconds.

@@ -7,7 +7,8 @@ use derive_more::Display;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    BufferType, Dialect, Error, Name, QueuePath, Result, Serial, StoreId, Timestamp, TransactionId,
+    BufferType, Content, Dialect, Error, Headers, Message, Name, QueuePath, Rejection, Result,
+    Serial, StoreId, Timestamp, TransactionId,
 };
 
 /// A position in the log that all topics share. Later ones compare greater. Its text form is hex.
@@ -53,6 +54,8 @@ pub struct Publication {
     pub is_delta: bool,
     /// For a keyed topic, how long the record lasts. `None` leaves that to the topic.
     pub lifetime: Option<Duration>,
+    /// A record has those of its last publish, even if that was a delta.
+    pub headers: Headers,
 }
 
 impl Publication {
@@ -65,6 +68,16 @@ impl Publication {
             key: None,
             is_delta: false,
             lifetime: None,
+            headers: Headers::default(),
+        }
+    }
+
+    /// Its body and headers.
+    #[doc(hidden)]
+    pub fn content(&self) -> Content {
+        Content {
+            headers: self.headers.clone(),
+            ..Content::new(self.buffer_type, self.data.clone())
         }
     }
 }
@@ -92,8 +105,8 @@ pub enum Start {
     Time(Timestamp),
 }
 
-/// A condition on a message's content, such as `/price > 10 AND /symbol = 'X'`.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// A condition on a message's headers and body, such as `region = 'north' AND /price > 10`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Filter {
     #[doc(hidden)]
     pub text: String,
@@ -209,6 +222,8 @@ pub enum Command {
         max_backlog: u32,
         /// How long each may go unacknowledged; `None` for as long as the stream is attached.
         lease: Option<Duration>,
+        /// Only the messages that pass it.
+        filter: Option<Filter>,
     },
     /// Ends the leases of these queue messages.
     Acknowledge {
@@ -219,6 +234,10 @@ pub enum Command {
     },
     /// Ends this subscription or query, or all.
     Unsubscribe(Option<Name>),
+    /// Has these leases end this long from now.
+    Extend(Vec<Bookmark>, Duration),
+    /// Ends these leases with a failed try of each message.
+    Reject(Vec<Bookmark>, Rejection),
 }
 
 /// A set of ack types, joined with `|`.
@@ -347,6 +366,20 @@ pub struct Delivery {
     pub buffer_type: BufferType,
     /// The body.
     pub data: Bytes,
+    /// The headers.
+    pub headers: Headers,
+    /// The rest of a message under lease: all but its body and headers.
+    #[doc(hidden)]
+    pub envelope: Option<Box<Message>>,
+}
+
+impl Delivery {
+    /// If it is from a queue, the message as a dequeue gives it.
+    pub fn message(&self) -> Option<Message> {
+        let mut message = Message::clone(self.envelope.as_ref()?);
+        (message.content.data, message.content.headers) = (self.data.clone(), self.headers.clone());
+        Some(message)
+    }
 }
 
 /// What comes back on a stream, in order.

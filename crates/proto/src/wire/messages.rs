@@ -1,10 +1,11 @@
 //! What an operator sees of the messages in a queue, and does to them.
 
+use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{
-    CorrelationId, Error, MAX_REASON_CHARS, Message, MessageId, Name, Placement, QueuePath, Result,
-    Timestamp, invalid,
+    BufferType, CorrelationId, Error, Filter, Headers, Message, MessageId, Name, Placement,
+    QueuePath, Result, Timestamp, check_reason, invalid,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -21,6 +22,7 @@ pub enum MessageAction {
 #[serde(rename_all = "lowercase")]
 pub enum MessageState {
     Ready,
+    Blocked,
     Delayed,
     Locked,
     Damaged,
@@ -31,6 +33,8 @@ pub enum MessageState {
 pub struct MessageFilter {
     pub state: Option<MessageState>,
     pub correlation: Option<CorrelationId>,
+    pub group: Option<String>,
+    pub matching: Option<Filter>,
     pub enqueued_before: Option<Timestamp>,
     pub failed_in: Option<Name>,
     /// Part of the reason for its last failure.
@@ -38,13 +42,18 @@ pub struct MessageFilter {
     pub skips_damaged: bool,
 }
 
+/// A band, the keys of an order by time, a sequence and an inset.
+pub type RankParts = (u8, Option<[i64; 2]>, i64, Vec<i64>);
+
 /// A part of a queue, and the last place in it that has been looked at.
 #[derive(Clone, Debug, PartialEq, PartialOrd, Serialize, Deserialize)]
 pub enum Cursor {
     /// Locked and damaged messages, by serial.
     Aside(Option<i64>),
     /// By rank.
-    Ready(Option<(u8, i64, Vec<i64>)>),
+    Ready(Option<RankParts>),
+    /// By serial.
+    Blocked(Option<i64>),
     /// By when they are due, and then by serial.
     Delayed(Option<(u64, i64)>),
 }
@@ -57,6 +66,7 @@ pub struct ExportedHistory {
     pub failures: u32,
     pub failure_reason: Option<String>,
     pub failed_in: Option<Name>,
+    pub holds_group: bool,
 }
 
 impl ExportedHistory {
@@ -71,14 +81,16 @@ impl ExportedHistory {
                 "a sender has at most {most} bytes, all printable"
             )));
         }
-        let reason = self.failure_reason.as_deref().unwrap_or_default();
-        if reason.chars().count() > MAX_REASON_CHARS {
-            return Err(invalid(format!(
-                "a reason has at most {MAX_REASON_CHARS} characters"
-            )));
-        }
-        Ok(())
+        check_reason(self.failure_reason.as_deref().unwrap_or_default())
     }
+}
+
+/// What an operator changes in a message. What is `None` stays as it is.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Amendment {
+    pub buffer_type: Option<BufferType>,
+    pub data: Option<Bytes>,
+    pub headers: Option<Headers>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -89,6 +101,8 @@ pub struct Browsed {
     pub size: u32,
     /// What puts it where it stands, if the queue is filled again in order of arrival.
     pub placement: Placement,
+    /// Whether its group waits for it in the queue that gave up on it.
+    pub holds_group: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -9,8 +9,9 @@ use super::*;
 use crate::{
     format::event::Verdict,
     model::{
-        Content, Enqueued, Error, ErrorKind, Incident, Message, MessageId, Name, QueueStatus,
-        Result, Sequenced, SequencerStatus, StreamStatus, TransactionId, TransactionStatus,
+        Content, Enqueued, Error, ErrorKind, Incident, Message, MessageId, Name, QueuePath,
+        QueueStatus, Result, Sequenced, SequencerStatus, StreamStatus, TransactionId,
+        TransactionStatus,
     },
     xa::{Code, Compliance, Node, Resource, Xid},
 };
@@ -88,6 +89,9 @@ pub enum Reply {
     Loan(Box<Loan>),
     /// Unasked, to a server that is lent: it is to take no more of its borrower's calls.
     Recall,
+
+    Name(Name),
+    Path(Box<QueuePath>),
 }
 
 impl Reply {
@@ -105,8 +109,8 @@ impl Reply {
     pub fn body_len(&self) -> usize {
         use Reply::*;
         match self {
-            Message(_) | Job(_) | Response(..) => self.content().map_or(0, |one| one.data.len()),
-            Messages(all) => all.iter().map(|one| one.content.data.len()).sum(),
+            Message(_) | Job(_) | Response(..) => self.content().map_or(0, Content::size),
+            Messages(all) => all.iter().map(|one| one.content.size()).sum(),
             Read(all) => all.iter().flatten().map(|one| one.size as usize).sum(),
             Stream(reply) if let StreamReply::Events(events) = &**reply => events.size(),
             Broker(reply) if let BrokerReply::Events(events) = &**reply => {
@@ -120,7 +124,7 @@ impl Reply {
             RollBack(_) | Services(_) | Stream(_) | Number(_) | Bookmarks(..) | Topic(_) => 0,
             Topics(_) | Broker(_) | Sequencers(_) | Accepted(_) | AcceptedSome(_) | Streams(_)
             | Recent(_) => 0,
-            Released(_) | Loan(_) | Recall => 0,
+            Released(_) | Loan(_) | Recall | Name(_) | Path(_) => 0,
         }
     }
 }
@@ -187,6 +191,7 @@ from_reply! {
     Enqueued: Reply::Enqueued(one) => one;
     Vec<Enqueued>: Reply::EnqueuedBatch(all) => all;
     Vec<Message>: Reply::Message(one) => vec![*one], Reply::Messages(all) => all;
+    Name: Reply::Name(name) => name;
     Settled: Reply::Settled(settled) => settled;
     TransactionId: Reply::Begun(id) => id;
     Resumed: Reply::Resumed(resumed) => resumed;
@@ -206,6 +211,7 @@ from_reply! {
     (Vec<MessageId>, Option<Cursor>): Reply::Listed(ids, next) => (ids, next.map(|next| *next));
     Vec<Option<Browsed>>: Reply::Read(all) => all;
     Vec<LastFailure>: Reply::Failures(all) => all;
+    QueuePath: Reply::Path(path) => *path;
     Changed: Reply::Changed(changed) => *changed;
     (Vec<MessageId>, Option<Error>): Reply::Imported(ids, why) => (ids, why.map(|why| *why));
 

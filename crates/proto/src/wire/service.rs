@@ -51,6 +51,8 @@ pub struct Job {
     pub is_continued: bool,
     /// Whether its return ends the transaction, so that the server prepares without being asked.
     pub is_last: bool,
+    /// For a queued message that has failed before: how often, and why it last did.
+    pub failures: Option<Box<(u32, String)>>,
 }
 
 /// Why a server finds that its caller's transaction cannot commit.

@@ -72,7 +72,10 @@ impl Event {
     #[doc(hidden)]
     pub fn size(&self) -> usize {
         match self {
-            Self::Message(delivery) => 128 + delivery.data.len(),
+            Self::Message(delivery) => {
+                let envelope = delivery.envelope.as_ref().map_or(0, |_| 1024);
+                128 + envelope + delivery.data.len() + delivery.headers.size()
+            }
             _ => 128,
         }
     }

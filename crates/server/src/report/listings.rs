@@ -89,6 +89,9 @@ pub fn delivery(message: &Delivery) -> Value {
         "key": message.key,
         "type": message.buffer_type.name(),
     });
+    if !message.headers.is_empty() {
+        entry["headers"] = super::headers::to_json(&message.headers).into();
+    }
     match body_text(message.buffer_type, &message.data) {
         Ok(text) => entry["body"] = text.into(),
         Err(encoded) => entry["body_base64"] = encoded.into(),

@@ -31,7 +31,7 @@ impl Reader {
         let data = &message.content.data[..];
         let structured = match message.content.buffer_type {
             BufferType::Ubf => self.ubf(data).map(|text| ("ubf", text)),
-            _ if is_mark(message.correlation) => event(data).map(|text| ("event", text)),
+            _ if is_mark(message.correlation.as_ref()) => event(data).map(|text| ("event", text)),
             _ => None,
         };
         let found = structured

@@ -5,7 +5,7 @@ use std::fmt::Display;
 use atmiq_proto::{
     format::ubf::Ubf,
     model::{
-        BufferType, Content, CorrelationId, Durability, Expiry, Message, MessageId, Name,
+        BufferType, Content, CorrelationId, Durability, Expiry, Headers, Message, MessageId, Name,
         NewMessage, Placement, Priority, Timestamp, When, parse_time, rfc3339,
     },
     wire::{Browsed, ExportedHistory, MessageState},
@@ -15,6 +15,8 @@ use serde::{
     Deserialize, Deserializer, Serialize, Serializer,
     de::{self, IgnoredAny},
 };
+
+use super::headers;
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
@@ -42,6 +44,12 @@ pub struct Record {
     #[serde(skip_serializing_if = "is_default")]
     corrid_hex: Option<String>,
     #[serde(skip_serializing_if = "is_default")]
+    group: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    unique_id: Option<String>,
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "or_default")]
+    headers: serde_json::Map<String, serde_json::Value>,
+    #[serde(skip_serializing_if = "is_default")]
     not_before: Option<Time>,
     #[serde(skip_serializing_if = "is_default")]
     expires_at: Option<Time>,
@@ -67,6 +75,8 @@ pub struct Record {
     failure_reason: Option<String>,
     #[serde(skip_serializing_if = "is_default")]
     failed_in: Option<Name>,
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "or_default")]
+    holds_group: bool,
     #[serde(skip_serializing_if = "is_default")]
     body: Option<String>,
     #[serde(skip_serializing_if = "is_default")]
@@ -107,12 +117,18 @@ where
 }
 
 /// As text if `--corrid` could give it, and otherwise as hex.
-pub fn correlation_text(id: CorrelationId) -> Result<String, String> {
-    let text = str::from_utf8(&id.0).map(|text| text.trim_end_matches('\0'));
-    match text {
+pub fn correlation_text(id: &CorrelationId) -> Result<String, String> {
+    match str::from_utf8(id.unpadded()) {
         Ok(text) if !text.contains(char::is_control) => Ok(text.to_owned()),
-        _ => Err(hex::encode(id.0)),
+        _ => Err(hex::encode(id.as_bytes())),
     }
+}
+
+/// Reads the hex that [`correlation_text`] gives.
+pub fn correlation_from_hex(digits: &str) -> Result<CorrelationId, &'static str> {
+    let bytes = hex::decode(digits).ok().filter(|bytes| !bytes.is_empty());
+    (bytes.and_then(|bytes| CorrelationId::new(&bytes).ok()))
+        .ok_or("write 1 to 255 pairs of hex digits")
 }
 
 /// As text if it is text, and otherwise as base64.
@@ -130,7 +146,7 @@ impl From<&Message> for Record {
     fn from(message: &Message) -> Self {
         let content = &message.content;
         let body = body_text(content.buffer_type, &content.data);
-        let corrid = message.correlation.map(correlation_text);
+        let corrid = message.correlation.as_ref().map(correlation_text);
         Self {
             id: Some(message.id.to_string()),
             buffer_type: Some(content.buffer_type.name().to_owned()),
@@ -140,6 +156,9 @@ impl From<&Message> for Record {
             durability: Some(message.durability),
             corrid_hex: corrid.clone().and_then(Result::err),
             corrid: corrid.and_then(Result::ok),
+            group: message.group.clone(),
+            unique_id: message.unique_id.clone(),
+            headers: headers::to_json(&content.headers),
             not_before: message.not_before.map(Time),
             expires_at: message.expires_at.map(Time),
             reply_queue: content.reply_queue.clone(),
@@ -162,6 +181,7 @@ impl From<&Browsed> for Record {
     fn from(browsed: &Browsed) -> Self {
         Self {
             state: Some(browsed.state),
+            holds_group: browsed.holds_group,
             top: browsed.placement == Placement::Top,
             before: match browsed.placement {
                 Placement::Before(id) => Some(id.to_string()),
@@ -197,7 +217,12 @@ impl Record {
         let type_name = self.buffer_type.as_deref().unwrap_or("CARRAY");
         let buffer_type = BufferType::from_name(&type_name.to_uppercase())
             .ok_or("type: write CARRAY, STRING, JSON, UBF or NULL")?;
+        let mut headers = Headers::default();
+        for (name, value) in &self.headers {
+            headers::append_json(&mut headers, name, value)?;
+        }
         let content = Content {
+            headers,
             reply_queue: self.reply_queue,
             failure_queue: self.failure_queue,
             reply_durability: self.reply_durability,
@@ -213,9 +238,9 @@ impl Record {
         let correlation = match (self.corrid, self.corrid_hex) {
             (Some(_), Some(_)) => return Err("give `corrid` or `corrid_hex`, not both".to_owned()),
             (Some(text), _) => Some(text.parse().map_err(|cause| format!("corrid: {cause}"))?),
-            (_, Some(digits)) => Some(CorrelationId(
-                hex::FromHex::from_hex(digits).map_err(|_| "corrid_hex: write 64 hex digits")?,
-            )),
+            (_, Some(digits)) => Some(
+                correlation_from_hex(&digits).map_err(|cause| format!("corrid_hex: {cause}"))?,
+            ),
             _ => None,
         };
         let placement = match self.before {
@@ -237,13 +262,17 @@ impl Record {
             not_before: self.not_before.map(|time| When::At(time.0)),
             expiry,
             durability: self.durability,
+            group: self.group,
+            unique_id: self.unique_id,
         };
+        message.check_labels().map_err(|cause| cause.to_string())?;
         let past = ExportedHistory {
             sender: self.sender,
             enqueued_at: self.enqueued_at.map(|time| time.0),
             failures: self.failures,
             failure_reason: self.failure_reason,
             failed_in: self.failed_in,
+            holds_group: self.holds_group,
         };
         past.check().map_err(|cause| cause.to_string())?;
         Ok((id, message, past))

@@ -26,7 +26,7 @@ struct Kept {
 }
 
 fn weight(body: &Body) -> usize {
-    body.content.data.len() + body.content.annex.len() + 512
+    body.content.size() + body.content.annex.len() + 512
 }
 
 impl Bodies {

@@ -22,10 +22,12 @@ const ROW_OVERHEAD: usize = 256;
 /// Asking for a length does not read the value.
 fn size_of_row(table: Table) -> &'static str {
     match table {
-        Table::Body => "octet_length(data) + octet_length(annex)",
-        Table::Log => "octet_length(data) + coalesce(octet_length(previous), 0)",
-        Table::Record => "octet_length(data)",
-        Table::Message => "coalesce(octet_length(history), 0)",
+        Table::Body => "octet_length(type) + octet_length(data) + octet_length(annex)",
+        Table::Log => {
+            "octet_length(type) + octet_length(data) + coalesce(octet_length(previous_type) + octet_length(previous), 0)"
+        }
+        Table::Record => "octet_length(type) + octet_length(data)",
+        Table::Message => "coalesce(octet_length(place), 0) + coalesce(octet_length(history), 0)",
         Table::Branch | Table::Decision | Table::State => "octet_length(record)",
         Table::Meta | Table::Space | Table::Queue | Table::Outcome => "0",
     }

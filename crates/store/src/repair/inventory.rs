@@ -8,7 +8,7 @@ use std::{
 
 use atmiq_engine::{
     Body, Change, Entry, Header, History, Meta, QueueId, QueueRecord, SpaceRecord, StateRecord,
-    TopicId, TopicRecord,
+    TopicId, TopicRecord, UNIQUE_IDS,
     hash::{HashMap, HashSet},
 };
 use atmiq_proto::model::{Durability, MessageId, Name, Serial, StoreId, Timestamp};
@@ -181,6 +181,9 @@ impl<'a> Inventory<'a> {
 
     /// Says whether to keep it: retention may have gone past an entry that it could not read.
     fn count(&mut self, entry: &Entry, is_in_log: bool) -> bool {
+        if entry.topic == UNIQUE_IDS {
+            return true;
+        }
         let topic = self.topics.get(&entry.topic);
         if is_in_log && topic.is_some_and(|topic| entry.serial <= topic.trimmed_through) {
             return false;
@@ -207,6 +210,9 @@ impl<'a> Inventory<'a> {
                 return drop(self.flaws.insert(serial, cause));
             }
             (Table::Log, _) => format!("entry {key} of topic {topic}"),
+            (Table::Record, _) if row.number(1).ok() == Some(UNIQUE_IDS) => {
+                format!("the unique id of message {key}")
+            }
             (Table::Record, _) => format!("record {key} of topic {topic}"),
             _ => format!("{table} {key}"),
         };

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use atmiq_engine::{
-    Body, Change, Entry, EntryKind, Header, Mark, Meta, PassedOver, QueueRecord, Record,
+    Body, Change, Entry, EntryKind, Header, Mark, Meta, PassedOver, Payload, QueueRecord, Record,
     SpaceRecord, StateRecord, TopicId,
 };
 use atmiq_proto::model::{Content, CorrelationId, Durability, Serial, StoreId};
@@ -11,7 +11,8 @@ use bytes::Bytes;
 use serde::de::DeserializeOwned;
 
 use super::{
-    Row, Table, damaged, durability_flagged, kind_numbered, malformed, patch, required, table::MARK,
+    Row, Table, damaged, durability_flagged, extended, kind_numbered, malformed, patch, required,
+    table::MARK,
 };
 use crate::{Result, StoreError};
 
@@ -104,7 +105,8 @@ pub(crate) fn meta(row: &impl Row) -> Result<Meta> {
 
 pub(crate) fn header(row: &impl Row) -> Result<Header> {
     let row = Table::Message.checksum().verify::<11>(row)?;
-    let place = row.optional_blob(8)?.map(postcard::from_bytes);
+    let (place, labels) = extended::read_place(row.optional_blob(8)?).map_err(damaged)?;
+    let correlation = row.optional_blob(5)?.map(CorrelationId::new);
     Ok(Header {
         serial: row.serial(0)?,
         queue: row.number(1)?,
@@ -112,10 +114,11 @@ pub(crate) fn header(row: &impl Row) -> Result<Header> {
         priority: row.number(3)?,
         durability: Durability::Persistent,
         enqueued_at: row.time(4)?,
-        correlation: row.optional_array(5)?.map(CorrelationId),
+        correlation: correlation.transpose().map_err(damaged)?,
         not_before: row.optional_time(6)?,
         expires_at: row.optional_time(7)?,
-        place: place.transpose().map_err(damaged)?,
+        place,
+        labels,
         history: row.optional_text(9)?.map(json).transpose()?,
     })
 }
@@ -130,8 +133,10 @@ pub(crate) fn body_with(
     keep: impl FnOnce(&[u8]) -> Bytes,
 ) -> Result<(Serial, Body)> {
     let row = Table::Body.checksum().verify::<11>(row)?;
+    let (buffer_type, headers) = row.type_and_headers(1)?;
     let content = Content {
-        buffer_type: row.buffer_type(1)?,
+        buffer_type,
+        headers,
         reply_queue: row.optional_name(3)?,
         failure_queue: row.optional_name(4)?,
         reply_durability: row.optional_number::<i64>(5)?.and_then(durability_flagged),
@@ -154,7 +159,7 @@ pub(crate) fn mark(row: &impl Row) -> Result<(TopicId, Mark)> {
 pub(crate) fn entry(row: &impl Row) -> Result<Entry> {
     let row = Table::Log.checksum().verify::<13>(row)?;
     let (topic, mark) = mark(&row)?;
-    let (buffer_type, data) = (row.buffer_type(9)?, row.bytes(11)?);
+    let (buffer_type, data, headers) = payload(&row, 9, 11)?;
     Ok(Entry {
         serial: mark.serial,
         topic,
@@ -167,17 +172,24 @@ pub(crate) fn entry(row: &impl Row) -> Result<Entry> {
             None => None,
             Some(patch::TYPE_NAME) => {
                 let old = (row.optional_blob(12)?).and_then(|it| patch::apply(&data, it));
-                Some((buffer_type, required(old, 12)?.into()))
+                Some((buffer_type, required(old, 12)?.into(), headers.clone()))
             }
-            Some(_) => Some((row.buffer_type(10)?, row.bytes(12)?)),
+            Some(_) => Some(payload(&row, 10, 12)?),
         },
         data,
+        headers,
     })
+}
+
+fn payload(row: &impl Row, type_column: usize, data_column: usize) -> Result<Payload> {
+    let (buffer_type, headers) = row.type_and_headers(type_column)?;
+    Ok((buffer_type, row.bytes(data_column)?, headers))
 }
 
 /// A keyed record, and the position at which it was replaced.
 pub(crate) fn record(row: &impl Row) -> Result<(Entry, Option<Serial>)> {
     let row = Table::Record.checksum().verify::<9>(row)?;
+    let (buffer_type, data, headers) = payload(&row, 7, 8)?;
     let record = Entry {
         serial: row.serial(0)?,
         topic: row.number(1)?,
@@ -185,8 +197,9 @@ pub(crate) fn record(row: &impl Row) -> Result<(Entry, Option<Serial>)> {
         at: row.time(3)?,
         key: Some(row.text(4)?.to_owned()),
         expires_at: row.optional_time(5)?,
-        buffer_type: row.buffer_type(7)?,
-        data: row.bytes(8)?,
+        buffer_type,
+        data,
+        headers,
         previous: None,
     };
     match row.optional_number(2)?.map(Serial) {

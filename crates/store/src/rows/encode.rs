@@ -5,9 +5,9 @@
 use std::ops::RangeInclusive;
 
 use atmiq_engine::{Body, Change, Entry, Header, Meta, QueueRecord, SpaceRecord};
-use atmiq_proto::model::{Content, Serial};
+use atmiq_proto::model::{Content, CorrelationId, Serial};
 
-use super::{Cell, Table, durability_flag, kind_number, patch, table::MARK};
+use super::{Cell, Table, durability_flag, extended, kind_number, patch, table::MARK};
 use crate::Result;
 
 /// All that a store has to know of a change.
@@ -127,15 +127,16 @@ fn header_row(header: &Header) -> Result<[Cell<'_>; 11]> {
         expires_at,
         place,
         history,
+        labels,
     } = header;
-    let place = place.as_ref().map(postcard::to_stdvec).transpose();
+    let place = extended::place_cell(place.as_ref(), labels.as_deref());
     Ok(row![
         *serial,
         *queue,
         *size,
         i64::from(*priority),
         *enqueued_at,
-        correlation.as_ref().map(|id| &id.0[..]),
+        correlation.as_ref().map(CorrelationId::as_bytes),
         *not_before,
         *expires_at,
         place.map_err(std::io::Error::other)?,
@@ -148,6 +149,7 @@ fn body_row(serial: Serial, Body { content, sender }: &Body) -> [Cell<'_>; 11] {
     let Content {
         buffer_type,
         data,
+        headers,
         reply_queue,
         failure_queue,
         reply_durability,
@@ -157,7 +159,7 @@ fn body_row(serial: Serial, Body { content, sender }: &Body) -> [Cell<'_>; 11] {
     } = content;
     row![
         serial,
-        *buffer_type,
+        extended::type_cell(*buffer_type, headers),
         &**sender,
         reply_queue.as_ref(),
         failure_queue.as_ref(),
@@ -172,7 +174,8 @@ fn body_row(serial: Serial, Body { content, sender }: &Body) -> [Cell<'_>; 11] {
 
 fn entry_row(entry: &Entry) -> [Cell<'_>; 13] {
     let mut row = whole_entry_row(entry);
-    if let Some((buffer_type, old)) = &entry.previous
+    if let Some((buffer_type, old, headers)) = &entry.previous
+        && *headers == entry.headers
         && *buffer_type == entry.buffer_type
         && let Some(patch) = patch::make(&entry.data, old)
     {
@@ -191,6 +194,7 @@ fn whole_entry_row(entry: &Entry) -> [Cell<'_>; 13] {
         expires_at,
         buffer_type,
         data,
+        headers,
         previous,
     } = entry;
     row![
@@ -203,10 +207,14 @@ fn whole_entry_row(entry: &Entry) -> [Cell<'_>; 13] {
         entry.size() as i64,
         SUM,
         SUM,
-        *buffer_type,
-        previous.as_ref().map(|(buffer_type, _)| *buffer_type),
+        extended::type_cell(*buffer_type, headers),
+        previous
+            .as_ref()
+            .map_or(Cell::Null, |(type_, _, own)| extended::type_cell(
+                *type_, own
+            )),
         &data[..],
-        previous.as_ref().map(|(_, data)| &data[..]),
+        previous.as_ref().map(|(_, data, _)| &data[..]),
     ]
 }
 

@@ -5,11 +5,12 @@ mod cell;
 mod checksum;
 pub(crate) mod decode;
 mod encode;
+mod extended;
 mod patch;
 mod table;
 
 use atmiq_engine::{EntryKind, Meta};
-use atmiq_proto::model::{BufferType, Durability, Name, Serial, StoreId, Timestamp};
+use atmiq_proto::model::{BufferType, Durability, Headers, Name, Serial, StoreId, Timestamp};
 use bytes::Bytes;
 
 pub(crate) use self::{
@@ -148,8 +149,8 @@ pub(crate) trait Row {
         required(self.optional_name(column)?, column)
     }
 
-    fn buffer_type(&self, column: usize) -> Result<BufferType> {
-        required(type_named(self.text(column)?), column)
+    fn type_and_headers(&self, column: usize) -> Result<(BufferType, Headers)> {
+        required(extended::read_type(self.text(column)?), column)
     }
 
     fn serial(&self, column: usize) -> Result<Serial> {

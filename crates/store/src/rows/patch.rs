@@ -6,7 +6,7 @@
 
 use std::ops::Range;
 
-/// In place of the record's buffer type, which is the entry's.
+/// In place of the record's buffer type and headers, which are the entry's.
 pub(super) const TYPE_NAME: &str = "PATCH";
 
 /// Anything shorter is not worth the search.

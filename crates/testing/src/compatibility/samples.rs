@@ -3,7 +3,7 @@
 
 use std::{collections::BTreeSet, fs};
 
-use atmiq_engine::{BranchRecord, DecisionRecord, History, Place, StateRecord};
+use atmiq_engine::{BranchRecord, DecisionRecord, History, Labels, Place, StateRecord};
 use atmiq_proto::wire::{ReplyFrame, RequestFrame};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
@@ -119,6 +119,7 @@ fn stored_records_keep_their_meaning() {
     hold_to_record::<DecisionRecord>("decision.tsv", Encoding::Json);
     hold_to_record::<History>("history.tsv", Encoding::Json);
     hold_to_record::<Place>("place.tsv", Encoding::Postcard);
+    hold_to_record::<Labels>("labels.tsv", Encoding::Postcard);
 }
 
 #[test]

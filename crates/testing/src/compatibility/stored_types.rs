@@ -15,14 +15,7 @@ fn stored_records_share_only_scalars_with_the_wire() {
         .filter_map(|(path, _)| path.rsplit("::").next())
         .collect();
     shared.sort_unstable();
-    let scalars = [
-        "Code",
-        "CorrelationId",
-        "MessageId",
-        "Serial",
-        "StoreId",
-        "Timestamp",
-    ];
+    let scalars = ["Code", "MessageId", "Serial", "StoreId", "Timestamp"];
     assert_eq!(
         shared, scalars,
         r#"list the type in record/form.rs, and mark its field #[serde(with = "form")]"#

@@ -45,6 +45,7 @@ fn message(number: u64) -> Change {
         expires_at: None,
         place: None,
         history: None,
+        labels: None,
     };
     let content = Content::new(BufferType::Carray, vec![number as u8; 1000]);
     let sender = "test".into();

@@ -242,6 +242,17 @@ impl Oracle {
         }
     }
 
+    /// A reader was given this message of a group, so the taking of the one before has committed.
+    pub fn check_group(&mut self, group: Place, token: Token) {
+        self.check_sequence(group, token);
+        let before = self.items.range((group, 0)..(group, token)).next_back();
+        if let Some(take) = before.and_then(|(_, item)| item.take) {
+            self.learn(take, Fate::Happened, || {
+                format!("{group} went on to message {token}")
+            });
+        }
+    }
+
     pub fn take(&mut self, act: Act, place: Place, token: Token) {
         self.items
             .get_mut(&(place, token))

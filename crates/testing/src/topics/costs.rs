@@ -381,6 +381,7 @@ fn a_stalled_query_keeps_one_old_version_of_each_of_its_own_records() {
 
 fn consume(queue: &str, max_backlog: u32) -> Command {
     Command::Consume {
+        filter: None,
         id: name("c"),
         queue: path(queue),
         max_backlog,

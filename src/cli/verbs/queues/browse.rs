@@ -13,11 +13,13 @@ const BRIEF_WIDTH: usize = 160;
 
 /// Show a page of a queue's messages, and take none
 ///
-/// Locked and damaged messages come first, then ready ones in order of delivery, then delayed ones.
+/// Locked and damaged messages come first, then ready ones in order of delivery, then those that
+/// wait for their groups, then delayed ones.
 /// UBF fields are named from the tables in FIELDTBLS and FLDTBLDIR.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   atmiq browse BANK/PAYMENTS
+  atmiq browse BANK/PAYMENTS --filter \"region = 'north' AND /amount > 100\"
   atmiq browse BANK/ERRORQ --failed-in PAYMENTS --limit 1 --full
   atmiq browse BANK/PAYMENTS --state delayed --json | jq -r '.messages[].not_before'")]
 pub struct Args {
@@ -97,7 +99,7 @@ fn facts(shown: &Shown) -> Vec<String> {
         content.buffer_type.name(),
         table::size(shown.browsed.size.into()),
     );
-    let corrid = message.correlation.map(correlation_text);
+    let corrid = message.correlation.as_ref().map(correlation_text);
     let corrid = corrid.map(|id| id.unwrap_or_else(|hex| format!("0x{hex}")));
     let priority = Some(message.priority).filter(|&own| own != Priority::default());
     let due = (message.not_before).filter(|_| state == MessageState::Delayed);
@@ -110,19 +112,28 @@ fn facts(shown: &Shown) -> Vec<String> {
         ],
         vec![
             corrid.map(|id| format!("corrid {id}")),
+            (message.group.as_ref()).map(|group| format!("group {group}")),
+            (message.unique_id.as_ref()).map(|id| format!("unique id {id}")),
             priority.map(|own| format!("priority {}", own.get())),
             due.map(|at| format!("due {}", at.to_utc())),
             (message.expires_at).map(|at| format!("expires {}", at.to_utc())),
             (content.reply_queue.as_ref()).map(|queue| format!("reply to {queue}")),
             (content.failure_queue.as_ref()).map(|queue| format!("failure to {queue}")),
         ],
-        vec![message.failure_reason.as_ref().map(|reason| {
-            match (&message.failed_in, message.failures) {
-                (Some(origin), 0) => format!("failed in {origin}: {reason}"),
-                (_, 0) => format!("failed elsewhere: {reason}"),
-                (_, count) => format!("failed {}: {reason}", counted(count.into(), "time")),
-            }
-        })],
+        Vec::from_iter(content.headers.iter().map(|(name, value)| match value {
+            HeaderValue::Text(text) => Some(format!("{name} = '{text}'")),
+            _ => Some(format!("{name} = {value}")),
+        })),
+        vec![
+            message.failure_reason.as_ref().map(|reason| {
+                match (&message.failed_in, message.failures) {
+                    (Some(origin), 0) => format!("failed in {origin}: {reason}"),
+                    (_, 0) => format!("failed elsewhere: {reason}"),
+                    (_, count) => format!("failed {}: {reason}", counted(count.into(), "time")),
+                }
+            }),
+            (shown.browsed.holds_group).then(|| "its group waits for it".to_owned()),
+        ],
     ];
     let lines = lines.map(|parts| parts.into_iter().flatten().collect::<Vec<_>>().join(", "));
     lines.into_iter().filter(|line| !line.is_empty()).collect()

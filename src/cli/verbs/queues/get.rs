@@ -19,6 +19,9 @@ pub struct Args {
     /// Take the message with this id, as `put` printed it
     #[arg(long, value_name = "ID", conflicts_with = "corrid")]
     msgid: Option<MessageId>,
+    /// Take the first message that passes this condition, such as "region = 'north'"
+    #[arg(long, value_name = "CONDITION", conflicts_with_all = ["corrid", "msgid"])]
+    filter: Option<String>,
     /// Wait this long for a message, such as 5s
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     wait: Option<Duration>,
@@ -32,7 +35,9 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result {
     let wait = args.wait.filter(|wait| !wait.is_zero());
-    let selector = (args.msgid.map(Selector::Id)).or(args.corrid.map(Selector::Correlation));
+    let selector = (args.msgid.map(Selector::Id))
+        .or(args.corrid.map(Selector::Correlation))
+        .or((args.filter.as_deref()).map(|text| Selector::Matching(text.into())));
     let options = Dequeue {
         selector: selector.unwrap_or_default(),
         peek: args.peek,
@@ -40,7 +45,7 @@ pub fn run(args: Args) -> Result {
     };
     Client::connect()?.transact(None, |client| {
         // Look first, so that however short the wait, a message that is there is found.
-        let message = match (client.dequeue(&args.queue, options), wait) {
+        let message = match (client.dequeue(&args.queue, options.clone()), wait) {
             (Err(error), Some(wait)) if error.kind() == ErrorKind::NoMessage => client
                 .dequeue_with(&args.queue, options.waiting(), Timeout::After(wait).into())
                 .map_err(|late| match late.kind() {

@@ -118,7 +118,7 @@ impl Loader {
             self.expired += 1;
             return Ok(());
         }
-        let size = message.content.data.len() as u64;
+        let size = message.size() as u64;
         let needs_id = matches!(message.placement, Placement::Before(_));
         if needs_id || self.batch.len() == BATCH_LEN || self.bytes + size > self.batch_bytes {
             self.send()?;

@@ -1,6 +1,7 @@
 //! Queues and their messages.
 
 pub mod browse;
+pub mod edit;
 pub mod export;
 pub mod get;
 pub mod import;

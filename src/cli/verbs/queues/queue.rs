@@ -133,13 +133,14 @@ fn describe(reply: &QueueReply) -> String {
     let oldest = status.oldest_seconds.map(table::seconds);
     let counts = format!(
         "{}/{}{}\n\
-         depth {}: {} ready, {} delayed, {} locked, {} damaged; {}, oldest {}, {} waiting\n\
-         since the start: {} enqueued, {} dequeued, {} expired, {} failed\n\n",
+         depth {}: {} ready, {} blocked, {} delayed, {} locked, {} damaged; {}, oldest {}, {} waiting\n\
+         since the start: {} enqueued, {} repeated, {} dequeued, {} expired, {} failed\n\n",
         status.space,
         status.queue,
         if status.paused { " is paused" } else { "" },
         status.depth,
         status.ready,
+        status.blocked,
         status.delayed,
         status.locked,
         status.damaged,
@@ -147,6 +148,7 @@ fn describe(reply: &QueueReply) -> String {
         table::or_dash(oldest),
         counted(status.waiting, "reader"),
         status.enqueued,
+        status.repeats,
         status.dequeued,
         status.expired,
         status.failures,

@@ -9,6 +9,7 @@ use crate::cli::{
     prelude::*,
     support::{
         body::parse_type,
+        headers::HeaderOptions,
         json_lines::{Joiner, Value, is_utf16, lines_of},
     },
 };
@@ -42,11 +43,14 @@ pub struct Args {
     #[arg(long = "type", value_name = "TYPE", default_value = "json", value_parser = parse_type)]
     buffer_type: BufferType,
     #[command(flatten)]
+    headers: HeaderOptions,
+    #[command(flatten)]
     form: Form,
 }
 
 struct Publisher {
     args: Args,
+    headers: Headers,
     stream: Stream,
     /// The first and last line of each message that has not been acknowledged, from sequence id `first`.
     lines: Vec<(usize, usize)>,
@@ -69,6 +73,7 @@ impl Publisher {
         }
         self.lines.push((line, last));
         self.stream.publish(Publication {
+            headers: self.headers.clone(),
             is_delta: self.args.delta,
             lifetime: self.args.expire,
             ..Publication::new(self.args.topic.clone(), self.args.buffer_type, body)
@@ -162,6 +167,7 @@ pub fn run(args: Args) -> Result {
         stream.set_next_sequence(first)?;
     }
     let mut publisher = Publisher {
+        headers: args.headers.laid_over(Headers::default())?,
         args,
         lines: Vec::new(),
         first: stream.next_sequence(),

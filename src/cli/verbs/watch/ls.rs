@@ -145,7 +145,10 @@ pub fn render(entries: &[Entry]) -> String {
         ("IN/S", |e| rate(e.queue.enqueued_per_second)),
         ("OUT/S", |e| rate(e.queue.dequeued_per_second)),
     ];
-    let when_needed: [Column<Entry>; 3] = [
+    let when_needed: [Column<Entry>; 4] = [
+        ("BLOCKED", |e| {
+            table::or_dash(Some(e.queue.blocked).filter(|&n| n > 0))
+        }),
         ("DAMAGED", |e| {
             table::or_dash(Some(e.queue.damaged).filter(|&n| n > 0))
         }),

@@ -18,6 +18,7 @@ use crate::{
     ubf::names,
     xatmi::{
         buffers::{Buffer, Request},
+        call_info::note_failures,
         calls, client_id,
         prelude::*,
     },
@@ -90,6 +91,7 @@ fn prepare(server: &Server, job: &Job) -> Result<(CFunction, TPSVCINFO, Request)
     };
     let cltid = &mut info.cltid.clientdata;
     client_id::fill(cltid, function.dialect, &job.sender, notes.stamp);
+    note_failures(job.failures.clone());
     server.phase.set(Phase::InService(notes));
     Ok((function, info, request))
 }

@@ -1,12 +1,21 @@
 //! The writes that a publish store of format 1 holds. Variants and fields go by position.
 
+use std::time::Duration;
+
 use atmiq_proto::model::{self, BufferType, Filter, Name, Publication};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 #[derive(Serialize, Deserialize)]
 pub(super) enum Command {
-    Publish(Publication),
+    Publish {
+        topic: Name,
+        buffer_type: BufferType,
+        data: Bytes,
+        key: Option<String>,
+        is_delta: bool,
+        lifetime: Option<Duration>,
+    },
     Delete(Name, Deletion),
 }
 
@@ -24,7 +33,19 @@ pub(super) enum Deletion {
 impl From<Command> for model::Command {
     fn from(old: Command) -> Self {
         match old {
-            Command::Publish(publication) => Self::Publish(publication),
+            Command::Publish {
+                topic,
+                buffer_type,
+                data,
+                key,
+                is_delta,
+                lifetime,
+            } => Self::Publish(Publication {
+                key,
+                is_delta,
+                lifetime,
+                ..Publication::new(topic, buffer_type, data)
+            }),
             Command::Delete(topic, deletion) => Self::Delete(topic, deletion.into()),
         }
     }

@@ -60,7 +60,7 @@ fn the_layout_of_a_stored_publish_is_fixed() {
         .unwrap();
     let bytes = fs::read(&path).unwrap();
     assert!(bytes.starts_with(b"atmiqPUB\x02\0\0\0"));
-    assert!(bytes.ends_with(b"\x03\x05\0\x01t\x02\x02{}\0\0\0"));
+    assert!(bytes.ends_with(b"\x03\x05\0\x01t\x02\x02{}\0\0\0\0"));
 }
 
 #[test]

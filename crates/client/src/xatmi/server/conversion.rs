@@ -17,7 +17,7 @@ type Names = fn() -> ubf::Result<Arc<FieldNames>>;
 
 /// Gives `None` for a buffer of another type than the one that it converts.
 pub fn apply(conversion: Conversion, content: &Content, names: Names) -> Result<Option<Content>> {
-    Ok(Some(match (conversion, content.buffer_type) {
+    let converted = match (conversion, content.buffer_type) {
         (Conversion::JsonToUbf, BufferType::Json) => {
             let object = serde_json::from_slice(&content.data)
                 .map_err(|cause| invalid(format!("it is not a JSON object: {cause}")))?;
@@ -28,6 +28,11 @@ pub fn apply(conversion: Conversion, content: &Content, names: Names) -> Result<
             Content::new(BufferType::Json, json.to_string())
         }
         _ => return Ok(None),
+    };
+    let headers = content.headers.clone();
+    Ok(Some(Content {
+        headers,
+        ..converted
     }))
 }
 

@@ -9,7 +9,7 @@ use atmiq_proto::{
 
 use crate::{
     config::is_held_queue,
-    core::{Core, Rank, Slot, State, Tick},
+    core::{Core, Matcher, Rank, Slot, State, Tick},
     record::{Body, BodySource, QueueId},
 };
 
@@ -21,6 +21,7 @@ fn shown_state(slot: &Slot) -> Option<MessageState> {
     match slot.state {
         State::Uncommitted => None,
         State::Delayed => Some(MessageState::Delayed),
+        State::Blocked => Some(MessageState::Blocked),
         State::Ready => Some(MessageState::Ready),
         State::Locked => Some(MessageState::Locked),
         State::Damaged => Some(MessageState::Damaged),
@@ -32,7 +33,8 @@ fn is_chosen(slot: &Slot, choice: &MessageFilter) -> bool {
     let origin = history.and_then(|history| history.origin.as_ref());
     (choice.state).is_none_or(|state| shown_state(slot) == Some(state))
         && !(choice.skips_damaged && slot.state == State::Damaged)
-        && (choice.correlation).is_none_or(|id| slot.correlation() == Some(id))
+        && (choice.correlation.as_ref()).is_none_or(|id| slot.correlation() == Some(id))
+        && (choice.group.as_deref()).is_none_or(|group| slot.group() == Some(group))
         && (choice.enqueued_before).is_none_or(|time| slot.first_due() <= time)
         && (choice.failed_in.as_ref()).is_none_or(|queue| origin == Some(queue))
         && (choice.reason.as_ref())
@@ -52,7 +54,10 @@ pub(crate) fn list_messages(
     choice: &MessageFilter,
     from: Cursor,
     most: u32,
-) -> Reply {
+    bodies: &mut dyn BodySource,
+) -> Result<Reply> {
+    let matcher = (choice.matching.as_ref()).map(|filter| Matcher::compile(core, filter));
+    let matcher = matcher.transpose()?;
     let queue = core.catalog.queue(id);
     let places: Box<dyn Iterator<Item = (Serial, Cursor)>> = match from {
         Cursor::Aside(last) => Box::new(
@@ -62,6 +67,10 @@ pub(crate) fn list_messages(
         Cursor::Ready(last) => Box::new(
             (queue.ready_after(last.map_or(Rank::FIRST, Rank::from_parts)))
                 .map(|rank| (rank.serial(), Cursor::Ready(Some(rank.to_parts())))),
+        ),
+        Cursor::Blocked(last) => Box::new(
+            (queue.groups.blocked.after(Serial(last.unwrap_or(i64::MIN))))
+                .map(|serial| (serial, Cursor::Blocked(Some(serial.0)))),
         ),
         Cursor::Delayed(last) => {
             let (tick, serial) = last.unwrap_or((0, i64::MIN));
@@ -74,14 +83,34 @@ pub(crate) fn list_messages(
     let mut ids = Vec::new();
     for (examined, (serial, place)) in (1..).zip(places) {
         core.budget.step(1);
-        if is_chosen(&core.messages[&serial], choice) {
+        if is_chosen(&core.messages[&serial], choice)
+            && (matcher.as_ref()).map_or(Ok(true), |it| passes(core, it, serial, bodies))?
+        {
             ids.push(core.message_id(serial));
         }
-        if examined >= EXAMINED_PER_STEP || ids.len() >= most as usize {
-            return Reply::Listed(ids, Some(Box::new(place)));
+        let has_read_enough = matcher.is_some() && core.budget.is_spent();
+        if examined >= EXAMINED_PER_STEP || ids.len() >= most as usize || has_read_enough {
+            return Ok(Reply::Listed(ids, Some(Box::new(place))));
         }
     }
-    Reply::Listed(ids, None)
+    Ok(Reply::Listed(ids, None))
+}
+
+/// One that is damaged passes no filter.
+fn passes(
+    core: &Core,
+    matcher: &Matcher,
+    serial: Serial,
+    bodies: &mut dyn BodySource,
+) -> Result<bool> {
+    match core.resident.get(&serial) {
+        _ if !matcher.may_pass(&core.messages[&serial]) => Ok(false),
+        Some(body) => Ok(matcher.passes(core, &body.content)),
+        None => match bodies.body(serial) {
+            Err(cause) if cause.kind() == ErrorKind::Damaged => Ok(false),
+            body => Ok(matcher.passes(core, &body?.content)),
+        },
+    }
 }
 
 pub(crate) fn last_failures(core: &Core, queue: QueueId, ids: &[MessageId]) -> Reply {
@@ -114,6 +143,8 @@ pub(crate) fn read_messages(
             Some(serial) => read_message(core, serial, largest_body, bodies)?,
             None => None,
         });
+        let read = all.last().and_then(Option::as_ref);
+        bytes += read.map_or(0, |it| it.message.content.headers.size() as u64);
     }
     Ok(Reply::Read(all))
 }
@@ -145,13 +176,13 @@ fn read_message(
         }
         body => body?,
     };
-    let header = core.messages[&serial].header(serial);
-    let mut message = core.message(&header, &body);
+    let (slot, mut message) = (&core.messages[&serial], core.message(serial, &body));
     message.content.data.truncate(largest_body as usize);
     Ok(Some(Browsed {
         message,
         state,
-        size: header.size,
+        size: slot.size,
+        holds_group: slot.history().is_some_and(|history| history.holds_group),
         placement: placement_of(core, serial),
     }))
 }
@@ -165,7 +196,7 @@ fn placement_of(core: &Core, serial: Serial) -> Placement {
             false => Placement::InOrder,
         };
     }
-    let rank = queue.rank(&place);
+    let rank = queue.rank_of(serial, slot);
     let mut behind = queue.insets_behind(&rank).take(READ_PER_STEP);
     let next = behind.find(|&other| other < serial).unwrap_or(place.serial);
     Placement::Before(core.message_id(next))

@@ -2,7 +2,7 @@
 //! message.
 
 use atmiq_proto::{
-    model::{ErrorKind, MessageId, Name, QueuePath, Result, Serial, Space},
+    model::{ErrorKind, MessageId, QueuePath, Result, Serial, Space},
     wire::{Changed, MessageAction, Reply},
 };
 
@@ -103,14 +103,10 @@ fn plan<'a>(
             return Some(Step::Retry(serial));
         }
         (_, MessageAction::Retry) => &mut left.not_waiting,
-        (_, MessageAction::Replay) => {
-            let origin = slot.history().and_then(|history| history.origin.clone());
-            let path = origin.map(|origin| path_of_origin(core, queue, origin));
-            match path.filter(|path| core.catalog.look_up(path).is_ok()) {
-                Some(path) => return Some(Step::Replay(serial, path)),
-                None => &mut left.without_origin,
-            }
-        }
+        (_, MessageAction::Replay) => match origin_of(core, serial) {
+            Some(path) => return Some(Step::Replay(serial, path)),
+            None => &mut left.without_origin,
+        },
     };
     *count += 1;
     None
@@ -122,15 +118,7 @@ fn take_step(core: &mut Core, step: Step) -> Result<()> {
         Step::Move(serial, path) => move_message(core, serial, path)?,
         Step::Replay(serial, path) => {
             let to = open_destination(core, &path)?;
-            relocate(
-                core,
-                Header {
-                    queue: to,
-                    not_before: core.catalog.queue(to).config.first_due(None, core.now.wall),
-                    history: None,
-                    ..core.messages[&serial].header(serial)
-                },
-            )?;
+            relocate(core, replayed(core, serial, to))?;
         }
         Step::Retry(serial) => {
             core.check_disk_room(cost_of_row(0))?;
@@ -188,14 +176,34 @@ fn move_message(core: &mut Core, serial: Serial, path: &QueuePath) -> Result<()>
     )
 }
 
-fn path_of_origin(core: &Core, holder: QueueId, origin: Name) -> QueuePath {
-    let holder = core.catalog.queue(holder);
+/// The queue that gave up on it, if that can be opened.
+pub(super) fn origin_of(core: &Core, message: Serial) -> Option<QueuePath> {
+    let slot = &core.messages[&message];
+    let (origin, holder) = (
+        slot.history()?.origin.as_ref()?,
+        core.catalog.queue(slot.queue),
+    );
     let space = &core.catalog.spaces[holder.space].record.name;
-    let elsewhere = core.config.way_back(space, &holder.name, &origin);
-    elsewhere.cloned().unwrap_or_else(|| QueuePath {
+    let elsewhere = core.config.way_back(space, &holder.name, origin);
+    let path = elsewhere.cloned().unwrap_or_else(|| QueuePath {
         space: Space::Named(space.clone()),
+        queue: origin.clone(),
+    });
+    core.catalog.look_up(&path).is_ok().then_some(path)
+}
+
+/// Its header once it is back in that queue, with fresh tries.
+pub(super) fn replayed(core: &Core, message: Serial, origin: QueueId) -> Header {
+    let header = core.messages[&message].header(message);
+    let due = (core.catalog.queue(origin).config).first_due(None, core.now.wall);
+    // The rest of its group would pass it while it waited.
+    let is_awaited = header.history.as_ref().is_some_and(|it| it.holds_group);
+    Header {
         queue: origin,
-    })
+        not_before: due.filter(|_| !is_awaited),
+        history: None,
+        ..header
+    }
 }
 
 fn relocate(core: &mut Core, header: Header) -> Result<()> {

@@ -5,17 +5,22 @@
 
 mod browse;
 mod change;
+mod edit;
 
 use atmiq_proto::{
     model::{MessageId, NewMessage, QueuePath, Result},
     wire::{ExportedHistory, Reply},
 };
 
-use crate::core::{Caller, Core};
+use crate::{
+    core::{Caller, Core, Entrance},
+    record::BodySource,
+};
 
 pub(crate) use self::{
     browse::{last_failures, list_messages, read_messages},
     change::{change_messages, preview_change},
+    edit::edit_message,
 };
 
 pub(crate) fn import(
@@ -23,12 +28,14 @@ pub(crate) fn import(
     caller: &Caller,
     path: &QueuePath,
     messages: Vec<(NewMessage, ExportedHistory)>,
+    source: &mut dyn BodySource,
 ) -> Result<Reply> {
     NewMessage::check_batch_len(messages.len())?;
     core.catalog.look_up(path)?;
     let mut ids: Vec<MessageId> = Vec::new();
     let placed = messages.into_iter().try_for_each(|(message, past)| {
-        ids.push(core.enqueue_with(caller, None, path, message, past)?.id);
+        let entrance = Entrance::Imported(source, past);
+        ids.push(core.enqueue(caller, None, path, message, entrance)?.id);
         Ok(())
     });
     let (queue, count, by) = (path.to_string(), ids.len(), &*caller.label);

@@ -41,7 +41,7 @@ impl Rule {
             grants: Vec::new(),
             act_for: table.get_or("act_for", list(text(owner)), Vec::new())?,
         };
-        let on_queues = [Enqueue, Dequeue, Administer];
+        let on_queues = [Enqueue, Dequeue, Browse, Administer];
         let on_names = [Publish, Subscribe, Advertise, Call, Coordinate];
         for permission in on_queues.into_iter().chain(on_names) {
             let parse = match on_queues.contains(&permission) {

@@ -44,7 +44,7 @@ impl Rights {
     pub fn allow(&self, permission: Permission, object: Object) -> bool {
         self.any_rule(|rule| {
             let mut grants = rule.grants.iter();
-            grants.any(|(granted, pattern)| *granted == permission && pattern.covers(object))
+            grants.any(|(granted, pattern)| granted.includes(permission) && pattern.covers(object))
         })
     }
 

@@ -38,7 +38,7 @@ fn every_key_has_its_meaning_and_new_queues_copy_the_default_as_it_stands() {
     };
     assert_eq!(queues["PAY"], pay);
     assert_eq!(
-        [1, 2, 3].map(|failures| pay.wait_after(failures)),
+        [1, 2, 3].map(|failures| pay.wait_after(failures, 0.0)),
         [2, 4, 5].map(seconds)
     );
     assert_eq!(

@@ -1,9 +1,12 @@
 //! A queue's settings by key: in `[space.NAME.queue.NAME]`, and as `KEY=VALUE`, which is how an
 //! operator's command gives and shows them.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use atmiq_proto::format::text::{FileError, TextFile};
+use atmiq_proto::{
+    format::text::{FileError, TextFile},
+    model::Durability,
+};
 
 use super::{Automation, Limits, QueueConfig, Target};
 use crate::config::{
@@ -19,7 +22,7 @@ const MAX_VALUE_LEN: usize = 200;
 /// A command line has no types, so a value is a number or a flag if it reads as one.
 fn typed(key: &str, value: &str) -> toml::Value {
     match (value.replace('_', "").parse::<i64>(), value.parse::<bool>()) {
-        _ if matches!(key, "forward_to" | "error_queue") => value.into(),
+        _ if matches!(key, "forward_to" | "error_queue" | "expired_to") => value.into(),
         (Ok(number), _) => number.into(),
         (_, Ok(flag)) => flag.into(),
         _ => value.into(),
@@ -60,10 +63,16 @@ impl QueueConfig {
     pub(in crate::config) fn read(&mut self, table: &Entry) -> Result<()> {
         table.expect_table("a table such as [space.BANK.queue.PAYMENTS]")?;
         table.set("mode", &mut self.mode, word)?;
-        table.set("order", &mut self.order, word)?;
+        table.set("order", &mut self.order, parsed)?;
         table.set("durability", &mut self.durability, word)?;
         self.limits.read(table)?;
         table.set("expire_after", &mut self.expire_after, or_none(lifetime))?;
+        table.set("expired_to", &mut self.expired_to, or_none(parsed))?;
+        table.set("group_by", &mut self.group_by, or_none(parsed))?;
+        table.set("parked_holds_group", &mut self.parked_holds_group, plain)?;
+        let source = |entry: &Entry| parsed(entry).map(Arc::new);
+        table.set("unique_by", &mut self.unique_by, or_none(source))?;
+        table.set("unique_window", &mut self.unique_window, span)?;
         let target = table.get("forward_to", or_none(text(Target::parse)))?;
         let is_transactional = table.get("transactional", plain)?;
         self.tries = table.get_or("tries", plain, self.tries)?.max(1);
@@ -72,6 +81,7 @@ impl QueueConfig {
         self.paces_readers |= ["tries", "first_wait", "retry_wait"]
             .iter()
             .any(|key| table.has(key));
+        table.set("backoff", &mut self.backoff, word)?;
         table.set("max_retry_wait", &mut self.max_retry_wait, or_none(span))?;
         table.set("forward_timeout", &mut self.forward_timeout, time_limit)?;
         table.set("workers", &mut self.workers, positive)?;
@@ -108,6 +118,17 @@ impl QueueConfig {
             Some(false) => Automation::AtLeastOnce,
             None => self.automation,
         };
+        if self.unique_window.is_zero() {
+            return refuse("unique_window", "write a length of time above zero");
+        }
+        if self.unique_by.is_some() && self.durability == Durability::Volatile {
+            let key = if table.has("unique_by") {
+                "unique_by"
+            } else {
+                "durability"
+            };
+            return refuse(key, "a queue with unique_by cannot be volatile");
+        }
         match (self.high_depth, self.low_depth) {
             (None, Some(_)) => refuse("low_depth", "it means something only with high_depth"),
             (Some(high), Some(low)) if low >= high => {
@@ -141,7 +162,7 @@ impl QueueConfig {
     }
 
     /// Every key, with a value that could be written back.
-    pub fn settings(&self) -> [(&'static str, String); 21] {
+    pub fn settings(&self) -> [(&'static str, String); 27] {
         let span = format_duration;
         let service = match &self.target {
             _ if self.automation == Automation::Manual => None,
@@ -152,11 +173,16 @@ impl QueueConfig {
         let is_transactional = self.automation != Automation::AtLeastOnce;
         [
             ("mode", show_word(self.mode)),
-            ("order", show_word(self.order)),
+            ("order", self.order.to_string()),
             ("durability", show_word(self.durability)),
             ("max_messages", show(self.limits.max_messages)),
             ("max_bytes", show(self.limits.max_bytes)),
             ("expire_after", show(self.expire_after.map(span))),
+            ("expired_to", show(self.expired_to.as_ref())),
+            ("group_by", show(self.group_by.as_ref())),
+            ("parked_holds_group", show_word(self.parked_holds_group)),
+            ("unique_by", show(self.unique_by.as_ref())),
+            ("unique_window", span(self.unique_window)),
             ("high_depth", show(self.high_depth)),
             ("low_depth", show(self.thresholds().map(|(_, low)| low))),
             ("forward_to", show(service)),
@@ -164,6 +190,7 @@ impl QueueConfig {
             ("tries", self.tries.to_string()),
             ("first_wait", span(self.first_wait)),
             ("retry_wait", span(self.retry_wait)),
+            ("backoff", show_word(self.backoff)),
             ("max_retry_wait", show(self.max_retry_wait.map(span))),
             ("forward_timeout", show(self.forward_timeout.map(span))),
             ("workers", self.workers.to_string()),
@@ -182,11 +209,12 @@ mod tests {
 
     #[test]
     fn what_is_shown_can_be_written_back() {
-        let written = "mode=lifo order=arrival durability=volatile max_messages=9 max_bytes=2MiB \
+        let written = "mode=lifo order=time,priority durability=persistent max_messages=9 max_bytes=2MiB \
             expire_after=90m high_depth=8 low_depth=0 forward_to=007 transactional=false tries=4 \
             first_wait=1500ms retry_wait=2 max_retry_wait=1h forward_timeout=none workers=3 \
             sync=committed failure_gets_request=true error_queue=true max_rollbacks=5 \
-            wait_for_server=false";
+            wait_for_server=false expired_to=7 group_by=PID-3 parked_holds_group=true \
+            unique_by=header:id unique_window=7d backoff=exponential";
         let pairs = written.split(' ').filter_map(|pair| pair.split_once('='));
         let settings: Settings = pairs.map(|(k, v)| (k.into(), v.into())).collect();
         let config = QueueConfig::default().with(&settings).unwrap();

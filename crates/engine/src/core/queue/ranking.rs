@@ -2,9 +2,12 @@
 
 use std::{collections::BTreeSet, hash::BuildHasher};
 
-use atmiq_proto::model::{CorrelationId, Serial};
+use atmiq_proto::{
+    format::record::HeaderKey,
+    model::{CorrelationId, Serial},
+};
 
-use super::line::{Key, Line};
+use super::line::{Edit, Key, Line};
 use crate::{
     core::{Rank, Slot, State, rank::Sorting},
     hash,
@@ -13,8 +16,8 @@ use crate::{
 pub(super) struct Ranking {
     pub sorting: Sorting,
     pub ready: Line,
-    /// By a digest of the id, which is a quarter of its size.
-    by_correlation: Line,
+    /// By a digest of the correlation id, and by the key of each header.
+    by_digest: Line,
     digests: hash::State,
     /// Messages put before another, in any state.
     pub insets: BTreeSet<Rank>,
@@ -25,49 +28,30 @@ impl Ranking {
         Self {
             sorting,
             ready: Line::default(),
-            by_correlation: Line::default(),
+            by_digest: Line::default(),
             digests: Default::default(),
             insets: BTreeSet::new(),
         }
     }
 
-    pub fn insert(&mut self, serial: Serial, slot: &Slot) {
-        self.edit(serial, slot, Line::insert, |insets, rank| {
-            insets.insert(rank)
-        });
-    }
-
-    pub fn load(&mut self, serial: Serial, slot: &Slot) {
-        self.edit(serial, slot, Line::load, |insets, rank| insets.insert(rank));
-    }
-
     pub fn finish_loading(&mut self) {
         self.ready.finish_loading();
-        self.by_correlation.finish_loading();
+        self.by_digest.finish_loading();
     }
 
-    pub fn remove(&mut self, serial: Serial, slot: &Slot) {
-        self.edit(serial, slot, Line::remove, |insets, rank| {
-            insets.remove(&rank)
-        });
-    }
-
-    fn edit(
-        &mut self,
-        serial: Serial,
-        slot: &Slot,
-        edit_line: impl Fn(&mut Line, Key, &Rank),
-        edit_insets: impl Fn(&mut BTreeSet<Rank>, Rank) -> bool,
-    ) {
+    pub fn edit(&mut self, edit: Edit, serial: Serial, slot: &Slot) {
         let rank = slot.rank(serial, self.sorting);
         if slot.state == State::Ready {
-            edit_line(&mut self.ready, 0, &rank);
+            self.ready.edit(edit, 0, &rank);
             if let Some(digest) = slot.correlation().map(|id| self.digest(id)) {
-                edit_line(&mut self.by_correlation, digest, &rank);
+                self.by_digest.edit(edit, digest, &rank);
+            }
+            for &key in slot.header_keys() {
+                self.by_digest.edit(edit, Key::from(key) << 8, &rank);
             }
         }
         if rank.is_inset() {
-            edit_insets(&mut self.insets, rank);
+            edit.apply_to_tree(&mut self.insets, rank);
         }
     }
 
@@ -75,11 +59,16 @@ impl Ranking {
         (self.insets.first().map(Rank::serial)).or_else(|| self.ready.first())
     }
 
-    pub fn ready_like(&self, id: CorrelationId) -> impl Iterator<Item = Serial> {
-        self.by_correlation.with(self.digest(id))
+    pub fn ready_like(&self, id: &CorrelationId) -> impl Iterator<Item = Serial> + use<'_> {
+        self.by_digest.with(self.digest(id))
     }
 
-    fn digest(&self, id: CorrelationId) -> Key {
-        self.digests.hash_one(id.0) << 8
+    pub fn ready_with_key(&self, key: HeaderKey, last: Rank) -> impl Iterator<Item = Rank> {
+        self.by_digest.after(Key::from(key) << 8, last)
+    }
+
+    /// Its top bit keeps it apart from the keys of headers.
+    fn digest(&self, id: &CorrelationId) -> Key {
+        self.digests.hash_one(id) << 8 | 1 << 63
     }
 }

@@ -7,7 +7,7 @@ use atmiq_proto::{
 use bytes::Bytes;
 
 use super::{Broker, Client, SPACE, queues, rights::event_type, send::Sender};
-use crate::core::Core;
+use crate::core::{Core, Entrance};
 
 pub(super) struct FanOut {
     pub event: Event,
@@ -123,12 +123,9 @@ impl FanOut {
             queue: id.clone(),
         };
         core.budget.step(1);
-        core.enqueue(
-            &from.caller,
-            Some(core.transaction_id(trial)),
-            &path,
-            message,
-        )?;
+        core.check_content(&message.content)?;
+        let trial = Some(core.transaction_id(trial));
+        core.enqueue(&from.caller, trial, &path, message, Entrance::Accepted)?;
         Ok(())
     }
 }

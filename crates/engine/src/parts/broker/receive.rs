@@ -188,11 +188,11 @@ impl Broker {
     }
 
     /// The publishers of whom another sharer has an event in hand.
-    fn blocked_publishers(
+    fn blocked_publishers<'a>(
         &mut self,
-        core: &Core,
+        core: &'a Core,
         serial: Serial,
-    ) -> BTreeSet<Option<CorrelationId>> {
+    ) -> BTreeSet<Option<&'a CorrelationId>> {
         let client = &self.clients[&self.handles[&serial].client];
         let mut blocked = BTreeSet::new();
         for &sharer in client.handles.iter().filter(|_| client.orders_sharers()) {

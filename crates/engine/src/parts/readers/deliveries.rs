@@ -12,7 +12,7 @@ use atmiq_proto::{
 };
 
 use crate::{
-    core::{Answer, Core, Receipt, ReplyTo, SessionId, Tick, Timers, retry},
+    core::{Answer, Core, Receipt, ReplyTo, SessionId, Tick, Timers, groups, retry},
     record::{Body, Change, Header, History, QueueId},
 };
 
@@ -38,6 +38,15 @@ enum Stage {
     InDoubt(Tick),
     /// Its messages are in this error queue. It is forgotten then.
     SetAside(Tick, QueueId),
+}
+
+impl Stage {
+    /// A message that may yet come back to its place keeps the next of its group waiting.
+    fn set_hold(self, core: &mut Core, header: &Header, holds: bool) {
+        if !matches!(self, Self::SetAside(..)) {
+            groups::set_delivery_hold(core, header, holds);
+        }
+    }
 }
 
 /// What may have lasted long enough.
@@ -83,6 +92,7 @@ impl Deliveries {
         }
         for (header, _) in &delivery.messages {
             core.catalog.queue_mut(header.queue).in_delivery -= 1;
+            delivery.stage.set_hold(core, header, false);
         }
         Some(delivery)
     }
@@ -96,13 +106,15 @@ impl Deliveries {
         body: Option<Arc<Body>>,
     ) {
         core.catalog.queue_mut(header.queue).in_delivery += 1;
+        stage.set_hold(core, &header, true);
         let messages = Vec::new();
         let delivery = self.all.entry(id).or_insert(Delivery { messages, stage });
         delivery.messages.push((header, body));
     }
 
     /// Takes a message out of its queue. [`Self::await_receipt`] must follow.
-    pub(super) fn send(&mut self, core: &mut Core, id: DeliveryId, header: Header) {
+    pub(super) fn send(&mut self, core: &mut Core, id: DeliveryId, message: Serial) {
+        let header = core.messages[&message].header(message);
         let body = core.resident.get(&header.serial).cloned();
         if core.consume(header.serial) == Durability::Persistent {
             let mut marked = header.clone();

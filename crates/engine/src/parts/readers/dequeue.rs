@@ -1,6 +1,6 @@
 //! Choosing a message for a dequeue, at once or when one arrives.
 
-use std::collections::BTreeSet;
+use std::{cell::RefCell, collections::BTreeSet, rc::Rc};
 
 use atmiq_proto::{
     model::{DeliveryId, ErrorKind, Message, Principal, Result, Selector, Serial},
@@ -9,8 +9,8 @@ use atmiq_proto::{
 
 use super::{Readers, deliveries::ANONYMOUS, waiters::Waiter};
 use crate::{
-    core::{Answer, Caller, Core, Observed, ReplyTo, chunks, holds},
-    record::BodySource,
+    core::{Answer, Caller, Core, Found, Observed, ReplyTo, Search, chunks, holds},
+    record::{BodySource, QueueId},
 };
 
 /// The most that one reply holds in bodies, unless its first is larger by itself.
@@ -36,22 +36,46 @@ impl Readers {
         let waiter = Waiter {
             queue,
             transaction,
+            search: self.search_for(core, queue, &options.selector)?,
             options,
             is_remote: matches!(caller.principal, Principal::Network(_)),
         };
-        match select(core, waiter) {
-            Some(serial) if !has_bodies(core, serial, waiter, bodies) => {
+        match select_with_bodies(core, &waiter, bodies)? {
+            Found::Message(serial) => {
+                let result = self.serve_reader(core, to, serial, &waiter, bodies);
+                answer_reader(core, to, &waiter, serial, result);
+            }
+            Found::Nothing if !waiter.options.wait => report_absence(core, to, &waiter),
+            found => {
                 self.waiters.add(core, to, waiter)?;
-                self.fetching.push(to);
+                self.come_back_to(to, found);
             }
-            Some(serial) => {
-                let result = self.serve_reader(core, to, serial, waiter, bodies);
-                answer_reader(core, to, waiter, serial, result);
-            }
-            None if options.wait => self.waiters.add(core, to, waiter)?,
-            None => report_absence(core, to, waiter),
         }
         Ok(())
+    }
+
+    fn search_for(
+        &self,
+        core: &mut Core,
+        queue: QueueId,
+        selector: &Selector,
+    ) -> Result<Option<Rc<RefCell<Search>>>> {
+        let Selector::Matching(filter) = selector else {
+            return Ok(None);
+        };
+        Ok(match self.waiters.first_in_line(queue, selector.clone()) {
+            Some((_, earlier)) => self.waiters.get(earlier).search.clone(),
+            None => Some(Rc::new(Search::new(core, queue, filter)?.into())),
+        })
+    }
+
+    /// Has a waiter that was given no message tried again, unless it waits for one to arrive.
+    fn come_back_to(&mut self, to: ReplyTo, found: Found) {
+        match found {
+            Found::Fetching => _ = self.fetching.insert(to),
+            Found::Unfinished => _ = self.searching.insert(to),
+            Found::Message(_) | Found::Nothing => {}
+        }
     }
 
     /// Serves the dequeues that were waiting for what this step made available, oldest first.
@@ -64,42 +88,43 @@ impl Readers {
             let selectors = [Selector::Next, Selector::Id(core.message_id(serial))];
             let selectors = selectors
                 .into_iter()
-                .chain(slot.correlation().map(Selector::Correlation));
+                .chain(slot.correlation().cloned().map(Selector::Correlation));
             candidates.extend(selectors.filter_map(|s| self.waiters.first_in_line(slot.queue, s)));
+            candidates.extend((self.waiters.searching_for(slot)).inspect(|_| core.budget.step(1)));
         }
         for queue in std::mem::take(&mut self.unpaused) {
             let heads = self.waiters.heads_of_lines(queue);
             candidates.extend(heads.inspect(|_| core.budget.step(1)));
         }
-        candidates.extend(
-            self.fetched
-                .drain(..)
-                .filter_map(|to| self.waiters.place_of(to)),
-        );
+        let resumed = std::mem::take(&mut self.resumed).into_iter();
+        candidates.extend(resumed.filter_map(|to| self.waiters.place_of(to)));
         while let Some((_, to)) = candidates.pop_first() {
-            let waiter = self.waiters.get(to);
-            match select(core, waiter) {
-                Some(serial) if !has_bodies(core, serial, waiter, bodies) => {
-                    self.fetching.push(to);
-                    continue;
-                }
-                Some(serial) => {
+            let waiter = self.waiters.get(to).clone();
+            match select_with_bodies(core, &waiter, bodies) {
+                Ok(Found::Message(serial)) => {
                     self.waiters.remove(core, to);
                     let may_be_gone = waiter.is_remote && waiter.options.wait;
                     let result = match may_be_gone && waiter.takes_at_once() {
                         true => Ok(self.deliveries.offer(core, to, serial)),
-                        false => self.serve_reader(core, to, serial, waiter, bodies),
+                        false => self.serve_reader(core, to, serial, &waiter, bodies),
                     };
-                    answer_reader(core, to, waiter, serial, result);
+                    answer_reader(core, to, &waiter, serial, result);
                 }
-                None if waiter.options.wait => continue,
-                None if core.catalog.queue(waiter.queue).is_held() => {
-                    self.fetching.push(to);
+                Ok(Found::Nothing) if !waiter.options.wait => {
+                    if core.catalog.queue(waiter.queue).is_held() {
+                        self.fetching.insert(to);
+                        continue;
+                    }
+                    self.waiters.remove(core, to);
+                    report_absence(core, to, &waiter);
+                }
+                Ok(found) => {
+                    self.come_back_to(to, found);
                     continue;
                 }
-                None => {
+                Err(cause) => {
                     self.waiters.remove(core, to);
-                    report_absence(core, to, waiter);
+                    core.answer(to, Err(cause));
                 }
             }
             candidates.extend((self.waiters).first_in_line(waiter.queue, waiter.options.selector));
@@ -110,7 +135,7 @@ impl Readers {
         &mut self,
         core: &mut Core,
         serial: Serial,
-        reader: Waiter,
+        reader: &Waiter,
         delivery: DeliveryId,
         bodies: &mut dyn BodySource,
     ) -> Result<Message> {
@@ -123,15 +148,20 @@ impl Readers {
                 required.name()
             )));
         }
-        let header = core.messages[&serial].header(serial);
-        let mut message = core.message(&header, &body);
+        let mut message = core.message(serial, &body);
+        // It may have come back from a C server in its short form.
+        if let Selector::Correlation(id) = &reader.options.selector
+            && id.is_long()
+        {
+            message.correlation = Some(id.clone());
+        }
         if reader.options.short_names {
             self.short_names.shorten(core, &mut message.content);
         }
         match reader.transaction {
             _ if reader.options.peek => {}
             Some(transaction) => core.lock(serial, Some(transaction)),
-            None => self.deliveries.send(core, delivery, header),
+            None => self.deliveries.send(core, delivery, serial),
         }
         Ok(message)
     }
@@ -142,7 +172,7 @@ impl Readers {
         core: &mut Core,
         to: ReplyTo,
         first: Serial,
-        reader: Waiter,
+        reader: &Waiter,
         bodies: &mut dyn BodySource,
     ) -> Result<Answer> {
         let delivery = reader.options.delivery.unwrap_or(DeliveryId {
@@ -160,12 +190,17 @@ impl Readers {
         let mut bytes_left = limit.bytes.min(MAX_REPLY_BYTES);
         let (mut messages, mut next) = (Vec::new(), Some(message));
         while let Some(message) = next {
-            bytes_left = bytes_left.saturating_sub(message.content.data.len() as u64);
+            bytes_left = bytes_left.saturating_sub(message.content.size() as u64);
             messages.push(message);
             let has_room = reader.transaction.is_some() || !core.batch.is_full();
+            if !has_room || messages.len() >= max_count {
+                break;
+            }
             // One that cannot be handed over ends the batch, and costs it nothing.
-            next = select(core, reader)
-                .filter(|_| has_room && messages.len() < max_count)
+            let Ok(Found::Message(found)) = select(core, reader, bodies) else {
+                break;
+            };
+            next = Some(found)
                 .filter(|next| u64::from(core.messages[next].size) <= bytes_left)
                 .and_then(|next| self.hand_over(core, next, reader, delivery, bodies).ok());
         }
@@ -175,8 +210,13 @@ impl Readers {
 }
 
 /// Whether the bodies of `first`, and of the rest of a batch, can be had without waiting.
-fn has_bodies(core: &mut Core, first: Serial, reader: Waiter, source: &mut dyn BodySource) -> bool {
-    let options = reader.options;
+fn has_bodies(
+    core: &mut Core,
+    first: Serial,
+    reader: &Waiter,
+    source: &mut dyn BodySource,
+) -> bool {
+    let options = &reader.options;
     let Some(limit) =
         (options.batch).filter(|_| options.selector == Selector::Next && !options.peek)
     else {
@@ -197,7 +237,7 @@ fn has_bodies(core: &mut Core, first: Serial, reader: Waiter, source: &mut dyn B
 fn answer_reader(
     core: &mut Core,
     to: ReplyTo,
-    reader: Waiter,
+    reader: &Waiter,
     message: Serial,
     result: Result<Answer>,
 ) {
@@ -206,9 +246,9 @@ fn answer_reader(
     core.answer_observing(to, result, is_peek.then_some(Observed::Message(message)));
 }
 
-fn report_absence(core: &mut Core, to: ReplyTo, Waiter { queue, options, .. }: Waiter) {
-    let is_paused = core.catalog.queue(queue).definition.is_paused && !options.peek;
-    let name = core.catalog.describe(queue);
+fn report_absence(core: &mut Core, to: ReplyTo, Waiter { queue, options, .. }: &Waiter) {
+    let is_paused = core.catalog.queue(*queue).definition.is_paused && !options.peek;
+    let name = core.catalog.describe(*queue);
     let cause = match options.selector {
         _ if is_paused => format!("queue {name} is paused"),
         Selector::Next => format!("no message is available in {name}"),
@@ -216,23 +256,37 @@ fn report_absence(core: &mut Core, to: ReplyTo, Waiter { queue, options, .. }: W
             format!("no message with that correlation id is available in {name}")
         }
         Selector::Id(_) => format!("no message with that id is available in {name}"),
+        Selector::Matching(_) => {
+            format!("no message that passes the filter is available in {name}")
+        }
     };
     let absence = Err(ErrorKind::NoMessage.because(cause));
-    core.answer_observing(to, absence, Observed::Absence(queue));
+    core.answer_observing(to, absence, Observed::Absence(*queue));
 }
 
-fn select(core: &Core, Waiter { queue, options, .. }: Waiter) -> Option<Serial> {
-    match options.selector {
-        _ if core.catalog.queue(queue).is_held() => None,
-        _ if core.catalog.queue(queue).definition.is_paused && !options.peek => None,
-        Selector::Next => core.catalog.queue(queue).first_ready(),
-        Selector::Correlation(id) => core
-            .catalog
-            .queue(queue)
-            .ready_like(id)
-            .find(|serial| core.messages[serial].correlation() == Some(id)),
-        Selector::Id(id) => core
-            .find_by_id(queue, id)
+fn select_with_bodies(
+    core: &mut Core,
+    reader: &Waiter,
+    source: &mut dyn BodySource,
+) -> Result<Found> {
+    Ok(match select(core, reader, source)? {
+        Found::Message(serial) if !has_bodies(core, serial, reader, source) => Found::Fetching,
+        found => found,
+    })
+}
+
+fn select(core: &mut Core, reader: &Waiter, source: &mut dyn BodySource) -> Result<Found> {
+    let (queue, options) = (core.catalog.queue(reader.queue), &reader.options);
+    let found = match (&options.selector, &reader.search) {
+        _ if queue.is_held() || (queue.definition.is_paused && !options.peek) => None,
+        (Selector::Id(id), _) => (core.find_by_id(reader.queue, *id))
             .filter(|serial| core.messages[serial].state.is_available()),
-    }
+        _ if queue.awaits_outcome() && !options.peek => None,
+        (_, Some(search)) => return search.borrow_mut().next(core, source),
+        (Selector::Correlation(id), _) => {
+            (queue.ready_like(id)).find(|serial| core.messages[serial].correlation() == Some(id))
+        }
+        _ => queue.first_ready(),
+    };
+    Ok(found.map_or(Found::Nothing, Found::Message))
 }

@@ -1,16 +1,21 @@
-//! Dequeues: those that wait, and those whose reader may not have its message yet.
+//! Dequeues: those that wait, those whose reader may not have its message yet, and the queues that
+//! readers make for themselves.
 
 mod deliveries;
 mod dequeue;
 mod short_names;
+mod temporary;
 mod waiters;
+
+use std::collections::BTreeSet;
 
 use atmiq_proto::{model::Serial, wire::Summary};
 
-use self::{deliveries::Deliveries, short_names::ShortNames, waiters::Waiters};
+use self::{
+    deliveries::Deliveries, short_names::ShortNames, temporary::Temporaries, waiters::Waiters,
+};
 use super::Part;
 use crate::{
-    config::Permission,
     core::{Caller, Core, Event, ReplyTo, SessionId, Tick},
     record::QueueId,
 };
@@ -20,20 +25,29 @@ pub(crate) struct Readers {
     waiters: Waiters,
     pub deliveries: Deliveries,
     pub short_names: ShortNames,
+    pub temporaries: Temporaries,
     /// Messages that became available in this step and may satisfy a waiter.
     awaited: Vec<Serial>,
     /// Queues whose pause ended in this step.
     unpaused: Vec<QueueId>,
     /// Waiters that have a message, and wait for its body, or since then for a hold to end.
-    fetching: Vec<ReplyTo>,
-    /// Those of them that may have it now.
-    fetched: Vec<ReplyTo>,
+    fetching: BTreeSet<ReplyTo>,
+    /// Waiters whose search goes on in a later turn.
+    searching: BTreeSet<ReplyTo>,
+    /// Those of both kinds that may get on now.
+    resumed: BTreeSet<ReplyTo>,
 }
 
 impl Readers {
     /// Whether [`Readers::settle`] has anything to do.
     pub fn has_work(&self) -> bool {
-        !(self.awaited.is_empty() && self.unpaused.is_empty() && self.fetched.is_empty())
+        !(self.awaited.is_empty() && self.unpaused.is_empty() && self.resumed.is_empty())
+    }
+
+    /// Says whether any search is to go on at the next [`Readers::settle`].
+    pub fn run_background(&mut self) -> bool {
+        self.resumed.append(&mut self.searching);
+        !self.resumed.is_empty()
     }
 
     /// The queues that a client is waiting on.
@@ -48,24 +62,42 @@ impl Part for Readers {
             Event::Awaited(message) => self.awaited.push(message),
             Event::Unpaused(queue) => {
                 self.unpaused.push(queue);
-                self.fetched.append(&mut self.fetching);
+                self.resumed.append(&mut self.fetching);
             }
-            Event::Fetched => self.fetched.append(&mut self.fetching),
-            Event::Interrupted(to) => _ = self.waiters.remove(core, to),
-            Event::Disconnected(session) => self.deliveries.lose_reader(core, session),
+            Event::Fetched => self.resumed.append(&mut self.fetching),
+            Event::Interrupted(to) => self.waiters.remove(core, to),
+            Event::Disconnected(session) => {
+                self.deliveries.lose_reader(core, session);
+                self.temporaries.lose_owner(core, session);
+            }
             _ => {}
+        }
+    }
+
+    fn configure(&mut self, core: &mut Core, is_start: bool) {
+        if is_start {
+            self.temporaries.close_stored(core);
         }
     }
 
     fn advance(&mut self, core: &mut Core) {
         self.deliveries.advance(core);
+        self.temporaries.advance(core, &mut self.deliveries);
     }
 
     fn next_deadline(&self, now: Tick) -> Option<Tick> {
-        match self.awaited.is_empty() {
-            true => self.deliveries.next_deadline(),
-            false => Some(now),
+        if self.has_work() || !self.searching.is_empty() {
+            return Some(now);
         }
+        let timers = [
+            self.deliveries.next_deadline(),
+            self.temporaries.next_deadline(),
+        ];
+        timers.into_iter().flatten().min()
+    }
+
+    fn keeps_queue(&self, core: &Core, queue: QueueId) -> Option<&'static str> {
+        (core.catalog.queue(queue).owner.as_ref()).map(|_| "it goes with its connection")
     }
 
     fn cancel(&mut self, core: &mut Core, to: ReplyTo) -> bool {
@@ -75,9 +107,11 @@ impl Part for Readers {
 
     fn enforce(&mut self, core: &mut Core, caller: &Caller) {
         let refused = self.waiters.of(caller.session).filter_map(|(to, waiter)| {
-            let verdict =
-                core.catalog
-                    .check_right_by_id(&caller.rights, Permission::Dequeue, waiter.queue);
+            let verdict = core.catalog.check_right_by_id(
+                &caller.rights,
+                waiter.options.permission(),
+                waiter.queue,
+            );
             Some((to, verdict.err()?))
         });
         for (to, refusal) in refused.collect::<Vec<_>>() {

@@ -1,23 +1,31 @@
 //! Dequeues that sleep until a message suits them.
 
-use std::{collections::BTreeMap, iter};
+use std::{cell::RefCell, collections::BTreeMap, iter, rc::Rc};
 
-use atmiq_proto::model::{Dequeue, Result, Selector, Serial};
+use atmiq_proto::{
+    format::record::HeaderKey,
+    model::{Dequeue, Result, Selector, Serial},
+};
 
 use crate::{
-    core::{Core, ReplyTo, SessionId},
+    core::{Core, ReplyTo, Search, SessionId, Slot},
     record::QueueId,
 };
 
 /// A place in line: lower came earlier.
 type Ticket = u64;
 
-#[derive(Clone, Copy)]
+/// With no key, any message may suit.
+type Interest = (QueueId, Option<HeaderKey>, Ticket);
+
+#[derive(Clone)]
 pub(super) struct Waiter {
     pub queue: QueueId,
     pub transaction: Option<Serial>,
     pub options: Dequeue,
     pub is_remote: bool,
+    /// Set if it selects by a filter. All who wait with that filter share it.
+    pub search: Option<Rc<RefCell<Search>>>,
 }
 
 impl Waiter {
@@ -25,12 +33,25 @@ impl Waiter {
     pub fn takes_at_once(&self) -> bool {
         self.transaction.is_none() && !self.options.peek
     }
+
+    /// Its entries among those who search.
+    fn interests(&self, ticket: Ticket) -> Vec<Interest> {
+        let Some(search) = &self.search else {
+            return Vec::new();
+        };
+        let entry = |key| (self.queue, key, ticket);
+        match search.borrow().matcher.keys() {
+            Some(keys) => keys.iter().map(|&key| entry(Some(key))).collect(),
+            None => vec![entry(None)],
+        }
+    }
 }
 
 #[derive(Default)]
 pub(super) struct Waiters {
     by_caller: BTreeMap<ReplyTo, (Ticket, Waiter)>,
     lines: BTreeMap<(QueueId, Selector, Ticket), ReplyTo>,
+    searchers: BTreeMap<Interest, ReplyTo>,
     last_ticket: Ticket,
 }
 
@@ -38,19 +59,22 @@ impl Waiters {
     pub fn add(&mut self, core: &mut Core, to: ReplyTo, waiter: Waiter) -> Result<()> {
         core.parked.add_in(to, waiter.transaction)?;
         self.last_ticket += 1;
-        self.by_caller.insert(to, (self.last_ticket, waiter));
-        let place = (waiter.queue, waiter.options.selector, self.last_ticket);
-        self.lines.insert(place, to);
-        core.catalog.queue_mut(waiter.queue).waiting += 1;
+        let (queue, ticket) = (waiter.queue, self.last_ticket);
+        (self.lines).insert((queue, waiter.options.selector.clone(), ticket), to);
+        (self.searchers).extend(waiter.interests(ticket).into_iter().map(|it| (it, to)));
+        self.by_caller.insert(to, (ticket, waiter));
+        core.catalog.queue_mut(queue).waiting += 1;
         Ok(())
     }
 
-    pub fn remove(&mut self, core: &mut Core, to: ReplyTo) -> Option<Waiter> {
-        let (ticket, waiter) = self.by_caller.remove(&to)?;
+    pub fn remove(&mut self, core: &mut Core, to: ReplyTo) {
+        let Some((ticket, waiter)) = self.by_caller.remove(&to) else {
+            return;
+        };
+        (waiter.interests(ticket).iter()).for_each(|it| _ = self.searchers.remove(it));
         (self.lines).remove(&(waiter.queue, waiter.options.selector, ticket));
         core.catalog.queue_mut(waiter.queue).waiting -= 1;
         core.parked.remove(to);
-        Some(waiter)
     }
 
     pub fn callers(&self) -> impl Iterator<Item = ReplyTo> {
@@ -61,15 +85,23 @@ impl Waiters {
         Some((self.by_caller.get(&to)?.0, to))
     }
 
-    pub fn get(&self, to: ReplyTo) -> Waiter {
-        self.by_caller[&to].1
+    pub fn get(&self, to: ReplyTo) -> &Waiter {
+        &self.by_caller[&to].1
     }
 
     /// Who has waited longest for what `selector` picks.
     pub fn first_in_line(&self, queue: QueueId, selector: Selector) -> Option<(Ticket, ReplyTo)> {
-        let line = (queue, selector, 0)..=(queue, selector, Ticket::MAX);
+        let line = (queue, selector.clone(), 0)..=(queue, selector, Ticket::MAX);
         let (&(.., ticket), &to) = self.lines.range(line).next()?;
         Some((ticket, to))
+    }
+
+    /// Those whose filters the message may pass.
+    pub fn searching_for(&self, slot: &Slot) -> impl Iterator<Item = (Ticket, ReplyTo)> {
+        let keys = slot.header_keys().iter().copied().map(Some).chain([None]);
+        let with =
+            |key| (self.searchers).range((slot.queue, key, 0)..=(slot.queue, key, Ticket::MAX));
+        (keys.flat_map(with)).map(|(&(.., ticket), &to)| (ticket, to))
     }
 
     pub fn heads_of_lines(&self, queue: QueueId) -> impl Iterator<Item = (Ticket, ReplyTo)> {
@@ -80,7 +112,7 @@ impl Waiters {
         // No selector sorts before `Next`.
         let heads = iter::successors(
             first_from(Selector::Next, 0),
-            move |((_, selector, _), _)| first_from(*selector, Ticket::MAX),
+            move |((_, selector, _), _)| first_from(selector.clone(), Ticket::MAX),
         );
         heads.map(|(&(.., ticket), &to)| (ticket, to))
     }

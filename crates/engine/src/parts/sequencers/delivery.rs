@@ -43,7 +43,7 @@ impl Parcel {
 
     pub fn with_body(&self, body: Body) -> Self {
         Self {
-            correlation: self.correlation,
+            correlation: self.correlation.clone(),
             ..Self::new(body)
         }
     }
@@ -96,16 +96,13 @@ pub(super) fn load_parcel(
     bodies: &mut dyn BodySource,
 ) -> Result<Parcel> {
     Ok(Parcel {
-        correlation: core.messages[&message].correlation(),
+        correlation: core.messages[&message].correlation().cloned(),
         body: core.load_body(message, bodies)?,
     })
 }
 
 fn header_for(core: &mut Core, queue: QueueId, parcel: &Parcel) -> Header {
-    Header {
-        correlation: parcel.correlation,
-        ..core.new_header(queue, parcel.body.content.data.len() as u32)
-    }
+    core.new_header(queue, &parcel.body.content, parcel.correlation.clone())
 }
 
 impl Sequencer {

@@ -8,7 +8,7 @@ use bytes::Bytes;
 
 use super::step::must_pause;
 use crate::{
-    core::{Cause, Core, Place},
+    core::{Cause, Core, Labels, Place},
     record::{Body, Header},
 };
 
@@ -54,6 +54,8 @@ impl Unpacking {
                 serial,
                 size: part.len() as u32,
                 place: Some(place),
+                // A group would keep them in the order in which they are made.
+                labels: Labels::of(&self.body.content, None, None),
                 ..self.header.clone()
             };
             let mut body = Body::clone(&self.body);

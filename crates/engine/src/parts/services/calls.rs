@@ -3,7 +3,7 @@
 use std::{cmp::Reverse, sync::Arc};
 
 use atmiq_proto::{
-    model::{Content, Error, ErrorKind, Name, Priority, Result, Serial},
+    model::{Content, Error, ErrorKind, Name, Priority, Rejection, Result, Serial},
     wire::{Descriptor, Reply, ReplyMode, Response, request},
 };
 
@@ -74,6 +74,8 @@ pub(super) struct Call {
     /// Whether it waits for a server for as long as that takes.
     pub persists: bool,
     pub is_stored: bool,
+    /// What a server has said is to become of a forward's message.
+    pub rejection: Option<Box<Rejection>>,
 }
 
 impl Call {
@@ -93,6 +95,7 @@ impl Call {
             ticket: None,
             persists: false,
             is_stored: false,
+            rejection: None,
         }
     }
 
@@ -271,7 +274,13 @@ impl Services {
         match (call.origin, response) {
             (Origin::Forward(transaction), response) => {
                 self.leave_transaction(core, transaction);
-                self.forwarders.fail(core, transaction, response);
+                match call.rejection {
+                    Some(rejection) => {
+                        let reply = response.content().cloned();
+                        self.forwarders.reject(core, transaction, *rejection, reply);
+                    }
+                    None => self.forwarders.fail(core, transaction, response),
+                }
             }
             (Origin::Waiting(to), response) => {
                 self.awaited.remove(&to);

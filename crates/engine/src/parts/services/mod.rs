@@ -94,6 +94,7 @@ impl Services {
             }
             Finish(r) => self.finish_job(core, coordinator, caller, r),
             Vote(r) => self.take_vote(core, coordinator, to.session, r)?,
+            RejectJob(r) => self.reject_job(to.session, r.0)?,
             Borrow(r) => return Ok(Some(self.lend(core, caller, r.0, r.1)?.into())),
             EndLoan(_) => self.end_loan(core, to.session),
             ListServices(r) => {

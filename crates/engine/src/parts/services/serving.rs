@@ -1,7 +1,7 @@
 //! The server's side of a call: what it offers, and the jobs that it takes.
 
 use atmiq_proto::{
-    model::{ErrorKind, Name, Result, Serial},
+    model::{ErrorKind, Name, Rejection, Result, Serial},
     wire::{Ending, Job, Reply, Response, request},
     xa::Participant,
 };
@@ -125,10 +125,14 @@ impl Services {
             expects_reply: !matches!(origin, Origin::OneWay | Origin::Nobody),
             is_continued: false,
             is_last: matches!(origin, Origin::Forward(_)),
+            failures: None,
         };
         self.one_way.notices.extend(ticket.map(Notice::Taken));
         let observed = match origin {
-            Origin::Forward(transaction) => self.forwarders.begin(core, transaction),
+            Origin::Forward(transaction) => {
+                job.failures = self.forwarders.failures_of(core, transaction);
+                self.forwarders.begin(core, transaction)
+            }
             _ if ticket.is_some() => Observed::Everything,
             _ => Observed::Memory,
         };
@@ -153,6 +157,18 @@ impl Services {
         };
         core.parked.remove(to);
         core.answer_observing(to, Ok(answer), observed);
+    }
+
+    pub(super) fn reject_job(&mut self, server: SessionId, rejection: Rejection) -> Result<()> {
+        rejection.check()?;
+        let job = self.servers.get(server).and_then(|server| server.job);
+        let call = job.and_then(|job| self.calls.get_mut(&job));
+        let Some(call) = call.filter(|call| matches!(call.origin, Origin::Forward(_))) else {
+            let cause = "this server is not at work on a message of an automatic queue";
+            return Err(ErrorKind::WrongState.because(cause));
+        };
+        call.rejection = Some(Box::new(rejection));
+        Ok(())
     }
 
     pub(super) fn finish_job(
@@ -247,7 +263,9 @@ impl Services {
         };
         call.no_abort &= doom.is_none();
         match (call.origin, response) {
-            (Origin::Forward(transaction), Response::Success(reply)) => {
+            (Origin::Forward(transaction), Response::Success(reply))
+                if call.rejection.is_none() =>
+            {
                 self.commit_forward(core, coordinator, transaction, reply, &server.label);
             }
             (_, response) => self.respond(core, call, response),

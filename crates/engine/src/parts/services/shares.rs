@@ -27,7 +27,7 @@ pub(super) struct Shares {
 }
 
 pub(super) fn weight(content: Option<&Content>) -> usize {
-    content.map_or(0, |content| content.data.len()) + BYTES_PER_CALL
+    content.map_or(0, Content::size) + BYTES_PER_CALL
 }
 
 fn limit(core: &Core) -> usize {

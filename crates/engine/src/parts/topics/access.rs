@@ -42,6 +42,9 @@ pub(super) fn check_command(core: &Core, rights: &Rights, command: &Command) -> 
         Command::Subscribe(subscription) => check_topics(rights, &subscription.topics),
         Command::Consume { queue, .. } => core.catalog.check_right(rights, Dequeue, queue),
         // Only the stream's own leases and subscriptions.
-        Command::Acknowledge { .. } | Command::Unsubscribe(_) => Ok(()),
+        Command::Acknowledge { .. }
+        | Command::Extend(..)
+        | Command::Reject(..)
+        | Command::Unsubscribe(_) => Ok(()),
     }
 }

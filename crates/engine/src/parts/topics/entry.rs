@@ -2,14 +2,17 @@
 
 use atmiq_proto::{
     format::record::Document,
-    model::{BufferType, Result, Serial, Timestamp},
+    model::{BufferType, Headers, Publication, Result, Serial, Timestamp},
 };
 use bytes::Bytes;
 
 use super::log::ORIGIN;
-use crate::core::PassedOver;
+use crate::core::{PassedOver, stored_size};
 
 pub type TopicId = u32;
+
+/// What was published.
+pub type Payload = (BufferType, Bytes, Headers);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum EntryKind {
@@ -33,8 +36,9 @@ pub struct Entry {
     pub expires_at: Option<Timestamp>,
     pub buffer_type: BufferType,
     pub data: Bytes,
+    pub headers: Headers,
     /// The record that it replaced, so that deltas and focus need no state in a subscription.
-    pub previous: Option<(BufferType, Bytes)>,
+    pub previous: Option<Payload>,
 }
 
 impl Entry {
@@ -49,23 +53,36 @@ impl Entry {
             expires_at: None,
             buffer_type,
             data,
+            headers: Headers::default(),
             previous: None,
         }
     }
 
-    pub fn document(&self) -> Document<'_> {
-        Document::new(self.buffer_type, &self.data)
+    pub(super) fn of(topic: TopicId, given: &Publication, at: Timestamp) -> Self {
+        Self {
+            headers: given.headers.clone(),
+            ..Self::published(topic, given.buffer_type, given.data.clone(), at)
+        }
     }
 
-    pub fn body(&self) -> (BufferType, Bytes) {
-        (self.buffer_type, self.data.clone())
+    pub fn document(&self) -> Document<'_> {
+        Document::new(self.buffer_type, &self.data).with_headers(&self.headers)
+    }
+
+    pub fn body(&self) -> Payload {
+        (self.buffer_type, self.data.clone(), self.headers.clone())
+    }
+
+    pub(super) fn set_body(&mut self, body: Payload) {
+        (self.buffer_type, self.data, self.headers) = body;
     }
 
     /// What counts against its topic's `max_bytes`.
     pub fn size(&self) -> u64 {
         const OVERHEAD: usize = 32;
-        (OVERHEAD + self.data.len() + self.previous.as_ref().map_or(0, |(_, data)| data.len()))
-            as u64
+        let previous = self.previous.as_ref();
+        let previous = previous.map_or(0, |(_, data, headers)| stored_size(data, headers));
+        (OVERHEAD + stored_size(&self.data, &self.headers) + previous) as u64
     }
 }
 

@@ -12,9 +12,6 @@ use crate::{
     core::{Budget, Core, Share},
 };
 
-/// A filter is charged as one more pass over a body for each this many bytes of its text.
-const FILTER_BYTES_PER_PASS: usize = 128;
-
 /// What a subscription takes besides its pattern and its filter, with its entries in indexes.
 const LEAST_FOOTPRINT: usize = 1024;
 
@@ -22,7 +19,6 @@ pub(super) struct Interest {
     pub name: Option<Name>,
     pub pattern: Option<Arc<TopicPattern>>,
     pub condition: Option<Arc<Condition>>,
-    passes_per_body: usize,
     /// It covers no topic that these do not allow.
     pub reader: Rights,
     _memory: Share,
@@ -40,17 +36,15 @@ impl Interest {
         (core.budget).compile(compiled.as_ref().ok().map(Self::footprint));
         let selector = compiled?;
         Share::check(core, Self::footprint(&selector))?;
-        Ok(Self::new(core, selector, filter, reader))
+        Ok(Self::new(core, selector, reader))
     }
 
-    /// `filter` is what `selector` was compiled from.
-    pub fn new(core: &Core, selector: Selector, filter: Option<&Filter>, reader: Rights) -> Self {
+    pub fn new(core: &Core, selector: Selector, reader: Rights) -> Self {
         Self {
             _memory: Share::of(core, Self::footprint(&selector)),
             name: selector.name,
             pattern: selector.pattern,
             condition: selector.condition,
-            passes_per_body: 1 + filter.map_or(0, |it| it.text.len() / FILTER_BYTES_PER_PASS),
             reader,
         }
     }
@@ -72,8 +66,8 @@ impl Interest {
 
     pub fn passes(&self, body: &Document, budget: &Budget) -> bool {
         self.condition.as_ref().is_none_or(|condition| {
-            budget.step(self.passes_per_body - 1);
-            budget.scan(self.passes_per_body * body.data.len());
+            budget.step(condition.passes() - 1);
+            budget.scan(condition.passes() * body.size());
             condition.holds(body)
         })
     }

@@ -39,7 +39,7 @@ use self::{
     transactions::Pending,
 };
 pub use self::{
-    entry::{Entry, EntryKind, LogSource, Mark, PageLimit, RecordVersion, TopicId},
+    entry::{Entry, EntryKind, LogSource, Mark, PageLimit, Payload, RecordVersion, TopicId},
     stored::{
         BookmarksRecord, CommitRecord, FeedId, FeedRecord, HoldRecord, PositionsRecord,
         PublisherRecord, TopicRecord, TopicWork,
@@ -109,6 +109,14 @@ impl Topics {
                 }
                 let count = self.accept(core, transaction, post.publication, post.is_event, source);
                 Reply::Number(count? as i64)
+            }
+            TakeLeases(taken) => {
+                let transaction = cx
+                    .core
+                    .transactions
+                    .joined(caller.session, taken.transaction)?;
+                streams.hand_over(cx.core, &caller.rights, transaction, &taken.bookmarks)?;
+                Reply::Done
             }
             AddFeed(feed) => Reply::Number(feeds.add(cx, caller, feed.0)?.0),
             RemoveFeed(handle) => {
@@ -236,7 +244,7 @@ impl Part for Topics {
     fn on(&mut self, core: &mut Core, event: Event) {
         let Subscribers { feeds, streams } = &mut self.subscribers;
         match event {
-            Event::Arrived(queue) => streams.hear_of_message(queue),
+            Event::Arrived(queue) => streams.hear_of_message(queue, core.now.tick),
             Event::Fetched => streams.hear_of_bodies(core.now.tick),
             Event::Room(queue) => feeds.hear_of_room(queue, core.now.tick),
             Event::DiskRoom => feeds.hear_of_disk_room(core),
@@ -256,6 +264,7 @@ impl Part for Topics {
 
     fn configure(&mut self, core: &mut Core, is_start: bool) {
         if is_start {
+            self.log.start();
             self.resume_work(core);
             self.subscribers.feeds.start(core, &mut self.log);
         }

@@ -6,7 +6,7 @@
 
 use atmiq_proto::{
     format::record::{Document, MAX_KEY_LEN},
-    model::{BufferType, Content, Error, Name, Publication, Result, Serial, invalid},
+    model::{BufferType, Error, Name, Publication, Result, Serial, invalid},
 };
 use serde::de::IgnoredAny;
 
@@ -98,13 +98,14 @@ impl Subscribers {
     pub(super) fn append_event(&self, cx: &mut Context, event: Publication, is_needed: bool) {
         let is_followed = self.streams.followers(cx, &event.topic).next().is_some();
         let is_needed = is_needed || self.feeds.wanting(cx.core, &event).next().is_some();
+        let mut entry = Entry::of(0, &event, cx.core.now.wall);
         let id = cx.open(event.topic, Role::Events);
         let is_awaited = cx.log.topics.awaits_followers(id, cx.core.now.tick);
         let topic = cx.log.topics.change(id);
         topic.is_followed |= is_followed;
         // Trimming goes in order, so none is dropped ahead of one that is kept.
         if is_needed || is_followed || is_awaited || topic.bytes > 0 {
-            let entry = Entry::published(id, event.buffer_type, event.data, cx.core.now.wall);
+            entry.topic = id;
             cx.append(entry.into(), None);
         } else {
             cx.skip(id);
@@ -120,7 +121,7 @@ pub(super) fn is_passing(core: &Core, event: &Publication) -> bool {
 pub(super) fn vet(core: &mut Core, log: &Log, mut publication: Publication) -> Result<Publication> {
     let given = publication.key.take();
     let (topic, data) = (&publication.topic, &publication.data);
-    core.check_content(&Content::new(publication.buffer_type, data.clone()))?;
+    core.check_content(&publication.content())?;
     log.topics.check_room_for(topic)?;
     core.budget.step(data.len() / BYTES_CHECKED_PER_STEP);
     let fields = core.config.topic(topic).key.as_ref();

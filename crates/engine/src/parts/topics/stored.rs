@@ -295,7 +295,8 @@ impl HoldRecord {
 
     /// The record that was there before one of its entries.
     pub(super) fn replaced_by(&self, mut entry: Entry) -> Option<Entry> {
-        (entry.buffer_type, entry.data) = entry.previous.take()?;
+        let previous = entry.previous.take()?;
+        entry.set_body(previous);
         Stamp(entry.serial, entry.at, entry.expires_at) = *self.replaced.get(&entry.serial)?;
         Some(entry)
     }

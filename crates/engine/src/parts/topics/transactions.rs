@@ -22,7 +22,8 @@ const ROOM_PER_PART: u64 = 4 << 20;
 /// The memory that a publication takes until it is in the log. Its list doubles as it grows.
 fn footprint(publication: &Publication) -> usize {
     let key = publication.key.as_ref().map_or(0, String::len);
-    2 * size_of::<Staged>() + publication.topic.as_str().len() + key + publication.data.len()
+    let content = publication.data.len() + publication.headers.size();
+    2 * size_of::<Staged>() + publication.topic.as_str().len() + key + content
 }
 
 #[derive(Default)]
@@ -47,7 +48,7 @@ impl Pending {
             self.topics.insert(publication.topic.clone());
         }
         let names = Name::MAX_LEN + publication.key.as_ref().map_or(0, String::len);
-        let room = cost_of_json_row(names + publication.data.len());
+        let room = cost_of_json_row(names + publication.data.len() + publication.headers.size());
         self.publications.push_back(staged);
         self.unstored += 1;
         self.unstored_room += room;

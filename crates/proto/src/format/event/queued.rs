@@ -21,8 +21,8 @@ pub fn mark_of(publisher: &Name) -> Option<CorrelationId> {
 }
 
 /// Whether a message is an event, and not one that was enqueued in the ordinary way.
-pub fn is_mark(correlation: Option<CorrelationId>) -> bool {
-    correlation.is_some_and(|id| id.0.starts_with(MARK.as_bytes()))
+pub fn is_mark(correlation: Option<&CorrelationId>) -> bool {
+    correlation.is_some_and(|id| id.as_bytes().starts_with(MARK.as_bytes()))
 }
 
 #[cfg(test)]

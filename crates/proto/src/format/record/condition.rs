@@ -6,8 +6,9 @@ use std::{
 };
 
 use super::{
-    Document,
+    Document, HeaderKey,
     document::Body,
+    header_keys::key_of,
     invalid,
     names::{resolver, unknown_name},
 };
@@ -26,6 +27,9 @@ use crate::{
 /// Far more than a filter of the greatest length can name.
 const MAX_FIELD_BYTES: usize = 256 << 10;
 
+/// A filter is taken to read a message once more for so much of its text.
+const TEXT_PER_PASS: usize = 128;
+
 /// What the filters of format 1 meant, whichever product their programs were written for.
 const FORMAT_1: Rules = Rules {
     quotes_compare_as_text: false,
@@ -39,6 +43,7 @@ pub struct Condition {
     /// The first name that no field table has. It is a mistake only if a body is UBF.
     unknown_name: Option<String>,
     has_warned: AtomicBool,
+    passes: usize,
 }
 
 #[derive(Debug)]
@@ -72,6 +77,7 @@ impl Condition {
             syntax,
             unknown_name: unknown.into_inner(),
             has_warned: AtomicBool::new(false),
+            passes: 1 + filter.text.len() / TEXT_PER_PASS,
         })
     }
 
@@ -112,6 +118,17 @@ impl Condition {
                     + for_text.as_ref().map_or(0, Pattern::footprint)
             }
         }
+    }
+
+    /// About how often it reads a message.
+    pub fn passes(&self) -> usize {
+        self.passes
+    }
+
+    /// Keys of which every message that passes has at least one, if it fixes a header's value.
+    pub fn header_keys(&self) -> Option<Vec<HeaderKey>> {
+        let required = self.content()?.required_headers()?.into_iter();
+        Some((required.filter_map(|(name, value)| key_of(name, value))).collect())
     }
 
     /// `None` for an event filter.

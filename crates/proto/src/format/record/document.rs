@@ -1,9 +1,9 @@
-//! A body, and the values that paths lead to in it.
+//! A body with its headers, and the values that paths lead to in them.
 
 use std::{borrow::Cow, sync::OnceLock};
 
 use super::{
-    invalid,
+    header_keys, invalid,
     json::{Json, Text},
 };
 use crate::{
@@ -15,13 +15,14 @@ use crate::{
         },
         ubf::{self, FieldType, Ubf, Value},
     },
-    model::{BufferType, Result},
+    model::{BufferType, Content, HeaderValue, Headers, Result},
 };
 
 /// A body that is parsed when it is first read. One that does not parse has no fields.
 pub struct Document<'a> {
     pub(super) buffer_type: BufferType,
     pub data: &'a [u8],
+    headers: Option<&'a Headers>,
     body: OnceLock<Result<Body<'a>>>,
 }
 
@@ -36,6 +37,7 @@ pub(super) enum Found<'a> {
     Literal(&'a str),
     String(&'a Text<'a>),
     Field(Value<'a>),
+    Header(HeaderValue<'a>),
     /// An object or a nested buffer.
     Record,
 }
@@ -57,8 +59,23 @@ impl<'a> Document<'a> {
         Self {
             buffer_type,
             data,
+            headers: None,
             body: OnceLock::new(),
         }
+    }
+
+    pub fn of(content: &'a Content) -> Self {
+        Self::new(content.buffer_type, &content.data).with_headers(&content.headers)
+    }
+
+    pub fn with_headers(self, headers: &'a Headers) -> Self {
+        let headers = Some(headers);
+        Self { headers, ..self }
+    }
+
+    /// The bytes of its body and headers.
+    pub fn size(&self) -> usize {
+        self.data.len() + self.headers.map_or(0, Headers::size)
     }
 
     pub(super) fn body(&self) -> &Result<Body<'a>> {
@@ -67,6 +84,11 @@ impl<'a> Document<'a> {
 
     /// A step with no index goes through every element or occurrence.
     pub(super) fn find(&self, path: &Path) -> Vec<Found<'_>> {
+        if let Some(wanted) = path.header() {
+            let all = self.headers.into_iter().flat_map(Headers::iter);
+            let named = all.filter(|&(name, _)| name == wanted);
+            return named.map(|(_, value)| Found::Header(value)).collect();
+        }
         let mut found = Vec::new();
         match self.body() {
             Ok(Body::Json(json)) => find_in_json(json, &path.steps, &mut found),
@@ -142,6 +164,7 @@ impl<'a> Found<'a> {
             Self::String(string) => text(string.as_ref().as_bytes().into()),
             Self::Field(value) if value.field_type().is_text() => text(value.into_text()),
             Self::Field(value) => numeric(&value),
+            Self::Header(value) => header_keys::scalar(value),
             // Like NaN, it is not NULL and yet compares with nothing.
             Self::Record => Scalar::Real(f64::NAN),
         }

@@ -3,6 +3,7 @@
 mod condition;
 mod delta;
 mod document;
+mod header_keys;
 mod json;
 mod key;
 mod names;
@@ -14,6 +15,7 @@ mod tests;
 pub use condition::{Condition, TopicPattern};
 pub use delta::{Difference, difference, merge};
 pub use document::Document;
+pub use header_keys::{HeaderKey, keys_of};
 pub use key::KeyFields;
 pub use names::resolve_fields;
 pub use ordering::{Ordering, SortKey};

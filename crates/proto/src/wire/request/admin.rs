@@ -5,12 +5,12 @@ use super::*;
 use crate::{
     model::{
         Error, MessageId, NewMessage,
-        Permission::{Administer, Dequeue, Enqueue},
+        Permission::{Administer, Browse, Dequeue, Enqueue},
         QueueStatus, TransactionStatus,
     },
     wire::{
-        self, Browsed, Changed, Cursor, ExportedHistory, LastFailure, MessageAction, MessageFilter,
-        QueueCall, QueueReply, SubscriptionEntry, SubscriptionKey,
+        self, Amendment, Browsed, Changed, Cursor, ExportedHistory, LastFailure, MessageAction,
+        MessageFilter, QueueCall, QueueReply, SubscriptionEntry, SubscriptionKey,
     },
 };
 
@@ -61,7 +61,7 @@ requests! {
         rights: |r, need| {
             let may = |permission| need(Right::Queue(permission, &r.queue));
             match r.call {
-                QueueCall::Show => may(Enqueue).or(may(Dequeue)).or(may(Administer)),
+                QueueCall::Show => may(Enqueue).or(may(Browse)).or(may(Administer)),
                 // Settings can send messages to any service or queue, as the file can.
                 QueueCall::Create(_) | QueueCall::Set(_) => need(Right::Administer),
                 QueueCall::SetPaused(_) | QueueCall::Delete { .. } => may(Administer),
@@ -79,7 +79,11 @@ requests! {
         most: u32,
     } -> (Vec<MessageId>, Option<Cursor>) {
         nature: |_| of_messages(Effect::Reads, Load::Nothing),
-        rights: |r, need| may_list(need, &r.queue),
+        rights: |r, need| match r.choice.matching {
+            // Asking what a message has in it is a way to read it.
+            Some(_) => need(Right::Queue(Browse, &r.queue)),
+            None => may_list(need, &r.queue),
+        },
         edit: |r, edit| edit_queue(edit, &mut r.queue, []),
     }
 
@@ -91,7 +95,7 @@ requests! {
         largest_body: u64,
     } -> Vec<Option<Browsed>> {
         nature: |_| of_messages(Effect::Reads, Load::Nothing),
-        rights: |r, need| need(Right::Queue(Dequeue, &r.queue)),
+        rights: |r, need| need(Right::Queue(Browse, &r.queue)),
         edit: |r, edit| edit_queue(edit, &mut r.queue, []),
     }
 
@@ -150,6 +154,14 @@ requests! {
             edit_queue(edit, &mut r.queue, contents);
         },
     }
+
+    /// Changes a message, and sends it back to the queue that gave up on it. Gives that queue.
+    struct EditMessage { queue: QueuePath, id: MessageId, amendment: Amendment } -> QueuePath {
+        nature: |_| of_messages(Effect::Changes, Load::Metered),
+        // The handler checks the right to enqueue where the message goes.
+        rights: |r, need| need(Right::Queue(Administer, &r.queue)),
+        edit: |r, edit| edit_queue(edit, &mut r.queue, []),
+    }
 }
 
 fn of_messages(effect: Effect, load: Load) -> Nature {
@@ -157,5 +169,5 @@ fn of_messages(effect: Effect, load: Load) -> Nature {
 }
 
 fn may_list(need: Guard, queue: &QueuePath) -> Result<()> {
-    need(Right::Queue(Administer, queue)).or(need(Right::Queue(Dequeue, queue)))
+    need(Right::Queue(Administer, queue)).or(need(Right::Queue(Browse, queue)))
 }

@@ -2,7 +2,9 @@
 
 use super::*;
 use crate::{
-    model::{self, Enqueued, Message, NewMessage, OWN_RESOURCE},
+    model::{
+        self, Enqueued, Message, MessageId, NewMessage, OWN_RESOURCE, Rejection, Selector, Space,
+    },
     wire::{BranchCall, BranchReply, Committed, Owned, Resumed, Settled},
     xa::{Participant, Xid},
 };
@@ -48,7 +50,8 @@ requests! {
         options: model::Dequeue,
     } -> Vec<Message> {
         nature: |r| {
-            let waits = match r.options.wait {
+            // A search may take many turns.
+            let waits = match r.options.wait || matches!(r.options.selector, Selector::Matching(_)) {
                 true => Waits::ForMessage,
                 false => Waits::ForRecovery,
             };
@@ -59,7 +62,7 @@ requests! {
             nature
         },
         // A message id is looked for only in the queue that is named.
-        rights: |r, need| need(Right::Queue(Permission::Dequeue, &r.queue)),
+        rights: |r, need| need(Right::Queue(r.options.permission(), &r.queue)),
         edit: |r, edit| {
             edit(Field::Transaction(&mut r.transaction));
             edit_queue(edit, &mut r.queue, []);
@@ -148,6 +151,33 @@ requests! {
         nature: |_| Nature::plain(Effect::Reads),
         rights: |_, need| need(COORDINATE_HERE),
         edit: |_, _| {},
+    }
+
+    /// Says what the rollback is to do with a message that the transaction has dequeued. The
+    /// transaction can then not commit.
+    struct Reject {
+        transaction: Option<TransactionId>,
+        message: MessageId,
+        rejection: Rejection,
+    } -> () {
+        nature: |r| queue_work(r.transaction, Waits::Never, Load::Nothing),
+        // It touches only what the transaction was given.
+        rights: |_, _| Ok(()),
+        edit: |r, edit| edit(Field::Transaction(&mut r.transaction)),
+    }
+
+    /// Makes a queue that goes with this connection, and gives its name.
+    struct OpenTemporary(Space) -> Name {
+        nature: |_| Nature::loaded(Effect::Changes, Load::Record(256)),
+        // The handler checks the name that it makes.
+        rights: |_, need| need(Right::Any(Permission::Dequeue)),
+        edit: |_, _| {},
+    }
+
+    struct CloseTemporary(QueuePath) -> () {
+        nature: |_| Nature::plain(Effect::Changes),
+        rights: |r, need| need(Right::Queue(Permission::Dequeue, &r.0)),
+        edit: |r, edit| edit_queue(edit, &mut r.0, []),
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::{
-    model::Priority,
+    model::{Priority, Rejection},
     wire::{Descriptor, Ending, Loan, ReplyMode, Response, RollbackCause, ServiceEntry, Task},
     xa::Participant,
 };
@@ -101,6 +101,14 @@ requests! {
     struct ListServices { after: Option<Name> } -> Vec<ServiceEntry> {
         nature: |_| Nature::plain(Effect::Reads),
         // It shows only what the caller may use.
+        rights: |_, _| Ok(()),
+        edit: |_, _| {},
+    }
+
+    /// Has the queued message that this server is at work on fail, however the job ends.
+    struct RejectJob(Rejection) -> () {
+        nature: |_| Nature::plain(Effect::Settles).showing(Shows::Nothing),
+        // It touches only what the session was given.
         rights: |_, _| Ok(()),
         edit: |_, _| {},
     }

@@ -4,7 +4,7 @@ use bytes::Bytes;
 
 use super::*;
 use crate::{
-    model::{BookmarkKey, Command, Feed, FeedTarget, Numbered, Publication},
+    model::{Bookmark, BookmarkKey, Command, Feed, FeedTarget, Numbered, Publication},
     wire::{Owned, StreamReply, TopicCall, TopicEntry, TopicStep},
 };
 
@@ -64,6 +64,20 @@ requests! {
             let topic = r.publication.topic.as_str();
             need(Right::Named(Permission::Publish, topic))
         },
+        edit: |_, _| {},
+    }
+
+    /// Moves messages from a stream's leases into a transaction.
+    struct TakeLeases {
+        transaction: Option<TransactionId>,
+        bookmarks: Vec<Bookmark>,
+    } -> () {
+        nature: |r| {
+            let joins = Joins::Indirectly(r.transaction);
+            Nature::new(Effect::Changes, Waits::Never, joins, Load::Nothing)
+        },
+        // The handler knows whose each is, and from which queue.
+        rights: |_, need| need(Right::Any(Permission::Dequeue)),
         edit: |_, _| {},
     }
 

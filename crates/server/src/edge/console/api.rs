@@ -134,6 +134,7 @@ fn queues(site: &Site, client: &mut Client, search: Search) -> Result<Value> {
 struct Place {
     queue: String,
     state: Option<MessageState>,
+    filter: Option<String>,
     after: Option<String>,
 }
 
@@ -148,6 +149,7 @@ fn messages(_: &Site, client: &mut Client, place: Place) -> Result<Value> {
     let from = place.after.as_deref().map(parse_cursor).transpose();
     let choice = MessageFilter {
         state: place.state,
+        matching: place.filter.as_deref().map(Into::into),
         ..MessageFilter::default()
     };
     let (queue, size) = (

@@ -54,6 +54,7 @@ const WAIT: &[Metric<Wait>] = &[
 const QUEUE: &[Metric<QueueStatus>] = &[
     ("queue_depth", "Committed messages", |q| q.depth),
     ("queue_ready", "Messages that are due and not locked", |q| q.ready),
+    ("queue_blocked", "Messages that wait for another of their group", |q| q.blocked),
     ("queue_delayed", "Messages that are not yet due", |q| q.delayed),
     ("queue_locked", "Messages that a transaction has taken", |q| q.locked),
     ("queue_damaged", "Messages that cannot be read", |q| q.damaged),
@@ -66,6 +67,7 @@ const QUEUE: &[Metric<QueueStatus>] = &[
     ("queue_enqueued_total", "Messages that arrived", |q| q.enqueued),
     ("queue_dequeued_total", "Messages that were consumed", |q| q.dequeued),
     ("queue_expired_total", "Messages that expired", |q| q.expired),
+    ("queue_repeats_total", "Enqueues that repeated a unique id", |q| q.repeats),
     ("queue_failures_total", "Tries that failed", |q| q.failures),
 ];
 

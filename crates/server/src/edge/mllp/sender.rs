@@ -158,6 +158,7 @@ impl Sender {
             (Answer::Rejected(reason), Some(park_to)) => {
                 let copy = NewMessage {
                     correlation: message.correlation,
+                    group: message.group,
                     priority: message.priority,
                     ..message.content.into()
                 };

@@ -268,6 +268,7 @@ fn topics(tape: &mut Recorder) {
         Command::Subscribe(Subscription::new(name("s"), topics.clone(), Start::Epoch)),
         Command::Subscribe(Subscription::query(name("q"), topics, Query::default())),
         Command::Consume {
+            filter: None,
             id: name("c"),
             queue: "S/Q".parse().unwrap(),
             max_backlog: 2,

@@ -57,6 +57,7 @@ async fn consume(client: &Client, place: Place, max_backlog: u32) {
     let round = async || {
         log_on(client).await?;
         let consumer = Command::Consume {
+            filter: None,
             id: name("consumer"),
             queue: path(place),
             max_backlog,

@@ -19,6 +19,7 @@ mod forwarding;
 mod hoard;
 mod leases;
 mod operations;
+mod payments;
 mod queues;
 mod records;
 mod retention;
@@ -67,6 +68,7 @@ pub fn choose() -> Vec<Script> {
     // These take longer, or write more.
     let heavy = [
         leases::SCRIPTS,
+        payments::SCRIPTS,
         leases::BACKLOG_SCRIPTS,
         deltas::SCRIPTS,
         retention::SCRIPTS,
@@ -100,10 +102,7 @@ async fn inspect(client: &Client) {
         broken!("queues cannot be listed: {queues:?}");
     };
     queues.retain(|queue| queue.depth + queue.uncommitted > 0);
-    if !queues.is_empty() {
-        let holders = client.call(request::ListTransactions { after: None }).await;
-        broken!("messages are left: {queues:?}, with these transactions: {holders:?}");
-    }
+    require!(queues.is_empty(), "messages are left: {queues:?}");
     let branches = branches::recover(client).await;
     require!(branches.is_empty(), "branches are left: {branches:?}");
 }

@@ -26,14 +26,15 @@ pub(super) struct Workload<'a> {
 
 impl<'a> Workload<'a> {
     pub fn new(queue: &'a QueuePath, size: usize, time: Duration) -> Result<Self, Failure> {
-        let (mut body, mut mark) = (vec![0; size], CorrelationId([0; 32]));
+        let (mut body, mut mark) = (vec![0; size], [0; 32]);
         getrandom::fill(&mut body)
-            .and_then(|()| getrandom::fill(&mut mark.0))
+            .and_then(|()| getrandom::fill(&mut mark))
             .map_err(Failure::new)?;
+        let mark = CorrelationId::from(mark);
         Ok(Self {
             queue,
             message: NewMessage {
-                correlation: Some(mark),
+                correlation: Some(mark.clone()),
                 durability: Some(Durability::Persistent),
                 ..NewMessage::new(body)
             },
@@ -51,7 +52,7 @@ impl<'a> Workload<'a> {
 
     fn measure_each(&self, clients: &mut [Client]) -> Result<[Measurement; 3], Failure> {
         let put = |client: &mut Client| client.enqueue(self.queue, self.message.clone()).map(drop);
-        let take = |client: &mut Client| client.dequeue(self.queue, self.own).map(drop);
+        let take = |client: &mut Client| client.dequeue(self.queue, self.own.clone()).map(drop);
         let exchange = |client: &mut Client| {
             client.transact(None, |client| take(client).and_then(|()| put(client)))
         };
@@ -92,7 +93,7 @@ impl<'a> Workload<'a> {
 
     fn drain(&self, client: &mut Client) -> atmiq::Result<()> {
         loop {
-            match client.dequeue_batch(self.queue, self.own, usize::MAX, u64::MAX) {
+            match client.dequeue_batch(self.queue, self.own.clone(), usize::MAX, u64::MAX) {
                 Ok(_) => {}
                 Err(error) if error.kind() == ErrorKind::NoMessage => return Ok(()),
                 Err(error) => return Err(error),

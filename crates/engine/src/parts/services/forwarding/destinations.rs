@@ -28,7 +28,7 @@ impl Destinations {
     /// Fails with the one that is full.
     pub fn reserve(core: &mut Core, message: Serial, content: &Content) -> Result<Self, QueueId> {
         let slot = &core.messages[&message];
-        let (origin, size, was_moved) = (slot.queue, slot.size, slot.was_moved());
+        let (origin, size) = (slot.queue, slot.size);
         let is_last_try =
             slot.attempts().saturating_add(1) >= core.catalog.queue(origin).config.tries;
         let mut destinations = Self::default();
@@ -38,11 +38,7 @@ impl Destinations {
                 Some(named.unwrap_or_else(|| retry::space_error_queue(core, origin)));
         }
         if is_last_try {
-            let failure =
-                (content.failure_queue.as_ref()).and_then(|name| sibling(core, origin, name));
-            // A request fails once, and its failure, which has the same control block, never.
-            destinations.failure = failure.filter(|&queue| queue != origin && !was_moved);
-            destinations.error = Some(retry::error_queue(core, message));
+            destinations = destinations.of_last_try(core, message, content);
         }
         let all = destinations.all();
         // The request's own place will come free.
@@ -66,6 +62,19 @@ impl Destinations {
         }
         all.into_iter().for_each(|id| core.reserve_place(id));
         Ok(destinations)
+    }
+
+    /// Adds where a failure goes, and holds no room there.
+    pub fn of_last_try(self, core: &mut Core, message: Serial, content: &Content) -> Self {
+        let slot = &core.messages[&message];
+        let (origin, was_moved) = (slot.queue, slot.was_moved());
+        let failure = (content.failure_queue.as_ref()).and_then(|name| sibling(core, origin, name));
+        Self {
+            // A request fails once, and its failure, which has the same control block, never.
+            failure: failure.filter(|&queue| queue != origin && !was_moved),
+            error: Some(retry::error_queue(core, message)),
+            ..self
+        }
     }
 
     pub fn free(self, core: &mut Core) {

@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use atmiq_proto::{
-    model::{BufferType, Content, Durability, ErrorKind, Result, Serial},
+    model::{BufferType, Content, Durability, ErrorKind, Fate, Rejection, Result, Serial},
     wire::Response,
 };
 
 use super::{Forward, Forwarders, buffer_of};
 use crate::{
     Body, Header, QueueId,
-    core::{Cause, Core, cost_of_row, disk, retry},
+    core::{Cause, Core, cost_of_row, disk, retry, stored_size},
     parts::coordinator::Coordinator,
 };
 
@@ -19,8 +19,11 @@ const SPOILT: &str = "the service left the transaction unable to commit";
 impl Forward {
     /// Secures the disk room by which a result is larger than its request.
     fn secure(&self, core: &mut Core, result: &Content) -> Result<()> {
-        let secured = cost_of_row(self.body.content.data.len());
-        core.check_disk_room(cost_of_row(result.data.len()).saturating_sub(secured))
+        let Content { data, headers, .. } = &self.body.content;
+        let secured = cost_of_row(stored_size(data, headers));
+        // It may get the request's headers.
+        let size = stored_size(&result.data, &result.headers) + stored_size(&[], headers);
+        core.check_disk_room(cost_of_row(size).saturating_sub(secured))
     }
 
     /// Admits what the request led to, under its correlation id and priority.
@@ -32,11 +35,10 @@ impl Forward {
         body: Body,
     ) -> Serial {
         let request = core.messages[&self.message].header(self.message);
-        let defaults = core.new_header(queue, body.content.data.len() as u32);
+        let defaults = core.new_header(queue, &body.content, request.correlation);
         let header = Header {
             priority: request.priority,
             durability: durability.unwrap_or(defaults.durability),
-            correlation: request.correlation,
             ..defaults
         };
         core.admit(header, Some(Arc::new(body)))
@@ -63,8 +65,16 @@ impl Forwarders {
         let forward = self.close(core, serial);
         (core.transactions.work_mut(serial).dequeued).push(forward.message);
         if let Some(queue) = forward.destinations.reply {
+            let has_own = !reply.headers.is_empty();
             let content = Content {
                 user_code: reply.user_code,
+                headers: (if has_own {
+                    reply
+                } else {
+                    &forward.body.content
+                })
+                .headers
+                .clone(),
                 ..buffer_of(reply)
             };
             let (durability, sender) = (forward.body.content.reply_durability, Arc::clone(server));
@@ -75,6 +85,12 @@ impl Forwarders {
         if will_wait {
             self.await_release(forward.queue, serial);
         }
+    }
+
+    /// How often the request of an open forward has failed, and why it last did.
+    pub fn failures_of(&self, core: &Core, serial: Serial) -> Option<Box<(u32, String)>> {
+        let (count, reason) = core.messages[&self.open.get(&serial)?.message].failures();
+        reason.map(|reason| Box::new((count, reason.to_owned())))
     }
 
     /// Counts a failed try, unless a setback was to blame. After the last, the request goes to
@@ -91,19 +107,35 @@ impl Forwarders {
             }
             Response::Error(error) => (error.to_string(), None),
         };
+        self.reject(core, serial, Rejection::new(Fate::Retry, reason), reply);
+    }
+
+    /// Counts a failed try, whatever was to blame.
+    pub fn reject(
+        &mut self,
+        core: &mut Core,
+        serial: Serial,
+        Rejection { reason, fate }: Rejection,
+        reply: Option<Content>,
+    ) {
         let forward = &self.open[&serial];
+        self.waits.clear(core, forward);
+        let destinations = match (forward.destinations, fate) {
+            (held, Fate::Park) => held.of_last_try(core, forward.message, &forward.body.content),
+            (held, _) => held,
+        };
         let config = &core.catalog.queue(forward.queue).config;
         let has_own_error_queue = config.error_queue.is_some();
-        let is_wanted = forward.destinations.failure.is_some() && !config.failure_gets_request;
+        let is_wanted = destinations.failure.is_some() && !config.failure_gets_request;
         let reply = reply.filter(|reply| is_wanted && reply.buffer_type != BufferType::Null);
         if (reply.as_ref()).is_some_and(|reply| forward.secure(core, reply).is_err()) {
             return self.wait_for_disk(core, serial);
         }
         let forward = self.roll_back(core, serial);
-        let Some(error_queue) = forward.destinations.error else {
-            return retry::retry_later(core, forward.message, &reason);
+        let Some(error_queue) = destinations.error else {
+            return retry::retry_later(core, forward.message, &reason, fate.due());
         };
-        if let Some(queue) = forward.destinations.failure {
+        if let Some(queue) = destinations.failure {
             let mut body = Body::clone(&forward.body);
             if let Some(reply) = reply {
                 (body.content.buffer_type, body.content.data) = (reply.buffer_type, reply.data);

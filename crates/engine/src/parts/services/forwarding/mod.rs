@@ -27,7 +27,7 @@ use super::{
 use crate::{
     Body, BodySource, QueueId,
     config::{Automation, Ordering},
-    core::{Core, Event, Observed, Tick, Timers, cost_of_row},
+    core::{Core, Event, Observed, Tick, Timers, cost_of_row, stored_size},
     hash::HashMap,
 };
 
@@ -76,6 +76,7 @@ fn buffer_of(content: &Content) -> Content {
     Content {
         app_key: content.app_key,
         annex: content.annex.clone(),
+        headers: content.headers.clone(),
         ..Content::new(content.buffer_type, content.data.clone())
     }
 }
@@ -192,7 +193,8 @@ impl Forwarders {
         let content = &body.content;
         // A reply's size is not known yet. It is taken to be the request's.
         let has_result = content.reply_queue.is_some() || content.failure_queue.is_some();
-        let cost = u64::from(has_result) * cost_of_row(content.data.len());
+        let cost =
+            u64::from(has_result) * cost_of_row(stored_size(&content.data, &content.headers));
         core.check_disk_room(cost).ok()?;
         let destinations = Destinations::reserve(core, message, content)
             .inspect_err(|&full| _ = self.blocked.entry(full).or_default().insert(id))

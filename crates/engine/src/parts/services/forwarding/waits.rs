@@ -125,7 +125,6 @@ impl Forwarders {
             _ => true,
         });
         let Some(setback) = setback else {
-            self.waits.clear(core, forward);
             return false;
         };
         let mut until = core.now.tick;

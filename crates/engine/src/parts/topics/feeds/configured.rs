@@ -111,8 +111,7 @@ impl Feeds {
             return;
         };
         let handle = *(self.configured.entry(name.clone())).or_insert_with(|| core.new_serial());
-        let filter = config.feed.filter.as_ref();
-        let interest = Interest::new(core, config.selector, filter, Rights::UNLIMITED);
+        let interest = Interest::new(core, config.selector, Rights::UNLIMITED);
         let mut record = new_record(handle, config.feed, None);
         record.name = Some(name.clone());
         // A start cannot tell a new one from one that has had all there is.

@@ -16,7 +16,7 @@ use atmiq_proto::{
 
 use super::{Feeds, Obstacle, RunningFeed};
 use crate::{
-    core::{Caller, Core, Queue},
+    core::{Caller, Core, Entrance, Queue},
     parts::{
         services::{Notice, Notification, Services, Ticket},
         topics::{Context, Entry, EntryKind},
@@ -149,7 +149,10 @@ impl RunningFeed {
             FeedTarget::Queue(path, options) => (path, options),
         };
         let id = core.catalog.existing_queue(path).ok();
-        let size = self.stuck_on.as_ref().map_or(0, |entry| entry.data.len());
+        let size = self
+            .stuck_on
+            .as_ref()
+            .map_or(0, |it| it.data.len() + it.headers.size());
         let has_room = |queue: &Queue| {
             let durability = options.durability.unwrap_or(queue.config.durability);
             (core.catalog.check_room(queue, size as u32, durability)).is_ok()
@@ -259,9 +262,11 @@ impl RunningFeed {
         let (service, persists) = match self.record.feed.target.clone() {
             FeedTarget::Service { name, persists } => (name, persists),
             FeedTarget::Queue(path, mut message) => {
-                (message.content.buffer_type, message.content.data) = entry.body();
-                let (caller, past) = (Caller::unlimited(0, sender), Default::default());
-                let enqueued = (cx.core).enqueue_accepted(&caller, None, &path, *message, past);
+                let content = &mut message.content;
+                (content.buffer_type, content.data, content.headers) = entry.body();
+                let caller = Caller::unlimited(0, sender);
+                let enqueued =
+                    (cx.core).enqueue(&caller, None, &path, *message, Entrance::Accepted);
                 return enqueued.map(drop);
             }
         };
@@ -275,16 +280,21 @@ impl RunningFeed {
             let cause = format!("its service, {service}, is not keeping up");
             return Err(ErrorKind::Busy.because(cause));
         }
+        let content = Content {
+            headers: entry.headers.clone(),
+            ..Content::new(entry.buffer_type, entry.data.clone())
+        };
+        let size = content.size();
         let call = Notification {
             service,
-            content: Content::new(entry.buffer_type, entry.data.clone()),
+            content,
             sender,
             persists,
             ticket: Ticket(self.record.handle, entry.serial),
         };
         services.notify(cx.core, call)?;
-        (self.queued).insert(entry.serial, (entry.topic, entry.data.len()));
-        self.queued_bytes += entry.data.len();
+        (self.queued).insert(entry.serial, (entry.topic, size));
+        self.queued_bytes += size;
         Ok(())
     }
 }

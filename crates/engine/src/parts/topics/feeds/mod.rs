@@ -134,6 +134,7 @@ impl Feeds {
         publication: &Publication,
     ) -> impl Iterator<Item = &RunningFeed> {
         let body = Document::new(publication.buffer_type, &publication.data);
+        let body = body.with_headers(&publication.headers);
         let covering = self.covering(core, &publication.topic);
         let mut steps = 0;
         covering.filter(move |feed| {
@@ -186,7 +187,7 @@ impl Feeds {
             topics => topics,
         };
         let filter = record.feed.filter.as_ref();
-        let interest = Interest::new(core, Selector::compile(topics, filter)?, filter, reader);
+        let interest = Interest::new(core, Selector::compile(topics, filter)?, reader);
         let start = record.behind;
         self.insert(core, record, interest, start);
         Ok(())

@@ -8,15 +8,15 @@ use std::{cell::OnceCell, rc::Rc};
 
 use atmiq_proto::{
     format::record,
-    model::{BufferType, Content, ErrorKind, Name, Publication, Result, Serial, invalid},
+    model::{BufferType, Content, ErrorKind, Headers, Name, Publication, Result, Serial, invalid},
 };
 use bytes::Bytes;
 
 use super::records::Draft;
 use crate::{
-    core::{Core, Share, cost_of_row},
+    core::{Core, Share, cost_of_row, stored_size},
     hash::HashMap,
-    parts::topics::Entry,
+    parts::topics::{Entry, Payload},
 };
 
 /// With its entries in the indexes.
@@ -27,16 +27,22 @@ const CLAIM_FOOTPRINT: usize = 1024;
 pub(super) struct Version {
     buffer_type: BufferType,
     pub data: Bytes,
+    headers: Headers,
     has_fields: OnceCell<bool>,
 }
 
 impl Version {
-    fn new(buffer_type: BufferType, data: Bytes) -> Self {
+    fn new(buffer_type: BufferType, data: Bytes, headers: &Headers) -> Self {
         Self {
             buffer_type,
             data,
+            headers: headers.clone(),
             has_fields: OnceCell::new(),
         }
+    }
+
+    fn size(&self) -> usize {
+        stored_size(&self.data, &self.headers)
     }
 
     fn is_ubf(&self) -> bool {
@@ -63,19 +69,23 @@ impl Version {
         // Both are parsed, and the result is written.
         core.budget.scan(3 * (self.data.len() + delta.data.len()));
         let data = record::merge(delta.buffer_type, &self.data, &delta.data)?;
-        Ok(Self::new(delta.buffer_type, data.into()))
+        Ok(Self::new(delta.buffer_type, data.into(), &delta.headers))
     }
 }
 
 impl From<&Entry> for Version {
     fn from(entry: &Entry) -> Self {
-        Self::new(entry.buffer_type, entry.data.clone())
+        Self::new(entry.buffer_type, entry.data.clone(), &entry.headers)
     }
 }
 
 impl From<&Publication> for Version {
     fn from(publication: &Publication) -> Self {
-        Self::new(publication.buffer_type, publication.data.clone())
+        Self::new(
+            publication.buffer_type,
+            publication.data.clone(),
+            &publication.headers,
+        )
     }
 }
 
@@ -89,7 +99,7 @@ struct Claim {
     /// What it leaves, once it has published a whole record.
     whole: Option<Version>,
     /// What its last publication made of the record as that then stood.
-    last: Option<(BufferType, Bytes)>,
+    last: Option<Payload>,
     /// How many times its commit writes the record that it meets.
     copies: u64,
     /// The size of that record for which it has room.
@@ -102,7 +112,7 @@ impl Claim {
     fn footprint(&self, publication: &Publication) -> usize {
         let delta = self.delta.as_ref().map_or(0, |it| it.data.len());
         let made = self.whole.as_ref().map(|it| &it.data);
-        let made = made.or(self.last.as_ref().map(|(_, data)| data));
+        let made = made.or(self.last.as_ref().map(|(_, data, _)| data));
         CLAIM_FOOTPRINT + delta + made.filter(|_| publication.is_delta).map_or(0, Bytes::len)
     }
 
@@ -118,7 +128,7 @@ impl Claim {
             (None, earlier) => {
                 let merged = earlier.as_ref().map(|earlier| earlier.merged(core, &next));
                 let delta = merged.unwrap_or(Ok(next))?;
-                self.growth = self.growth.max(delta.data.len());
+                self.growth = self.growth.max(delta.size());
                 self.delta = Some(delta);
             }
         }
@@ -207,7 +217,7 @@ impl Claims {
         };
         let whole = merged.cloned().unwrap_or_else(|| publication.into());
         check_any_order(core, publication, &[&whole], claims.values().collect())?;
-        self.keep_room_for(core, publication, whole.data.len())
+        self.keep_room_for(core, publication, whole.size())
     }
 
     /// Takes a publication into a transaction. `present` is the key's record.
@@ -226,9 +236,13 @@ impl Claims {
             data = self.check(core, (transaction, &own), publication, present)?;
         }
         // A delta counts as the record that it makes.
-        let size = data.len().max(publication.data.len());
+        let size = data.len().max(publication.data.len()) + publication.headers.size();
         (core.transactions).check_room(&core.config, Some(transaction), size as u32)?;
-        let last = own.last.replace((publication.buffer_type, data.clone()));
+        let last = own.last.replace((
+            publication.buffer_type,
+            data.clone(),
+            publication.headers.clone(),
+        ));
         let previous = last.or(present.map(Entry::body));
         let room = Draft::new(core, publication, Some(data), previous).disk_cost();
         if publication.key.is_some() {
@@ -236,7 +250,7 @@ impl Claims {
         }
         core.check_disk_room(room)?;
 
-        let present_size = present.map_or(0, |record| record.data.len());
+        let present_size = present.map_or(0, |record| stored_size(&record.data, &record.headers));
         own.assumed_size = match &earlier {
             Some(earlier) if earlier.whole.is_some() => earlier.assumed_size,
             Some(earlier) => earlier.assumed_size.min(present_size),
@@ -310,8 +324,7 @@ impl Claims {
         core.budget.step(claims.len());
         let has_rivals = claims.len() > 1;
         let wholes = claims.values().filter_map(|claim| claim.whole.as_ref());
-        let largest =
-            (wholes.filter(|_| has_rivals)).fold(size, |most, it| most.max(it.data.len()));
+        let largest = (wholes.filter(|_| has_rivals)).fold(size, |most, it| most.max(it.size()));
         let growth: usize = claims.values().map(|claim| claim.growth).sum();
         let met_by = |claim: &Claim| (largest + growth - claim.growth).max(claim.assumed_size);
         let lack = |claim: &Claim| {

@@ -123,7 +123,7 @@ impl Context<'_> {
                 job.records.insert(key, record);
                 return self.rewrite(&old, None);
             };
-            (new.buffer_type, new.data) = ended.body();
+            new.set_body(ended.body());
             return self.rewrite(&old, Some(new));
         }
         new.previous = record.as_ref().map(Entry::body);

@@ -1,4 +1,4 @@
-//! Ending the records whose lifetime is over.
+//! Ending the records whose lifetime is over, and with them the unique ids of queues.
 
 use std::time::Duration;
 
@@ -8,6 +8,7 @@ use super::Context;
 use crate::{
     core::Tick,
     parts::topics::{Entry, EntryKind, READ_RETRY},
+    record::{UNIQUE_IDS, UniqueRecord},
 };
 
 impl Context<'_> {
@@ -42,7 +43,10 @@ impl Context<'_> {
                 self.expect_expiry(&record);
                 continue;
             }
-            self.delete_unchanged(&record, EntryKind::Expired)?;
+            match record.topic {
+                UNIQUE_IDS => self.write(UniqueRecord::deletion(record.serial)),
+                _ => _ = self.delete_unchanged(&record, EntryKind::Expired)?,
+            }
             self.log.expiry.go_on_after_batch(self.core);
             self.log.last_expired += 1;
         }

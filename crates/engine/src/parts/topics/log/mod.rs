@@ -83,6 +83,9 @@ impl Log {
         self.last_at = self.last_at.max(Some(record.last_at));
         self.topics.register(record);
         self.snapshots.sweep_all(self.head);
+    }
+
+    pub fn start(&mut self) {
         self.expiry.plan(AT_ONCE);
     }
 
@@ -107,6 +110,9 @@ impl Log {
     /// Takes the batch to be durable from here on. Gives the topics that it has written to.
     pub fn seal(&mut self, core: &mut Core) -> Vec<TopicId> {
         self.publishers.seal(core);
+        if let Some(end) = core.unique_ids.first_end() {
+            (self.expiry).plan(core.now.tick.after(end.since(core.now.wall)));
+        }
         self.fresh_entries.clear();
         self.fresh_records.clear();
         (self.durable_head, self.first_fresh_expiry) = (self.head, None);

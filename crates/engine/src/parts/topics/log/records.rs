@@ -2,15 +2,13 @@
 
 use std::sync::Arc;
 
-use atmiq_proto::model::{
-    BufferType, Error, ErrorKind, Name, Publication, Result, Serial, invalid,
-};
+use atmiq_proto::model::{Error, ErrorKind, Name, Publication, Result, Serial, invalid};
 use bytes::Bytes;
 
 use super::{Context, ORIGIN, PRESENT, claims::Version};
 use crate::{
     core::Core,
-    parts::topics::{Entry, EntryKind, Role, TopicId},
+    parts::topics::{Entry, EntryKind, Payload, Role, TopicId},
     record::Change,
 };
 
@@ -34,13 +32,13 @@ impl Draft {
         core: &Core,
         publication: &Publication,
         merged: Option<Bytes>,
-        previous: Option<(BufferType, Bytes)>,
+        previous: Option<Payload>,
     ) -> Self {
         let Publication { topic, key, .. } = publication;
         let now = core.now.wall;
         let default = || core.config.topic(topic).expire_after;
         let lifetime = (key.as_ref()).and_then(|_| publication.lifetime.or_else(default));
-        let given = || Entry::published(0, publication.buffer_type, publication.data.clone(), now);
+        let given = || Entry::of(0, publication, now);
         let delta = (publication.is_delta && key.is_some()).then(|| Entry {
             kind: EntryKind::Delta,
             ..given()
@@ -134,8 +132,7 @@ impl Context<'_> {
             room(self.core)?;
         } else if self.core.disk.is_full() || room(self.core).is_err() {
             // Without a copy of the body, it frees more than it takes.
-            let entry = Arc::make_mut(&mut entry);
-            (entry.buffer_type, entry.data) = Default::default();
+            Arc::make_mut(&mut entry).set_body(Payload::default());
         }
         Ok(self.append(entry, Some(present)).serial)
     }

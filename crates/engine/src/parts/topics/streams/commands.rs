@@ -7,7 +7,11 @@ use atmiq_proto::{
     wire::{AskedAcks, Events, StreamReply},
 };
 
-use super::{Context, Stream, leases::Consumer, subscription::Open};
+use super::{
+    Context, Stream,
+    leases::{Consumer, Verdict},
+    subscription::Open,
+};
 use crate::{
     core::ReplyTo,
     parts::topics::{Log, access::check_command, publish::vet},
@@ -26,9 +30,11 @@ fn meets_gate(log: &Log, command: &Command) -> bool {
                 Topics::Named(topic) => log.holds.is_gated(topic),
                 Topics::Matching(_) => true,
             },
-            Command::Consume { .. } | Command::Acknowledge { .. } | Command::Unsubscribe(_) => {
-                false
-            }
+            Command::Consume { .. }
+            | Command::Acknowledge { .. }
+            | Command::Extend(..)
+            | Command::Reject(..)
+            | Command::Unsubscribe(_) => false,
         }
 }
 
@@ -99,7 +105,22 @@ impl Stream {
                     .map_or(Ok(()), |stats| self.conclude(cx, asked, stats.map(Some)));
             }
             Command::Acknowledge { bookmarks, cancel } => {
-                let stats = permitted.and_then(|()| self.end_leases(cx.core, &bookmarks, cancel));
+                let verdict = if cancel {
+                    Verdict::Return
+                } else {
+                    Verdict::Remove
+                };
+                let stats = permitted.and_then(|()| self.decide(cx.core, &bookmarks, verdict));
+                return self.conclude(cx, asked, stats.map(Some));
+            }
+            Command::Extend(bookmarks, span) => {
+                let verdict = Verdict::Extend(span);
+                let stats = permitted.and_then(|()| self.decide(cx.core, &bookmarks, verdict));
+                return self.conclude(cx, asked, stats.map(Some));
+            }
+            Command::Reject(bookmarks, rejection) => {
+                let stats = (permitted.and(rejection.check()))
+                    .and_then(|()| self.decide(cx.core, &bookmarks, Verdict::Reject(&rejection)));
                 return self.conclude(cx, asked, stats.map(Some));
             }
             Command::Subscribe(wanted) => {
@@ -114,9 +135,10 @@ impl Stream {
                 queue,
                 max_backlog,
                 lease,
+                filter,
             } => {
                 let opened = (permitted.and(self.check_room_for(&id)))
-                    .and_then(|()| Consumer::open(cx.core, &queue, max_backlog, lease));
+                    .and_then(|()| Consumer::open(cx.core, &queue, max_backlog, lease, filter));
                 let entry = self.consumers.entry(id.clone());
                 let granted = opened.map(|it| Some(entry.or_insert(it).max_backlog));
                 (Some(id), granted)

@@ -124,8 +124,9 @@ impl Focus {
             _ if !(self.deltas || self.out_of_focus) => false,
             (Some(given), Some(key), _) if belongs => given.insert(entry.topic, key),
             (Some(given), Some(key), _) => given.remove(entry.topic, key),
-            (.., Some((buffer_type, data))) => {
-                interest.passes(&Document::new(*buffer_type, data), &core.budget)
+            (.., Some((buffer_type, data, headers))) => {
+                let before = Document::new(*buffer_type, data).with_headers(headers);
+                interest.passes(&before, &core.budget)
             }
             // A full disk leaves no body to judge by, and a needless notice does less harm.
             _ => !is_published && (passes || entry.data.is_empty()),
@@ -135,14 +136,16 @@ impl Focus {
         }
         if belonged
             && self.deltas
-            && let (Some((type_before, before)), Some(keys)) =
+            && let (Some((type_before, before, headers)), Some(keys)) =
                 (&entry.previous, &core.config.topic(topic).key)
             && *type_before == entry.buffer_type
         {
             core.budget.scan(3 * (before.len() + entry.data.len()));
             match record::difference(entry.buffer_type, before, &entry.data, keys) {
                 Difference::Whole => {}
-                Difference::Unchanged(_) if self.no_empties => return None,
+                Difference::Unchanged(_) if self.no_empties && *headers == entry.headers => {
+                    return None;
+                }
                 Difference::Unchanged(delta) | Difference::Changed(delta) => {
                     entry.data = delta.into();
                     return Some(Cause::Changed);

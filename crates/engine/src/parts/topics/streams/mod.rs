@@ -21,7 +21,7 @@ pub(super) use self::scan::unreleased;
 use self::{
     delete::Deleting,
     fetch::Outbox,
-    leases::{Consumer, Lease},
+    leases::{Consumer, Holders, Lease},
     subscription::Open,
     waits::{Wait, Waits},
 };
@@ -42,6 +42,7 @@ pub(super) struct Streams {
     supplied: BTreeSet<QueueId>,
     /// When each stream's first lease may run out.
     lease_ends: Timers<SessionId>,
+    holders: Holders,
 }
 
 pub(super) struct Stream {
@@ -50,6 +51,7 @@ pub(super) struct Stream {
     pub consumers: BTreeMap<Name, Consumer>,
     /// By message.
     leases: BTreeMap<Serial, Lease>,
+    holders: Holders,
     /// No later than the end of any.
     first_lease_end: Option<Tick>,
     /// Its entry in `lease_ends`.
@@ -157,7 +159,7 @@ impl Streams {
         };
         let mut waits = std::mem::take(&mut stream.waits);
         if stream.fetch.is_some() {
-            waits.extend(stream.awaited_queues().map(Wait::Message));
+            waits.extend(stream.awaited_messages());
         } else if stream.deleting.is_none() {
             waits.clear();
         }
@@ -211,7 +213,8 @@ impl Streams {
         self.waits.wake_all(Wait::Body, now);
     }
 
-    pub fn hear_of_message(&mut self, queue: QueueId) {
+    pub fn hear_of_message(&mut self, queue: QueueId, now: Tick) {
+        self.waits.wake_all(Wait::Match(queue), now);
         if self.waits.first_for(Wait::Message(queue), 0).is_some() {
             self.supplied.insert(queue);
         }
@@ -377,6 +380,7 @@ impl Streams {
             subscriptions: BTreeMap::new(),
             consumers: BTreeMap::new(),
             leases: BTreeMap::new(),
+            holders: self.holders.clone(),
             first_lease_end: None,
             lease_timer: None,
             writer,

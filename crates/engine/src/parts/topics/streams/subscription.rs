@@ -274,6 +274,8 @@ impl Open {
             key: entry.key,
             buffer_type: entry.buffer_type,
             data: entry.data,
+            headers: entry.headers,
+            envelope: None,
         })
     }
 }

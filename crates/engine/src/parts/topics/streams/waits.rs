@@ -16,7 +16,10 @@ pub(super) enum Wait {
     Commit,
     /// Of a hold or a gate.
     Release,
+    /// Any, and so each wakes only one.
     Message(QueueId),
+    /// One that passes a filter.
+    Match(QueueId),
     /// Of a message, from the store.
     Body,
 }

@@ -18,6 +18,40 @@ impl Expression<Path> {
     pub fn cases_for(&self, fields: &[Path]) -> Vec<Case> {
         Fields(fields).cases(&self.root, true)
     }
+
+    /// Names and values of which every message that passes has at least one among its headers.
+    pub fn required_headers(&self) -> Option<Vec<(&str, Scalar<'static>)>> {
+        required_headers(&self.root)
+    }
+}
+
+fn required_headers(node: &Node<Path>) -> Option<Vec<(&str, Scalar<'static>)>> {
+    match node {
+        Node::Logic(Logic::And, all) => {
+            all.iter().filter_map(required_headers).min_by_key(Vec::len)
+        }
+        Node::Logic(Logic::Or, any) => {
+            let each: Option<Vec<_>> = any.iter().map(required_headers).collect();
+            Some(each?.concat())
+        }
+        Node::Predicate(subject, Predicate::Compare(Comparison::Equal, others)) => {
+            let pair = |other| {
+                header_and_value(subject, other).or_else(|| header_and_value(other, subject))
+            };
+            others.iter().map(pair).collect()
+        }
+        _ => None,
+    }
+}
+
+fn header_and_value<'a>(
+    field: &'a Node<Path>,
+    other: &Node<Path>,
+) -> Option<(&'a str, Scalar<'static>)> {
+    match field {
+        Node::Field(path, _) => Some((path.header()?, constant(other)?)),
+        _ => None,
+    }
 }
 
 struct Fields<'a>(&'a [Path]);

@@ -1,4 +1,4 @@
-//! The content filters of topics: SQL's operators over paths such as `/a/b[0]`.
+//! Content filters: SQL's operators over headers, and over paths such as `/a/b[0]`.
 
 mod equalities;
 mod parser;

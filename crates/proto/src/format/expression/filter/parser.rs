@@ -213,6 +213,8 @@ impl Parser<'_> {
         } else if self.cursor.ahead().starts_with('/') {
             let path = Path::parse(&mut self.cursor, self.id_of)?;
             Ok(Node::Field(path, Occurrence::Any))
+        } else if let Some(header) = Path::parse_header(&mut self.cursor)? {
+            Ok(Node::Field(header, Occurrence::Any))
         } else {
             self.constant().map(Node::Constant)
         }
@@ -234,7 +236,7 @@ impl Parser<'_> {
         let ahead = self.cursor.ahead().as_bytes();
         let len = number::decimal_len(ahead);
         match Scalar::number_in(&ahead[..len]) {
-            None => Err(self.cursor.expected("a path, a number or a string")),
+            None => Err(self.cursor.expected("a path, a name, a number or a string")),
             Some(Scalar::Real(real)) if real.is_infinite() => {
                 Err(mistake(self.cursor.offset(), "the number is too large"))
             }

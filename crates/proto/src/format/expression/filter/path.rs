@@ -1,4 +1,4 @@
-//! Paths to the fields of JSON and UBF bodies.
+//! Paths to the fields of JSON and UBF bodies, and the names of headers.
 
 use super::is_in_word;
 use crate::format::{
@@ -9,6 +9,11 @@ use crate::format::{
     ubf::FieldId,
 };
 
+const KEYWORDS: &[&str] = &[
+    "AND", "BEGINS", "BETWEEN", "ENDS", "FALSE", "IN", "IS", "LIKE", "MOD", "NOT", "NULL", "OR",
+    "TRUE", "WITH",
+];
+
 /// Looks up the name of a UBF field.
 pub type IdOf<'a> = &'a dyn Fn(&str) -> Option<FieldId>;
 
@@ -16,6 +21,7 @@ pub type IdOf<'a> = &'a dyn Fn(&str) -> Option<FieldId>;
 #[display("{written}")]
 pub struct Path {
     written: String,
+    /// Empty for a header.
     pub steps: Vec<Step>,
 }
 
@@ -27,6 +33,30 @@ pub enum Step {
 }
 
 impl Path {
+    /// Reads a word that starts with a letter and is no operator, or any name between backticks.
+    pub fn parse_header(cursor: &mut Cursor) -> Result<Option<Self>> {
+        let (offset, word) = (cursor.offset(), cursor.word());
+        let name = if let Some(rest) = cursor.ahead().strip_prefix('`') {
+            let unclosed = || mistake(offset, "the name has no closing backtick");
+            let (name, _) = rest.split_once('`').ok_or_else(unclosed)?;
+            cursor.skip(name.len() + 2);
+            name
+        } else if word.starts_with(|first: char| first.is_alphabetic() || first == '_')
+            && !KEYWORDS.iter().any(|it| it.eq_ignore_ascii_case(word))
+        {
+            cursor.take(word.len())
+        } else {
+            return Ok(None);
+        };
+        let (written, steps) = (name.to_owned(), Vec::new());
+        Ok(Some(Self { written, steps }))
+    }
+
+    /// The name of the header, if it is one.
+    pub fn header(&self) -> Option<&str> {
+        self.steps.is_empty().then_some(&self.written)
+    }
+
     pub fn parse(cursor: &mut Cursor, id_of: IdOf) -> Result<Self> {
         let start = cursor.ahead();
         if !start.starts_with('/') {

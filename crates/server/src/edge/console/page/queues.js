@@ -48,12 +48,17 @@ async function replay(what, request) {
     obstacle && `Stopped early: ${obstacle}`].filter(Boolean).join(" "));
 }
 
+const headerText = ([name, value]) => `${name} = ${JSON.stringify(value)}`;
+
 function messageView(queue, message, reload) {
   const facts = [
     `${age(message.age_seconds)} old`,
     `${message.type} of ${size(message.size)}`,
     message.priority !== 50 && `priority ${message.priority}`,
     (message.corrid ?? message.corrid_hex) && `corrid ${message.corrid ?? message.corrid_hex}`,
+    message.group && `group ${message.group}`,
+    message.holds_group && "which waits for it",
+    message.unique_id && `unique id ${message.unique_id}`,
     message.state === "delayed" && `due ${message.not_before}`,
     message.expires_at && `expires ${message.expires_at}`,
     message.reply_queue && `reply to ${message.reply_queue}`,
@@ -65,6 +70,7 @@ function messageView(queue, message, reload) {
     h("div", { class: "bar" }, h("span", {}, h("code", {}, message.id), badge(message.state, tone)),
       message.failed_in && button("Replay", () => replay("this message", { queue, id: message.id }).then(reload))),
     h("p", { class: "faint" }, facts.filter(Boolean).join(" · ")),
+    message.headers && h("p", { class: "faint" }, Object.entries(message.headers).map(headerText).join(" · ")),
     message.failure_reason != null && h("p", { class: "failure" }, `Failed${where}: ${message.failure_reason}`),
     message.readable.text && h("pre", { tabindex: 0 }, message.readable.text),
     message.cut && remark("Only the start is shown. ", h("code", {}, "atmiq browse --msgid"), " shows it all."));
@@ -74,11 +80,12 @@ function messageView(queue, message, reload) {
 function messageBrowser(queue) {
   let starts = [null];
   const list = h("div");
-  const states = ["ready", "delayed", "locked", "damaged"].map((name) => h("option", {}, name));
+  const states = ["ready", "blocked", "delayed", "locked", "damaged"].map((name) => h("option", {}, name));
   const restart = () => { starts = [null]; return load(); };
   const state = h("select", { "aria-label": "State", change: () => attempt(restart) }, h("option", { value: "" }, "any state"), states);
+  const filter = h("input", { type: "search", "aria-label": "Filter", placeholder: "region = 'north'", change: () => attempt(restart) });
   async function load() {
-    const page = await ask("messages", { queue, state: state.value, after: starts.at(-1) });
+    const page = await ask("messages", { queue, state: state.value, filter: filter.value, after: starts.at(-1) });
     const turn = (change) => async () => { change(); await load(); list.parentNode.scrollIntoView(); };
     list.replaceChildren(
       ...page.messages.map((message) => messageView(queue, message, load)),
@@ -88,7 +95,7 @@ function messageBrowser(queue) {
         page.next && button("Next", turn(() => starts.push(page.next))))));
   }
   attempt(load);
-  return card([h("h2", {}, "Messages"), state, button("Refresh", restart)], list);
+  return card([h("h2", {}, "Messages"), state, filter, button("Refresh", restart)], list);
 }
 
 function queuePage(main, queue) {
@@ -104,6 +111,7 @@ function queuePage(main, queue) {
         button(status.paused ? "Resume" : "Pause", toggle)),
       h("div", { class: "tiles" },
         tile("Depth", count(status.depth)), tile("Ready", count(status.ready)), tile("Delayed", count(status.delayed)),
+        status.blocked > 0 && tile("Blocked", count(status.blocked)), status.repeats > 0 && tile("Repeats", count(status.repeats)),
         tile("Locked", count(status.locked)), tile("Oldest", age(status.oldest_seconds)), tile("Size", size(status.bytes)),
         tile("Readers waiting", count(status.waiting))),
       h("div", { class: "pair" },

@@ -27,6 +27,9 @@ passed() {
 prints "100 of 100 accounts" "$examples/demo.sh" "$prefix" "$ATMIQ_TEST_STORE"
 passed demo.sh demo.c
 
+prints "298 payments were booked once" "$examples/payments.sh" "$rust/payments"
+passed payments.sh payments.rs payments.toml
+
 cmake -S "$examples" -B build -DCMAKE_PREFIX_PATH="$prefix" -DCMAKE_C_FLAGS="${strict[*]}" >/dev/null
 cmake --build build >/dev/null
 passed CMakeLists.txt

@@ -304,7 +304,7 @@ TEST(a_delete_by_filter_never_judges_a_withheld_record)
     begin_with_a_row();
     publish("accounts", "{\"id\":1,\"closed\":1}", 0);
     commit_and_roll_the_row_back_by_hand();
-    CHECK_EQ(delete_where("/closed = 1"), ATMIQ_FAILED);
+    CHECK_EQ(delete_where("/closed = 1"), ATMIQ_BUSY);
     pid_t deleter = SPAWN(CHECK_EQ(delete_where("/closed = 1"), ATMIQ_OK));
     roll_back_and_forget();
     join(deleter);

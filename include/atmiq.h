@@ -50,7 +50,7 @@ extern struct xa_switch_t atmiq_xa_switch;
  * message with another body has that unique id. */
 #define ATMIQ_CONFLICT -14
 
-/* A transaction that has not ended has that unique id. Try again. */
+/* A transaction that has not ended is in the way, as when it has that unique id. Try again. */
 #define ATMIQ_BUSY -15
 
 /* The most messages that atmiq_enqueue_batch takes. */

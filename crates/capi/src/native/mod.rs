@@ -50,7 +50,7 @@ pub const ATMIQ_BAD_BOOKMARK: c_int = -13;
 /// Another client has the stream's name, the store's file, or the subscription's bookmarks; or a
 /// message with another body has that unique id.
 pub const ATMIQ_CONFLICT: c_int = -14;
-/// A transaction that has not ended has that unique id. Try again.
+/// A transaction that has not ended is in the way, as when it has that unique id. Try again.
 pub const ATMIQ_BUSY: c_int = -15;
 
 const MESSAGE_LEN: usize = 1024;

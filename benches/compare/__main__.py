@@ -45,6 +45,7 @@ ROWS: dict[str, Callable[[Suite], None]] = {
     "ubf-table": ubf.table,
     "restart": scale.restart,
     "delayed": scale.delayed,
+    "selection": scale.selection,
     "memory": scale.memory,
     "idle": scale.idle,
     "setups": setups.setups,

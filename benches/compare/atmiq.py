@@ -127,7 +127,7 @@ class Atmiq(System):
             self.command("purge", queue, "--yes")
 
     def fill(self, kind: str, messages: int, size: int) -> None:
-        """Enqueues `plain`, `correlated` or `delayed` messages, in batches."""
+        """Enqueues messages of a kind that native.c has, in batches."""
         depth = min(BATCH, max(1, MIB // size))
         batches, rest = divmod(messages, depth)
         self.drive(f"native:fill-{kind}", size, processes=4, calls=batches, depth=depth)

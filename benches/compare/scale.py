@@ -35,10 +35,11 @@ TIDYING_SECONDS = 30
 WATCHED_SECONDS = 3
 
 
-def compare_depths(suite: Suite, deep: Atmiq, kind: str, described: str) -> None:
-    def take(daemon: Atmiq, operation: str, seconds: float) -> Sample:
-        return daemon.drive(f"native:{operation}", SMALL, seconds).without_pauses()
+def take(daemon: Atmiq, operation: str, seconds: float) -> Sample:
+    return daemon.drive(f"native:{operation}", SMALL, seconds).without_pauses()
 
+
+def compare_depths(suite: Suite, deep: Atmiq, kind: str, described: str) -> None:
     with Atmiq(suite.site) as shallow:
         shallow.fill(kind, SHALLOW, SMALL)
         for selector, operation in SELECTORS.items():
@@ -76,6 +77,27 @@ def delayed(suite: Suite) -> None:
         deep.fill("delayed", suite.backlog, SMALL)
         compare_depths(suite, deep, "delayed", f"{suite.backlog:,} delayed")
         deep.expect_length(suite.backlog)
+
+
+def selection(suite: Suite) -> None:
+    count = suite.backlog // 5
+    for kind, operation, work in (
+        ("grouped", "take-next", f"Dequeue, behind {count:,} of a blocked group"),
+        ("labelled", "take-by-header", f"Dequeue by header, among {count:,}"),
+    ):
+        with Atmiq(suite.site) as deep, Atmiq(suite.site) as shallow:
+            deep.fill(kind, count, SMALL)
+            if kind == "grouped":
+                deep.drive("native:block-group", SMALL, calls=1)
+            shallow.fill("plain", SHALLOW, SMALL)
+            results = suite.shortened(0.3).alternate(
+                {
+                    "atmiq": partial(take, deep, operation),
+                    "a plain dequeue": partial(take, shallow, "take-next"),
+                }
+            )
+            deep.expect_length(count)
+        suite.report.compare(BACKLOGS, work, results.pop("atmiq"), results, None)
 
 
 def growth(daemon: Atmiq, kind: str, count: int, size: int) -> float:

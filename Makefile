@@ -78,7 +78,8 @@ test-install: all
 # Some of the same tests again, with the store that ATMIQ_TEST_STORE names.
 test-on-postgres:
 	$(CARGO) test --locked --test daemon -- crash:: command:: sequencer:: topics::publish \
-		topics::query topics::queues --skip topics::crash --skip topics::command
+		topics::query topics::queues messages::headers messages::unique_ids \
+		--skip topics::crash --skip topics::command
 	set -e; for program in participant transactions coordinator broker_clients; do \
 		$(MAKE) -C ctests STAGE="$(STAGE)" BUILD="$(OUT)/ctests" ONLY=$$program; done
 

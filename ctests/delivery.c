@@ -93,6 +93,21 @@ TEST(a_service_sees_its_failures_and_gives_a_message_its_fate)
     CHECK_CONTAINS(taken.failure_reason, "unreadable");
 }
 
+TEST(workers_pass_a_group_that_is_in_work)
+{
+    start_daemon("[space.QSPACE.queue.'@']\n[space.QSPACE.queue.Q]\nforward_to = 'WORK'\nworkers = 4");
+    start_server();
+    start_server();
+    WORKS(atmiq_enqueue("QSPACE", "Q", MESSAGE("hold", .group = "a"), 0));
+    WORKS(atmiq_enqueue("QSPACE", "Q", MESSAGE("behind", .group = "a", .priority = 90), 0));
+    WORKS(atmiq_enqueue("QSPACE", "Q", MESSAGE("other", .group = "b"), 0));
+    GETS(get_waiting("SIDE"), "other");
+    CHECK_EQ(queue_count("Q", "blocked"), 1);
+    OK(put("GO", ""));
+    GETS(get_waiting("SIDE"), "hold");
+    GETS(get_waiting("SIDE"), "behind");
+}
+
 TEST(a_server_that_copies_corrid_answers_a_long_id_on_a_temporary_queue)
 {
     start_daemon(NULL);

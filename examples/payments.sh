@@ -5,7 +5,7 @@
 set -euo pipefail
 program=$(realpath "$1") config=$(realpath "$(dirname "$0")/payments.toml") count=300
 work=$(mktemp -d)
-trap 'jobs -p | xargs --no-run-if-empty kill 2>/dev/null; wait; rm -rf "$work"' EXIT
+trap 'jobs -p | xargs --no-run-if-empty kill 2>/dev/null || true; wait; rm -rf "$work"' EXIT
 cd "$work"
 export ATMIQ_ADDR=$work/socket
 pids=()

@@ -102,7 +102,10 @@ async fn inspect(client: &Client) {
         broken!("queues cannot be listed: {queues:?}");
     };
     queues.retain(|queue| queue.depth + queue.uncommitted > 0);
-    require!(queues.is_empty(), "messages are left: {queues:?}");
+    if !queues.is_empty() {
+        let holders = client.call(request::ListTransactions { after: None }).await;
+        broken!("messages are left: {queues:?}, with these transactions: {holders:?}");
+    }
     let branches = branches::recover(client).await;
     require!(branches.is_empty(), "branches are left: {branches:?}");
 }

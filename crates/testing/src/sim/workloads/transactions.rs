@@ -1,6 +1,6 @@
 //! Transactions that atmiq decides: commits, lost outcomes, participants and timeouts.
 
-use std::time::Duration;
+use std::{cell::RefCell, time::Duration};
 
 use atmiq_proto::{
     model::{Dequeue, ErrorKind, TransactionId},
@@ -136,17 +136,24 @@ async fn resolve(
 
 /// Confirms again what a crash has made the daemon forget.
 pub async fn reconfirm(client: &Client) {
+    // A resolver retries these by itself. Its word may reach a daemon that has forgotten a later one.
+    let put_off = RefCell::new(Vec::new());
     let round = async || {
+        let is_done = |id: &mut TransactionId| client.oracle().database.contains(id);
+        let repeat = put_off.borrow_mut().extract_if(.., is_done).count() > 0;
         let request = request::NextOrders {
             resource: DATABASE.parse().ok()?,
-            repeat: false,
+            repeat,
         };
         let Reply::Orders(all) = client.call(request).await.ok()? else {
             return Some(());
         };
         let answer = |order: Order| match client.oracle().database.contains(&order.transaction) {
             true => (order, Compliance::Done),
-            false => (order, Compliance::Pending(Code(XA_RETRY))),
+            false => {
+                put_off.borrow_mut().push(order.transaction);
+                (order, Compliance::Pending(Code(XA_RETRY)))
+            }
         };
         let report = request::Report(all.orders.into_iter().map(answer).collect());
         client.call(report).await.ok().map(drop)

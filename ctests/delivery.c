@@ -68,6 +68,54 @@ TEST(call_info_follows_its_buffer_to_a_service_a_queue_and_a_topic)
     }
 }
 
+TEST(a_buffer_that_is_used_again_has_only_the_headers_of_its_last_message)
+{
+    use_table();
+    start_daemon(NULL);
+    start_server();
+    char *plain = string("plain");
+    UBFH *info = NULL;
+    long length;
+    for (int way = 0; way < 2; way++) {
+        char *used = with_info("first");
+        OK(put("Q", "plain"));
+        OK(way ? tpcall("ECHO", plain, 0, &used, &length, 0) : tpdequeue("QSPACE", "Q", CTL(0), &used, &length, 0));
+        CHECK_EQ(tpgetcallinfo(used, &info, TPCI_NOEOFERR), 0);
+        tpfree(used);
+    }
+    tpfree(plain);
+}
+
+TEST(a_header_that_no_field_can_hold_is_hidden_and_kept)
+{
+    use_table();
+    start_daemon(NULL);
+    write_file("body", "text");
+    command("put QSPACE/Q body --header TOTAL=12,50 --header PRICE=12.50 --header AGE=7 --header trace=t");
+    char *buffer = NULL;
+    UBFH *info = NULL;
+    long length;
+    OK(tpdequeue("QSPACE", "Q", CTL(0), &buffer, &length, 0));
+    OK(tpgetcallinfo(buffer, &info, 0));
+    CHECK_TEXT(printed(info), "AGE\t7\nPRICE\t12.500000\n");
+    OK(Bdel(info, AGE, 0));
+    OK(tpsetcallinfo(buffer, info, 0));
+    OK(tpenqueue("QSPACE", "Q", CTL(0), buffer, length, 0));
+    CHECK_CONTAINS(command("browse QSPACE/Q"), "PRICE = 12.5, TOTAL = '12,50', trace = 't'");
+    release(info), tpfree(buffer);
+}
+
+TEST(a_transaction_cannot_repeat_a_message_that_it_has_dequeued)
+{
+    start_daemon(NULL);
+    WORKS(atmiq_enqueue("QSPACE", "Q", MESSAGE("pay", .unique_id = "p-1"), 0));
+    begin(0);
+    CHECK_TEXT(take("Q", NULL, 0), "pay");
+    CHECK_EQ(atmiq_enqueue("QSPACE", "Q", &taken, 0), ATMIQ_CONFLICT);
+    FAILS(tpcommit(0), TPEABORT);
+    CHECK_EQ(queue_count("Q", "depth"), 1);
+}
+
 static void pay_at_the_third_try(TPSVCINFO *request)
 {
     char reason[32];

@@ -499,8 +499,8 @@ int tpsprio(int prio, long flags);
 /* Gives the priority of the last request that was sent or received. */
 int tpgprio(void);
 
-/* Gives the buffer `msg` these headers, in place of any that it has. They go wherever it is
- * sent. Each field of `info` is the header of its name. */
+/* Gives the buffer `msg` these headers, in place of those that tpgetcallinfo shows. They go
+ * wherever it is sent. Each field of `info` is the header of its name. With none, all go. */
 int tpsetcallinfo(const char *msg, const UBFH *info, long flags);
 
 /* Puts the headers of the buffer `msg` in `*info`, which is NULL or a buffer, and may be moved.

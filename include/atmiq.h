@@ -245,7 +245,8 @@ struct atmiq_header {
 };
 
 /* A message. Start from all zeroes, which is the default for every field.
- * One that was dequeued can be enqueued as it is. Times are milliseconds. */
+ * One that was dequeued can be enqueued as it is; with ATMIQ_WHOLE it keeps its headers and ids.
+ * Times are milliseconds. */
 struct atmiq_message {
   /* After a dequeue this has a NUL after its end, and is the caller's to atmiq_free. */
   void *data;
@@ -372,10 +373,10 @@ struct atmiq_publication {
   /* ATMIQ_DELTA and ATMIQ_UBF_TEXT. */
   uint32_t options;
   /* A record has the headers of its last publish, even if that was a delta. */
-  uint32_t header_count;
   const struct atmiq_header *headers;
+  uint32_t header_count;
   /* For later versions; must be zero. */
-  int64_t reserved[7];
+  int64_t reserved[6];
 };
 
 /* A write that the daemon refused. What a publish store had left is reported so too if another

@@ -95,3 +95,58 @@ fn a_parked_message_holds_its_group_if_its_queue_says_so() {
         );
     }
 }
+
+fn fail_next(site: &Site, fate: Fate) {
+    let mut client = in_transaction(site);
+    let id = take(&mut client, Dequeue::default()).unwrap().id;
+    (client.reject(&queue("Q"), id, Rejection::new(fate, "bad"))).unwrap();
+    client.rollback().unwrap();
+}
+
+#[test]
+fn a_parked_message_gets_back_into_a_queue_that_filled_behind_it() {
+    for way in [
+        "replay QSPACE/ERRORQ --yes",
+        "move QSPACE/ERRORQ QSPACE/Q --yes",
+    ] {
+        let site = site("group_by = 'header:account'\nparked_holds_group = true\nmax_messages = 2");
+        let mut client = site.client();
+        fill(&mut client, &["a1", "a2"]);
+        fail_next(&site, Fate::Park);
+        fill(&mut client, &["a3"]);
+        succeeds(run(&site, way));
+        assert_eq!([(); 3].map(|()| next(&mut client)), ["a1", "a2", "a3"]);
+    }
+}
+
+#[test]
+fn a_move_keeps_a_groups_order_and_finds_the_group_in_the_new_queue() {
+    let site = site("group_by = 'header:account'\nretry_wait = '1h'");
+    let mut client = site.client();
+    for body in ["a1", "a2", "a3"] {
+        let message = with_header(body, "account", "a");
+        client.enqueue(&queue("PLAIN"), message).unwrap();
+    }
+    succeeds(run(&site, "move QSPACE/PLAIN QSPACE/Q --yes"));
+    assert_eq!(report(&site, "queue show QSPACE/Q")["blocked"], 2);
+    let mut worker = in_transaction(&site);
+    assert_eq!(next(&mut worker), "a1");
+    run(&site, "move QSPACE/Q QSPACE/PLAIN --yes");
+    assert_eq!(report(&site, "queue show QSPACE/Q")["depth"], 3);
+    worker.rollback().unwrap();
+    succeeds(run(&site, "move QSPACE/Q QSPACE/PLAIN --limit 1 --yes"));
+    let moved = client.dequeue(&queue("PLAIN"), Dequeue::default());
+    assert_eq!(text(moved.unwrap()), "a1");
+}
+
+#[test]
+fn a_strict_queue_in_order_of_time_keeps_it_through_a_retry() {
+    let site = site("group_by = 'queue'\norder = 'time'\nretry_wait = '10ms'");
+    let mut client = site.client();
+    fill(&mut client, &["a1", "b1"]);
+    fail_next(&site, Fate::Retry);
+    assert_eq!(
+        text(take(&mut client, Dequeue::default().waiting()).unwrap()),
+        "a1"
+    );
+}

@@ -44,3 +44,14 @@ fn a_temporary_queue_goes_with_its_messages_however_its_owner_does() {
         assert!(server.queues().unwrap().iter().all(|it| it.depth == 0));
     }
 }
+
+#[test]
+fn a_reader_that_waits_on_a_temporary_queue_learns_that_it_has_gone() {
+    let site = site("");
+    let (mut owner, mut reader) = (site.client(), site.client());
+    let own = owner.open_temporary_queue(&queue("Q").space).unwrap();
+    let waiter = std::thread::spawn(move || reader.dequeue(&own, Dequeue::default().waiting()));
+    wait_until(|| owner.queues().unwrap().iter().any(|it| it.waiting == 1));
+    drop(owner);
+    assert_eq!(kind(waiter.join().unwrap()), Some(ErrorKind::UnknownQueue));
+}

@@ -178,7 +178,7 @@ impl Engine {
             ChangeMessages(r) => {
                 let queue = core.catalog.existing_queue(&r.queue)?;
                 match r.for_real {
-                    true => change_messages(core, caller, queue, &r.ids, &r.action)?,
+                    true => change_messages(core, caller, queue, &r.ids, &r.action, source)?,
                     false => preview_change(core, queue, &r.ids, &r.action)?,
                 }
             }

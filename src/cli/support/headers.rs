@@ -17,8 +17,12 @@ fn parse_header(text: &str) -> Result<(String, Value), &'static str> {
     let Some(name) = name.strip_suffix(':') else {
         return Ok((name.to_owned(), value.into()));
     };
-    let value = serde_json::from_str(value).map_err(|_| "after :=, write a number, true or false");
-    Ok((name.to_owned(), value?))
+    // JSON would take too large an integer for a real number.
+    let is_integer = !value.contains(['.', 'e', 'E']);
+    match serde_json::from_str::<Value>(value) {
+        Ok(json) if !(json.is_null() || json.is_f64() && is_integer) => Ok((name.to_owned(), json)),
+        _ => Err("after :=, write a number of 64 bits, true or false"),
+    }
 }
 
 impl HeaderOptions {

@@ -49,7 +49,8 @@ pub const ATMIQ_PERSISTENT: i32 = 1;
 pub const ATMIQ_VOLATILE: i32 = 2;
 
 /// A message. Start from all zeroes, which is the default for every field.
-/// One that was dequeued can be enqueued as it is. Times are milliseconds.
+/// One that was dequeued can be enqueued as it is; with ATMIQ_WHOLE it keeps its headers and ids.
+/// Times are milliseconds.
 #[repr(C)]
 pub struct atmiq_message {
     /// After a dequeue this has a NUL after its end, and is the caller's to atmiq_free.

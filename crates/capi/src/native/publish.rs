@@ -37,10 +37,10 @@ pub struct atmiq_publication {
     /// ATMIQ_DELTA and ATMIQ_UBF_TEXT.
     pub options: u32,
     /// A record has the headers of its last publish, even if that was a delta.
-    pub header_count: u32,
     pub headers: *const atmiq_header,
+    pub header_count: u32,
     /// For later versions; must be zero.
-    pub reserved: [i64; 7],
+    pub reserved: [i64; 6],
 }
 
 /// A write that the daemon refused. What a publish store had left is reported so too if another

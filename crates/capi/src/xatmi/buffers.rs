@@ -216,12 +216,16 @@ impl Buffer {
     }
 
     /// Grows or retypes the buffer to hold `content`. Gives it and the length to report.
-    /// A message with no headers leaves the buffer those that it had.
     pub fn receive(self, content: &Content) -> Result<(Self, c_long)> {
         let (buffer, len) = self.receive_body(content)?;
-        match content.headers.is_empty() || buffer.start.is_null() {
-            true => Ok((buffer, len)),
-            false => Ok((buffer.with_headers(content.headers.clone()), len)),
+        Ok((buffer.receive_headers(content), len))
+    }
+
+    /// Those of the last message must not pass for this one's.
+    pub fn receive_headers(self, content: &Content) -> Self {
+        match self.start.is_null() || (content.headers.is_empty() && !self.shape.has_headers) {
+            true => self,
+            false => self.with_headers(content.headers.clone()),
         }
     }
 

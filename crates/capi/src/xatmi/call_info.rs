@@ -28,13 +28,14 @@ fn message_buffer(msg: *const c_char) -> Result<Buffer> {
 }
 
 exports! {
-    /// Gives the buffer `msg` these headers, in place of any that it has. They go wherever it is
-    /// sent. Each field of `info` is the header of its name.
+    /// Gives the buffer `msg` these headers, in place of those that tpgetcallinfo shows. They go
+    /// wherever it is sent. Each field of `info` is the header of its name. With none, all go.
     fn tpsetcallinfo(msg: *const c_char, info: *const UBFH, flags: c_long) -> c_int = status(|| {
         pointer::check_flags(flags, TPNOFLAGS)?;
         let buffer = message_buffer(msg)?;
         let fields = view(info).map_err(|cause| invalid(format!("info: {cause}")))?;
-        buffer.with_headers(call_info::to_headers(fields, names().ok().as_deref())?);
+        let headers = call_info::replace(&buffer.headers(), fields, names().ok().as_deref())?;
+        buffer.with_headers(headers);
         Ok(())
     });
 

@@ -128,7 +128,9 @@ pub(super) unsafe fn dequeue(
             .reader()
             .dequeue(path, options, call_options, |message| {
                 let (buffer, length) = match ctl.dialect.rules().has_empty_messages {
-                    true if is_empty(&message.content) => (buffer, 0),
+                    true if is_empty(&message.content) => {
+                        (buffer.receive_headers(&message.content), 0)
+                    }
                     _ => buffer.receive(&message.content)?,
                 };
                 (*data, *len) = (buffer.start, length);

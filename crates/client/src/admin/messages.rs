@@ -110,10 +110,15 @@ impl Admin<'_> {
             };
             self.list_part(queue, choice, part, most, ids)?;
         }
-        blocked.append(&mut others);
-        let mut unseen: HashSet<_> = blocked.iter().copied().collect();
+        // A group's messages keep their order, behind the one that they wait for.
+        let has_groups = !blocked.is_empty();
+        others.append(&mut blocked);
+        if has_groups && others.len() < most {
+            others.sort_unstable();
+        }
+        let mut unseen: HashSet<_> = others.iter().copied().collect();
         ready.iter().for_each(|id| _ = unseen.remove(id));
-        ready.extend(blocked.into_iter().filter(|id| unseen.remove(id)));
+        ready.extend(others.into_iter().filter(|id| unseen.remove(id)));
         ready.truncate(most);
         Ok(ready)
     }

@@ -6,7 +6,16 @@ use atmiq_proto::{
     model::{HeaderEntry, HeaderValue, Headers, Result, invalid},
 };
 
-pub fn to_headers(fields: Ubf, names: Option<&FieldNames>) -> Result<Headers> {
+/// Keeps those of `old` that a program cannot have seen, unless it gives no fields at all.
+pub fn replace(old: &Headers, fields: Ubf, names: Option<&FieldNames>) -> Result<Headers> {
+    let new = to_headers(fields, names)?;
+    let is_kept = |entry: &HeaderEntry| {
+        !new.is_empty() && new.get(entry.name).is_none() && to_field(entry, names).is_none()
+    };
+    Headers::from_entries(new.entries().chain(old.entries().filter(is_kept)))
+}
+
+fn to_headers(fields: Ubf, names: Option<&FieldNames>) -> Result<Headers> {
     let mut all = Vec::new();
     for field in fields.values().take(Headers::MAX_COUNT + 1) {
         let (id, value) = field?;
@@ -36,23 +45,34 @@ pub fn to_headers(fields: Ubf, names: Option<&FieldNames>) -> Result<Headers> {
 /// Gives a UBF message. It leaves out the headers that are no field's.
 pub fn to_fields(headers: &Headers, names: Option<&FieldNames>) -> Result<Vec<u8>> {
     let mut builder = Builder::default();
-    for HeaderEntry { name, value, field } in headers.entries() {
-        let id = match field.map(i64::from).or(name.parse().ok()) {
-            Some(code) => FieldId::from_code(code).ok(),
-            None => names.and_then(|names| names.id(name).ok()),
-        };
-        let value = match value {
-            HeaderValue::Text(text) => Value::string(text.as_bytes()),
-            HeaderValue::Integer(number) => Value::long(number),
-            HeaderValue::Real(number) => Value::double(number),
-            HeaderValue::Flag(flag) => Value::long(flag.into()),
-            HeaderValue::Bytes(bytes) => Value::carray(bytes),
-        };
-        if let Some(id) = id
-            && let Ok(value) = value.convert(id.field_type())
-        {
-            builder.field(id).push(value);
-        }
+    for (id, value) in (headers.entries()).filter_map(|entry| to_field(&entry, names)) {
+        builder.field(id).push(value);
     }
     Ok(builder.finish()?)
+}
+
+/// `None` unless a field has its name, and can hold its value.
+fn to_field<'a>(
+    entry: &HeaderEntry<'a>,
+    names: Option<&FieldNames>,
+) -> Option<(FieldId, Value<'a>)> {
+    let id = match entry.field.map(i64::from).or(entry.name.parse().ok()) {
+        Some(code) => FieldId::from_code(code).ok()?,
+        None => names?.id(entry.name).ok()?,
+    };
+    let (own_type, own) = match entry.value {
+        HeaderValue::Text(text) => (FieldType::String, Value::string(text.as_bytes())),
+        HeaderValue::Integer(number) => (FieldType::Long, Value::long(number)),
+        HeaderValue::Real(number) => (FieldType::Double, Value::double(number)),
+        HeaderValue::Flag(flag) => (FieldType::Long, Value::long(flag.into())),
+        HeaderValue::Bytes(bytes) => (FieldType::Carray, Value::carray(bytes)),
+    };
+    let value = own.clone().convert(id.field_type()).ok()?;
+    let is_same = match (entry.value, id.field_type()) {
+        (HeaderValue::Text(text), FieldType::Float | FieldType::Double) => {
+            text.parse() == Ok(value.real())
+        }
+        _ => entry.field.is_some() || value.clone().convert(own_type).ok()?.bytes() == own.bytes(),
+    };
+    is_same.then_some((id, value))
 }

@@ -90,6 +90,8 @@ impl SpaceConfig {
         for (name, table) in &tables {
             let mut queue = self.queue(name);
             table.read(|table| queue.read(table))?;
+            (check_is_lasting(name).and_then(|()| check_expired_to(name, &queue)))
+                .map_err(|problem| table.mistake(problem))?;
             self.queues.insert(name.clone(), queue);
         }
         let lists_queues = qconf.is_some() || !self.queues.in_file().is_empty();
@@ -125,6 +127,7 @@ impl SpaceConfig {
 
     /// The space's error queue is every message's last stop.
     pub fn check_error_queue(&self, name: &Name, queue: &QueueConfig) -> Result<(), String> {
+        check_expired_to(name, queue)?;
         let passes_on = queue.automation != Automation::Manual || queue.max_rollbacks.is_some();
         if *name == self.error_queue && passes_on {
             return Err(format!(
@@ -155,10 +158,29 @@ pub fn check_is_bare<'a>(
     space: &str,
     mut error_queues: impl Iterator<Item = &'a Name>,
 ) -> Result<(), String> {
-    let bare = error_queues.find_map(|name| name.as_str().strip_prefix(space)?.strip_prefix('/'));
-    bare.map_or(Ok(()), |name| {
-        Err(format!(
-            "error_queue and expired_to are names within the space; write {name}"
-        ))
+    error_queues.try_for_each(|name| {
+        match (name.as_str().strip_prefix(space)).and_then(|rest| rest.strip_prefix('/')) {
+            Some(bare) => Err(format!(
+                "error_queue and expired_to are names within the space; write {bare}"
+            )),
+            None => check_is_lasting(name),
+        }
     })
+}
+
+/// Its readers would be given what has expired.
+fn check_expired_to(name: &Name, queue: &QueueConfig) -> Result<(), String> {
+    match queue.expired_to.as_ref() == Some(name) {
+        true => Err(format!(
+            "the expired_to of queue {name} is that queue itself"
+        )),
+        false => Ok(()),
+    }
+}
+
+fn check_is_lasting(name: &Name) -> Result<(), String> {
+    match name.is_temporary() {
+        true => Err(format!("{name} is the name of a temporary queue")),
+        false => Ok(()),
+    }
 }

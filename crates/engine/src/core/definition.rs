@@ -20,6 +20,9 @@ pub struct Definition {
     pub is_paused: bool,
     /// From reaching `high_depth` until it falls to `low_depth`.
     pub is_high: bool,
+    /// Its name alone does not say so, since format 1 allowed any.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_temporary: bool,
 }
 
 impl Definition {

@@ -71,7 +71,7 @@ pub(crate) use self::{
     labels::Labelling,
     memory::Share,
     observed::{Mark, Observed},
-    queue::Queue,
+    queue::{Queue, Standing},
     rank::Rank,
     search::{Found, Matcher, Search},
     size::{cost_of_json_row, cost_of_queue, cost_of_row, stored_size},

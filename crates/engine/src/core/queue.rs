@@ -11,7 +11,7 @@ use atmiq_proto::{
     model::{Account, CorrelationId, Name, Serial},
 };
 
-pub(super) use self::groups::{GroupKey, Standing};
+pub(crate) use self::groups::{GroupKey, Standing};
 use self::{groups::Groups, line::Edit, ranking::Ranking};
 use super::{
     Definition, QueueSpace, Rank, Slot, State, Tick,
@@ -174,7 +174,7 @@ impl Queue {
         if slot.state == State::Ready
             && let Some(log) = self.ready_log.upgrade()
         {
-            log.borrow_mut().add(serial);
+            log.borrow_mut().add(self.rank_of(serial, slot));
         }
         self.ranking.edit(Edit::Insert, serial, slot);
         self.groups.set(serial, slot, true);

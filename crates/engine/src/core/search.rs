@@ -32,16 +32,21 @@ const MAX_LATE: usize = 1024;
 /// The last messages that became ready. A queue keeps it only while it is searched.
 #[derive(Default)]
 pub(super) struct ReadyLog {
+    /// The furthest that any search has come. Each will meet by itself what lies beyond.
+    horizon: Option<Rank>,
     last: VecDeque<Serial>,
     total: u64,
 }
 
 impl ReadyLog {
-    pub fn add(&mut self, serial: Serial) {
+    pub fn add(&mut self, rank: Rank) {
+        if self.horizon.as_ref() < Some(&rank) {
+            return;
+        }
         if self.last.len() == MAX_LATE {
             self.last.pop_front();
         }
-        self.last.push_back(serial);
+        self.last.push_back(rank.serial());
         self.total += 1;
     }
 }
@@ -151,7 +156,11 @@ impl Search {
                     }
                     Err(cause) if cause.kind() != ErrorKind::Damaged => return Err(cause),
                     _ if self.late.remove(&rank) => {}
-                    _ => self.passed = rank,
+                    _ => {
+                        let horizon = &mut self.log.borrow_mut().horizon;
+                        *horizon = horizon.take().max(Some(rank.clone()));
+                        self.passed = rank;
+                    }
                 }
                 if core.budget.is_overdrawn() {
                     break;

@@ -182,10 +182,7 @@ impl Slot {
     }
 
     pub(super) fn rank(&self, serial: Serial, sorting: Sorting) -> Rank {
-        let times = || {
-            let due = self.not_before().map_or(self.enqueued_at, |due| due.wall);
-            (due, self.expires_at().map(|end| end.wall))
-        };
+        let times = || (self.first_due(), self.expires_at().map(|end| end.wall));
         self.place(serial).rank(sorting, times)
     }
 

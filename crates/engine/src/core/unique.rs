@@ -97,6 +97,21 @@ impl Claim {
                 "message {id} has that unique id, and its transaction has not ended; try again"
             )));
         }
+        // Its commit would remove the first, and so leave none.
+        if (core.messages.get(&message)).is_some_and(|it| it.state == State::Locked)
+            && own.any(|it| {
+                core.transactions[&it]
+                    .work
+                    .all_dequeued()
+                    .inspect(|_| core.budget.step(1))
+                    .any(|&held| held == message)
+            })
+        {
+            return Err(ErrorKind::Conflict.because(format!(
+                "the transaction has dequeued message {id}, which has that unique id; to try it \
+                 again, reject it"
+            )));
+        }
         match first.digest == self.digest {
             true => Ok(()),
             false => Err(ErrorKind::Conflict

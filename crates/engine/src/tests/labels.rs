@@ -63,6 +63,25 @@ fn a_header_is_looked_up_and_any_other_search_takes_short_turns() {
 }
 
 #[test]
+fn a_waiting_search_does_not_start_again_for_what_arrives_behind_it() {
+    let spent = SIZES.map(|size| {
+        let mut turns = Turns::new("");
+        turns.fill(None, size, &in_zone(1));
+        let waiting = dequeue("Q", None, Dequeue::matching("zone > 1").waiting());
+        turns.rig.send(CLIENT + 1, waiting);
+        turns.settle();
+        let (before, transaction) = (turns.rig.engine.spent(), turns.begin());
+        turns.fill(transaction, 2000, &in_zone(1));
+        turns
+            .call(CLIENT, request::Commit(transaction.unwrap(), Vec::new()))
+            .unwrap();
+        turns.settle();
+        (turns.rig.engine.spent() - before).total()
+    });
+    assert!(spent[1] < spent[0] * 11 / 10, "{spent:?}");
+}
+
+#[test]
 fn a_prepared_branch_holds_its_groups_and_its_unique_ids_through_a_restart() {
     for (verdict, filler) in [BranchCall::Commit, BranchCall::Rollback]
         .map(|it| [(it, 0), (it, 3000)])

@@ -8,7 +8,7 @@ use atmiq_proto::{
         hex_dump, hl7,
         ubf::{FieldNames, TableVariables, Ubf, text_form},
     },
-    model::{BufferType, Message},
+    model::{BufferType, HeaderValue, Message},
 };
 use serde::{Serialize, de::IgnoredAny};
 
@@ -20,6 +20,9 @@ const MAX_INDENT: usize = 16;
 pub struct Readable {
     pub format: &'static str,
     pub text: String,
+    /// Each as `NAME = VALUE`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub headers: Vec<String>,
 }
 
 /// Reads the field tables of the environment when it first meets UBF.
@@ -29,6 +32,7 @@ pub struct Reader(OnceCell<(FieldNames, Option<String>)>);
 impl Reader {
     pub fn read(&self, message: &Message, largest_dump: usize) -> Readable {
         let data = &message.content.data[..];
+        let headers = message.content.headers.iter().map(header_line).collect();
         let structured = match message.content.buffer_type {
             BufferType::Ubf => self.ubf(data).map(|text| ("ubf", text)),
             _ if is_mark(message.correlation.as_ref()) => event(data).map(|text| ("event", text)),
@@ -42,12 +46,14 @@ impl Reader {
             return Readable {
                 format: "binary",
                 text: hex_dump(&data[..data.len().min(largest_dump)]),
+                headers,
             };
         };
         let lines: Vec<_> = text.split_terminator('\n').map(escape).collect();
         Readable {
             format,
             text: lines.join("\n"),
+            headers,
         }
     }
 
@@ -77,6 +83,15 @@ impl Reader {
             None => fields,
         })
     }
+}
+
+fn header_line((name, value): (&str, HeaderValue)) -> String {
+    let line = match value {
+        HeaderValue::Text(text) => format!("{name} = '{text}'"),
+        HeaderValue::Real(number) => format!("{name} = {number:?}"),
+        _ => format!("{name} = {value}"),
+    };
+    escape(&line).into()
 }
 
 fn event(data: &[u8]) -> Option<String> {

@@ -120,10 +120,7 @@ fn facts(shown: &Shown) -> Vec<String> {
             (content.reply_queue.as_ref()).map(|queue| format!("reply to {queue}")),
             (content.failure_queue.as_ref()).map(|queue| format!("failure to {queue}")),
         ],
-        Vec::from_iter(content.headers.iter().map(|(name, value)| match value {
-            HeaderValue::Text(text) => Some(format!("{name} = '{text}'")),
-            _ => Some(format!("{name} = {value}")),
-        })),
+        Vec::from_iter(shown.readable.headers.iter().cloned().map(Some)),
         vec![
             message.failure_reason.as_ref().map(|reason| {
                 match (&message.failed_in, message.failures) {

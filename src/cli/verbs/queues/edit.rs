@@ -57,16 +57,21 @@ pub fn run(args: Args) -> Result {
 }
 
 fn new_headers(client: &mut Client, args: &Args) -> Result<Headers> {
-    let mut headers = Headers::default();
-    // If it is not there, the edit says so.
+    let mut old = None;
     client
         .admin()
         .read_messages(&args.queue, &[args.id], 0, |found| {
-            found.inspect(|old| headers.clone_from(&old.message.content.headers));
+            old = found.map(|it| it.message.content.headers.clone());
             Ok::<_, Error>(())
         })?;
-    args.remove_header
-        .iter()
-        .for_each(|name| headers.remove(name));
+    let is_absent = |name: &&String| old.as_ref().is_some_and(|old| old.get(name).is_none());
+    if let Some(name) = args.remove_header.iter().find(is_absent) {
+        return Err(Failure::usage(format!(
+            "the message has no header {name:?}"
+        )));
+    }
+    // If it is not there, the edit says so.
+    let mut headers = old.unwrap_or_default();
+    (args.remove_header.iter()).for_each(|name| headers.remove(name));
     args.headers.laid_over(headers)
 }

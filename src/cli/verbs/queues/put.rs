@@ -37,7 +37,7 @@ pub struct Args {
     /// Store nothing if the queue has had this id within its unique_window
     #[arg(long, value_name = "ID")]
     unique_id: Option<String>,
-    /// Hide the message until this time, such as 2026-01-31T09:00:00Z
+    /// Hide the message until this time, such as 2026-01-31T09:00:00Z; a date is its midnight in UTC
     #[arg(long, value_name = "TIME", value_parser = parse_date, conflicts_with = "delay")]
     at: Option<Timestamp>,
     /// Hide the message for this long, such as 5s
@@ -65,7 +65,10 @@ fn parse_priority(text: &str) -> Result<Priority, String> {
 }
 
 fn parse_date(text: &str) -> Result<Timestamp, &'static str> {
-    parse_time(text).ok_or("write a time such as 2026-01-31T09:00:00Z or 2026-01-31T10:00:00+01:00")
+    let midnight = || parse_time(&format!("{text}T00:00:00Z"));
+    parse_time(text)
+        .or_else(midnight)
+        .ok_or("write a time such as 2026-01-31T09:00:00Z or 2026-01-31T10:00:00+01:00")
 }
 
 pub fn run(args: Args) -> Result {

@@ -87,7 +87,7 @@ pub fn describe(contents: &Contents) -> String {
         ("size", table::size(contents.bytes)),
         ("messages", contents.messages.to_string()),
         ("topic entries", contents.entries.to_string()),
-        ("keyed records", contents.records.to_string()),
+        ("keyed records and unique ids", contents.records.to_string()),
         ("prepared branches", contents.prepared.len().to_string()),
         ("decisions", contents.decisions.to_string()),
     ];

@@ -1,14 +1,17 @@
 //! Removing, moving, replaying and retrying. A move only rewrites a header, so it cannot double a
 //! message.
 
+use std::sync::Arc;
+
 use atmiq_proto::{
     model::{ErrorKind, MessageId, QueuePath, Result, Serial, Space},
     wire::{Changed, MessageAction, Reply},
 };
 
 use crate::{
-    core::{Caller, Core, Lookup, State, cost_of_row, retry},
-    record::{Header, History, QueueId},
+    config::Grouping,
+    core::{Caller, Core, Labelling, Labels, Lookup, Slot, Standing, State, cost_of_row, retry},
+    record::{BodySource, Header, History, QueueId},
 };
 
 const CHANGED_PER_STEP: usize = 256;
@@ -42,6 +45,7 @@ pub(crate) fn change_messages(
     queue: QueueId,
     ids: &[MessageId],
     action: &MessageAction,
+    source: &mut dyn BodySource,
 ) -> Result<Reply> {
     check_action(core, queue, action)?;
     let mut changed = Changed::default();
@@ -49,11 +53,14 @@ pub(crate) fn change_messages(
         let Some(step) = plan(core, queue, id, action, &mut changed) else {
             continue;
         };
-        if let Err(cause) = take_step(core, step) {
+        if let Err(cause) = take_step(core, step, source) {
             changed.obstacle = Some(cause);
             break;
         }
         changed.done += 1;
+        if core.budget.is_overdrawn() {
+            break;
+        }
     }
     if changed.done > 0 {
         let (queue, count, by) = (core.catalog.describe(queue), changed.done, &*caller.label);
@@ -98,6 +105,10 @@ fn plan<'a>(
         (State::Locked, _) => &mut left.locked,
         (_, MessageAction::Remove) => return Some(Step::Remove(serial)),
         (State::Damaged, _) => &mut left.damaged,
+        // It would pass the one that is in work.
+        (State::Blocked, MessageAction::MoveTo(_)) if is_group_in_work(core, slot) => {
+            &mut left.locked
+        }
         (_, MessageAction::MoveTo(path)) => return Some(Step::Move(serial, path)),
         (State::Delayed, MessageAction::Retry) if slot.attempts() > 0 => {
             return Some(Step::Retry(serial));
@@ -112,10 +123,21 @@ fn plan<'a>(
     None
 }
 
-fn take_step(core: &mut Core, step: Step) -> Result<()> {
+fn is_group_in_work(core: &Core, slot: &Slot) -> bool {
+    let groups = &core.catalog.queue(slot.queue).groups;
+    let holder =
+        (slot.group()).and_then(|group| groups.first(groups.key(group), Standing::Holding));
+    holder.is_some_and(|it| {
+        core.messages
+            .get(&it)
+            .is_some_and(|it| it.state == State::Locked)
+    })
+}
+
+fn take_step(core: &mut Core, step: Step, source: &mut dyn BodySource) -> Result<()> {
     match step {
         Step::Remove(serial) => core.purge(serial),
-        Step::Move(serial, path) => move_message(core, serial, path)?,
+        Step::Move(serial, path) => move_message(core, serial, path, source)?,
         Step::Replay(serial, path) => {
             let to = open_destination(core, &path)?;
             relocate(core, replayed(core, serial, to))?;
@@ -148,8 +170,17 @@ fn open_destination(core: &mut Core, path: &QueuePath) -> Result<QueueId> {
     Ok(core.open_queue(lookup, &path.queue))
 }
 
-fn move_message(core: &mut Core, serial: Serial, path: &QueuePath) -> Result<()> {
+fn move_message(
+    core: &mut Core,
+    serial: Serial,
+    path: &QueuePath,
+    bodies: &mut dyn BodySource,
+) -> Result<()> {
     let to = open_destination(core, path)?;
+    if is_awaited_by(core, serial, to) {
+        return relocate(core, replayed(core, serial, to));
+    }
+    let labels = labels_in(core, serial, to, bodies)?;
     let slot = &core.messages[&serial];
     let (header, has_been_tried) = (slot.header(serial), slot.attempts() > 0);
     let (source, target) = (core.catalog.queue(header.queue), core.catalog.queue(to));
@@ -171,9 +202,47 @@ fn move_message(core: &mut Core, serial: Serial, path: &QueuePath) -> Result<()>
             queue: to,
             not_before: target.config.first_due(delay, core.now.wall),
             history,
+            labels,
             ..header
         },
     )
+}
+
+/// One that has no group gets the one that its new queue finds, as any that arrives does.
+fn labels_in(
+    core: &mut Core,
+    serial: Serial,
+    to: QueueId,
+    bodies: &mut dyn BodySource,
+) -> Result<Option<Arc<Labels>>> {
+    let header = core.messages[&serial].header(serial);
+    let finds_groups = matches!(
+        core.catalog.queue(to).config.group_by,
+        Some(Grouping::By(_))
+    );
+    if header.group().is_some() || !finds_groups {
+        return Ok(header.labels);
+    }
+    let content = &core.load_body(serial, bodies)?.content;
+    let labelling = Labelling {
+        config: &core.catalog.queue(to).config,
+        content,
+        correlation: header.correlation.as_ref(),
+        budget: &core.budget,
+    };
+    Ok(Labels::of(
+        content,
+        labelling.group()?,
+        header.unique_id().map(Into::into),
+    ))
+}
+
+/// Whether it is parked, and its group in that queue waits for it.
+fn is_awaited_by(core: &Core, message: Serial, queue: QueueId) -> bool {
+    let (slot, queue) = (&core.messages[&message], core.catalog.queue(queue));
+    core.catalog.queue(slot.queue).space == queue.space
+        && (slot.history())
+            .is_some_and(|it| it.holds_group && it.origin.as_ref() == Some(&queue.name))
 }
 
 /// The queue that gave up on it, if that can be opened.
@@ -206,14 +275,21 @@ pub(super) fn replayed(core: &Core, message: Serial, origin: QueueId) -> Header 
     }
 }
 
-fn relocate(core: &mut Core, header: Header) -> Result<()> {
+/// For a message that is to get this header.
+pub(super) fn check_room_to_move(core: &Core, header: &Header) -> Result<()> {
     let source = core.catalog.queue(core.messages[&header.serial].queue);
     let target = core.catalog.queue(header.queue);
     match source.space == target.space {
-        true => core.catalog.check_room_in_queue(target, header.size)?,
-        false => (core.catalog).check_room(target, header.size, header.durability)?,
+        // The queue may be full of those that wait for it.
+        true if is_awaited_by(core, header.serial, header.queue) => Ok(()),
+        true => core.catalog.check_room_in_queue(target, header.size),
+        false => (core.catalog).check_room(target, header.size, header.durability),
     }
-    core.check_disk_room(cost_of_row(0))?;
+}
+
+fn relocate(core: &mut Core, header: Header) -> Result<()> {
+    check_room_to_move(core, &header)?;
+    core.check_disk_room(cost_of_row(header.group().map_or(0, str::len)))?;
     retry::rewrite(core, header);
     Ok(())
 }

@@ -8,7 +8,7 @@ use atmiq_proto::{
     wire::{Amendment, Reply, request::EditMessage},
 };
 
-use super::change::{origin_of, replayed};
+use super::change::{check_room_to_move, origin_of, replayed};
 use crate::{
     config::Permission,
     core::{Caller, Core, Labelling, Labels, cost_of_row},
@@ -44,7 +44,7 @@ pub(crate) fn edit_message(
     core.check_disk_room(cost_of_row(0))?;
     let to = core.open_queue(core.catalog.look_up(&origin)?, &origin.queue);
     let header = relabelled(core, replayed(core, serial, to), &old.content, &new.content)?;
-    (core.catalog).check_room(core.catalog.queue(to), header.size, header.durability)?;
+    check_room_to_move(core, &header)?;
     core.secure(&[Change::InsertMessage(header.clone(), Arc::clone(&new))])?;
 
     core.purge(serial);

@@ -7,7 +7,7 @@ use atmiq_proto::{
         hl7::{FieldPath, Message},
         record::{Document, KeyFields},
     },
-    model::{self, Content, CorrelationId, Name, check_label, invalid},
+    model::{self, Content, CorrelationId, HeaderValue, Name, check_label, invalid},
 };
 use derive_more::Display;
 use ring::digest::{SHA256, digest};
@@ -84,9 +84,10 @@ impl LabelSource {
         correlation: Option<&CorrelationId>,
     ) -> model::Result<Option<String>> {
         let value = match &self.place {
-            Place::Header(name) => {
-                (content.headers.get(name.as_str())).map(|value| value.to_string().into_bytes())
-            }
+            Place::Header(name) => (content.headers.get(name.as_str())).map(|value| match value {
+                HeaderValue::Bytes(bytes) => bytes.to_vec(),
+                _ => value.to_string().into_bytes(),
+            }),
             Place::Correlation => correlation.map(|id| id.unpadded().to_vec()),
             Place::Record(fields) => fields.value_in(&Document::of(content))?.map(Into::into),
             Place::Hl7(path) => Some(Message::parse(&content.data).map_err(invalid)?.get(path)),

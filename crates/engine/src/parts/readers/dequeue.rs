@@ -9,7 +9,8 @@ use atmiq_proto::{
 
 use super::{Readers, deliveries::ANONYMOUS, waiters::Waiter};
 use crate::{
-    core::{Answer, Caller, Core, Found, Observed, ReplyTo, Search, chunks, holds},
+    config::Permission,
+    core::{Answer, Caller, Core, Found, Lookup, Observed, ReplyTo, Search, chunks, holds},
     record::{BodySource, QueueId},
 };
 
@@ -31,6 +32,10 @@ impl Readers {
         let lookup = core.catalog.look_up(path)?;
         let transaction = core.transactions.joined(to.session, request.transaction)?;
         transaction.map_or(Ok(()), |serial| chunks::check_room_to_dequeue(core, serial))?;
+        // The right to look makes no queue.
+        if matches!(lookup, Lookup::Creatable(_)) {
+            (core.catalog).check_right(&caller.rights, Permission::Dequeue, path)?;
+        }
         let queue = core.open_queue(lookup, &path.queue);
         holds::require_settled(core, queue)?;
         let waiter = Waiter {
@@ -80,7 +85,7 @@ impl Readers {
 
     /// Serves the dequeues that were waiting for what this step made available, oldest first.
     pub(crate) fn settle(&mut self, core: &mut Core, bodies: &mut dyn BodySource) {
-        let mut candidates = BTreeSet::new();
+        let (mut candidates, mut sought) = (BTreeSet::new(), BTreeSet::new());
         for serial in std::mem::take(&mut self.awaited) {
             let Some(slot) = core.messages.get(&serial) else {
                 continue;
@@ -90,7 +95,14 @@ impl Readers {
                 .into_iter()
                 .chain(slot.correlation().cloned().map(Selector::Correlation));
             candidates.extend(selectors.filter_map(|s| self.waiters.first_in_line(slot.queue, s)));
-            candidates.extend((self.waiters.searching_for(slot)).inspect(|_| core.budget.step(1)));
+            if self.waiters.has_searchers() {
+                let keys = slot.header_keys().iter().copied().map(Some).chain([None]);
+                sought.extend(keys.map(|key| (slot.queue, key)));
+            }
+        }
+        for (queue, key) in sought {
+            let searchers = self.waiters.searching_for(queue, key);
+            candidates.extend(searchers.inspect(|_| core.budget.step(1)));
         }
         for queue in std::mem::take(&mut self.unpaused) {
             let heads = self.waiters.heads_of_lines(queue);
@@ -277,6 +289,9 @@ fn select_with_bodies(
 
 fn select(core: &mut Core, reader: &Waiter, source: &mut dyn BodySource) -> Result<Found> {
     let (queue, options) = (core.catalog.queue(reader.queue), &reader.options);
+    if queue.definition.is_temporary {
+        core.catalog.look_up_in(queue.space, &queue.name)?;
+    }
     let found = match (&options.selector, &reader.search) {
         _ if queue.is_held() || (queue.definition.is_paused && !options.peek) => None,
         (Selector::Id(id), _) => (core.find_by_id(reader.queue, *id))

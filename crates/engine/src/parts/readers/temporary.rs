@@ -10,7 +10,7 @@ use atmiq_proto::model::{ErrorKind, Name, QueuePath, Result, Space};
 use super::deliveries::Deliveries;
 use crate::{
     config::{Object, Permission, check_takes_settings},
-    core::{Caller, Core, Lookup, SessionId, State, Tick, Timers},
+    core::{Caller, Core, Event, Lookup, SessionId, State, Tick, Timers, cost_of_row},
     record::QueueId,
 };
 
@@ -38,7 +38,9 @@ impl Temporaries {
         let index = core.catalog.find_space(space)?;
         core.catalog.check_queue_count(index, &name)?;
         core.check_memory(0)?;
+        core.check_disk_room(2 * cost_of_row(0))?;
         let id = core.open_queue(Lookup::Creatable(index), &name);
+        core.revise_definition(id, |definition| definition.is_temporary = true);
         core.catalog.queue_mut(id).owner = Some(caller.rights.account().clone());
         self.open.insert((caller.session, id));
         Ok(name)
@@ -69,7 +71,7 @@ impl Temporaries {
     /// No connection outlasts a start.
     pub(super) fn close_stored(&mut self, core: &mut Core) {
         let all = core.catalog.queues.iter();
-        let temporary = all.filter(|(_, queue)| queue.name.is_temporary());
+        let temporary = all.filter(|(_, queue)| queue.definition.is_temporary);
         for id in temporary.map(|(&id, _)| id).collect::<Vec<_>>() {
             self.begin_to_close(core, id);
         }
@@ -77,6 +79,8 @@ impl Temporaries {
 
     fn begin_to_close(&mut self, core: &mut Core, id: QueueId) {
         core.catalog.hide_queue(id);
+        // So that those who wait on it learn that it has gone.
+        core.events.emit(Event::Unpaused(id));
         self.closed.set(core.now.tick, id);
     }
 

@@ -8,7 +8,7 @@ use atmiq_proto::{
 };
 
 use crate::{
-    core::{Core, ReplyTo, Search, SessionId, Slot},
+    core::{Core, ReplyTo, Search, SessionId},
     record::QueueId,
 };
 
@@ -96,12 +96,18 @@ impl Waiters {
         Some((ticket, to))
     }
 
-    /// Those whose filters the message may pass.
-    pub fn searching_for(&self, slot: &Slot) -> impl Iterator<Item = (Ticket, ReplyTo)> {
-        let keys = slot.header_keys().iter().copied().map(Some).chain([None]);
-        let with =
-            |key| (self.searchers).range((slot.queue, key, 0)..=(slot.queue, key, Ticket::MAX));
-        (keys.flat_map(with)).map(|(&(.., ticket), &to)| (ticket, to))
+    pub fn has_searchers(&self) -> bool {
+        !self.searchers.is_empty()
+    }
+
+    /// Those whose filters ask for that header, or with `None` for none.
+    pub fn searching_for(
+        &self,
+        queue: QueueId,
+        key: Option<HeaderKey>,
+    ) -> impl Iterator<Item = (Ticket, ReplyTo)> {
+        let range = (self.searchers).range((queue, key, 0)..=(queue, key, Ticket::MAX));
+        range.map(|(&(.., ticket), &to)| (ticket, to))
     }
 
     pub fn heads_of_lines(&self, queue: QueueId) -> impl Iterator<Item = (Ticket, ReplyTo)> {

@@ -44,7 +44,15 @@ impl Path {
         } else if word.starts_with(|first: char| first.is_alphabetic() || first == '_')
             && !KEYWORDS.iter().any(|it| it.eq_ignore_ascii_case(word))
         {
-            cursor.take(word.len())
+            let name = cursor.take(word.len());
+            // It would be a subtraction of two headers, which is seldom what is meant.
+            let after_hyphen = cursor.rest().strip_prefix('-');
+            if after_hyphen.is_some_and(|rest| rest.starts_with(char::is_alphabetic)) {
+                let problem =
+                    "put a name with a hyphen between backticks, or spaces around a minus";
+                return Err(mistake(offset, problem));
+            }
+            name
         } else {
             return Ok(None);
         };

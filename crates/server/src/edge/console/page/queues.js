@@ -48,8 +48,6 @@ async function replay(what, request) {
     obstacle && `Stopped early: ${obstacle}`].filter(Boolean).join(" "));
 }
 
-const headerText = ([name, value]) => `${name} = ${JSON.stringify(value)}`;
-
 function messageView(queue, message, reload) {
   const facts = [
     `${age(message.age_seconds)} old`,
@@ -70,7 +68,7 @@ function messageView(queue, message, reload) {
     h("div", { class: "bar" }, h("span", {}, h("code", {}, message.id), badge(message.state, tone)),
       message.failed_in && button("Replay", () => replay("this message", { queue, id: message.id }).then(reload))),
     h("p", { class: "faint" }, facts.filter(Boolean).join(" · ")),
-    message.headers && h("p", { class: "faint" }, Object.entries(message.headers).map(headerText).join(" · ")),
+    message.readable.headers && h("p", { class: "faint" }, message.readable.headers.join(" · ")),
     message.failure_reason != null && h("p", { class: "failure" }, `Failed${where}: ${message.failure_reason}`),
     message.readable.text && h("pre", { tabindex: 0 }, message.readable.text),
     message.cut && remark("Only the start is shown. ", h("code", {}, "atmiq browse --msgid"), " shows it all."));

@@ -182,7 +182,10 @@ impl Slot {
     }
 
     pub(super) fn rank(&self, serial: Serial, sorting: Sorting) -> Rank {
-        let times = || (self.first_due(), self.expires_at().map(|end| end.wall));
+        let times = || {
+            let due = self.first_delay_end().unwrap_or(self.enqueued_at);
+            (due, self.expires_at().map(|end| end.wall))
+        };
         self.place(serial).rank(sorting, times)
     }
 
@@ -208,11 +211,14 @@ impl Slot {
 
     /// When it was first due, which its age counts from. A wait after a failure is part of its age.
     pub fn first_due(&self) -> Timestamp {
-        let delayed_until = match self.history() {
+        (self.first_delay_end()).map_or(self.enqueued_at, |due| due.max(self.enqueued_at))
+    }
+
+    fn first_delay_end(&self) -> Option<Timestamp> {
+        match self.history() {
             Some(history) => history.first_due,
             None => self.not_before().map(|deadline| deadline.wall),
-        };
-        delayed_until.map_or(self.enqueued_at, |due| due.max(self.enqueued_at))
+        }
     }
 
     pub fn history(&self) -> Option<&History> {

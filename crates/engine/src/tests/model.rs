@@ -211,6 +211,7 @@ impl Model {
         let entry = self.queues[queue].iter().find(|entry| entry.id == first);
         (end > self.now).then_some(match entry.map(|entry| entry.holder) {
             Some(Holder::Writer(other)) if other != session => Said::Failed(ErrorKind::Busy),
+            Some(Holder::Reader(own)) if own == session => Said::Failed(ErrorKind::Conflict),
             _ => Said::Repeats(first),
         })
     }

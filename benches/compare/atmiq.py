@@ -126,13 +126,13 @@ class Atmiq(System):
         if messages:
             self.command("purge", queue, "--yes")
 
-    def fill(self, kind: str, messages: int, size: int) -> None:
-        """Enqueues messages of a kind that native.c has, in batches."""
+    def fill(self, kind: str, messages: int, size: int, by: str = "native") -> None:
+        """Enqueues messages of a kind that the driver `by` has, in batches."""
         depth = min(BATCH, max(1, MIB // size))
         batches, rest = divmod(messages, depth)
-        self.drive(f"native:fill-{kind}", size, processes=4, calls=batches, depth=depth)
+        self.drive(f"{by}:fill-{kind}", size, processes=4, calls=batches, depth=depth)
         if rest:
-            self.drive(f"native:fill-{kind}", size, calls=1, depth=rest)
+            self.drive(f"{by}:fill-{kind}", size, calls=1, depth=rest)
 
     def restart(self) -> Sample:
         """Times the new process from its start until it serves."""

@@ -21,9 +21,9 @@ SHALLOW = 1000
 CACHE_FILLER = (2048, 64 * KIB)
 """A count and a size of messages that is more than the store's caches hold."""
 SELECTORS = {
-    "Dequeue": "take-next",
-    "Dequeue by correlation id": "take-by-corrid",
-    "Dequeue by message id": "take-by-id",
+    "Dequeue": "native:take-next",
+    "Dequeue by correlation id": "native:take-by-corrid",
+    "Dequeue by message id": "native:take-by-id",
 }
 SHAPES = {
     "Ready, 1 KiB": ("plain", KIB),
@@ -36,7 +36,7 @@ WATCHED_SECONDS = 3
 
 
 def take(daemon: Atmiq, operation: str, seconds: float) -> Sample:
-    return daemon.drive(f"native:{operation}", SMALL, seconds).without_pauses()
+    return daemon.drive(operation, SMALL, seconds).without_pauses()
 
 
 def compare_depths(suite: Suite, deep: Atmiq, kind: str, described: str) -> None:
@@ -82,18 +82,22 @@ def delayed(suite: Suite) -> None:
 def selection(suite: Suite) -> None:
     count = suite.backlog // 5
     for kind, operation, work in (
-        ("grouped", "take-next", f"Dequeue, behind {count:,} of a blocked group"),
-        ("labelled", "take-by-header", f"Dequeue by header, among {count:,}"),
+        (
+            "grouped",
+            "native:take-next",
+            f"Dequeue, behind {count:,} of a blocked group",
+        ),
+        ("labelled", "selection:take-by-header", f"Dequeue by header, among {count:,}"),
     ):
         with Atmiq(suite.site) as deep, Atmiq(suite.site) as shallow:
-            deep.fill(kind, count, SMALL)
+            deep.fill(kind, count, SMALL, by="selection")
             if kind == "grouped":
-                deep.drive("native:block-group", SMALL, calls=1)
+                deep.drive("selection:block-group", SMALL, calls=1)
             shallow.fill("plain", SHALLOW, SMALL)
             results = suite.shortened(0.3).alternate(
                 {
                     "atmiq": partial(take, deep, operation),
-                    "a plain dequeue": partial(take, shallow, "take-next"),
+                    "a plain dequeue": partial(take, shallow, "native:take-next"),
                 }
             )
             deep.expect_length(count)

@@ -5,7 +5,7 @@ CFLAGS := -O2 -Wall -Wextra -Werror
 LIBRARIES = $(if $(PACKAGES),$(shell $(PKG_CONFIG) --cflags --libs $(PACKAGES))) -lm
 HARNESS := $(BUILD)/driver.o $(BUILD)/bodies.o
 
-$(addprefix $(BUILD)/,xatmi native topics broker ubf): PACKAGES := atmiq
+$(addprefix $(BUILD)/,xatmi native selection topics broker ubf): PACKAGES := atmiq
 $(BUILD)/echo_server: PACKAGES := atmiq-server
 $(BUILD)/database_server: PACKAGES := atmiq-server atmiq-pg
 $(BUILD)/redis: PACKAGES := hiredis

@@ -73,9 +73,9 @@ exports! {
             let topic = pointer::text(eventname, "eventname")?.parse()?;
             let content = Buffer::find(data, "data")?.content(len)?;
             let event = Publication {
- headers: content.headers,
- ..Publication::new(topic, content.buffer_type, content.data)
-};
+                headers: content.headers,
+                ..Publication::new(topic, content.buffer_type, content.data)
+            };
             let count = with_context(|context| {
                 let options = timeouts::call_options(context, flags)?;
                 participant::route(context, |client| {

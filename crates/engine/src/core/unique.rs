@@ -89,8 +89,8 @@ impl Claim {
         transaction: Option<Serial>,
     ) -> Result<()> {
         let (message, id) = (first.message, core.message_id(first.message));
-        let is_open =
-            (core.messages.get(&message)).is_some_and(|it| it.state == State::Uncommitted);
+        let state = core.messages.get(&message).map(|it| it.state);
+        let is_open = state == Some(State::Uncommitted);
         let mut own = std::iter::successors(transaction, |it| core.transactions[it].outer);
         if is_open && !own.any(|it| core.transactions[&it].work.has_enqueued(message)) {
             return Err(ErrorKind::Busy.because(format!(
@@ -98,15 +98,9 @@ impl Claim {
             )));
         }
         // Its commit would remove the first, and so leave none.
-        if (core.messages.get(&message)).is_some_and(|it| it.state == State::Locked)
-            && own.any(|it| {
-                core.transactions[&it]
-                    .work
-                    .all_dequeued()
-                    .inspect(|_| core.budget.step(1))
-                    .any(|&held| held == message)
-            })
-        {
+        let dequeued = own.flat_map(|it| core.transactions[&it].work.all_dequeued());
+        let mut dequeued = dequeued.inspect(|_| core.budget.step(1));
+        if state == Some(State::Locked) && dequeued.any(|&held| held == message) {
             return Err(ErrorKind::Conflict.because(format!(
                 "the transaction has dequeued message {id}, which has that unique id; to try it \
                  again, reject it"

@@ -72,11 +72,15 @@ impl Borrowed {
         }
         let is_offered = |server: &Server| server.services.contains(&call.service);
         let index = match self.servers.iter().position(is_offered) {
-            _ if !fits(call) || home.check_content(&call.content).is_err() => return Ok(None),
+            _ if !fits(call) => return Ok(None),
             Some(index) => index,
             None if self.borrow_if_due(home, &call.service, limits)? => self.servers.len() - 1,
             None => return Ok(None),
         };
+        // Only here, since a call through the daemon is checked on its way.
+        if home.check_content(&call.content).is_err() {
+            return Ok(None);
+        }
         let miss = match self.servers[index].call(call, limits, home.heeds_signals(limits)) {
             Ok(response) => return Ok(Some(response)),
             Err(miss) => miss,

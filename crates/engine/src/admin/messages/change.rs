@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use atmiq_proto::{
-    model::{ErrorKind, MessageId, QueuePath, Result, Serial, Space},
+    model::{Content, ErrorKind, MessageId, QueuePath, Result, Serial, Space},
     wire::{Changed, MessageAction, Reply},
 };
 
@@ -224,17 +224,28 @@ fn labels_in(
         return Ok(header.labels);
     }
     let content = &core.load_body(serial, bodies)?.content;
+    let group = group_in(core, to, &header, content)?;
+    Ok(Labels::of(
+        content,
+        group,
+        header.unique_id().map(Into::into),
+    ))
+}
+
+/// The group that `queue` finds for a stored message, if it has this content.
+pub(super) fn group_in(
+    core: &Core,
+    queue: QueueId,
+    header: &Header,
+    content: &Content,
+) -> Result<Option<String>> {
     let labelling = Labelling {
-        config: &core.catalog.queue(to).config,
+        config: &core.catalog.queue(queue).config,
         content,
         correlation: header.correlation.as_ref(),
         budget: &core.budget,
     };
-    Ok(Labels::of(
-        content,
-        labelling.group()?,
-        header.unique_id().map(Into::into),
-    ))
+    labelling.group()
 }
 
 /// Whether it is parked, and its group in that queue waits for it.

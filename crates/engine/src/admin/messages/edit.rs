@@ -8,10 +8,10 @@ use atmiq_proto::{
     wire::{Amendment, Reply, request::EditMessage},
 };
 
-use super::change::{check_room_to_move, origin_of, replayed};
+use super::change::{check_room_to_move, group_in, origin_of, replayed};
 use crate::{
     config::Permission,
-    core::{Caller, Core, Labelling, Labels, cost_of_row},
+    core::{Caller, Core, Labels, cost_of_row},
     record::{Body, BodySource, Change, Header},
 };
 
@@ -69,15 +69,7 @@ fn amended(old: &Content, amendment: Amendment) -> Content {
 
 /// A group that came from what was edited follows the edit. The unique id stays.
 fn relabelled(core: &Core, header: Header, old: &Content, new: &Content) -> Result<Header> {
-    let group_of = |content| {
-        let labelling = Labelling {
-            config: &core.catalog.queue(header.queue).config,
-            content,
-            correlation: header.correlation.as_ref(),
-            budget: &core.budget,
-        };
-        labelling.group()
-    };
+    let group_of = |content| group_in(core, header.queue, &header, content);
     let group = match header.group().map(String::from) {
         own if own == group_of(old).unwrap_or_default() => group_of(new)?,
         own => own,

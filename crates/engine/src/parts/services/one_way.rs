@@ -199,14 +199,14 @@ impl Services {
             let until = core.now.tick.after(core.config.handover_timeout);
             return self.timers.set(until, Timer::InDoubt(serial));
         }
-        let cause = match call.is_loan() {
-            true => "the server died during the call".to_owned(),
-            false => format!("the server of {} died during the call", call.service),
+        let cause = if call.is_loan() {
+            tracing::warn!(to = &*call.sender, "a lent server of {} died", call.service);
+            "the server died during the call".to_owned()
+        } else {
+            let cause = format!("the server of {} died during the call", call.service);
+            tracing::warn!("{cause}");
+            cause
         };
-        match call.is_loan() {
-            true => tracing::warn!(to = &*call.sender, "a lent server of {} died", call.service),
-            false => tracing::warn!("{cause}"),
-        }
         self.fail_call(core, serial, ErrorKind::ServiceError.because(cause));
     }
 
